@@ -13,7 +13,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-import peers
+import sandbox_peers as peers
 
 ROUNDS = 7
 SCRIPTS, INPUTS = "HumanEval.jsonl.gz", "HumanEvalPlus-Mini-v0.1.10.jsonl.gz"

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import peers
+import sandbox_peers as peers
 
 MUTANTS_A_TASK = 4
 SWAPS = {

@@ -1,0 +1,163 @@
+"""Three ways to generate a study's replies. Each starts, runs the study, and answers prompts alone.
+
+The peers walk driftloop's own loop, so they get its prompts, stop strings and fixed-point stop.
+They only generate. driftloop also runs every program, embeds every text and computes the summary.
+"""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+
+from driftloop import Client, messages
+from driftloop_server.cycle.authors import Models
+from driftloop_server.cycle.chain import ChainId, Modality, walk
+from driftloop_server.cycle.prompts import Prompts
+from driftloop_server.cycle.subject import Masking, subject_of
+from driftloop_server.protocols import Prompt, Reply, Sampling
+from driftloop_server.settings import Settings
+from driftloop_server.tasks.suite import suite_tasks
+
+GREEDY = Sampling()
+
+
+class Peer:
+    chains_in_flight = 1
+
+    def __init__(self, options):
+        from driftloop_server.models import native
+        from driftloop_server.models.tokenizer import Tokenizer
+
+        self.options, self.process = options, None
+        self.tokenizer = Tokenizer(native.load_weights(options.gguf, vocabulary_only=True))
+
+    def study(self):
+        """Each prompt with its reply."""
+        exchanges, threads = [], ThreadPoolExecutor(self.chains_in_flight)
+
+        class Model:
+            async def generate(_, prompt, sampling, on_text):  # noqa: N805
+                reply = await asyncio.wrap_future(threads.submit(self.reply_to, prompt))
+                exchanges.append((prompt, reply))
+                return reply
+
+        author = Models(dict.fromkeys(Modality, Model()), Prompts(), GREEDY)
+
+        async def chain(room, subject, start):
+            chain = ChainId(subject.task.id, start)
+            origin, plan = author.origin(subject, chain), chain.plan(self.options.cycles)
+            async with room:
+                async for _ in walk(origin, partial(author.translate, subject, chain), plan, True):
+                    pass
+
+        async def chains():
+            tasks = suite_tasks("all")[: self.options.tasks]
+            subjects = [subject_of(task, Masking.FUNCTIONS) for task in tasks]
+            room = asyncio.Semaphore(self.chains_in_flight)
+            await asyncio.gather(*(chain(room, s, start) for s in subjects for start in Modality))
+
+        asyncio.run(chains())
+        return exchanges
+
+    def alone(self, prompts):
+        return [self.reply_to(prompt) for prompt in prompts]
+
+
+class PlainLoop(Peer):
+    """One chain after another, on llama-cpp-python's `Llama` class with its defaults."""
+
+    def start(self):
+        from llama_cpp import Llama
+
+        threads = dict.fromkeys(["n_threads", "n_threads_batch"], self.options.threads)
+        self.llama = Llama(str(self.options.gguf), n_ctx=Settings.context, verbose=False, **threads)
+
+    def reply_to(self, prompt):
+        tokens = self.tokenizer.prompt_tokens(prompt)
+        answer = self.llama.create_completion(
+            tokens, temperature=0, max_tokens=GREEDY.max_tokens, stop=list(prompt.stop)
+        )
+        [choice], used = answer["choices"], answer["usage"]["completion_tokens"]
+        return Reply(choice["text"], choice["finish_reason"] == "length", len(tokens), used)
+
+
+class LlamaServer(Peer):
+    """Every chain is queued at once, so its slots never wait. Its prompt cache is on."""
+
+    chains_in_flight = 256
+
+    def start(self):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        flags = {
+            "--model": self.options.gguf,
+            "--port": self.port,
+            "--parallel": Settings.parallel,
+            "--ctx-size": Settings.parallel * Settings.context,
+            "--threads": self.options.threads,
+        }
+        command = [self.options.llama_server, *(str(x) for flag in flags.items() for x in flag)]
+        command += self.options.llama_server_flags.split()
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        while self.process.poll() is None:
+            with suppress(OSError):
+                return self.ask("health")
+            time.sleep(0.05)
+        raise RuntimeError("llama-server did not start")
+
+    def reply_to(self, prompt):
+        tokens = self.tokenizer.prompt_tokens(prompt)
+        greedy = {"temperature": 0, "samplers": ["top_k"], "top_k": 1}
+        request = {"prompt": tokens, "n_predict": GREEDY.max_tokens, "stop": prompt.stop, **greedy}
+        answer = self.ask("completion", json.dumps(request).encode())
+        truncated = answer["stop_type"] == "limit"
+        return Reply(answer["content"], truncated, len(tokens), answer["tokens_predicted"])
+
+    def ask(self, path, body=None):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/{path}", body) as response:
+            return json.load(response)
+
+
+class Driftloop:
+    """`driftloop serve` with an empty cache, called over gRPC."""
+
+    def __init__(self, options):
+        self.options, self.cache = options, tempfile.TemporaryDirectory()
+
+    def start(self):
+        command = [sys.executable, "-m", "driftloop_server", "serve", "--listen", "127.0.0.1:0"]
+        command += ["--model", self.options.gguf, "--threads", str(self.options.threads)]
+        command += ["--cache-dir", self.cache.name, *self.options.driftloop_flags.split()]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        logs = map(json.loads, self.process.stderr)
+        self.address = next(log["address"] for log in logs if log["event"] == "serving")
+
+    def study(self):
+        request = messages.RunStudyRequest(
+            task_set={"suite": "all", "limit": self.options.tasks},
+            options={"cycles": self.options.cycles},
+        )
+        with Client(self.address) as client:
+            made = [event.step.generation for event in client.run_study(request)]
+        return [
+            (
+                Prompt(own.prompt.message, own.prompt.prefill, tuple(own.prompt.stop)),
+                Reply(own.reply, False, own.prompt_tokens, own.reply_tokens),
+            )
+            for own in made
+            if own.prompt_tokens
+        ]
+
+    def alone(self, prompts):
+        from driftloop_server.models.llama_model import LlamaModel
+
+        settings = Settings(parallel=1, threads=self.options.threads)
+        with closing(LlamaModel(self.options.gguf, settings)) as model:
+            return [asyncio.run(model.generate(prompt, GREEDY)) for prompt in prompts]
