@@ -9,12 +9,17 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     models: tuple[str, ...] = (QUICK_START_MODEL,)
+    adapters: tuple[str, ...] = ()
+    max_loaded: int = 2
     encoder: str = DEFAULT_ENCODER
     entailer: str = "facebook/bart-large-mnli"
     parallel: int = 16
     context: int = 2048
     threads: int | None = None
+    inexact: bool = False
     gpu_layers: int = 0
+    gpu_device: int | None = None
+    encoder_device: str = "cpu"
     cpu_seconds: float = 3.0
     memory_mib: int = 1024
     unsafe_sandbox: bool = False

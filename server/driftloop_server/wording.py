@@ -67,7 +67,9 @@ def cycles_shown(cycles: int) -> list[int]:
 def models_of(started: messages.Started) -> str:
     def named(model: messages.ModelInfo) -> str:
         name = model.alias.removesuffix(f":{model.quantization}")
-        return f"{name} at {model.quantization}" if model.quantization else name
+        name += f" at {model.quantization}" * bool(model.quantization)
+        name += " with an adapter" * bool(model.adapter_sha256)
+        return name + " (inexact)" * (model.HasField("exact") and not model.exact)
 
     described = f", described by {named(started.describer)}" * started.HasField("describer")
     return named(started.model) + described

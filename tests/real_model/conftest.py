@@ -19,8 +19,15 @@ def safetensors():
 
 
 @pytest.fixture(scope="session")
-def server(cache):
-    with serving("--cache-dir", cache) as server:
+def server_flags(cache):
+    repository, _ = QUICK_START_MODEL.split(":")
+    models = [f"--model={own}={repository}:{own}" for own in ("Q8_0", "Q4_0", "Q4_K_M")]
+    return [*models, "--cache-dir", cache]
+
+
+@pytest.fixture(scope="session")
+def server(server_flags):
+    with serving(*server_flags) as server:
         yield server
 
 

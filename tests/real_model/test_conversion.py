@@ -37,10 +37,10 @@ def weights_of(folder, quantization, cache):
 def logits_of(weights, tokens):
     """The first half is read at once and the rest a token at a time, as in generation."""
     half = len(tokens) // 2
-    spans = [Span(0, 0, tokens[:half], True)]
-    spans += [Span(0, at, tokens[at : at + 1], True) for at in range(half, len(tokens))]
-    with closing(Context(weights, slots=1, slot_tokens=256, threads=2, gpu=False)) as context:
-        return np.array([context.decode([span])[0].copy() for span in spans])
+    with closing(Context(weights, slots=1, slot_tokens=256, threads=2)) as context:
+        track = context.memory.open()
+        pieces = [tokens[:half], *([token] for token in tokens[half:])]
+        return np.array([context.decode([Span(track, piece)])[0][0].copy() for piece in pieces])
 
 
 def original_logits(folder, tokens):

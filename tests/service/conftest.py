@@ -20,7 +20,7 @@ from driftloop_server.settings import Settings
 class ScriptedModel:
     """Answers with the first entry of `script` whose key is in the message."""
 
-    provenance = Provenance("0" * 64, "Q8_0", "scripted", "", 2048, 2, 0)
+    provenance = Provenance("0" * 64, "Q8_0", "scripted", "", 2048, 2, 0, 1, True)
 
     def __init__(self):
         self.script, self.calls = {}, []
@@ -28,7 +28,7 @@ class ScriptedModel:
     def require_room(self, prompt, reply_tokens):
         pass
 
-    async def generate(self, prompt, sampling, on_text=None):
+    async def generate(self, prompt, sampling, on_text=None, caller=None):
         self.calls.append((prompt, sampling))
         reply = next(reply for key, reply in self.script.items() if key in prompt.message)
         reply = await reply(sampling) if callable(reply) else reply
@@ -38,7 +38,7 @@ class ScriptedModel:
 class WordEncoder:
     """Cosine is the overlap of the texts' words."""
 
-    weights_sha256 = "1" * 64
+    weights_sha256, device = "1" * 64, "cpu"
 
     async def embed(self, text):
         vector = np.zeros(1 << 16)
@@ -49,7 +49,7 @@ class WordEncoder:
 class WordEntailer:
     """A text entails those whose words it holds."""
 
-    weights_sha256 = "2" * 64
+    weights_sha256, device = "2" * 64, "cpu"
 
     async def infer(self, premise, hypothesis):
         return Inference(float(set(hypothesis.split()) <= set(premise.split())), 0.0)

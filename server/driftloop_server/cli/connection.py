@@ -67,9 +67,10 @@ def uploads(paths: Sequence[Path]) -> list[messages.File]:
 
 
 def _refuse_typed(settings: dict[str, Any]) -> None:
-    for name in filter(was_typed, settings):
-        flag = "--" + name.replace("_", "-")
-        raise click.UsageError(f"{flag} is set where the server starts, not with --server")
+    for option in click.get_current_context().command.params:
+        if option.name in settings and was_typed(option.name):
+            flag = option.opts[0]
+            raise click.UsageError(f"{flag} is set where the server starts, not with --server")
 
 
 @contextmanager

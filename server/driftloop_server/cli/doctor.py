@@ -1,5 +1,6 @@
 """driftloop doctor"""
 
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -8,17 +9,29 @@ from driftloop_server.cli import options
 
 
 @click.command()
+@click.option(
+    "--model",
+    metavar="M",
+    help="Also check that this model's replies do not depend on batching. With --server, an alias.",
+)
 @options.client_options
+@options.model_settings
+@options.scoring_settings
 @options.sandbox_settings
-def doctor(server: str | None, as_json: bool, **settings: Any) -> None:
-    """Test the sandbox and say what is enforced. Exits with 1 unless all of it is."""
+def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any) -> None:
+    """Test the sandbox, and a model's exactness. Exits with 1 unless all of it holds."""
     from driftloop_server.cli import connection, output
+    from driftloop_server.cli.exactness import exactness_of
 
+    if model is not None and not server:
+        settings["models"] = [model]
     with connection.connected(server, settings) as client:
+        sandbox, found = client.get_info().sandbox, None
+        if model is not None and not sandbox.refusal:
+            found = exactness_of(client, model if server else "")
         info = client.get_info()
-    sandbox = info.sandbox
     if as_json:
-        output.print_json(info)
+        output.print_json(output.dict_of(info) | ({"exactness": asdict(found)} if found else {}))
     else:
         click.echo(f"driftloop {info.version}, Python {sandbox.python_version}")
         if sandbox.refusal:
@@ -34,12 +47,15 @@ def doctor(server: str | None, as_json: bool, **settings: Any) -> None:
             click.echo(
                 f"Limits:    {sandbox.cpu_seconds:g} s of CPU a test, {sandbox.memory_mib} MiB"
             )
-        for model in info.models:
-            state = (
-                f"{model.quantization}, {model.weights_sha256[:12]}"
-                if model.loaded
-                else "not loaded"
-            )
-            click.echo(f"Model:     {model.alias} ({state})")
+        for own in info.models:
+            state = f"{own.quantization}, {own.weights_sha256[:12]}, threads: {own.threads}"
+            click.echo(f"Model:     {own.alias} ({state if own.loaded else 'not loaded'})")
         click.echo(f"Encoder:   {info.encoder.name}")
-    raise click.exceptions.Exit(0 if sandbox.isolated else 1)
+        if found:
+            click.echo(
+                f"Exactness: {found.model} is {'exact' if found.exact else 'NOT exact'} here. "
+                f"{found.equal_replies} of {found.replies} replies were the same alone and batched"
+            )
+        else:
+            click.echo("Exactness: not checked. That takes --model and a working sandbox")
+    raise click.exceptions.Exit(0 if sandbox.isolated and (not found or found.exact) else 1)

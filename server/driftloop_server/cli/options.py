@@ -82,9 +82,22 @@ client_options = _together(
 scoring_settings = _together(
     _setting("--encoder", "The sentence-transformers model that compares texts."),
     _setting("--entailer", "The inference model that judges entailment."),
+    _setting("--encoder-device", "Where those two run: cpu, cuda, cuda:N or mps.", metavar="D"),
+)
+
+bound_setting = _setting(
+    "--max-loaded", "The most models in memory at once.", type=COUNT, metavar="N"
 )
 
 model_settings = _together(
+    click.option(
+        "--adapter",
+        "adapters",
+        multiple=True,
+        metavar="[ALIAS=]FILE",
+        envvar="DRIFTLOOP_ADAPTERS",
+        help="A LoRA adapter in GGUF, for the model of that alias or else the first.",
+    ),
     _setting("--parallel", "Replies generated at once.", type=click.IntRange(1, 256), metavar="N"),
     _setting(
         "--context",
@@ -92,11 +105,23 @@ model_settings = _together(
         type=click.IntRange(16, 2**20),
         metavar="N",
     ),
-    _setting("--threads", "CPU threads for llama.cpp.", type=click.IntRange(1, 512), metavar="N"),
+    _setting(
+        "--threads",
+        "CPU threads for llama.cpp.  [default: the cores it may use]",
+        type=click.IntRange(1, 512),
+        metavar="N",
+    ),
+    _setting("--inexact", "Use faster kernels, whose replies vary with the batch.", is_flag=True),
     _setting(
         "--gpu-layers",
         "Layers on the GPU, or -1 for all.",
         type=click.IntRange(-1, 9999),
+        metavar="N",
+    ),
+    _setting(
+        "--gpu-device",
+        "Use only this GPU, counted from 0.  [default: all]",
+        type=click.IntRange(0, 255),
         metavar="N",
     ),
     _setting(

@@ -27,6 +27,7 @@ from driftloop_server.settings import QUICK_START_MODEL, Settings
     envvar="DRIFTLOOP_MODELS",
     help="A GGUF file, owner/repo:QUANT, or a safetensors folder. Repeat it for more models.",
 )
+@options.bound_setting
 @options.model_settings
 @options.scoring_settings
 @options.sandbox_settings

@@ -1,23 +1,18 @@
 """Finished replies on disk, so that asking again replays a study and computes only the rest."""
 
 import asyncio
-import hashlib
 import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 import structlog
 
-from driftloop_server.protocols import OnText, Prompt, Reply, Sampling
-
-if TYPE_CHECKING:
-    from driftloop_server.models.llama_model import LlamaModel
+from driftloop_server.protocols import Reply
 
 _MAX_BYTES = 256 << 20
-_ENGINE_VERSION = 1  # raise it when the same prompt and settings would give another reply
 
 log = structlog.get_logger()
 
@@ -30,6 +25,11 @@ class ReplyStore:
         self._thread = ThreadPoolExecutor(1, "cache")
         self._connection: sqlite3.Connection | None = None
         self._warned = False
+        self._locks = WeakValueDictionary[bytes, asyncio.Lock]()
+
+    def lock(self, key: bytes) -> asyncio.Lock:
+        """Held while a reply is made, so that an equal request waits for it."""
+        return self._locks.setdefault(key, asyncio.Lock())
 
     async def get(self, key: bytes) -> Reply | None:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._get, key)
@@ -84,37 +84,3 @@ _BYTES_USED = """
 _DROP_OLDEST_TENTH = """
     DELETE FROM replies WHERE rowid <= (SELECT (9 * min(rowid) + max(rowid)) / 10 FROM replies)
 """
-
-
-class CachedModel:
-    def __init__(self, model: "LlamaModel", store: ReplyStore) -> None:
-        self._model, self._store = model, store
-
-    def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
-        self._model.require_room(prompt, reply_tokens)
-
-    async def generate(
-        self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
-    ) -> Reply:
-        key = self._key(prompt, sampling)
-        if reply := await self._store.get(key):
-            if on_text and reply.text:
-                await on_text(reply.text)
-            return reply
-        reply = await self._model.generate(prompt, sampling, on_text)
-        await self._store.put(key, reply)
-        return reply
-
-    def _key(self, prompt: Prompt, sampling: Sampling) -> bytes:
-        made_by = self._model.provenance
-        parts = [
-            _ENGINE_VERSION,
-            made_by.weights_sha256,
-            made_by.build,
-            made_by.gpu_layers,
-            made_by.context_tokens,
-            self._model.tokenizer.prompt_tokens(prompt),
-            prompt.stop,
-            astuple(replace(sampling, seed=0) if sampling.greedy else sampling),
-        ]
-        return hashlib.sha256(json.dumps(parts).encode()).digest()

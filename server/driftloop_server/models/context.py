@@ -1,7 +1,8 @@
-"""One llama.cpp context: a slot for each sequence, decoded together."""
+"""One llama.cpp context: forward passes over the tracks of its memory."""
 
-import threading
+import ctypes
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import llama_cpp as llama
@@ -10,75 +11,98 @@ from numpy.typing import NDArray
 
 from driftloop_server.errors import ModelLoadError
 from driftloop_server.models import native
+from driftloop_server.models.memory import MAX_TRACKS, OWN_TRACKS, Memory
 
-BATCH_TOKENS = 512
-# Each context uses every core, and its threads spin while they wait, so models take turns.
-_cores = threading.Lock()
+# From 64 rows on, the CPU's flash attention takes a tiled kernel, which rounds differently.
+EXACT_PASS_TOKENS = 60
+WIDE_PASS_TOKENS = 508
+_KEPT_TRACKS = 128  # finished sequences, whose starts later prompts can share
+_SPARE_CELLS = 1024  # so that a pool of full-length sequences is not compacted at every pass
+# Every model's passes take turns on one thread, since each uses all the cores. A second thread
+# would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
+_passes = ThreadPoolExecutor(1, "passes")
 
 Logits = NDArray[np.float32]
 
 
 class Span(NamedTuple):
-    """Tokens to append to a slot. `sampled` asks for the logits after the last of them."""
+    """Tokens to append to a track, and for how many of the last ones logits are wanted."""
 
-    slot: int
-    position: int
+    track: int
     tokens: Sequence[int]
-    sampled: bool
+    outputs: int = 1
 
 
 class Context:
     """For one thread at a time: two at once abort the process."""
 
     def __init__(
-        self, weights: llama.llama_model_p, *, slots: int, slot_tokens: int, threads: int, gpu: bool
+        self,
+        weights: llama.llama_model_p,
+        *,
+        slots: int,
+        slot_tokens: int,
+        threads: int,
+        pass_tokens: int = EXACT_PASS_TOKENS,
+        gpu: bool = False,
     ) -> None:
+        self.slots, self.pass_tokens = min(slots, MAX_TRACKS - OWN_TRACKS), pass_tokens
+        self.rewinds = native.rewinds(weights)
+        self.vocabulary_size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
         params = llama.llama_context_default_params()
-        params.n_seq_max, params.n_ctx = slots, slots * slot_tokens
-        params.n_batch = params.n_ubatch = BATCH_TOKENS
+        params.n_seq_max = min(self.slots + OWN_TRACKS + _KEPT_TRACKS * self.rewinds, MAX_TRACKS)
+        params.n_ctx = self.slots * slot_tokens + _SPARE_CELLS
+        params.n_batch = params.n_ubatch = max(pass_tokens + 1, params.n_seq_max)
         params.n_threads = params.n_threads_batch = threads
         params.offload_kqv = params.op_offload = gpu
-        # With these two off, a sequence's logits are the same whatever shares its batch.
-        params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        params.kv_unified = False
+        params.kv_unified = params.swa_full = True
         context = llama.llama_init_from_model(weights, params)
         if not context:
             raise ModelLoadError(
                 f"llama.cpp cannot make room for {slots} sequences of {slot_tokens} tokens "
                 f"({native.first_error()}). Lower --parallel or --context"
             )
-        self.slots = slots
         self._context = context
-        self._memory = llama.llama_get_memory(context)
-        self._batch = llama.llama_batch_init(BATCH_TOKENS, 0, 1)
-        self._vocabulary_size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
+        self.memory = Memory(context)
+        self._batch = llama.llama_batch_init(pass_tokens + 1, 0, 1)
 
-    def decode(self, spans: Sequence[Span]) -> dict[int, Logits]:
-        """The logits of each sampled span, by slot. They are valid until the next call."""
-        batch, row = self._batch, 0
-        sampled_rows = {}
-        for span in spans:
-            for position, token in enumerate(span.tokens, start=span.position):
-                batch.token[row], batch.pos[row], batch.logits[row] = token, position, False
-                batch.n_seq_id[row], batch.seq_id[row][0] = 1, span.slot
-                row += 1
-            if span.sampled:
-                batch.logits[row - 1] = True
-                sampled_rows[span.slot] = row - 1
-        batch.n_tokens = row
-        with _cores:
-            status = llama.llama_decode(self._context, batch)
-        if status:
-            raise RuntimeError(f"llama_decode returned {status}: {native.first_error()}")
-        return {slot: self._logits(row) for slot, row in sampled_rows.items()}
+    def adapt(self, adapter: llama.llama_adapter_lora_p) -> None:
+        adapters, scales = (type(adapter) * 1)(adapter), (ctypes.c_float * 1)(1)
+        llama.llama_set_adapters_lora(self._context, adapters, 1, scales)
 
-    def clear(self, slot: int) -> None:
-        llama.llama_memory_seq_rm(self._memory, slot, -1, -1)
+    def decode(self, spans: Sequence[Span]) -> list[Logits]:
+        """For each span, a row of logits an output. They are valid until the next call."""
+        if 1 not in (sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)):
+            return self._pass(spans)
+        # A float matrix takes another kernel for one row than for two.
+        filler = self.memory.open()
+        logits = self._pass([*spans, Span(filler, [0], any(span.outputs for span in spans))])
+        self.memory.close(filler)
+        return logits[:-1]
 
     def close(self) -> None:
         llama.llama_batch_free(self._batch)
         llama.llama_free(self._context)
 
-    def _logits(self, row: int) -> Logits:
-        pointer = llama.llama_get_logits_ith(self._context, row)
-        return np.ctypeslib.as_array(pointer, (self._vocabulary_size,))
+    def _pass(self, spans: Sequence[Span]) -> list[Logits]:
+        batch, row = self._batch, 0
+        rows = sum(len(span.tokens) for span in spans)
+        assert rows <= self.pass_tokens + 1
+        self.memory.make_room(rows)
+        for track, tokens, outputs in spans:
+            start = self.memory.length(track)
+            for offset, token in enumerate(tokens):
+                batch.token[row], batch.pos[row] = token, start + offset
+                batch.n_seq_id[row], batch.seq_id[row][0] = 1, track
+                batch.logits[row] = offset >= len(tokens) - outputs
+                row += 1
+            self.memory.extend(track, tokens)
+        batch.n_tokens = rows
+        if status := _passes.submit(llama.llama_decode, self._context, batch).result():
+            raise RuntimeError(f"llama_decode returned {status}: {native.first_error()}")
+        *ends, outputs = np.cumsum([span.outputs for span in spans]).tolist()
+        logits = np.empty((0, self.vocabulary_size), np.float32)
+        if outputs:
+            pointer = llama.llama_get_logits(self._context)
+            logits = np.ctypeslib.as_array(pointer, (outputs, self.vocabulary_size))
+        return np.split(logits, ends)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from sentence_transformers import SentenceTransformer
@@ -9,16 +10,22 @@ from sentence_transformers import SentenceTransformer
 from driftloop_server.models.text_models import halves, loading, torch_thread, weights_sha256
 from driftloop_server.protocols import Vector
 
+_REMEMBERED = 512
+
 
 class SentenceEncoder:
-    def __init__(self, name: str) -> None:
-        with loading(f"the encoder {name}"):
-            self._model = SentenceTransformer(name, device="cpu")
+    def __init__(self, name: str, device: str) -> None:
+        with loading(f"the encoder {name} on {device}"):
+            self._model = SentenceTransformer(name, device=device)
         self.weights_sha256 = weights_sha256(self._model)
+        self.device = str(self._model.device)
+        # Chains repeat themselves and each other.
+        self._remembered = lru_cache(_REMEMBERED)(self._embed)
         self._thread = torch_thread("encoder")
 
     async def embed(self, text: str) -> Vector:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._embed, text)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._thread, self._remembered, text)
 
     def _embed(self, text: str) -> Vector:
         """Never batched with another text, whose padding would move the last digits."""

@@ -12,10 +12,12 @@ from driftloop_server.protocols import Inference
 
 
 class CrossEncoderEntailer:
-    def __init__(self, name: str) -> None:
-        with loading(f"the entailer {name}"):
+    def __init__(self, name: str, device: str) -> None:
+        with loading(f"the entailer {name} on {device}"):
             self._tokenizer = AutoTokenizer.from_pretrained(name)
-            self._model = AutoModelForSequenceClassification.from_pretrained(name).eval()
+            self._model = AutoModelForSequenceClassification.from_pretrained(name)
+            self._model.to(device).eval()
+        self.device = str(self._model.device)
         config = self._model.config
         labels = {label.lower(): index for index, label in config.id2label.items()}
         if not labels.keys() >= set(Inference._fields):
@@ -36,7 +38,7 @@ class CrossEncoderEntailer:
         pair = self._tokenizer(premise, hypothesis, return_tensors="pt", verbose=False)
         if pair.input_ids.shape[1] <= self._max_tokens:
             with torch.inference_mode():
-                chances = self._model(**pair).logits[0].float().softmax(dim=0)
+                chances = self._model(**pair.to(self.device)).logits[0].float().softmax(dim=0)
             return Inference(*chances[self._columns].tolist())
         if len(premise) > len(hypothesis):
             parts, combine = [self._infer(half, hypothesis) for half in halves(premise)], max

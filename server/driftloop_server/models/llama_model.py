@@ -1,18 +1,22 @@
 """A GGUF model behind the Model protocol."""
 
 import asyncio
-import os
+import threading
+from collections.abc import Hashable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import joblib
 import llama_cpp as llama
 import structlog
 
 from driftloop_server.errors import PromptTooLongError
 from driftloop_server.models import native
-from driftloop_server.models.context import Context
+from driftloop_server.models.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS, Context
 from driftloop_server.models.digest import sha256_of
 from driftloop_server.models.engine import Engine
+from driftloop_server.models.exactness import is_batch_invariant
 from driftloop_server.models.sequence import Sequence, Update
 from driftloop_server.models.source import parts_of
 from driftloop_server.models.tokenizer import Tokenizer
@@ -33,47 +37,86 @@ class Provenance:
     context_tokens: int
     parallel: int
     gpu_layers: int
+    threads: int
+    exact: bool
+    adapter_sha256: str = ""
 
 
 class LlamaModel:
-    def __init__(self, path: Path, settings: Settings) -> None:
-        self._weights = native.load_weights(path, gpu_layers=settings.gpu_layers)
-        self.tokenizer = Tokenizer(self._weights)
-        self.provenance = Provenance(
-            weights_sha256=sha256_of(parts_of(path)),
-            quantization=native.file_type_of(self._weights),
-            build=native.build(),
-            chat_template=self.tokenizer.chat_template,
-            context_tokens=min(settings.context, llama.llama_model_n_ctx_train(self._weights)),
-            parallel=settings.parallel,
-            gpu_layers=settings.gpu_layers,
-        )
-        context = Context(
-            self._weights,
-            slots=settings.parallel,
-            slot_tokens=self.provenance.context_tokens,
-            threads=settings.threads or _default_threads(),
-            gpu=settings.gpu_layers != 0,
-        )
-        self._engine = Engine(context, self.tokenizer)
-        # GPU kernels, and CPU ones for float and IQ weights, are chosen by the size of the batch.
-        exact = not settings.gpu_layers and self.provenance.quantization.startswith("Q")
-        if settings.parallel > 1 and not exact:
+    def __init__(self, path: Path, settings: Settings, adapter: Path | None = None) -> None:
+        with ExitStack() as resources:
+            weights = native.load_weights(
+                path,
+                gpu_layers=settings.gpu_layers,
+                gpu_device=settings.gpu_device,
+                inexact=settings.inexact,
+            )
+            resources.callback(llama.llama_model_free, weights)
+            self.tokenizer = Tokenizer(weights)
+            context_tokens = min(settings.context, llama.llama_model_n_ctx_train(weights))
+            threads = settings.threads or joblib.cpu_count(only_physical_cores=True)
+            # A GPU's kernels go by the shape of the batch in more ways than a check could try.
+            may_be_invariant = not settings.gpu_layers and not settings.inexact
+            context = Context(
+                weights,
+                slots=settings.parallel,
+                slot_tokens=context_tokens,
+                threads=threads,
+                pass_tokens=EXACT_PASS_TOKENS if may_be_invariant else WIDE_PASS_TOKENS,
+                gpu=settings.gpu_layers != 0,
+            )
+            resources.callback(context.close)
+            if adapter:
+                context.adapt(native.load_adapter(weights, adapter))
+            invariant = may_be_invariant and is_batch_invariant(context)
+            # With one slot and no shortcuts, each reply has the same passes whatever came before.
+            alone = not invariant and context.slots == 1 and not settings.inexact
+            self.provenance = Provenance(
+                weights_sha256=sha256_of(parts_of(path)),
+                quantization=native.file_type_of(weights),
+                build=native.build(),
+                chat_template=self.tokenizer.chat_template,
+                context_tokens=context_tokens,
+                parallel=context.slots,
+                gpu_layers=settings.gpu_layers,
+                threads=threads,
+                exact=invariant or alone,
+                adapter_sha256=sha256_of([adapter]) if adapter else "",
+            )
+            self._engine = Engine(context, shortcuts=context.rewinds and not alone)
+            resources.callback(self._engine.close)
+            self._resources = resources.pop_all()
+        # A cancelled call may still be tokenizing on its thread when the model is unloaded.
+        self._tokenizing, self._closed = threading.Lock(), False
+        if not self.provenance.exact and not settings.inexact:
             log.warning("replies will vary a little with batching. --parallel 1 repeats exactly")
 
     def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
         self._fitting_tokens(prompt, reply_tokens)
 
     async def generate(
-        self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        on_text: OnText | None = None,
+        caller: Hashable = None,
     ) -> Reply:
+        """The slots are shared evenly between callers."""
         loop, updates = asyncio.get_running_loop(), asyncio.Queue[Update]()
 
         def listener(update: Update) -> None:
             loop.call_soon_threadsafe(updates.put_nowait, update)
 
         tokens = self._fitting_tokens(prompt, sampling.max_tokens)
-        sequence = Sequence(tokens, prompt.stop, sampling, listener, streamed=bool(on_text))
+        sequence = Sequence(
+            tokens,
+            prompt.stop,
+            sampling,
+            self.tokenizer,
+            listener,
+            caller=caller,
+            streamed=bool(on_text),
+        )
         self._engine.submit(sequence)
         try:
             while isinstance(update := await updates.get(), str):
@@ -86,11 +129,15 @@ class LlamaModel:
         return update
 
     def close(self) -> None:
-        self._engine.close()
-        llama.llama_model_free(self._weights)
+        with self._tokenizing:
+            self._closed = True
+        self._resources.close()
 
     def _fitting_tokens(self, prompt: Prompt, reply_tokens: int) -> list[int]:
-        tokens = self.tokenizer.prompt_tokens(prompt)
+        with self._tokenizing:
+            if self._closed:
+                raise RuntimeError("the model was unloaded")
+            tokens = self.tokenizer.prompt_tokens(prompt)
         if len(tokens) + reply_tokens > self.provenance.context_tokens:
             raise PromptTooLongError(
                 f"a prompt of {len(tokens)} tokens and {reply_tokens} for replies do not fit the "
@@ -98,11 +145,3 @@ class LlamaModel:
                 "Raise --context or lower --max-tokens"
             )
         return tokens
-
-
-def _default_threads() -> int:
-    """Past a few cores, generation is bound by memory, and sibling threads only slow it."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    return min(cores, max(4, cores // 2))

@@ -10,6 +10,7 @@ import llama_cpp as llama
 
 from driftloop_server.errors import ModelLoadError
 
+_ENGINE_VERSION = 2  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
 _errors = deque[str](maxlen=8)
 
@@ -20,8 +21,6 @@ def _keep_errors(level: int, text: bytes, _: object) -> None:
         _errors.append(text.decode(errors="replace").strip())
 
 
-# The tiled kernel takes over K-quants only in larger batches, and rounds differently.
-os.environ["GGML_CPU_TILED_MM"] = "0"
 llama.llama_log_set(_keep_errors, ctypes.c_void_p())
 llama.llama_backend_init()
 
@@ -44,27 +43,54 @@ def build() -> str:
     commit = llama.llama_cpp._lib.ggml_commit
     commit.restype = ctypes.c_char_p
     features = llama.llama_print_system_info().decode().strip(" |")
-    return f"llama-cpp-python {llama.__version__}, ggml {commit().decode()}, {features}"
+    versions = f"llama-cpp-python {llama.__version__}, ggml {commit().decode()}"
+    return f"{versions}, engine {_ENGINE_VERSION}, {features}"
 
 
 def load_weights(
-    path: Path, *, gpu_layers: int = 0, vocabulary_only: bool = False
+    path: Path,
+    *,
+    gpu_layers: int = 0,
+    gpu_device: int | None = None,
+    inexact: bool = False,
+    vocabulary_only: bool = False,
 ) -> llama.llama_model_p:
-    if gpu_layers and not llama.llama_supports_gpu_offload():
+    if (gpu_layers or gpu_device is not None) and not llama.llama_supports_gpu_offload():
         raise ModelLoadError(
-            "--gpu-layers needs a GPU, and this build of llama-cpp-python finds none. "
-            "docs/models.md shows how to install one that does"
+            f"--gpu-{'layers' if gpu_layers else 'device'} needs a GPU, and this build of "
+            "llama-cpp-python finds none. docs/models.md shows how to install one that does"
         )
+    if gpu_device is not None and not gpu_layers:
+        raise ModelLoadError("--gpu-device goes with --gpu-layers")
     params = llama.llama_model_default_params()
     params.n_gpu_layers = gpu_layers
+    if gpu_device is not None:
+        params.split_mode, params.main_gpu = llama.LLAMA_SPLIT_MODE_NONE, gpu_device
     params.vocab_only = vocabulary_only
-    # Repacked weights take another kernel for a batch than for one token, and round differently.
-    params.use_extra_bufts = False
+    # Repacked weights and the tiled K-quant kernel round differently in larger batches.
+    params.use_extra_bufts = inexact
+    os.environ["GGML_CPU_TILED_MM"] = str(int(inexact))  # read once, by the process's first pass
     _errors.clear()
     weights: llama.llama_model_p | None = llama.llama_model_load_from_file(bytes(path), params)
     if not weights:
         raise ModelLoadError(f"llama.cpp cannot load {path.name}: {first_error()}")
     return weights
+
+
+def load_adapter(weights: llama.llama_model_p, path: Path) -> llama.llama_adapter_lora_p:
+    """It is freed with the weights."""
+    _errors.clear()
+    adapter: llama.llama_adapter_lora_p | None = llama.llama_adapter_lora_init(weights, bytes(path))
+    if not adapter:
+        raise ModelLoadError(f"llama.cpp cannot load the adapter {path.name}: {first_error()}")
+    if llama.llama_adapter_get_alora_n_invocation_tokens(adapter):
+        raise ModelLoadError(f"{path.name} is an activated LoRA. Only plain ones are applied")
+    return adapter
+
+
+def rewinds(weights: llama.llama_model_p) -> bool:
+    """Whether it can forget its last tokens. A recurrent state has them mixed in."""
+    return not (llama.llama_model_is_recurrent(weights) or llama.llama_model_is_hybrid(weights))
 
 
 def quantize(source: Path, target: Path, file_type: str) -> None:

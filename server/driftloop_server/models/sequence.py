@@ -1,9 +1,9 @@
 """One reply being generated."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
-from driftloop_server.models.context import BATCH_TOKENS, Logits, Span
+from driftloop_server.models.context import Logits
 from driftloop_server.models.sampler import Sampler
 from driftloop_server.models.tokenizer import Tokenizer
 from driftloop_server.protocols import Reply, Sampling
@@ -19,15 +19,17 @@ class Sequence:
         prompt: list[int],
         stop: tuple[str, ...],
         sampling: Sampling,
+        tokenizer: Tokenizer,
         listener: Callable[[Update], None],
         *,
+        caller: Hashable = None,
         streamed: bool = False,
     ) -> None:
         self.tokens = list(prompt)
         self.cancelled = False
-        self.listener = listener
-        self._decoded = 0  # how many of `tokens` the context holds
-        self._prompt_length, self._stop, self._streamed = len(prompt), stop, streamed
+        self.listener, self.caller = listener, caller
+        self._prompt_length = len(prompt)
+        self._tokenizer, self._stop, self._streamed = tokenizer, stop, streamed
         self._max_tokens = sampling.max_tokens
         self._sampler = Sampler(sampling)
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -36,25 +38,20 @@ class Sequence:
         self._held_back = max(map(len, stop), default=1) - 1  # it may be the start of a stop
 
     @property
-    def reading_prompt(self) -> bool:
-        return self._decoded < self._prompt_length
+    def tokens_left(self) -> int:
+        return self._prompt_length + self._max_tokens - len(self.tokens)
 
-    def next_span(self, slot: int) -> Span:
-        start = self._decoded
-        self._decoded = end = min(start + BATCH_TOKENS, len(self.tokens))
-        return Span(slot, start, self.tokens[start:end], sampled=end == len(self.tokens))
-
-    def advance(self, logits: Logits, tokenizer: Tokenizer) -> bool:
+    def advance(self, logits: Logits) -> bool:
         """Takes the next token, and says whether the reply goes on."""
         self.tokens.append(token := self._sampler.choose(logits))
-        if tokenizer.ends_reply(token):
+        if self._tokenizer.ends_reply(token):
             return self._finish(truncated=False)
         unsearched = max(0, len(self._text) - self._held_back)
-        self._text += self._utf8.decode(tokenizer.piece(token))
+        self._text += self._utf8.decode(self._tokenizer.piece(token))
         if stops := [at for stop in self._stop if (at := self._text.find(stop, unsearched)) >= 0]:
             self._text = self._text[: min(stops)]
             return self._finish(truncated=False)
-        if len(self.tokens) - self._prompt_length == self._max_tokens:
+        if not self.tokens_left:
             return self._finish(truncated=True)
         self._send(len(self._text) - self._held_back)
         return True

@@ -1,7 +1,8 @@
 """From what an operator typed to a GGUF file on disk."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driftloop_server.errors import ModelLoadError
@@ -20,6 +21,7 @@ class Source:
     alias: str
     place: str
     quantization: str | None
+    adapter: Path | None = None
 
     @classmethod
     def parse(cls, spec: str) -> "Source":
@@ -56,6 +58,27 @@ class Source:
         return converted(path, quantization, cache, name=self.place)
 
 
+def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source]:
+    """An adapter is `[ALIAS=]FILE`. Without an alias it is the first model's."""
+    sources: dict[str, Source] = {}
+    for source in map(Source.parse, models):
+        if sources.setdefault(source.alias, source) is not source:
+            raise ModelLoadError(f"two models are named {source.alias}. Use ALIAS=SOURCE")
+    for spec in adapters:
+        alias, equals, file = spec.partition("=")
+        if not equals or alias not in sources:
+            alias, file = next(iter(sources)), spec
+        if not (path := Path(file).expanduser()).is_file():
+            raise ModelLoadError(
+                f"there is no adapter file {file}. Write [ALIAS=]FILE.gguf, "
+                f"where ALIAS is one of: {', '.join(sources)}"
+            )
+        if sources[alias].adapter:
+            raise ModelLoadError(f"{alias} has two adapters. Say whose each is, with ALIAS=FILE")
+        sources[alias] = replace(sources[alias], adapter=_gguf_adapter(path))
+    return list(sources.values())
+
+
 def parts_of(path: Path) -> list[Path]:
     """The files of a split model, given the first. Any other is its own only part."""
     if match := _FIRST_PART.fullmatch(path.name):
@@ -64,9 +87,13 @@ def parts_of(path: Path) -> list[Path]:
     return [path]
 
 
-def _checked(path: Path) -> Path:
+def _gguf_adapter(path: Path) -> Path:
+    return _checked(path, "llama.cpp's convert_lora_to_gguf.py converts an adapter")
+
+
+def _checked(path: Path, for_safetensors: str = "For safetensors, name their folder") -> Path:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
-            hint = ". For safetensors, name their folder" * (path.suffix == ".safetensors")
+            hint = f". {for_safetensors}" * (path.suffix == ".safetensors")
             raise ModelLoadError(f"{path} is not a GGUF file{hint}")
     return path

@@ -13,6 +13,7 @@ from driftloop_server.errors import ModelLoadError
 
 @contextmanager
 def loading(what: str) -> Iterator[None]:
+    torch.set_num_threads(1)  # or its OpenMP workers would crowd llama.cpp's
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()
     try:
@@ -25,7 +26,7 @@ def loading(what: str) -> Iterator[None]:
 def weights_sha256(model: torch.nn.Module) -> str:
     digest = hashlib.sha256()
     for parameter in model.parameters():
-        digest.update(parameter.detach().flatten().view(torch.uint8).numpy())
+        digest.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy())
     return digest.hexdigest()
 
 

@@ -1,22 +1,11 @@
 """Prompts into tokens through the model's own chat template, and tokens back into bytes."""
 
 import ctypes
-from datetime import datetime
 
 import llama_cpp as llama
-from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
-from driftloop_server.errors import ModelLoadError
+from driftloop_server.models.chat_template import around_message
 from driftloop_server.protocols import Prompt
-
-_SLOT = "DRIFTLOOP0MESSAGE0GOES0HERE"
-
-
-class _Template(Jinja2ChatFormatter):
-    @staticmethod
-    def strftime_now(f: str) -> str:
-        """Some templates print today's date, which would change a study from day to day."""
-        return datetime(2025, 1, 1).strftime(f)
 
 
 class Tokenizer:
@@ -29,7 +18,9 @@ class Tokenizer:
         self._pieces: dict[int, bytes] = {}
         self.size = llama.llama_vocab_n_tokens(vocabulary)
         self.chat_template = (llama.llama_model_chat_template(weights, None) or b"").decode()
-        self._before, self._after = self._around_message()
+        ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
+        bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
+        self._before, self._after = around_message(self.chat_template, bos=bos, eos=eos)
 
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
         parts = [
@@ -67,18 +58,3 @@ class Tokenizer:
 
     def ends_reply(self, token: int) -> bool:
         return bool(llama.llama_vocab_is_eog(self._vocabulary, token))
-
-    def _around_message(self) -> tuple[str, str]:
-        if not self.chat_template:
-            return "", "\n\n"  # a base model continues plain text
-        ends = llama.llama_vocab_eos(self._vocabulary), llama.llama_vocab_bos(self._vocabulary)
-        eos, bos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
-        try:
-            # The reply is prefilled with the answer's first words, which leaves no room to think.
-            rendered = _Template(self.chat_template, eos, bos)(
-                messages=[{"role": "user", "content": _SLOT}], enable_thinking=False
-            ).prompt
-            before, after = rendered.split(_SLOT)
-        except Exception as error:
-            raise ModelLoadError(f"the model's chat template does not render: {error}") from None
-        return before, after + "\n</think>\n\n" * after.rstrip().endswith("<think>")

@@ -39,8 +39,8 @@ def compared(request: messages.CompareRunsRequest) -> messages.CompareRunsRespon
     return messages.CompareRunsResponse(**to_proto.plain(comparison))
 
 
-def _weights(started: messages.Started) -> tuple[str, str]:
-    return started.model.weights_sha256, started.describer.weights_sha256
+def _weights(started: messages.Started) -> list[tuple[str, str]]:
+    return [(own.weights_sha256, own.adapter_sha256) for own in (started.model, started.describer)]
 
 
 def _chains(run: Run) -> list[Chain]:

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from driftloop import messages
 from driftloop_server.cycle.authors import Models
 from driftloop_server.cycle.chain import Modality
-from driftloop_server.models.cache import CachedModel
+from driftloop_server.models.caller import Caller
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.protocols import Model
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.study_stream import Context, StudyStream
@@ -23,7 +22,8 @@ from driftloop_server.tasks.task import Task
 class CycleService:
     def __init__(self, catalog: Catalog, sandbox: SandboxPool, slots: int) -> None:
         self._catalog, self._sandbox = catalog, sandbox
-        self._chains_in_flight = 2 * slots  # a chain being scored leaves its slot to another
+        # With many begun early, the batch stays full until the longest chains are nearly done.
+        self._chains_in_flight = 8 * slots
 
     async def RunCycle(self, request: messages.RunCycleRequest, context: Context) -> None:
         start = request.start or messages.MODALITY_TEXT
@@ -44,17 +44,16 @@ class CycleService:
         stream = StudyStream(context, self._catalog, self._sandbox)
         coder = self._catalog.model(options.model)
         describer = self._catalog.model(options.describer or options.model)
-        writers: dict[Modality, Model] = {}
-        for modality, named in ((Modality.CODE, coder), (Modality.TEXT, describer)):
-            llama = await named.get()
-            writers[modality] = (
-                llama if options.no_cache else CachedModel(llama, self._catalog.replies)
+        store = None if options.no_cache else self._catalog.replies
+        on_token = stream.emit if options.stream_tokens else None
+        async with self._catalog.holding(coder, describer) as (coding, describing):
+            code = Caller(coding, store)
+            text = code if describer is coder else Caller(describing, store)
+            written_by = messages.Started(
+                model=to_proto.model_info(coder),
+                describer=None if describer is coder else to_proto.model_info(describer),
+                sampling=to_proto.plain(sampling),
+                prompts=to_proto.plain(prompts),
             )
-        written_by = messages.Started(
-            model=to_proto.model_info(coder),
-            describer=None if describer is coder else to_proto.model_info(describer),
-            sampling=to_proto.plain(sampling),
-            prompts=to_proto.plain(prompts),
-        )
-        models = Models(writers, prompts, sampling, stream.emit if options.stream_tokens else None)
-        await stream.run(study, models, written_by, entailment=options.entailment)
+            models = Models({Modality.CODE: code, Modality.TEXT: text}, prompts, sampling, on_token)
+            await stream.run(study, models, written_by, entailment=options.entailment)

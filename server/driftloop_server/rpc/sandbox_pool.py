@@ -5,6 +5,7 @@ import platform
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import structlog
 
 from driftloop import messages
@@ -26,7 +27,9 @@ class SandboxPool:
         limits = Limits(cpu_seconds=settings.cpu_seconds, memory_bytes=settings.memory_mib << 20)
         self._sandbox: Sandbox | None = None
         try:
-            self._sandbox = Sandbox(limits, unsafe=settings.unsafe_sandbox)
+            self._sandbox = Sandbox(
+                limits, workers=joblib.cpu_count(), unsafe=settings.unsafe_sandbox
+            )
         except SandboxError as error:
             self.info.refusal = str(error)
             log.info("execution is refused", cause=self.info.refusal)

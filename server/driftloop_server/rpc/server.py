@@ -90,9 +90,7 @@ def serve(settings: Settings, address: str) -> NoReturn:
             asyncio.get_running_loop().add_signal_handler(number, this.cancel)
         async with listening(settings, address) as server:
             log.info("listening", address=server.address)
-            for resource in server.catalog.everyday():
-                await resource.get()
-                log.info("loaded", name=resource.name)
+            await server.catalog.warm_up()
             await server.set_health(health_pb2.HealthCheckResponse.SERVING)
             log.info("serving", address=server.address)
             await asyncio.Event().wait()

@@ -14,7 +14,7 @@ from driftloop_server.cycle.study import CheckedTask, Event, Study
 from driftloop_server.cycle.summary import Summary
 from driftloop_server.execution.check import Totals, Verdict
 from driftloop_server.execution.exam import Execution, Flaw
-from driftloop_server.models.catalog import OnDemand
+from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.programs.replies import Unusable
 from driftloop_server.runs.reader import FORMAT_VERSION
 
@@ -38,13 +38,16 @@ def plain(value: Any) -> Any:
 
 
 def model_info(model: OnDemand["LlamaModel"]) -> messages.ModelInfo:
-    provenance = plain(model.loaded.provenance) if model.loaded else {}
+    provenance = plain(loaded.provenance) if (loaded := model.loaded) else {}
     return messages.ModelInfo(alias=model.name, loaded=bool(provenance), **provenance)
 
 
 def encoder_info(encoder: OnDemand[Any]) -> messages.EncoderInfo:
-    weights = encoder.loaded.weights_sha256 if encoder.loaded else ""
-    return messages.EncoderInfo(name=encoder.name, weights_sha256=weights)
+    if not (loaded := encoder.loaded):
+        return messages.EncoderInfo(name=encoder.name)
+    return messages.EncoderInfo(
+        name=encoder.name, weights_sha256=loaded.weights_sha256, device=loaded.device
+    )
 
 
 def started(study: Study) -> messages.Started:

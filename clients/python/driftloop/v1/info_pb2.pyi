@@ -122,6 +122,9 @@ class ModelInfo(_message.Message):
     CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
     PARALLEL_FIELD_NUMBER: _builtins.int
     GPU_LAYERS_FIELD_NUMBER: _builtins.int
+    THREADS_FIELD_NUMBER: _builtins.int
+    EXACT_FIELD_NUMBER: _builtins.int
+    ADAPTER_SHA256_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The name that requests use."""
     loaded: _builtins.bool
@@ -131,7 +134,7 @@ class ModelInfo(_message.Message):
     quantization: _builtins.str
     """The GGUF file type, such as "Q8_0"."""
     build: _builtins.str
-    """The versions of llama-cpp-python and ggml, and the CPU and GPU features compiled in."""
+    """The versions of llama-cpp-python, ggml and the engine, and the CPU and GPU features compiled in."""
     chat_template: _builtins.str
     """The chat template, as Jinja source. Empty for a model without one."""
     context_tokens: _builtins.int
@@ -140,6 +143,14 @@ class ModelInfo(_message.Message):
     """Replies generated at once."""
     gpu_layers: _builtins.int
     """Layers asked to run on a GPU. -1 is all, and 0 is none."""
+    threads: _builtins.int
+    """CPU threads that llama.cpp uses."""
+    exact: _builtins.bool
+    """Whether a reply is independent of whatever else is generated. It is false with --inexact, and
+    with more than one slot on a GPU or where the check at loading found a difference.
+    """
+    adapter_sha256: _builtins.str
+    """SHA-256 of the LoRA adapter's file, in hex. Empty without one."""
     def __init__(
         self,
         *,
@@ -152,12 +163,17 @@ class ModelInfo(_message.Message):
         context_tokens: _builtins.int = ...,
         parallel: _builtins.int = ...,
         gpu_layers: _builtins.int = ...,
+        threads: _builtins.int = ...,
+        exact: _builtins.bool | None = ...,
+        adapter_sha256: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "exact", b"exact"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "exact", b"exact", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__exact: _TypeAlias = _typing.Literal["exact"]  # noqa: Y015
+    _WhichOneofArgType__exact: _TypeAlias = _typing.Literal["_exact", b"_exact"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exact) -> _WhichOneofReturnType__exact | None: ...
 
 Global___ModelInfo: _TypeAlias = ModelInfo  # noqa: Y015
 
@@ -169,19 +185,23 @@ class EncoderInfo(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     WEIGHTS_SHA256_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its hub name, or the name of its folder."""
     weights_sha256: _builtins.str
     """SHA-256 of its parameters, in hex."""
+    device: _builtins.str
+    """Where it runs, as torch names it, such as "cpu" or "cuda:0"."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         weights_sha256: _builtins.str = ...,
+        device: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "name", b"name", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,48 @@
+"""Asks a model for the same replies together and one at a time, as a user's study would."""
+
+from dataclasses import dataclass
+
+from driftloop import Client, messages
+from driftloop_server.cli import output
+
+# Sampled, because a draw turns on far smaller differences than the likeliest token does.
+_SAMPLING = messages.Sampling(temperature=1, max_tokens=24)
+_TASKS = 8
+
+
+@dataclass(frozen=True)
+class Exactness:
+    """`exact` also needs the model's own claim, from the check at loading."""
+
+    model: str
+    exact: bool
+    replies: int
+    equal_replies: int
+
+
+def exactness_of(client: Client, alias: str) -> Exactness:
+    request = messages.RunStudyRequest(
+        task_set=messages.TaskSet(limit=_TASKS),
+        options=messages.Options(model=alias, cycles=1, no_cache=True, sampling=_SAMPLING),
+    )
+    model, together = _replies(client, request, "Generating together")
+    request.parallel = 1
+    _, alone = _replies(client, request, "Generating one at a time")
+    equal, asked = len(together.items() & alone.items()), len(together.keys() & alone.keys())
+    return Exactness(model.alias, model.exact and 0 < equal == asked, asked, equal)
+
+
+def _replies(
+    client: Client, request: messages.RunStudyRequest, description: str
+) -> tuple[messages.ModelInfo, dict[object, str]]:
+    model, replies = messages.ModelInfo(), dict[object, str]()
+    with output.progress() as progress:
+        bar = progress.add_task(description, total=2 * _TASKS)
+        for event in client.run_study(request):
+            progress.advance(bar, event.HasField("chain_finished"))
+            if event.HasField("started"):
+                model = event.started.model
+            elif (step := event.step).HasField("generation"):
+                place = step.task_id, step.start, step.index, step.generation.prompt.message
+                replies[place] = step.generation.reply
+    return model, replies

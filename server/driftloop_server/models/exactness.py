@@ -1,0 +1,37 @@
+"""Finds out whether this model, on this machine, computes the same bits in any batch."""
+
+import numpy as np
+
+from driftloop_server.models.context import Context, Logits, Span
+
+_PROMPT = 5
+_NEIGHBOURS = (1, 2, 4, 11)  # one pass beside each number, since kernels go by the count of rows
+
+
+def is_batch_invariant(context: Context) -> bool:
+    random = np.random.default_rng(0)
+    tokens: list[int] = random.integers(context.vocabulary_size, size=context.pass_tokens).tolist()
+    alone = _token_by_token(context, tokens, [0] * len(_NEIGHBOURS))
+    same = np.array_equal(alone, _token_by_token(context, tokens, list(_NEIGHBOURS)))
+    if same and context.rewinds:
+        own, rest = tokens[: _PROMPT + len(alone)], tokens[_PROMPT + len(alone) :]
+        spans = [Span(context.memory.open(), rest, 0), Span(context.memory.open(), own, len(alone))]
+        same = np.array_equal(alone, context.decode(spans)[1])
+        context.memory.clear()
+    return same
+
+
+def _token_by_token(context: Context, tokens: list[int], neighbours: list[int]) -> list[Logits]:
+    memory, logits = context.memory, []
+    track = memory.open()
+    context.decode([Span(track, tokens[:_PROMPT], outputs=0)])
+    for token, count in zip(tokens[_PROMPT:], neighbours, strict=False):
+        most = count if context.rewinds else min(count, context.slots)
+        others = [memory.open() for _ in range(most)]
+        if len(others) == 2:  # a gap in the numbers, which splits a recurrent model's pass
+            memory.close(others.pop(0))
+        logits.append(context.decode([Span(own, [token]) for own in (track, *others)])[0][0].copy())
+        for other in others:
+            memory.close(other)
+    memory.close(track)
+    return logits

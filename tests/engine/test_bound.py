@@ -1,0 +1,81 @@
+"""A server holds only so many models."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from driftloop_server.errors import BadRequestError
+from driftloop_server.models.on_demand import Bound, OnDemand
+
+
+@pytest.fixture
+def three():
+    """Three models, and a log of their loads (+) and unloads (-)."""
+    thread, log, may_load = ThreadPoolExecutor(1), [], threading.Event()
+    may_load.set()
+
+    def model(name):
+        def load():
+            may_load.wait()
+            log.append(f"+{name}")
+            return SimpleNamespace(close=lambda: log.append(f"-{name}"))
+
+        return OnDemand(name, load, thread)
+
+    return *map(model, "abc"), log, may_load
+
+
+async def use(bound, *models):
+    async with bound.holding(*models):
+        pass
+
+
+def test_the_longest_unused_goes_before_another_comes(three):
+    a, b, c, log, _ = three
+
+    async def main(bound):
+        for model in (a, b, a, c, b):
+            await use(bound, model)
+
+    asyncio.run(main(Bound(2)))
+    assert log == ["+a", "+b", "-b", "+c", "-a", "+b"]
+
+
+def test_a_model_in_use_stays_and_holds_up_only_those_who_need_its_room(three):
+    a, b, c, log, _ = three
+
+    async def main(bound):
+        async with bound.holding(a, b):
+            waiting = asyncio.create_task(use(bound, c))
+            await asyncio.sleep(0.01)
+            await use(bound, b, b)
+            assert (log, waiting.done()) == (["+a", "+b"], False)
+        await waiting
+
+    asyncio.run(main(Bound(2)))
+    assert (len(log), log[-1]) == (4, "+c")
+
+
+def test_a_load_whose_caller_left_still_counts(three):
+    a, b, _, log, may_load = three
+
+    async def main(bound):
+        may_load.clear()
+        leaving = asyncio.create_task(use(bound, a))
+        await asyncio.sleep(0.1)
+        leaving.cancel()
+        staying = asyncio.create_task(use(bound, b))
+        await asyncio.sleep(0.01)
+        may_load.set()
+        await staying
+
+    asyncio.run(main(Bound(1)))
+    assert log == ["+a", "-a", "+b"]
+
+
+def test_a_call_that_can_never_fit_is_refused(three):
+    with pytest.raises(BadRequestError, match="Raise its --max-loaded"):
+        asyncio.run(use(Bound(1), *three[:2]))

@@ -1,0 +1,124 @@
+"""No bit of a logit depends on the batch, on a shared start, on a draft or on compacting."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from driftloop_server.models import native
+from driftloop_server.models.context import WIDE_PASS_TOKENS, Context, Span
+from driftloop_server.models.exactness import is_batch_invariant
+from driftloop_server.protocols import Prompt, Sampling
+from generating import replies, rows_in, watching, without_shortcuts
+from random_models import KINDS, write_adapter
+
+# Some start alike, some are equal, some take several passes, and all are longer than the window.
+REQUESTS = [
+    (
+        Prompt(f"The start that they share. {n % 9} {'and so on ' * (n % 9 * 2)}"),
+        Sampling(max_tokens=12 + n % 7 * 4, temperature=n % 2 / 2, seed=n),
+    )
+    for n in range(24)
+]
+# Each of these has a start of its own, so that together they fill the pool of cells.
+REQUESTS += [(Prompt(f"{n} fills " * 20), Sampling(max_tokens=9, seed=n)) for n in range(24, 40)]
+REQUESTS = REQUESTS[::2] + REQUESTS[1::2]
+
+
+def assert_exact(load, path, adapter=None):
+    one, many = (load(path, adapter, parallel=slots) for slots in (1, 5))
+    with watching() as alone:
+        expected = replies(without_shortcuts(one), *REQUESTS)
+    with watching() as together:
+        assert replies(many, *reversed(REQUESTS)) == expected[::-1]
+    assert together.logits == alone.logits
+    assert alone.logits.total() == sum(reply.tokens for reply in expected)
+    assert (many.provenance.exact, together.compactions > 0) == (True, True)
+    return alone, together
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_architecture(make, load, kind):
+    alone, together = assert_exact(load, make(kind, "Q4_K_M", layers=2))
+    spans = [span for spans in together.passes for span in spans]
+    drafted = any(span.outputs > 1 for span in spans)
+    shared = rows_in(together.passes) < rows_in(alone.passes)
+    assert drafted == shared == (kind not in ("hybrid", "recurrent"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["dense BF16", "dense IQ4_NL", "dense Q6_K", "experts F16", "hybrid F16"],
+)
+def test_other_weight_types(make, load, model):
+    assert_exact(load, make(*model.split(), layers=2))
+
+
+def test_with_an_adapter(make, load, tmp_path):
+    random = np.random.default_rng(0)
+    first, second = (random.standard_normal(s, np.float32) / 16 for s in ((8, 256), (256, 8)))
+    adapter = write_adapter(tmp_path / "adapter", {"blk.0.attn_q": (first, second)})
+    assert_exact(load, make("dense", "Q8_0", layers=2), adapter)
+
+
+@pytest.mark.parametrize("kind", ["dense", "sliding window"])
+def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
+    weights = native.load_weights(make(kind, layers=2))
+    context, fresh = (Context(weights, slots=4, slot_tokens=96, threads=1) for _ in range(2))
+    memory, held, random = context.memory, {}, Random(0)
+
+    def read_afresh(tokens):
+        fresh.memory.clear()
+        track = fresh.memory.open()
+        return [fresh.decode([Span(track, tokens[at:][:50])]) for at in range(0, len(tokens), 50)]
+
+    with watching() as seen:
+        for _ in range(100):
+            while len(held) < 4:
+                start = random.choice([[], *held.values()])[: random.randrange(60)]
+                track = memory.open(start)
+                held[track] = start[: memory.length(track)]
+            spans = [Span(track, random.sample(range(99), random.randint(1, 12))) for track in held]
+            for (track, tokens, _), logits in zip(spans, context.decode(spans), strict=True):
+                held[track] += tokens
+                if random.random() < 0.3:
+                    assert np.array_equal(logits, read_afresh(held[track])[-1][0])
+                del held[track][len(held[track]) - random.randrange(len(tokens)) :]
+                memory.rewind(track, len(held[track]))
+                if len(held[track]) > 80:
+                    memory.close(track, keep=random.random() < 0.5)
+                    del held[track]
+    assert seen.compactions
+
+
+def test_more_slots_than_a_pass_has_rows(make, load):
+    path = make("dense", "Q8_0", layers=2)
+    requests = [(Prompt(str(n)), Sampling(max_tokens=4, seed=n)) for n in range(300)]
+    wide, narrow = load(path, parallel=256, context=16), load(path, parallel=2)
+    with watching() as first:
+        replies(wide, *requests)
+    with watching() as second:
+        replies(narrow, *requests)
+    assert first.logits == second.logits
+
+
+def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
+    weights = native.load_weights(make())
+    sizes = {"slots": 4, "slot_tokens": 256, "threads": 1}
+    assert is_batch_invariant(Context(weights, **sizes))
+    assert not is_batch_invariant(Context(weights, **sizes, pass_tokens=WIDE_PASS_TOKENS))
+
+
+def test_a_recurrent_model_with_float_weights_says_that_it_is_inexact(make, load):
+    assert not load(make("recurrent", "F16")).provenance.exact
+
+
+def test_a_model_that_fails_the_check_is_exact_only_with_one_slot(make, load, monkeypatch):
+    monkeypatch.setattr("driftloop_server.models.llama_model.is_batch_invariant", lambda _: False)
+    one, many = (load(make(layers=2), parallel=slots) for slots in (1, 4))
+    assert (one.provenance.exact, many.provenance.exact) == (True, False)
+    with watching() as first:
+        replies(one, REQUESTS[0])
+    with watching() as again:
+        replies(one, REQUESTS[0])
+    assert again.passes == first.passes

@@ -1,0 +1,110 @@
+"""Work that is done once, and slots that callers share."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop_server.models.cache import ReplyStore
+from driftloop_server.models.caller import Caller
+from driftloop_server.models.drafts import Drafter
+from driftloop_server.protocols import Prompt, Sampling
+from generating import replies, rows_in, watching
+
+STORY, SHORT = Prompt("Tell a story."), Sampling(max_tokens=20)
+
+
+@pytest.fixture
+def model(make, load, monkeypatch):
+    """Its replies run to their limit."""
+    loaded = load(make(layers=2), parallel=4, context=4096)
+    monkeypatch.setattr(loaded.tokenizer, "ends_reply", lambda _: False)
+    return loaded
+
+
+def test_the_start_of_an_earlier_prompt_is_not_read_again(model):
+    start = "A long instruction. " * 10
+    replies(model, (Prompt(start + "A"), Sampling(max_tokens=1)))
+    with watching() as seen:
+        replies(model, (Prompt(start + "B"), Sampling(max_tokens=1)))
+    assert rows_in(seen.passes) == len("B\n\n")
+
+
+def test_a_reply_like_an_earlier_one_takes_few_passes(model):
+    long = Sampling(max_tokens=100)
+    first = replies(model, (STORY, long))
+    with watching() as seen:
+        assert replies(model, (STORY, long)) == first
+    assert len(seen.passes) < 50
+
+
+@given(st.lists(st.integers(0, 2**18), min_size=2, max_size=80, unique=True), st.integers(0, 9))
+def test_a_draft_goes_on_as_the_text_it_has_read(tokens, most):
+    drafter, half = Drafter(), len(tokens) // 2
+    drafter.read(tokens, 0)
+    assert drafter.draft(tokens[:half], most, least_chance=0) == tokens[half:][:most]
+    assert drafter.draft(tokens[:half], most, least_chance=0.9) == []
+
+
+def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):
+    with watching() as seen:
+        first, *others = replies(Caller(model, ReplyStore(tmp_path / "r")), *[(STORY, SHORT)] * 3)
+    assert others == [replace(first, cached=True)] * 2
+    assert seen.logits.total() == first.tokens
+
+
+def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tmp_path):
+    async def main():
+        store = ReplyStore(tmp_path / "replies")
+        first, second = (
+            asyncio.create_task(Caller(model, store).generate(STORY, SHORT)) for _ in range(2)
+        )
+        await asyncio.sleep(0)
+        first.cancel()
+        return await second
+
+    assert [asyncio.run(main())] == replies(model, (STORY, SHORT))
+
+
+def test_a_small_caller_does_not_wait_behind_a_large_one(model):
+    async def main():
+        large, small = Caller(model, None), Caller(model, None)
+        many = [asyncio.create_task(large.generate(Prompt(str(n)), SHORT)) for n in range(200)]
+        await many[0]
+        for _ in range(3):
+            await small.generate(STORY, SHORT)
+        finished = sum(task.done() for task in many)
+        for task in many:
+            task.cancel()
+        return finished
+
+    assert asyncio.run(main()) < 50
+
+
+def test_a_cancelled_caller_frees_its_slots_and_its_queue(model):
+    async def main():
+        begun, endless = asyncio.Event(), Sampling(max_tokens=4000, temperature=1)
+
+        async def on_text(_):
+            begun.set()
+
+        many = asyncio.gather(*(model.generate(STORY, endless, on_text) for _ in range(50)))
+        await begun.wait()
+        many.cancel()
+        await model.generate(STORY, replace(SHORT, seed=1))
+
+    with watching() as seen:
+        asyncio.run(main())
+    assert seen.logits.total() < 1000
+    assert len(seen.passes[-1]) == 1
+
+
+def test_a_failed_pass_fails_its_replies_and_the_engine_goes_on(model, monkeypatch):
+    expected = replies(model, (STORY, SHORT))
+    with monkeypatch.context() as patched:
+        patched.setattr("llama_cpp.llama_decode", lambda *_: -3)
+        with pytest.raises(RuntimeError, match="generation failed"):
+            replies(model, (STORY, SHORT))
+    assert replies(model, (STORY, SHORT)) == expected
