@@ -6,7 +6,7 @@ GENERATED := clients/python
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --grpc_python_out=$(1) \
 	--mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) proto/driftloop/v1/*.proto
 
-.PHONY: run test lint proto benchmark study-benchmark agreement calibration
+.PHONY: run test lint proto benchmark study-benchmark study-scaling agreement calibration
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -35,6 +35,9 @@ benchmark: build/peers
 
 study-benchmark: build/llama-server/bin/llama-server
 	$(BIN)/python benchmarks/study_speed.py --llama-server $< $(ARGS)
+
+study-scaling: .venv/installed-dev
+	$(BIN)/python benchmarks/study_scaling.py
 
 agreement: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py

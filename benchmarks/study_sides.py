@@ -6,6 +6,7 @@ They only generate. driftloop also runs every program, embeds every text and com
 
 import asyncio
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -15,6 +16,9 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
+
+import psutil
 
 from driftloop import Client, messages
 from driftloop_server.cycle.authors import Models
@@ -26,6 +30,14 @@ from driftloop_server.settings import Settings
 from driftloop_server.tasks.suite import suite_tasks
 
 GREEDY = Sampling()
+
+
+def peak_mib(server):
+    """The peak resident sets of a server and its children, or else of this process."""
+    process = psutil.Process(server and server.pid)
+    files = (Path(f"/proc/{own.pid}/status") for own in [process, *process.children(True)])
+    peaks = (re.findall(r"VmHWM:\s+(\d+)", file.read_text()) for file in files)
+    return sum(int(peak) for found in peaks for peak in found) / 1024
 
 
 class Peer:
@@ -139,9 +151,9 @@ class Driftloop:
         logs = map(json.loads, self.process.stderr)
         self.address = next(log["address"] for log in logs if log["event"] == "serving")
 
-    def study(self):
+    def study(self, task_set=None):
         request = messages.RunStudyRequest(
-            task_set={"suite": "all", "limit": self.options.tasks},
+            task_set=task_set or {"suite": "all", "limit": self.options.tasks},
             options={"cycles": self.options.cycles},
         )
         with Client(self.address) as client:

@@ -1,18 +1,21 @@
-"""One whole study through driftloop, llama-server and a plain loop, one after the other."""
+"""One whole study through driftloop, llama-server and a plain loop.
+
+A shared host's speed wanders by more than the sides differ. So they take turns of one second, each
+stopped while another runs, and a side's time is the sum of its turns.
+"""
 
 import argparse
 import multiprocessing
 import os
 import random
-import re
-import statistics
+import signal
 import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import ExitStack, suppress
 
 import psutil
 from platformdirs import user_cache_path
-from study_sides import Driftloop, LlamaServer, PlainLoop
+from study_sides import Driftloop, LlamaServer, PlainLoop, peak_mib
 
 from driftloop_server.models.source import Source
 from driftloop_server.settings import QUICK_START_MODEL
@@ -20,40 +23,76 @@ from driftloop_server.settings import QUICK_START_MODEL
 SIDES = {"driftloop": Driftloop, "llama-server": LlamaServer, "plain": PlainLoop}
 
 
-def peak_mib(process):
-    """The peak resident sets of a process and its children."""
-    files = (Path(f"/proc/{own.pid}/status") for own in [process, *process.children(True)])
-    peaks = (re.findall(r"VmHWM:\s+(\d+)", file.read_text()) for file in files)
-    return sum(int(peak) for found in peaks for peak in found) / 1024
-
-
-def measure(name, options):
+def start(name, options):
+    """This and the next three run in the side's own process."""
+    global side
     side = SIDES[name](options)
     began = time.perf_counter()
     side.start()
+    return os.getpid(), {"start-up s": time.perf_counter() - began}
+
+
+def study():
+    side.exchanges = side.study()
+    return {
+        "replies": len(side.exchanges),
+        "prompt tokens": sum(reply.prompt_tokens for _, reply in side.exchanges),
+        "reply tokens": sum(reply.tokens for _, reply in side.exchanges),
+        "peak MiB": peak_mib(side.process),
+    }
+
+
+def ask_again(count):
+    asked = random.Random(0).sample(sorted(side.exchanges, key=repr), count)
+    again = side.alone([prompt for prompt, _ in asked])
+    equal = sum(reply.text == alone.text for (_, reply), alone in zip(asked, again, strict=True))
+    return {f"of {count} equal alone": equal}
+
+
+def stop():
+    if side.process:
+        side.process.terminate()
+        side.process.wait()
+
+
+def signal_tree(pid, number):
+    for process in [root := psutil.Process(pid), *root.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+def studies_by_turns(workers, pids):
+    seconds, studies = dict.fromkeys(workers, 0.0), {}
     try:
-        ready = time.perf_counter()
-        exchanges = side.study()
-        figures = {
-            "start-up s": ready - began,
-            "study s": time.perf_counter() - ready,
-            "replies": len(exchanges),
-            "prompt tokens": sum(reply.prompt_tokens for _, reply in exchanges),
-            "reply tokens": sum(reply.tokens for _, reply in exchanges),
-            "peak MiB": peak_mib(psutil.Process(side.process and side.process.pid)),
-        }
-        if options.alone:
-            exchanges.sort(key=repr)
-            asked = random.Random(0).sample(exchanges, min(options.alone, len(exchanges)))
-            again = side.alone([prompt for prompt, _ in asked])
-            figures["% equal alone"] = 100 * statistics.mean(
-                reply.text == alone.text for (_, reply), alone in zip(asked, again, strict=True)
-            )
-        return figures
+        for name, worker in workers.items():
+            signal_tree(pids[name], signal.SIGSTOP)
+            studies[name] = worker.submit(study)
+        while unfinished := [name for name in workers if not studies[name].done()]:
+            for name in unfinished:
+                signal_tree(pids[name], signal.SIGCONT)
+                began = time.perf_counter()
+                wait([studies[name]], timeout=1)
+                seconds[name] += time.perf_counter() - began
+                signal_tree(pids[name], signal.SIGSTOP)
     finally:
-        if side.process:
-            side.process.terminate()
-            side.process.wait()
+        for pid in pids.values():
+            signal_tree(pid, signal.SIGCONT)
+    return {name: {"study s": seconds[name]} | studies[name].result() for name in workers}
+
+
+def measure(options):
+    workers, pids, results = {}, {}, {}
+    with ExitStack() as stack:
+        for name in options.sides:
+            worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            workers[name] = stack.enter_context(worker)
+            stack.callback(worker.submit, stop)
+            pids[name], results[name] = worker.submit(start, name, options).result()
+        for name, figures in studies_by_turns(workers, pids).items():
+            if count := min(options.alone, figures["replies"]):
+                figures |= workers[name].submit(ask_again, count).result()
+            results[name] |= figures
+    return results
 
 
 def main():
@@ -69,10 +108,8 @@ def main():
     parser.add_argument("--llama-server-flags", default="")
     options = parser.parse_args()
     options.gguf = Source.parse(options.model).gguf(user_cache_path("driftloop"))
-    results = {}
-    for name in options.sides:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results[name] = own = process.submit(measure, name, options).result()
+    results = measure(options)
+    for name, own in results.items():
         print(f"{name}:", ", ".join(f"{round(v, 1):,} {k}" for k, v in own.items()), flush=True)
     ours = results.pop("driftloop", None)
     for name, theirs in results.items() if ours else ():
