@@ -5,7 +5,7 @@ import numpy as np
 
 from driftloop_server.models import native
 
-WINDOW = 16
+WINDOW, ORIGINAL_CONTEXT = 16, 2048
 SPECIAL = ["<unk>", "<s>", "</s>"]
 BOS = SPECIAL.index("<s>")
 WORDS = 320
@@ -36,6 +36,14 @@ def experts(writer, width, layers):
     writer.add_expert_used_count(2)
     each = {f"{name}_exps": (4, *s) for name, s in feed_forward(width).items() if len(s) == 2}
     return [attention(width) | each | {"ffn_norm": (width,), "ffn_gate_inp": (4, width)}] * layers
+
+
+def long_rope(writer, width, layers):
+    writer.add_rope_scaling_type(gguf.RopeScalingType.LONGROPE)
+    writer.add_rope_scaling_orig_ctx_len(ORIGINAL_CONTEXT)
+    writer.add_tensor("rope_factors_short.weight", np.ones(width // 8, np.float32))
+    writer.add_tensor("rope_factors_long.weight", np.full(width // 8, 8, np.float32))
+    return dense(writer, width, layers)
 
 
 def sliding_window(writer, width, layers):
@@ -76,6 +84,7 @@ def recurrent(writer, width, layers):
 
 KINDS = {
     "dense": ("llama", dense),
+    "long rope": ("llama", long_rope),
     "experts": ("llama", experts),
     "sliding window": ("gemma3", sliding_window),
     "hybrid": ("lfm2", hybrid),

@@ -26,7 +26,7 @@ REQUESTS = REQUESTS[::2] + REQUESTS[1::2]
 
 
 def assert_exact(load, path, adapter=None):
-    one, many = (load(path, adapter, parallel=slots) for slots in (1, 5))
+    one, many = (load(path, adapter, parallel=slots) for slots in (1, 4))
     with watching() as alone:
         expected = replies(without_shortcuts(one), *REQUESTS)
     with watching() as together:

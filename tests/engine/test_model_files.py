@@ -12,7 +12,7 @@ from driftloop_server.models.caller import Caller
 from driftloop_server.models.source import sources_of
 from driftloop_server.protocols import Prompt, Sampling
 from generating import replies
-from random_models import BOS, write_adapter
+from random_models import BOS, ORIGINAL_CONTEXT, write_adapter
 
 ASKED = Prompt("Hi", "So"), Sampling(max_tokens=24)
 TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
@@ -54,6 +54,12 @@ def test_a_split_model_replies_as_the_whole_and_is_hashed_in_all_its_parts(make,
     assert split.provenance.weights_sha256 == hashlib.sha256(content).hexdigest()
     with pytest.raises(ModelLoadError, match="first split"):
         load(parts[1])
+
+
+def test_long_position_factors_go_by_the_context_and_not_by_the_slots(make, load):
+    path, plain = make("long rope"), replies(load(make()), ASKED)
+    assert replies(load(path, context=ORIGINAL_CONTEXT), ASKED) == plain
+    assert replies(load(path, context=ORIGINAL_CONTEXT + 1, parallel=1), ASKED) != plain
 
 
 @pytest.fixture

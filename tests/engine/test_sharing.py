@@ -43,7 +43,7 @@ def test_a_reply_like_an_earlier_one_takes_few_passes(model):
 @given(st.lists(st.integers(0, 2**18), min_size=2, max_size=80, unique=True), st.integers(0, 9))
 def test_a_draft_goes_on_as_the_text_it_has_read(tokens, most):
     drafter, half = Drafter(), len(tokens) // 2
-    drafter.read(tokens, 0)
+    drafter.read(tokens)
     assert drafter.draft(tokens[:half], most, least_chance=0) == tokens[half:][:most]
     assert drafter.draft(tokens[:half], most, least_chance=0.9) == []
 
@@ -81,6 +81,23 @@ def test_a_small_caller_does_not_wait_behind_a_large_one(model):
         return finished
 
     assert asyncio.run(main()) < 50
+
+
+def test_a_lone_chain_and_a_study_take_turns(model):
+    async def main():
+        large, small = Caller(model, None), Caller(model, None)
+        hot = Sampling(max_tokens=200, temperature=5)
+        prompts = (Prompt(f"{n} is a long prompt. " * 5) for n in range(200))
+        many = [asyncio.create_task(large.generate(prompt, SHORT)) for prompt in prompts]
+        await many[0]
+        with watching() as seen:
+            await small.generate(STORY, hot)
+        for task in many:
+            task.cancel()
+        return sum(len(spans) > 1 for spans in seen.passes)
+
+    # By slots alone, each of its 200 tokens would wait for a pass of the study's.
+    assert 10 < asyncio.run(main()) < 120
 
 
 def test_a_cancelled_caller_frees_its_slots_and_its_queue(model):

@@ -84,6 +84,20 @@ def test_doctor_says_what_is_enforced():
     assert {"file reads", "sockets", "processes", "CPU time"} <= set(sandbox["enforced"])
 
 
+def test_doctor_fails_a_model_whose_replies_vary(server, model):
+    command = "doctor", "--server", server.address, "--model", "scripted"
+    model.script = {"": " is the same"}
+    assert "scripted is exact here" in driftloop(*command).stdout
+
+    async def counting(_):
+        return f" is call {len(model.calls)}"
+
+    model.script = {"": counting}
+    failed = driftloop(*command)
+    assert failed.returncode == 1
+    assert "scripted is NOT exact here. 0 of " in failed.stdout
+
+
 def test_without_landlock_execution_is_refused_unless_asked_for(tasks):
     for command in ("check", "run"):
         message = error_from(command, tasks, prefix=WITHOUT_LANDLOCK)

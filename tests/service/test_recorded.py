@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -15,6 +16,7 @@ from driftloop_server.errors import BadRequestError
 from driftloop_server.protocols import Reply
 from driftloop_server.records import File
 from driftloop_server.runs.reader import read_run
+from driftloop_server.wording import models_of
 from processes import driftloop, error_from, json_from
 
 TASKS = [task(id=f"double {n}") for n in range(12)]
@@ -201,6 +203,17 @@ def test_unlike_runs_are_refused_with_the_difference(client, model, record, chan
     with pytest.raises(InvalidRequestError, match=message) as raised:
         compared(client, record("a", request()), record("b", request(**changes)))
     assert raised.value.reason == "NOT_COMPARABLE"
+
+
+def test_an_adapter_makes_other_weights_and_an_inexact_run_says_so(
+    client, model, other_model, record
+):
+    model.script = other_model.script = FAITHFUL
+    other_model.provenance = replace(model.provenance, adapter_sha256="4" * 64, exact=False)
+    first, second = record("a", request(TASKS)), record("b", request(TASKS, model="other"))
+    assert compared(client, first, second).outcome == m.OUTCOME_INCONCLUSIVE
+    started = read_run(File("b", second.read_bytes())).started
+    assert models_of(started) == "other at Q8_0 with an adapter (inexact)"
 
 
 def test_text_scores_from_different_encoders_are_not_compared(client, model, record, tmp_path):

@@ -18,7 +18,7 @@ class Drafter:
         self._keys, self._followers = array("q", [0]) * _ENTRIES, array("i", [0]) * _ENTRIES
         self._hit_rates = dict.fromkeys(_ORDERS, 0.5)
 
-    def read(self, tokens: Sequence[int], start: int) -> None:
+    def read(self, tokens: Sequence[int], start: int = 0) -> None:
         """Remembers what each token from `start` on came after."""
         for at in range(max(start, 1), len(tokens)):
             for order in _ORDERS:

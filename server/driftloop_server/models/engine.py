@@ -1,16 +1,16 @@
 """Continuous batching on one owning thread. A pass reads a prompt or extends every reply."""
 
 import threading
-from collections import Counter, deque
-from collections.abc import Hashable
-from itertools import islice, zip_longest
+from collections import deque
+from itertools import zip_longest
 
 from driftloop_server.models.context import Context, Logits, Span
 from driftloop_server.models.drafts import Drafter
 from driftloop_server.models.sequence import Sequence
+from driftloop_server.models.turns import PASS_COST, Turns
 
-_DRAFTED_ROWS = 16  # in a wider pass, a guess costs as much as the token it might save
-_PASS_COST = 3  # what a pass costs before its first row, in rows
+# In a wider pass, a guess costs as much as the token that it might save.
+_DRAFTING_REPLIES, _DRAFTED_ROWS = 4, 16
 
 
 class Engine:
@@ -19,7 +19,7 @@ class Engine:
     def __init__(self, context: Context, *, shortcuts: bool) -> None:
         self._context, self._memory = context, context.memory
         self._drafter = Drafter() if shortcuts else None
-        self._waiting: dict[Hashable, deque[Sequence]] = {}  # by caller, longest unserved first
+        self._turns = Turns()
         self._running = deque[Sequence]()
         self._tracks: dict[Sequence, int] = {}
         self._work = threading.Condition()
@@ -29,7 +29,7 @@ class Engine:
 
     def submit(self, sequence: Sequence) -> None:
         with self._work:
-            self._waiting.setdefault(sequence.caller, deque()).append(sequence)
+            self._turns.add(sequence)
             self._work.notify()
 
     def close(self) -> None:
@@ -54,52 +54,48 @@ class Engine:
             while not self._closed:
                 for sequence in [own for own in self._running if own.cancelled]:
                     self._release(sequence)
-                while self._waiting and len(self._running) < self._context.slots:
-                    if not (sequence := self._next_in_turn()).cancelled:
+                while self._turns.waiting and len(self._running) < self._context.slots:
+                    if not (sequence := self._turns.next_beside(self._running)).cancelled:
                         self._running.append(sequence)
                 if self._running:
                     return True
                 self._work.wait()
         return False
 
-    def _next_in_turn(self) -> Sequence:
-        """From the caller that holds the fewest slots, and among equals by turns."""
-        held = Counter(sequence.caller for sequence in self._running)
-        caller = min(self._waiting, key=held.__getitem__)
-        queue = self._waiting.pop(caller)
-        if len(queue) > 1:
-            self._waiting[caller] = queue
-        return queue.popleft()
-
     def _step(self) -> None:
-        if any(map(self._read_some, self._running)):
-            return
-        spans = self._reply_spans()
+        due = self._turns.due(self._running)
+        spans = self._prompt_piece(due) or self._reply_spans(due)
         every_logits = self._context.decode(list(spans.values()))
+        self._turns.charge({sequence: len(span.tokens) for sequence, span in spans.items()})
         for (sequence, span), logits in zip(spans.items(), every_logits, strict=True):
-            self._advance(sequence, span, logits)
+            if span.outputs:
+                self._advance(sequence, span, logits)
 
-    def _read_some(self, sequence: Sequence) -> bool:
-        """Reads a piece of the prompt, if any is left but the last token, which needs logits.
+    def _prompt_piece(self, due: list[Sequence]) -> dict[Sequence, Span]:
+        """The next piece of a prompt, short of its last token, which goes with the replies.
 
         It has the pass to itself, since a recurrent state depends on how the prompt was cut.
         """
-        if sequence not in self._tracks:
-            self._tracks[sequence] = self._memory.open(
-                sequence.tokens[:-1] if self._drafter else []
-            )
-            if self._drafter:
-                self._drafter.read(sequence.tokens, 0)
-        start = self._memory.length(track := self._tracks[sequence])
-        if piece := sequence.tokens[start:-1][: self._context.pass_tokens]:
-            self._context.decode([Span(track, piece, outputs=0)])
-        return bool(piece)
+        for sequence in due:
+            start = self._memory.length(track := self._track_of(sequence))
+            if piece := sequence.tokens[start:-1][: self._context.pass_tokens]:
+                return {sequence: Span(track, piece, outputs=0)}
+        return {}
 
-    def _reply_spans(self) -> dict[Sequence, Span]:
-        writers = list(islice(self._running, self._context.pass_tokens))
-        self._running.rotate(-len(writers))
-        room = _DRAFTED_ROWS // len(writers) - 1
-        worth_a_row = len(writers) / (len(writers) + _PASS_COST)
+    def _track_of(self, sequence: Sequence) -> int:
+        """Opened only when its turn comes, so that it can share what was read just before."""
+        if sequence not in self._tracks:
+            shareable = sequence.tokens[:-1] if self._drafter else []
+            self._tracks[sequence] = self._memory.open(shareable)
+            if self._drafter:
+                self._drafter.read(sequence.tokens)
+        return self._tracks[sequence]
+
+    def _reply_spans(self, due: list[Sequence]) -> dict[Sequence, Span]:
+        writers = due[: self._context.pass_tokens]
+        self._running.rotate(-len(writers))  # for when they do not all fit one pass
+        room = _DRAFTED_ROWS // len(writers) - 1 if len(writers) <= _DRAFTING_REPLIES else 0
+        worth_a_row = len(writers) / (len(writers) + PASS_COST)
         spans = {}
         # llama.cpp batches recurrent tracks only where their numbers run on.
         for sequence in sorted(writers, key=self._tracks.__getitem__):

@@ -12,7 +12,7 @@ import llama_cpp as llama
 import structlog
 
 from driftloop_server.errors import PromptTooLongError
-from driftloop_server.models import native
+from driftloop_server.models import long_rope, native
 from driftloop_server.models.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS, Context
 from driftloop_server.models.digest import sha256_of
 from driftloop_server.models.engine import Engine
@@ -50,6 +50,7 @@ class LlamaModel:
                 gpu_layers=settings.gpu_layers,
                 gpu_device=settings.gpu_device,
                 inexact=settings.inexact,
+                overrides=long_rope.overrides_for(path, settings.context),
             )
             resources.callback(llama.llama_model_free, weights)
             self.tokenizer = Tokenizer(weights)
@@ -101,7 +102,7 @@ class LlamaModel:
         on_text: OnText | None = None,
         caller: Hashable = None,
     ) -> Reply:
-        """The slots are shared evenly between callers."""
+        """The engine is shared evenly between callers."""
         loop, updates = asyncio.get_running_loop(), asyncio.Queue[Update]()
 
         def listener(update: Update) -> None:

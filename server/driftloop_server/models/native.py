@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections import deque
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -53,6 +54,7 @@ def load_weights(
     gpu_layers: int = 0,
     gpu_device: int | None = None,
     inexact: bool = False,
+    overrides: Mapping[str, int] | None = None,
     vocabulary_only: bool = False,
 ) -> llama.llama_model_p:
     if (gpu_layers or gpu_device is not None) and not llama.llama_supports_gpu_offload():
@@ -66,6 +68,12 @@ def load_weights(
     params.n_gpu_layers = gpu_layers
     if gpu_device is not None:
         params.split_mode, params.main_gpu = llama.LLAMA_SPLIT_MODE_NONE, gpu_device
+    if overrides:
+        entries = (llama.llama_model_kv_override * (len(overrides) + 1))()  # an empty one ends it
+        for entry, (key, value) in zip(entries, overrides.items(), strict=False):
+            entry.tag, entry.key = llama.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()
+            entry.value.val_i64 = value
+        params.kv_overrides = entries
     params.vocab_only = vocabulary_only
     # Repacked weights and the tiled K-quant kernel round differently in larger batches.
     params.use_extra_bufts = inexact
@@ -86,6 +94,13 @@ def load_adapter(weights: llama.llama_model_p, path: Path) -> llama.llama_adapte
     if llama.llama_adapter_get_alora_n_invocation_tokens(adapter):
         raise ModelLoadError(f"{path.name} is an activated LoRA. Only plain ones are applied")
     return adapter
+
+
+def metadata(weights: llama.llama_model_p, key: str) -> str:
+    """A short value. Empty if there is none."""
+    buffer = ctypes.create_string_buffer(256)
+    llama.llama_model_meta_val_str(weights, key.encode(), buffer, len(buffer))
+    return buffer.value.decode()
 
 
 def rewinds(weights: llama.llama_model_p) -> bool:
