@@ -80,7 +80,8 @@ class Bench:
 
     cpu_seconds = 3.0
 
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, trials):
+        self._trials = range(trials)
         self._run = cache(sandbox.run)
         self._tasks = cache(lambda count: generated_tasks(count, seed=0, operations=3))
 
@@ -107,7 +108,7 @@ class Bench:
     def findings(self, plant):
         """Also counts the trials that `asymmetry` alone, without its partner, would contradict."""
         counts = Counter()
-        for n in range(TRIALS):
+        for n in self._trials:
             summary = self.events(plant, n, n, controls=True)[-1]
             counts[summary.verdict.finding.value] += 1
             counts["by asymmetry alone"] += summary.metrics["asymmetry"].high < MARGIN
@@ -118,12 +119,12 @@ class Bench:
             events = self.events(plant, seed, population, starts=[Modality.CODE])
             return [event for event in events if isinstance(event, Chain)]
 
-        pairs = ((chains(first, n, n), chains(second, TRIALS + n, n)) for n in range(TRIALS))
+        pairs = ((chains(first, n, n), chains(second, TRIALS + n, n)) for n in self._trials)
         return Counter(compare(*pair).outcome.value for pair in pairs)
 
 
 @contextmanager
-def bench():
+def bench(trials=TRIALS):
     with (
         Sandbox() as sandbox,
         patch.object(study, "subject_of", cache(study.subject_of)),
@@ -133,7 +134,7 @@ def bench():
             masked_code=_cached_by_code(subject.masked_code),
         ),
     ):
-        yield Bench(sandbox)
+        yield Bench(sandbox, trials)
 
 
 def _cached_by_code(masked_code):

@@ -1,11 +1,13 @@
 """The quick-start model, converted afresh for each run of the tests."""
 
+import numpy as np
 import pytest
 
 from driftloop import Client
 from driftloop_server.models import hub
 from driftloop_server.settings import QUICK_START_MODEL
 from processes import serving
+from random_models import write_adapter
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +24,10 @@ def safetensors():
 def server_flags(cache):
     repository, _ = QUICK_START_MODEL.split(":")
     models = [f"--model={own}={repository}:{own}" for own in ("Q8_0", "Q4_0", "Q4_K_M")]
+    random = np.random.default_rng(0)
+    change = [random.standard_normal(shape, np.float32) / 8 for shape in ((8, 576), (576, 8))]
+    adapter = write_adapter(cache / "adapter.gguf", {"blk.29.attn_output": change})
+    models += [f"--model=adapted={QUICK_START_MODEL}", f"--adapter=adapted={adapter}"]
     return [*models, "--cache-dir", cache]
 
 

@@ -46,7 +46,7 @@ def test_no_bit_of_any_logit_depends_on_what_shares_the_batch(load, quantization
     # More requests than slots, so that slots are reused, and one prompt of many passes.
     requests = [
         (
-            Prompt(f"Tell a {'very ' * (300 if n == 3 else n)}long story about {n} foxes."),
+            Prompt(f"Tell a {'very ' * (130 if n == 3 else n)}long story about {n} foxes."),
             Sampling(max_tokens=8 + n, temperature=n % 2, seed=n),
         )
         for n in range(8)

@@ -45,12 +45,13 @@ def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path
     assert other["loss_text"]["value"] != metrics["loss_text"]
 
 
-def test_a_python_file_with_a_second_model_as_describer(cache, tmp_path):
+def test_a_python_file_with_a_second_model_as_describer_and_inexact_kernels(cache, tmp_path):
     (tasks := tmp_path / "shapes.py").write_text(SHAPES)
     describer = "--describer", QUICK_START_MODEL.replace("Q8_0", "Q4_0"), "--cache-dir", cache
-    summary = json_from("run", tasks, *SMALL, *describer, "--out", tmp_path / "run")
+    summary = json_from("run", tasks, *SMALL, *describer, "--inexact", "--out", tmp_path / "run")
     [started] = events_of(tmp_path / "run", "started")
     assert [started[role]["quantization"] for role in ("model", "describer")] == ["Q8_0", "Q4_0"]
+    assert [started[role]["exact"] for role in ("model", "describer")] == [False, False]
     assert summary["metrics"]["pass_at_1"]["value"] == 1
 
 

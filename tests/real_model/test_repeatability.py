@@ -72,6 +72,37 @@ def test_a_study_killed_halfway_generates_only_what_is_missing(serial, client):
     assert outcome(client.run_study(other))[2] == set()
 
 
+def test_an_adapter_is_recorded_and_gets_replies_of_its_own(client):
+    (base_start, *base), (start, *adapted) = (
+        client.run_study(study(TASKS[:1], sampling=SAMPLED, model=own)) for own in ("", "adapted")
+    )
+    one, other = base_start.started.model, start.started.model
+    assert one.weights_sha256 == other.weights_sha256
+    assert (one.adapter_sha256, len(other.adapter_sha256), other.exact) == ("", 64, True)
+    assert outcome(base)[0] != outcome(adapted)[0]
+
+
+def test_a_chain_finishes_early_in_a_large_study(client):
+    large = client.run_study(study(suite_tasks("all"), sampling=GREEDY, no_cache=True))
+    next(event for event in large if event.step.HasField("generation"))
+    finished = []
+
+    def follow():
+        for event in large:
+            if small.done():
+                return large.close()
+            finished.extend([event] * event.HasField("chain_finished"))
+        pytest.fail("the study ended first")
+
+    options = {"cycles": 1, "sampling": GREEDY, "no_cache": True}
+    request = m.RunCycleRequest(task=plain(TASKS[0]), options=options)
+    with ThreadPoolExecutor() as callers:
+        small = callers.submit(list, client.run_cycle(request))
+        follow()
+    assert small.result()[-1].summary.task_count == 1
+    assert len(finished) < 60
+
+
 def test_doctor_finds_the_model_exact(server):
     found = json_from("doctor", "--server", server.address, "--model", "Q8_0")["exactness"]
     assert (found["exact"], found["equal_replies"]) == (True, found["replies"])
