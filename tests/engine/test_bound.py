@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from driftloop_server.errors import BadRequestError
+from driftloop_server.errors import BadRequestError, ModelLoadError
 from driftloop_server.models.on_demand import Bound, OnDemand
 
 
@@ -74,6 +74,20 @@ def test_a_load_whose_caller_left_still_counts(three):
 
     asyncio.run(main(Bound(1)))
     assert log == ["+a", "-a", "+b"]
+
+
+def test_a_model_that_cannot_load_keeps_no_place(three):
+    a, b, broken, log, _ = three
+    broken._load = lambda: 1 / 0
+
+    async def main(bound):
+        await use(bound, a)
+        with pytest.raises(ModelLoadError, match="cannot load c"):
+            await use(bound, broken)
+        await use(bound, b)
+
+    asyncio.run(main(Bound(2)))
+    assert log == ["+a", "+b"]
 
 
 def test_a_call_that_can_never_fit_is_refused(three):

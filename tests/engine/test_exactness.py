@@ -37,13 +37,13 @@ def assert_exact(load, path, adapter=None):
     return alone, together
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"recurrent"}))
 def test_each_architecture(make, load, kind):
     alone, together = assert_exact(load, make(kind, "Q4_K_M", layers=2))
     spans = [span for spans in together.passes for span in spans]
     drafted = any(span.outputs > 1 for span in spans)
     shared = rows_in(together.passes) < rows_in(alone.passes)
-    assert drafted == shared == (kind not in ("hybrid", "recurrent"))
+    assert drafted == shared == (kind != "hybrid")
 
 
 @pytest.mark.parametrize(
@@ -109,8 +109,10 @@ def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
     assert not is_batch_invariant(Context(weights, **sizes, pass_tokens=WIDE_PASS_TOKENS))
 
 
-def test_a_recurrent_model_with_float_weights_says_that_it_is_inexact(make, load):
-    assert not load(make("recurrent", "F16")).provenance.exact
+def test_a_recurrent_model_reuses_its_slots_and_claims_exactness_only_with_one(make, load):
+    one, many = (load(make("recurrent", "Q8_0", layers=2), parallel=slots) for slots in (1, 4))
+    assert (one.provenance.exact, many.provenance.exact) == (True, False)
+    assert replies(many, *REQUESTS[:12]) == replies(one, *reversed(REQUESTS[:12]))[::-1]
 
 
 def test_a_model_that_fails_the_check_is_exact_only_with_one_slot(make, load, monkeypatch):

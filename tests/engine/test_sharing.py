@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from driftloop_server.models.cache import ReplyStore
 from driftloop_server.models.caller import Caller
 from driftloop_server.models.drafts import Drafter
+from driftloop_server.models.sampler import Sampler
 from driftloop_server.protocols import Prompt, Sampling
 from generating import replies, rows_in, watching
 
@@ -116,6 +118,21 @@ def test_a_cancelled_caller_frees_its_slots_and_its_queue(model):
         asyncio.run(main())
     assert seen.logits.total() < 1000
     assert len(seen.passes[-1]) == 1
+
+
+def test_logits_that_are_not_finite_fail_only_their_own_reply(model, monkeypatch):
+    expected, choose = replies(model, (STORY, SHORT)), Sampler.choose
+
+    def spoiling(sampler, logits):
+        return choose(sampler, logits * np.nan if sampler._sampling.seed else logits)
+
+    async def main():
+        calls = (model.generate(STORY, replace(SHORT, seed=seed)) for seed in (0, 1))
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    monkeypatch.setattr(Sampler, "choose", spoiling)
+    sound, spoiled = asyncio.run(main())
+    assert ([sound], str(spoiled.__cause__)) == (expected, "the model's logits are not finite")
 
 
 def test_a_failed_pass_fails_its_replies_and_the_engine_goes_on(model, monkeypatch):

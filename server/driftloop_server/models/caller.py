@@ -44,6 +44,7 @@ class Caller:
             made_by.build,
             made_by.exact,
             made_by.gpu_layers,
+            made_by.gpu_device,
             made_by.context_tokens,
             self._model.tokenizer.prompt_tokens(prompt),
             prompt.stop,

@@ -1,6 +1,5 @@
 """A server's models and encoder, each loaded when first asked for."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -54,7 +53,7 @@ class Catalog:
         async with self.holding(*list(self.models.values())[:bound]):
             await self.encoder.get()
         for source in self._sources[bound:]:
-            await asyncio.wrap_future(self._loader.submit(source.gguf, self._folder))
+            await OnDemand(source.alias, partial(source.gguf, self._folder), self._loader).get()
 
     def _load_model(self, source: Source) -> "LlamaModel":
         from driftloop_server.models.llama_model import LlamaModel

@@ -1,11 +1,23 @@
 """Finds out whether this model, on this machine, computes the same bits in any batch."""
 
+import llama_cpp as llama
 import numpy as np
 
+from driftloop_server.models import native
 from driftloop_server.models.context import Context, Logits, Span
 
 _PROMPT = 5
 _NEIGHBOURS = (1, 2, 4, 11)  # one pass beside each number, since kernels go by the count of rows
+
+
+def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
+    """Rules out models that differ too seldom for a check of a few tokens to see it."""
+    architecture = native.metadata(weights, "general.architecture")
+    return not (
+        llama.llama_model_is_recurrent(weights)  # llama.cpp may split off a lone row
+        or architecture == "grok"  # no flash attention, so a cell's place in the pool counts
+        or native.metadata(weights, f"{architecture}.attention.indexer.head_count")  # likewise
+    )
 
 
 def is_batch_invariant(context: Context) -> bool:
@@ -28,8 +40,6 @@ def _token_by_token(context: Context, tokens: list[int], neighbours: list[int]) 
     for token, count in zip(tokens[_PROMPT:], neighbours, strict=False):
         most = count if context.rewinds else min(count, context.slots)
         others = [memory.open() for _ in range(most)]
-        if len(others) == 2:  # a gap in the numbers, which splits a recurrent model's pass
-            memory.close(others.pop(0))
         logits.append(context.decode([Span(own, [token]) for own in (track, *others)])[0][0].copy())
         for other in others:
             memory.close(other)

@@ -16,7 +16,7 @@ from driftloop_server.models import long_rope, native
 from driftloop_server.models.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS, Context
 from driftloop_server.models.digest import sha256_of
 from driftloop_server.models.engine import Engine
-from driftloop_server.models.exactness import is_batch_invariant
+from driftloop_server.models.exactness import can_be_batch_invariant, is_batch_invariant
 from driftloop_server.models.sequence import Sequence, Update
 from driftloop_server.models.source import parts_of
 from driftloop_server.models.tokenizer import Tokenizer
@@ -40,6 +40,7 @@ class Provenance:
     threads: int
     exact: bool
     adapter_sha256: str = ""
+    gpu_device: int | None = None
 
 
 class LlamaModel:
@@ -57,7 +58,9 @@ class LlamaModel:
             context_tokens = min(settings.context, llama.llama_model_n_ctx_train(weights))
             threads = settings.threads or joblib.cpu_count(only_physical_cores=True)
             # A GPU's kernels go by the shape of the batch in more ways than a check could try.
-            may_be_invariant = not settings.gpu_layers and not settings.inexact
+            may_be_invariant = not (
+                settings.gpu_layers or settings.inexact
+            ) and can_be_batch_invariant(weights)
             context = Context(
                 weights,
                 slots=settings.parallel,
@@ -80,6 +83,7 @@ class LlamaModel:
                 context_tokens=context_tokens,
                 parallel=context.slots,
                 gpu_layers=settings.gpu_layers,
+                gpu_device=settings.gpu_device,
                 threads=threads,
                 exact=invariant or alone,
                 adapter_sha256=sha256_of([adapter]) if adapter else "",

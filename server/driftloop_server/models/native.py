@@ -77,7 +77,8 @@ def load_weights(
     params.vocab_only = vocabulary_only
     # Repacked weights and the tiled K-quant kernel round differently in larger batches.
     params.use_extra_bufts = inexact
-    os.environ["GGML_CPU_TILED_MM"] = str(int(inexact))  # read once, by the process's first pass
+    if not vocabulary_only:  # it is read once, by the process's first pass
+        os.environ["GGML_CPU_TILED_MM"] = str(int(inexact))
     _errors.clear()
     weights: llama.llama_model_p | None = llama.llama_model_load_from_file(bytes(path), params)
     if not weights:

@@ -78,6 +78,7 @@ class Bound(Generic[C]):
         self._count(distinct, +1)
         try:
             idle = [own for own, users in self._users.items() if not users]
+            idle.sort(key=lambda own: own.loaded is not None)  # first those that failed to load
             for own in idle[: max(0, len(self._users) - self._most)]:
                 del self._users[own]
                 own.unload()

@@ -16,7 +16,7 @@ class Sampler:
     def choose(self, logits: Logits) -> int:
         best = int(logits.argmax())
         if not np.isfinite(logits[best]):
-            raise RuntimeError("the model's logits are not finite")
+            raise FloatingPointError("the model's logits are not finite")
         if self._sampling.greedy:
             return best
         weights = np.exp((logits - logits[best]).astype(np.float64) / self._sampling.temperature)

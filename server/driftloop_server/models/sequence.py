@@ -43,7 +43,11 @@ class Sequence:
 
     def advance(self, logits: Logits) -> bool:
         """Takes the next token, and says whether the reply goes on."""
-        self.tokens.append(token := self._sampler.choose(logits))
+        try:
+            self.tokens.append(token := self._sampler.choose(logits))
+        except FloatingPointError as error:
+            self.listener(error)
+            return False
         if self._tokenizer.ends_reply(token):
             return self._finish(truncated=False)
         unsearched = max(0, len(self._text) - self._held_back)

@@ -81,7 +81,7 @@ async def listening(settings: Settings, address: str) -> AsyncIterator[Listening
 
 
 def serve(settings: Settings, address: str) -> NoReturn:
-    """Loads every model, then reports itself healthy. Stops on SIGINT or SIGTERM."""
+    """Loads the first models, then reports itself healthy. Stops on SIGINT or SIGTERM."""
 
     async def main() -> None:
         this = asyncio.current_task()

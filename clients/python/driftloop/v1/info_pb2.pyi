@@ -109,7 +109,7 @@ Global___GetInfoResponse: _TypeAlias = GetInfoResponse  # noqa: Y015
 
 @_typing.final
 class ModelInfo(_message.Message):
-    """A language model. Until it is loaded, only `alias` is set."""
+    """A language model. While it is not loaded, only `alias` is set."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -125,6 +125,7 @@ class ModelInfo(_message.Message):
     THREADS_FIELD_NUMBER: _builtins.int
     EXACT_FIELD_NUMBER: _builtins.int
     ADAPTER_SHA256_FIELD_NUMBER: _builtins.int
+    GPU_DEVICE_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The name that requests use."""
     loaded: _builtins.bool
@@ -147,10 +148,12 @@ class ModelInfo(_message.Message):
     """CPU threads that llama.cpp uses."""
     exact: _builtins.bool
     """Whether a reply is independent of whatever else is generated. It is false with --inexact, and
-    with more than one slot on a GPU or where the check at loading found a difference.
+    with more than one slot in the cases that docs/engine.md lists, such as on a GPU.
     """
     adapter_sha256: _builtins.str
     """SHA-256 of the LoRA adapter's file, in hex. Empty without one."""
+    gpu_device: _builtins.int
+    """The one GPU that was asked for, counted from 0. Absent if none was named."""
     def __init__(
         self,
         *,
@@ -166,14 +169,20 @@ class ModelInfo(_message.Message):
         threads: _builtins.int = ...,
         exact: _builtins.bool | None = ...,
         adapter_sha256: _builtins.str = ...,
+        gpu_device: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "exact", b"exact"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "exact", b"exact", "gpu_device", b"gpu_device"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "exact", b"exact", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exact: _TypeAlias = _typing.Literal["exact"]  # noqa: Y015
     _WhichOneofArgType__exact: _TypeAlias = _typing.Literal["_exact", b"_exact"]  # noqa: Y015
+    _WhichOneofReturnType__gpu_device: _TypeAlias = _typing.Literal["gpu_device"]  # noqa: Y015
+    _WhichOneofArgType__gpu_device: _TypeAlias = _typing.Literal["_gpu_device", b"_gpu_device"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exact) -> _WhichOneofReturnType__exact | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gpu_device) -> _WhichOneofReturnType__gpu_device | None: ...
 
 Global___ModelInfo: _TypeAlias = ModelInfo  # noqa: Y015
 
