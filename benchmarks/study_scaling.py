@@ -15,7 +15,6 @@ OPTIONS = SimpleNamespace(
     gguf=Source.parse(QUICK_START_MODEL).gguf(user_cache_path("driftloop")),
     cycles=1,
     threads=len(os.sched_getaffinity(0)),
-    driftloop_flags="",
 )
 
 

@@ -116,7 +116,6 @@ class LlamaServer(Peer):
             "--threads": self.options.threads,
         }
         command = [self.options.llama_server, *(str(x) for flag in flags.items() for x in flag)]
-        command += self.options.llama_server_flags.split()
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         while self.process.poll() is None:
             with suppress(OSError):
@@ -140,13 +139,15 @@ class LlamaServer(Peer):
 class Driftloop:
     """`driftloop serve` with an empty cache, called over gRPC."""
 
+    inexact = False
+
     def __init__(self, options):
         self.options, self.cache = options, tempfile.TemporaryDirectory()
 
     def start(self):
         command = [sys.executable, "-m", "driftloop_server", "serve", "--listen", "127.0.0.1:0"]
         command += ["--model", self.options.gguf, "--threads", str(self.options.threads)]
-        command += ["--cache-dir", self.cache.name, *self.options.driftloop_flags.split()]
+        command += ["--cache-dir", self.cache.name, *["--inexact"] * self.inexact]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         logs = map(json.loads, self.process.stderr)
         self.address = next(log["address"] for log in logs if log["event"] == "serving")
@@ -170,6 +171,10 @@ class Driftloop:
     def alone(self, prompts):
         from driftloop_server.models.llama_model import LlamaModel
 
-        settings = Settings(parallel=1, threads=self.options.threads)
+        settings = Settings(parallel=1, threads=self.options.threads, inexact=self.inexact)
         with closing(LlamaModel(self.options.gguf, settings)) as model:
             return [asyncio.run(model.generate(prompt, GREEDY)) for prompt in prompts]
+
+
+class Inexact(Driftloop):
+    inexact = True

@@ -15,12 +15,17 @@ from contextlib import ExitStack, suppress
 
 import psutil
 from platformdirs import user_cache_path
-from study_sides import Driftloop, LlamaServer, PlainLoop, peak_mib
+from study_sides import Driftloop, Inexact, LlamaServer, PlainLoop, peak_mib
 
 from driftloop_server.models.source import Source
 from driftloop_server.settings import QUICK_START_MODEL
 
-SIDES = {"driftloop": Driftloop, "llama-server": LlamaServer, "plain": PlainLoop}
+SIDES = {
+    "driftloop": Driftloop,
+    "llama-server": LlamaServer,
+    "plain": PlainLoop,
+    "inexact": Inexact,
+}
 
 
 def start(name, options):
@@ -103,9 +108,7 @@ def main():
     parser.add_argument("--cycles", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--alone", type=int, default=100, help="prompts to ask again, one by one")
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
-    parser.add_argument("--driftloop-flags", default="")
-    parser.add_argument("--llama-server-flags", default="")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES)[:3])
     options = parser.parse_args()
     options.gguf = Source.parse(options.model).gguf(user_cache_path("driftloop"))
     results = measure(options)
