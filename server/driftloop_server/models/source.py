@@ -75,7 +75,8 @@ def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source]:
             )
         if sources[alias].adapter:
             raise ModelLoadError(f"{alias} has two adapters. Say whose each is, with ALIAS=FILE")
-        sources[alias] = replace(sources[alias], adapter=_gguf_adapter(path))
+        adapter = _checked(path, "llama.cpp's convert_lora_to_gguf.py converts an adapter")
+        sources[alias] = replace(sources[alias], adapter=adapter)
     return list(sources.values())
 
 
@@ -85,10 +86,6 @@ def parts_of(path: Path) -> list[Path]:
         numbers = range(1, int(match[2]) + 1)
         return [path.with_name(f"{match[1]}-{n:05}-of-{match[2]}.gguf") for n in numbers]
     return [path]
-
-
-def _gguf_adapter(path: Path) -> Path:
-    return _checked(path, "llama.cpp's convert_lora_to_gguf.py converts an adapter")
 
 
 def _checked(path: Path, for_safetensors: str = "For safetensors, name their folder") -> Path:
