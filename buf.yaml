@@ -4,8 +4,11 @@ modules:
 lint:
   use: [STANDARD, COMMENTS]
   ignore_only:
-    # Every call that streams a study streams the same Event, so that one reader serves all.
-    RPC_RESPONSE_STANDARD_NAME: [proto/driftloop/v1/cycle.proto, proto/driftloop/v1/metric.proto]
-    RPC_REQUEST_RESPONSE_UNIQUE: [proto/driftloop/v1/cycle.proto, proto/driftloop/v1/metric.proto]
+    # Every call that streams a run streams the same Event, so that one reader serves all.
+    RPC_RESPONSE_STANDARD_NAME: &streaming_events
+      - proto/driftloop/v1/cycle.proto
+      - proto/driftloop/v1/inversion.proto
+      - proto/driftloop/v1/metric.proto
+    RPC_REQUEST_RESPONSE_UNIQUE: *streaming_events
 breaking:
   use: [FILE]

@@ -17,6 +17,10 @@ LIMITS = {
     "cycles": 1_000,
     "repeats": 1_000,
     "chains": 200_000,
+    "input_characters": 10_000,
+    "items": 40_000,
+    "rounds": 1_000,
+    "attempts": 1_000_000,
 }
 
 

@@ -1,7 +1,9 @@
 """What the science needs from the machinery: a Model, an Encoder, an Entailer and a Sandbox."""
 
+import hashlib
+import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,6 +24,10 @@ class Prompt:
     stop: tuple[str, ...] = ()
 
 
+class OpenPrompt(Prompt):
+    """The model's turn starts as its template has it, so a thinking model may think."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
     temperature: float = 0.0
@@ -32,6 +38,11 @@ class Sampling:
     @property
     def greedy(self) -> bool:
         return self.temperature == 0
+
+    def at(self, *place: object) -> "Sampling":
+        """With a seed that depends on nothing about the schedule, so asking again repeats it."""
+        digest = hashlib.sha256(json.dumps([self.seed, *place]).encode()).digest()
+        return replace(self, seed=int.from_bytes(digest[:8]))
 
 
 @dataclass(frozen=True)

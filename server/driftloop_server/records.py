@@ -32,9 +32,11 @@ class Fields(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
 
-def records_in(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
-    """A field that is null counts as left out."""
+def records_in(file: File, string_as: str = "") -> Iterator[tuple[int, dict[str, Any]]]:
+    """A field that is null counts as left out. A bare string stands for the field `string_as`."""
     for line, value in _values(text_of(file), file.name):
+        if string_as and isinstance(value, str):
+            value = {string_as: value}
         if not isinstance(value, dict):
             raise BadFileError(f"{file.name}, line {line}: expected a JSON object, in braces")
         yield line, {key: field for key, field in value.items() if field is not None}

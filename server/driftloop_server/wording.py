@@ -40,8 +40,14 @@ MEANINGS = {
 
 
 def in_order(metrics: Mapping[str, T]) -> list[tuple[str, T]]:
-    names = [name for name in MEANINGS if name in metrics] + sorted(metrics.keys() - MEANINGS)
+    others = sorted(metrics.keys() - MEANINGS, key=_pass_at_k_first)
+    names = [name for name in MEANINGS if name in metrics] + others
     return [(name, metrics[name]) for name in names]
+
+
+def _pass_at_k_first(name: str) -> tuple[bool, int, str]:
+    k = name.removeprefix("pass_at_")
+    return not k.isdecimal(), len(k) * k.isdecimal(), name
 
 
 def interval(estimate: messages.Estimate, digits: int = 2) -> str:

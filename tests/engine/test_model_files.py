@@ -10,7 +10,7 @@ from driftloop_server.errors import ModelLoadError
 from driftloop_server.models.cache import ReplyStore
 from driftloop_server.models.caller import Caller
 from driftloop_server.models.source import sources_of
-from driftloop_server.protocols import Prompt, Sampling
+from driftloop_server.protocols import OpenPrompt, Prompt, Sampling
 from generating import replies
 from random_models import BOS, ORIGINAL_CONTEXT, write_adapter
 
@@ -43,6 +43,13 @@ def test_a_prompt_has_one_bos_and_ends_where_the_answer_starts(make, load, templ
     first, *rest = tokenizer.prompt_tokens(ASKED[0])
     text = b"".join(map(tokenizer.piece, rest)).decode().replace("▁", " ")
     assert (first, text) == (BOS, sent)
+
+
+@pytest.mark.parametrize("opened", ["<think>", "{{ '<think>' if enable_thinking else '[off]' }}"])
+def test_an_open_prompt_lets_the_model_think(make, load, opened):
+    tokenizer = load(make(layers=1, template=opening(opened))).tokenizer
+    tokens = tokenizer.prompt_tokens(OpenPrompt("Hi"))
+    assert b"".join(map(tokenizer.piece, tokens)).endswith(b"[assistant]<think>")
 
 
 def test_a_split_model_replies_as_the_whole_and_is_hashed_in_all_its_parts(make, load):

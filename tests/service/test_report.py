@@ -1,39 +1,15 @@
 import base64
-import csv
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
 
 from doubling import DECAY, request, task
 from driftloop import messages as m
+from pages import Page, report, rows_of
 from processes import driftloop, error_from
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>$\\frac{"
 FORMULA = '=HYPERLINK("x"), \n' + MARKUP
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def report(*arguments):
-    finished = driftloop("report", *arguments)
-    assert (finished.returncode, finished.stderr) == (0, "")
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from driftloop.client import CHANNEL_OPTIONS, DEFAULT_ADDRESS
 from driftloop.errors import typed_errors
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
+from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
@@ -22,6 +23,7 @@ class AsyncClient:
         self._cycle = CycleServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
+        self._inversion = InversionServiceStub(self._channel)
         self._info = InfoServiceStub(self._channel)
 
     def run_cycle(
@@ -67,6 +69,17 @@ class AsyncClient:
     ) -> messages.CompareRunsResponse:
         with typed_errors():
             return await self._metric.CompareRuns(request, timeout=timeout)
+
+    def run_inversion(
+        self, request: messages.RunInversionRequest, *, timeout: float | None = None
+    ) -> AsyncGenerator[messages.Event, None]:
+        return _stream(self._inversion.RunInversion, request, timeout)
+
+    async def score_answers(
+        self, request: messages.ScoreAnswersRequest, *, timeout: float | None = None
+    ) -> messages.ScoreAnswersResponse:
+        with typed_errors():
+            return await self._inversion.ScoreAnswers(request, timeout=timeout)
 
     async def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         with typed_errors():

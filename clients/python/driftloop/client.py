@@ -9,6 +9,7 @@ from driftloop import messages
 from driftloop.errors import typed_errors
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
+from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
@@ -28,6 +29,7 @@ class Client:
         self._cycle = CycleServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
+        self._inversion = InversionServiceStub(self._channel)
         self._info = InfoServiceStub(self._channel)
 
     def run_cycle(
@@ -81,6 +83,19 @@ class Client:
         """Says whether the second run drifts more than the first."""
         with typed_errors():
             return self._metric.CompareRuns(request, timeout=timeout)
+
+    def run_inversion(
+        self, request: messages.RunInversionRequest, *, timeout: float | None = None
+    ) -> Generator[messages.Event, None, None]:
+        """Streams the events of a RoundTripCodeEval run. The last is its summary."""
+        return _stream(self._inversion.RunInversion, request, timeout)
+
+    def score_answers(
+        self, request: messages.ScoreAnswersRequest, *, timeout: float | None = None
+    ) -> messages.ScoreAnswersResponse:
+        """Judges replies to RoundTripCodeEval's questions."""
+        with typed_errors():
+            return self._inversion.ScoreAnswers(request, timeout=timeout)
 
     def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         """The server's models, limits and isolation."""

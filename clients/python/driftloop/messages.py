@@ -1,10 +1,12 @@
 """Every message and enum of `driftloop.v1`, under one name."""
 
 # ruff: noqa: F403
+from driftloop.v1.attempt_pb2 import *
 from driftloop.v1.chain_pb2 import *
 from driftloop.v1.cycle_pb2 import *
 from driftloop.v1.event_pb2 import *
 from driftloop.v1.info_pb2 import *
+from driftloop.v1.inversion_pb2 import *
 from driftloop.v1.metric_pb2 import *
 from driftloop.v1.result_pb2 import *
 from driftloop.v1.sandbox_pb2 import *

@@ -12,7 +12,11 @@ _EXIT_WORSE, _EXIT_INCONCLUSIVE = 3, 4
 @click.command()
 @click.argument("first", metavar="A.jsonl", type=options.INPUT_FILE)
 @click.argument("second", metavar="B.jsonl", type=options.INPUT_FILE)
-@click.option("--metric", metavar="NAME", help="The metric that decides.  [default: drift_code]")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="The metric that decides.  [default: drift_code, or for RTCE pass_at_1]",
+)
 @click.option(
     "--margin", type=float, help="The largest difference that does not matter.  [default: 0.05]"
 )
@@ -27,7 +31,7 @@ def compare(
     server: str | None,
     as_json: bool,
 ) -> None:
-    """Say whether run B drifts more than run A. Exits with 3 if B is worse."""
+    """Say whether run B does worse than run A. Exits with 3 if B is worse."""
     from driftloop import messages
     from driftloop_server.cli import compare_view, connection, output
 

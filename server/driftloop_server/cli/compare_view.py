@@ -20,11 +20,13 @@ def show(comparison: messages.CompareRunsResponse, first: str, second: str) -> N
     console.print(table)
     if not comparison.flipped:
         return
-    console.print("\nTasks that flipped, with the share of last programs that pass", style="bold")
-    flips = output.table("task", "from", "A", "B")
+    of_chains = bool(comparison.flipped[0].start)
+    passing = "last programs" if of_chains else "answers"
+    console.print(f"\nTasks that flipped, with the share of {passing} that pass", style="bold")
+    flips = output.table("task", *["from"] * of_chains, "A", "B")
     for flip in comparison.flipped[:_MAX_FLIPS]:
-        start = words(messages.Modality, flip.start)
-        flips.add_row(printable(flip.task_id), start, f"{flip.first:.2g}", f"{flip.second:.2g}")
+        start = [words(messages.Modality, flip.start)] * of_chains
+        flips.add_row(printable(flip.task_id), *start, f"{flip.first:.2g}", f"{flip.second:.2g}")
     console.print(flips)
     if (hidden := len(comparison.flipped) - _MAX_FLIPS) > 0:
         console.print(f"and {hidden} more, which --json lists")

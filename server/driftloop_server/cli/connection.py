@@ -14,6 +14,7 @@ from driftloop import Client, DriftloopError, UnavailableError, messages
 from driftloop_server.cli.options import was_typed
 from driftloop_server.errors import LimitError
 from driftloop_server.limits import require_within
+from driftloop_server.settings import QUICK_START_MODEL
 
 
 @contextmanager
@@ -32,6 +33,17 @@ def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
             raise click.ClickException(str(error) if error.reason else f"{lost}: {error}") from None
         except DriftloopError as error:
             raise click.ClickException(str(error)) from None
+
+
+def choose_model(
+    server: str | None, model: str | None, settings: dict[str, Any]
+) -> tuple[str, int | None]:
+    """The alias and the `parallel` of a request. A private server gets them in `settings`."""
+    if not server:
+        settings["models"] = [QUICK_START_MODEL if model is None else model]
+        return "", None
+    parallel = settings.pop("parallel")
+    return model or "", parallel if was_typed("parallel") else None
 
 
 def task_set(choices: dict[str, Any]) -> messages.TaskSet:

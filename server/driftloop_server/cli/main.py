@@ -8,13 +8,15 @@ from driftloop_server.cli.check import check
 from driftloop_server.cli.compare import compare
 from driftloop_server.cli.doctor import doctor
 from driftloop_server.cli.report import report
+from driftloop_server.cli.rtce import rtce
 from driftloop_server.cli.run import run
 from driftloop_server.cli.score import score
 from driftloop_server.cli.serve import serve
+from driftloop_server.cli.tune import tune
 
 
 @click.group(
-    commands=[run, report, compare, score, check, serve, doctor],
+    commands=[run, report, compare, score, check, rtce, tune, serve, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="driftloop")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from driftloop_server.settings import Settings
+from driftloop_server.settings import QUICK_START_MODEL, Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,6 +16,7 @@ INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 COUNT = click.IntRange(1, 2**31)
 SEED = click.IntRange(0, 2**32 - 1)
+CODEC = click.Choice(["rle", "lzw", "huffman", "ae"], case_sensitive=False)
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -27,7 +28,7 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _not_nan(_context: click.Context, _parameter: click.Parameter, value: Any) -> Any:
+def not_nan(_context: click.Context, _parameter: click.Parameter, value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         raise click.BadParameter("it is not a number")
     return value
@@ -40,7 +41,7 @@ def _setting(flag: str, description: str, **more: Any) -> Callable[[Any], Any]:
         default=getattr(Settings, name),
         show_default=True,
         envvar=f"DRIFTLOOP_{name.upper()}",
-        callback=_not_nan,
+        callback=not_nan,
         help=description,
         **more,
     )
@@ -64,9 +65,53 @@ task_options = _together(
     click.option("--limit", type=COUNT, metavar="N", help="Use only the first N tasks."),
 )
 
-study_options = _together(
-    click.option("--force", is_flag=True, help="Replace the run file if it exists."),
-    click.option("--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."),
+rule_option = click.option(
+    "--rule",
+    type=click.Choice(["strict", "published"]),
+    default="strict",
+    show_default=True,
+    help="What counts as right: ours, or the public release's.",
+)
+
+question_options = _together(
+    click.option(
+        "--length",
+        type=COUNT,
+        metavar="N",
+        help="Generate texts of N/2 to N characters.  [default: 8 to 306]",
+    ),
+    rule_option,
+    click.option("--blind", is_flag=True, help="Hide the algorithm's name from the model."),
+)
+
+model_option = click.option(
+    "--model",
+    metavar="M",
+    help="A GGUF file, owner/repo:QUANT, or a safetensors folder. With --server, an alias.  "
+    f"[default: {QUICK_START_MODEL}]",
+)
+
+sampling_options = _together(
+    click.option("--temperature", type=float, default=0.0, help="0 is greedy.  [default: 0]"),
+    click.option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]"),
+    click.option("--seed", type=SEED, default=0, metavar="N", help="For sampling."),
+    click.option("--no-cache", is_flag=True, help="Generate every reply, and keep none."),
+)
+
+force_option = click.option("--force", is_flag=True, help="Replace the run file if it exists.")
+
+run_file_options = _together(
+    click.option(
+        "--out",
+        type=OUTPUT_FILE,
+        metavar="RUN.jsonl",
+        help="The run file.  [default: runs/DATE-TIME.jsonl]",
+    ),
+    force_option,
+)
+
+entailment_option = click.option(
+    "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
 )
 
 client_options = _together(

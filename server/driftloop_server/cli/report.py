@@ -19,7 +19,9 @@ _MAX_RUNS = 6  # the charts have that many colours which are easy to tell apart
     metavar="FILE.html",
     help="The page.  [default: beside the first run, unless only CSV is asked for]",
 )
-@click.option("--csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export every step.")
+@click.option(
+    "--csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export every step or attempt."
+)
 @click.option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."
 )
@@ -47,6 +49,8 @@ def report(
         runs = [read_run(File(sent.name, sent.content)) for sent in connection.uploads(files)]
     except BadRequestError as error:
         raise click.ClickException(str(error)) from None
+    if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
+        raise click.UsageError("a CSV file takes runs of one kind")
     for path, write in ((out, page.write), (csv, tables.steps), (metrics_csv, tables.metrics)):
         if path:
             try:

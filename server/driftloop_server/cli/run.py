@@ -7,17 +7,11 @@ import click
 
 from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT
-from driftloop_server.settings import QUICK_START_MODEL
 
 
 @click.command()
 @options.task_options
-@click.option(
-    "--model",
-    metavar="M",
-    help="A GGUF file, owner/repo:QUANT, or a safetensors folder. With --server, an alias.  "
-    f"[default: {QUICK_START_MODEL}]",
-)
+@options.model_option
 @click.option("--describer", metavar="M", help="Another model, to write the texts.")
 @click.option("--controls", is_flag=True, help="Run the full experiment, which a verdict needs.")
 @click.option(
@@ -29,9 +23,7 @@ from driftloop_server.settings import QUICK_START_MODEL
 )
 @click.option("--cycles", type=COUNT, metavar="N", help="Round trips in a chain.  [default: 3]")
 @click.option("--repeats", type=COUNT, metavar="N", help="Sampled chains for each task and start.")
-@click.option("--temperature", type=float, default=0.0, help="0 is greedy.  [default: 0]")
-@click.option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]")
-@click.option("--seed", type=options.SEED, default=0, metavar="N", help="For sampling.")
+@options.sampling_options
 @click.option("--max-tokens", type=COUNT, metavar="N", help="The longest reply.  [default: 512]")
 @click.option(
     "--mask",
@@ -43,14 +35,8 @@ from driftloop_server.settings import QUICK_START_MODEL
 @click.option(
     "--prompts", type=options.INPUT_FILE, metavar="FILE.toml", help="Replace some of the prompts."
 )
-@click.option("--no-cache", is_flag=True, help="Generate every reply, and keep none.")
-@click.option(
-    "--out",
-    type=options.OUTPUT_FILE,
-    metavar="RUN.jsonl",
-    help="The run file.  [default: runs/DATE-TIME.jsonl]",
-)
-@options.study_options
+@options.entailment_option
+@options.run_file_options
 @options.client_options
 @options.model_settings
 @options.scoring_settings
@@ -99,15 +85,13 @@ def run(
             ),
         ),
     )
+    request.options.model, parallel = connection.choose_model(server, model, settings)
+    if parallel:
+        request.parallel = parallel
     if server:
-        request.options.model, request.options.describer = model or "", describer or ""
-        parallel = settings.pop("parallel")
-        if options.was_typed("parallel"):
-            request.parallel = parallel
-    else:
-        settings["models"] = [QUICK_START_MODEL if model is None else model]
-        if describer and describer not in settings["models"]:
-            settings["models"].append(describer)
+        request.options.describer = describer or ""
+    elif describer and describer not in settings["models"]:
+        settings["models"].append(describer)
 
     with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
         if describer and not server:

@@ -13,7 +13,8 @@ from driftloop_server.cli import options
 @click.option(
     "--out", type=options.OUTPUT_FILE, metavar="RUN.jsonl", help="Keep the result as a run file."
 )
-@options.study_options
+@options.force_option
+@options.entailment_option
 @options.client_options
 @options.scoring_settings
 @options.sandbox_settings

@@ -1,7 +1,5 @@
 """Where a chain's steps come from: models, or a recording of what models once wrote."""
 
-import hashlib
-import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,7 +72,7 @@ class Models:
     ) -> Step:
         index = previous.index + 1
         prompt = self.prompts.after(previous, modality, subject.signature)
-        sampling = replace(self.sampling, seed=self._seed(chain, index))
+        sampling = self.sampling.at(*vars(chain).values(), index)
         on_text = partial(self._send_token, chain, index) if self.on_token else None
         reply = await self.writers[modality].generate(prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
@@ -90,11 +88,6 @@ class Models:
     async def _send_token(self, chain: ChainId, index: int, text: str) -> None:
         if self.on_token:
             await self.on_token(Token(chain, index, text))
-
-    def _seed(self, chain: ChainId, index: int) -> int:
-        """Depends on nothing about the schedule, so asking again gives the same step."""
-        place = [self.sampling.seed, *vars(chain).values(), index]
-        return int.from_bytes(hashlib.sha256(json.dumps(place).encode()).digest()[:8])
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,18 @@ def estimate(scores: ArrayLike, floor: float = 0.0) -> Estimate:
     return estimates(np.reshape(scores, (-1, 1)), floor)[0]
 
 
+def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0) -> Estimate:
+    """For tasks that each stand for several questions, and are resampled whole."""
+    shares = np.array(weights, dtype=np.float64)
+    shares /= shares.mean()
+    if np.all(shares == shares[0]):
+        return estimate(scores, floor)
+    rows = np.column_stack([shares * np.asarray(scores), shares])
+    result = joint_estimate(rows, [[floor, 1.0], [1.0, 1.0]], np.divide)
+    assert result is not None
+    return result
+
+
 def joint_estimate(
     scores: ArrayLike, ends: ArrayLike, statistic: Callable[..., Vector]
 ) -> Estimate | None:

@@ -11,9 +11,9 @@ def pass_at_k(tasks: Sequence[Sequence[bool]], ks: Iterable[int]) -> dict[str, E
     possible = [k for k in ks if tasks and k <= min(map(len, tasks))]
     if not possible:
         return {}
-    scores = [[_chance_of_a_pass(len(task), sum(task), k) for k in possible] for task in tasks]
+    scores = [[chance_of_a_pass(len(task), sum(task), k) for k in possible] for task in tasks]
     return dict(zip((f"pass_at_{k}" for k in possible), estimates(scores), strict=True))
 
 
-def _chance_of_a_pass(samples: int, passes: int, k: int) -> float:
+def chance_of_a_pass(samples: int, passes: int, k: int) -> float:
     return 1 - math.comb(samples - passes, k) / math.comb(samples, k)

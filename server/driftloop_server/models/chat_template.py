@@ -19,8 +19,8 @@ class _Template(Jinja2ChatFormatter):
         return datetime(2025, 1, 1).strftime(f)
 
 
-def around_message(template: str, *, bos: str, eos: str) -> tuple[str, str]:
-    """Replies are prefilled with the answer's first words, so any thinking is closed first."""
+def around_message(template: str, *, bos: str, eos: str, thinks: bool = False) -> tuple[str, str]:
+    """Most replies are prefilled with the answer's first words, so any thinking is closed first."""
     if not template:
         return "", "\n\n"  # a base model continues plain text
 
@@ -28,12 +28,14 @@ def around_message(template: str, *, bos: str, eos: str) -> tuple[str, str]:
         roles = zip(("user", "assistant"), turns, strict=False)
         messages = [{"role": role, "content": content} for role, content in roles]
         formatter = _Template(template, eos, bos, add_generation_prompt=len(turns) == 1)
-        return formatter(messages=messages, enable_thinking=False).prompt.split(_MESSAGE)  # type: ignore[arg-type]
+        return formatter(messages=messages, enable_thinking=thinks).prompt.split(_MESSAGE)  # type: ignore[arg-type]
 
     try:
         before, after = rendered(_MESSAGE)
     except Exception as error:
         raise ModelLoadError(f"the model's chat template does not render: {error}") from None
+    if thinks:
+        return before, after
     if thought := _OPEN_THOUGHT.search(after):
         return before, f"{after}\n</{thought[1]}>\n\n"
     # Some models write markup of their own before an answer, which only a finished turn shows.

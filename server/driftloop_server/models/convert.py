@@ -69,11 +69,11 @@ def _tensors(folder: Path, config: Any) -> Iterator[tuple[str, Any]]:
                     raise ModelLoadError(f"{path.name} holds {key}, which a Llama model does not")
                 tensor = shard.get_tensor(key)
                 if ".attn_q." in name or ".attn_k." in name:
-                    tensor = _interleaved(tensor, config.head_dim)
+                    tensor = interleaved(tensor, config.head_dim)
                 yield name, tensor.float() if tensor.ndim == 1 else tensor
 
 
-def _interleaved(tensor: Any, head_size: int) -> Any:
+def interleaved(tensor: Any, head_size: int) -> Any:
     """transformers rotates a head's first half against its second. llama.cpp rotates neighbours."""
     halves = tensor.reshape(-1, 2, head_size // 2, *tensor.shape[1:])
     return halves.transpose(1, 2).reshape(tensor.shape)

@@ -34,7 +34,7 @@ class Memory:
             self._discard(track, 0)
             del self._kept[track], known[track]
         self._open[track] = []
-        shared = {other: _shared_length(start, tokens) for other, tokens in known.items() if start}
+        shared = {other: shared_length(start, tokens) for other, tokens in known.items() if start}
         for other in sorted(filter(shared.get, shared), key=shared.__getitem__, reverse=True):
             # Compacting drops what a sliding window has passed.
             if llama.llama_memory_seq_pos_min(self._memory, other) == 0:
@@ -94,5 +94,5 @@ class Memory:
             raise RuntimeError("llama.cpp could not rewind a sequence")
 
 
-def _shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
     return sum(takewhile(bool, map(eq, one, other)))

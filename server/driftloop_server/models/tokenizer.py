@@ -5,7 +5,7 @@ import ctypes
 import llama_cpp as llama
 
 from driftloop_server.models.chat_template import around_message
-from driftloop_server.protocols import Prompt
+from driftloop_server.protocols import OpenPrompt, Prompt
 
 
 class Tokenizer:
@@ -20,15 +20,14 @@ class Tokenizer:
         self.chat_template = (llama.llama_model_chat_template(weights, None) or b"").decode()
         ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
         bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
-        self._before, self._after = around_message(self.chat_template, bos=bos, eos=eos)
+        self._around = {
+            thinks: around_message(self.chat_template, bos=bos, eos=eos, thinks=thinks)
+            for thinks in (False, True)
+        }
 
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
-        parts = [
-            (self._before, True),
-            (prompt.message, False),
-            (self._after, True),
-            (prompt.prefill, False),
-        ]
+        before, after = self._around[isinstance(prompt, OpenPrompt)]
+        parts = [(before, True), (prompt.message, False), (after, True), (prompt.prefill, False)]
         if all(
             self.tokens(text, special=True) == self.tokens(text) for text, ours in parts if not ours
         ):

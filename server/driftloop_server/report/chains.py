@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from driftloop import messages
-from driftloop_server.runs.reader import ChainKey, Run
+from driftloop_server.runs.run import ChainKey, Run
 from driftloop_server.wording import words
 
 _MAX_DIFF_LINES = 2000  # matching takes quadratic time

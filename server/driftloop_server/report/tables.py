@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from driftloop import messages
-from driftloop_server.runs.reader import Run
+from driftloop_server.report.rtce import attempts_by_item
+from driftloop_server.rtce_wording import STATUSES
+from driftloop_server.runs.run import Kind, Run
 from driftloop_server.wording import in_order, words
 
 _Row = Mapping[str, object]
@@ -14,21 +16,37 @@ _STEP_COLUMNS = (
     *("tests_passed", "tests", "similarity", "tree_similarity", "copying", "relation", "content"),
 )
 _METRIC_COLUMNS = ("run", "name", "route", "start", "facet", "n", "value", "low", "high", "count")
+_ATTEMPT_COLUMNS = (
+    *("run", "item_id", "codec", "family", "input", "encoding", "task", "sample", "round"),
+    *("status", "critique", "reply"),
+)
+_BREAKDOWN_COLUMNS = (
+    *("run", "name", "round", "codec", "task", "family", "length"),
+    *("value", "low", "high", "count"),
+)
 
 
 def steps(runs: Sequence[Run], path: Path) -> None:
-    rows = (
-        {"run": run.name, **_step_row(step)}
-        for run in runs
-        for key in sorted(run.steps)
-        for step in run.steps[key]
-    )
-    _write(path, _STEP_COLUMNS, rows)
+    """The runs are of one kind."""
+    columns, rows_of = {
+        Kind.CYCLE: (_STEP_COLUMNS, _step_rows),
+        Kind.RTCE: (_ATTEMPT_COLUMNS, _attempt_rows),
+    }[runs[0].kind]
+    _write(path, columns, ({"run": run.name, **row} for run in runs for row in rows_of(run)))
 
 
 def metrics(runs: Sequence[Run], path: Path) -> None:
-    rows = ({"run": run.name, **row} for run in runs for row in _metric_rows(run.summary))
-    _write(path, _METRIC_COLUMNS, rows)
+    """The runs are of one kind."""
+    columns, rows_of = {
+        Kind.CYCLE: (_METRIC_COLUMNS, _metric_rows),
+        Kind.RTCE: (_BREAKDOWN_COLUMNS, _breakdown_rows),
+    }[runs[0].kind]
+    rows = ({"run": run.name, **row} for run in runs for row in rows_of(run.summary))
+    _write(path, columns, rows)
+
+
+def _step_rows(run: Run) -> Iterator[_Row]:
+    return (_step_row(step) for key in sorted(run.steps) for step in run.steps[key])
 
 
 def _step_row(step: messages.Step) -> _Row:
@@ -70,6 +88,31 @@ def _metric_rows(summary: messages.Summary) -> Iterator[_Row]:
                     yield _figures(estimate, name="facet_survival", facet=facet.facet, n=n, **place)
             for name in ("text_nearness", "code_nearness") * curves.HasField("attractor"):
                 yield _figures(getattr(curves.attractor, name), name=name, **place)
+
+
+def _attempt_rows(run: Run) -> Iterator[_Row]:
+    for item, attempts in attempts_by_item(run):
+        about = {name: getattr(item, name) for name in ("codec", "family", "input", "encoding")}
+        for own in attempts:
+            yield {
+                **about,
+                **{name: getattr(own, name) for name in ("item_id", "task", "sample", "round")},
+                "status": words(messages.Status, own.status),
+                "critique": own.critique.reply,
+                "reply": own.generation.prompt.prefill + own.generation.reply,
+            }
+
+
+def _breakdown_rows(summary: messages.Summary) -> Iterator[_Row]:
+    for own in summary.breakdowns:
+        place = {
+            name: getattr(own, name) for name in ("round", "codec", "task", "family", "length")
+        }
+        for name, estimate in in_order(own.metrics):
+            yield _figures(estimate, name=name, **place)
+        counts = {status: own.statuses.get(status, 0) for status in STATUSES}
+        counts |= {"fixed": own.fixed, "broken": own.broken} if own.round else {}
+        yield from (place | {"name": name, "count": count} for name, count in counts.items())
 
 
 def _figures(estimate: messages.Estimate, **place: object) -> _Row:

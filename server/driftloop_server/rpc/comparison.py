@@ -1,16 +1,21 @@
 """CompareRuns: two run files, checked for a like design, and then compared."""
 
 from dataclasses import MISSING, fields
+from typing import Any
 
 from driftloop import messages
-from driftloop_server.cycle.comparison import BY_ENCODER, DEFAULT_MARGIN, compare
+from driftloop_server.cycle import comparison as cycles
 from driftloop_server.cycle.scoring import Chain
 from driftloop_server.errors import NotComparableError
+from driftloop_server.inversion import comparison as inversions
+from driftloop_server.metrics.difference import DEFAULT_MARGIN
 from driftloop_server.records import located
 from driftloop_server.rpc import from_proto, to_proto
+from driftloop_server.rpc.inversion_requests import trials_of
 from driftloop_server.rpc.recordings import chain_id
 from driftloop_server.runs.differences import differences
-from driftloop_server.runs.reader import Run, read_run
+from driftloop_server.runs.reader import read_run
+from driftloop_server.runs.run import Kind, Run
 
 _SCORES = [f.name for f in fields(Chain) if f.default is MISSING and f.name != "id"]
 
@@ -23,20 +28,26 @@ def compared(request: messages.CompareRunsRequest) -> messages.CompareRunsRespon
     if named := differences(first, second):
         raise NotComparableError(f"the runs cannot be compared: {named}")
     one, other = first.started, second.started
+    options: dict[str, Any] = {
+        "metric": request.metric,
+        "margin": from_proto.given(request, "margin", DEFAULT_MARGIN),
+        "same_weights": bool(one.model.weights_sha256) and _weights(one) == _weights(other),
+    }
+    if first.kind is Kind.RTCE:
+        comparison = inversions.compare(trials_of(first), trials_of(second), **options)
+    else:
+        unlike = _unlike(one, other)
+        comparison = cycles.compare(_chains(first), _chains(second), unlike=unlike, **options)
+    return messages.CompareRunsResponse(**to_proto.plain(comparison))
+
+
+def _unlike(one: messages.Started, other: messages.Started) -> frozenset[str]:
     unlike = frozenset[str]()
     if one.encoder.weights_sha256 != other.encoder.weights_sha256:
-        unlike |= BY_ENCODER
+        unlike |= cycles.BY_ENCODER
     if one.entailer.weights_sha256 != other.entailer.weights_sha256:
         unlike |= {"entailment"}
-    comparison = compare(
-        _chains(first),
-        _chains(second),
-        metric=request.metric,
-        margin=from_proto.given(request, "margin", DEFAULT_MARGIN),
-        unlike=unlike,
-        same_weights=bool(one.model.weights_sha256) and _weights(one) == _weights(other),
-    )
-    return messages.CompareRunsResponse(**to_proto.plain(comparison))
+    return unlike
 
 
 def _weights(started: messages.Started) -> list[tuple[str, str]]:

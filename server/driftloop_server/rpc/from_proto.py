@@ -78,11 +78,11 @@ def study(request: messages.RunStudyRequest, study_tasks: Sequence[Task], parall
     result = Study(
         tasks=study_tasks,
         starts=[start for start in Modality if start in starts or not starts],
-        repeats=_at_least_one(request, "repeats", Study.repeats),
-        cycles=_at_least_one(options, "cycles", Study.cycles),
+        repeats=at_least_one(request, "repeats", Study.repeats),
+        cycles=at_least_one(options, "cycles", Study.cycles),
         controls=request.controls,
         masking=member(Masking, options.masking or messages.MASKING_FUNCTIONS, "`masking`"),
-        parallel=min(parallel, _at_least_one(request, "parallel", parallel)),
+        parallel=min(parallel, at_least_one(request, "parallel", parallel)),
     )
     require_within("cycles", result.cycles, "`cycles`")
     require_within("repeats", result.repeats, "`repeats`")
@@ -102,19 +102,19 @@ def prompt(message: messages.Prompt) -> Prompt:
     return Prompt(message.message, message.prefill, tuple(message.stop))
 
 
-def sampling(message: messages.Sampling) -> Sampling:
+def sampling(message: messages.Sampling, max_tokens: int = Sampling.max_tokens) -> Sampling:
     top_p = given(message, "top_p", Sampling.top_p)
     if not 0 <= message.temperature <= 10:
         raise BadRequestError(f"`temperature` must be from 0 to 10, not {message.temperature}")
     if not 0 < top_p <= 1:
         raise BadRequestError(f"`top_p` must be above 0 and at most 1, not {top_p}")
-    max_tokens = _at_least_one(message, "max_tokens", Sampling.max_tokens)
+    max_tokens = at_least_one(message, "max_tokens", max_tokens)
     return Sampling(
         temperature=message.temperature, top_p=top_p, max_tokens=max_tokens, seed=message.seed
     )
 
 
-def _at_least_one(message: Message, field: str, default: int) -> int:
+def at_least_one(message: Message, field: str, default: int) -> int:
     if (value := given(message, field, default)) < 1:
         raise BadRequestError(f"`{field}` must be at least 1")
     return value

@@ -8,11 +8,13 @@ from driftloop_server.cycle.authors import Recording
 from driftloop_server.cycle.chain import ChainId, Modality, Route, Step
 from driftloop_server.cycle.identity_chain import is_identity_chain, read_identity_chains
 from driftloop_server.cycle.study import Study
+from driftloop_server.errors import BadFileError
 from driftloop_server.programs.replies import Unusable
 from driftloop_server.protocols import Reply
 from driftloop_server.records import File, located, records_in
 from driftloop_server.rpc import from_proto
-from driftloop_server.runs.reader import Run, read_run
+from driftloop_server.runs.reader import read_run
+from driftloop_server.runs.run import Kind, Run
 from driftloop_server.tasks.task import Task, validate_task
 
 
@@ -25,7 +27,10 @@ class Recorded(NamedTuple):
 def recording_in(file: File) -> Recorded:
     _, first = next(records_in(file), (0, {}))
     if not is_identity_chain(first):
-        run = read_run(file)
+        if (run := read_run(file)).kind is not Kind.CYCLE:
+            raise BadFileError(
+                f"{file.name} holds no chains. `driftloop rtce score` takes RTCE runs"
+            )
         with located(file.name):
             return _of_run(run)
     tasks, steps, cycles = read_identity_chains(file)

@@ -15,20 +15,29 @@ import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from driftloop.v1 import cycle_pb2_grpc, info_pb2_grpc, metric_pb2_grpc, sandbox_pb2_grpc
+from driftloop.v1 import (
+    cycle_pb2_grpc,
+    info_pb2_grpc,
+    inversion_pb2_grpc,
+    metric_pb2_grpc,
+    sandbox_pb2_grpc,
+)
 from driftloop_server.errors import ListenError, ServiceError
 from driftloop_server.limits import LIMITS
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc.cycle_service import CycleService
 from driftloop_server.rpc.info_service import InfoService
 from driftloop_server.rpc.interceptor import CallInterceptor
+from driftloop_server.rpc.inversion_service import InversionService
 from driftloop_server.rpc.logs import configure_logs
 from driftloop_server.rpc.metric_service import MetricService
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.sandbox_service import SandboxService
 from driftloop_server.settings import Settings
 
-_SERVICES = [f"driftloop.v1.{name}Service" for name in ("Cycle", "Metric", "Sandbox", "Info")]
+_SERVICES = [
+    f"driftloop.v1.{name}Service" for name in ("Cycle", "Metric", "Sandbox", "Inversion", "Info")
+]
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
     ("grpc.max_receive_message_length", LIMITS["request_bytes"]),
@@ -57,6 +66,10 @@ async def listening(settings: Settings, address: str) -> AsyncIterator[Listening
         ),
         (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(catalog, sandbox)),
         (sandbox_pb2_grpc.add_SandboxServiceServicer_to_server, SandboxService(sandbox)),
+        (
+            inversion_pb2_grpc.add_InversionServiceServicer_to_server,
+            InversionService(catalog, settings.parallel),
+        ),
         (info_pb2_grpc.add_InfoServiceServicer_to_server, InfoService(catalog, sandbox)),
         (health_pb2_grpc.add_HealthServicer_to_server, status := health.aio.HealthServicer()),
     ]

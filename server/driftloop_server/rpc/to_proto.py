@@ -16,7 +16,8 @@ from driftloop_server.execution.check import Totals, Verdict
 from driftloop_server.execution.exam import Execution, Flaw
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.programs.replies import Unusable
-from driftloop_server.runs.reader import FORMAT_VERSION
+from driftloop_server.protocols import Prompt, Reply
+from driftloop_server.runs.run import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from driftloop_server.models.llama_model import LlamaModel
@@ -87,6 +88,16 @@ def execution(run: Execution, *, with_printed: bool = False) -> messages.Executi
     return messages.Execution(passed=run.passed, status=plain(run.status), tests=tests)
 
 
+def generation(prompt: Prompt, reply: Reply) -> messages.Generation:
+    return messages.Generation(
+        prompt=plain(prompt),
+        reply=reply.text,
+        prompt_tokens=reply.prompt_tokens,
+        reply_tokens=reply.tokens,
+        cached=reply.cached,
+    )
+
+
 def check_result(verdict: Verdict) -> messages.CheckResponse:
     result = messages.CheckResult(
         task_id=verdict.task_id,
@@ -125,14 +136,7 @@ def _step(scored: ScoredStep) -> messages.Step:
         entailment=plain(score.entailment),
     )
     if step.prompt and step.reply:
-        generation = messages.Generation(
-            prompt=plain(step.prompt),
-            reply=step.reply.text,
-            prompt_tokens=step.reply.prompt_tokens,
-            reply_tokens=step.reply.tokens,
-            cached=step.reply.cached,
-        )
-        message.generation.CopyFrom(generation)
+        message.generation.CopyFrom(generation(step.prompt, step.reply))
     return message
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from driftloop import messages
-from driftloop_server.runs.reader import Run
+from driftloop_server.runs.run import Kind, Run
 
 
 def differences(first: Run, second: Run) -> str:
     """Empty if there are none."""
+    if first.kind is not second.kind:
+        return f"{first.name} is of the kind {first.kind}, and {second.name} of {second.kind}"
     return "; ".join([*_design_differences(first, second), *_task_differences(first, second)])
 
 
@@ -21,9 +23,13 @@ def _design_differences(first: Run, second: Run) -> Iterator[str]:
     for name in ("write", "describe", *("paraphrase", "rewrite") * both_controlled):
         if getattr(first.started.prompts, name) != getattr(second.started.prompts, name):
             yield f"their {name} prompts differ"
+    if first.started.inversion.prompts_sha256 != second.started.inversion.prompts_sha256:
+        yield "their prompts differ"
 
 
 def _design(started: messages.Started) -> dict[str, object]:
+    inversion = started.inversion
+    switches = "samples", "rounds", "steered", "blind", "direct"
     return {
         "sampling `temperature`": started.sampling.temperature,
         "sampling `top_p`": started.sampling.top_p,
@@ -34,14 +40,14 @@ def _design(started: messages.Started) -> dict[str, object]:
         "`masking`": messages.Masking.Name(started.masking),
         "`cpu_seconds`": started.sandbox.cpu_seconds,
         "`memory_mib`": started.sandbox.memory_mib,
+        "`rule`": messages.Rule.Name(inversion.rule),
+        "`tasks`": ", ".join(inversion.tasks),
+        **{f"`{name}`": getattr(inversion, name) for name in switches},
     }
 
 
 def _task_differences(first: Run, second: Run) -> Iterator[str]:
-    one, other = (
-        {id_: own.task for id_, own in run.tasks.items() if not own.set_aside_reason}
-        for run in (first, second)
-    )
+    one, other = _tasks(first), _tasks(second)
     for ids, problem in (
         (one.keys() - other.keys(), f"only {first.name} ran"),
         (other.keys() - one.keys(), f"only {second.name} ran"),
@@ -51,5 +57,14 @@ def _task_differences(first: Run, second: Run) -> Iterator[str]:
         ),
     ):
         if ids:
+            noun = "tasks" if first.kind is Kind.CYCLE else "items"
             more = f" and {len(ids) - 3} more" * (len(ids) > 3)
-            yield f"{problem} the tasks {', '.join(id_[:80] for id_ in sorted(ids)[:3])}{more}"
+            yield f"{problem} the {noun} {', '.join(id_[:80] for id_ in sorted(ids)[:3])}{more}"
+
+
+def _tasks(run: Run) -> dict[str, object]:
+    """An item goes by its text, since its id depends on the order of a file."""
+    items = (run.items[key.item_id] for key in run.attempts)
+    return {f"{item.codec} {item.input!r}": item.encoding for item in items} | {
+        id_: own.task for id_, own in run.tasks.items() if not own.set_aside_reason
+    }

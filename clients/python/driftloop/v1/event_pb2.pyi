@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import info_pb2 as _info_pb2
 from driftloop.v1 import summary_pb2 as _summary_pb2
@@ -53,7 +54,7 @@ Global___Masking: _TypeAlias = Masking  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
-    """One event of a study. A run file is these, one a line, as JSON."""
+    """One event of a run. A run file is these, one a line, as JSON."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -63,6 +64,8 @@ class Event(_message.Message):
     CHAIN_FINISHED_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     TOKEN_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
         """First."""
@@ -87,6 +90,14 @@ class Event(_message.Message):
     def token(self) -> _chain_pb2.Token:
         """Before the step it belongs to, and only on request."""
 
+    @_builtins.property
+    def item(self) -> _attempt_pb2.Item:
+        """In RTCE, before any attempt at that item."""
+
+    @_builtins.property
+    def attempt(self) -> _attempt_pb2.Attempt:
+        """In RTCE, in order of rounds for each question and sample."""
+
     def __init__(
         self,
         *,
@@ -96,12 +107,14 @@ class Event(_message.Message):
         chain_finished: _chain_pb2.ChainFinished | None = ...,
         summary: _summary_pb2.Summary | None = ...,
         token: _chain_pb2.Token | None = ...,
+        item: _attempt_pb2.Item | None = ...,
+        attempt: _attempt_pb2.Attempt | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chain_finished", b"chain_finished", "event", b"event", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_finished", b"chain_finished", "event", b"event", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -194,6 +207,7 @@ Global___Prompts: _TypeAlias = Prompts  # noqa: Y015
 class Started(_message.Message):
     """Everything that a study's numbers depend on, with every default filled in. In chains that
     another tool recorded, `model` has only an alias, and `sampling` and `prompts` are absent.
+    RTCE sets only `format_version`, `version`, `model`, `sampling` and `inversion`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -214,6 +228,7 @@ class Started(_message.Message):
     CONTROLS_FIELD_NUMBER: _builtins.int
     CHAINS_PER_TASK_FIELD_NUMBER: _builtins.int
     ENTAILER_FIELD_NUMBER: _builtins.int
+    INVERSION_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -262,6 +277,10 @@ class Started(_message.Message):
     def entailer(self) -> _info_pb2.EncoderInfo:
         """The model that judges entailment. Absent unless asked for."""
 
+    @_builtins.property
+    def inversion(self) -> _attempt_pb2.InversionDesign:
+        """Present in an RTCE run, and in no other."""
+
     def __init__(
         self,
         *,
@@ -281,10 +300,11 @@ class Started(_message.Message):
         controls: _builtins.bool = ...,
         chains_per_task: _builtins.int = ...,
         entailer: _info_pb2.EncoderInfo | None = ...,
+        inversion: _attempt_pb2.InversionDesign | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "model", b"model", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "masking", b"masking", "model", b"model", "prompts", b"prompts", "repeats", b"repeats", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "prompts", b"prompts", "repeats", b"repeats", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

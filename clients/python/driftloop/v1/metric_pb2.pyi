@@ -246,7 +246,9 @@ class CompareRunsRequest(_message.Message):
     METRIC_FIELD_NUMBER: _builtins.int
     MARGIN_FIELD_NUMBER: _builtins.int
     metric: _builtins.str
-    """The metric that decides. Default: "drift_code", or "retention" for runs only from text."""
+    """The metric that decides. Default: "drift_code", "retention" for runs only from text, and
+    "pass_at_1" for RTCE.
+    """
     margin: _builtins.float
     """The largest difference that does not matter, above 0 and below 1. Default: 0.05."""
     @_builtins.property
@@ -376,7 +378,9 @@ Global___Difference: _TypeAlias = Difference  # noqa: Y015
 
 @_typing.final
 class Flip(_message.Message):
-    """A task whose share of passing last programs differs by a half or more between the runs."""
+    """A task whose share of passing last programs differs by a half or more between the runs. In
+    RTCE it is a question, by its share of right answers.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -385,9 +389,9 @@ class Flip(_message.Message):
     FIRST_FIELD_NUMBER: _builtins.int
     SECOND_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
-    """The task's id."""
+    """The task's id. In RTCE, the item's id, a space and the task."""
     start: _chain_pb2.Modality.ValueType
-    """The modality of the chains' first step."""
+    """The modality of the chains' first step. Not set in RTCE."""
     first: _builtins.float
     """The share of repeats whose last program passes in the first run."""
     second: _builtins.float

@@ -61,6 +61,8 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     """The reply holds a description."""
     STATUS_NOT_DETERMINISTIC: _Status.ValueType  # 17
     """A reference gave different results on two runs."""
+    STATUS_NO_ANSWER: _Status.ValueType  # 18
+    """The reply holds no answer that can be read."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper):
     """How a test, a program or a step ended. None of these is an error of the call."""
@@ -101,6 +103,8 @@ STATUS_DESCRIBED: Status.ValueType  # 16
 """The reply holds a description."""
 STATUS_NOT_DETERMINISTIC: Status.ValueType  # 17
 """A reference gave different results on two runs."""
+STATUS_NO_ANSWER: Status.ValueType  # 18
+"""The reply holds no answer that can be read."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _Relation:
@@ -226,7 +230,7 @@ class Estimate(_message.Message):
     high: _builtins.float
     """The upper end of the interval."""
     count: _builtins.int
-    """The number of tasks."""
+    """The number of tasks. In RTCE, of input texts."""
     def __init__(
         self,
         *,

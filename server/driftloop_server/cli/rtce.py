@@ -1,0 +1,113 @@
+"""driftloop rtce"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftloop_server.cli import options
+from driftloop_server.cli.options import COUNT
+
+_TASKS = ["output", "input", "output_inverted", "input_inverted", "chained"]
+_CONTEXT = 8192  # holds the longest released item with its default reply, also under reflection
+
+
+@click.group(context_settings={"default_map": {"run": {"context": _CONTEXT}}})
+def rtce() -> None:
+    """RoundTripCodeEval: can a model run a lossless codec in its head, both ways?"""
+
+
+@rtce.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=options.INPUT_FILE)
+@click.option(
+    "--codec", "codecs", type=options.CODEC, multiple=True, help="Repeat it.  [default: all]"
+)
+@click.option(
+    "--task", "tasks", type=click.Choice(_TASKS), multiple=True, help="Repeat it.  [default: all]"
+)
+@click.option(
+    "--limit", type=COUNT, metavar="N", help="Items for each codec.  [default: 250, or all in FILE]"
+)
+@click.option("--input-seed", type=options.SEED, metavar="N", help="For generated texts.")
+@options.question_options
+@click.option("--direct", is_flag=True, help="Make the model answer at once, without reasoning.")
+@click.option("--rounds", type=click.IntRange(0, 2**31), metavar="N", help="Of self-reflection.")
+@click.option("--steered", is_flag=True, help="Reflect only on wrong answers, and say they are.")
+@options.model_option
+@click.option("--samples", type=COUNT, metavar="N", help="Sampled replies to each question.")
+@options.sampling_options
+@click.option(
+    "--max-tokens",
+    type=COUNT,
+    metavar="N",
+    help="The longest reply.  [default: 512, or more for long texts]",
+)
+@options.run_file_options
+@options.client_options
+@options.model_settings
+def run(
+    files: tuple[Path, ...],
+    model: str | None,
+    out: Path | None,
+    force: bool,
+    server: str | None,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Ask the questions, on generated texts or those of each FILE.
+
+    A FILE holds the released instances, JSON Lines with `input`, or as .txt one text a line.
+    """
+    from driftloop import messages
+    from driftloop_server.cli import connection, output, rtce_view
+    from driftloop_server.cli.run_file import RunFile
+
+    def taken(*names: str) -> dict[str, Any]:
+        return {name: choices.pop(name) for name in names}
+
+    output.refuse_to_replace(files, [out])
+    item_set = messages.ItemSet(
+        files=connection.uploads(files),
+        seed=choices.pop("input_seed"),
+        **taken("codecs", "limit", "length"),
+    )
+    alias, parallel = connection.choose_model(server, model, choices)
+    request = messages.RunInversionRequest(
+        item_set=item_set,
+        model=alias,
+        parallel=parallel,
+        rule=messages.Rule.Value(f"RULE_{choices.pop('rule').upper()}"),
+        sampling=messages.Sampling(**taken("temperature", "top_p", "max_tokens", "seed")),
+        **taken("tasks", "samples", "rounds", "steered", "blind", "direct", "no_cache"),
+    )
+    with RunFile(out, force) as run_file, connection.connected(server, choices) as client:
+        outcome = rtce_view.follow(run_file.recording(client.run_inversion(request)))
+    if as_json:
+        output.print_json(outcome.summary)
+    else:
+        rtce_view.show_run(outcome)
+    click.echo(f"Run file: {run_file.path}", err=as_json)
+
+
+@rtce.command()
+@click.argument("file", type=options.INPUT_FILE)
+@options.rule_option
+@options.client_options
+def score(file: Path, rule: str, server: str | None, as_json: bool) -> None:
+    """Judge replies, without a model.
+
+    FILE has lines of {"codec", "task", "input", "reply"}, where `input` is always the plain text.
+    It may also be a run file.
+    """
+    from driftloop import messages
+    from driftloop_server.cli import connection, output, rtce_view
+
+    request = messages.ScoreAnswersRequest(
+        file=connection.upload(file), rule=messages.Rule.Value(f"RULE_{rule.upper()}")
+    )
+    with connection.connected(server, {}) as client:
+        scored = client.score_answers(request)
+    if as_json:
+        output.print_json(scored)
+    else:
+        rtce_view.show_scored(scored)

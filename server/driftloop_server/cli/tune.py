@@ -1,0 +1,178 @@
+"""driftloop tune"""
+
+import shlex
+import sys
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from driftloop_server.cli import options
+from driftloop_server.cli.options import COUNT, F
+from driftloop_server.errors import ServiceError
+from driftloop_server.limits import LIMITS
+from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.tuning.recipe import Recipe
+
+if TYPE_CHECKING:
+    from driftloop_server.tuning.examples import TrainingSet
+    from driftloop_server.tuning.folder import Folder
+
+
+def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
+    default = getattr(Recipe, flag.removeprefix("--").replace("-", "_"))
+    return click.option(flag, default=default, show_default=True, help=description, **more)
+
+
+@click.command()
+@click.option("--codec", type=options.CODEC, default="rle", show_default=True, help="One codec.")
+@click.option(
+    "--model",
+    default=QUICK_START_MODEL.partition(":")[0],
+    show_default=True,
+    metavar="M",
+    help="A repository or a folder of safetensors.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="For the set, the checkpoint and the adapter.  [default: tuned/CODEC]",
+)
+@click.option(
+    "--inputs",
+    type=COUNT,
+    default=250,
+    show_default=True,
+    metavar="N",
+    help="Training texts. Each gives four examples.",
+)
+@options.question_options
+@click.option(
+    "--exclude",
+    type=options.INPUT_FILE,
+    multiple=True,
+    metavar="FILE",
+    help="Your own test inputs, to keep out of the set. Generated ones always are.",
+)
+@click.option("--data-only", is_flag=True, help="Write the set, and train nothing.")
+@_recipe_option("--rank", "Of the adapter.", type=click.IntRange(1, 512), metavar="N")
+@_recipe_option("--epochs", "Passes over the set.", type=click.IntRange(1, 1000), metavar="N")
+@_recipe_option("--batch", "Examples in a step.", type=COUNT, metavar="N")
+@_recipe_option(
+    "--learning-rate",
+    "The peak of a cosine schedule.",
+    type=click.FloatRange(0, 1, min_open=True),
+    callback=options.not_nan,
+    metavar="R",
+)
+@_recipe_option("--seed", "For the texts and the training.", type=options.SEED, metavar="N")
+@click.option("--device", default="cpu", show_default=True, metavar="D", help="Or cuda, or cuda:N.")
+@click.option("--force", is_flag=True, help="Start afresh, replacing what the folder holds.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def tune(
+    codec: str,
+    model: str,
+    out: Path | None,
+    inputs: int,
+    length: int | None,
+    rule: str,
+    blind: bool,
+    exclude: tuple[Path, ...],
+    data_only: bool,
+    device: str,
+    force: bool,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Train a LoRA adapter on traces of a codec, and export it as GGUF.
+
+    The same command goes on from its checkpoint.
+    """
+    from driftloop_server.cli import connection, output
+    from driftloop_server.records import File
+    from driftloop_server.tuning.examples import training_set
+    from driftloop_server.tuning.folder import Folder
+
+    if not data_only and not find_spec("peft"):
+        raise click.ClickException("training needs peft. In the checkout: pip install '.[tune]'")
+    sys.set_int_max_str_digits(LIMITS["integer_digits"])
+    folder, recipe = Folder(out or Path("tuned", codec)), Recipe(**choices)
+    output.refuse_to_replace(exclude, [folder.set])
+    files = [File(sent.name, sent.content) for sent in connection.uploads(exclude)]
+    shared: dict[str, Any] = {"length": length or 0, "rule": rule, "blind": blind}
+    try:
+        examples = training_set(codec, inputs=inputs, seed=recipe.seed, test_files=files, **shared)
+        folder.begin(examples.lines(), afresh=force)
+        for reason, count in examples.left_out.items():
+            click.echo(f"Left out {count} examples, as {reason}.", err=True)
+        result: dict[str, Any] = {"set": str(folder.set), "examples": len(examples.examples)}
+        if not data_only:
+            result |= _train(model, examples, recipe, device, folder)
+    except ServiceError as error:
+        raise click.ClickException(str(error)) from None
+    except OSError as error:
+        raise click.ClickException(f"cannot write in {folder.path}: {error.strerror}") from None
+    if as_json:
+        output.print_json(result)
+    else:
+        _show(result, model, folder.path, {"codec": codec, **shared})
+
+
+def _train(
+    model: str, examples: "TrainingSet", recipe: Recipe, device: str, folder: "Folder"
+) -> dict[str, Any]:
+    from driftloop_server.cli import output
+    from driftloop_server.tuning.base_model import BaseModel
+    from driftloop_server.tuning.export import write_adapter
+    from driftloop_server.tuning.training import Training
+
+    base = BaseModel(model)
+    room = base.config.max_position_embeddings
+    every = [base.tokens(example.question, example.reply) for example in examples.examples]
+    if not (fitting := [own for own in every if len(own.prompt) + len(own.reply) <= room]):
+        raise click.ClickException(f"no example fits the model's {room} tokens. Lower --length")
+    if too_long := len(every) - len(fitting):
+        click.echo(f"Left out {too_long} examples, as they pass the model's context.", err=True)
+    training = Training(base.weights(device), fitting, recipe, folder.checkpoint)
+    if done := len(training.losses):
+        click.echo(f"Going on from step {done} of {training.steps}.", err=True)
+    with output.progress() as progress:
+        bar = progress.add_task("Training", total=training.steps, completed=done)
+        for step, loss in enumerate(training.run(), start=done + 1):
+            progress.update(bar, description=f"Loss {loss:.3f}, steps:", completed=step)
+            if progress.disable:
+                click.echo(f"Step {step} of {training.steps}: loss {loss:.3f}", err=True)
+    training.model.save_pretrained(folder.peft, save_embedding_layers=False)
+    write_adapter(training.model, folder.adapter)
+    return {
+        "examples": len(fitting),
+        "adapter": str(folder.adapter),
+        "losses": training.losses,
+        "longest_reply_tokens": max(len(own.reply) for own in fitting),
+    }
+
+
+def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[str, Any]) -> None:
+    click.echo(f"Wrote {result['set']}, with {result['examples']} examples to train on.")
+    if "adapter" not in result:
+        return
+    losses = result["losses"]
+    click.echo(
+        f"Wrote {result['adapter']}. The loss went from {losses[0]:.3f} to {losses[-1]:.3f}.\n"
+        "To compare before and after, on inputs that it has not seen:\n"
+    )
+    run = ["driftloop", "rtce", "run", f"--model={model}"]
+    run += [
+        f"--{name}" + f"={value}" * (value is not True) for name, value in asked.items() if value
+    ]
+    run.append(f"--max-tokens={result['longest_reply_tokens'] * 5 // 4}")
+    before, after = folder / "before.jsonl", folder / "after.jsonl"
+    for command in (
+        [*run, f"--out={before}"],
+        [*run, f"--adapter={result['adapter']}", f"--out={after}"],
+        ["driftloop", "compare", str(before), str(after)],
+    ):
+        click.echo(f"    {shlex.join(command)}")

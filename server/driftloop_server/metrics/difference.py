@@ -1,0 +1,108 @@
+"""Whether a second run is worse than a first, from scores that are paired by task."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from driftloop_server.errors import BadRequestError
+from driftloop_server.metrics.estimate import Estimate, sign_flip_chance, weighted_estimate
+
+DEFAULT_MARGIN = 0.05
+
+
+class Outcome(StrEnum):
+    WORSE = "worse"
+    BETTER = "better"
+    EQUIVALENT = "equivalent"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Pair(NamedTuple):
+    first: float
+    second: float
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Difference:
+    first: float
+    second: float
+    difference: Estimate
+
+
+@dataclass(frozen=True)
+class Flip:
+    task_id: str
+    start: StrEnum | None
+    first: float
+    second: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The fields are those of CompareRunsResponse in metric.proto."""
+
+    outcome: Outcome
+    reason: str
+    metric: str
+    margin: float
+    metrics: Mapping[str, Difference]
+    flipped: Sequence[Flip]
+
+
+def decide(
+    pairs: Mapping[str, Sequence[Pair]],
+    *,
+    metric: str,
+    losses: Container[str],
+    margin: float,
+    same_weights: bool,
+    flipped: Sequence[Flip],
+) -> Comparison:
+    """`losses` has the metrics in which more is worse."""
+    if not 0 < margin < 1:
+        raise BadRequestError(f"`margin` must be above 0 and below 1, not {margin}")
+    if metric not in pairs:
+        raise BadRequestError(
+            f"{metric[:80]!r} cannot decide: that takes a mean over tasks which both runs measure "
+            f"alike. They have: {', '.join(pairs) or 'none'}"
+        )
+    metrics = {name: difference_of(both) for name, both in pairs.items()}
+    change = metrics[metric].difference
+    found = f"{metric} goes from {metrics[metric].first:.2f} to {metrics[metric].second:.2f}"
+    if same_weights and all(a == b for a, b, _ in pairs[metric]):
+        outcome, reason = Outcome.EQUIVALENT, f"The same weights give each task the same {metric}."
+    else:
+        chance = sign_flip_chance([(b - a) * weight for a, b, weight in pairs[metric]])
+        outcome, why = _outcome(change, chance, margin, is_loss=metric in losses)
+        reason = f"{found}, a change of {change}, {why}."
+    return Comparison(outcome, reason, metric, margin, metrics, flipped)
+
+
+def difference_of(pairs: Sequence[Pair]) -> Difference:
+    first, second, weights = np.array(pairs, dtype=np.float64).T
+    before, after = (weighted_estimate(scores, weights).value for scores in (first, second))
+    return Difference(before, after, weighted_estimate(second - first, weights, floor=-1))
+
+
+def flips(
+    before: Mapping[str, float], after: Mapping[str, float], start: StrEnum | None = None
+) -> list[Flip]:
+    return [
+        Flip(task_id, start, before[task_id], after[task_id])
+        for task_id in sorted(before.keys() & after.keys())
+        if round(abs(before[task_id] - after[task_id]), 9) >= 0.5
+    ]
+
+
+def _outcome(change: Estimate, chance: float, margin: float, is_loss: bool) -> tuple[Outcome, str]:
+    if -margin < change.low and change.high < margin:
+        return Outcome.EQUIVALENT, f"which is within the margin of {margin:g}"
+    # The interval alone is too bold when only a few tasks change.
+    if (change.low > 0 or change.high < 0) and chance <= 0.05:
+        worse = (change.low > 0) == is_loss
+        return Outcome.WORSE if worse else Outcome.BETTER, "which is more than chance"
+    return Outcome.INCONCLUSIVE, f"which may be chance, or more than the margin of {margin:g}"

@@ -1,0 +1,91 @@
+"""RTCE runs, arranged for the page: groups side by side, their chart, and each item's attempts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from driftloop import messages
+from driftloop_server.report.figure import COLOURS, Entry, entries_of, label_of, svg_of
+from driftloop_server.rtce_wording import by_task, grouped_by
+from driftloop_server.runs.run import Run
+from driftloop_server.wording import cycles_shown
+
+_Groups = dict[str, list[messages.Breakdown | None]]  # by name, with one for each run
+_MAX_CHARTED = 12
+
+
+def groups_of(runs: Sequence[Run], split: str) -> _Groups:
+    groups: _Groups = defaultdict(lambda: [None] * len(runs))
+    for index, run in enumerate(runs):
+        for own in _breakdowns(run, split):
+            groups[str(getattr(own, split))][index] = own
+    if split in ("length", "round"):
+        return dict(sorted(groups.items(), key=lambda group: (len(group[0]), group[0])))
+    return groups
+
+
+def grid_of(run: Run) -> dict[str, dict[str, messages.Breakdown]]:
+    """By codec, then by task."""
+    grid = defaultdict[str, dict[str, messages.Breakdown]](dict)
+    for own in by_task(run.summary.breakdowns, "codec"):
+        grid[own.codec][own.task] = own
+    return grid
+
+
+def splits_of(runs: Sequence[Run]) -> dict[str, _Groups]:
+    every = {name: groups_of(runs, name) for name in ("task", "round", "codec", "family", "length")}
+    return {name: own for name, own in every.items() if len(own) > 1 or name == "task"}
+
+
+def chart(runs: Sequence[Run]) -> str:
+    splits = splits_of(runs)
+    rows = -(-len(splits) // 3)
+
+    def draw(figure: Figure) -> list[Entry]:
+        for place, (name, groups) in enumerate(splits.items(), start=1):
+            axes = figure.add_subplot(rows, -(-len(splits) // rows), place)
+            axes.set_title(f"pass@1 by {name}")
+            _draw_groups(axes, dict(list(groups.items())[:_MAX_CHARTED]))
+        return entries_of(runs)
+
+    return svg_of(draw, height=2.4 * rows + 0.6)
+
+
+def attempts_by_item(run: Run) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
+    order = {task: place for place, task in enumerate(run.started.inversion.tasks)}
+    attempts = defaultdict[str, list[messages.Attempt]](list)
+    for key in sorted(run.attempts, key=lambda key: (order[key.task], key.sample)):
+        attempts[key.item_id] += run.attempts[key]
+    return ((item, attempts[id_]) for id_, item in run.items.items() if id_ in attempts)
+
+
+def items_shown(run: Run, most: int) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
+    """The first of each codec, with their first sample."""
+    counts = defaultdict[str, int](int)
+    for item, attempts in attempts_by_item(run):
+        counts[item.codec] += 1
+        if counts[item.codec] <= most:
+            yield item, [own for own in attempts if not own.sample]
+
+
+def _breakdowns(run: Run, split: str) -> list[messages.Breakdown]:
+    every, last = run.summary.breakdowns, run.started.inversion.rounds
+    if split == "round":
+        shown = cycles_shown(last) if last else [0]
+        return [own for own in grouped_by(every) if own.round in shown]
+    return by_task(every) if split == "task" else grouped_by(every, split, round_=last)
+
+
+def _draw_groups(axes: Axes, groups: _Groups) -> None:
+    for row, of_runs in enumerate(groups.values()):
+        for index, own in enumerate(of_runs):
+            if own is not None:
+                point = own.metrics["pass_at_1"]
+                height = row + 0.6 * ((index + 0.5) / len(of_runs) - 0.5)
+                axes.plot([point.low, point.high], [height] * 2, color=COLOURS[index])
+                axes.plot(point.value, height, "o", color=COLOURS[index], markersize=4)
+    axes.set_yticks(range(len(groups)), [label_of(name, 20) for name in groups])
+    axes.set(xlim=(-0.03, 1.03), ylim=(len(groups) - 0.5, -0.5))
+    axes.grid(axis="y", visible=False)

@@ -1,0 +1,115 @@
+"""RTCE's requests and run files into the science's own types."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from driftloop import messages
+from driftloop_server.errors import BadFileError, BadRequestError
+from driftloop_server.inversion.generator import DEFAULT_COUNT, generated_texts
+from driftloop_server.inversion.item_files import Input, inputs_in, items_of
+from driftloop_server.inversion.items import Codec, Item, Rule, Task, named
+from driftloop_server.inversion.judge import Status
+from driftloop_server.inversion.questions import Questions, whole_reply
+from driftloop_server.inversion.scores import Trial
+from driftloop_server.inversion.trials import Design, default_max_tokens
+from driftloop_server.limits import require_within
+from driftloop_server.records import located, records_in
+from driftloop_server.rpc import from_proto
+from driftloop_server.runs.reader import read_run
+from driftloop_server.runs.run import Kind, Run
+
+_Record = tuple[str, dict[str, Any]]
+
+
+def rule_of(number: int) -> Rule:
+    return from_proto.member(Rule, number or messages.RULE_STRICT, "`rule`")
+
+
+def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
+    tasks = {named(Task, name) for name in request.tasks} or set(Task)
+    samples = from_proto.at_least_one(request, "samples", Design.samples)
+    require_within("repeats", samples, "`samples`")
+    require_within("rounds", request.rounds, "`rounds`")
+    if Task.CHAINED in tasks and Task.OUTPUT not in tasks:
+        raise BadRequestError("the chained trip starts with the task `output`, so ask for both")
+    if samples > 1 and not request.sampling.temperature:
+        raise BadRequestError("greedy samples are all the same. Set a temperature, or use 1 sample")
+    if request.steered and not request.rounds:
+        raise BadRequestError("`steered` goes with `rounds` of self-reflection")
+    items = _items(request.item_set, rule_of(request.rule))
+    design = Design(
+        items=items,
+        tasks=[task for task in Task if task in tasks],
+        samples=samples,
+        rounds=request.rounds,
+        questions=Questions(blind=request.blind, direct=request.direct, steered=request.steered),
+        sampling=from_proto.sampling(request.sampling, default_max_tokens(items)),
+        parallel=min(parallel, from_proto.at_least_one(request, "parallel", parallel)),
+    )
+    require_within("attempts", design.attempt_count, "the number of attempts")
+    return design
+
+
+def answers_in(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
+    if bool(request.answers) == request.HasField("file"):
+        raise BadRequestError("give one of `answers` and `file`")
+    for number, answer in enumerate(request.answers, start=1):
+        fields = {field.name: value for field, value in answer.ListFields()}
+        yield f"answer {number}", {"input": "", "reply": ""} | fields
+    if request.answers:
+        return
+    file = from_proto.file(request.file)
+    if (first := next(records_in(file), None)) is None:
+        raise BadFileError(f"{file.name} holds no answers")
+    if "started" in first[1]:
+        yield from _last_answers(read_run(file))
+    else:
+        yield from ((f"{file.name}, line {line}", own) for line, own in records_in(file))
+
+
+def trials_of(run: Run) -> list[Trial]:
+    with located(run.name):
+        items = {
+            id_: Item(named(Codec, own.codec), own.input, id=id_) for id_, own in run.items.items()
+        }
+        return [
+            Trial(
+                items[key.item_id],
+                named(Task, key.task),
+                [from_proto.member(Status, own.status, "a status") for own in rounds],
+            )
+            for key, rounds in run.attempts.items()
+        ]
+
+
+def _items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
+    chosen = {named(Codec, name) for name in wanted.codecs} or set(Codec)
+    if wanted.files or wanted.inputs:
+        if wanted.seed or wanted.length:
+            raise BadRequestError("`seed` and `length` are for generated texts, not for given ones")
+        require_within("items", len(wanted.inputs), "the number of inputs")
+        inputs = [Input(f"input {n}", text) for n, text in enumerate(wanted.inputs, start=1)]
+        for file in wanted.files:
+            inputs += inputs_in(from_proto.file(file))
+            require_within("items", len(inputs), "the number of inputs")
+    else:
+        texts = generated_texts(wanted.limit or DEFAULT_COUNT, wanted.seed, wanted.length)
+        inputs = [Input("a generated text", text, family) for text, family in texts.items()]
+    return items_of(inputs, [codec for codec in Codec if codec in chosen], rule, wanted.limit)
+
+
+def _last_answers(run: Run) -> Iterator[_Record]:
+    if run.kind is not Kind.RTCE:
+        raise BadFileError(f"{run.name} is not an RTCE run")
+    for key, rounds in run.attempts.items():
+        asked = [own for own in rounds if own.HasField("generation")]
+        if asked and key.task != Task.CHAINED:
+            item, made, truncated = (
+                run.items[key.item_id],
+                asked[-1].generation,
+                asked[-1].truncated,
+            )
+            record = {name: getattr(item, name) for name in ("codec", "input", "family")}
+            reply = whole_reply(made.prompt.prefill, made.reply, truncated=truncated)
+            record |= {"task": key.task, "reply": reply, "truncated": truncated}
+            yield f"{run.name}, item {key.item_id[:80]}", record

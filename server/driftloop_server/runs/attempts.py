@@ -1,0 +1,36 @@
+"""Adds the events of an RTCE run, checking that they fit together."""
+
+from driftloop import messages
+from driftloop_server.errors import BadFileError
+from driftloop_server.runs.run import Run, TrialKey
+
+
+def add(run: Run, event: messages.Event) -> None:
+    if event.HasField("item"):
+        if run.items.setdefault(event.item.id, event.item) is not event.item:
+            raise BadFileError(f"the item {event.item.id[:80]!r} comes twice")
+    elif event.HasField("attempt"):
+        attempt, design = event.attempt, run.started.inversion
+        if attempt.item_id not in run.items:
+            raise BadFileError(f"no earlier line has the item {attempt.item_id[:80]!r}")
+        rounds = run.attempts.setdefault(
+            TrialKey(attempt.item_id, attempt.task, attempt.sample), []
+        )
+        if attempt.round != len(rounds):
+            raise BadFileError(f"this is round {attempt.round}, where {len(rounds)} should be")
+        if (
+            attempt.task not in design.tasks
+            or attempt.sample >= design.samples
+            or attempt.round > (0 if attempt.task == "chained" else design.rounds)
+            or attempt.passed != (attempt.status == messages.STATUS_PASSED)
+        ):
+            raise BadFileError("the attempt does not fit its run")
+        rounds.append(attempt)
+
+
+def require_whole(run: Run) -> None:
+    design, found = run.started.inversion, sum(map(len, run.attempts.values()))
+    each = sum(1 if task == "chained" else design.rounds + 1 for task in design.tasks)
+    expected = len({key.item_id for key in run.attempts}) * each * design.samples
+    if not found or not found == expected == design.attempt_count:
+        raise BadFileError(f"{run.name} has {found} of its {design.attempt_count} attempts")

@@ -1,0 +1,74 @@
+"""Adds the events of a cycle's run, checking that they fit together."""
+
+from collections.abc import Iterable
+
+from driftloop import messages
+from driftloop_server.errors import BadFileError
+from driftloop_server.limits import require_within
+from driftloop_server.runs.run import ChainKey, Run
+
+
+def add(run: Run, event: messages.Event) -> None:
+    match event.WhichOneof("event"):
+        case "task":
+            if run.tasks.setdefault(event.task.task.id, event.task) is not event.task:
+                raise BadFileError(f"the task {event.task.task.id[:80]!r} comes twice")
+        case "step":
+            step = event.step
+            tests = len(_task_of(run, step.task_id).tests)
+            steps = run.steps.setdefault(_key_of(step), [])
+            if step.index != len(steps):
+                raise BadFileError(f"this is step {step.index}, where step {len(steps)} should be")
+            if step.HasField("execution") and len(step.execution.tests) != tests:
+                raise BadFileError(f"the step lacks a result for each of its task's {tests} tests")
+            require_within("program_bytes", len(step.content.encode()), "`content`")
+            steps.append(step)
+        case "chain_finished":
+            _check_chain(run, event.chain_finished)
+            run.chains[_key_of(event.chain_finished)] = event.chain_finished
+
+
+def require_whole(run: Run) -> None:
+    expected = run.started.chains_per_task * run.summary.task_count
+    if len(run.chains) != expected:
+        raise BadFileError(f"{run.name} has {len(run.chains)} of its {expected} finished chains")
+
+
+def _key_of(part: messages.Step | messages.ChainFinished) -> ChainKey:
+    return ChainKey(part.task_id, part.route, part.start, part.repeat)
+
+
+def _task_of(run: Run, task_id: str) -> messages.Task:
+    if task_id not in run.tasks:
+        raise BadFileError(f"no earlier line has the task {task_id[:80]!r}")
+    return run.tasks[task_id].task
+
+
+def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
+    tests = len(_task_of(run, chain.task_id).tests)
+    text_points = code_points = run.started.cycles + 1
+    if chain.route == messages.ROUTE_SAME_MODALITY:
+        from_text = chain.start == messages.MODALITY_TEXT
+        text_points, code_points = text_points * from_text, code_points * (not from_text)
+    elif chain.route != messages.ROUTE_CYCLE:
+        text_points, code_points = 1 + (chain.route == messages.ROUTE_PARAPHRASE), 1
+    code = chain.code_similarity, chain.passed, chain.tree_similarity, chain.tree_equal
+    if (
+        len(chain.text_similarity) != text_points
+        or any(len(series) != code_points for series in code)
+        or len(chain.output_match) != max(0, code_points - 1)
+        or (chain.first_copy and chain.route != messages.ROUTE_CYCLE)
+        or any(loss.test >= tests for loss in chain.losses)
+        or not _are_shares([chain.text_similarity, chain.output_match, chain.entailment, *code])
+    ):
+        raise BadFileError("the chain's scores do not fit its run")
+
+
+def require_steps(run: Run, chain: messages.ChainFinished) -> None:
+    needed = max((loss.index for loss in chain.losses), default=0)
+    if len(run.steps.get(_key_of(chain), [])) <= needed:
+        raise BadFileError(f"no earlier line has step {needed} of this chain")
+
+
+def _are_shares(all_series: Iterable[Iterable[float]]) -> bool:
+    return all(0 <= score <= 1 for series in all_series for score in series)

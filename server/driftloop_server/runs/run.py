@@ -1,0 +1,45 @@
+"""The events of a finished run, arranged for look-up."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from driftloop import messages
+
+FORMAT_VERSION = 1
+
+
+class Kind(StrEnum):
+    CYCLE = "cycle"
+    RTCE = "RTCE"
+
+
+class ChainKey(NamedTuple):
+    task_id: str
+    route: "messages.Route.ValueType"
+    start: "messages.Modality.ValueType"
+    repeat: int
+
+
+class TrialKey(NamedTuple):
+    item_id: str
+    task: str
+    sample: int
+
+
+@dataclass
+class Run:
+    """A cycle has tasks, steps and chains. RTCE has items, and attempts in the order of rounds."""
+
+    name: str
+    started: messages.Started = field(default_factory=messages.Started)
+    tasks: dict[str, messages.TaskChecked] = field(default_factory=dict)
+    steps: dict[ChainKey, list[messages.Step]] = field(default_factory=dict)
+    chains: dict[ChainKey, messages.ChainFinished] = field(default_factory=dict)
+    items: dict[str, messages.Item] = field(default_factory=dict)
+    attempts: dict[TrialKey, list[messages.Attempt]] = field(default_factory=dict)
+    summary: messages.Summary = field(default_factory=messages.Summary)
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.RTCE if self.started.HasField("inversion") else Kind.CYCLE

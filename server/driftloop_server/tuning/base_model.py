@@ -1,0 +1,72 @@
+"""The model to tune, and examples as the tokens that llama.cpp will give it when it is served."""
+
+from typing import Any, NamedTuple
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
+from transformers.utils import logging
+
+from driftloop_server.errors import ModelLoadError
+from driftloop_server.models.chat_template import around_message
+from driftloop_server.models.source import Source
+
+# Those whose adapters are held against peft by a test.
+MODEL_TYPES = ("llama", "qwen2", "qwen3")
+
+
+class Tokens(NamedTuple):
+    prompt: list[int]
+    reply: list[int]
+
+
+class BaseModel:
+    def __init__(self, spec: str) -> None:
+        self._place = Source.parse(spec).place
+        if self._place.lower().endswith("gguf"):
+            raise ModelLoadError(
+                f"{self._place} is in GGUF, which cannot be trained. Name the model's safetensors"
+            )
+        self.config = self._load(AutoConfig)
+        windowed = "sliding_attention" in getattr(self.config, "layer_types", ())
+        if self.config.model_type not in MODEL_TYPES or windowed:
+            raise ModelLoadError(
+                f"{self._place} is a {self.config.model_type} model, and only these are tuned, "
+                f"without sliding windows: {', '.join(MODEL_TYPES)}"
+            )
+        # A model's own class in transformers may drop splitting rules that its file states.
+        self._tokenizer = self._load(AutoTokenizer)
+        if not getattr(self._tokenizer.backend_tokenizer.model, "byte_fallback", False):
+            self._tokenizer = self._load(PreTrainedTokenizerFast)
+        self._around = around_message(
+            self._tokenizer.chat_template or "",
+            bos=self._tokenizer.bos_token or "",
+            eos=self._tokenizer.eos_token,
+            thinks=True,
+        )
+
+    def tokens(self, question: str, reply: str) -> Tokens:
+        prompt = self._tokenizer(question.join(self._around)).input_ids
+        if prompt[:2] == [self._tokenizer.bos_token_id] * 2:
+            del prompt[0]
+        written = self._tokenizer(reply, add_special_tokens=False).input_ids
+        return Tokens(prompt, [*written, self._tokenizer.eos_token_id])
+
+    def weights(self, device: str) -> Any:
+        try:
+            torch.empty(1, device=device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise ModelLoadError(f"torch cannot use {device}: {_first_line(error)}") from None
+        logging.disable_progress_bar()
+        dtype = torch.float32 if device == "cpu" else torch.bfloat16
+        options = {"dtype": dtype, "attn_implementation": "sdpa", "use_safetensors": True}
+        return self._load(AutoModelForCausalLM, **options).to(device)
+
+    def _load(self, kind: Any, **options: object) -> Any:
+        try:
+            return kind.from_pretrained(self._place, trust_remote_code=False, **options)
+        except Exception as error:  # each library has its own way to meet a damaged file
+            raise ModelLoadError(f"cannot load {self._place}: {_first_line(error)}") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

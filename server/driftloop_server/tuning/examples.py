@@ -1,0 +1,71 @@
+"""The training set: a checked, worked reply to each of the four tasks of each training text."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from driftloop_server.errors import BadRequestError
+from driftloop_server.inversion.generator import generated_texts
+from driftloop_server.inversion.item_files import inputs_in
+from driftloop_server.inversion.items import FOUR_TASKS, Codec, Item, Rule, Task
+from driftloop_server.inversion.judge import judge
+from driftloop_server.inversion.questions import Questions
+from driftloop_server.records import File
+from driftloop_server.tuning.traces import MAX_TRACE_CHARACTERS, TraceTooLongError, worked_reply
+
+
+@dataclass(frozen=True)
+class Example:
+    item: Item
+    task: Task
+    question: str
+    reply: str
+
+    def line(self) -> str:
+        turns = [("user", self.question), ("assistant", self.reply)]
+        messages = [{"role": role, "content": content} for role, content in turns]
+        about = {"codec": self.item.codec, "task": self.task, "input": self.item.text}
+        return json.dumps({"messages": messages, **about}) + "\n"
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`left_out` counts examples by their reason."""
+
+    examples: Sequence[Example]
+    left_out: Counter[str]
+
+    def lines(self) -> str:
+        return "".join(example.line() for example in self.examples)
+
+
+def training_set(
+    codec: str,
+    *,
+    inputs: int,
+    length: int,
+    seed: int,
+    rule: str,
+    blind: bool,
+    test_files: Collection[File] = (),
+) -> TrainingSet:
+    """Its texts are no generated test's, and none of those in `test_files`."""
+    tested = {own.text for file in test_files for own in inputs_in(file)}
+    questions = Questions(blind=blind)
+    examples, left_out = [], Counter[str]()
+    for text in generated_texts(inputs, seed, length, training=True, avoid=tested):
+        item = Item(Codec(codec), text, Rule(rule))
+        for task in FOUR_TASKS:
+            try:
+                reply = worked_reply(item, task)
+            except TraceTooLongError:
+                left_out[f"their trace passes {MAX_TRACE_CHARACTERS:,} characters"] += 1
+                continue
+            if judge(item, task, reply).passed:
+                examples.append(Example(item, task, questions.question(item, task), reply))
+            else:
+                left_out["their trace ends in a wrong answer"] += 1
+    if not examples:
+        raise BadRequestError(f"no example is left, as {' or '.join(left_out)}. Lower --length")
+    return TrainingSet(examples, left_out)

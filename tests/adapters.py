@@ -1,0 +1,21 @@
+"""Logits from llama.cpp, with an adapter or without, and from torch."""
+
+from contextlib import closing
+
+import torch
+
+from driftloop_server.models import native
+from driftloop_server.models.context import Context, Span
+
+
+def served_logits(path, tokens, adapter=None):
+    weights = native.load_weights(path)
+    with closing(Context(weights, slots=1, slot_tokens=256, threads=1)) as context:
+        if adapter:
+            context.adapt(native.load_adapter(weights, adapter))
+        return context.decode([Span(context.memory.open(), tokens, len(tokens))])[0].copy()
+
+
+def torch_logits(model, tokens):
+    with torch.no_grad():
+        return model(torch.tensor([tokens])).logits[0].numpy()
