@@ -9,6 +9,7 @@ lint:
       - proto/driftloop/v1/cycle.proto
       - proto/driftloop/v1/inversion.proto
       - proto/driftloop/v1/metric.proto
+      - proto/driftloop/v1/probe.proto
     RPC_REQUEST_RESPONSE_UNIQUE: *streaming_events
 breaking:
   use: [FILE]

@@ -39,6 +39,10 @@ class ModelLoadError(ServiceError):
     reason = "MODEL_NOT_LOADED"
 
 
+class CannotProbeError(ServiceError):
+    reason = "CANNOT_PROBE"
+
+
 class NoIsolationError(ServiceError):
     reason = "NO_ISOLATION"
 

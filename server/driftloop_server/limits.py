@@ -21,6 +21,7 @@ LIMITS = {
     "items": 40_000,
     "rounds": 1_000,
     "attempts": 1_000_000,
+    "probe_items": 1_000,
 }
 
 

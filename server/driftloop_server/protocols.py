@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from driftloop_sandbox import Call, Result, Script
 
 Vector = NDArray[np.float64]
+States = NDArray[np.float32]
 OnText = Callable[[str], Awaitable[None]]
 
 
@@ -64,6 +65,24 @@ class Model(Protocol):
         self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
     ) -> Reply:
         """`on_text` gets the reply piece by piece. Cancelling the call ends the work."""
+
+
+class Passage(NamedTuple):
+    """Plain text, without a chat template. Only the continuation is measured."""
+
+    context: str
+    continuation: str
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """A model whose insides can be read. Either method raises CannotProbeError if they cannot."""
+
+    async def log_likelihoods(self, passages: Sequence[Passage]) -> Vector:
+        """In nats, summed over each continuation's tokens."""
+
+    async def hidden_states(self, passages: Sequence[Passage]) -> States:
+        """By passage, layer and width: each layer's output, averaged over the continuation."""
 
 
 class Encoder(Protocol):

@@ -22,7 +22,7 @@ from driftloop_server.models.tokenizer import Tokenizer
 from driftloop_server.protocols import OpenPrompt
 from driftloop_server.tuning.base_model import BaseModel, Tokens
 from driftloop_server.tuning.export import write_adapter
-from driftloop_server.tuning.packing import packs_of
+from driftloop_server.tuning.packing import packed_losses
 from driftloop_server.tuning.recipe import Recipe
 from driftloop_server.tuning.training import Training
 from random_models import WORDS, add_vocabulary, write
@@ -96,10 +96,9 @@ def test_other_architectures_export_too(kind, tmp_path):
 
 def test_packs_give_the_gradient_of_the_examples_apart():
     packed, apart, batch = small("llama"), small("llama"), examples(24, start=400)
-    packs = list(packs_of(batch))
-    assert len(packs) > 1
-    assert sum(len(pack.tokens) for pack in packs) < 24 * 400 / 4
-    sum(pack.loss(packed) for pack in packs).backward()
+    losses = list(packed_losses(packed, batch))
+    assert 1 < len(losses) < 4
+    sum(losses).backward()
     for prompt, reply in batch:
         labels = torch.tensor([[-100] * len(prompt) + reply])
         (apart(torch.tensor([prompt + reply]), labels=labels).loss * len(reply)).backward()

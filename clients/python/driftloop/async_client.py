@@ -12,6 +12,7 @@ from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
 from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
+from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
 
@@ -24,6 +25,7 @@ class AsyncClient:
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
         self._inversion = InversionServiceStub(self._channel)
+        self._probe = ProbeServiceStub(self._channel)
         self._info = InfoServiceStub(self._channel)
 
     def run_cycle(
@@ -80,6 +82,11 @@ class AsyncClient:
     ) -> messages.ScoreAnswersResponse:
         with typed_errors():
             return await self._inversion.ScoreAnswers(request, timeout=timeout)
+
+    def run_probe(
+        self, request: messages.RunProbeRequest, *, timeout: float | None = None
+    ) -> AsyncGenerator[messages.Event, None]:
+        return _stream(self._probe.RunProbe, request, timeout)
 
     async def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         with typed_errors():

@@ -11,6 +11,7 @@ from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
 from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
+from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
@@ -30,6 +31,7 @@ class Client:
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
         self._inversion = InversionServiceStub(self._channel)
+        self._probe = ProbeServiceStub(self._channel)
         self._info = InfoServiceStub(self._channel)
 
     def run_cycle(
@@ -96,6 +98,12 @@ class Client:
         """Judges replies to RoundTripCodeEval's questions."""
         with typed_errors():
             return self._inversion.ScoreAnswers(request, timeout=timeout)
+
+    def run_probe(
+        self, request: messages.RunProbeRequest, *, timeout: float | None = None
+    ) -> Generator[messages.Event, None, None]:
+        """Streams the events of a probe run. The last is its summary."""
+        return _stream(self._probe.RunProbe, request, timeout)
 
     def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         """The server's models, limits and isolation."""

@@ -35,7 +35,7 @@ class NotFoundError(DriftloopError):
 
 
 class NotReadyError(DriftloopError):
-    """The server cannot load a model, or cannot isolate code. Its operator must act."""
+    """The server cannot load or probe a model, or cannot isolate code. Its operator must act."""
 
 
 class UnavailableError(DriftloopError):

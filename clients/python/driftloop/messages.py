@@ -8,6 +8,8 @@ from driftloop.v1.event_pb2 import *
 from driftloop.v1.info_pb2 import *
 from driftloop.v1.inversion_pb2 import *
 from driftloop.v1.metric_pb2 import *
+from driftloop.v1.probe_pb2 import *
+from driftloop.v1.probed_pb2 import *
 from driftloop.v1.result_pb2 import *
 from driftloop.v1.sandbox_pb2 import *
 from driftloop.v1.summary_pb2 import *

@@ -47,6 +47,13 @@ def _setting(flag: str, description: str, **more: Any) -> Callable[[Any], Any]:
     )
 
 
+operations_option = click.option(
+    "--operations",
+    type=COUNT,
+    metavar="N",
+    help="The most operations in a generated task.  [default: 3]",
+)
+
 task_options = _together(
     click.argument("tasks", required=False, type=INPUT_FILE),
     click.option(
@@ -56,12 +63,7 @@ task_options = _together(
     ),
     click.option("--generate", type=COUNT, metavar="N", help="Use N fresh generated tasks."),
     click.option("--task-seed", type=SEED, metavar="N", help="For --generate.  [default: 0]"),
-    click.option(
-        "--operations",
-        type=COUNT,
-        metavar="N",
-        help="The most operations in a generated task.  [default: 3]",
-    ),
+    operations_option,
     click.option("--limit", type=COUNT, metavar="N", help="Use only the first N tasks."),
 )
 

@@ -20,7 +20,10 @@ _MAX_RUNS = 6  # the charts have that many colours which are easy to tell apart
     help="The page.  [default: beside the first run, unless only CSV is asked for]",
 )
 @click.option(
-    "--csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export every step or attempt."
+    "--csv",
+    type=options.OUTPUT_FILE,
+    metavar="FILE",
+    help="Export every step, attempt or candidate.",
 )
 @click.option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from driftloop_server.errors import BadFileError, BadRequestError
-from driftloop_server.inversion.items import Codec, Item, Rule, named, require_usable
+from driftloop_server.inversion.items import Codec, Item, Rule, require_usable
 from driftloop_server.limits import require_within
+from driftloop_server.names import named
 from driftloop_server.records import Fields, File, located, records_in, text_of
 
 OWN_FAMILY = "own"

@@ -7,13 +7,11 @@ from fractions import Fraction
 from functools import cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from driftloop_server.errors import BadRequestError
 from driftloop_server.inversion.codecs import ae
 from driftloop_server.limits import require_within
-
-E = TypeVar("E", bound=StrEnum)
 
 
 class Rule(StrEnum):
@@ -85,15 +83,6 @@ class Item:
     @property
     def is_asked(self) -> bool:
         return self.rule is Rule.PUBLISHED or self.invertible
-
-
-def named(kind: type[E], name: str) -> E:
-    try:
-        return kind(name.strip().lower())
-    except ValueError:
-        raise BadRequestError(
-            f"there is no {kind.__name__.lower()} {name[:80]!r}. Choose {', '.join(kind)}"
-        ) from None
 
 
 def require_usable(text: str) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 
 from driftloop_server.errors import BadRequestError
 from driftloop_server.inversion.item_files import family_of, require_few_families
-from driftloop_server.inversion.items import Codec, Item, Rule, Task, named, require_usable
+from driftloop_server.inversion.items import Codec, Item, Rule, Task, require_usable
 from driftloop_server.inversion.judge import judge
 from driftloop_server.inversion.scores import Trial
 from driftloop_server.limits import require_within
+from driftloop_server.names import named
 from driftloop_server.records import Fields, located
 
 

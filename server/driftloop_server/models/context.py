@@ -1,6 +1,5 @@
 """One llama.cpp context: forward passes over the tracks of its memory."""
 
-import ctypes
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -20,7 +19,7 @@ _KEPT_TRACKS = 128  # finished sequences, whose starts later prompts can share
 _SPARE_CELLS = 1024  # so that a pool of full-length sequences is not compacted at every pass
 # Every model's passes take turns on one thread, since each uses all the cores. A second thread
 # would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
-_passes = ThreadPoolExecutor(1, "passes")
+passes = ThreadPoolExecutor(1, "passes")
 
 Logits = NDArray[np.float32]
 
@@ -67,8 +66,7 @@ class Context:
         self._batch = llama.llama_batch_init(pass_tokens + 1, 0, 1)
 
     def adapt(self, adapter: llama.llama_adapter_lora_p) -> None:
-        adapters, scales = (type(adapter) * 1)(adapter), (ctypes.c_float * 1)(1)
-        llama.llama_set_adapters_lora(self._context, adapters, 1, scales)
+        native.adapt(self._context, adapter)
 
     def decode(self, spans: Sequence[Span]) -> list[Logits]:
         """For each span, a row of logits an output. They are valid until the next call."""
@@ -98,7 +96,7 @@ class Context:
                 row += 1
             self.memory.extend(track, tokens)
         batch.n_tokens = rows
-        if status := _passes.submit(llama.llama_decode, self._context, batch).result():
+        if status := passes.submit(llama.llama_decode, self._context, batch).result():
             raise RuntimeError(f"llama_decode returned {status}: {native.first_error()}")
         *ends, outputs = np.cumsum([span.outputs for span in spans]).tolist()
         logits = np.empty((0, self.vocabulary_size), np.float32)

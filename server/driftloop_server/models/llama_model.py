@@ -1,8 +1,8 @@
-"""A GGUF model behind the Model protocol."""
+"""A GGUF model behind the Model and Inspectable protocols."""
 
 import asyncio
 import threading
-from collections.abc import Hashable
+from collections import abc
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +17,12 @@ from driftloop_server.models.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS,
 from driftloop_server.models.digest import sha256_of
 from driftloop_server.models.engine import Engine
 from driftloop_server.models.exactness import can_be_batch_invariant, is_batch_invariant
+from driftloop_server.models.inspector import Inspector
 from driftloop_server.models.sequence import Sequence, Update
 from driftloop_server.models.source import parts_of
 from driftloop_server.models.tokenizer import Tokenizer
-from driftloop_server.protocols import OnText, Prompt, Reply, Sampling
+from driftloop_server.models.tree_context import Setup
+from driftloop_server.protocols import OnText, Passage, Prompt, Reply, Sampling, States, Vector
 from driftloop_server.settings import Settings
 
 log = structlog.get_logger()
@@ -70,8 +72,8 @@ class LlamaModel:
                 gpu=settings.gpu_layers != 0,
             )
             resources.callback(context.close)
-            if adapter:
-                context.adapt(native.load_adapter(weights, adapter))
+            if (lora := native.load_adapter(weights, adapter) if adapter else None) is not None:
+                context.adapt(lora)
             invariant = may_be_invariant and is_batch_invariant(context)
             # With one slot and no shortcuts, each reply has the same passes whatever came before.
             alone = not invariant and context.slots == 1 and not settings.inexact
@@ -90,6 +92,12 @@ class LlamaModel:
             )
             self._engine = Engine(context, shortcuts=context.rewinds and not alone)
             resources.callback(self._engine.close)
+            self._inspector = Inspector(
+                Setup(weights, lora, threads, context.pass_tokens, gpu=settings.gpu_layers != 0),
+                self.tokenizer,
+                context_tokens,
+            )
+            resources.callback(self._inspector.close)
             self._resources = resources.pop_all()
         # A cancelled call may still be tokenizing on its thread when the model is unloaded.
         self._tokenizing, self._closed = threading.Lock(), False
@@ -104,7 +112,7 @@ class LlamaModel:
         prompt: Prompt,
         sampling: Sampling,
         on_text: OnText | None = None,
-        caller: Hashable = None,
+        caller: abc.Hashable = None,
     ) -> Reply:
         """The engine is shared evenly between callers."""
         loop, updates = asyncio.get_running_loop(), asyncio.Queue[Update]()
@@ -132,6 +140,12 @@ class LlamaModel:
         if isinstance(update, Exception):
             raise RuntimeError("generation failed") from update
         return update
+
+    async def log_likelihoods(self, passages: abc.Sequence[Passage]) -> Vector:
+        return await self._inspector.log_likelihoods(passages)
+
+    async def hidden_states(self, passages: abc.Sequence[Passage]) -> States:
+        return await self._inspector.hidden_states(passages)
 
     def close(self) -> None:
         with self._tokenizing:

@@ -7,10 +7,10 @@ itself: a discarded one passes to a track that is never read, until the full poo
 
 import ctypes
 from collections.abc import Sequence
-from itertools import takewhile
-from operator import eq
 
 import llama_cpp as llama
+
+from driftloop_server.models.token_tree import shared_length
 
 MAX_TRACKS = 256  # LLAMA_MAX_SEQ
 OWN_TRACKS = 2  # the one for discarded cells, and the context's filler
@@ -92,7 +92,3 @@ class Memory:
         llama.llama_memory_seq_cp(self._memory, track, _DISCARDED, start, -1)
         if not llama.llama_memory_seq_rm(self._memory, track, start, -1):
             raise RuntimeError("llama.cpp could not rewind a sequence")
-
-
-def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
-    return sum(takewhile(bool, map(eq, one, other)))

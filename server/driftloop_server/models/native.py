@@ -97,6 +97,11 @@ def load_adapter(weights: llama.llama_model_p, path: Path) -> llama.llama_adapte
     return adapter
 
 
+def adapt(context: llama.llama_context_p, adapter: llama.llama_adapter_lora_p) -> None:
+    adapters, scales = (type(adapter) * 1)(adapter), (ctypes.c_float * 1)(1)
+    llama.llama_set_adapters_lora(context, adapters, 1, scales)
+
+
 def metadata(weights: llama.llama_model_p, key: str) -> str:
     """A short value. Empty if there is none."""
     buffer = ctypes.create_string_buffer(256)

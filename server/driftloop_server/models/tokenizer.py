@@ -34,6 +34,13 @@ class Tokenizer:
             tokens = self.tokens("".join(text for text, _ in parts), special=True)
         else:  # the content spells a control token, which must stay text
             tokens = [token for text, ours in parts for token in self.tokens(text, special=ours)]
+        return self._begun(tokens)
+
+    def plain_tokens(self, text: str) -> list[int]:
+        """Without the chat template."""
+        return self._begun(self.tokens(text))
+
+    def _begun(self, tokens: list[int]) -> list[int]:
         beginning = llama.llama_vocab_bos(self._vocabulary)
         if llama.llama_vocab_get_add_bos(self._vocabulary) and tokens[:1] != [beginning]:
             tokens.insert(0, beginning)

@@ -1,1 +1,1 @@
-"""A page and tables about finished runs. They show what the run files hold, and compute nothing."""
+"""A page and tables about finished runs. They need no model and no server."""

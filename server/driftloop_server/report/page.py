@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 
 from driftloop import messages
-from driftloop_server import rtce_wording, wording
-from driftloop_server.report import charts, figure, rtce
+from driftloop_server import probe_wording, rtce_wording, wording
+from driftloop_server.report import charts, figure, probes, rtce
 from driftloop_server.report.chains import chains_by_task
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, Run
@@ -25,7 +25,7 @@ _templates = jinja2.Environment(
 def write(runs: Sequence[Run], path: Path) -> None:
     """Runs of one kind are laid over each other, and each kind has its part of the page."""
     sections = [(kind, own) for kind in Kind if (own := [run for run in runs if run.kind is kind])]
-    page = _templates.get_template("page.html").stream(runs=runs, sections=sections)
+    page = _templates.get_template("page.html").stream(every_run=runs, sections=sections)
     page.dump(str(path), encoding="utf-8")
 
 
@@ -43,9 +43,11 @@ _templates.globals.update(
     m=messages,
     wording=wording,
     rtce_wording=rtce_wording,
+    probe_wording=probe_wording,
     colours=figure.COLOURS,
     charts=charts,
     rtce=rtce,
+    probes=probes,
     chains_by_task=chains_by_task,
     differences=differences,
     metric_names=_metric_names,

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from driftloop import messages
@@ -24,6 +25,11 @@ _BREAKDOWN_COLUMNS = (
     *("run", "name", "round", "codec", "task", "family", "length"),
     *("value", "low", "high", "count"),
 )
+_CANDIDATE_COLUMNS = ("run", "task_id", "group", "choice", "candidate", "right", "log_likelihood")
+_FIGURE_COLUMNS = (
+    *("run", "name", "baseline", "layer", "feature"),
+    *("value", "low", "high", "count", "chance"),
+)
 
 
 def steps(runs: Sequence[Run], path: Path) -> None:
@@ -31,6 +37,7 @@ def steps(runs: Sequence[Run], path: Path) -> None:
     columns, rows_of = {
         Kind.CYCLE: (_STEP_COLUMNS, _step_rows),
         Kind.RTCE: (_ATTEMPT_COLUMNS, _attempt_rows),
+        Kind.PROBE: (_CANDIDATE_COLUMNS, _candidate_rows),
     }[runs[0].kind]
     _write(path, columns, ({"run": run.name, **row} for run in runs for row in rows_of(run)))
 
@@ -40,6 +47,7 @@ def metrics(runs: Sequence[Run], path: Path) -> None:
     columns, rows_of = {
         Kind.CYCLE: (_METRIC_COLUMNS, _metric_rows),
         Kind.RTCE: (_BREAKDOWN_COLUMNS, _breakdown_rows),
+        Kind.PROBE: (_FIGURE_COLUMNS, _figure_rows),
     }[runs[0].kind]
     rows = ({"run": run.name, **row} for run in runs for row in rows_of(run.summary))
     _write(path, columns, rows)
@@ -113,6 +121,28 @@ def _breakdown_rows(summary: messages.Summary) -> Iterator[_Row]:
         counts = {status: own.statuses.get(status, 0) for status in STATUSES}
         counts |= {"fixed": own.fixed, "broken": own.broken} if own.round else {}
         yield from (place | {"name": name, "count": count} for name, count in counts.items())
+
+
+def _candidate_rows(run: Run) -> Iterator[_Row]:
+    for id_, item in run.probed.items():
+        for field, scores in item.ListFields():
+            if "_given_" in field.name:
+                right = item.place if field.name.startswith("outputs") else 0
+                for place, score in enumerate(scores):
+                    yield {
+                        **{"task_id": id_, "group": item.group, "choice": field.name},
+                        **{"candidate": place, "right": place == right, "log_likelihood": score},
+                    }
+
+
+def _figure_rows(summary: messages.Summary) -> Iterator[_Row]:
+    for figure in summary.figures:
+        row = partial(_figures, name=figure.name, chance=figure.chance)
+        yield row(figure.estimate)
+        yield from (row(own, baseline=name) for name, own in sorted(figure.baselines.items()))
+        yield from (row(own, feature=name) for name, own in sorted(figure.by_feature.items()))
+        for name, curve in (("", figure.by_layer), ("shuffled_labels", figure.shuffled_by_layer)):
+            yield from (row(own, baseline=name, layer=n) for n, own in enumerate(curve, start=1))
 
 
 def _figures(estimate: messages.Estimate, **place: object) -> _Row:

@@ -25,6 +25,8 @@ def compared(request: messages.CompareRunsRequest) -> messages.CompareRunsRespon
         read_run(from_proto.file(file), with_steps=False)
         for file in (request.first, request.second)
     )
+    if Kind.PROBE in (first.kind, second.kind):
+        raise NotComparableError("probe runs are not compared. A report shows several")
     if named := differences(first, second):
         raise NotComparableError(f"the runs cannot be compared: {named}")
     one, other = first.started, second.started

@@ -7,12 +7,13 @@ from driftloop import messages
 from driftloop_server.errors import BadFileError, BadRequestError
 from driftloop_server.inversion.generator import DEFAULT_COUNT, generated_texts
 from driftloop_server.inversion.item_files import Input, inputs_in, items_of
-from driftloop_server.inversion.items import Codec, Item, Rule, Task, named
+from driftloop_server.inversion.items import Codec, Item, Rule, Task
 from driftloop_server.inversion.judge import Status
 from driftloop_server.inversion.questions import Questions, whole_reply
 from driftloop_server.inversion.scores import Trial
 from driftloop_server.inversion.trials import Design, default_max_tokens
 from driftloop_server.limits import require_within
+from driftloop_server.names import named
 from driftloop_server.records import located, records_in
 from driftloop_server.rpc import from_proto
 from driftloop_server.runs.reader import read_run

@@ -28,9 +28,8 @@ def recording_in(file: File) -> Recorded:
     _, first = next(records_in(file), (0, {}))
     if not is_identity_chain(first):
         if (run := read_run(file)).kind is not Kind.CYCLE:
-            raise BadFileError(
-                f"{file.name} holds no chains. `driftloop rtce score` takes RTCE runs"
-            )
+            advice = ". `driftloop rtce score` takes it" * (run.kind is Kind.RTCE)
+            raise BadFileError(f"{file.name} holds no chains, as its kind is {run.kind}{advice}")
         with located(file.name):
             return _of_run(run)
     tasks, steps, cycles = read_identity_chains(file)

@@ -20,6 +20,7 @@ from driftloop.v1 import (
     info_pb2_grpc,
     inversion_pb2_grpc,
     metric_pb2_grpc,
+    probe_pb2_grpc,
     sandbox_pb2_grpc,
 )
 from driftloop_server.errors import ListenError, ServiceError
@@ -31,12 +32,14 @@ from driftloop_server.rpc.interceptor import CallInterceptor
 from driftloop_server.rpc.inversion_service import InversionService
 from driftloop_server.rpc.logs import configure_logs
 from driftloop_server.rpc.metric_service import MetricService
+from driftloop_server.rpc.probe_service import ProbeService
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.sandbox_service import SandboxService
 from driftloop_server.settings import Settings
 
 _SERVICES = [
-    f"driftloop.v1.{name}Service" for name in ("Cycle", "Metric", "Sandbox", "Inversion", "Info")
+    f"driftloop.v1.{name}Service"
+    for name in ("Cycle", "Metric", "Sandbox", "Inversion", "Probe", "Info")
 ]
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
@@ -70,6 +73,7 @@ async def listening(settings: Settings, address: str) -> AsyncIterator[Listening
             inversion_pb2_grpc.add_InversionServiceServicer_to_server,
             InversionService(catalog, settings.parallel),
         ),
+        (probe_pb2_grpc.add_ProbeServiceServicer_to_server, ProbeService(catalog)),
         (info_pb2_grpc.add_InfoServiceServicer_to_server, InfoService(catalog, sandbox)),
         (health_pb2_grpc.add_HealthServicer_to_server, status := health.aio.HealthServicer()),
     ]

@@ -23,8 +23,9 @@ def _design_differences(first: Run, second: Run) -> Iterator[str]:
     for name in ("write", "describe", *("paraphrase", "rewrite") * both_controlled):
         if getattr(first.started.prompts, name) != getattr(second.started.prompts, name):
             yield f"their {name} prompts differ"
-    if first.started.inversion.prompts_sha256 != second.started.inversion.prompts_sha256:
-        yield "their prompts differ"
+    for kind in ("inversion", "probe"):
+        if len({getattr(run.started, kind).prompts_sha256 for run in (first, second)}) > 1:
+            yield "their prompts differ"
 
 
 def _design(started: messages.Started) -> dict[str, object]:
@@ -65,6 +66,8 @@ def _task_differences(first: Run, second: Run) -> Iterator[str]:
 def _tasks(run: Run) -> dict[str, object]:
     """An item goes by its text, since its id depends on the order of a file."""
     items = (run.items[key.item_id] for key in run.attempts)
-    return {f"{item.codec} {item.input!r}": item.encoding for item in items} | {
-        id_: own.task for id_, own in run.tasks.items() if not own.set_aside_reason
+    return {
+        **{f"{item.codec} {item.input!r}": item.encoding for item in items},
+        **{id_: (own.task, own.input, [*own.outputs]) for id_, own in run.probed.items()},
+        **{id_: own.task for id_, own in run.tasks.items() if not own.set_aside_reason},
     }

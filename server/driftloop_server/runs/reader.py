@@ -6,10 +6,10 @@ from driftloop import messages
 from driftloop_server.errors import BadFileError
 from driftloop_server.limits import require_within
 from driftloop_server.records import File, located, records_in
-from driftloop_server.runs import attempts, chains
+from driftloop_server.runs import attempts, chains, probed
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
 
-_PARTS = {Kind.CYCLE: chains, Kind.RTCE: attempts}
+_PARTS = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
 
 
 def read_run(file: File, *, with_steps: bool = True) -> Run:

@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 class Kind(StrEnum):
     CYCLE = "cycle"
     RTCE = "RTCE"
+    PROBE = "probe"
 
 
 class ChainKey(NamedTuple):
@@ -38,8 +39,11 @@ class Run:
     chains: dict[ChainKey, messages.ChainFinished] = field(default_factory=dict)
     items: dict[str, messages.Item] = field(default_factory=dict)
     attempts: dict[TrialKey, list[messages.Attempt]] = field(default_factory=dict)
+    probed: dict[str, messages.Probed] = field(default_factory=dict)
     summary: messages.Summary = field(default_factory=messages.Summary)
 
     @property
     def kind(self) -> Kind:
+        if self.started.HasField("probe"):
+            return Kind.PROBE
         return Kind.RTCE if self.started.HasField("inversion") else Kind.CYCLE

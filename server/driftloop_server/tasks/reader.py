@@ -1,6 +1,6 @@
 """Reads a task file of any known format. Each record is recognised by its fields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -28,8 +28,7 @@ _FORMATS: tuple[tuple[set[str], type[_Format]], ...] = (
 def read_tasks(file: File, limit: int | None = None) -> list[Task]:
     """Raises a BadRequestError that names the first bad line."""
     is_python = file.name.lower().endswith(".py")
-    records = ((f"{file.name}, line {line}", record) for line, record in records_in(file))
-    tasks = validated(islice(tasks_in_source(file) if is_python else records, limit))
+    tasks = validated(islice(tasks_in_source(file) if is_python else _records(file), limit))
     if not tasks:
         wanted = "top-level function whose doctests call it" if is_python else "tasks"
         raise BadFileError(f"{file.name} holds no {wanted}")
@@ -50,6 +49,16 @@ def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task
         tasks.append(task)
         require_within("tasks", len(tasks), "the number of tasks")
     return tasks
+
+
+def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Of a run file, the tasks that it ran or probed."""
+    is_run = False
+    for line, record in records_in(file):
+        is_run = is_run or record.keys() == {"started"}
+        match record if is_run else {"task": {"task": record}}:
+            case {"task": {"task": dict(task)}} | {"probed": {"task": dict(task)}}:
+                yield f"{file.name}, line {line}", task
 
 
 def _task_in(record: dict[str, Any]) -> Task:

@@ -15,7 +15,7 @@ from transformers import get_cosine_schedule_with_warmup
 
 from driftloop_server.errors import BadRequestError
 from driftloop_server.tuning.base_model import Tokens
-from driftloop_server.tuning.packing import packs_of
+from driftloop_server.tuning.packing import packed_losses
 from driftloop_server.tuning.recipe import Recipe
 
 _CHECKPOINT_SECONDS = 60
@@ -71,8 +71,8 @@ class Training:
 
     def _step(self, batch: Sequence[Tokens]) -> float:
         total, count = 0.0, sum(len(example.reply) for example in batch)
-        for pack in packs_of(batch):
-            (loss := pack.loss(self.model) / count).backward()
+        for summed in packed_losses(self.model, batch):
+            (loss := summed / count).backward()
             total += loss.item()
         if not torch.nn.utils.clip_grad_norm_(self._trained, 1.0).isfinite():
             raise BadRequestError("the training diverged. Lower --learning-rate")

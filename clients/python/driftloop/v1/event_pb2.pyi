@@ -7,6 +7,7 @@ from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import info_pb2 as _info_pb2
+from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import summary_pb2 as _summary_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
 from google.protobuf import descriptor as _descriptor
@@ -66,6 +67,7 @@ class Event(_message.Message):
     TOKEN_FIELD_NUMBER: _builtins.int
     ITEM_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
+    PROBED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
         """First."""
@@ -98,6 +100,10 @@ class Event(_message.Message):
     def attempt(self) -> _attempt_pb2.Attempt:
         """In RTCE, in order of rounds for each question and sample."""
 
+    @_builtins.property
+    def probed(self) -> _probed_pb2.Probed:
+        """In a probe run, one for each item."""
+
     def __init__(
         self,
         *,
@@ -109,12 +115,13 @@ class Event(_message.Message):
         token: _chain_pb2.Token | None = ...,
         item: _attempt_pb2.Item | None = ...,
         attempt: _attempt_pb2.Attempt | None = ...,
+        probed: _probed_pb2.Probed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -207,7 +214,8 @@ Global___Prompts: _TypeAlias = Prompts  # noqa: Y015
 class Started(_message.Message):
     """Everything that a study's numbers depend on, with every default filled in. In chains that
     another tool recorded, `model` has only an alias, and `sampling` and `prompts` are absent.
-    RTCE sets only `format_version`, `version`, `model`, `sampling` and `inversion`.
+    RTCE sets only `format_version`, `version`, `model`, `sampling` and `inversion`, and a probe run
+    only the first three and `probe`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -229,6 +237,7 @@ class Started(_message.Message):
     CHAINS_PER_TASK_FIELD_NUMBER: _builtins.int
     ENTAILER_FIELD_NUMBER: _builtins.int
     INVERSION_FIELD_NUMBER: _builtins.int
+    PROBE_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -281,6 +290,10 @@ class Started(_message.Message):
     def inversion(self) -> _attempt_pb2.InversionDesign:
         """Present in an RTCE run, and in no other."""
 
+    @_builtins.property
+    def probe(self) -> _probed_pb2.ProbeDesign:
+        """Present in a probe run, and in no other."""
+
     def __init__(
         self,
         *,
@@ -301,10 +314,11 @@ class Started(_message.Message):
         chains_per_task: _builtins.int = ...,
         entailer: _info_pb2.EncoderInfo | None = ...,
         inversion: _attempt_pb2.InversionDesign | None = ...,
+        probe: _probed_pb2.ProbeDesign | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "prompts", b"prompts", "repeats", b"repeats", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
+from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
 from google.protobuf import descriptor as _descriptor
@@ -53,7 +54,9 @@ Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class Summary(_message.Message):
-    """The result of a run. RTCE sets only `metrics`, `task_count`, `set_aside` and `breakdowns`."""
+    """The result of a run. RTCE sets only `metrics`, `task_count`, `set_aside` and `breakdowns`, and
+    a probe run only `metrics`, `task_count` and `figures`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -107,11 +110,12 @@ class Summary(_message.Message):
     CONTROL_CURVES_FIELD_NUMBER: _builtins.int
     METRICS_WITHOUT_COPYING_FIELD_NUMBER: _builtins.int
     BREAKDOWNS_FIELD_NUMBER: _builtins.int
+    FIGURES_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
-    """The number of tasks that got chains. In RTCE, of items that were asked."""
+    """The number of tasks that got chains. In other runs, of items that were asked."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
-        """By the names in docs/method.md and docs/rtce.md. One that was not measured is absent."""
+        """By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent."""
 
     @_builtins.property
     def curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curves]:
@@ -139,6 +143,10 @@ class Summary(_message.Message):
         codec, by codec and task, by family and by length.
         """
 
+    @_builtins.property
+    def figures(self) -> _containers.RepeatedCompositeFieldContainer[_probed_pb2.ProbeFigure]:
+        """Each metric of a probe run, with chance and its baselines."""
+
     def __init__(
         self,
         *,
@@ -150,10 +158,11 @@ class Summary(_message.Message):
         control_curves: _abc.Iterable[Global___Curves] | None = ...,
         metrics_without_copying: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         breakdowns: _abc.Iterable[_attempt_pb2.Breakdown] | None = ...,
+        figures: _abc.Iterable[_probed_pb2.ProbeFigure] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "set_aside", b"set_aside", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "set_aside", b"set_aside", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

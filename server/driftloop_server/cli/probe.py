@@ -1,0 +1,58 @@
+"""driftloop probe"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftloop_server.cli import options
+
+
+@click.command()
+@options.model_option
+@click.option(
+    "--limit",
+    type=options.COUNT,
+    metavar="N",
+    help="Items, rounded up to groups of four.  [default: 200]",
+)
+@click.option("--task-seed", type=options.SEED, metavar="N", help="For the items.  [default: 0]")
+@options.operations_option
+@click.option(
+    "--probe",
+    "probes",
+    type=click.Choice(["answer", "matching", "features"]),
+    multiple=True,
+    help="Repeat it.  [default: all]",
+)
+@options.run_file_options
+@options.client_options
+@options.model_settings
+def probe(
+    model: str | None,
+    limit: int | None,
+    task_seed: int | None,
+    operations: int | None,
+    probes: tuple[str, ...],
+    out: Path | None,
+    force: bool,
+    server: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Look inside the model: does it hold a function as well from code as from text?"""
+    from driftloop import messages
+    from driftloop_server.cli import connection, output, probe_view
+    from driftloop_server.cli.run_file import RunFile
+
+    alias, _ = connection.choose_model(server, model, settings)
+    request = messages.RunProbeRequest(
+        model=alias, limit=limit, seed=task_seed or 0, operations=operations, probes=probes
+    )
+    with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
+        started, summary = probe_view.follow(run_file.recording(client.run_probe(request)))
+    if as_json:
+        output.print_json(summary)
+    else:
+        probe_view.show(started, summary)
+    click.echo(f"Run file: {run_file.path}", err=as_json)

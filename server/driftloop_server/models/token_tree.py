@@ -1,0 +1,37 @@
+"""Sequences of tokens as a tree, in which a start that several share has one row a token."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import eq
+
+
+@dataclass
+class TokenTree:
+    """Every row comes after those before it on its path. `paths` is by the sequence's number."""
+
+    tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    paths: dict[int, list[int]] = field(default_factory=dict)
+
+
+def trees_of(sequences: Sequence[list[int]], *, rows: int, paths: int) -> Iterator[TokenTree]:
+    """Only a tree of one sequence has more rows than `rows`."""
+    tree, previous, path = TokenTree(), list[int](), list[int]()
+    for number in sorted(range(len(sequences)), key=sequences.__getitem__):
+        shared = shared_length(previous, tokens := sequences[number])
+        is_full = len(tree.paths) == paths or len(tree.tokens) + len(tokens) - shared > rows
+        if tree.paths and is_full:
+            yield tree
+            tree, shared = TokenTree(), 0
+        start = len(tree.tokens)
+        tree.tokens += tokens[shared:]
+        tree.positions += range(shared, len(tokens))
+        tree.paths[number] = path = [*path[:shared], *range(start, len(tree.tokens))]
+        previous = tokens
+    if tree.paths:
+        yield tree
+
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))

@@ -1,0 +1,1 @@
+"""Probes of how a model represents a function, given as text or as code."""

@@ -1,0 +1,25 @@
+"""Adds the events of a probe run, checking that they fit together."""
+
+import math
+
+from driftloop import messages
+from driftloop_server.errors import BadFileError
+from driftloop_server.runs.run import Run
+
+
+def add(run: Run, event: messages.Event) -> None:
+    if event.HasField("probed"):
+        item = event.probed
+        scored = len(item.outputs) * ("answer" in run.started.probe.probes)
+        if item.place >= len(item.outputs) or any(
+            len(scores) != scored or not all(map(math.isfinite, scores))
+            for scores in (item.outputs_given_text, item.outputs_given_code)
+        ):
+            raise BadFileError("the item's scores do not fit its run")
+        if run.probed.setdefault(item.task.id, item) is not item:
+            raise BadFileError(f"the task {item.task.id[:80]!r} comes twice")
+
+
+def require_whole(run: Run) -> None:
+    if len(run.probed) != (expected := run.started.probe.item_count):
+        raise BadFileError(f"{run.name} has {len(run.probed)} of its {expected} items")

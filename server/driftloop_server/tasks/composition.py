@@ -1,0 +1,122 @@
+"""Operations one after another, as a task: its text, its code, and tests that expose slips."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from driftloop_server.tasks.operations import AGGREGATES, Action, Operation
+from driftloop_server.tasks.task import Task, Test
+
+_PLAIN_TESTS = 4
+_OPENINGS = ("Given a list of integers, ", "Take a list of integers and ", "From the input list, ")
+_LINKS = ("Then ", "Next, ", "After that, ")
+_CLOSINGS = ("Return the resulting list.", "Return the result as a list.")
+# Each is an input's facet, lost before the first operation sees it.
+_INPUT_LOSSES: dict[str, Callable[[list[int]], list[int]]] = {
+    "order kept": sorted,
+    "duplicates kept": lambda numbers: list(dict.fromkeys(numbers)),
+    "negative numbers": lambda numbers: [abs(number) for number in numbers],
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    operation: Operation
+    k: int
+
+    def with_action(self, action: Action) -> "Stage":
+        return replace(self, operation=replace(self.operation, apply=action))
+
+    def __str__(self) -> str:
+        return self.operation.name + str(self.k) * (len(self.operation.parameters) > 1)
+
+
+def output_of(stages: Sequence[Stage], numbers: list[int]) -> Any:
+    value: Any = numbers
+    for stage in stages:
+        value = stage.operation.apply(value, stage.k)
+    return value
+
+
+def tests_of(stages: list[Stage], inputs: list[list[int]]) -> list[Test]:
+    """Empty if an operation makes no difference, or the result is nearly always the same."""
+    outputs = [output_of(stages, numbers) for numbers in inputs]
+    chosen: dict[int, str] = {}
+
+    def exposing(variant: Callable[[list[int]], Any], *, unused: bool) -> int | None:
+        places = (i for i in range(len(inputs)) if not (unused and i in chosen))
+        return next((i for i in places if variant(inputs[i]) != outputs[i]), None)
+
+    varied = {repr(output): place for place, output in enumerate(outputs) if output}
+    if len(varied) < _PLAIN_TESTS:
+        return []
+    chosen |= dict.fromkeys(list(varied.values())[:_PLAIN_TESTS], "")
+    for place in range(len(stages)):
+        without = partial(output_of, stages[:place] + stages[place + 1 :])
+        if (found := exposing(without, unused=False)) is None:
+            return []
+        chosen.setdefault(found, "")
+    for slip in _slips(stages):
+        if all(output_of(slip, inputs[i]) == outputs[i] for i in chosen):
+            found = exposing(partial(output_of, slip), unused=True)
+            chosen |= {} if found is None else {found: ""}
+    for facet, variant in _near_misses(stages):
+        if (found := exposing(variant, unused=True)) is not None:
+            chosen[found] = facet
+    tests = [Test(repr(inputs[i]), repr(outputs[i]), facet) for i, facet in chosen.items()]
+    return [*tests, Test("[]", repr(output_of(stages, [])), "empty input")]
+
+
+def _slips(stages: list[Stage]) -> Iterator[list[Stage]]:
+    """With one parameter off by one, or two neighbouring steps swapped."""
+    for place, stage in enumerate(stages):
+        before, after = stages[:place], stages[place + 1 :]
+        if len(stage.operation.parameters) > 1:
+            yield from ([*before, replace(stage, k=stage.k + by), *after] for by in (-1, 1))
+        if after and after[0].operation not in AGGREGATES:
+            yield [*before, after[0], stage, *after[1:]]
+
+
+def _near_misses(stages: list[Stage]) -> Iterator[tuple[str, Callable[[list[int]], Any]]]:
+    def after(lose: Callable[[list[int]], list[int]], numbers: list[int]) -> Any:
+        return output_of(stages, lose(numbers))
+
+    for facet, lose in _INPUT_LOSSES.items():
+        if facet != "order kept" or all("reorders" not in s.operation.features for s in stages):
+            yield facet, partial(after, lose)
+    for place, stage in enumerate(stages):
+        for facet, action in stage.operation.near_misses.items():
+            changed = [*stages[:place], stage.with_action(action), *stages[place + 1 :]]
+            yield facet, partial(output_of, changed)
+
+
+def task_of(stages: Sequence[Stage], text: str, tests: Sequence[Test]) -> Task:
+    return Task(
+        id=f"generated/{name_of(stages)}",
+        text=text,
+        code=code_of([stage.operation.code.format(k=stage.k) for stage in stages]),
+        entry_point="process",
+        tests=tuple(tests),
+        features=tuple(dict.fromkeys(f for stage in stages for f in stage.operation.features)),
+    )
+
+
+def name_of(stages: Sequence[Stage]) -> str:
+    return "-".join(map(str, stages))
+
+
+def code_of(expressions: Sequence[str]) -> str:
+    *steps, last = expressions
+    lines = ["def process(numbers):", *(f"    numbers = {s}" for s in steps), f"    return {last}"]
+    return "\n".join(lines)
+
+
+def text_of(stages: Sequence[Stage], choose: Callable[[Sequence[str]], str]) -> str:
+    """`choose` picks one of several ways to say the same."""
+    first, *rest = (choose(s.operation.wordings).format(k=s.k) for s in stages)
+    sentences = [f"{choose(_OPENINGS)}{first}."]
+    sentences += (f"{choose(_LINKS)}{wording}." for wording in rest)
+    if stages[-1].operation not in AGGREGATES:
+        sentences.append(choose(_CLOSINGS))
+    return " ".join(sentences)

@@ -1,0 +1,98 @@
+"""Log-likelihoods and hidden states, for each kind of model. Tokens are bytes here."""
+
+import asyncio
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import log_softmax
+
+from driftloop_server.errors import CannotProbeError, PromptTooLongError
+from driftloop_server.models import layer_watcher
+from driftloop_server.models.context import Span
+from driftloop_server.models.token_tree import trees_of
+from driftloop_server.protocols import Passage, Prompt, Sampling
+from generating import replies
+from random_models import KINDS, write_adapter
+
+START = "longer.than.a.pass." * 4
+PASSAGES = [
+    Passage(START + middle, end) for middle in ("", "a", "ab") for end in ("a", "ab", "b" * 20)
+]
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8)), st.integers(1, 12))
+def test_trees_hold_each_sequence_once_and_each_start_once(sequences, rows):
+    found = {}
+    for tree in trees_of(sequences, rows=rows, paths=3):
+        assert len(tree.paths) == 1 or (len(tree.paths) <= 3 and len(tree.tokens) <= rows)
+        own = {number: [tree.tokens[row] for row in path] for number, path in tree.paths.items()}
+        starts = {tuple(tokens[: n + 1]) for tokens in own.values() for n in range(len(tokens))}
+        assert len(tree.tokens) == len(starts)
+        for path in tree.paths.values():
+            assert [tree.positions[row] for row in path] == list(range(len(path)))
+        found |= own
+    assert found == dict(enumerate(sequences))
+
+
+def as_generated(model, passage):
+    """From the context that writes replies, a token at a time."""
+    context, tokens = model._engine._context, model.tokenizer.plain_tokens("".join(passage))
+    track = context.memory.open()
+    logits = [context.decode([Span(track, [token])])[0][0].copy() for token in tokens[:-1]]
+    scores = log_softmax(logits, axis=1)[range(len(logits)), tokens[1:]]
+    return scores[-len(passage.continuation) :].sum()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_passages_read_together_measure_as_each_does_alone(make, load, kind):
+    model = load(make(kind, layers=2, width=128))
+
+    async def measured(passages):
+        return await model.log_likelihoods(passages), await model.hidden_states(passages)
+
+    async def both_ways():
+        return await measured(PASSAGES), [await measured([own]) for own in PASSAGES[2::3]]
+
+    (scores, states), alone = asyncio.run(both_ways())
+    assert states.shape == (len(PASSAGES), 2, 128)
+    np.testing.assert_allclose(scores[2::3], [own[0] for own, _ in alone], rtol=2e-3)
+    np.testing.assert_allclose(states[2::3], [own[0] for _, own in alone], rtol=0.02, atol=0.05)
+    assert scores[-1] == pytest.approx(as_generated(model, PASSAGES[-1]), rel=2e-3)
+
+
+def test_an_adapter_changes_its_layer_and_not_the_one_before(make, load, tmp_path):
+    random, path = np.random.default_rng(0), make(layers=2)
+    change = [random.standard_normal(shape, np.float32) / 8 for shape in ((8, 256), (256, 8))]
+    adapter = write_adapter(tmp_path / "adapter.gguf", {"blk.1.attn_output": change})
+    base, adapted = (
+        asyncio.run(load(path, own).hidden_states(PASSAGES)) for own in (None, adapter)
+    )
+    assert (np.abs(base - adapted).max(axis=(0, 2)) > 0).tolist() == [False, True]
+
+
+def test_probing_changes_no_reply_even_when_it_is_cancelled(make, load):
+    model, asked = load(make()), (Prompt("Hi"), Sampling(max_tokens=40, temperature=1))
+
+    async def beside_probes():
+        cancelled = asyncio.create_task(model.hidden_states(PASSAGES))
+        await asyncio.sleep(0.01)
+        cancelled.cancel()
+        return await asyncio.gather(model.generate(*asked), model.log_likelihoods(PASSAGES))
+
+    reply, scores = asyncio.run(beside_probes())
+    assert [reply] == replies(load(make()), asked)
+    assert scores.tolist() == asyncio.run(model.log_likelihoods(PASSAGES)).tolist()
+
+
+def test_a_graph_without_layer_outputs_and_a_long_passage_are_refused(make, load):
+    model = load(make(layers=1), context=64)
+    with pytest.raises(PromptTooLongError, match="Raise --context"):
+        asyncio.run(model.log_likelihoods(PASSAGES))
+    with (
+        patch.object(layer_watcher, "_name_of", lambda _: b"unknown"),
+        pytest.raises(CannotProbeError, match="hidden state for a llama model"),
+    ):
+        asyncio.run(model.hidden_states([Passage("a", "b")]))

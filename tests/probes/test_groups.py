@@ -1,0 +1,77 @@
+import re
+
+import pytest
+
+from driftloop_server.errors import BadRequestError
+from driftloop_server.probes.features import CONDITIONS, folds_of
+from driftloop_server.probes.groups import generated_groups
+from driftloop_server.probes.views import OTHER_WAYS, View
+from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
+
+GROUPS = generated_groups(200, seed=0, operations=3)
+ITEMS = [item for group in GROUPS for item in group.items]
+
+
+def operations_of(item):
+    return [re.sub(r"\d+$", "", own) for own in re.split(r"-(?=[a-z])", item.task.id[10:])]
+
+
+def test_a_group_differs_in_one_operation_and_each_output_is_right_once():
+    assert len(ITEMS) == 200
+    for group in GROUPS:
+        places = zip(*map(operations_of, group.items), strict=True)
+        assert [len(set(own)) for own in places if len(set(own)) > 1] == [4]
+        assert len({item.output for item in group.items}) == 4
+
+
+def test_every_view_in_code_is_the_same_function():
+    assert {name for item in ITEMS for name in operations_of(item)} == OTHER_WAYS.keys()
+    assert OTHER_WAYS.keys() == {own.name for own in (*TRANSFORMS, *AGGREGATES)}
+    for group in GROUPS:
+        for item in group.items:
+            cases = [(group.input, item.output), *((t.input, t.output) for t in item.task.tests)]
+            for view in (View.CODE, View.OTHER_CODE, View.RENAMED):
+                exec(item.views[view], scope := {})  # our own code, not a model's
+                assert [(x, repr(eval(f"process({x})", scope))) for x, _ in cases] == cases
+            assert "numbers" not in item.views[View.RENAMED]
+
+
+def test_no_composition_is_both_learned_and_tested():
+    tested_once = []
+    for learned, tested in folds_of(len(ITEMS)):
+        one, other = (
+            {frozenset(operations_of(ITEMS[n])) for n in own} for own in (learned, tested)
+        )
+        assert not one & other
+        assert not {*(learned // 4)} & {*(tested // 4)}
+        tested_once += tested.tolist()
+    assert sorted(tested_once) == list(range(len(ITEMS)))
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_no_wording_is_both_learned_and_tested(condition):
+    """A wording is a sentence or a line, whatever its number, that says what is done."""
+    frame = r"(Given|Take) a list of integers(,| and) |Then |Next, |numbers = |return "
+
+    def wordings(view):
+        shown = (re.sub(r"\d+", "K", item.views[view]) for item in ITEMS)
+        parts = (part for own in shown for part in re.split(r"\.( |$)|\n|, and then ", own) if part)
+        said = {re.sub(frame, "", part).strip() for part in parts}
+        return said - {"", "def process(numbers):"}
+
+    learned, tested = map(wordings, CONDITIONS[condition])
+    assert min(len(learned), len(tested)) > 20
+    assert not learned & tested
+
+
+def test_a_seed_gives_the_same_items_and_a_smaller_count_their_start():
+    assert generated_groups(9, 0, 3) == GROUPS[:3] != generated_groups(9, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("count", "operations", "message"),
+    [(1001, 3, "past the limit"), (8, 0, "from 1 to 8"), (200, 1, "Allow more operations")],
+)
+def test_what_cannot_be_made_is_refused(count, operations, message):
+    with pytest.raises(BadRequestError, match=message):
+        generated_groups(count, 0, operations)
