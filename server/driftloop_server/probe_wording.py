@@ -27,7 +27,6 @@ _SECTIONS = {
         "features_paraphrased": "learned on text, tested on a paraphrase",
         "features_renamed": "learned on code, tested with variables renamed",
         "features_gap": "text minus code",
-        "features_gap_beyond_tokens": "the same, less that of a bag of tokens",
         "paraphrase_drop": "what the paraphrase loses",
         "renaming_drop": "what renaming loses",
     },

@@ -91,3 +91,9 @@ def test_the_shown_source_gives_the_truth_from_the_shown_values(codec, rule, bli
             r"(?i)run-length|\brle|lzw|huffman|arithmetic|(?<!\.)(en|de)code", question
         )
         assert bool(named) != blind
+
+
+@pytest.mark.parametrize("codec", [Codec.HUFFMAN, Codec.AE])
+def test_the_order_of_a_table_does_not_spell_the_text(codec):
+    table = next(iter(Item(codec, "zebra").side.values()))
+    assert list(table) == sorted(table)

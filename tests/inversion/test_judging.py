@@ -120,6 +120,11 @@ def test_replies(reply, truncated, strict, published):
     assert verdicts("rle", "input", "ab", reply, truncated) == [strict, published]
 
 
+def test_a_draft_in_an_unfinished_thought_is_no_answer():
+    reply = "<think>Maybe " + block('"ab"') + ". No, wait"
+    assert judge(Item(Codec.RLE, "ab"), Task.INPUT, reply).status == CUT
+
+
 def test_an_answer_is_never_evaluated(tmp_path):
     reply = block(f"open({str(tmp_path / 'made')!r}, 'w').name[:0] + 'ab'")
     assert verdicts("rle", "input", "ab", reply) == [NONE, NONE]

@@ -80,8 +80,14 @@ def test_a_planted_signal_is_found_where_it_is_and_nowhere_else(planted, name, l
 
 def test_a_gap_is_paired_and_found_only_in_its_layer(planted):
     assert [own.low > 0 for own in planted["features_gap"].by_layer] == [False, False, True, False]
-    gap, beyond = planted["features_gap"], planted["features_gap_beyond_tokens"].estimate.value
-    assert beyond == pytest.approx(gap.estimate.value - gap.baselines["bag_of_tokens"].value)
+
+
+def test_a_rare_feature_that_is_always_found_keeps_a_wide_interval():
+    states = np.broadcast_to(LABELS[:, None, None], (len(ITEMS), len(View), 1, len(FEATURES)))
+    found = feature_figures(ITEMS, states)[0].by_feature.values()
+    rarest = min((own for own in found if own.value == 1), key=lambda own: own.count)
+    assert rarest.count < 12
+    assert rarest.low < 0.92
 
 
 @pytest.mark.parametrize("name", CONDITIONS)

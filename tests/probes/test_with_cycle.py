@@ -11,29 +11,29 @@ from driftloop_server.probes.with_cycle import (
     rank_correlation,
 )
 
-GAPS = "answer_gap", "features_gap", "features_gap_beyond_tokens"
+INTACT = {"answer_gap": 0, "features_gap": 0, "answer_from_code": 0.6, "features_code_to_code": 0.8}
 
 
 @pytest.mark.parametrize(
-    ("finding", "gaps", "answer_from_code", "cause"),
+    ("finding", "changes", "by_tokens", "cause"),
     [
-        ("supports", (0, 0, -0.1), 0.6, "decoding"),
-        ("supports", (0.2, 0, 0), 0.25, "representation"),
-        ("supports", (0, 0.2, 0.12), 0.6, "representation"),
-        ("supports", (0, 0.2, 0.02), 0.6, "neither"),
-        ("supports", (0.2, -0.2, 0), 0.6, "neither"),
-        ("supports", (0.07, 0, 0), 0.6, "neither"),
-        ("supports", (0, 0, 0), 0.27, "neither"),
-        ("supports", (0.2,), 0.6, "neither"),
-        ("inconclusive", (0.2, 0, 0), 0.6, "neither"),
-        ("contradicts", (0, 0, 0), 0.6, "neither"),
+        ("supports", {}, {"features_gap": 0.1}, "decoding"),
+        ("supports", {"answer_gap": 0.2, "answer_from_code": 0.25}, {}, "representation"),
+        ("supports", {"features_gap": 0.2}, {"features_gap": 0.05}, "representation"),
+        ("supports", {"features_gap": 0.2}, {"features_gap": 0.18}, "neither"),
+        ("supports", {"answer_gap": 0.2, "features_gap": -0.2}, {}, "neither"),
+        ("supports", {"answer_gap": 0.07}, {}, "neither"),
+        ("supports", {"answer_from_code": 0.35}, {}, "neither"),
+        ("supports", {}, {"features_code_to_code": 0.78}, "neither"),
+        ("supports", {"features_gap": None}, {}, "neither"),
+        ("inconclusive", {"answer_gap": 0.2}, {}, "neither"),
+        ("contradicts", {}, {}, "neither"),
     ],
 )
-def test_the_cause(finding, gaps, answer_from_code, cause):
-    values = dict(zip(GAPS, gaps, strict=False))
-    values |= {"answer_from_code": answer_from_code, "features_code_to_code": 0.8}
+def test_the_cause(finding, changes, by_tokens, cause):
+    values = {name: own for name, own in (INTACT | changes).items() if own is not None}
     metrics = {name: Estimate(own, own - 0.05, own + 0.05, 200) for name, own in values.items()}
-    assert cause_of(finding, metrics)[0] == cause
+    assert cause_of(finding, metrics, by_tokens)[0] == cause
 
 
 def test_a_gap_is_of_shares_among_the_outputs():

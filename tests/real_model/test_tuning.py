@@ -69,9 +69,7 @@ def test_llama_cpp_gives_the_trained_adapter_the_logits_that_peft_does(
     assert tokenizer.ends_reply(tokens.reply[-1])
 
     read = (tokens.prompt + tokens.reply)[-60:]
-    wanted = torch_logits(
-        peft.PeftModel.from_pretrained(base.weights("cpu"), tmp_path / "peft"), read
-    )
+    wanted = torch_logits(peft.PeftModel.from_pretrained(base.weights(), tmp_path / "peft"), read)
     assert np.abs(served_logits(weights, read, tmp_path / "adapter.gguf") - wanted).mean() < 0.01
     assert np.abs(served_logits(weights, read) - wanted).mean() > 0.3
 
@@ -130,6 +128,7 @@ def test_a_checkpoint_goes_on_as_if_never_stopped(tmp_path):
     ],
 )
 def test_what_cannot_be_tuned_is_one_line_of_error(safetensors, tmp_path, flag, message):
-    result = tune("--model", safetensors, "--inputs=1", "--length=2", "--out", tmp_path, flag)
+    (earlier := tmp_path / "adapter.gguf").touch()
+    result = tune("--model", safetensors, "--length=8", "--out", tmp_path, "--force", flag)
     [line] = result.stderr.splitlines()
-    assert (result.exit_code, message in line) == (1, True)
+    assert (result.exit_code, message in line, earlier.exists()) == (1, True, True)

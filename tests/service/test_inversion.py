@@ -103,6 +103,30 @@ def test_the_chained_trip_decodes_the_models_own_encoding(client, model, encodin
     assert chained.generation.prompt.message.endswith(f"pairs = {json.dumps(encoding)}") == asked
 
 
+@pytest.mark.parametrize(
+    ("codec", "text", "echo"), [("rle", "ab", [["ab", 1]]), ("ae", "12", "12")]
+)
+def test_a_text_echoed_as_its_encoding_makes_no_trip(client, model, codec, text, echo):
+    answer_with(model, lambda prompt, _: block(echo if "text =" in prompt.message[-20:] else text))
+    asked = m.RunInversionRequest(
+        item_set={"codecs": [codec], "inputs": [text]}, rule=m.RULE_PUBLISHED, no_cache=True
+    )
+    assert values(list(client.run_inversion(asked))[-1].summary)["chained_round_trip"] == 0
+
+
+def test_a_run_is_not_scored_again_on_what_it_was_never_asked(client, model):
+    def scored(asked):
+        content = "\n".join(map(json_of, client.run_inversion(asked))).encode()
+        return client.score_answers(m.ScoreAnswersRequest(file={"content": content}))
+
+    answer_with(model, lambda own, _: block(truth(own)) if "A check of it" in own.message else "?")
+    assert values(scored(request("ab", rounds=1)))["pass_at_1"] == 1
+    assert values(scored(request("ab", rounds=1, steered=True)))["pass_at_1"] == 0
+    floats = m.RunInversionRequest(item_set={"inputs": ["a"]}, rule=m.RULE_PUBLISHED, no_cache=True)
+    with pytest.raises(InvalidRequestError, match="Judge it with --rule published"):
+        scored(floats)
+
+
 def test_a_direct_answer_is_prefilled_and_closed(client, model):
     answer_with(model, lambda prompt, _: f" {json.dumps(truth(prompt))}}}")
     attempts, summary = run(client, "aab", direct=True)

@@ -8,11 +8,11 @@ import click
 from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT
 
-_TASKS = ["output", "input", "output_inverted", "input_inverted", "chained"]
-_CONTEXT = 8192  # holds the longest released item with its default reply, also under reflection
+FOUR_TASKS = ["output", "input", "output_inverted", "input_inverted"]
+CONTEXT = 8192  # holds the longest released item with its default reply, also under reflection
 
 
-@click.group(context_settings={"default_map": {"run": {"context": _CONTEXT}}})
+@click.group(context_settings={"default_map": {"run": {"context": CONTEXT}}})
 def rtce() -> None:
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways?"""
 
@@ -23,7 +23,11 @@ def rtce() -> None:
     "--codec", "codecs", type=options.CODEC, multiple=True, help="Repeat it.  [default: all]"
 )
 @click.option(
-    "--task", "tasks", type=click.Choice(_TASKS), multiple=True, help="Repeat it.  [default: all]"
+    "--task",
+    "tasks",
+    type=click.Choice([*FOUR_TASKS, "chained"]),
+    multiple=True,
+    help="Repeat it.  [default: all]",
 )
 @click.option(
     "--limit", type=COUNT, metavar="N", help="Items for each codec.  [default: 250, or all in FILE]"

@@ -11,14 +11,18 @@ import click
 
 from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT, F
+from driftloop_server.cli.rtce import CONTEXT, FOUR_TASKS
 from driftloop_server.errors import ServiceError
 from driftloop_server.limits import LIMITS
 from driftloop_server.settings import QUICK_START_MODEL
 from driftloop_server.tuning.recipe import Recipe
 
 if TYPE_CHECKING:
+    from driftloop_server.tuning.base_model import BaseModel
     from driftloop_server.tuning.examples import TrainingSet
     from driftloop_server.tuning.folder import Folder
+
+_USUAL_MAX_TOKENS = 512
 
 
 def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
@@ -55,7 +59,7 @@ def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]
     type=options.INPUT_FILE,
     multiple=True,
     metavar="FILE",
-    help="Your own test inputs, to keep out of the set. Generated ones always are.",
+    help="Test inputs to keep out of the set: your own, or the released ones. Generated ones are.",
 )
 @click.option("--data-only", is_flag=True, help="Write the set, and train nothing.")
 @_recipe_option("--rank", "Of the adapter.", type=click.IntRange(1, 512), metavar="N")
@@ -105,12 +109,13 @@ def tune(
     shared: dict[str, Any] = {"length": length or 0, "rule": rule, "blind": blind}
     try:
         examples = training_set(codec, inputs=inputs, seed=recipe.seed, test_files=files, **shared)
+        base = None if data_only else _base_model(model, device)  # before --force deletes anything
         folder.begin(examples.lines(), afresh=force)
         for reason, count in examples.left_out.items():
             click.echo(f"Left out {count} examples, as {reason}.", err=True)
         result: dict[str, Any] = {"set": str(folder.set), "examples": len(examples.examples)}
-        if not data_only:
-            result |= _train(model, examples, recipe, device, folder)
+        if base:
+            result |= _train(base, examples, recipe, folder)
     except ServiceError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
@@ -121,22 +126,26 @@ def tune(
         _show(result, model, folder.path, {"codec": codec, **shared})
 
 
+def _base_model(model: str, device: str) -> "BaseModel":
+    from driftloop_server.tuning.base_model import BaseModel
+
+    return BaseModel(model, device)
+
+
 def _train(
-    model: str, examples: "TrainingSet", recipe: Recipe, device: str, folder: "Folder"
+    base: "BaseModel", examples: "TrainingSet", recipe: Recipe, folder: "Folder"
 ) -> dict[str, Any]:
     from driftloop_server.cli import output
-    from driftloop_server.tuning.base_model import BaseModel
     from driftloop_server.tuning.export import write_adapter
     from driftloop_server.tuning.training import Training
 
-    base = BaseModel(model)
     room = base.config.max_position_embeddings
     every = [base.tokens(example.question, example.reply) for example in examples.examples]
     if not (fitting := [own for own in every if len(own.prompt) + len(own.reply) <= room]):
         raise click.ClickException(f"no example fits the model's {room} tokens. Lower --length")
     if too_long := len(every) - len(fitting):
         click.echo(f"Left out {too_long} examples, as they pass the model's context.", err=True)
-    training = Training(base.weights(device), fitting, recipe, folder.checkpoint)
+    training = Training(base.weights(), fitting, recipe, folder.checkpoint)
     if done := len(training.losses):
         click.echo(f"Going on from step {done} of {training.steps}.", err=True)
     with output.progress() as progress:
@@ -151,6 +160,7 @@ def _train(
         "examples": len(fitting),
         "adapter": str(folder.adapter),
         "losses": training.losses,
+        "longest_prompt_tokens": max(len(own.prompt) for own in fitting),
         "longest_reply_tokens": max(len(own.reply) for own in fitting),
     }
 
@@ -168,7 +178,12 @@ def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[st
     run += [
         f"--{name}" + f"={value}" * (value is not True) for name, value in asked.items() if value
     ]
-    run.append(f"--max-tokens={result['longest_reply_tokens'] * 5 // 4}")
+    # Never below the usual limit, or cutting off the base model would pass for a gain.
+    reply = max(_USUAL_MAX_TOKENS, result["longest_reply_tokens"] * 5 // 4)
+    prompt = result["longest_prompt_tokens"] * 5 // 4
+    run.append(f"--max-tokens={reply}")
+    if prompt + 3 * reply > CONTEXT:  # no room for the chained trip
+        run += [*(f"--task={own}" for own in FOUR_TASKS), f"--context={prompt + reply}"]
     before, after = folder / "before.jsonl", folder / "after.jsonl"
     for command in (
         [*run, f"--out={before}"],

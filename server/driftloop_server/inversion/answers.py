@@ -40,8 +40,11 @@ def published_answer(reply: str) -> Any:
 
 
 def is_left_open(reply: str) -> bool:
-    tags = _TAG.findall(reply)
-    return tags[-1:] == [""] or "<think>" in reply.rpartition("</think>")[2]
+    return _TAG.findall(reply)[-1:] == [""] or ends_in_thought(reply)
+
+
+def ends_in_thought(reply: str) -> bool:
+    return reply.rpartition("</think>")[2].lstrip().startswith("<think>")
 
 
 def literal(source: str) -> Any:

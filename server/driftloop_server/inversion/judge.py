@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from driftloop_server.inversion.answers import (
+    ends_in_thought,
     is_left_open,
     literal,
     published_answer,
@@ -46,7 +47,8 @@ class Verdict:
 def judge(item: Item, task: Task, reply: str, truncated: bool | None = None) -> Verdict:
     """`truncated` is None where it is not known."""
     strict = item.rule is Rule.STRICT
-    if truncated and strict:  # the last block wins, and it may have been still to come
+    # The last block wins, and it may have been still to come.
+    if strict and (truncated or ends_in_thought(reply)):
         return Verdict(Status.TRUNCATED)
     answer = strict_answer(reply) if strict else published_answer(reply)
     if answer is None:
@@ -79,12 +81,12 @@ def _published_texts(answer: Any, codec: Codec) -> list[Any]:
 def _judge_number(item: Item, answer: Any) -> tuple[bool, str | None]:
     if (point := _fraction(answer)) is None:
         return False, None
-    written = json_of(answer) if isinstance(answer, str) else str(answer)
+    source = json_of(answer) if isinstance(answer, str) else str(answer)
+    written = source if 0 <= point < 1 and str(answer) != item.text else None
     if item.rule is Rule.STRICT:
         return ae.decodes_to(point, item.text), written
-    return abs(point - Fraction(str(item.encoding))) <= _TOLERANCE * max(
-        Fraction(1), point
-    ), written
+    distance = abs(point - Fraction(str(item.encoding)))
+    return distance <= _TOLERANCE * max(Fraction(1), point), written
 
 
 def _judge_list(item: Item, answer: Any) -> tuple[bool, str | None]:
@@ -101,6 +103,8 @@ def _judge_list(item: Item, answer: Any) -> tuple[bool, str | None]:
         # The length comes first, so that a huge count is never expanded.
         fits = sum(len(run) * count for run, count in members) == len(item.text)
         right = fits and "".join(run * count for run, count in members) == item.text
+        if any(len(run) != 1 for run, _ in members):
+            return right, None
     return right, json_of(members).encode(errors="backslashreplace").decode()
 
 

@@ -28,6 +28,7 @@ _FORMS = {
 _TIES = {
     Codec.RLE: " Take the shortest.",
     Codec.LZW: " From left to right, each integer must stand for as much text as it can.",
+    Codec.HUFFMAN: " The padding bits are zeros.",
 }
 _ASKS = {
     Task.OUTPUT: "Work out what `$name` returns for the text below.",
@@ -76,9 +77,9 @@ class Questions:
         return self.answering(_earlier(question, reply) + said)
 
     def sha256(self, rule: Rule) -> str:
-        openings = [_opening(c, rule, task, self.blind) for c in Codec for task in FOUR_TASKS]
+        first = [self.question(Item(c, "banana", rule), task) for c in Codec for task in FOUR_TASKS]
         later = [self.criticizing("", "").message, vars(self.revising("", "", ""))]
-        return hashlib.sha256(json.dumps([openings, later]).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([first, later]).encode()).hexdigest()
 
 
 def whole_reply(prefill: str, text: str, *, truncated: bool) -> str:

@@ -99,7 +99,8 @@ class Trials:
         item, sample, verdict = encoded.item, encoded.sample, encoded.verdict
         # Or the text itself, given as its own encoding, would come back and pass.
         if verdict.encoding is None or verdict.status is Status.TRUNCATED:
-            return Attempt(item, Task.CHAINED, sample, 0, verdict)
+            ended = Verdict(Status.WRONG_VALUE) if verdict.passed else verdict
+            return Attempt(item, Task.CHAINED, sample, 0, ended)
         question = self._questions.question(item, Task.CHAINED, verdict.encoding)
         return await self._ask(self._questions.answering(question), item, Task.CHAINED, sample, 0)
 

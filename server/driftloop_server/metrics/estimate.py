@@ -58,7 +58,8 @@ def estimate(scores: ArrayLike, floor: float = 0.0) -> Estimate:
 def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0) -> Estimate:
     """For tasks that each stand for several questions, and are resampled whole."""
     shares = np.array(weights, dtype=np.float64)
-    shares /= shares.mean()
+    # The extra task weighs as much as those that decide the mean, however few they are.
+    shares /= np.average(shares, weights=shares)
     if np.all(shares == shares[0]):
         return estimate(scores, floor)
     rows = np.column_stack([shares * np.asarray(scores), shares])

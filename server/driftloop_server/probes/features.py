@@ -1,6 +1,7 @@
 """The third probe: a ridge classifier reads a task's features from one layer's hidden state."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,20 +76,17 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
             by_layer=[_balanced(layer, labels, floor) for layer in own],
             shuffled_by_layer=[_balanced(layer, shuffled, floor) for layer in chance],
             by_feature={
-                feature: _balanced(own.mean(axis=0)[:, [at]], labels[:, [at]], floor)
+                feature: replace(
+                    _balanced(own.mean(axis=0)[:, [at]], labels[:, [at]], floor),
+                    count=int(labels[:, at].sum()),
+                )
                 for at, feature in enumerate(names)
             },
         )
 
-    # The held-out code may be further from what was learned than the text is, whatever the model.
-    text, code = (real[name].mean(axis=0) - bag[name] for name in _GAPS["features_gap"])
-    return [
-        *(figure(name, real[name], control[name], bag[name]) for name in CONDITIONS),
-        *(
-            figure(name, real[a] - real[b], control[a] - control[b], bag[a] - bag[b], floor=-1)
-            for name, (a, b) in _GAPS.items()
-        ),
-        Figure("features_gap_beyond_tokens", _balanced(text - code, labels, floor=-1), chance=0),
+    return [figure(name, real[name], control[name], bag[name]) for name in CONDITIONS] + [
+        figure(name, real[a] - real[b], control[a] - control[b], bag[a] - bag[b], floor=-1)
+        for name, (a, b) in _GAPS.items()
     ]
 
 

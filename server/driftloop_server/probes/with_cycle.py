@@ -15,7 +15,7 @@ from driftloop_server.protocols import Vector
 
 _MARGIN = 0.1
 _FEWEST_TASKS = 20
-_GAPS = "answer_gap", "features_gap", "features_gap_beyond_tokens"
+_GAPS = "answer_gap", "features_gap"
 _CHANCES = {"answer_from_code": 0.25, "features_code_to_code": 0.5}
 
 
@@ -33,27 +33,32 @@ class Drifted(NamedTuple):
     drift: float
 
 
-def cause_of(finding: str, metrics: Mapping[str, Estimate]) -> tuple[Cause, str]:
-    """`finding` is the cycle's verdict, and `metrics` are the probes'."""
+def cause_of(
+    finding: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
+) -> tuple[Cause, str]:
+    """`finding` is the cycle's verdict, and `by_tokens` what a bag of tokens gets for a metric."""
     if finding == "contradicts":
         return Cause.NEITHER, "In the cycle, reading code loses no more than writing it."
     if finding != "supports":
         return Cause.NEITHER, "The cycle is inconclusive, so no loss at reading is established."
     loses = "The cycle loses more at reading code"
     if not {*_GAPS, *_CHANCES} <= metrics.keys():
-        return (
-            Cause.NEITHER,
-            f"{loses}, but it takes the probes `answer` and `features` to say why.",
-        )
-    answer, features, beyond = (metrics[name] for name in _GAPS)
-    found = ", ".join(f"{name} is {metrics[name]}" for name in _GAPS)
-    if _is_clear(answer) or (_is_clear(features) and _is_clear(beyond)):
-        if min(answer.high, features.high) < 0:
+        return Cause.NEITHER, f"{loses}, but why takes both probes `answer` and `features`."
+
+    def floor(name: str, chance: float) -> float:
+        # Held-out code may be further than held-out text from what was learned, for any model.
+        return max(chance, by_tokens.get(name, chance))
+
+    gaps = [metrics[name] for name in _GAPS]
+    found = " and ".join(f"{name} is {metrics[name]}" for name in _GAPS)
+    beyond = [(gap, floor(name, 0)) for name, gap in zip(_GAPS, gaps, strict=True)]
+    if any(gap.low > least and gap.value >= least + _MARGIN for gap, least in beyond):
+        if any(gap.high < 0 for gap in gaps):
             return Cause.NEITHER, f"{loses}, but the probes disagree: {found}."
         return Cause.REPRESENTATION, f"{loses}, and the probes find less in code too: {found}."
-    if any(metrics[name].low <= chance for name, chance in _CHANCES.items()):
-        return Cause.NEITHER, f"{loses}, but a probe is at chance on code, which is a floor."
-    if max(answer.high, features.high) < _MARGIN:
+    if any(metrics[name].low <= floor(name, own + _MARGIN) for name, own in _CHANCES.items()):
+        return Cause.NEITHER, f"{loses}, but on code a probe is too near its baselines to tell."
+    if all(gap.high < _MARGIN for gap in gaps):
         return Cause.DECODING, f"{loses}, although the probes find code intact: {found}."
     return Cause.NEITHER, f"{loses}, but the probes' gaps are neither clear nor small: {found}."
 
@@ -90,10 +95,6 @@ def rank_correlation(tasks: Sequence[Drifted]) -> Estimate | None:
     corners = [_moments(gap, drift) for gap in (0, 1) for drift in (0, 1)]
     found = joint_estimate([*sums.values()], corners, _correlation)
     return replace(found, count=len(tasks)) if found else None
-
-
-def _is_clear(gap: Estimate) -> bool:
-    return gap.low > 0 and gap.value >= _MARGIN
 
 
 def _moments(x: float, y: float) -> Vector:

@@ -59,10 +59,15 @@ def layer_chart(run: Run) -> str:
 def readings_of(probe: Run, runs: Sequence[Run]) -> Iterator[Reading]:
     """One for each cycle in which the probed model both wrote and described."""
     metrics = {name: _estimate(own) for name, own in probe.summary.metrics.items()}
+    by_tokens = {
+        figure.name: bag.value
+        for figure in probe.summary.figures
+        if (bag := figure.baselines.get("bag_of_tokens"))
+    }
     for cycle in runs:
         if cycle.kind is Kind.CYCLE and _weights(cycle.started) == _weights(probe.started):
             finding = words(messages.Finding, cycle.summary.verdict.finding)
-            cause, reason = with_cycle.cause_of(finding, metrics)
+            cause, reason = with_cycle.cause_of(finding, metrics, by_tokens)
             yield Reading(cycle, cause, reason, with_cycle.prediction_of([*_drifted(probe, cycle)]))
 
 

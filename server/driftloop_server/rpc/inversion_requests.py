@@ -63,7 +63,7 @@ def answers_in(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
     if (first := next(records_in(file), None)) is None:
         raise BadFileError(f"{file.name} holds no answers")
     if "started" in first[1]:
-        yield from _last_answers(read_run(file))
+        yield from _answers_of(read_run(file), rule_of(request.rule))
     else:
         yield from ((f"{file.name}, line {line}", own) for line, own in records_in(file))
 
@@ -99,17 +99,21 @@ def _items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
     return items_of(inputs, [codec for codec in Codec if codec in chosen], rule, wanted.limit)
 
 
-def _last_answers(run: Run) -> Iterator[_Record]:
+def _answers_of(run: Run, rule: Rule) -> Iterator[_Record]:
     if run.kind is not Kind.RTCE:
         raise BadFileError(f"{run.name} is not an RTCE run")
+    design = run.started.inversion
     for key, rounds in run.attempts.items():
-        asked = [own for own in rounds if own.HasField("generation")]
-        if asked and key.task != Task.CHAINED:
-            item, made, truncated = (
-                run.items[key.item_id],
-                asked[-1].generation,
-                asked[-1].truncated,
+        item = run.items[key.item_id]
+        if item.codec == Codec.AE and (asked := rule_of(design.rule)) is not rule:
+            raise BadRequestError(
+                f"{run.name} has arithmetic coding, whose questions differ by rule. "
+                f"Judge it with --rule {asked}"
             )
+        # A steered run's later answers were chosen by the truth.
+        attempt = rounds[0 if design.steered else -1]
+        if key.task != Task.CHAINED:
+            made, truncated = attempt.generation, attempt.truncated
             record = {name: getattr(item, name) for name in ("codec", "input", "family")}
             reply = whole_reply(made.prompt.prefill, made.reply, truncated=truncated)
             record |= {"task": key.task, "reply": reply, "truncated": truncated}

@@ -20,8 +20,12 @@ class Tokens(NamedTuple):
 
 
 class BaseModel:
-    def __init__(self, spec: str) -> None:
-        self._place = Source.parse(spec).place
+    def __init__(self, spec: str, device: str = "cpu") -> None:
+        self._place, self._device = Source.parse(spec).place, device
+        try:
+            torch.empty(1, device=device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise ModelLoadError(f"torch cannot use {device}: {_first_line(error)}") from None
         if self._place.lower().endswith("gguf"):
             raise ModelLoadError(
                 f"{self._place} is in GGUF, which cannot be trained. Name the model's safetensors"
@@ -51,15 +55,11 @@ class BaseModel:
         written = self._tokenizer(reply, add_special_tokens=False).input_ids
         return Tokens(prompt, [*written, self._tokenizer.eos_token_id])
 
-    def weights(self, device: str) -> Any:
-        try:
-            torch.empty(1, device=device)
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise ModelLoadError(f"torch cannot use {device}: {_first_line(error)}") from None
+    def weights(self) -> Any:
         logging.disable_progress_bar()
-        dtype = torch.float32 if device == "cpu" else torch.bfloat16
+        dtype = torch.float32 if self._device == "cpu" else torch.bfloat16
         options = {"dtype": dtype, "attn_implementation": "sdpa", "use_safetensors": True}
-        return self._load(AutoModelForCausalLM, **options).to(device)
+        return self._load(AutoModelForCausalLM, **options).to(self._device)
 
     def _load(self, kind: Any, **options: object) -> Any:
         try:

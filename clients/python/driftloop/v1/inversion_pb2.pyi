@@ -220,7 +220,9 @@ class ScoreAnswersRequest(_message.Message):
 
     @_builtins.property
     def file(self) -> _task_pb2.File:
-        """Lines with the fields of Answer, or an RTCE run file, of which the last round is judged."""
+        """Lines with the fields of Answer, or an RTCE run file, of which the last round is judged, or
+        the first if it was steered.
+        """
 
     def __init__(
         self,

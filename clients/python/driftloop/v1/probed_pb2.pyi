@@ -227,7 +227,7 @@ class ProbeFigure(_message.Message):
 
     @_builtins.property
     def by_feature(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
-        """The mean over layers, for each feature that was probed."""
+        """The mean over layers, for each feature that was probed. Its count is the items that have it."""
 
     def __init__(
         self,

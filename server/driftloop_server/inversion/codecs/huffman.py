@@ -55,5 +55,5 @@ def decode(data: list[int], table: dict[str, str], padding: int) -> str:
 
 
 def side(text: str) -> dict[str, object]:
-    table = table_of(text)
+    table = dict(sorted(table_of(text).items()))  # in order of appearance it would spell the text
     return {"table": table, "padding": -sum(len(table[symbol]) for symbol in text) % 8}
