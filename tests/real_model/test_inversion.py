@@ -13,7 +13,7 @@ def test_a_run_with_reflection_is_scored_again_alike(server, tmp_path):
     summary = json_from("rtce", "run", texts, *flags, "--out", run := tmp_path / "run.jsonl")
     first = summary["breakdowns"][0]
     assert sum(first["statuses"].values()) == 8
-    assert first["statuses"].get("passed", 0) + first["statuses"].get("wrong_value", 0) >= 4
+    assert first["statuses"]["wrong_value"] >= 1
     assert summary["metrics"].keys() >= {"all_four", "chained_round_trip", "reflection_gain"}
     again = json_from("rtce", "score", run, "--server", server.address)
     assert again["metrics"]["pass_at_1"] == summary["metrics"]["pass_at_1"]

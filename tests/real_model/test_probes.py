@@ -56,12 +56,18 @@ def test_likelihoods_and_states_are_those_of_transformers(
     assert errors.max() < error
 
 
-def test_the_model_reads_features_from_its_layers(client):
-    started, *items, last = client.run_probe(m.RunProbeRequest(limit=24, operations=2))
-    assert (started.started.probe.layers, len(items)) == (30, 24)
+def test_it_matches_code_to_text(client):
+    _, *items, last = client.run_probe(
+        m.RunProbeRequest(limit=8, operations=2, probes=["answer", "matching"])
+    )
+    assert len(items) == 8
     figures = {figure.name: figure for figure in last.summary.figures}
     assert figures["answer_from_code"].baselines["no_function"].value == 0.25
-    assert figures["code_for_text"].estimate.low > 0.5
-    linear = figures["features_text_to_text"]
-    assert len(linear.by_layer) == 30
+    assert figures["code_for_text"].estimate.value > 0.8
+
+
+def test_features_are_read_from_its_layers(client):
+    request = m.RunProbeRequest(limit=36, operations=2, probes=["features"])
+    linear = list(client.run_probe(request))[-1].summary.figures[0]
+    assert (linear.name, len(linear.by_layer)) == ("features_text_to_text", 30)
     assert linear.estimate.value > linear.baselines["shuffled_labels"].value + 0.1

@@ -127,11 +127,12 @@ def test_a_run_is_not_scored_again_on_what_it_was_never_asked(client, model):
         scored(floats)
 
 
-def test_a_direct_answer_is_prefilled_and_closed(client, model):
-    answer_with(model, lambda prompt, _: f" {json.dumps(truth(prompt))}}}")
+@pytest.mark.parametrize("end", ["}", ""], ids=["at the tag", "at the brace"])
+def test_a_direct_answer_is_prefilled_and_closed(client, model, end):
+    answer_with(model, lambda prompt, _: f" {json.dumps(truth(prompt))}{end}")
     attempts, summary = run(client, "aab", direct=True)
     assert set(values(summary).values()) == {1}
-    assert attempts[0].generation.prompt.stop == ["[/ANSWER]"]
+    assert attempts[0].generation.prompt.stop == ["[/ANSWER]", "}\n"]
 
 
 def test_samples_give_the_unbiased_pass_at_k_whatever_the_schedule(client, model):

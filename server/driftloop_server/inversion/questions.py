@@ -46,6 +46,7 @@ _CRITIQUE = "Check that reply step by step, and say whether it is right. Do not 
 _STEERED = "That reply is wrong. Check it step by step, and say where it fails. Do not answer yet."
 _REVISION = "A check of it said:\n\n$critique\n\nNow answer again, the same way if it was right."
 _DIRECT_START, _END = '[ANSWER]{"output":', "[/ANSWER]"
+_DIRECT_STOP = _END, "}\n"  # a model may leave out the tag, and go on to explain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,9 @@ class Questions:
         return _opening(item.codec, item.rule, shown, self.blind) + given
 
     def answering(self, question: str) -> Prompt:
-        return Prompt(question, _DIRECT_START, (_END,)) if self.direct else OpenPrompt(question)
+        return (
+            Prompt(question, _DIRECT_START, _DIRECT_STOP) if self.direct else OpenPrompt(question)
+        )
 
     def criticizing(self, question: str, reply: str) -> Prompt:
         message = _earlier(question, reply) + (_STEERED if self.steered else _CRITIQUE)
@@ -84,7 +87,9 @@ class Questions:
 
 def whole_reply(prefill: str, text: str, *, truncated: bool) -> str:
     """A prefilled answer stops at its closing tag, or sooner, and is closed here."""
-    return prefill + text + _END * bool(prefill and not truncated)
+    if truncated or not prefill:
+        return prefill + text
+    return prefill + text.rstrip().removesuffix("}") + "}" + _END
 
 
 def json_of(value: object) -> str:
