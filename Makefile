@@ -3,32 +3,50 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 GENERATED := clients/python
+TYPESCRIPT := clients/typescript
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --grpc_python_out=$(1) \
 	--mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) proto/driftloop/v1/*.proto
+PROTOC_ES = $(BIN)/buf generate --template $(TYPESCRIPT)/buf.gen.yaml --output $(1)
+REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
-.PHONY: run test lint proto benchmark study-benchmark study-scaling agreement calibration
+.PHONY: run test test-slow lint proto benchmark study-benchmark study-scaling agreement calibration
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
 
 # The real model runs alone, because llama.cpp slows many times over when it shares a core.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --ignore tests/real_model
+	$(BIN)/pytest --numprocesses 2 --ignore tests/real_model --ignore tests/slow
 	$(BIN)/pytest tests/real_model
 
-lint: .venv/installed-dev
+# promptfoo and Ray, on a network with nothing but loopback, and then the image.
+test-slow: .venv/installed-dev build/promptfoo
+	$(BIN)/pip install --quiet --constraint constraints.txt ray
+	$(BIN)/driftloop serve --fetch-only
+	PATH=$$PATH:$(CURDIR)/build/promptfoo/node_modules/.bin HF_HUB_OFFLINE=1 unshare --net sh -c \
+		'ip link set lo up && pytest tests/slow/test_promptfoo.py tests/slow/test_ray.py'
+	$(BIN)/pytest tests/slow/test_image.py
+
+lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy clients/promptfoo/*.py proto/*.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
 	@rm -rf build/proto && mkdir -p build/proto
 	$(call PROTOC,build/proto)
 	diff -r -x __init__.py -x __pycache__ build/proto/driftloop/v1 $(GENERATED)/driftloop/v1
+	$(call PROTOC_ES,build/proto)
+	diff -r build/proto/src/gen $(TYPESCRIPT)/src/gen
+	$(REFERENCE) | diff - docs/api.md
+	cd $(TYPESCRIPT) && npm run --silent lint
 
-proto: .venv/installed-dev
+proto: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	rm -f $(GENERATED)/driftloop/v1/*_pb2*
 	$(call PROTOC,$(GENERATED))
+	$(call PROTOC_ES,$(TYPESCRIPT))
+	$(REFERENCE) > docs/api.md
 
 benchmark: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/sandbox_speed.py
@@ -57,6 +75,13 @@ build/llama-server/bin/llama-server: | .venv/installed-dev
 	cmake -S build/llama-source/vendor/llama.cpp -B build/llama-server -DCMAKE_BUILD_TYPE=Release \
 		-DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF
 	cmake --build build/llama-server --target llama-server --parallel $$(nproc)
+
+build/promptfoo:
+	npm install --silent --no-audit --no-fund --prefix $@ promptfoo@0.126.0
+
+$(TYPESCRIPT)/node_modules: $(TYPESCRIPT)/package-lock.json
+	cd $(TYPESCRIPT) && npm ci --silent --no-audit --no-fund
+	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

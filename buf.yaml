@@ -4,7 +4,7 @@ modules:
 lint:
   use: [STANDARD, COMMENTS]
   ignore_only:
-    # Every call that streams a run streams the same Event, so that one reader serves all.
+    # Every call that streams a run streams the same message, so that one reader serves all.
     RPC_RESPONSE_STANDARD_NAME: &streaming_events
       - proto/driftloop/v1/cycle.proto
       - proto/driftloop/v1/inversion.proto

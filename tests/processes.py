@@ -1,6 +1,7 @@
 """The `driftloop` command, run as a user runs it."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -35,10 +36,11 @@ def write_lines(path, records):
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, env=None):
     """`driftloop serve` on a free port. `logs` grows as it runs."""
-    command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    command = [*COMMAND, "serve", *map(str, arguments)]
+    env = {"DRIFTLOOP_LISTEN": "127.0.0.1:0", **(env or os.environ)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:
             logs = []
             for line in process.stderr:

@@ -39,6 +39,14 @@ class ModelLoadError(ServiceError):
     reason = "MODEL_NOT_LOADED"
 
 
+class EndpointRefusedError(ServiceError):
+    reason = "ENDPOINT_REFUSED"
+
+
+class BackEndDownError(ServiceError):
+    reason = "BACK_END_DOWN"
+
+
 class CannotProbeError(ServiceError):
     reason = "CANNOT_PROBE"
 

@@ -45,6 +45,10 @@ class Sampling:
         digest = hashlib.sha256(json.dumps([self.seed, *place]).encode()).digest()
         return replace(self, seed=int.from_bytes(digest[:8]))
 
+    def portable(self) -> "Sampling":
+        """With a seed that fits every API's integer."""
+        return replace(self, seed=self.seed % 2**31)
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -55,9 +59,19 @@ class Reply:
     prompt_tokens: int = 0
     tokens: int = 0
     cached: bool = False
+    hardware: str = ""
+    worker: str = ""
 
 
 class Model(Protocol):
+    @property
+    def prefills(self) -> bool:
+        """Whether it can continue a reply that was begun for it."""
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether a greedy reply that came once can be taken to come again."""
+
     def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
         """Raises PromptTooLongError unless the prompt and a reply of that length fit."""
 

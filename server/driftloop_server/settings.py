@@ -11,6 +11,7 @@ class Settings:
     models: tuple[str, ...] = (QUICK_START_MODEL,)
     adapters: tuple[str, ...] = ()
     max_loaded: int = 2
+    ray: str | None = None
     encoder: str = DEFAULT_ENCODER
     entailer: str = "facebook/bart-large-mnli"
     parallel: int = 16

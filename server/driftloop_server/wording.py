@@ -86,7 +86,7 @@ def design_of(started: messages.Started, summary: messages.Summary) -> str:
     if temperature := started.sampling.temperature:
         parts += [f"temperature {temperature:g}", counted(started.repeats, "repeat")]
     elif started.HasField("sampling"):
-        parts.append("greedy")
+        parts.append("temperature 0" if started.runs_every_cycle else "greedy")
     return ", ".join(parts + ["with controls"] * started.controls)
 
 

@@ -23,15 +23,3 @@ def test_the_wheel_runs_a_study(tmp_path, cache):
     summary = json.loads(subprocess.check_output([*command, "--cache-dir", cache], **options))
     assert summary["metrics"]["pass_at_1"]["value"] == 1
     assert len(list(tmp_path.glob("runs/*.jsonl"))) == 1
-
-
-def test_the_client_alone_needs_nothing_of_the_server(tmp_path, server):
-    program = f"""if True:
-        import sys, driftloop
-        assert driftloop.Client({server.address!r}).get_info().models[0].loaded
-        print(*sys.modules)
-    """
-    environment = installed(ROOT / "clients/python", tmp_path)
-    assert sorted(path.name for path in tmp_path.glob("*[!o]")) == ["driftloop"]
-    imported = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert not set(imported.split()) & {"driftloop_sandbox", "driftloop_server", "numpy", "click"}

@@ -3,9 +3,12 @@
 import json
 import socket
 import sys
+from dataclasses import fields
 
 import pytest
 
+from driftloop_server.cli.serve import serve
+from driftloop_server.settings import Settings
 from processes import driftloop, error_from, json_from, write_lines
 
 TASK = {
@@ -169,3 +172,12 @@ def test_a_busy_port_is_an_error():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         assert f"cannot listen on {address}" in error_from("serve", "--listen", address)
+
+
+def test_every_setting_of_the_server_has_a_flag_and_a_variable():
+    assert {own.name for own in serve.params if own.envvar} >= {f.name for f in fields(Settings)}
+    assert all(own.envvar for own in serve.params)
+
+
+def test_health_fails_while_the_server_is_not_ready(server):
+    assert "loading or stopping" in error_from("health", "--server", server.address)

@@ -6,7 +6,8 @@
         for event in client.run_study(messages.RunStudyRequest()):
             print(event)
 
-The names exported here are public, and so is the generated code in `driftloop.v1`.
+The names exported here are public, and so are the generated code in `driftloop.v1` and the Inspect
+AI tasks.
 """
 
 from driftloop import messages
@@ -14,6 +15,7 @@ from driftloop.async_client import AsyncClient
 from driftloop.client import Client
 from driftloop.errors import (
     DeadlineExceededError,
+    DivergedError,
     DriftloopError,
     InvalidRequestError,
     NotFoundError,
@@ -25,6 +27,7 @@ __all__ = [
     "AsyncClient",
     "Client",
     "DeadlineExceededError",
+    "DivergedError",
     "DriftloopError",
     "InvalidRequestError",
     "NotFoundError",

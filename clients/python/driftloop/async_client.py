@@ -1,13 +1,18 @@
 """The asyncio client."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any, Self
 
 import grpc
 
 from driftloop import messages
-from driftloop.client import CHANNEL_OPTIONS, DEFAULT_ADDRESS
-from driftloop.errors import typed_errors
+from driftloop.answers import Answers
+from driftloop.client import CHANNEL_OPTIONS, DEFAULT_ADDRESS, DEFAULT_RETRIES
+from driftloop.errors import DriftloopError, UnavailableError, typed_errors
+from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
 from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
@@ -15,11 +20,15 @@ from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
+_Stream = AsyncGenerator[Any, None]
+_Answer = Callable[[messages.Question], Awaitable[messages.Completion]]
+
 
 class AsyncClient:
     """The methods of `Client`, for asyncio. Make it inside a running event loop."""
 
-    def __init__(self, address: str = DEFAULT_ADDRESS) -> None:
+    def __init__(self, address: str = DEFAULT_ADDRESS, *, retries: int = DEFAULT_RETRIES) -> None:
+        self._retries = retries
         self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
         self._cycle = CycleServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
@@ -31,17 +40,34 @@ class AsyncClient:
     def run_cycle(
         self, request: messages.RunCycleRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
-        return _stream(self._cycle.RunCycle, request, timeout)
+        return self._stream(self._cycle.RunCycle, request, timeout)
 
     def run_study(
         self, request: messages.RunStudyRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
-        return _stream(self._cycle.RunStudy, request, timeout)
+        return self._stream(self._cycle.RunStudy, request, timeout)
+
+    def drive_study(
+        self,
+        request: messages.RunStudyRequest,
+        answer: _Answer,
+        *,
+        model: messages.OwnModel | None = None,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[messages.Event, None]:
+        """`answer` gets as many questions at once as the request's `parallel` allows."""
+        first = messages.DriveStudyRequest(study=request, model=model)
+        return self._drive(self._cycle.DriveStudy, first, answer, timeout)
+
+    async def list_tasks(
+        self, request: messages.ListTasksRequest, *, timeout: float | None = None
+    ) -> list[messages.Task]:
+        return [own.task async for own in _responses(self._cycle.ListTasks, request, timeout)]
 
     def check(
         self, request: messages.CheckRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.CheckResponse, None]:
-        return _stream(self._sandbox.Check, request, timeout)
+        return self._stream(self._sandbox.Check, request, timeout)
 
     async def execute(
         self, request: messages.ExecuteRequest, *, timeout: float | None = None
@@ -64,7 +90,7 @@ class AsyncClient:
     def score_chains(
         self, request: messages.ScoreChainsRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
-        return _stream(self._metric.ScoreChains, request, timeout)
+        return self._stream(self._metric.ScoreChains, request, timeout)
 
     async def compare_runs(
         self, request: messages.CompareRunsRequest, *, timeout: float | None = None
@@ -75,7 +101,23 @@ class AsyncClient:
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
-        return _stream(self._inversion.RunInversion, request, timeout)
+        return self._stream(self._inversion.RunInversion, request, timeout)
+
+    def drive_inversion(
+        self,
+        request: messages.RunInversionRequest,
+        answer: _Answer,
+        *,
+        model: messages.OwnModel | None = None,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[messages.Event, None]:
+        first = messages.DriveInversionRequest(inversion=request, model=model)
+        return self._drive(self._inversion.DriveInversion, first, answer, timeout)
+
+    async def list_items(
+        self, request: messages.ListItemsRequest, *, timeout: float | None = None
+    ) -> list[messages.ListItemsResponse]:
+        return [own async for own in _responses(self._inversion.ListItems, request, timeout)]
 
     async def score_answers(
         self, request: messages.ScoreAnswersRequest, *, timeout: float | None = None
@@ -86,7 +128,7 @@ class AsyncClient:
     def run_probe(
         self, request: messages.RunProbeRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
-        return _stream(self._probe.RunProbe, request, timeout)
+        return self._stream(self._probe.RunProbe, request, timeout)
 
     async def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         with typed_errors():
@@ -101,8 +143,28 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
+        return self._resumed(partial(_responses, method, request), timeout)
 
-async def _stream(method: Any, request: object, timeout: float | None) -> AsyncGenerator[Any, None]:
+    def _drive(self, method: Any, first: Any, answer: _Answer, timeout: float | None) -> _Stream:
+        return self._resumed(partial(_driven, method, first, answer, Answers()), timeout)
+
+    async def _resumed(
+        self, ask: Callable[[float | None], _Stream], timeout: float | None
+    ) -> _Stream:
+        resumption = Resumption(self._retries, timeout)
+        while True:
+            try:
+                async with aclosing(ask(resumption.time_left())) as events:
+                    async for event in events:
+                        if resumption.is_new(event):
+                            yield event
+                return
+            except UnavailableError as error:
+                await asyncio.sleep(resumption.pause_after(error))
+
+
+async def _responses(method: Any, request: object, timeout: float | None) -> _Stream:
     call = method(request, timeout=timeout)
     try:
         with typed_errors():
@@ -110,3 +172,48 @@ async def _stream(method: Any, request: object, timeout: float | None) -> AsyncG
                 yield message
     finally:
         call.cancel()
+
+
+async def _driven(
+    method: Any, first: Any, answer: _Answer, answers: Answers, timeout: float | None
+) -> _Stream:
+    call, one_at_a_time = method(timeout=timeout), asyncio.Lock()
+    answering, failures = set[asyncio.Task[None]](), list[BaseException]()
+
+    async def send(request: object) -> None:
+        async with one_at_a_time:
+            with suppress(grpc.RpcError, asyncio.InvalidStateError):  # the next read fails too
+                await call.write(request)
+
+    async def reply(question: messages.Question) -> None:
+        try:
+            given = answers.recall(question) or answers.keep(question, await answer(question))
+        except (Exception, asyncio.CancelledError) as error:
+            failures.append(error)
+            call.cancel()
+        else:
+            await send(type(first)(completion=given))
+
+    try:
+        await send(first)
+        with typed_errors():
+            async for response in call:
+                if response.HasField("event"):
+                    yield response.event
+                elif response.HasField("question"):
+                    answering.add(task := asyncio.create_task(reply(response.question)))
+                    task.add_done_callback(answering.discard)
+    except asyncio.CancelledError:
+        if not failures:
+            raise
+    except DriftloopError as error:
+        if error.reason or error.code is not grpc.StatusCode.INTERNAL:
+            raise
+        # grpcio gives this status to a call that was dropped during a write.
+        raise UnavailableError(str(error), grpc.StatusCode.UNAVAILABLE) from None
+    finally:
+        call.cancel()
+        for task in answering:
+            task.cancel()
+    if failures:
+        raise failures[0]

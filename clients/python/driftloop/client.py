@@ -1,12 +1,18 @@
 """The blocking client."""
 
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, Self
 
 import grpc
 
 from driftloop import messages
-from driftloop.errors import typed_errors
+from driftloop.answers import Answers
+from driftloop.errors import UnavailableError, typed_errors
+from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
 from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
@@ -15,7 +21,16 @@ from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
-CHANNEL_OPTIONS = [("grpc.max_receive_message_length", 64 << 20)]
+DEFAULT_RETRIES = 10
+CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", 64 << 20),
+    ("grpc.max_reconnect_backoff_ms", 2000),  # or a try would fail on a server that is back
+    ("grpc.keepalive_time_ms", 30_000),  # or a connection that is lost in silence would hang
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+_Stream = Generator[Any, None, None]
+_Answer = Callable[[messages.Question], messages.Completion]
 
 
 class Client:
@@ -23,9 +38,13 @@ class Client:
 
     Each method raises a DriftloopError if its call fails. `timeout` is in seconds, for the whole
     call. A stream starts when it is first read, and closing it cancels the work on the server.
+
+    A run whose stream drops is asked for again, up to `retries` times in a row without progress,
+    and no event is delivered twice. If the replay differs, it raises DivergedError.
     """
 
-    def __init__(self, address: str = DEFAULT_ADDRESS) -> None:
+    def __init__(self, address: str = DEFAULT_ADDRESS, *, retries: int = DEFAULT_RETRIES) -> None:
+        self._retries = retries
         self._channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
         self._cycle = CycleServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
@@ -38,19 +57,37 @@ class Client:
         self, request: messages.RunCycleRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
         """Streams the events of one chain."""
-        return _stream(self._cycle.RunCycle, request, timeout)
+        return self._stream(self._cycle.RunCycle, request, timeout)
 
     def run_study(
         self, request: messages.RunStudyRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
         """Streams the events of a study. The last is its summary."""
-        return _stream(self._cycle.RunStudy, request, timeout)
+        return self._stream(self._cycle.RunStudy, request, timeout)
+
+    def drive_study(
+        self,
+        request: messages.RunStudyRequest,
+        answer: _Answer,
+        *,
+        model: messages.OwnModel | None = None,
+        timeout: float | None = None,
+    ) -> Generator[messages.Event, None, None]:
+        """A study of your own model. `answer` gets one question at a time, and sets no id."""
+        first = messages.DriveStudyRequest(study=request, model=model)
+        return self._drive(self._cycle.DriveStudy, first, answer, timeout)
+
+    def list_tasks(
+        self, request: messages.ListTasksRequest, *, timeout: float | None = None
+    ) -> list[messages.Task]:
+        """The tasks of a file, a suite or the generator."""
+        return [own.task for own in _responses(self._cycle.ListTasks, request, timeout)]
 
     def check(
         self, request: messages.CheckRequest, *, timeout: float | None = None
     ) -> Generator[messages.CheckResponse, None, None]:
         """Streams a verdict for each reference or sample, in input order, then the totals."""
-        return _stream(self._sandbox.Check, request, timeout)
+        return self._stream(self._sandbox.Check, request, timeout)
 
     def execute(
         self, request: messages.ExecuteRequest, *, timeout: float | None = None
@@ -77,7 +114,7 @@ class Client:
         self, request: messages.ScoreChainsRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
         """Scores recorded chains again, and streams the events of a study."""
-        return _stream(self._metric.ScoreChains, request, timeout)
+        return self._stream(self._metric.ScoreChains, request, timeout)
 
     def compare_runs(
         self, request: messages.CompareRunsRequest, *, timeout: float | None = None
@@ -90,7 +127,25 @@ class Client:
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
         """Streams the events of a RoundTripCodeEval run. The last is its summary."""
-        return _stream(self._inversion.RunInversion, request, timeout)
+        return self._stream(self._inversion.RunInversion, request, timeout)
+
+    def drive_inversion(
+        self,
+        request: messages.RunInversionRequest,
+        answer: _Answer,
+        *,
+        model: messages.OwnModel | None = None,
+        timeout: float | None = None,
+    ) -> Generator[messages.Event, None, None]:
+        """RoundTripCodeEval on your own model, as `drive_study` is for the cycle."""
+        first = messages.DriveInversionRequest(inversion=request, model=model)
+        return self._drive(self._inversion.DriveInversion, first, answer, timeout)
+
+    def list_items(
+        self, request: messages.ListItemsRequest, *, timeout: float | None = None
+    ) -> list[messages.ListItemsResponse]:
+        """The items that a RoundTripCodeEval run would ask about."""
+        return list(_responses(self._inversion.ListItems, request, timeout))
 
     def score_answers(
         self, request: messages.ScoreAnswersRequest, *, timeout: float | None = None
@@ -103,7 +158,7 @@ class Client:
         self, request: messages.RunProbeRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
         """Streams the events of a probe run. The last is its summary."""
-        return _stream(self._probe.RunProbe, request, timeout)
+        return self._stream(self._probe.RunProbe, request, timeout)
 
     def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         """The server's models, limits and isolation."""
@@ -119,11 +174,45 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
+        return self._resumed(partial(_responses, method, request), timeout)
 
-def _stream(method: Any, request: object, timeout: float | None) -> Generator[Any, None, None]:
+    def _drive(self, method: Any, first: Any, answer: _Answer, timeout: float | None) -> _Stream:
+        return self._resumed(partial(_driven, method, first, answer, Answers()), timeout)
+
+    def _resumed(self, ask: Callable[[float | None], _Stream], timeout: float | None) -> _Stream:
+        resumption = Resumption(self._retries, timeout)
+        while True:
+            try:
+                with closing(ask(resumption.time_left())) as events:
+                    yield from filter(resumption.is_new, events)
+                return
+            except UnavailableError as error:
+                time.sleep(resumption.pause_after(error))
+
+
+def _responses(method: Any, request: object, timeout: float | None) -> _Stream:
     call = method(request, timeout=timeout)
     try:
         with typed_errors():
             yield from call
     finally:
         call.cancel()
+
+
+def _driven(
+    method: Any, first: Any, answer: _Answer, answers: Answers, timeout: float | None
+) -> _Stream:
+    requests = SimpleQueue[Any]()
+    requests.put(first)
+    try:
+        with closing(_responses(method, iter(requests.get, None), timeout)) as responses:
+            for response in responses:
+                if response.HasField("event"):
+                    yield response.event
+                elif response.HasField("question"):
+                    question = response.question
+                    given = answers.recall(question) or answers.keep(question, answer(question))
+                    requests.put(type(first)(completion=given))
+    finally:
+        requests.put(None)

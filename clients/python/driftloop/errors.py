@@ -35,11 +35,15 @@ class NotFoundError(DriftloopError):
 
 
 class NotReadyError(DriftloopError):
-    """The server cannot load or probe a model, or cannot isolate code. Its operator must act."""
+    """The server cannot load, ask or probe a model, or isolate code. Its operator must act."""
 
 
 class UnavailableError(DriftloopError):
-    """The server could not be reached, or went away. Asking again resumes a study."""
+    """The server or its back end could not be reached. Asking again resumes a study."""
+
+
+class DivergedError(DriftloopError):
+    """A stream dropped, and its replay differs from what was delivered. Start the run again."""
 
 
 class DeadlineExceededError(DriftloopError):

@@ -4,6 +4,7 @@
 from driftloop.v1.attempt_pb2 import *
 from driftloop.v1.chain_pb2 import *
 from driftloop.v1.cycle_pb2 import *
+from driftloop.v1.drive_pb2 import *
 from driftloop.v1.event_pb2 import *
 from driftloop.v1.info_pb2 import *
 from driftloop.v1.inversion_pb2 import *

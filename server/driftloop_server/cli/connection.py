@@ -24,7 +24,7 @@ def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
         _refuse_typed(settings)
     with nullcontext(server) if server else _private_server(settings) as address:
         try:
-            with Client(address) as client:
+            with Client(address) if server else Client(address, retries=0) as client:
                 yield client
         except UnavailableError as error:
             lost = (

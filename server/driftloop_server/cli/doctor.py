@@ -49,6 +49,7 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
             )
         for own in info.models:
             state = f"{own.quantization}, {own.weights_sha256[:12]}, threads: {own.threads}"
+            state = f"an endpoint's {own.endpoint_model}" if own.endpoint_model else state
             click.echo(f"Model:     {own.alias} ({state if own.loaded else 'not loaded'})")
         click.echo(f"Encoder:   {info.encoder.name}")
         if found:

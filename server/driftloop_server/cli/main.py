@@ -7,6 +7,7 @@ import click
 from driftloop_server.cli.check import check
 from driftloop_server.cli.compare import compare
 from driftloop_server.cli.doctor import doctor
+from driftloop_server.cli.health import health
 from driftloop_server.cli.probe import probe
 from driftloop_server.cli.report import report
 from driftloop_server.cli.rtce import rtce
@@ -17,7 +18,7 @@ from driftloop_server.cli.tune import tune
 
 
 @click.group(
-    commands=[run, report, compare, score, check, rtce, tune, probe, serve, doctor],
+    commands=[run, report, compare, score, check, rtce, tune, probe, serve, health, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="driftloop")

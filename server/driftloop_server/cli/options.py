@@ -89,7 +89,8 @@ question_options = _together(
 model_option = click.option(
     "--model",
     metavar="M",
-    help="A GGUF file, owner/repo:QUANT, or a safetensors folder. With --server, an alias.  "
+    help="A GGUF file, owner/repo:QUANT, a safetensors folder, or an OpenAI-compatible URL#NAME. "
+    "With --server, an alias.  "
     f"[default: {QUICK_START_MODEL}]",
 )
 
@@ -132,9 +133,13 @@ scoring_settings = _together(
     _setting("--encoder-device", "Where those two run: cpu, cuda, cuda:N or mps.", metavar="D"),
 )
 
-bound_setting = _setting(
-    "--max-loaded", "The most models in memory at once.", type=COUNT, metavar="N"
+server_settings = _together(
+    _setting("--max-loaded", "The most models in memory at once.", type=COUNT, metavar="N"),
+    _setting(
+        "--log-level", "The least that is logged.", type=click.Choice(["info", "warning", "error"])
+    ),
 )
+
 
 model_settings = _together(
     click.option(

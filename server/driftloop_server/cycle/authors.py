@@ -10,7 +10,12 @@ from driftloop_server.cycle.chain import ChainId, Modality, Route, Step
 from driftloop_server.cycle.prompts import Prompts
 from driftloop_server.cycle.subject import Subject
 from driftloop_server.errors import BadFileError, PromptTooLongError
-from driftloop_server.programs.replies import Unusable, UnusableReplyError, description_in
+from driftloop_server.programs.replies import (
+    Unusable,
+    UnusableReplyError,
+    description_in,
+    up_to_stop,
+)
 from driftloop_server.protocols import Model, Sampling
 
 
@@ -47,7 +52,7 @@ class Models:
 
     @property
     def greedy(self) -> bool:
-        return self.sampling.greedy
+        return self.sampling.greedy and all(own.deterministic for own in self.writers.values())
 
     def require_ready(self, subject: Subject, chain: ChainId) -> None:
         longest, plan = self.sampling.max_tokens, chain.plan(cycles=1)
@@ -76,12 +81,18 @@ class Models:
         on_text = partial(self._send_token, chain, index) if self.on_token else None
         reply = await self.writers[modality].generate(prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
-        if reply.truncated:
+        stopped = None
+        if not self.writers[modality].prefills:
+            # It was not stopped, since a fence in its reasoning or before its program ends nothing.
+            begun = f"def {subject.signature.name}(" if modality is Modality.CODE else ""
+            stopped = up_to_stop(reply.text, prompt.stop, after=begun)
+        if reply.truncated and stopped is None:
             return replace(step, failure=Unusable.TRUNCATED)
+        text = reply.text if stopped is None else stopped
         try:
             if modality is Modality.TEXT:
-                return replace(step, content=description_in(reply.text, prompt.prefill))
-            return replace(step, content=subject.code_in(prompt.prefill + reply.text))
+                return replace(step, content=description_in(text, prompt.prefill))
+            return replace(step, content=subject.code_in(prompt.prefill + text))
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
 

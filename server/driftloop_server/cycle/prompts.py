@@ -1,6 +1,7 @@
 """A prompt for each kind of step. Each prefills the reply, which keeps small models on the task."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from string import Template
 
 from driftloop_server.cycle.chain import Modality, Step
@@ -54,6 +55,15 @@ class Prompts:
         for (source, _), name in _NAMES.items():
             _validate(getattr(self, name), f"the {name} prompt", source)
 
+    def without_prefill(self, modalities: Container[Modality]) -> "Prompts":
+        """For writers of those modalities that cannot continue a reply, and must be asked to."""
+        asked = {
+            name: Prompt(f"{own.message}\n\n{_asking_for(own.prefill)}", stop=own.stop)
+            for (_, target), name in _NAMES.items()
+            if target in modalities and (own := getattr(self, name)).prefill
+        }
+        return replace(self, **asked)
+
     def after(self, step: Step, modality: Modality, signature: Signature) -> Prompt:
         """Filled in one pass, so that a `$` in the content stays text."""
         template: Prompt = getattr(self, _NAMES[step.modality, modality])
@@ -63,6 +73,12 @@ class Prompts:
             Template(template.prefill).substitute(values),
             template.stop,
         )
+
+
+def _asking_for(beginning: str) -> str:
+    if beginning.count("```") % 2:  # left open, a model would close it and stop
+        return f"Complete this, and reply with the whole function:\n\n{beginning}\n```"
+    return f"Begin your reply with:\n\n{beginning}"
 
 
 def _validate(prompt: Prompt, name: str, source: Modality) -> None:

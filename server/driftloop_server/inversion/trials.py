@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from driftloop_server.errors import PromptTooLongError
+from driftloop_server.errors import BadRequestError, PromptTooLongError
 from driftloop_server.inversion.items import Item, Task
 from driftloop_server.inversion.judge import Status, Verdict, judge
 from driftloop_server.inversion.questions import Questions, whole_reply
@@ -64,6 +64,8 @@ class Trials:
         self._design, self._model, self._questions = design, model, design.questions
         self._critique_tokens = max(1, design.sampling.max_tokens // 2)
         self._finished: list[Trial] = []
+        if design.questions.direct and not model.prefills:
+            raise BadRequestError("`direct` begins the model's reply, which this one cannot take")
         for item in design.items:
             for task in design.tasks if item.is_asked else ():
                 self._require_room(item, task)

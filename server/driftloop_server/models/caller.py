@@ -11,10 +11,13 @@ from driftloop_server.protocols import OnText, Prompt, Reply, Sampling
 
 if TYPE_CHECKING:
     from driftloop_server.models.llama_model import LlamaModel
+    from driftloop_server.models.ray_model import RayModel
 
 
 class Caller:
-    def __init__(self, model: "LlamaModel", store: ReplyStore | None) -> None:
+    prefills = deterministic = True
+
+    def __init__(self, model: "LlamaModel | RayModel", store: ReplyStore | None) -> None:
         self._model, self._store = model, store
 
     def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
@@ -37,15 +40,8 @@ class Caller:
             return reply
 
     def _key(self, prompt: Prompt, sampling: Sampling) -> bytes:
-        made_by = self._model.provenance
         parts = [
-            made_by.weights_sha256,
-            made_by.adapter_sha256,
-            made_by.build,
-            made_by.exact,
-            made_by.gpu_layers,
-            made_by.gpu_device,
-            made_by.context_tokens,
+            *self._model.provenance.identity,
             self._model.tokenizer.prompt_tokens(prompt),
             prompt.stop,
             astuple(replace(sampling, seed=0) if sampling.greedy else sampling),

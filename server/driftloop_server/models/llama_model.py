@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import abc
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import joblib
@@ -43,6 +43,26 @@ class Provenance:
     exact: bool
     adapter_sha256: str = ""
     gpu_device: int | None = None
+
+    @property
+    def identity(self) -> list[object]:
+        """All that a reply depends on, beside its prompt and sampling."""
+        weights = self.weights_sha256, self.adapter_sha256
+        return [
+            *weights,
+            self.build,
+            self.exact,
+            self.gpu_layers,
+            self.gpu_device,
+            self.context_tokens,
+        ]
+
+    def require_room(self, prompt_tokens: int, reply_tokens: int) -> None:
+        if prompt_tokens + reply_tokens > self.context_tokens:
+            raise PromptTooLongError(
+                f"a prompt of {prompt_tokens} tokens and {reply_tokens} for replies do not fit the "
+                f"context of {self.context_tokens}. Raise --context or lower --max-tokens"
+            )
 
 
 class LlamaModel:
@@ -99,6 +119,7 @@ class LlamaModel:
             )
             resources.callback(self._inspector.close)
             self._resources = resources.pop_all()
+        self._hardware = native.hardware(settings.gpu_layers, settings.gpu_device)
         # A cancelled call may still be tokenizing on its thread when the model is unloaded.
         self._tokenizing, self._closed = threading.Lock(), False
         if not self.provenance.exact and not settings.inexact:
@@ -139,7 +160,7 @@ class LlamaModel:
             sequence.cancelled = True
         if isinstance(update, Exception):
             raise RuntimeError("generation failed") from update
-        return update
+        return replace(update, hardware=self._hardware)
 
     async def log_likelihoods(self, passages: abc.Sequence[Passage]) -> Vector:
         return await self._inspector.log_likelihoods(passages)
@@ -157,10 +178,5 @@ class LlamaModel:
             if self._closed:
                 raise RuntimeError("the model was unloaded")
             tokens = self.tokenizer.prompt_tokens(prompt)
-        if len(tokens) + reply_tokens > self.provenance.context_tokens:
-            raise PromptTooLongError(
-                f"a prompt of {len(tokens)} tokens and {reply_tokens} for replies do not fit the "
-                f"context of {self.provenance.context_tokens}. "
-                "Raise --context or lower --max-tokens"
-            )
+        self.provenance.require_room(len(tokens), reply_tokens)
         return tokens

@@ -2,10 +2,11 @@
 
 import ctypes
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import llama_cpp as llama
 
@@ -13,6 +14,8 @@ from driftloop_server.errors import ModelLoadError
 
 _ENGINE_VERSION = 2  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
+_CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
+_library = llama.llama_cpp._lib
 _errors = deque[str](maxlen=8)
 
 
@@ -41,11 +44,28 @@ def first_error() -> str:
 
 @cache
 def build() -> str:
-    commit = llama.llama_cpp._lib.ggml_commit
+    commit = _library.ggml_commit
     commit.restype = ctypes.c_char_p
     features = llama.llama_print_system_info().decode().strip(" |")
     versions = f"llama-cpp-python {llama.__version__}, ggml {commit().decode()}"
     return f"{versions}, engine {_ENGINE_VERSION}, {features}"
+
+
+def hardware(gpu_layers: int, gpu_device: int | None) -> str:
+    """The CPU, and the GPUs that hold layers, as ggml names them."""
+
+    def call(name: str, result: type, *arguments: object) -> Any:
+        kinds: list[Any] = [type(own) for own in arguments]
+        function = ctypes.CFUNCTYPE(result, *kinds)((f"ggml_backend_dev_{name}", _library))
+        return function(*arguments)
+
+    names = defaultdict[int, list[str]](list)
+    for number in range(call("count", ctypes.c_size_t)):
+        device = ctypes.c_void_p(call("get", ctypes.c_void_p, ctypes.c_size_t(number)))
+        description = call("description", ctypes.c_char_p, device).decode(errors="replace")
+        names[call("type", ctypes.c_int, device)].append(description.strip())
+    gpus = (names[_GPU] or names[_INTEGRATED_GPU]) if gpu_layers else []
+    return ", ".join(names[_CPU] + (gpus if gpu_device is None else gpus[gpu_device:][:1]))
 
 
 def load_weights(

@@ -24,8 +24,14 @@ log = structlog.get_logger()
 class OnDemand(Generic[T]):
     """A load that failed is tried again by the next caller. `thread` keeps loads in order."""
 
-    def __init__(self, name: str, load: Callable[[], T], thread: ThreadPoolExecutor) -> None:
-        self.name, self._load, self._thread = name, load, thread
+    def __init__(
+        self,
+        name: str,
+        load: Callable[[], T],
+        thread: ThreadPoolExecutor,
+        logged_as: str = "loaded",
+    ) -> None:
+        self.name, self._load, self._thread, self._logged_as = name, load, thread, logged_as
         self.loaded: T | None = None
         self._unloading: Future[None] | None = None
 
@@ -54,7 +60,7 @@ class OnDemand(Generic[T]):
                 raise
             except Exception as error:  # each library has its own way to meet a damaged file
                 raise ModelLoadError(f"cannot load {self.name}: {error}") from error
-            log.info("loaded", name=self.name)
+            log.info(self._logged_as, name=self.name)
         return self.loaded
 
 

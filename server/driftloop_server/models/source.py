@@ -7,6 +7,7 @@ from pathlib import Path
 
 from driftloop_server.errors import ModelLoadError
 from driftloop_server.models import hub
+from driftloop_server.models.endpoint import Endpoint
 
 DEFAULT_QUANTIZATION = "Q8_0"
 _SPEC = re.compile(r"(?:(?P<alias>[\w.:-]+)=)?(?P<place>.+?)(?::(?P<quantization>\w+))?", re.DOTALL)
@@ -33,6 +34,12 @@ class Source:
         alias = match["alias"] or (f"{name}:{quantization}" if quantization else name)
         return cls(alias, place, quantization and quantization.upper())
 
+    def absolute(self) -> "Source":
+        """For a process in another working folder."""
+        path = Path(self.place).expanduser()
+        place = str(path.absolute()) if path.exists() else self.place
+        return replace(self, place=place, adapter=self.adapter and self.adapter.absolute())
+
     def gguf(self, cache: Path) -> Path:
         """Downloads, converts and quantizes as needed, each once."""
         path = Path(self.place).expanduser()
@@ -58,25 +65,27 @@ class Source:
         return converted(path, quantization, cache, name=self.place)
 
 
-def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source]:
+def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source | Endpoint]:
     """An adapter is `[ALIAS=]FILE`. Without an alias it is the first model's."""
-    sources: dict[str, Source] = {}
-    for source in map(Source.parse, models):
+    sources: dict[str, Source | Endpoint] = {}
+    for source in (Endpoint.parse(spec) or Source.parse(spec) for spec in models):
         if sources.setdefault(source.alias, source) is not source:
             raise ModelLoadError(f"two models are named {source.alias}. Use ALIAS=SOURCE")
     for spec in adapters:
         alias, equals, file = spec.partition("=")
         if not equals or alias not in sources:
-            alias, file = next(iter(sources)), spec
+            alias, file = next(iter(sources), ""), spec
+        if not isinstance(base := sources.get(alias), Source):
+            raise ModelLoadError("an adapter needs a model that runs here. Write ALIAS=FILE")
         if not (path := Path(file).expanduser()).is_file():
             raise ModelLoadError(
                 f"there is no adapter file {file}. Write [ALIAS=]FILE.gguf, "
                 f"where ALIAS is one of: {', '.join(sources)}"
             )
-        if sources[alias].adapter:
+        if base.adapter:
             raise ModelLoadError(f"{alias} has two adapters. Say whose each is, with ALIAS=FILE")
         adapter = _checked(path, "llama.cpp's convert_lora_to_gguf.py converts an adapter")
-        sources[alias] = replace(sources[alias], adapter=adapter)
+        sources[alias] = replace(base, adapter=adapter)
     return list(sources.values())
 
 

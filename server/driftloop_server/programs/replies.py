@@ -70,6 +70,15 @@ def program_in(reply: str, signature: Signature) -> Program:
     return Program(code, entry_point)
 
 
+def up_to_stop(reply: str, stop: Iterable[str], after: str = "") -> str | None:
+    """The answer as if it had ended at a stop string that follows `after`. None if none does."""
+    answer = reply.rpartition("</think>")[2]
+    if answer.lstrip().startswith("<think>") or (start := answer.find(after)) < 0:
+        return None
+    ends = [at for own in stop if (at := answer.find(own, start)) >= 0]
+    return answer[: min(ends)] if ends else None
+
+
 def _without_reasoning(reply: str) -> str:
     # Some templates open the block in the prompt, so a lone closing tag ends reasoning too.
     answer = reply.rpartition("</think>")[2]

@@ -6,24 +6,27 @@ sandbox or the encoder, and emits it. Cancelling the call cancels every chain.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from driftloop import messages
 from driftloop_server.cycle.authors import Models
 from driftloop_server.cycle.chain import Modality
-from driftloop_server.models.caller import Caller
 from driftloop_server.models.catalog import Catalog
+from driftloop_server.protocols import Model
 from driftloop_server.rpc import from_proto, to_proto
+from driftloop_server.rpc.own_model import OwnModel, first_of
 from driftloop_server.rpc.sandbox_pool import SandboxPool
-from driftloop_server.rpc.study_stream import Context, StudyStream
+from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.tasks.task import Task
+
+# With many begun early, the batch stays full until the longest chains are nearly done.
+_CHAINS_A_SLOT = 8
 
 
 class CycleService:
-    def __init__(self, catalog: Catalog, sandbox: SandboxPool, slots: int) -> None:
+    def __init__(self, catalog: Catalog, sandbox: SandboxPool) -> None:
         self._catalog, self._sandbox = catalog, sandbox
-        # With many begun early, the batch stays full until the longest chains are nearly done.
-        self._chains_in_flight = 8 * slots
 
     async def RunCycle(self, request: messages.RunCycleRequest, context: Context) -> None:
         start = request.start or messages.MODALITY_TEXT
@@ -34,26 +37,63 @@ class CycleService:
         tasks = await asyncio.to_thread(from_proto.task_set, request.task_set)
         await self._run(request, tasks, context)
 
+    async def DriveStudy(self, _: object, context: Context) -> None:
+        first: messages.DriveStudyRequest = await first_of(context, "study")
+        request, options = first.study, first.study.options
+        model = OwnModel(first.model, context, options.model or options.describer)
+        tasks = await asyncio.to_thread(from_proto.task_set, request.task_set)
+        plan = _Plan(request, tasks, self._catalog.slots)
+        stream = StudyStream(model.write, self._catalog, self._sandbox)
+        async with model.listening():
+            await plan.run(
+                stream, dict.fromkeys(Modality, model), messages.Started(model=model.info)
+            )
+
+    async def ListTasks(self, request: messages.ListTasksRequest, context: Context) -> None:
+        for task in await asyncio.to_thread(from_proto.task_set, request.task_set):
+            await context.write(messages.ListTasksResponse(task=to_proto.plain(task)))
+
     async def _run(
         self, request: messages.RunStudyRequest, tasks: Sequence[Task], context: Context
     ) -> None:
-        options = request.options
-        study = from_proto.study(request, tasks, self._chains_in_flight)
-        prompts = from_proto.prompts(options.prompts)
-        sampling = from_proto.sampling(options.sampling)
-        stream = StudyStream(context, self._catalog, self._sandbox)
-        coder = self._catalog.model(options.model)
-        describer = self._catalog.model(options.describer or options.model)
-        store = None if options.no_cache else self._catalog.replies
-        on_token = stream.emit if options.stream_tokens else None
-        async with self._catalog.holding(coder, describer) as (coding, describing):
-            code = Caller(coding, store)
-            text = code if describer is coder else Caller(describing, store)
+        catalog, options = self._catalog, request.options
+        plan = _Plan(request, tasks, catalog.slots)
+        stream = StudyStream(writer_of(context), catalog, self._sandbox)
+        coder = catalog.model(options.model)
+        describer = catalog.model(options.describer or options.model)
+        async with catalog.holding(coder, describer) as loaded:
+            code, text = (catalog.for_one_call(own, cached=not options.no_cache) for own in loaded)
+            writers = {Modality.CODE: code, Modality.TEXT: code if describer is coder else text}
             written_by = messages.Started(
                 model=to_proto.model_info(coder),
                 describer=None if describer is coder else to_proto.model_info(describer),
-                sampling=to_proto.plain(sampling),
-                prompts=to_proto.plain(prompts),
             )
-            models = Models({Modality.CODE: code, Modality.TEXT: text}, prompts, sampling, on_token)
-            await stream.run(study, models, written_by, entailment=options.entailment)
+            await plan.run(stream, writers, written_by)
+
+
+class _Plan:
+    """Making one checks the whole request, before any model is loaded for it."""
+
+    def __init__(
+        self, request: messages.RunStudyRequest, tasks: Sequence[Task], slots: int
+    ) -> None:
+        self._options = request.options
+        self._study = from_proto.study(request, tasks, _CHAINS_A_SLOT * slots)
+        self._prompts = from_proto.prompts(request.options.prompts)
+        self._sampling = from_proto.sampling(request.options.sampling)
+
+    async def run(
+        self, stream: StudyStream, writers: Mapping[Modality, Model], written_by: messages.Started
+    ) -> None:
+        prompts = self._prompts.without_prefill(
+            [own for own in writers if not writers[own].prefills]
+        )
+        written_by.MergeFrom(
+            messages.Started(
+                sampling=to_proto.plain(self._sampling), prompts=to_proto.plain(prompts)
+            )
+        )
+        on_token = stream.emit if self._options.stream_tokens else None
+        models = Models(writers, prompts, self._sampling, on_token)
+        written_by.runs_every_cycle = self._sampling.greedy and not models.greedy
+        await stream.run(self._study, models, written_by, entailment=self._options.entailment)

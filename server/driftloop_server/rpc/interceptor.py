@@ -13,7 +13,13 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from driftloop_sandbox import InvalidTestError, SandboxError
-from driftloop_server.errors import BadRequestError, BadTaskError, ServiceError, UnknownModelError
+from driftloop_server.errors import (
+    BackEndDownError,
+    BadRequestError,
+    BadTaskError,
+    ServiceError,
+    UnknownModelError,
+)
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 _MAX_MESSAGE_BYTES = 1500  # it travels twice in the trailers, which clients cap at 8 KB
@@ -30,7 +36,8 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
             return handler
         offered = str(dict(handler_call_details.invocation_metadata).get("x-request-id", ""))
         request_id = offered if _REQUEST_ID.fullmatch(offered) else uuid.uuid4().hex[:12]
-        kind = "unary_stream" if handler.response_streaming else "unary_unary"
+        streams = handler.request_streaming, handler.response_streaming
+        kind = "_".join("stream" if own else "unary" for own in streams)
         return handler._replace(**{kind: _observed(getattr(handler, kind), method, request_id)})
 
 
@@ -66,6 +73,8 @@ def _explained(error: BaseException, request_id: str) -> tuple[grpc.StatusCode, 
             return grpc.StatusCode.INVALID_ARGUMENT, BadTaskError.reason, str(error)
         case UnknownModelError():
             return grpc.StatusCode.NOT_FOUND, error.reason, str(error)
+        case BackEndDownError():
+            return grpc.StatusCode.UNAVAILABLE, error.reason, str(error)
         case ServiceError():
             return grpc.StatusCode.FAILED_PRECONDITION, error.reason, str(error)
         case SandboxError():

@@ -37,7 +37,7 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
         raise BadRequestError("greedy samples are all the same. Set a temperature, or use 1 sample")
     if request.steered and not request.rounds:
         raise BadRequestError("`steered` goes with `rounds` of self-reflection")
-    items = _items(request.item_set, rule_of(request.rule))
+    items = items_in(request.item_set, rule_of(request.rule))
     design = Design(
         items=items,
         tasks=[task for task in Task if task in tasks],
@@ -83,7 +83,7 @@ def trials_of(run: Run) -> list[Trial]:
         ]
 
 
-def _items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
+def items_in(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
     chosen = {named(Codec, name) for name in wanted.codecs} or set(Codec)
     if wanted.files or wanted.inputs:
         if wanted.seed or wanted.length:

@@ -4,41 +4,54 @@ import asyncio
 
 from driftloop import messages
 from driftloop_server.errors import BadFileError
-from driftloop_server.inversion.items import Item
 from driftloop_server.inversion.recorded import judged
-from driftloop_server.inversion.trials import Attempt, Trials
-from driftloop_server.models.caller import Caller
+from driftloop_server.inversion.trials import Design, Trials, default_max_tokens
 from driftloop_server.models.catalog import Catalog
+from driftloop_server.protocols import Model
 from driftloop_server.rpc import inversion_events, inversion_requests, to_proto
-from driftloop_server.rpc.study_stream import Context
+from driftloop_server.rpc.own_model import OwnModel, first_of
+from driftloop_server.rpc.streams import Context, Write, writer_of
 
 
 class InversionService:
-    def __init__(self, catalog: Catalog, slots: int) -> None:
-        self._catalog, self._questions_in_flight = catalog, 2 * slots
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
     async def RunInversion(self, request: messages.RunInversionRequest, context: Context) -> None:
-        one_at_a_time = asyncio.Lock()
+        design, served = await self._design(request), self._catalog.model(request.model)
+        async with self._catalog.holding(served) as (loaded,):
+            model = self._catalog.for_one_call(loaded, cached=not request.no_cache)
+            await _run(design, model, to_proto.model_info(served), writer_of(context))
 
-        async def emit(happened: Item | Attempt) -> None:
-            async with one_at_a_time:
-                await context.write(inversion_events.event(happened))
+    async def DriveInversion(self, _: object, context: Context) -> None:
+        first: messages.DriveInversionRequest = await first_of(context, "inversion")
+        model = OwnModel(first.model, context, first.inversion.model)
+        design = await self._design(first.inversion)
+        async with model.listening():
+            await _run(design, model, model.info, model.write)
 
-        design = await asyncio.to_thread(
-            inversion_requests.design_of, request, self._questions_in_flight
-        )
-        model = self._catalog.model(request.model)
-        async with self._catalog.holding(model) as (loaded,):
-            caller = Caller(loaded, None if request.no_cache else self._catalog.replies)
-            trials = await asyncio.to_thread(Trials, design, caller)
-            await context.write(inversion_events.started(design, to_proto.model_info(model)))
-            finished = await trials.run(emit)
-        await context.write(await asyncio.to_thread(inversion_events.summary, design, finished))
+    async def ListItems(self, request: messages.ListItemsRequest, context: Context) -> None:
+        rule = inversion_requests.rule_of(request.rule)
+        items = await asyncio.to_thread(inversion_requests.items_in, request.item_set, rule)
+        max_tokens = default_max_tokens(items)
+        for item in (inversion_events.event(own).item for own in items if own.is_asked):
+            await context.write(messages.ListItemsResponse(item=item, max_tokens=max_tokens))
 
     async def ScoreAnswers(
         self, request: messages.ScoreAnswersRequest, _: object
     ) -> messages.ScoreAnswersResponse:
         return await asyncio.to_thread(_scored, request)
+
+    async def _design(self, request: messages.RunInversionRequest) -> Design:
+        in_flight = 2 * self._catalog.slots
+        return await asyncio.to_thread(inversion_requests.design_of, request, in_flight)
+
+
+async def _run(design: Design, model: Model, info: messages.ModelInfo, write: Write) -> None:
+    trials = await asyncio.to_thread(Trials, design, model)
+    await write(inversion_events.started(design, info))
+    finished = await trials.run(lambda happened: write(inversion_events.event(happened)))
+    await write(await asyncio.to_thread(inversion_events.summary, design, finished))
 
 
 def _scored(request: messages.ScoreAnswersRequest) -> messages.ScoreAnswersResponse:

@@ -14,7 +14,8 @@ from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.comparison import compared
 from driftloop_server.rpc.recordings import recording_in
 from driftloop_server.rpc.sandbox_pool import SandboxPool
-from driftloop_server.rpc.study_stream import Context, StudyStream
+from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.rpc.study_stream import StudyStream
 
 
 class MetricService:
@@ -59,7 +60,7 @@ class MetricService:
 
     async def ScoreChains(self, request: messages.ScoreChainsRequest, context: Context) -> None:
         recorded = await asyncio.to_thread(recording_in, from_proto.file(request.file))
-        stream = StudyStream(context, self._catalog, self._sandbox)
+        stream = StudyStream(writer_of(context), self._catalog, self._sandbox)
         await stream.run(*recorded, entailment=request.entailment)
 
     async def CompareRuns(

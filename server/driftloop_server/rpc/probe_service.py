@@ -19,7 +19,7 @@ from driftloop_server.probes.measuring import (
 )
 from driftloop_server.protocols import Inspectable
 from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.study_stream import Context
+from driftloop_server.rpc.streams import Context
 from driftloop_server.runs.run import FORMAT_VERSION
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS
 

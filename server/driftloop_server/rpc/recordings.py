@@ -58,8 +58,10 @@ def _of_run(run: Run) -> Recorded:
     )
     reasons = {id_: own.set_aside_reason for id_, own in run.tasks.items() if own.set_aside_reason}
     steps = {chain_id(own[0]): list(map(_step, own)) for own in run.steps.values()}
-    greedy = started.HasField("sampling") and not started.sampling.temperature
-    kept = "model", "describer", "sampling", "prompts"
+    greedy = started.HasField("sampling") and not (
+        started.sampling.temperature or started.runs_every_cycle
+    )
+    kept = "model", "describer", "sampling", "prompts", "runs_every_cycle"
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
     return Recorded(replace(study, set_aside=reasons), Recording(steps, greedy), written_by)
 
@@ -81,5 +83,6 @@ def _step(message: messages.Step) -> Step:
         return step
     made = message.generation
     truncated = step.failure is Unusable.TRUNCATED
-    reply = Reply(made.reply, truncated, made.prompt_tokens, made.reply_tokens, made.cached)
+    tokens = made.prompt_tokens, made.reply_tokens
+    reply = Reply(made.reply, truncated, *tokens, made.cached, made.hardware, made.worker)
     return replace(step, prompt=from_proto.prompt(made.prompt), reply=reply)

@@ -44,6 +44,7 @@ _SERVICES = [
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
     ("grpc.max_receive_message_length", LIMITS["request_bytes"]),
+    ("grpc.http2.max_ping_strikes", 0),  # a client's keepalives are never too frequent
 ]
 _GRACE_SECONDS = 5
 
@@ -63,16 +64,10 @@ async def listening(settings: Settings, address: str) -> AsyncIterator[Listening
     server = grpc.aio.server(interceptors=[CallInterceptor()], options=_OPTIONS)
     # The generated types only allow a stream to be a generator, and ours write to the context.
     servicers: list[tuple[Any, object]] = [
-        (
-            cycle_pb2_grpc.add_CycleServiceServicer_to_server,
-            CycleService(catalog, sandbox, settings.parallel),
-        ),
+        (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(catalog, sandbox)),
         (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(catalog, sandbox)),
         (sandbox_pb2_grpc.add_SandboxServiceServicer_to_server, SandboxService(sandbox)),
-        (
-            inversion_pb2_grpc.add_InversionServiceServicer_to_server,
-            InversionService(catalog, settings.parallel),
-        ),
+        (inversion_pb2_grpc.add_InversionServiceServicer_to_server, InversionService(catalog)),
         (probe_pb2_grpc.add_ProbeServiceServicer_to_server, ProbeService(catalog)),
         (info_pb2_grpc.add_InfoServiceServicer_to_server, InfoService(catalog, sandbox)),
         (health_pb2_grpc.add_HealthServicer_to_server, status := health.aio.HealthServicer()),
@@ -107,10 +102,17 @@ def serve(settings: Settings, address: str) -> NoReturn:
             asyncio.get_running_loop().add_signal_handler(number, this.cancel)
         async with listening(settings, address) as server:
             log.info("listening", address=server.address)
-            await server.catalog.warm_up()
+            await server.catalog.warm_up(most=settings.max_loaded)
             await server.set_health(health_pb2.HealthCheckResponse.SERVING)
             log.info("serving", address=server.address)
             await asyncio.Event().wait()
+
+    run_to_exit(main(), settings)
+
+
+def fetch(settings: Settings) -> NoReturn:
+    async def main() -> None:
+        await Catalog(settings).warm_up(most=0)
 
     run_to_exit(main(), settings)
 

@@ -1,9 +1,6 @@
 """Runs a study with this server's instruments, and writes its events to one call."""
 
 import asyncio
-from typing import Any
-
-import grpc
 
 from driftloop import messages
 from driftloop_server.cycle.authors import Author
@@ -12,17 +9,15 @@ from driftloop_server.cycle.study import Event, Study, StudyRun
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
-
-Context = grpc.aio.ServicerContext[Any, messages.Event]
+from driftloop_server.rpc.streams import Write
 
 
 class StudyStream:
     """Making one raises NoIsolationError, so that no model is loaded in vain."""
 
-    def __init__(self, context: Context, catalog: Catalog, sandbox: SandboxPool) -> None:
+    def __init__(self, write: Write, catalog: Catalog, sandbox: SandboxPool) -> None:
         sandbox.require()
-        self._context, self._catalog, self._sandbox = context, catalog, sandbox
-        self._one_at_a_time = asyncio.Lock()
+        self._write, self._catalog, self._sandbox = write, catalog, sandbox
 
     async def run(
         self, study: Study, author: Author, written_by: messages.Started, *, entailment: bool
@@ -40,9 +35,8 @@ class StudyStream:
         )
         started.MergeFrom(to_proto.started(study))
         started.MergeFrom(written_by)
-        await self._context.write(messages.Event(started=started))
+        await self._write(messages.Event(started=started))
         await run.run(self.emit)
 
     async def emit(self, event: Event) -> None:
-        async with self._one_at_a_time:
-            await self._context.write(to_proto.event(event))
+        await self._write(to_proto.event(event))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import StrEnum
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, assert_never
+from typing import Any, assert_never
 
 from driftloop import messages
 from driftloop_sandbox import Result
@@ -14,13 +14,11 @@ from driftloop_server.cycle.study import CheckedTask, Event, Study
 from driftloop_server.cycle.summary import Summary
 from driftloop_server.execution.check import Totals, Verdict
 from driftloop_server.execution.exam import Execution, Flaw
+from driftloop_server.models.catalog import Served
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.programs.replies import Unusable
 from driftloop_server.protocols import Prompt, Reply
 from driftloop_server.runs.run import FORMAT_VERSION
-
-if TYPE_CHECKING:
-    from driftloop_server.models.llama_model import LlamaModel
 
 VERSION = version("driftloop")
 _MAX_LINE = 300
@@ -38,7 +36,7 @@ def plain(value: Any) -> Any:
     return [plain(member) for member in value] if isinstance(value, list | tuple) else value
 
 
-def model_info(model: OnDemand["LlamaModel"]) -> messages.ModelInfo:
+def model_info(model: OnDemand[Served]) -> messages.ModelInfo:
     provenance = plain(loaded.provenance) if (loaded := model.loaded) else {}
     return messages.ModelInfo(alias=model.name, loaded=bool(provenance), **provenance)
 
@@ -95,6 +93,8 @@ def generation(prompt: Prompt, reply: Reply) -> messages.Generation:
         prompt_tokens=reply.prompt_tokens,
         reply_tokens=reply.tokens,
         cached=reply.cached,
+        hardware=reply.hardware,
+        worker=reply.worker,
     )
 
 

@@ -220,6 +220,8 @@ class Generation(_message.Message):
     PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
     REPLY_TOKENS_FIELD_NUMBER: _builtins.int
     CACHED_FIELD_NUMBER: _builtins.int
+    HARDWARE_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
     reply: _builtins.str
     """The raw reply, after the prefill."""
     prompt_tokens: _builtins.int
@@ -228,6 +230,10 @@ class Generation(_message.Message):
     """The length of the reply, in tokens."""
     cached: _builtins.bool
     """Whether it came from the generation cache."""
+    hardware: _builtins.str
+    """The CPU and GPUs that made it, also if it was cached. Empty for a model that runs elsewhere."""
+    worker: _builtins.str
+    """On Ray, the worker and its node. Otherwise empty."""
     @_builtins.property
     def prompt(self) -> Global___Prompt:
         """The prompt as sent, before the chat template."""
@@ -240,10 +246,12 @@ class Generation(_message.Message):
         prompt_tokens: _builtins.int = ...,
         reply_tokens: _builtins.int = ...,
         cached: _builtins.bool = ...,
+        hardware: _builtins.str = ...,
+        worker: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached", b"cached", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached", b"cached", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from driftloop.v1 import chain_pb2 as _chain_pb2
+from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
 from google.protobuf import descriptor as _descriptor
@@ -109,6 +110,90 @@ class RunStudyRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__repeats) -> _WhichOneofReturnType__repeats | None: ...
 
 Global___RunStudyRequest: _TypeAlias = RunStudyRequest  # noqa: Y015
+
+@_typing.final
+class DriveStudyRequest(_message.Message):
+    """The first message has `study` and `model`, and each later one a `completion`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    COMPLETION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def study(self) -> Global___RunStudyRequest:
+        """Its options name no model and no describer. `parallel` bounds the open questions. Required."""
+
+    @_builtins.property
+    def model(self) -> _drive_pb2.OwnModel:
+        """Default: each field's default."""
+
+    @_builtins.property
+    def completion(self) -> _drive_pb2.Completion:
+        """The answer to an open question."""
+
+    def __init__(
+        self,
+        *,
+        study: Global___RunStudyRequest | None = ...,
+        model: _drive_pb2.OwnModel | None = ...,
+        completion: _drive_pb2.Completion | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["completion", b"completion", "model", b"model", "study", b"study"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["completion", b"completion", "model", b"model", "study", b"study"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DriveStudyRequest: _TypeAlias = DriveStudyRequest  # noqa: Y015
+
+@_typing.final
+class ListTasksRequest(_message.Message):
+    """Tasks to read or generate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_SET_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def task_set(self) -> _task_pb2.TaskSet:
+        """Default: the easy tier of the built-in suite."""
+
+    def __init__(
+        self,
+        *,
+        task_set: _task_pb2.TaskSet | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["task_set", b"task_set"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task_set", b"task_set"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTasksRequest: _TypeAlias = ListTasksRequest  # noqa: Y015
+
+@_typing.final
+class ListTasksResponse(_message.Message):
+    """One task, in the order of its set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def task(self) -> _task_pb2.Task:
+        """In our own format, whatever its file's was."""
+
+    def __init__(
+        self,
+        *,
+        task: _task_pb2.Task | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTasksResponse: _TypeAlias = ListTasksResponse  # noqa: Y015
 
 @_typing.final
 class Options(_message.Message):

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from driftloop.v1 import cycle_pb2 as driftloop_dot_v1_dot_cycle__pb2
+from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 
 GRPC_GENERATED_VERSION = '1.76.0'
@@ -27,7 +28,7 @@ if _version_not_supported:
 
 
 class CycleServiceStub(object):
-    """Round trips between text and code. Both calls stream `started`; then, for each task, `task`
+    """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
     """
 
@@ -47,10 +48,20 @@ class CycleServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_cycle__pb2.RunStudyRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_event__pb2.Event.FromString,
                 _registered_method=True)
+        self.DriveStudy = channel.stream_stream(
+                '/driftloop.v1.CycleService/DriveStudy',
+                request_serializer=driftloop_dot_v1_dot_cycle__pb2.DriveStudyRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_drive__pb2.DriveResponse.FromString,
+                _registered_method=True)
+        self.ListTasks = channel.unary_stream(
+                '/driftloop.v1.CycleService/ListTasks',
+                request_serializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksResponse.FromString,
+                _registered_method=True)
 
 
 class CycleServiceServicer(object):
-    """Round trips between text and code. Both calls stream `started`; then, for each task, `task`
+    """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
     """
 
@@ -63,6 +74,20 @@ class CycleServiceServicer(object):
 
     def RunStudy(self, request, context):
         """A chain for each task, start and repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DriveStudy(self, request_iterator, context):
+        """A study in which the caller's own model answers the prompts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTasks(self, request, context):
+        """The tasks of a set, for a caller that runs them one by one. Runs nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -81,6 +106,16 @@ def add_CycleServiceServicer_to_server(servicer, server):
                     request_deserializer=driftloop_dot_v1_dot_cycle__pb2.RunStudyRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_event__pb2.Event.SerializeToString,
             ),
+            'DriveStudy': grpc.stream_stream_rpc_method_handler(
+                    servicer.DriveStudy,
+                    request_deserializer=driftloop_dot_v1_dot_cycle__pb2.DriveStudyRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_drive__pb2.DriveResponse.SerializeToString,
+            ),
+            'ListTasks': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListTasks,
+                    request_deserializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'driftloop.v1.CycleService', rpc_method_handlers)
@@ -90,7 +125,7 @@ def add_CycleServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class CycleService(object):
-    """Round trips between text and code. Both calls stream `started`; then, for each task, `task`
+    """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
     """
 
@@ -138,6 +173,60 @@ class CycleService(object):
             '/driftloop.v1.CycleService/RunStudy',
             driftloop_dot_v1_dot_cycle__pb2.RunStudyRequest.SerializeToString,
             driftloop_dot_v1_dot_event__pb2.Event.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DriveStudy(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/driftloop.v1.CycleService/DriveStudy',
+            driftloop_dot_v1_dot_cycle__pb2.DriveStudyRequest.SerializeToString,
+            driftloop_dot_v1_dot_drive__pb2.DriveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTasks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/driftloop.v1.CycleService/ListTasks',
+            driftloop_dot_v1_dot_cycle__pb2.ListTasksRequest.SerializeToString,
+            driftloop_dot_v1_dot_cycle__pb2.ListTasksResponse.FromString,
             options,
             channel_credentials,
             insecure,

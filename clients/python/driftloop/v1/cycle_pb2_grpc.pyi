@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from driftloop.v1 import cycle_pb2 as _cycle_pb2
+from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from grpc import aio as _aio
 import abc as _abc_1
@@ -28,7 +29,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CycleServiceStub:
-    """Round trips between text and code. Both calls stream `started`; then, for each task, `task`
+    """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
     """
 
@@ -40,10 +41,14 @@ class CycleServiceStub:
     """One chain."""
     RunStudy: _grpc.UnaryStreamMultiCallable[_cycle_pb2.RunStudyRequest, _event_pb2.Event]
     """A chain for each task, start and repeat."""
+    DriveStudy: _grpc.StreamStreamMultiCallable[_cycle_pb2.DriveStudyRequest, _drive_pb2.DriveResponse]
+    """A study in which the caller's own model answers the prompts."""
+    ListTasks: _grpc.UnaryStreamMultiCallable[_cycle_pb2.ListTasksRequest, _cycle_pb2.ListTasksResponse]
+    """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
 
 @_typing.type_check_only
 class CycleServiceAsyncStub(CycleServiceStub):
-    """Round trips between text and code. Both calls stream `started`; then, for each task, `task`
+    """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
     """
 
@@ -52,9 +57,13 @@ class CycleServiceAsyncStub(CycleServiceStub):
     """One chain."""
     RunStudy: _aio.UnaryStreamMultiCallable[_cycle_pb2.RunStudyRequest, _event_pb2.Event]  # type: ignore[assignment]
     """A chain for each task, start and repeat."""
+    DriveStudy: _aio.StreamStreamMultiCallable[_cycle_pb2.DriveStudyRequest, _drive_pb2.DriveResponse]  # type: ignore[assignment]
+    """A study in which the caller's own model answers the prompts."""
+    ListTasks: _aio.UnaryStreamMultiCallable[_cycle_pb2.ListTasksRequest, _cycle_pb2.ListTasksResponse]  # type: ignore[assignment]
+    """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
 
 class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Round trips between text and code. Both calls stream `started`; then, for each task, `task`
+    """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
     """
 
@@ -73,5 +82,21 @@ class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_event_pb2.Event], _abc.AsyncIterator[_event_pb2.Event]]:
         """A chain for each task, start and repeat."""
+
+    @_abc_1.abstractmethod
+    def DriveStudy(
+        self,
+        request_iterator: _MaybeAsyncIterator[_cycle_pb2.DriveStudyRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_drive_pb2.DriveResponse], _abc.AsyncIterator[_drive_pb2.DriveResponse]]:
+        """A study in which the caller's own model answers the prompts."""
+
+    @_abc_1.abstractmethod
+    def ListTasks(
+        self,
+        request: _cycle_pb2.ListTasksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_cycle_pb2.ListTasksResponse], _abc.AsyncIterator[_cycle_pb2.ListTasksResponse]]:
+        """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
 
 def add_CycleServiceServicer_to_server(servicer: CycleServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -129,7 +129,9 @@ Global___Event: _TypeAlias = Event  # noqa: Y015
 
 @_typing.final
 class Sampling(_message.Message):
-    """How tokens are chosen. Top-k, min-p and repetition penalties are never applied."""
+    """How tokens are chosen. Top-k, min-p and repetition penalties are never applied, except by a
+    model that runs elsewhere.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -238,6 +240,7 @@ class Started(_message.Message):
     ENTAILER_FIELD_NUMBER: _builtins.int
     INVERSION_FIELD_NUMBER: _builtins.int
     PROBE_FIELD_NUMBER: _builtins.int
+    RUNS_EVERY_CYCLE_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -254,6 +257,10 @@ class Started(_message.Message):
     """Whether the controls run."""
     chains_per_task: _builtins.int
     """The number of chains that each task gets."""
+    runs_every_cycle: _builtins.bool
+    """Whether chains go on past a repeated step even at temperature 0, since a model runs elsewhere
+    and may not be deterministic.
+    """
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -315,10 +322,11 @@ class Started(_message.Message):
         entailer: _info_pb2.EncoderInfo | None = ...,
         inversion: _attempt_pb2.InversionDesign | None = ...,
         probe: _probed_pb2.ProbeDesign | None = ...,
+        runs_every_cycle: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

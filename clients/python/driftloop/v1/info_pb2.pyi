@@ -71,7 +71,7 @@ class GetInfoResponse(_message.Message):
     """The server's version."""
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelInfo]:
-        """The first is the default."""
+        """The first is the default. Empty on a server started with --no-model."""
 
     @_builtins.property
     def encoder(self) -> Global___EncoderInfo:
@@ -109,7 +109,9 @@ Global___GetInfoResponse: _TypeAlias = GetInfoResponse  # noqa: Y015
 
 @_typing.final
 class ModelInfo(_message.Message):
-    """A language model. While it is not loaded, only `alias` is set."""
+    """A language model. While it is not loaded, only `alias` is set. An endpoint adds
+    `endpoint_model` and `parallel`, and the caller's own model nothing.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -126,6 +128,7 @@ class ModelInfo(_message.Message):
     EXACT_FIELD_NUMBER: _builtins.int
     ADAPTER_SHA256_FIELD_NUMBER: _builtins.int
     GPU_DEVICE_FIELD_NUMBER: _builtins.int
+    ENDPOINT_MODEL_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The name that requests use."""
     loaded: _builtins.bool
@@ -141,7 +144,7 @@ class ModelInfo(_message.Message):
     context_tokens: _builtins.int
     """Room for one prompt and its reply, in tokens."""
     parallel: _builtins.int
-    """Replies generated at once."""
+    """Replies generated at once. On Ray, by each worker."""
     gpu_layers: _builtins.int
     """Layers asked to run on a GPU. -1 is all, and 0 is none."""
     threads: _builtins.int
@@ -154,6 +157,8 @@ class ModelInfo(_message.Message):
     """SHA-256 of the LoRA adapter's file, in hex. Empty without one."""
     gpu_device: _builtins.int
     """The one GPU that was asked for, counted from 0. Absent if none was named."""
+    endpoint_model: _builtins.str
+    """The name under which an OpenAI-compatible endpoint is asked. Empty for any other model."""
     def __init__(
         self,
         *,
@@ -170,10 +175,11 @@ class ModelInfo(_message.Message):
         exact: _builtins.bool | None = ...,
         adapter_sha256: _builtins.str = ...,
         gpu_device: _builtins.int | None = ...,
+        endpoint_model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "exact", b"exact", "gpu_device", b"gpu_device"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exact: _TypeAlias = _typing.Literal["exact"]  # noqa: Y015
     _WhichOneofArgType__exact: _TypeAlias = _typing.Literal["_exact", b"_exact"]  # noqa: Y015

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
+from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
@@ -105,7 +106,9 @@ class RunInversionRequest(_message.Message):
     blind: _builtins.bool
     """Hide the algorithm's name, and the names of its functions. Default: false."""
     direct: _builtins.bool
-    """Start each reply inside the answer, so that the model cannot reason first. Default: false."""
+    """Start each reply inside the answer, so that the model cannot reason first. It needs a model
+    that takes a prefill. Default: false.
+    """
     no_cache: _builtins.bool
     """Neither read nor write the generation cache. Default: false."""
     parallel: _builtins.int
@@ -156,6 +159,98 @@ class RunInversionRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__samples) -> _WhichOneofReturnType__samples | None: ...
 
 Global___RunInversionRequest: _TypeAlias = RunInversionRequest  # noqa: Y015
+
+@_typing.final
+class DriveInversionRequest(_message.Message):
+    """The first message has `inversion` and `model`, and each later one a `completion`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INVERSION_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    COMPLETION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def inversion(self) -> Global___RunInversionRequest:
+        """It names no model. `parallel` bounds the open questions. Required."""
+
+    @_builtins.property
+    def model(self) -> _drive_pb2.OwnModel:
+        """Default: each field's default."""
+
+    @_builtins.property
+    def completion(self) -> _drive_pb2.Completion:
+        """The answer to an open question."""
+
+    def __init__(
+        self,
+        *,
+        inversion: Global___RunInversionRequest | None = ...,
+        model: _drive_pb2.OwnModel | None = ...,
+        completion: _drive_pb2.Completion | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["completion", b"completion", "inversion", b"inversion", "model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["completion", b"completion", "inversion", b"inversion", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DriveInversionRequest: _TypeAlias = DriveInversionRequest  # noqa: Y015
+
+@_typing.final
+class ListItemsRequest(_message.Message):
+    """Items to read or generate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_SET_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
+    rule: _attempt_pb2.Rule.ValueType
+    """Default: RULE_STRICT."""
+    @_builtins.property
+    def item_set(self) -> Global___ItemSet:
+        """Default: 250 generated texts for each codec."""
+
+    def __init__(
+        self,
+        *,
+        item_set: Global___ItemSet | None = ...,
+        rule: _attempt_pb2.Rule.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item_set", b"item_set"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_set", b"item_set", "rule", b"rule"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListItemsRequest: _TypeAlias = ListItemsRequest  # noqa: Y015
+
+@_typing.final
+class ListItemsResponse(_message.Message):
+    """One item, in the order of its set. Those that the rule sets aside are left out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: _builtins.int
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    max_tokens: _builtins.int
+    """The longest reply that a run of the whole set allows by default, in tokens."""
+    @_builtins.property
+    def item(self) -> _attempt_pb2.Item:
+        """With its true encoding."""
+
+    def __init__(
+        self,
+        *,
+        item: _attempt_pb2.Item | None = ...,
+        max_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "max_tokens", b"max_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListItemsResponse: _TypeAlias = ListItemsResponse  # noqa: Y015
 
 @_typing.final
 class Answer(_message.Message):

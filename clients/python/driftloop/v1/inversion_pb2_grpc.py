@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import inversion_pb2 as driftloop_dot_v1_dot_inversion__pb2
 
@@ -28,7 +29,7 @@ if _version_not_supported:
 
 class InversionServiceStub(object):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
-    data, so neither call needs the sandbox.
+    data, so no call needs the sandbox.
     """
 
     def __init__(self, channel):
@@ -42,6 +43,16 @@ class InversionServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_inversion__pb2.RunInversionRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_event__pb2.Event.FromString,
                 _registered_method=True)
+        self.DriveInversion = channel.stream_stream(
+                '/driftloop.v1.InversionService/DriveInversion',
+                request_serializer=driftloop_dot_v1_dot_inversion__pb2.DriveInversionRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_drive__pb2.DriveResponse.FromString,
+                _registered_method=True)
+        self.ListItems = channel.unary_stream(
+                '/driftloop.v1.InversionService/ListItems',
+                request_serializer=driftloop_dot_v1_dot_inversion__pb2.ListItemsRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_inversion__pb2.ListItemsResponse.FromString,
+                _registered_method=True)
         self.ScoreAnswers = channel.unary_unary(
                 '/driftloop.v1.InversionService/ScoreAnswers',
                 request_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
@@ -51,11 +62,25 @@ class InversionServiceStub(object):
 
 class InversionServiceServicer(object):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
-    data, so neither call needs the sandbox.
+    data, so no call needs the sandbox.
     """
 
     def RunInversion(self, request, context):
         """Streams `started`; then each `item` and its `attempt` events, interleaved; and last `summary`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DriveInversion(self, request_iterator, context):
+        """The same run, in which the caller's own model answers the prompts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListItems(self, request, context):
+        """The items of a set, for a caller that runs them one by one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -76,6 +101,16 @@ def add_InversionServiceServicer_to_server(servicer, server):
                     request_deserializer=driftloop_dot_v1_dot_inversion__pb2.RunInversionRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_event__pb2.Event.SerializeToString,
             ),
+            'DriveInversion': grpc.stream_stream_rpc_method_handler(
+                    servicer.DriveInversion,
+                    request_deserializer=driftloop_dot_v1_dot_inversion__pb2.DriveInversionRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_drive__pb2.DriveResponse.SerializeToString,
+            ),
+            'ListItems': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListItems,
+                    request_deserializer=driftloop_dot_v1_dot_inversion__pb2.ListItemsRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_inversion__pb2.ListItemsResponse.SerializeToString,
+            ),
             'ScoreAnswers': grpc.unary_unary_rpc_method_handler(
                     servicer.ScoreAnswers,
                     request_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.FromString,
@@ -91,7 +126,7 @@ def add_InversionServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class InversionService(object):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
-    data, so neither call needs the sandbox.
+    data, so no call needs the sandbox.
     """
 
     @staticmethod
@@ -111,6 +146,60 @@ class InversionService(object):
             '/driftloop.v1.InversionService/RunInversion',
             driftloop_dot_v1_dot_inversion__pb2.RunInversionRequest.SerializeToString,
             driftloop_dot_v1_dot_event__pb2.Event.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DriveInversion(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/driftloop.v1.InversionService/DriveInversion',
+            driftloop_dot_v1_dot_inversion__pb2.DriveInversionRequest.SerializeToString,
+            driftloop_dot_v1_dot_drive__pb2.DriveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/driftloop.v1.InversionService/ListItems',
+            driftloop_dot_v1_dot_inversion__pb2.ListItemsRequest.SerializeToString,
+            driftloop_dot_v1_dot_inversion__pb2.ListItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

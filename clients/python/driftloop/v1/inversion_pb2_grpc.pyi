@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from driftloop.v1 import inversion_pb2 as _inversion_pb2
 from grpc import aio as _aio
@@ -29,7 +30,7 @@ GRPC_VERSION: str
 
 class InversionServiceStub:
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
-    data, so neither call needs the sandbox.
+    data, so no call needs the sandbox.
     """
 
     @_typing.overload
@@ -38,24 +39,32 @@ class InversionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> InversionServiceAsyncStub: ...
     RunInversion: _grpc.UnaryStreamMultiCallable[_inversion_pb2.RunInversionRequest, _event_pb2.Event]
     """Streams `started`; then each `item` and its `attempt` events, interleaved; and last `summary`."""
+    DriveInversion: _grpc.StreamStreamMultiCallable[_inversion_pb2.DriveInversionRequest, _drive_pb2.DriveResponse]
+    """The same run, in which the caller's own model answers the prompts."""
+    ListItems: _grpc.UnaryStreamMultiCallable[_inversion_pb2.ListItemsRequest, _inversion_pb2.ListItemsResponse]
+    """The items of a set, for a caller that runs them one by one."""
     ScoreAnswers: _grpc.UnaryUnaryMultiCallable[_inversion_pb2.ScoreAnswersRequest, _inversion_pb2.ScoreAnswersResponse]
     """Judges replies that were made elsewhere. Needs no model."""
 
 @_typing.type_check_only
 class InversionServiceAsyncStub(InversionServiceStub):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
-    data, so neither call needs the sandbox.
+    data, so no call needs the sandbox.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RunInversion: _aio.UnaryStreamMultiCallable[_inversion_pb2.RunInversionRequest, _event_pb2.Event]  # type: ignore[assignment]
     """Streams `started`; then each `item` and its `attempt` events, interleaved; and last `summary`."""
+    DriveInversion: _aio.StreamStreamMultiCallable[_inversion_pb2.DriveInversionRequest, _drive_pb2.DriveResponse]  # type: ignore[assignment]
+    """The same run, in which the caller's own model answers the prompts."""
+    ListItems: _aio.UnaryStreamMultiCallable[_inversion_pb2.ListItemsRequest, _inversion_pb2.ListItemsResponse]  # type: ignore[assignment]
+    """The items of a set, for a caller that runs them one by one."""
     ScoreAnswers: _aio.UnaryUnaryMultiCallable[_inversion_pb2.ScoreAnswersRequest, _inversion_pb2.ScoreAnswersResponse]  # type: ignore[assignment]
     """Judges replies that were made elsewhere. Needs no model."""
 
 class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
-    data, so neither call needs the sandbox.
+    data, so no call needs the sandbox.
     """
 
     @_abc_1.abstractmethod
@@ -65,6 +74,22 @@ class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_event_pb2.Event], _abc.AsyncIterator[_event_pb2.Event]]:
         """Streams `started`; then each `item` and its `attempt` events, interleaved; and last `summary`."""
+
+    @_abc_1.abstractmethod
+    def DriveInversion(
+        self,
+        request_iterator: _MaybeAsyncIterator[_inversion_pb2.DriveInversionRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_drive_pb2.DriveResponse], _abc.AsyncIterator[_drive_pb2.DriveResponse]]:
+        """The same run, in which the caller's own model answers the prompts."""
+
+    @_abc_1.abstractmethod
+    def ListItems(
+        self,
+        request: _inversion_pb2.ListItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_inversion_pb2.ListItemsResponse], _abc.AsyncIterator[_inversion_pb2.ListItemsResponse]]:
+        """The items of a set, for a caller that runs them one by one."""
 
     @_abc_1.abstractmethod
     def ScoreAnswers(

@@ -1,0 +1,50 @@
+# docker build -t driftloop .                          x86-64 with AVX2 (x86-64-v3)
+# docker build -t driftloop --build-arg VARIANT=cuda .
+
+ARG VARIANT=cpu
+ARG BASE=docker.io/library/debian:bookworm-slim
+ARG CUDA_BUILD_BASE=docker.io/nvidia/cuda:12.6.3-devel-ubuntu24.04
+ARG CUDA_BASE=docker.io/nvidia/cuda:12.6.3-runtime-ubuntu24.04
+
+FROM ${BASE} AS build-cpu
+FROM ${BASE} AS run-cpu
+
+FROM ${CUDA_BUILD_BASE} AS build-cuda
+ENV GPU_FLAGS="-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90"
+FROM ${CUDA_BASE} AS run-cuda
+ENV DRIFTLOOP_GPU_LAYERS=-1
+
+FROM build-${VARIANT} AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends \
+    ca-certificates cmake g++ ninja-build python3-dev python3-venv
+RUN python3 -m venv /opt/driftloop
+ENV PATH=/opt/driftloop/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt
+WORKDIR /src
+COPY constraints.txt .
+
+# Left alone, llama.cpp would use every instruction that the building machine has.
+ARG CPU_FLAGS="-DGGML_SSE42=ON -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_BMI2=ON -DGGML_FMA=ON -DGGML_F16C=ON"
+RUN CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF $CPU_FLAGS $GPU_FLAGS" \
+    CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+    pip install --no-binary llama-cpp-python llama-cpp-python
+
+# Only the encoder uses torch, and its default build brings gigabytes of CUDA.
+ARG TORCH_FROM="--index-url https://download.pytorch.org/whl/cpu"
+RUN pip install --no-deps $TORCH_FROM torch
+
+COPY . .
+RUN pip install .
+
+FROM run-${VARIANT}
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates libgomp1 libseccomp2 python3 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home --home-dir /tmp driftloop \
+    && install --directory --owner driftloop /models /cache /socket
+COPY --from=build /opt/driftloop /opt/driftloop
+ENV PATH=/opt/driftloop/bin:$PATH HF_HOME=/models HF_HUB_OFFLINE=1 DRIFTLOOP_CACHE_DIR=/cache
+USER 10001
+WORKDIR /tmp
+HEALTHCHECK --interval=15s --timeout=10s --start-period=10m CMD ["driftloop", "health"]
+ENTRYPOINT ["driftloop"]
+CMD ["serve"]

@@ -1,0 +1,33 @@
+"""What the caller's own model has answered, so that a resumed run does not ask it again."""
+
+import hashlib
+
+from driftloop import messages
+
+
+class Answers:
+    def __init__(self) -> None:
+        self._given: dict[bytes, messages.Completion] = {}
+
+    def recall(self, question: messages.Question) -> messages.Completion | None:
+        given = self._given.get(_key(question))
+        return None if given is None else _for(question, given)
+
+    def keep(self, question: messages.Question, given: messages.Completion) -> messages.Completion:
+        """Returns it with the question's id."""
+        if not isinstance(given, messages.Completion):
+            raise TypeError(f"`answer` must give a messages.Completion, not {type(given).__name__}")
+        self._given[_key(question)] = kept = _for(question, given)
+        return kept
+
+
+def _key(question: messages.Question) -> bytes:
+    asked = messages.Question(prompt=question.prompt, sampling=question.sampling)
+    return hashlib.sha256(asked.SerializeToString(deterministic=True)).digest()
+
+
+def _for(question: messages.Question, given: messages.Completion) -> messages.Completion:
+    completion = messages.Completion()
+    completion.CopyFrom(given)
+    completion.id = question.id
+    return completion

@@ -1,0 +1,152 @@
+"""Tasks for Inspect AI, which finds them by entry point. A driftloop server does the scoring.
+
+inspect eval driftloop/cycle --model openai/gpt-4o-mini -T suite=all
+"""
+
+import math
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
+
+from google.protobuf.json_format import MessageToDict
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import GenerateConfig, get_model
+from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from driftloop import AsyncClient, Client, messages
+from driftloop.client import DEFAULT_ADDRESS
+
+_CYCLE_SCORES = (
+    *("pass_at_1", "round_trip_correctness", "loss_text", "loss_code", "drift_text", "drift_code"),
+    *("test_output_match", "self_consistency", "strong_self_consistency"),
+)
+_RTCE_SCORES = (
+    *("pass_at_1", "output", "input", "output_inverted", "input_inverted"),
+    *("all_four", "chained_round_trip"),
+)
+_Run = Callable[[AsyncClient, TaskState], AsyncIterator[messages.Event]]
+
+
+@task
+def cycle(
+    tasks: str | None = None,
+    suite: str = "",
+    cycles: int | None = None,
+    server: str | None = None,
+) -> Task:
+    """One sample for each task of the file `tasks`, or of a tier of the built-in suite."""
+    task_set = messages.TaskSet(file=_upload(tasks) if tasks else None, suite=suite)
+    with Client(_address(server)) as client:
+        listed = {
+            own.id: own for own in client.list_tasks(messages.ListTasksRequest(task_set=task_set))
+        }
+
+    def run(client: AsyncClient, state: TaskState) -> AsyncIterator[messages.Event]:
+        one = messages.TaskSet(tasks=[listed[str(state.sample_id)]])
+        request = messages.RunStudyRequest(task_set=one, options=messages.Options(cycles=cycles))
+        return client.drive_study(request, _answer)
+
+    return Task(
+        [Sample(own.text, id=id_, target=own.code) for id_, own in listed.items()],
+        solver=_driving(run, _address(server)),
+        scorer=_scores(_CYCLE_SCORES),
+        config=GenerateConfig(temperature=0, max_tokens=512),
+    )
+
+
+@task
+def rtce(
+    codec: str | None = None,
+    inputs: str | None = None,
+    length: int = 0,
+    rule: str = "strict",
+    rounds: int = 0,
+    blind: bool = False,
+    server: str | None = None,
+) -> Task:
+    """RoundTripCodeEval, with one sample for each item of the file `inputs`, or the generator's."""
+    item_set = messages.ItemSet(
+        codecs=[codec] if codec else [], files=[_upload(inputs)] if inputs else [], length=length
+    )
+    judged = messages.Rule.Value(f"RULE_{rule.upper()}")
+    with Client(_address(server)) as client:
+        listed = client.list_items(messages.ListItemsRequest(item_set=item_set, rule=judged))
+
+    def run(client: AsyncClient, state: TaskState) -> AsyncIterator[messages.Event]:
+        one = messages.ItemSet(codecs=[state.metadata["codec"]], inputs=[state.metadata["text"]])
+        request = messages.RunInversionRequest(
+            item_set=one, rule=judged, rounds=rounds, blind=blind
+        )
+        return client.drive_inversion(request, _answer)
+
+    samples = [
+        Sample(
+            repr(item.input),
+            id=item.id,
+            target=item.encoding,
+            metadata={"codec": item.codec, "family": item.family, "text": item.input},
+        )
+        for item in (own.item for own in listed)
+    ]
+    return Task(
+        samples,
+        solver=_driving(run, _address(server)),
+        scorer=_scores(_RTCE_SCORES, cluster="text"),
+        config=GenerateConfig(temperature=0, max_tokens=listed[0].max_tokens),
+    )
+
+
+@solver(name="driving")
+def _driving(run: _Run, address: str) -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        async with AsyncClient(address) as client:
+            # `started` states the server's default sampling, and Inspect's own is what was used.
+            _, *events, last = [event async for event in run(client, state)]
+        summary = last.summary
+        scores = {
+            own.task: own.metrics["pass_at_1"].value for own in summary.breakdowns if own.task
+        }
+        state.store.set(
+            "scores", scores | {name: own.value for name, own in summary.metrics.items()}
+        )
+        state.store.set("set_aside", "".join(own.reason for own in summary.set_aside))
+        state.store.set(
+            "events", [MessageToDict(own, preserving_proto_field_name=True) for own in events]
+        )
+        return state
+
+    return solve
+
+
+def _scores(names: Sequence[str], cluster: str | None = None) -> Scorer:
+    """A task that cannot judge a program has NaN, which Inspect leaves out."""
+
+    @scorer(name="driftloop", metrics={name: [mean(), stderr(cluster=cluster)] for name in names})
+    def measured() -> Scorer:
+        async def score(state: TaskState, target: Target) -> Score:
+            if (scores := state.store.get("scores")) is None:
+                # To leave it out would leave out just the chains that drift longest.
+                raise RuntimeError("the sample reached a limit of Inspect's before its run ended")
+            value = {name: scores.get(name, math.nan) for name in names}
+            return Score(value=value, explanation=state.store.get("set_aside") or None)
+
+        return score
+
+    return measured()
+
+
+async def _answer(question: messages.Question) -> messages.Completion:
+    output = await get_model().generate(question.prompt.message)
+    if output.error or output.stop_reason in ("model_length", "content_filter"):
+        raise RuntimeError(f"the provider gave no reply: {output.error or output.stop_reason}")
+    return messages.Completion(text=output.completion, truncated=output.stop_reason == "max_tokens")
+
+
+def _address(server: str | None) -> str:
+    return server or os.environ.get("DRIFTLOOP_SERVER") or DEFAULT_ADDRESS
+
+
+def _upload(path: str) -> messages.File:
+    return messages.File(name=Path(path).name, content=Path(path).read_bytes())

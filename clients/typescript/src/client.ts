@@ -1,0 +1,219 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type DescMessage,
+  type MessageInitShape as Init,
+  type MessageShape,
+  create,
+} from "@bufbuild/protobuf";
+import * as grpc from "@grpc/grpc-js";
+import { Call, type Method } from "./call.js";
+import * as m from "./messages.js";
+import { Resumption, type Streamed, digestOf } from "./resumption.js";
+
+export interface ClientOptions {
+  /** How often in a row, without progress, a dropped run is asked for again. Default: 10. */
+  retries?: number;
+}
+
+export interface CallOptions {
+  /** Cancels the work on the server, and the call throws its reason. */
+  signal?: AbortSignal;
+  /** For the whole call, with all its tries. */
+  timeoutMs?: number;
+}
+
+export interface DriveOptions extends CallOptions {
+  model?: Init<typeof m.OwnModelSchema>;
+}
+
+/** Your own model. `signal` says that the run has ended, and no longer needs the reply. */
+export type Answer = (
+  question: m.Question,
+  signal: AbortSignal,
+) => Promise<Init<typeof m.CompletionSchema>>;
+
+type Events = AsyncGenerator<m.Event, void>;
+type DriveRequest = typeof m.DriveStudyRequestSchema | typeof m.DriveInversionRequestSchema;
+
+/**
+ * A connection to a server at `HOST:PORT` or `unix:PATH`. A failed call throws a DriftloopError.
+ *
+ * A stream starts when it is first read, and leaving its loop cancels the work on the server. A run
+ * whose stream drops is asked for again, and no event is delivered twice.
+ */
+export class Client {
+  readonly #channel: grpc.Client;
+  readonly #retries: number;
+
+  constructor(address = "127.0.0.1:50051", { retries = 10 }: ClientOptions = {}) {
+    this.#retries = retries;
+    this.#channel = new grpc.Client(address, grpc.credentials.createInsecure(), {
+      "grpc.max_receive_message_length": 64 << 20,
+      "grpc.max_reconnect_backoff_ms": 2000, // or a try would fail on a server that is back
+      "grpc.keepalive_time_ms": 30_000, // or a connection that is lost in silence would hang
+    });
+  }
+
+  /** Streams the events of one chain. */
+  readonly runCycle = this.#stream(m.CycleService.method.runCycle);
+  /** Streams the events of a study. The last is its summary. */
+  readonly runStudy = this.#stream(m.CycleService.method.runStudy);
+  /** Streams the events of a RoundTripCodeEval run. */
+  readonly runInversion = this.#stream(m.InversionService.method.runInversion);
+  /** Streams the events of a probe run. */
+  readonly runProbe = this.#stream(m.ProbeService.method.runProbe);
+  /** Scores recorded chains again, and streams the events of a study. */
+  readonly scoreChains = this.#stream(m.MetricService.method.scoreChains);
+  /** Streams a verdict for each reference or sample, in input order, then the totals. */
+  readonly check = this.#stream(m.SandboxService.method.check);
+  /** Runs one program in the sandbox. */
+  readonly execute = this.#unary(m.SandboxService.method.execute);
+  /** Compares two texts with the sentence encoder. */
+  readonly compareText = this.#unary(m.MetricService.method.compareText);
+  /** Compares two programs by running both. */
+  readonly compareCode = this.#unary(m.MetricService.method.compareCode);
+  /** Says whether the second run drifts more than the first. */
+  readonly compareRuns = this.#unary(m.MetricService.method.compareRuns);
+  /** Judges replies to RoundTripCodeEval's questions. */
+  readonly scoreAnswers = this.#unary(m.InversionService.method.scoreAnswers);
+
+  /** The server's models, limits and isolation. */
+  getInfo(options?: CallOptions): Promise<m.GetInfoResponse> {
+    return this.#unary(m.InfoService.method.getInfo)({}, options);
+  }
+
+  /** The tasks of a file, a suite or the generator. */
+  async listTasks(
+    request: Init<typeof m.ListTasksRequestSchema>,
+    options?: CallOptions,
+  ): Promise<m.Task[]> {
+    return (await this.#all(m.CycleService.method.listTasks, request, options)).flatMap(
+      (own) => own.task ?? [],
+    );
+  }
+
+  /** The items that a RoundTripCodeEval run would ask about. */
+  listItems(
+    request: Init<typeof m.ListItemsRequestSchema>,
+    options?: CallOptions,
+  ): Promise<m.ListItemsResponse[]> {
+    return this.#all(m.InversionService.method.listItems, request, options);
+  }
+
+  /** A study of your own model. `answer` gets as many questions at once as `parallel` allows. */
+  driveStudy(
+    study: Init<typeof m.RunStudyRequestSchema>,
+    answer: Answer,
+    options: DriveOptions = {},
+  ): Events {
+    return this.#drive(
+      m.CycleService.method.driveStudy,
+      { study, model: options.model },
+      answer,
+      options,
+    );
+  }
+
+  /** RoundTripCodeEval on your own model, as `driveStudy` is for the cycle. */
+  driveInversion(
+    inversion: Init<typeof m.RunInversionRequestSchema>,
+    answer: Answer,
+    options: DriveOptions = {},
+  ): Events {
+    return this.#drive(
+      m.InversionService.method.driveInversion,
+      { inversion, model: options.model },
+      answer,
+      options,
+    );
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+
+  #unary<I extends DescMessage, O extends DescMessage>(method: Method<I, O>) {
+    return async (request: Init<I>, options?: CallOptions): Promise<MessageShape<O>> =>
+      (await this.#all(method, request, options))[0]!;
+  }
+
+  async #all<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    request: Init<I>,
+    options: CallOptions = {},
+  ) {
+    const call = new Call(this.#channel, method, deadlineOf(options));
+    const responses: MessageShape<O>[] = [];
+    for await (const response of call.send(request).responses(options.signal))
+      responses.push(response);
+    return responses;
+  }
+
+  #stream<I extends DescMessage, O extends typeof m.EventSchema | typeof m.CheckResponseSchema>(
+    method: Method<I, O>,
+  ) {
+    return (request: Init<I>, options: CallOptions = {}): AsyncGenerator<MessageShape<O>, void> =>
+      this.#resumed(options, (deadline) =>
+        new Call(this.#channel, method, deadline).send(request).responses(options.signal),
+      );
+  }
+
+  #drive<I extends DriveRequest>(
+    method: Method<I, typeof m.DriveResponseSchema>,
+    first: Init<I>,
+    answer: Answer,
+    options: CallOptions,
+  ): Events {
+    const given = new Map<string, m.Completion>(); // so that a resumed run does not ask the model again
+    const channel = this.#channel;
+    return this.#resumed(options, async function* (deadline) {
+      const call = new Call(channel, method, deadline).send(first);
+      const ended = new AbortController();
+      const signal = options.signal
+        ? AbortSignal.any([options.signal, ended.signal])
+        : ended.signal;
+
+      async function reply(question: m.Question) {
+        const key = digestOf([question.prompt, question.sampling]);
+        const completion =
+          given.get(key) ?? create(m.CompletionSchema, await answer(question, signal));
+        if (signal.aborted) return;
+        given.set(key, completion);
+        call.send({ completion: { ...completion, id: question.id } } as Init<I>);
+      }
+
+      try {
+        for await (const { response } of call.responses(signal)) {
+          if (response.case === "event") yield response.value;
+          if (response.case === "question")
+            reply(response.value).catch((error) => ended.abort(error));
+        }
+      } finally {
+        ended.abort();
+      }
+    });
+  }
+
+  async *#resumed<T extends Streamed>(
+    options: CallOptions,
+    ask: (deadline: number) => AsyncIterable<T>,
+  ): AsyncGenerator<T, void> {
+    const { signal } = options;
+    const resumption = new Resumption(this.#retries, deadlineOf(options));
+    for (;;) {
+      try {
+        for await (const event of ask(resumption.deadline))
+          if (resumption.isNew(event)) yield event;
+        return;
+      } catch (error) {
+        await sleep(resumption.pauseAfter(error), undefined, { signal }).catch(() =>
+          signal?.throwIfAborted(),
+        );
+      }
+    }
+  }
+}
+
+function deadlineOf({ timeoutMs = Infinity }: CallOptions): number {
+  return Date.now() + timeoutMs;
+}

@@ -1,0 +1,40 @@
+# Once, to fill the volumes:  docker compose run --rm fetch
+# Then:                       docker compose up --wait
+name: driftloop
+
+x-driftloop: &driftloop
+  image: driftloop
+  build: ..
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  tmpfs: [/tmp]
+  mem_limit: 4g  # the server's 2 GiB, and a sandbox of 1 GiB for each CPU
+  cpus: 2
+
+x-environment: &environment
+  DRIFTLOOP_MODELS: ${DRIFTLOOP_MODELS:-HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0}
+
+services:
+  driftloop:
+    <<: *driftloop
+    environment:
+      <<: *environment
+      DRIFTLOOP_LISTEN: 0.0.0.0:50051
+    ports: ["127.0.0.1:50051:50051"]  # it has no authentication
+    volumes: ["models:/models:ro", "cache:/cache"]
+    restart: unless-stopped
+
+  fetch:
+    <<: *driftloop
+    profiles: [fetch]
+    command: [serve, --fetch-only]
+    environment:
+      <<: *environment
+      HF_HUB_OFFLINE: "0"
+      HF_TOKEN:
+    volumes: ["models:/models", "cache:/cache"]
+
+volumes:
+  models:
+  cache:

@@ -1,0 +1,124 @@
+"""Each client, when its connection is cut in the middle of a run."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from doubling import DECAY, of_kind, request
+from driftloop import AsyncClient, Client, DriftloopError, UnavailableError
+from driftloop import messages as m
+from driftloop_server.protocols import Reply
+from dropping import Relay
+from typescript import result_of
+
+STUDY = request(starts=[m.MODALITY_TEXT], stream_tokens=True)
+
+
+def blocking(address):
+    with Client(address) as client:
+        return list(client.run_study(STUDY))
+
+
+def asynchronous(address):
+    async def events():
+        async with AsyncClient(address) as client:
+            return [event async for event in client.run_study(STUDY)]
+
+    return asyncio.run(events())
+
+
+def typescript(address):
+    body = "const all = []; for await (const e of client.runStudy(request)) all.push(hex(e));"
+    if isinstance(result := result_of(address, body + "return all", STUDY), dict):
+        raise DriftloopError(result["message"], result["code"])
+    return [m.Event.FromString(bytes.fromhex(own)) for own in result]
+
+
+@pytest.fixture
+def relay(server):
+    with closing(Relay(server.address)) as relay:
+        yield relay
+
+
+def cut_in(model, calls, cut, scripts=(DECAY,)):
+    """Halfway through each of those calls of the model. Each try takes the next script."""
+    made, scripts = [], list(scripts)
+
+    async def generate(prompt, sampling, on_text, caller):
+        made.append(prompt)
+        text = next(reply for key, reply in scripts[0].items() if key in prompt.message)
+        if len(made) in calls:
+            await on_text(text[:5])
+            await asyncio.sleep(0.2)
+            scripts[:] = scripts[1:] or scripts
+            cut()
+            await asyncio.Event().wait()
+        await on_text(text)
+        return Reply(text)
+
+    model.generate = generate
+    return made
+
+
+@pytest.mark.parametrize("run", [blocking, asynchronous, typescript])
+def test_no_event_is_lost_or_delivered_twice(server, model, relay, run):
+    cut_in(model, (), None)
+    whole = blocking(server.address)
+    made = cut_in(model, (2, 6), relay.drop)
+    resumed = run(relay.address)
+    assert len(made) == 6 + len(of_kind(whole, "token"))
+    assert [e for e in resumed if not e.HasField("token")] == [
+        e for e in whole if not e.HasField("token")
+    ]
+    texts = [[token.text for token in of_kind(own, "token")] for own in (resumed, whole)]
+    assert ("".join(texts[0]), len(texts[0])) == ("".join(texts[1]), len(texts[1]) + 2)
+
+
+@pytest.mark.parametrize("run", [blocking, typescript])
+@pytest.mark.parametrize("change", [{"doubles": "\n    return n + n"}, {"n * 2": " cubes n"}])
+def test_a_replay_that_differs_is_never_joined_to_the_first(model, relay, run, change):
+    cut_in(model, [2], relay.drop, [DECAY, DECAY | change | {"": " x"}])
+    with pytest.raises(DriftloopError, match="cannot be joined") as raised:
+        run(relay.address)
+    assert "ABORTED" in str(raised.value.code)
+
+
+def test_tries_are_bounded_in_number_and_by_the_timeout(server, model, relay, caplog):
+    cut_in(model, [1], relay.close)
+    with Client(relay.address, retries=2) as client, pytest.raises(UnavailableError):
+        list(client.run_study(STUDY))
+    assert [own.args for own in caplog.records if own.name == "driftloop"] == [(1, 2), (2, 2)]
+    cut_in(model, [1], (other := Relay(server.address)).close)
+    with Client(other.address) as client, pytest.raises(DriftloopError) as raised:
+        list(client.run_study(STUDY, timeout=1))
+    assert raised.value.code.name == "DEADLINE_EXCEEDED"
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_the_callers_model_is_not_asked_again(relay, kind):
+    asked, model = [], m.OwnModel(prefills=True)
+
+    def answer(question):
+        asked.append(question.sampling.seed)
+        if len(asked) == 3:
+            relay.drop()
+        return m.Completion(
+            text=next(r for key, r in DECAY.items() if key in question.prompt.message)
+        )
+
+    async def answer_later(question):
+        return answer(question)
+
+    async def driven():
+        async with AsyncClient(relay.address) as client:
+            return [event async for event in client.drive_study(STUDY, answer_later, model=model)]
+
+    with Client(relay.address) as client:
+        events = list(
+            client.drive_study(STUDY, answer, model=model)
+            if kind is Client
+            else asyncio.run(driven())
+        )
+    assert [step.index for step in of_kind(events, "step")] == list(range(8))
+    assert len(set(asked)) == len(asked) == 7
