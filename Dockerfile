@@ -1,20 +1,12 @@
 # docker build -t driftloop .                          x86-64 with AVX2 (x86-64-v3)
-# docker build -t driftloop --build-arg VARIANT=cuda .
+# docker build -t driftloop --build-arg CUDA=12.6.3 .
 
-ARG VARIANT=cpu
+ARG CUDA=
 ARG BASE=docker.io/library/debian:bookworm-slim
-ARG CUDA_BUILD_BASE=docker.io/nvidia/cuda:12.6.3-devel-ubuntu24.04
-ARG CUDA_BASE=docker.io/nvidia/cuda:12.6.3-runtime-ubuntu24.04
+ARG CUDA_BUILD_BASE=${CUDA:+docker.io/nvidia/cuda:${CUDA}-devel-ubuntu24.04}
+ARG CUDA_BASE=${CUDA:+docker.io/nvidia/cuda:${CUDA}-runtime-ubuntu24.04}
 
-FROM ${BASE} AS build-cpu
-FROM ${BASE} AS run-cpu
-
-FROM ${CUDA_BUILD_BASE} AS build-cuda
-ENV GPU_FLAGS="-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90"
-FROM ${CUDA_BASE} AS run-cuda
-ENV DRIFTLOOP_GPU_LAYERS=-1
-
-FROM build-${VARIANT} AS build
+FROM ${CUDA_BUILD_BASE:-$BASE} AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends \
     ca-certificates cmake g++ ninja-build python3-dev python3-venv
 RUN python3 -m venv /opt/driftloop
@@ -24,7 +16,9 @@ COPY constraints.txt .
 
 # Left alone, llama.cpp would use every instruction that the building machine has.
 ARG CPU_FLAGS="-DGGML_SSE42=ON -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_BMI2=ON -DGGML_FMA=ON -DGGML_F16C=ON"
-RUN CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF $CPU_FLAGS $GPU_FLAGS" \
+ARG GPU_FLAGS="-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90"
+ARG CUDA
+RUN CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF $CPU_FLAGS ${CUDA:+$GPU_FLAGS}" \
     CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
     pip install --no-binary llama-cpp-python llama-cpp-python
 
@@ -35,7 +29,7 @@ RUN pip install --no-deps $TORCH_FROM torch
 COPY . .
 RUN pip install .
 
-FROM run-${VARIANT}
+FROM ${CUDA_BASE:-$BASE}
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates libgomp1 libseccomp2 python3 \
     && rm -rf /var/lib/apt/lists/* \
@@ -43,6 +37,8 @@ RUN apt-get update \
     && install --directory --owner driftloop /models /cache /socket
 COPY --from=build /opt/driftloop /opt/driftloop
 ENV PATH=/opt/driftloop/bin:$PATH HF_HOME=/models HF_HUB_OFFLINE=1 DRIFTLOOP_CACHE_DIR=/cache
+ARG CUDA
+ENV DRIFTLOOP_GPU_LAYERS=${CUDA:+-1}
 USER 10001
 WORKDIR /tmp
 HEALTHCHECK --interval=15s --timeout=10s --start-period=10m CMD ["driftloop", "health"]

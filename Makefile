@@ -9,15 +9,14 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --grpc_pyt
 PROTOC_ES = $(BIN)/buf generate --template $(TYPESCRIPT)/buf.gen.yaml --output $(1)
 REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
-.PHONY: run test test-slow lint proto benchmark study-benchmark study-scaling agreement calibration
+.PHONY: run test test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
+	soak refusals
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
 
-# The real model runs alone, because llama.cpp slows many times over when it shares a core.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --ignore tests/real_model --ignore tests/slow
-	$(BIN)/pytest tests/real_model
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow
 
 # promptfoo and Ray, on a network with nothing but loopback, and then the image.
 test-slow: .venv/installed-dev build/promptfoo
@@ -56,6 +55,12 @@ study-benchmark: build/llama-server/bin/llama-server
 
 study-scaling: .venv/installed-dev
 	$(BIN)/python benchmarks/study_scaling.py
+
+soak: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py $(ARGS)
+
+refusals: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/limit_refusals.py
 
 agreement: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py

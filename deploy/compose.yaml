@@ -1,3 +1,4 @@
+# First:                      export DRIFTLOOP_TOKEN=$(openssl rand -hex 32)
 # Once, to fill the volumes:  docker compose run --rm fetch
 # Then:                       docker compose up --wait
 name: driftloop
@@ -21,7 +22,9 @@ services:
     environment:
       <<: *environment
       DRIFTLOOP_LISTEN: 0.0.0.0:50051
-    ports: ["127.0.0.1:50051:50051"]  # it has no authentication
+      DRIFTLOOP_TOKEN: ${DRIFTLOOP_TOKEN:?set a token, which callers must send}
+    ports: ["127.0.0.1:50051:50051"]  # for other hosts, add TLS
+    stop_grace_period: 30s  # it drains for 25
     volumes: ["models:/models:ro", "cache:/cache"]
     restart: unless-stopped
 

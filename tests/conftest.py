@@ -14,6 +14,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Each worker gets cores of its own. llama.cpp slows many times over on one that is shared."""
+    if worker := getattr(config, "workerinput", None):
+        cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes the tests that share a server of the real model, as it is slow to start."""
+    for item in items:
+        if {"server_flags", "sidecar"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("served"))
+
+
 @pytest.fixture(scope="session")
 def reference():
     folder = os.environ.get("DRIFTLOOP_REFERENCE_DATA")

@@ -52,13 +52,15 @@ class Plant:
 
 
 class PlantedModel:
+    prefills = deterministic = True
+
     def __init__(self, plant, subjects, population):
         self._plant = plant
         random = Random(population)
         self._difficulty = {own.task.id: random.gauss(0, plant.spread) for own in subjects}
         self._subjects = {form: own for own in subjects for form in (own.text, own.code)}
 
-    def require_room(self, prompt, reply_tokens):
+    async def require_room(self, prompt, reply_tokens):
         pass
 
     async def generate(self, prompt, sampling, on_text=None):

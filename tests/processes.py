@@ -5,10 +5,14 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
+import psutil
+
 COMMAND = [sys.executable, "-m", "driftloop_server"]
+WORKER, SANDBOX = "worker_main", "driftloop_sandbox"  # for `children_of`
 
 
 def driftloop(*arguments, prefix=(), **options):
@@ -36,16 +40,16 @@ def write_lines(path, records):
 
 
 @contextmanager
-def serving(*arguments, env=None):
+def serving(*arguments, env=None, prefix=(), until="serving"):
     """`driftloop serve` on a free port. `logs` grows as it runs."""
-    command = [*COMMAND, "serve", *map(str, arguments)]
+    command = [*prefix, *COMMAND, "serve", *map(str, arguments)]
     env = {"DRIFTLOOP_LISTEN": "127.0.0.1:0", **(env or os.environ)}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:
             logs = []
             for line in process.stderr:
                 logs.append(line)
-                if '"event": "serving"' in line:
+                if f'"event": "{until}"' in line:
                     break
             else:
                 raise AssertionError("".join(logs))
@@ -54,6 +58,28 @@ def serving(*arguments, env=None):
             reader.start()
             yield SimpleNamespace(address=address, process=process, logs=logs)
         finally:
-            process.terminate()
+            process.kill() if prefix else process.terminate()
             process.wait()
         reader.join()
+
+
+def logged(server, event):
+    """Waits for a line of the log."""
+    return eventually(lambda: [json.loads(own) for own in server.logs if f'"{event}' in own])[0]
+
+
+def eventually(find):
+    deadline = time.monotonic() + 60
+    while not (found := find()):
+        assert time.monotonic() < deadline, "it did not happen within a minute"
+        time.sleep(0.02)
+    return found
+
+
+def children_of(process, mark):
+    """Those that have `mark` in their command line."""
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] * (mark in " ".join(child.cmdline()))
+    return found

@@ -90,13 +90,14 @@ KINDS = {
     "hybrid": ("lfm2", hybrid),
     "recurrent": ("mamba", recurrent),
 }
+_REFUSED = {"diffusion": ("dream", dense)}
 
 
 def random_model(
     path, kind="dense", quantization=None, *, width=256, layers=4, template=None, tensors_a_file=0
 ):
     """Its tokens are bytes. Without a quantization it is F32."""
-    architecture, layers_of = KINDS[kind]
+    architecture, layers_of = (KINDS | _REFUSED)[kind]
     exact = path.with_suffix(".f32") if quantization else path
     writer = gguf.GGUFWriter(exact, architecture, split_max_tensors=tensors_a_file)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)

@@ -13,12 +13,12 @@ def node(*arguments):
     return finished.stdout
 
 
-def result_of(address, body, request=None):
+def result_of(address, body, request=None, **options):
     """What the body returns, or the error that it throws. It has `client` and `request`."""
     program = f"""
         import {{ fromBinary, toBinary }} from "@bufbuild/protobuf";
         import {{ Client, messages as m }} from "driftloop-client";
-        const client = new Client({json.dumps(address)});
+        const client = new Client({json.dumps(address)}, {json.dumps(options)});
         const bytes = Buffer.from("{request.SerializeToString().hex() if request else ""}", "hex");
         const request = fromBinary(m.RunStudyRequestSchema, bytes);
         const hex = (event) => Buffer.from(toBinary(m.EventSchema, event)).toString("hex");

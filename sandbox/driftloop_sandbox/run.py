@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import replace
+from threading import Event
 
 from driftloop_sandbox import codec, wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
@@ -32,21 +33,23 @@ class Run:
         self._value_bytes_left = 4 * limits.value_bytes
         self._printed_on_load = ""
 
-    def results(self, tests: Sequence[Call | Script]) -> list[Result]:
+    def results(self, tests: Sequence[Call | Script], stop: Event | None = None) -> list[Result]:
         # Calls go first, all in one request, so that they cost no round trips.
         order = sorted(range(len(tests)), key=lambda index: isinstance(tests[index], Script))
         try:
-            outcomes = self._run_in_order([tests[index] for index in order])
+            outcomes = self._run_in_order([tests[index] for index in order], stop)
         finally:
             self._end_children()
         by_index = dict(zip(order, outcomes, strict=True))
         return [self._compared(test, by_index[index]) for index, test in enumerate(tests)]
 
-    def _run_in_order(self, tests: list[Call | Script]) -> list[Result]:
+    def _run_in_order(self, tests: list[Call | Script], stop: Event | None) -> list[Result]:
         results: list[Result] = []
         timeouts = 0
         for test in tests:
             left = len(tests) - len(results)
+            if stop and stop.is_set():
+                return results + [Result(Status.NOT_RUN, detail="the run was stopped")] * left
             if timeouts == self._limits.timeouts:
                 return results + [Result(Status.NOT_RUN, detail=f"{timeouts} timeouts")] * left
             try:

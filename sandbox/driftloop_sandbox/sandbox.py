@@ -52,8 +52,17 @@ class Sandbox:
             self.close()
             raise
 
-    def run(self, code: str, entry_point: str, tests: Sequence[Call | Script]) -> list[Result]:
+    def run(
+        self,
+        code: str,
+        entry_point: str,
+        tests: Sequence[Call | Script],
+        *,
+        stop: threading.Event | None = None,
+    ) -> list[Result]:
         """Loads `code` in a fresh process, and returns a result for each test, in order.
+
+        Once another thread sets `stop`, the tests that are still to come are `NOT_RUN`.
 
         Raises:
             InvalidTestError: An expected output is not a value.
@@ -62,10 +71,10 @@ class Sandbox:
         with self._free:
             try:
                 with self._parent() as parent:
-                    return Run(parent, self.limits, code, entry_point).results(tests)
+                    return Run(parent, self.limits, code, entry_point).results(tests, stop)
             except SandboxError:
                 with self._parent(fresh=True) as parent:
-                    return Run(parent, self.limits, code, entry_point).results(tests)
+                    return Run(parent, self.limits, code, entry_point).results(tests, stop)
 
     def close(self) -> None:
         """Ends every process. Runs in progress raise SandboxError."""

@@ -15,6 +15,10 @@ class BadFileError(BadRequestError):
     reason = "BAD_FILE"
 
 
+class TornFileError(BadFileError):
+    """Only its last line is not JSON."""
+
+
 class BadTaskError(BadRequestError):
     reason = "BAD_TASK"
 
@@ -36,7 +40,7 @@ class UnknownModelError(ServiceError):
 
 
 class ModelLoadError(ServiceError):
-    reason = "MODEL_NOT_LOADED"
+    reason = "CANNOT_LOAD_MODEL"
 
 
 class EndpointRefusedError(ServiceError):
@@ -53,6 +57,18 @@ class CannotProbeError(ServiceError):
 
 class NoIsolationError(ServiceError):
     reason = "NO_ISOLATION"
+
+
+class UnauthenticatedError(ServiceError):
+    reason = "BAD_TOKEN"
+
+
+class OverloadedError(ServiceError):
+    reason = "OVERLOADED"
+
+
+class DrainingError(ServiceError):
+    reason = "DRAINING"
 
 
 class ListenError(ServiceError):

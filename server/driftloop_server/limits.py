@@ -9,13 +9,18 @@ LIMITS = {
     "program_bytes": 256 << 10,
     "text_bytes": 256 << 10,
     "entailment_bytes": 16 << 10,
-    "prompt_bytes": 64 << 10,
+    "template_bytes": 64 << 10,
+    "prompt_bytes": 1 << 20,
+    "name_bytes": 256,
+    "nesting": 200,
+    "max_tokens": 262_144,
     "integer_digits": 100_000,
     "tasks": 10_000,
     "tests_per_task": 2_500,
-    "samples": 500_000,
+    "solutions": 500_000,
     "cycles": 1_000,
     "repeats": 1_000,
+    "samples": 1_000,
     "chains": 200_000,
     "input_characters": 10_000,
     "items": 40_000,
@@ -27,4 +32,8 @@ LIMITS = {
 
 def require_within(name: str, amount: int, subject: str) -> None:
     if amount > LIMITS[name]:
-        raise LimitError(f"{subject} is past the limit of {LIMITS[name]:,} ({name})")
+        raise past_the_limit(name, subject)
+
+
+def past_the_limit(name: str, subject: str) -> LimitError:
+    return LimitError(f"{subject} is past the limit of {LIMITS[name]:,} ({name})")

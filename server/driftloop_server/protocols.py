@@ -72,7 +72,7 @@ class Model(Protocol):
     def deterministic(self) -> bool:
         """Whether a greedy reply that came once can be taken to come again."""
 
-    def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
         """Raises PromptTooLongError unless the prompt and a reply of that length fit."""
 
     async def generate(

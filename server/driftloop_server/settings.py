@@ -1,6 +1,9 @@
 """What an operator decides when a server starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from platformdirs import user_cache_path
 
 QUICK_START_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -26,3 +29,22 @@ class Settings:
     unsafe_sandbox: bool = False
     cache_dir: str | None = None
     log_level: str = "info"
+
+    @property
+    def cache_folder(self) -> Path:
+        return Path(self.cache_dir or user_cache_path("driftloop"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listener:
+    """Where the server can be reached, by whom and by how many. Workers never see it."""
+
+    listen: str = "127.0.0.1:50051"
+    token: str = field(default="", repr=False)
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    tls_client_ca: str | None = None
+    insecure: bool = False
+    max_calls: int = 128
+    drain_seconds: float = 25.0
+    metrics_listen: str | None = None

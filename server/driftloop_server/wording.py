@@ -7,6 +7,7 @@ from driftloop import messages
 
 T = TypeVar("T")
 
+FINISH_IT = "Run it again with another --out, and any replies in the cache are replayed"
 MEANINGS = {
     "loss_text": "text lost in one trip",
     "loss_code": "behaviour lost in one trip",
@@ -87,12 +88,17 @@ def design_of(started: messages.Started, summary: messages.Summary) -> str:
         parts += [f"temperature {temperature:g}", counted(started.repeats, "repeat")]
     elif started.HasField("sampling"):
         parts.append("temperature 0" if started.runs_every_cycle else "greedy")
-    return ", ".join(parts + ["with controls"] * started.controls)
+    return ", ".join(parts + ["with controls"] * started.controls + ["partial"] * summary.partial)
 
 
-def endings_of(curves: messages.Curves) -> str:
+def endings_of(curves: messages.Curves, started: messages.Started) -> str:
     endings = sorted(curves.endings.items(), key=lambda ending: (-ending[1], ending[0]))
-    return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in endings)
+    told = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in endings)
+    # Only a greedy chain is watched for an orbit, so of the others nobody knows.
+    is_watched = started.HasField("sampling") and not (
+        started.sampling.temperature or started.runs_every_cycle
+    )
+    return told if is_watched else told.replace("still moving", "ran every cycle")
 
 
 def nearer_of(attractor: messages.Attractor) -> str:

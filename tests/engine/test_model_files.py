@@ -83,7 +83,9 @@ def test_an_adapter_replies_as_the_merged_weights_and_never_from_the_bases_cache
     [tensor] = (t for t in gguf.GGUFReader(merged, "r+").tensors if t.name == f"{name}.weight")
     tensor.data[:] += 16 / 8 * change[1] @ change[0]
     store, adapted = ReplyStore(tmp_path / "replies"), load(base, adapter)
-    [before], [after] = (replies(Caller(model, store), ASKED) for model in (load(base), adapted))
+    [before], [after] = (
+        replies(Caller("m", model, store), ASKED) for model in (load(base), adapted)
+    )
     assert [after] == replies(load(merged), ASKED)
     assert after.text != before.text
     assert adapted.provenance.adapter_sha256 == hashlib.sha256(adapter.read_bytes()).hexdigest()
@@ -115,5 +117,10 @@ def test_an_inexact_reply_is_never_replayed_to_an_exact_model(make, load, tmp_pa
     path, store = make("dense", "Q8_0"), ReplyStore(tmp_path / "replies")
     exact, inexact = load(path), load(path, inexact=True)
     assert (exact.provenance.exact, inexact.provenance.exact) == (True, False)
-    answers = [replies(Caller(model, store), ASKED)[0] for model in (inexact, exact, exact)]
+    answers = [replies(Caller("m", model, store), ASKED)[0] for model in (inexact, exact, exact)]
     assert [reply.cached for reply in answers] == [False, False, True]
+
+
+def test_a_model_without_a_cache_is_refused(make, load):
+    with pytest.raises(ModelLoadError, match="diffusion or embedding"):
+        load(make("diffusion"))

@@ -52,7 +52,9 @@ def test_a_draft_goes_on_as_the_text_it_has_read(tokens, most):
 
 def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):
     with watching() as seen:
-        first, *others = replies(Caller(model, ReplyStore(tmp_path / "r")), *[(STORY, SHORT)] * 3)
+        first, *others = replies(
+            Caller("m", model, ReplyStore(tmp_path / "r")), *[(STORY, SHORT)] * 3
+        )
     assert others == [replace(first, cached=True)] * 2
     assert seen.logits.total() == first.tokens
 
@@ -61,7 +63,7 @@ def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tm
     async def main():
         store = ReplyStore(tmp_path / "replies")
         first, second = (
-            asyncio.create_task(Caller(model, store).generate(STORY, SHORT)) for _ in range(2)
+            asyncio.create_task(Caller("m", model, store).generate(STORY, SHORT)) for _ in range(2)
         )
         await asyncio.sleep(0)
         first.cancel()
@@ -72,7 +74,7 @@ def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tm
 
 def test_a_small_caller_does_not_wait_behind_a_large_one(model):
     async def main():
-        large, small = Caller(model, None), Caller(model, None)
+        large, small = Caller("m", model, None), Caller("m", model, None)
         many = [asyncio.create_task(large.generate(Prompt(str(n)), SHORT)) for n in range(200)]
         await many[0]
         for _ in range(3):
@@ -87,7 +89,7 @@ def test_a_small_caller_does_not_wait_behind_a_large_one(model):
 
 def test_a_lone_chain_and_a_study_take_turns(model):
     async def main():
-        large, small = Caller(model, None), Caller(model, None)
+        large, small = Caller("m", model, None), Caller("m", model, None)
         hot = Sampling(max_tokens=200, temperature=5)
         prompts = (Prompt(f"{n} is a long prompt. " * 5) for n in range(200))
         many = [asyncio.create_task(large.generate(prompt, SHORT)) for prompt in prompts]

@@ -11,8 +11,11 @@ from random_models import write_adapter
 
 
 @pytest.fixture(scope="session")
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
+def cache(tmp_path_factory, worker_id):
+    """One for all the workers."""
+    own = tmp_path_factory.getbasetemp()
+    (folder := (own if worker_id == "master" else own.parent) / "cache").mkdir(exist_ok=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

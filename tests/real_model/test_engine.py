@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 from dataclasses import replace
 
@@ -82,12 +83,12 @@ def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tmp_pat
         (replace(STORY, prefill="Once"), hot),
     ]
     with load() as model:
-        [first] = replies(Caller(model, store), (STORY, hot))
-        again, *rest = replies(Caller(model, store), (STORY, hot), *others)
+        [first] = replies(Caller("m", model, store), (STORY, hot))
+        again, *rest = replies(Caller("m", model, store), (STORY, hot), *others)
     with load("Q4_K_M") as model:
-        rest += replies(Caller(model, store), (STORY, hot))
+        rest += replies(Caller("m", model, store), (STORY, hot))
         (tmp_path / "damaged").write_text("not a database" * 100)
-        unaided = replies(Caller(model, ReplyStore(tmp_path / "damaged")), (STORY, hot))
+        unaided = replies(Caller("m", model, ReplyStore(tmp_path / "damaged")), (STORY, hot))
     assert again == replace(first, cached=True)
     assert not any(reply.cached for reply in [first, *rest])
     assert unaided == rest[-1:]
@@ -120,3 +121,12 @@ def test_asking_a_cpu_build_for_a_gpu_is_an_error(load, asked):
 def test_so_is_a_device_that_the_encoder_cannot_have(device):
     with pytest.raises(ModelLoadError, match=f"cannot load the encoder .* on {device}: "):
         SentenceEncoder(Settings.encoder, device)
+
+
+def test_an_encoder_that_would_get_random_weights_is_refused(tmp_path):
+    SentenceEncoder(Settings.encoder, "cpu")._model.save(str(tmp_path))
+    config = json.loads((tmp_path / "config.json").read_text())
+    config |= {"architectures": ["OwnBert"], "auto_map": {"AutoModel": "own.OwnBert"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ModelLoadError, match="needs code of its own"):
+        SentenceEncoder(str(tmp_path), "cpu")

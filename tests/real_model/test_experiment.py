@@ -56,7 +56,18 @@ def test_a_python_file_with_a_second_model_as_describer_and_inexact_kernels(cach
 
 
 def test_generated_tasks_sampled_with_every_name_masked(server, tmp_path):
-    design = "--generate", 2, "--operations", 1, "--mask", "all", "--temperature", 1, "--repeats", 2
+    design = (
+        "--generate",
+        2,
+        "--operations",
+        1,
+        "--masking",
+        "all",
+        "--temperature",
+        1,
+        "--repeats",
+        2,
+    )
     json_from("run", *design, *SMALL, "--server", server.address, "--out", tmp_path / "run")
     steps = events_of(tmp_path / "run", "step")
     programs = [step["content"] for step in steps if "execution" in step]
@@ -93,5 +104,6 @@ def test_the_recorded_gpt35_chain_gets_its_recorded_figures(server, reference, t
     assert differing == ["HumanEval/106"]  # where IdentityChain's renaming breaks the program
     names = "pass_at_1", "self_consistency", "strong_self_consistency"
     counts = [round(163 * metrics[name]["value"]) for name in names]
-    assert counts in ([115, 93, 76], [116, 93, 77])
+    # Of the two programs of HumanEval/25, none, one or both may fit the time limit.
+    assert counts in ([115, 93, 76], [115, 92, 76], [116, 92, 76], [116, 93, 77])
     assert metrics["test_output_match"]["value"] == pytest.approx(0.771, abs=0.002)

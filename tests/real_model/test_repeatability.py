@@ -63,7 +63,7 @@ def test_a_study_killed_halfway_generates_only_what_is_missing(serial, client):
             if len(received) == len(steps) // 2:
                 serial.process.kill()
 
-    with Client(serial.address) as doomed, pytest.raises(UnavailableError):
+    with Client(serial.address, retries=0) as doomed, pytest.raises(UnavailableError):
         run_and_kill(doomed)
     *again, replayed = outcome(client.run_study(study(TASKS, sampling=sampling)))
     assert again == [steps, summary]

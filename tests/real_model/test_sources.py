@@ -16,6 +16,7 @@ FILES = {
     "m-Q4_K_M.gguf": b"GGUF medium",
     "m-q4_k.gguf": b"GGUF plain",
     "mmproj-Q4_K_M.gguf": b"GGUF eyes",
+    "mtp-m-Q8_0.gguf": b"GGUF draft",
     "Q8_0/m-Q8_0-00001-of-00002.gguf": b"GGUF first",
     "Q8_0/m-Q8_0-00002-of-00002.gguf": b"GGUF second",
 }
@@ -24,9 +25,9 @@ FILES = {
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0].replace("%2F", "/")
-        listing = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in FILES]
+        listing = {"id": "owner/repo", "siblings": [{"rfilename": name} for name in FILES]}
         body = FILES.get(path.removeprefix("/owner/repo/resolve/main/"))
-        if path == "/api/models/owner/repo/tree/main":
+        if path == "/api/models/owner/repo":
             body = json.dumps(listing).encode()
         self.send_response(404 if body is None else 200)
         self.send_header("Content-Length", len(body or b""))

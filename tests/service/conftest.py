@@ -1,9 +1,6 @@
 """The real server and sandbox over real gRPC, with a scripted model and encoder."""
 
-import asyncio
-import threading
 import zlib
-from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
@@ -11,21 +8,22 @@ import pytest
 
 from driftloop import Client
 from driftloop_server.cli.output import json_of
-from driftloop_server.models.llama_model import Provenance
+from driftloop_server.models.provenance import Provenance
 from driftloop_server.protocols import Inference, Reply
-from driftloop_server.rpc.server import listening
 from driftloop_server.settings import Settings
+from in_process import in_process
 
 
 class ScriptedModel:
     """Answers with the first entry of `script` whose key is in the message."""
 
     provenance = Provenance("0" * 64, "Q8_0", "scripted", "", 2048, 2, 0, 1, True)
+    prefills = deterministic = True
 
     def __init__(self):
         self.script, self.calls = {}, []
 
-    def require_room(self, prompt, reply_tokens):
+    async def require_room(self, prompt, reply_tokens):
         pass
 
     async def generate(self, prompt, sampling, on_text=None, caller=None):
@@ -57,23 +55,11 @@ class WordEntailer:
 
 @pytest.fixture(scope="session")
 def server():
-    started, stop = Future(), threading.Event()
-
-    async def main():
-        settings = Settings(
-            models=("scripted=nowhere", "other=nowhere"), parallel=2, cpu_seconds=0.3
-        )
-        async with listening(settings, "127.0.0.1:0") as listener:
-            listener.catalog.encoder.loaded = WordEncoder()
-            listener.catalog.entailer.loaded = WordEntailer()
-            started.set_result(listener)
-            await asyncio.to_thread(stop.wait)
-
-    thread = threading.Thread(target=asyncio.run, args=[main()])
-    thread.start()
-    yield started.result(60)
-    stop.set()
-    thread.join()
+    settings = Settings(models=("scripted=nowhere", "other=nowhere"), parallel=2, cpu_seconds=0.3)
+    with in_process(settings) as server:
+        server.catalog.encoder.loaded = WordEncoder()
+        server.catalog.entailer.loaded = WordEntailer()
+        yield server
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from dataclasses import fields
 import pytest
 
 from driftloop_server.cli.serve import serve
-from driftloop_server.settings import Settings
+from driftloop_server.settings import Listener, Settings
 from processes import driftloop, error_from, json_from, write_lines
 
 TASK = {
@@ -175,7 +175,8 @@ def test_a_busy_port_is_an_error():
 
 
 def test_every_setting_of_the_server_has_a_flag_and_a_variable():
-    assert {own.name for own in serve.params if own.envvar} >= {f.name for f in fields(Settings)}
+    settings = {own.name for own in (*fields(Settings), *fields(Listener))} - {"token"}
+    assert {own.name for own in serve.params if own.envvar} >= settings
     assert all(own.envvar for own in serve.params)
 
 

@@ -18,7 +18,7 @@ PREFILLING = m.OwnModel(name="mine", prefills=True, deterministic=True)
 
 
 def decaying(question):
-    return m.Completion(text=next(r for key, r in DECAY.items() if key in question.prompt.message))
+    return m.Completion(reply=next(r for key, r in DECAY.items() if key in question.prompt.message))
 
 
 def test_a_driven_study_is_the_study_of_a_served_model_that_says_the_same(client, model):
@@ -36,9 +36,9 @@ def test_a_chat_model_is_told_the_signature_and_may_think_and_chat(client):
         asked.append(question.prompt)
         if "Write the Python" in question.prompt.message:
             blocks = (f"```python\ndef func(n):\n    return {own}\n```" for own in ("n + n", 0))
-            return m.Completion(text="Sure:\n{}\nNot:\n{}\nSince".format(*blocks), truncated=True)
+            return m.Completion(reply="Sure:\n{}\nNot:\n{}\nSince".format(*blocks), truncated=True)
         text = "<think>It is ```n + n```.</think>It doubles n.\n```python\nn + n"
-        return m.Completion(text=text, truncated=True)
+        return m.Completion(reply=text, truncated=True)
 
     events = list(client.drive_study(request(starts=[m.MODALITY_TEXT], cycles=2), chat))
     assert asked[0].message.endswith("whole function:\n\n```python\ndef func(n):\n```")
@@ -79,7 +79,7 @@ def test_questions_are_open_together_and_a_fault_of_the_model_ends_the_run(serve
 @pytest.mark.parametrize(
     ("sent", "message"),
     [
-        ([], "the first message must have `study`"),
+        ([], "without a request"),
         ([{"completion": {"id": 1}}], "the first message must have `study`"),
         ([{"study": {"options": {"model": "scripted"}}}], "name no other"),
         ([{"study": request()}], "questions left to answer"),
@@ -102,7 +102,7 @@ def test_rtce_is_listed_and_driven(client):
         output = (
             json.loads(listed.item.encoding) if question.prompt.message.endswith('"aab"') else "aab"
         )
-        return m.Completion(text=f"[ANSWER]{json.dumps({'output': output})}[/ANSWER]")
+        return m.Completion(reply=f"[ANSWER]{json.dumps({'output': output})}[/ANSWER]")
 
     *_, last = client.drive_inversion(m.RunInversionRequest(item_set=wanted), knowing)
     assert {own.value for own in last.summary.metrics.values()} == {1}
@@ -114,7 +114,7 @@ def test_typescript_drives_a_study_and_types_its_errors(server, client):
     body = f"""
         const script = Object.entries({json.dumps(DECAY)});
         const reply = (message) => script.find(([key]) => message.includes(key))[1];
-        const answer = async (question) => ({{ text: reply(question.prompt.message) }});
+        const answer = async (question) => ({{ reply: reply(question.prompt.message) }});
         const model = {{ prefills: true, deterministic: true }};
         let last, fault;
         for await (last of client.driveStudy(request, answer, {{ model }}));

@@ -112,7 +112,7 @@ def test_a_bad_identity_chain_is_named_with_its_line(client, changes, message):
     ("damage", "message"),
     [
         (lambda lines: [], "is empty"),
-        (lambda lines: lines[:-1], "did not finish"),
+        (lambda lines: lines[:-2], r"\(partial\) has no finished task"),
         (lambda lines: lines[1:], "line 1: this is not a run file"),
         (lambda lines: lines + lines, "line 8: a second run starts here"),
         (lambda lines: lines[:2] + lines[3:], "line 3: this is step 1, where step 0 should be"),

@@ -104,7 +104,7 @@ def test_the_callers_model_is_not_asked_again(relay, kind):
         if len(asked) == 3:
             relay.drop()
         return m.Completion(
-            text=next(r for key, r in DECAY.items() if key in question.prompt.message)
+            reply=next(r for key, r in DECAY.items() if key in question.prompt.message)
         )
 
     async def answer_later(question):

@@ -87,7 +87,7 @@ def second(**changes):
         (lines(TASK) + b'{"text": "caf\xe9"}', "line 2: not UTF-8"),
         (lines(TASK).decode().encode("utf-16"), "line 1: not UTF-8"),
         (lines(TASKS)[:-2], "the file ends before the closing ]"),
-        (b'{"a": ' + b"[" * 200_000, "line 1: it nests too deeply"),
+        (b'{"a": ' + b"[" * 200_000, r"line 1: it is past the limit of 200 \(nesting"),
         (gzip.compress(lines(TASK))[:-9], "damaged gzip"),
         (lines({"task_id": "1", "completion": "x"}), "line 1: this is a sample"),
     ],

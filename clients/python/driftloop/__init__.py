@@ -11,6 +11,7 @@ AI tasks.
 """
 
 from driftloop import messages
+from driftloop.access import Access
 from driftloop.async_client import AsyncClient
 from driftloop.client import Client
 from driftloop.errors import (
@@ -20,10 +21,12 @@ from driftloop.errors import (
     InvalidRequestError,
     NotFoundError,
     NotReadyError,
+    UnauthenticatedError,
     UnavailableError,
 )
 
 __all__ = [
+    "Access",
     "AsyncClient",
     "Client",
     "DeadlineExceededError",
@@ -32,6 +35,7 @@ __all__ = [
     "InvalidRequestError",
     "NotFoundError",
     "NotReadyError",
+    "UnauthenticatedError",
     "UnavailableError",
     "messages",
 ]

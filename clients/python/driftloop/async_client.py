@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 
 from driftloop import messages
+from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
-from driftloop.client import CHANNEL_OPTIONS, DEFAULT_ADDRESS, DEFAULT_RETRIES
+from driftloop.client import DEFAULT_ADDRESS, DEFAULT_RETRIES
 from driftloop.errors import DriftloopError, UnavailableError, typed_errors
 from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
@@ -20,6 +21,7 @@ from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
+T = TypeVar("T")
 _Stream = AsyncGenerator[Any, None]
 _Answer = Callable[[messages.Question], Awaitable[messages.Completion]]
 
@@ -27,9 +29,16 @@ _Answer = Callable[[messages.Question], Awaitable[messages.Completion]]
 class AsyncClient:
     """The methods of `Client`, for asyncio. Make it inside a running event loop."""
 
-    def __init__(self, address: str = DEFAULT_ADDRESS, *, retries: int = DEFAULT_RETRIES) -> None:
-        self._retries = retries
-        self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        access: Access | None = None,
+        retries: int = DEFAULT_RETRIES,
+    ) -> None:
+        access = access or Access.from_environment()
+        self._retries, self._headers = retries, headers_of(access)
+        self._channel = cast(grpc.aio.Channel, channel_to(address, access, grpc.aio))
         self._cycle = CycleServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
@@ -62,7 +71,7 @@ class AsyncClient:
     async def list_tasks(
         self, request: messages.ListTasksRequest, *, timeout: float | None = None
     ) -> list[messages.Task]:
-        return [own.task async for own in _responses(self._cycle.ListTasks, request, timeout)]
+        return [own.task for own in await self._listed(self._cycle.ListTasks, request, timeout)]
 
     def check(
         self, request: messages.CheckRequest, *, timeout: float | None = None
@@ -72,20 +81,17 @@ class AsyncClient:
     async def execute(
         self, request: messages.ExecuteRequest, *, timeout: float | None = None
     ) -> messages.ExecuteResponse:
-        with typed_errors():
-            return await self._sandbox.Execute(request, timeout=timeout)
+        return await self._unary(self._sandbox.Execute, request, timeout)
 
     async def compare_text(
         self, request: messages.CompareTextRequest, *, timeout: float | None = None
     ) -> messages.CompareTextResponse:
-        with typed_errors():
-            return await self._metric.CompareText(request, timeout=timeout)
+        return await self._unary(self._metric.CompareText, request, timeout)
 
     async def compare_code(
         self, request: messages.CompareCodeRequest, *, timeout: float | None = None
     ) -> messages.CompareCodeResponse:
-        with typed_errors():
-            return await self._metric.CompareCode(request, timeout=timeout)
+        return await self._unary(self._metric.CompareCode, request, timeout)
 
     def score_chains(
         self, request: messages.ScoreChainsRequest, *, timeout: float | None = None
@@ -95,8 +101,7 @@ class AsyncClient:
     async def compare_runs(
         self, request: messages.CompareRunsRequest, *, timeout: float | None = None
     ) -> messages.CompareRunsResponse:
-        with typed_errors():
-            return await self._metric.CompareRuns(request, timeout=timeout)
+        return await self._unary(self._metric.CompareRuns, request, timeout)
 
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
@@ -117,13 +122,12 @@ class AsyncClient:
     async def list_items(
         self, request: messages.ListItemsRequest, *, timeout: float | None = None
     ) -> list[messages.ListItemsResponse]:
-        return [own async for own in _responses(self._inversion.ListItems, request, timeout)]
+        return await self._listed(self._inversion.ListItems, request, timeout)
 
     async def score_answers(
         self, request: messages.ScoreAnswersRequest, *, timeout: float | None = None
     ) -> messages.ScoreAnswersResponse:
-        with typed_errors():
-            return await self._inversion.ScoreAnswers(request, timeout=timeout)
+        return await self._unary(self._inversion.ScoreAnswers, request, timeout)
 
     def run_probe(
         self, request: messages.RunProbeRequest, *, timeout: float | None = None
@@ -131,8 +135,7 @@ class AsyncClient:
         return self._stream(self._probe.RunProbe, request, timeout)
 
     async def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
-        with typed_errors():
-            return await self._info.GetInfo(messages.GetInfoRequest(), timeout=timeout)
+        return await self._unary(self._info.GetInfo, messages.GetInfoRequest(), timeout)
 
     async def close(self) -> None:
         await self._channel.close()
@@ -143,10 +146,41 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _unary(
+        self,
+        method: "grpc.aio.UnaryUnaryMultiCallable[Any, T]",
+        request: object,
+        timeout: float | None,
+    ) -> T:
+        async def ask(left: float | None) -> T:
+            with typed_errors():
+                return await method(request, timeout=left, metadata=self._headers)
+
+        return await self._retried(ask, timeout)
+
+    async def _listed(self, method: Any, request: object, timeout: float | None) -> list[Any]:
+        async def ask(left: float | None) -> list[Any]:
+            signed = partial(method, metadata=self._headers)
+            return [own async for own in _responses(signed, request, left)]
+
+        return await self._retried(ask, timeout)
+
+    async def _retried(
+        self, ask: Callable[[float | None], Awaitable[T]], timeout: float | None
+    ) -> T:
+        resumption = Resumption(self._retries, timeout)
+        while True:
+            try:
+                return await ask(resumption.time_left())
+            except UnavailableError as error:
+                await asyncio.sleep(resumption.pause_after(error))
+
     def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
+        method = partial(method, metadata=self._headers)
         return self._resumed(partial(_responses, method, request), timeout)
 
     def _drive(self, method: Any, first: Any, answer: _Answer, timeout: float | None) -> _Stream:
+        method = partial(method, metadata=self._headers)
         return self._resumed(partial(_driven, method, first, answer, Answers()), timeout)
 
     async def _resumed(

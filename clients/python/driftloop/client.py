@@ -5,11 +5,12 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 
 from driftloop import messages
+from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
 from driftloop.errors import UnavailableError, typed_errors
 from driftloop.resumption import Resumption
@@ -22,13 +23,8 @@ from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_RETRIES = 10
-CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", 64 << 20),
-    ("grpc.max_reconnect_backoff_ms", 2000),  # or a try would fail on a server that is back
-    ("grpc.keepalive_time_ms", 30_000),  # or a connection that is lost in silence would hang
-    ("grpc.http2.max_pings_without_data", 0),
-]
 
+T = TypeVar("T")
 _Stream = Generator[Any, None, None]
 _Answer = Callable[[messages.Question], messages.Completion]
 
@@ -40,12 +36,20 @@ class Client:
     call. A stream starts when it is first read, and closing it cancels the work on the server.
 
     A run whose stream drops is asked for again, up to `retries` times in a row without progress,
-    and no event is delivered twice. If the replay differs, it raises DivergedError.
+    and no event is delivered twice. If the replay differs, it raises DivergedError. So is any
+    call asked again if the server is full or stopping. `access` defaults to the environment's.
     """
 
-    def __init__(self, address: str = DEFAULT_ADDRESS, *, retries: int = DEFAULT_RETRIES) -> None:
-        self._retries = retries
-        self._channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        access: Access | None = None,
+        retries: int = DEFAULT_RETRIES,
+    ) -> None:
+        access = access or Access.from_environment()
+        self._retries, self._headers = retries, headers_of(access)
+        self._channel = cast(grpc.Channel, channel_to(address, access))
         self._cycle = CycleServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
@@ -81,7 +85,7 @@ class Client:
         self, request: messages.ListTasksRequest, *, timeout: float | None = None
     ) -> list[messages.Task]:
         """The tasks of a file, a suite or the generator."""
-        return [own.task for own in _responses(self._cycle.ListTasks, request, timeout)]
+        return [own.task for own in self._listed(self._cycle.ListTasks, request, timeout)]
 
     def check(
         self, request: messages.CheckRequest, *, timeout: float | None = None
@@ -93,22 +97,19 @@ class Client:
         self, request: messages.ExecuteRequest, *, timeout: float | None = None
     ) -> messages.ExecuteResponse:
         """Runs one program in the sandbox."""
-        with typed_errors():
-            return self._sandbox.Execute(request, timeout=timeout)
+        return self._unary(self._sandbox.Execute, request, timeout)
 
     def compare_text(
         self, request: messages.CompareTextRequest, *, timeout: float | None = None
     ) -> messages.CompareTextResponse:
         """Compares two texts with the sentence encoder."""
-        with typed_errors():
-            return self._metric.CompareText(request, timeout=timeout)
+        return self._unary(self._metric.CompareText, request, timeout)
 
     def compare_code(
         self, request: messages.CompareCodeRequest, *, timeout: float | None = None
     ) -> messages.CompareCodeResponse:
         """Compares two programs by running both."""
-        with typed_errors():
-            return self._metric.CompareCode(request, timeout=timeout)
+        return self._unary(self._metric.CompareCode, request, timeout)
 
     def score_chains(
         self, request: messages.ScoreChainsRequest, *, timeout: float | None = None
@@ -120,8 +121,7 @@ class Client:
         self, request: messages.CompareRunsRequest, *, timeout: float | None = None
     ) -> messages.CompareRunsResponse:
         """Says whether the second run drifts more than the first."""
-        with typed_errors():
-            return self._metric.CompareRuns(request, timeout=timeout)
+        return self._unary(self._metric.CompareRuns, request, timeout)
 
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
@@ -145,14 +145,13 @@ class Client:
         self, request: messages.ListItemsRequest, *, timeout: float | None = None
     ) -> list[messages.ListItemsResponse]:
         """The items that a RoundTripCodeEval run would ask about."""
-        return list(_responses(self._inversion.ListItems, request, timeout))
+        return self._listed(self._inversion.ListItems, request, timeout)
 
     def score_answers(
         self, request: messages.ScoreAnswersRequest, *, timeout: float | None = None
     ) -> messages.ScoreAnswersResponse:
         """Judges replies to RoundTripCodeEval's questions."""
-        with typed_errors():
-            return self._inversion.ScoreAnswers(request, timeout=timeout)
+        return self._unary(self._inversion.ScoreAnswers, request, timeout)
 
     def run_probe(
         self, request: messages.RunProbeRequest, *, timeout: float | None = None
@@ -162,8 +161,7 @@ class Client:
 
     def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
         """The server's models, limits and isolation."""
-        with typed_errors():
-            return self._info.GetInfo(messages.GetInfoRequest(), timeout=timeout)
+        return self._unary(self._info.GetInfo, messages.GetInfoRequest(), timeout)
 
     def close(self) -> None:
         self._channel.close()
@@ -174,10 +172,30 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _unary(
+        self, method: "grpc.UnaryUnaryMultiCallable[Any, T]", request: object, timeout: float | None
+    ) -> T:
+        return self._retried(partial(method, request, metadata=self._headers), timeout)
+
+    def _listed(self, method: Any, request: object, timeout: float | None) -> list[Any]:
+        ask = partial(_responses, partial(method, metadata=self._headers), request)
+        return self._retried(lambda timeout: list(ask(timeout)), timeout)
+
+    def _retried(self, ask: Callable[..., T], timeout: float | None) -> T:
+        resumption = Resumption(self._retries, timeout)
+        while True:
+            try:
+                with typed_errors():
+                    return ask(timeout=resumption.time_left())
+            except UnavailableError as error:
+                time.sleep(resumption.pause_after(error))
+
     def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
+        method = partial(method, metadata=self._headers)
         return self._resumed(partial(_responses, method, request), timeout)
 
     def _drive(self, method: Any, first: Any, answer: _Answer, timeout: float | None) -> _Stream:
+        method = partial(method, metadata=self._headers)
         return self._resumed(partial(_driven, method, first, answer, Answers()), timeout)
 
     def _resumed(self, ask: Callable[[float | None], _Stream], timeout: float | None) -> _Stream:

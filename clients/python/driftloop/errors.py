@@ -39,7 +39,11 @@ class NotReadyError(DriftloopError):
 
 
 class UnavailableError(DriftloopError):
-    """The server or its back end could not be reached. Asking again resumes a study."""
+    """The server or its back end is full or out of reach. Asking again resumes a study."""
+
+
+class UnauthenticatedError(DriftloopError):
+    """The token is missing or wrong."""
 
 
 class DivergedError(DriftloopError):
@@ -52,6 +56,8 @@ class DeadlineExceededError(DriftloopError):
 
 _BY_CODE = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidRequestError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: InvalidRequestError,  # gRPC's own, for a large message
+    grpc.StatusCode.UNAUTHENTICATED: UnauthenticatedError,
     grpc.StatusCode.NOT_FOUND: NotFoundError,
     grpc.StatusCode.FAILED_PRECONDITION: NotReadyError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
@@ -66,9 +72,7 @@ def typed_errors() -> Iterator[None]:
     except grpc.RpcError as error:
         metadata: Any = error.trailing_metadata() or ()
         trailers = dict(tuple(metadata))
-        raise _BY_CODE.get(error.code(), DriftloopError)(
-            error.details() or error.code().name,
-            error.code(),
-            trailers.get("driftloop-reason", ""),
-            trailers.get("x-request-id", ""),
-        ) from None
+        code, reason = error.code(), trailers.get("driftloop-reason", "")
+        kind = UnavailableError if reason == "OVERLOADED" else _BY_CODE.get(code, DriftloopError)
+        request_id = trailers.get("x-request-id", "")
+        raise kind(error.details() or code.name, code, reason, request_id) from None

@@ -6,6 +6,7 @@ inspect eval driftloop/cycle --model openai/gpt-4o-mini -T suite=all
 import math
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
@@ -26,6 +27,7 @@ _RTCE_SCORES = (
     *("pass_at_1", "output", "input", "output_inverted", "input_inverted"),
     *("all_four", "chained_round_trip"),
 )
+_CYCLE_TOKENS = 512
 _Run = Callable[[AsyncClient, TaskState], AsyncIterator[messages.Event]]
 
 
@@ -46,13 +48,13 @@ def cycle(
     def run(client: AsyncClient, state: TaskState) -> AsyncIterator[messages.Event]:
         one = messages.TaskSet(tasks=[listed[str(state.sample_id)]])
         request = messages.RunStudyRequest(task_set=one, options=messages.Options(cycles=cycles))
-        return client.drive_study(request, _answer)
+        return client.drive_study(request, partial(_answer, _CYCLE_TOKENS))
 
     return Task(
         [Sample(own.text, id=id_, target=own.code) for id_, own in listed.items()],
         solver=_driving(run, _address(server)),
         scorer=_scores(_CYCLE_SCORES),
-        config=GenerateConfig(temperature=0, max_tokens=512),
+        config=GenerateConfig(temperature=0, max_tokens=_CYCLE_TOKENS),
     )
 
 
@@ -79,7 +81,7 @@ def rtce(
         request = messages.RunInversionRequest(
             item_set=one, rule=judged, rounds=rounds, blind=blind
         )
-        return client.drive_inversion(request, _answer)
+        return client.drive_inversion(request, partial(_answer, listed[0].max_tokens))
 
     samples = [
         Sample(
@@ -137,11 +139,22 @@ def _scores(names: Sequence[str], cluster: str | None = None) -> Scorer:
     return measured()
 
 
-async def _answer(question: messages.Question) -> messages.Completion:
-    output = await get_model().generate(question.prompt.message)
-    if output.error or output.stop_reason in ("model_length", "content_filter"):
+async def _answer(task_tokens: int, question: messages.Question) -> messages.Completion:
+    output = await (model := get_model()).generate(question.prompt.message)
+    # Some providers never give a reason, and others give none for a fault.
+    is_unexplained = not output.error and output.stop_reason == "unknown"
+    used = output.usage.output_tokens if output.usage else 0
+    if is_unexplained and used >= (model.config.max_tokens or task_tokens):
+        return messages.Completion(reply=output.completion, truncated=True)
+    if (
+        output.error
+        or output.stop_reason in ("model_length", "content_filter")
+        or (is_unexplained and not output.completion)
+    ):
         raise RuntimeError(f"the provider gave no reply: {output.error or output.stop_reason}")
-    return messages.Completion(text=output.completion, truncated=output.stop_reason == "max_tokens")
+    return messages.Completion(
+        reply=output.completion, truncated=output.stop_reason == "max_tokens"
+    )
 
 
 def _address(server: str | None) -> str:

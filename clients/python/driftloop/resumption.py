@@ -1,4 +1,4 @@
-"""Asking again after a dropped stream. The server replays, and what was delivered is skipped."""
+"""Asking again after a drop or a refusal. The server replays, and what came before is skipped."""
 
 import logging
 import random
@@ -12,6 +12,7 @@ import grpc
 from driftloop.errors import DeadlineExceededError, DivergedError, UnavailableError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
+_PASSING = "OVERLOADED", "DRAINING"
 
 log = logging.getLogger("driftloop")
 
@@ -21,6 +22,7 @@ class Resumption:
 
     def __init__(self, retries: int, timeout: float | None) -> None:
         self._retries, self._failures = retries, 0
+        self._was_reached = False
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._delivered: dict[Hashable, int] = {}
         self._counts = Counter[str | None]()
@@ -49,16 +51,19 @@ class Resumption:
 
     def pause_after(self, error: UnavailableError) -> float:
         """Seconds to wait before the next try. Raises if there is to be none."""
-        if error.reason or not self._delivered or self._failures >= self._retries:
+        self._was_reached |= error.reason in _PASSING or bool(self._delivered)
+        may_pass = error.reason in _PASSING if error.reason else self._was_reached
+        if not may_pass or self._failures >= self._retries:
             raise error
-        pause = min(_FIRST_PAUSE * 2.0**self._failures, _LONGEST_PAUSE) * random.uniform(0.7, 1)
+        pause = min(_FIRST_PAUSE * 2.0**self._failures, _LONGEST_PAUSE) * random.uniform(1, 1.4)
         if (left := self.time_left()) is not None and left <= pause:
             code = grpc.StatusCode.DEADLINE_EXCEEDED
             raise DeadlineExceededError(f"no time is left to ask again: {error}", code)
         self._failures += 1
         self._counts.clear()
         self._replayed.clear()
-        log.warning("The stream dropped. Asking again, %d of %d.", self._failures, self._retries)
+        cause = f"The server is {error.reason.lower()}" if error.reason else "The stream dropped"
+        log.warning(f"{cause}. Asking again, %d of %d.", self._failures, self._retries)
         return pause
 
     def _has_new_text(self, token: Any) -> bool:

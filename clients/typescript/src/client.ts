@@ -5,13 +5,16 @@ import {
   type MessageShape,
   create,
 } from "@bufbuild/protobuf";
-import * as grpc from "@grpc/grpc-js";
+import type * as grpc from "@grpc/grpc-js";
+import { type Access, channelTo, fromEnvironment } from "./access.js";
 import { Call, type Method } from "./call.js";
 import * as m from "./messages.js";
 import { Resumption, type Streamed, digestOf } from "./resumption.js";
 
 export interface ClientOptions {
-  /** How often in a row, without progress, a dropped run is asked for again. Default: 10. */
+  /** Default: DRIFTLOOP_TOKEN, DRIFTLOOP_CA, DRIFTLOOP_CLIENT_CERT and DRIFTLOOP_CLIENT_KEY. */
+  access?: Access;
+  /** How often in a row a dropped run, or a call to a full server, is asked again. Default: 10. */
   retries?: number;
 }
 
@@ -27,7 +30,7 @@ export interface DriveOptions extends CallOptions {
 }
 
 /** Your own model. `signal` says that the run has ended, and no longer needs the reply. */
-export type Answer = (
+export type Answerer = (
   question: m.Question,
   signal: AbortSignal,
 ) => Promise<Init<typeof m.CompletionSchema>>;
@@ -45,13 +48,12 @@ export class Client {
   readonly #channel: grpc.Client;
   readonly #retries: number;
 
-  constructor(address = "127.0.0.1:50051", { retries = 10 }: ClientOptions = {}) {
+  constructor(
+    address = "127.0.0.1:50051",
+    { access = fromEnvironment(), retries = 10 }: ClientOptions = {},
+  ) {
     this.#retries = retries;
-    this.#channel = new grpc.Client(address, grpc.credentials.createInsecure(), {
-      "grpc.max_receive_message_length": 64 << 20,
-      "grpc.max_reconnect_backoff_ms": 2000, // or a try would fail on a server that is back
-      "grpc.keepalive_time_ms": 30_000, // or a connection that is lost in silence would hang
-    });
+    this.#channel = channelTo(address, access);
   }
 
   /** Streams the events of one chain. */
@@ -103,7 +105,7 @@ export class Client {
   /** A study of your own model. `answer` gets as many questions at once as `parallel` allows. */
   driveStudy(
     study: Init<typeof m.RunStudyRequestSchema>,
-    answer: Answer,
+    answer: Answerer,
     options: DriveOptions = {},
   ): Events {
     return this.#drive(
@@ -117,7 +119,7 @@ export class Client {
   /** RoundTripCodeEval on your own model, as `driveStudy` is for the cycle. */
   driveInversion(
     inversion: Init<typeof m.RunInversionRequestSchema>,
-    answer: Answer,
+    answer: Answerer,
     options: DriveOptions = {},
   ): Events {
     return this.#drive(
@@ -142,11 +144,18 @@ export class Client {
     request: Init<I>,
     options: CallOptions = {},
   ) {
-    const call = new Call(this.#channel, method, deadlineOf(options));
-    const responses: MessageShape<O>[] = [];
-    for await (const response of call.send(request).responses(options.signal))
-      responses.push(response);
-    return responses;
+    const { signal } = options;
+    const resumption = new Resumption(this.#retries, deadlineOf(options));
+    for (;;) {
+      try {
+        const call = new Call(this.#channel, method, resumption.deadline).send(request);
+        const responses: MessageShape<O>[] = [];
+        for await (const response of call.responses(signal)) responses.push(response);
+        return responses;
+      } catch (error) {
+        await pause(resumption.pauseAfter(error), signal);
+      }
+    }
   }
 
   #stream<I extends DescMessage, O extends typeof m.EventSchema | typeof m.CheckResponseSchema>(
@@ -161,7 +170,7 @@ export class Client {
   #drive<I extends DriveRequest>(
     method: Method<I, typeof m.DriveResponseSchema>,
     first: Init<I>,
-    answer: Answer,
+    answer: Answerer,
     options: CallOptions,
   ): Events {
     const given = new Map<string, m.Completion>(); // so that a resumed run does not ask the model again
@@ -206,12 +215,14 @@ export class Client {
           if (resumption.isNew(event)) yield event;
         return;
       } catch (error) {
-        await sleep(resumption.pauseAfter(error), undefined, { signal }).catch(() =>
-          signal?.throwIfAborted(),
-        );
+        await pause(resumption.pauseAfter(error), signal);
       }
     }
   }
+}
+
+async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
 function deadlineOf({ timeoutMs = Infinity }: CallOptions): number {

@@ -8,10 +8,12 @@ export type Streamed = Event | CheckResponse;
 
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8000;
+const PASSING = ["OVERLOADED", "DRAINING"];
 
 /** Of one call, over all its tries. */
 export class Resumption {
   #failures = 0;
+  #wasReached = false;
   readonly #delivered = new Map<string, string>();
   readonly #counts = new Map<string | undefined, number>();
   // For each step that is being streamed: its text so far, in all tries and in this one.
@@ -44,9 +46,13 @@ export class Resumption {
 
   /** Milliseconds to wait before the next try. Throws if there is to be none. */
   pauseAfter(error: unknown): number {
-    if (!isDrop(error) || !this.#delivered.size || this.#failures >= this.retries) throw error;
-    const longest = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures, LONGEST_PAUSE_MS);
-    const pause = longest * (0.7 + 0.3 * Math.random());
+    if (!(error instanceof DriftloopError)) throw error;
+    const isPassing = PASSING.includes(error.reason);
+    this.#wasReached ||= isPassing || this.#delivered.size > 0;
+    const isDrop = error.code === "UNAVAILABLE" && !error.reason && this.#wasReached;
+    if (!(isPassing || isDrop) || this.#failures >= this.retries) throw error;
+    const least = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures, LONGEST_PAUSE_MS);
+    const pause = least * (1 + 0.4 * Math.random());
     if (Date.now() + pause >= this.deadline) {
       throw new DriftloopError(
         `no time is left to ask again: ${error.message}`,
@@ -75,10 +81,6 @@ export class Resumption {
 
 export function digestOf(content: unknown): string {
   return createHash("sha256").update(JSON.stringify(content)).digest("base64");
-}
-
-function isDrop(error: unknown): error is DriftloopError {
-  return error instanceof DriftloopError && error.code === "UNAVAILABLE" && !error.reason;
 }
 
 /** Its place in the run, if its order does not say, and what a replay must repeat. */

@@ -24,7 +24,7 @@ def follow(
                 results.append(event.result)
             elif event.HasField("summary"):
                 summary = event.summary
-            progress.update(bar, total=started.programs, completed=len(results))
+            progress.update(bar, total=started.count, completed=len(results))
     return started, results, summary
 
 
@@ -53,7 +53,7 @@ def show(
             f"Not counted: {counted(summary.tasks_without_samples, 'task')} with no sample"
         )
     if of_samples:
-        output.show_set_aside("Tasks with a faulty reference", list(summary.set_aside))
+        output.show_set_aside("Tasks with a faulty reference", summary)
 
 
 def _words(result: messages.CheckResult) -> str:

@@ -28,5 +28,5 @@ def show(comparison: messages.CompareRunsResponse, first: str, second: str) -> N
         start = [words(messages.Modality, flip.start)] * of_chains
         flips.add_row(printable(flip.task_id), *start, f"{flip.first:.2g}", f"{flip.second:.2g}")
     console.print(flips)
-    if (hidden := len(comparison.flipped) - _MAX_FLIPS) > 0:
-        console.print(f"and {hidden} more, which --json lists")
+    if (hidden := comparison.flipped_total - _MAX_FLIPS) > 0:
+        console.print(f"and {hidden} more. --json lists {len(comparison.flipped)}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from driftloop import Client, DriftloopError, UnavailableError, messages
+from driftloop import Access, Client, DriftloopError, UnavailableError, messages
 from driftloop_server.cli.options import was_typed
 from driftloop_server.errors import LimitError
 from driftloop_server.limits import require_within
@@ -24,7 +24,7 @@ def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
         _refuse_typed(settings)
     with nullcontext(server) if server else _private_server(settings) as address:
         try:
-            with Client(address) if server else Client(address, retries=0) as client:
+            with _client(address, is_private=not server) as client:
                 yield client
         except UnavailableError as error:
             lost = (
@@ -78,6 +78,19 @@ def uploads(paths: Sequence[Path]) -> list[messages.File]:
     return [upload(path, short_name=distinct) for path in paths]
 
 
+@contextmanager
+def reading_access() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise click.ClickException(f"cannot use the DRIFTLOOP_ access variables: {error}") from None
+
+
+def _client(address: str, *, is_private: bool) -> Client:
+    with reading_access():
+        return Client(address, access=Access(), retries=0) if is_private else Client(address)
+
+
 def _refuse_typed(settings: dict[str, Any]) -> None:
     for option in click.get_current_context().command.params:
         if option.name in settings and was_typed(option.name):
@@ -96,7 +109,12 @@ def _private_server(settings: dict[str, Any]) -> Iterator[str]:
         text=True,
         start_new_session=True,
     ) as process:
+        assert process.stdin is not None
         assert process.stdout is not None
-        if not (address := process.stdout.readline().strip()):
-            raise click.exceptions.Exit(1)  # it has said why
-        yield address
+        try:
+            if not (address := process.stdout.readline().strip()):
+                raise click.exceptions.Exit(1)  # it has said why
+            yield address
+        finally:
+            process.stdin.close()
+            process.wait()  # which Popen does not do after Ctrl-C

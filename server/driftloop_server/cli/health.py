@@ -21,7 +21,12 @@ def health(server: str) -> None:
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-    with grpc.insecure_channel(server) as channel:
+    from driftloop.access import Access, channel_to
+    from driftloop_server.cli.connection import reading_access
+
+    with reading_access():
+        channel = channel_to(server, Access.from_environment())
+    with channel:
         try:
             stub: Any = health_pb2_grpc.HealthStub(channel)
             answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=_TIMEOUT_SECONDS)

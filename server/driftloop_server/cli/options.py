@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from driftloop_server.settings import QUICK_START_MODEL, Settings
+from driftloop_server.settings import QUICK_START_MODEL, Listener, Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,7 +38,7 @@ def _setting(flag: str, description: str, **more: Any) -> Callable[[Any], Any]:
     name = flag.removeprefix("--").replace("-", "_")
     return click.option(
         flag,
-        default=getattr(Settings, name),
+        default=getattr(Settings if hasattr(Settings, name) else Listener, name),
         show_default=True,
         envvar=f"DRIFTLOOP_{name.upper()}",
         callback=not_nan,
@@ -140,6 +140,26 @@ server_settings = _together(
     ),
 )
 
+_PEM = click.Path(exists=True, dir_okay=False)
+listener_settings = _together(
+    _setting(
+        "--listen",
+        "Where to listen. Port 0 picks a free one, and unix:PATH is a socket.",
+        metavar="HOST:PORT",
+    ),
+    _setting("--tls-cert", "The server's certificate chain, in PEM.", type=_PEM),
+    _setting("--tls-key", "Its private key.", type=_PEM),
+    _setting("--tls-client-ca", "Admit only callers whose certificate this CA signed.", type=_PEM),
+    _setting("--insecure", "Listen beyond loopback without TLS or a token.", is_flag=True),
+    _setting("--max-calls", "Calls at once. More are refused.", type=COUNT, metavar="N"),
+    _setting(
+        "--drain-seconds",
+        "How long calls may go on after SIGTERM.",
+        type=click.FloatRange(0, 86400),
+        metavar="S",
+    ),
+    _setting("--metrics-listen", "Serve Prometheus metrics here.", metavar="HOST:PORT"),
+)
 
 model_settings = _together(
     click.option(
@@ -150,7 +170,12 @@ model_settings = _together(
         envvar="DRIFTLOOP_ADAPTERS",
         help="A LoRA adapter in GGUF, for the model of that alias or else the first.",
     ),
-    _setting("--parallel", "Replies generated at once.", type=click.IntRange(1, 256), metavar="N"),
+    _setting(
+        "--parallel",
+        "Replies generated at once. With --server, only how much of this run is in flight.",
+        type=click.IntRange(1, 256),
+        metavar="N",
+    ),
     _setting(
         "--context",
         "Tokens for one prompt and its reply.",

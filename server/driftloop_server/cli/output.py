@@ -70,8 +70,10 @@ def refuse_to_replace(inputs: Iterable[Path], outputs: Iterable[Path | None]) ->
         taken.add(path.resolve())
 
 
-def show_set_aside(heading: str, tasks: "list[messages.SetAside]") -> None:
-    if tasks:
+def show_set_aside(heading: str, summary: messages.Summary | messages.CheckSummary) -> None:
+    if summary.set_aside:
         console.print(f"\n{heading}", style="bold")
-    for task in tasks:
+    for task in summary.set_aside:
         console.print(printable(f"  {task.task_id}: {task.reason}"))
+    if (unlisted := summary.set_aside_total - len(summary.set_aside)) > 0:
+        console.print(f"  and {unlisted} more")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from driftloop import messages
 from driftloop_server.errors import BadFileError, BadRequestError
-from driftloop_server.records import File, located, text_of
+from driftloop_server.records import File, located
 
 
 class _Prompt(BaseModel):
@@ -22,7 +22,7 @@ class _Prompt(BaseModel):
 def prompts_in(path: Path) -> messages.Prompts:
     known = [field.name for field in messages.Prompts.DESCRIPTOR.fields]
     try:
-        text = text_of(File(path.name, path.read_bytes()))
+        text = File(path.name, path.read_bytes()).text
         with located(path.name):
             tables = tomllib.loads(text)
             if not tables or not tables.keys() <= set(known):

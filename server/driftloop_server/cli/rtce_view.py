@@ -52,6 +52,7 @@ def show_scored(scored: messages.ScoreAnswersResponse) -> None:
         wording.words(messages.Rule, scored.rule),
     )
     title = f"{passed} of {counted(len(scored.results), 'answer')} right, by the {rule} rule"
+    title += ", in the finished items of a partial run" * scored.partial
     _show(title, scored.metrics, scored.breakdowns)
 
 
@@ -73,11 +74,12 @@ def _show(
 
 
 def _show_rounds(rounds: Sequence[messages.Breakdown]) -> None:
-    table = output.table("round", "pass@1 [95%]", "fixed", "broken", *STATUSES.values())
+    failures = list(STATUSES.values())[1:]  # with the right ones too, it would not fit 80 columns
+    table = output.table("round", "pass@1 [95%]", "fixed", "broken", *failures)
     for own in (rounds[n] for n in wording.cycles_shown(len(rounds) - 1)):
         changes = (str(count) * bool(own.round) for count in (own.fixed, own.broken))
         table.add_row(
-            str(own.round), interval(own.metrics["pass_at_1"], 3), *changes, *_counts(own)
+            str(own.round), interval(own.metrics["pass_at_1"], 3), *changes, *_counts(own)[1:]
         )
     console.print("", table)
 

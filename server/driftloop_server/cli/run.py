@@ -26,7 +26,7 @@ from driftloop_server.cli.options import COUNT
 @options.sampling_options
 @click.option("--max-tokens", type=COUNT, metavar="N", help="The longest reply.  [default: 512]")
 @click.option(
-    "--mask",
+    "--masking",
     type=click.Choice(["functions", "all", "none"]),
     default="functions",
     show_default=True,
@@ -52,7 +52,7 @@ def run(
     top_p: float | None,
     seed: int,
     max_tokens: int | None,
-    mask: str,
+    masking: str,
     prompts: Path | None,
     no_cache: bool,
     out: Path | None,
@@ -76,7 +76,7 @@ def run(
         controls=controls,
         options=messages.Options(
             cycles=cycles,
-            masking=messages.Masking.Value(f"MASKING_{mask.upper()}"),
+            masking=messages.Masking.Value(f"MASKING_{masking.upper()}"),
             no_cache=no_cache,
             prompts=prompts_in(prompts) if prompts else None,
             entailment=entailment,

@@ -10,6 +10,7 @@ import click
 
 from driftloop import messages
 from driftloop_server.cli.output import json_of
+from driftloop_server.wording import FINISH_IT
 
 
 class RunFile:
@@ -17,8 +18,8 @@ class RunFile:
 
     def __init__(self, path: Path | None, force: bool) -> None:
         if path and not force and path.is_file() and path.stat().st_size:
-            raise click.ClickException(f"{path} exists. Name another file, or add --force")
-        self.path = path
+            raise _exists(path)
+        self.path, self._force = path, force
         self._file: TextIO | None = None
 
     def recording(self, events: Iterable[messages.Event]) -> Iterator[messages.Event]:
@@ -33,7 +34,11 @@ class RunFile:
     def _open(self) -> TextIO:
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            return self.path.open("w", encoding="utf-8")
+            file = self.path.open("w" if self._force else "a", encoding="utf-8")
+            if self.path.is_file() and file.tell():  # written while the model was loading
+                file.close()
+                raise _exists(self.path)
+            return file
         while True:
             self.path = Path("runs", time.strftime("%Y%m%d-%H%M%S.jsonl"))
             self.path.parent.mkdir(exist_ok=True)
@@ -45,7 +50,13 @@ class RunFile:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
+        if self._file and kind is KeyboardInterrupt:
+            click.echo(f"\n{self.path} holds a partial run. {FINISH_IT}.", err=True)
         if self._file:
             with contextlib.suppress(OSError):  # the write that failed has been reported
                 self._file.close()
+
+
+def _exists(path: Path) -> click.ClickException:
+    return click.ClickException(f"{path} exists. Name another file, or add --force")

@@ -1,23 +1,17 @@
 """driftloop serve"""
 
+import os
+from dataclasses import fields
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from driftloop_server.cli import options
-from driftloop_server.settings import QUICK_START_MODEL, Settings
+from driftloop_server.settings import QUICK_START_MODEL, Listener, Settings
 
 
 @click.command()
-@click.option(
-    "--listen",
-    default="127.0.0.1:50051",
-    show_default=True,
-    metavar="HOST:PORT",
-    envvar="DRIFTLOOP_LISTEN",
-    help="Where to listen. Port 0 picks a free one, and unix:PATH is a socket.",
-)
 @click.option(
     "--model",
     "models",
@@ -47,17 +41,25 @@ from driftloop_server.settings import QUICK_START_MODEL, Settings
     envvar="DRIFTLOOP_FETCH_ONLY",
     help="Download and convert what serving needs, and exit. It can then serve offline.",
 )
+@options.listener_settings
 @options.server_settings
 @options.model_settings
 @options.scoring_settings
 @options.sandbox_settings
-def serve(listen: str, no_model: bool, fetch_only: bool, **settings: Any) -> None:
-    """Run the gRPC service."""
+def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:
+    """Run the gRPC service.
+
+    If DRIFTLOOP_TOKEN is set, callers must send it as a bearer token. It has no flag, since other
+    users of a machine can read a command line.
+    """
     from driftloop_server.rpc import server
 
-    host, _, port = listen.rpartition(":")
-    if not (listen.startswith("unix:") or (host and port.isdecimal() and int(port) < 2**16)):
+    settings["token"] = _token()
+    listener = Listener(**{own.name: settings.pop(own.name) for own in fields(Listener)})
+    if not (listener.listen.startswith("unix:") or _has_port(listener.listen)):
         raise click.BadParameter("write it as HOST:PORT or unix:PATH", param_hint="--listen")
+    if listener.metrics_listen and not _has_port(listener.metrics_listen):
+        raise click.BadParameter("write it as HOST:PORT", param_hint="--metrics-listen")
     if no_model:
         if (
             click.get_current_context().get_parameter_source("models")
@@ -67,4 +69,18 @@ def serve(listen: str, no_model: bool, fetch_only: bool, **settings: Any) -> Non
         settings["models"] = ()
     if fetch_only:
         server.fetch(Settings(**settings))
-    server.serve(Settings(**settings), listen)
+    server.serve(Settings(**settings), listener)
+
+
+def _token() -> str:
+    if (given := os.environ.pop("DRIFTLOOP_TOKEN", None)) is None:
+        return ""
+    # An empty one is most likely a secret that failed to arrive.
+    if not ((token := given.strip()) and token.isascii() and token.isprintable()):
+        raise click.UsageError("DRIFTLOOP_TOKEN is set, so it must be printable ASCII, not empty")
+    return token
+
+
+def _has_port(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    return bool(host) and port.isdecimal() and int(port) < 2**16

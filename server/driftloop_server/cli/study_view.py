@@ -55,17 +55,17 @@ def _show(started: messages.Started, summary: messages.Summary) -> None:
         console.print(metrics)
         console.print("Text and code are on different scales: do not subtract one from the other.")
     for curves in summary.curves:
-        _show_curves(curves, started.cycles)
-    output.show_set_aside("Set aside", list(summary.set_aside))
+        _show_curves(curves, started)
+    output.show_set_aside("Set aside", summary)
     if summary.metrics:
         finding = words(messages.Finding, summary.verdict.finding)
         console.print(f"\nDoes reading code lose more than writing it? {finding}", style="bold")
         console.print(summary.verdict.reason)
 
 
-def _show_curves(curves: messages.Curves, cycles: int) -> None:
-    start = words(messages.Modality, curves.start)
-    console.print(f"\nFrom {start} ({wording.endings_of(curves)})", style="bold")
+def _show_curves(curves: messages.Curves, started: messages.Started) -> None:
+    start, cycles = words(messages.Modality, curves.start), started.cycles
+    console.print(f"\nFrom {start} ({wording.endings_of(curves, started)})", style="bold")
     table = output.table("n", "text drift", "Δ", "code drift", "Δ", "programs that pass")
     for n in wording.cycles_shown(cycles):
         table.add_row(

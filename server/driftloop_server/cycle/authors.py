@@ -24,7 +24,7 @@ class Author(Protocol):
     def greedy(self) -> bool:
         """Whether the same step is always followed by the same step."""
 
-    def require_ready(self, subject: Subject, chain: ChainId) -> None:
+    async def require_ready(self, subject: Subject, chain: ChainId) -> None:
         """Raises a BadRequestError if this chain could not be walked."""
 
     def origin(self, subject: Subject, chain: ChainId) -> Step: ...
@@ -54,7 +54,7 @@ class Models:
     def greedy(self) -> bool:
         return self.sampling.greedy and all(own.deterministic for own in self.writers.values())
 
-    def require_ready(self, subject: Subject, chain: ChainId) -> None:
+    async def require_ready(self, subject: Subject, chain: ChainId) -> None:
         longest, plan = self.sampling.max_tokens, chain.plan(cycles=1)
         needs = [(self.origin(subject, chain), plan[1], longest)]
         # A later prompt holds a whole reply, beside the signature.
@@ -64,7 +64,7 @@ class Models:
         for step, modality, reply_tokens in needs:
             prompt = self.prompts.after(step, modality, subject.signature)
             try:
-                self.writers[modality].require_room(prompt, reply_tokens)
+                await self.writers[modality].require_room(prompt, reply_tokens)
             except PromptTooLongError as error:
                 raise PromptTooLongError(f"task {subject.task.id}: {error}") from None
 
@@ -106,7 +106,7 @@ class Recording:
     steps: Mapping[ChainId, Sequence[Step]]
     greedy: bool
 
-    def require_ready(self, subject: Subject, chain: ChainId) -> None:
+    async def require_ready(self, subject: Subject, chain: ChainId) -> None:
         self.origin(subject, chain)
 
     def origin(self, subject: Subject, chain: ChainId) -> Step:

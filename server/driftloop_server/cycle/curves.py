@@ -13,7 +13,7 @@ from driftloop_server.cycle.scoring import Chain
 from driftloop_server.metrics.estimate import Estimate, estimates
 from driftloop_server.protocols import Vector
 
-_MAX_FACETS = 50
+_MAX_FACETS, _MAX_FACET_POINTS = 50, 15_000  # the second keeps a summary within 4 MiB
 Curve = Sequence[Estimate]
 _Series = Callable[[Chain], Iterable[float]]
 
@@ -95,7 +95,8 @@ def _facet_survival(
         return FacetSurvival(facet, _curve(_by_task(tested, alive), given))
 
     counts = Counter(sorted(facet for own in facets.values() for facet in own))
-    return [survival(facet) for facet, _ in counts.most_common(_MAX_FACETS)]
+    most = min(_MAX_FACETS, _MAX_FACET_POINTS // len(chains[0].passed))
+    return [survival(facet) for facet, _ in counts.most_common(most)]
 
 
 def _curve(table: Vector, given: bool) -> Curve:

@@ -1,6 +1,6 @@
 """A prompt for each kind of step. Each prefills the reply, which keeps small models on the task."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from string import Template
 
@@ -68,11 +68,20 @@ class Prompts:
         """Filled in one pass, so that a `$` in the content stays text."""
         template: Prompt = getattr(self, _NAMES[step.modality, modality])
         values = {"name": signature.name, "signature": signature, step.modality: step.content}
+        _require_room(template, values)
         return Prompt(
             Template(template.message).substitute(values),
             Template(template.prefill).substitute(values),
             template.stop,
         )
+
+
+def _require_room(template: Prompt, values: Mapping[str, object]) -> None:
+    """Before it is filled, since a template can name a long text many times."""
+    sizes = {name: len(str(value).encode(errors="replace")) for name, value in values.items()}
+    places = Template.pattern.finditer(f"{template.message} {template.prefill}")
+    size = sum(sizes.get(own["named"] or own["braced"], 0) for own in places)
+    require_within("prompt_bytes", size, "what fills a prompt")
 
 
 def _asking_for(beginning: str) -> str:
@@ -83,7 +92,7 @@ def _asking_for(beginning: str) -> str:
 
 def _validate(prompt: Prompt, name: str, source: Modality) -> None:
     size = len("".join([prompt.message, prompt.prefill, *prompt.stop]).encode())
-    require_within("prompt_bytes", size, name)
+    require_within("template_bytes", size, name)
     templates = Template(prompt.message), Template(prompt.prefill)
     used = {identifier for template in templates for identifier in template.get_identifiers()}
     unknown = sorted(used - {source, "name", "signature"})

@@ -27,7 +27,7 @@ _CONTROLS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """`set_aside` has the reasons of tasks that are known to be unfit."""
+    """`set_aside` has the reasons of tasks known to be unfit. `partial` says that some are lost."""
 
     tasks: Sequence[Task]
     starts: Sequence[Modality] = tuple(Modality)
@@ -37,6 +37,7 @@ class Study:
     masking: Masking = Masking.FUNCTIONS
     parallel: int = 32
     set_aside: Mapping[str, str] = field(default_factory=dict)
+    partial: bool = False
 
     def chains_of(self, task_id: str) -> list[ChainId]:
         ways = [*((start, Route.CYCLE) for start in self.starts), *_CONTROLS * self.controls]
@@ -58,8 +59,6 @@ Emit = Callable[[Event], Awaitable[None]]
 
 
 class StudyRun:
-    """Making one raises if a chain could not be walked, so a study fails before it starts."""
-
     def __init__(self, study: Study, author: Author, instruments: Instruments) -> None:
         self._study, self._author, self._instruments = study, author, instruments
         self._set_aside = dict(study.set_aside)
@@ -70,6 +69,13 @@ class StudyRun:
         ring = sorted(self._subjects, key=lambda id_: hashlib.sha256(id_.encode()).digest())
         self._strangers = dict(zip(ring, ring[1:] + ring[:1], strict=True))
         self._results: dict[str, TaskResult] = {}
+
+    async def require_ready(self) -> None:
+        """Raises if a chain could not be walked, so that a study fails before it starts."""
+        for id_, subject in self._subjects.items():
+            if id_ not in self._set_aside:
+                for chain in self._study.chains_of(id_)[:: self._study.repeats]:
+                    await self._author.require_ready(subject, chain)
 
     async def run(self, emit: Emit) -> None:
         """A slow `emit` holds back this study and no other."""
@@ -89,18 +95,17 @@ class StudyRun:
                 group.create_task(self._gather(task, exam, running))
         set_aside = {t.id: self._set_aside[t.id] for t in study.tasks if t.id in self._set_aside}
         masked = study.masking is not Masking.NONE
-        await emit(await asyncio.to_thread(summarize, self._results, set_aside, masked=masked))
+        summary = await asyncio.to_thread(
+            summarize, self._results, set_aside, masked=masked, partial=study.partial
+        )
+        await emit(summary)
 
     def _subject(self, task: Task) -> Subject | None:
         try:
-            subject = subject_of(task, self._study.masking) if task.code else recorded_subject(task)
+            return subject_of(task, self._study.masking) if task.code else recorded_subject(task)
         except UnfitTaskError as error:
             self._set_aside[task.id] = str(error)
             return None
-        if task.id not in self._set_aside:
-            for chain in self._study.chains_of(task.id)[:: self._study.repeats]:
-                self._author.require_ready(subject, chain)
-        return subject
 
     async def _exam(self, task: Task) -> Exam | None:
         if task.id in self._set_aside:

@@ -8,7 +8,7 @@ from driftloop_server.cycle.chain import Modality, Route
 from driftloop_server.cycle.curves import Curves, curves_of
 from driftloop_server.cycle.measures import metrics_of, task_means
 from driftloop_server.cycle.scoring import Chain
-from driftloop_server.cycle.verdict import Verdict, verdict_of
+from driftloop_server.cycle.verdict import PARTIAL, Verdict, verdict_of
 from driftloop_server.metrics.estimate import Estimate, estimate
 
 
@@ -30,10 +30,11 @@ class Summary:
     verdict: Verdict
     task_count: int
     set_aside: Mapping[str, str]
+    partial: bool
 
 
 def summarize(
-    results: Mapping[str, TaskResult], set_aside: Mapping[str, str], *, masked: bool
+    results: Mapping[str, TaskResult], set_aside: Mapping[str, str], *, masked: bool, partial: bool
 ) -> Summary:
     chains = [chain for result in results.values() for chain in result.chains]
     landings = [result.landing for result in results.values()]
@@ -58,7 +59,8 @@ def summarize(
         metrics_without_copying=without_copying,
         curves=[replace(c, attractor=attractor_of(landings, c.start)) for c in curves(Route.CYCLE)],
         control_curves=curves(Route.SAME_MODALITY),
-        verdict=verdict_of(metrics, without_copying, masked=masked),
+        verdict=PARTIAL if partial else verdict_of(metrics, without_copying, masked=masked),
         task_count=len(results),
         set_aside=set_aside,
+        partial=partial,
     )

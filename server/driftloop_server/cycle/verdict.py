@@ -27,6 +27,11 @@ class Verdict:
     tasks_needed: int | None = None
 
 
+PARTIAL = Verdict(
+    Finding.INCONCLUSIVE, "The run was cut short, and its finished tasks are no fair sample."
+)
+
+
 def verdict_of(metrics: _Metrics, without_copying: _Metrics, *, masked: bool) -> Verdict:
     if not {"pass_at_1", "round_trip_correctness"} <= metrics.keys():
         return _unsettled("A verdict needs chains from both starts")

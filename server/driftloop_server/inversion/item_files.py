@@ -11,7 +11,7 @@ from driftloop_server.errors import BadFileError, BadRequestError
 from driftloop_server.inversion.items import Codec, Item, Rule, require_usable
 from driftloop_server.limits import require_within
 from driftloop_server.names import named
-from driftloop_server.records import Fields, File, located, records_in, text_of
+from driftloop_server.records import Fields, File, located, records_in
 
 OWN_FAMILY = "own"
 # The start of a released category. The first that fits is taken.
@@ -93,7 +93,7 @@ def require_few_families(families: Iterable[str]) -> None:
 
 
 def _lines(file: File) -> Iterator[Input]:
-    for number, line in enumerate(text_of(file).replace("\r\n", "\n").split("\n"), start=1):
+    for number, line in enumerate(file.text.replace("\r\n", "\n").split("\n"), start=1):
         if line.strip():
             yield Input(f"{file.name}, line {number}", line)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from driftloop_server.cancellation import checkpoint
 from driftloop_server.errors import BadRequestError
 from driftloop_server.inversion.item_files import family_of, require_few_families
 from driftloop_server.inversion.items import Codec, Item, Rule, Task, require_usable
@@ -27,10 +28,11 @@ def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[Tr
     """Each record comes with the place to name if it is bad."""
     answers = list(_checked(records, rule))
     require_few_families(item.family for item, _, _ in answers)
-    return [
-        Trial(item, task, [judge(item, task, fields.reply, fields.truncated).status])
-        for item, task, fields in answers
-    ]
+    trials = []
+    for item, task, fields in answers:
+        checkpoint()
+        trials.append(Trial(item, task, [judge(item, task, fields.reply, fields.truncated).status]))
+    return trials
 
 
 def _checked(
@@ -38,7 +40,7 @@ def _checked(
 ) -> Iterator[tuple[Item, Task, _AnswerFields]]:
     items: dict[tuple[Codec, str], Item] = {}
     for count, (place, record) in enumerate(records, start=1):
-        require_within("samples", count, "the number of answers")
+        require_within("solutions", count, "the number of answers")
         with located(place):
             fields = _AnswerFields.model_validate(record)
             task = named(Task, _without_released_suffix(fields.task))

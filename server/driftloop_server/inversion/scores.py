@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from driftloop_server.cancellation import checkpoint
 from driftloop_server.inversion.items import FOUR_TASKS, Codec, Item, Task
 from driftloop_server.inversion.judge import Status
 from driftloop_server.metrics.difference import Pair, difference_of
@@ -130,6 +131,7 @@ def _groups(
 
 
 def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -> Breakdown:
+    checkpoint()
     scores = scores_of(trials, round_)
     metrics = {
         name: weighted_estimate(list(map(fmean, own.values())), list(map(len, own.values())))

@@ -58,17 +58,19 @@ def default_max_tokens(items: Sequence[Item]) -> int:
 
 
 class Trials:
-    """Making one raises if a prompt would not fit, so a run fails before it starts."""
-
     def __init__(self, design: Design, model: Model) -> None:
         self._design, self._model, self._questions = design, model, design.questions
         self._critique_tokens = max(1, design.sampling.max_tokens // 2)
         self._finished: list[Trial] = []
-        if design.questions.direct and not model.prefills:
+
+    async def require_ready(self) -> None:
+        """Raises if a prompt would not fit, so that a run fails before it starts."""
+        design = self._design
+        if design.questions.direct and not self._model.prefills:
             raise BadRequestError("`direct` begins the model's reply, which this one cannot take")
         for item in design.items:
             for task in design.tasks if item.is_asked else ():
-                self._require_room(item, task)
+                await self._require_room(item, task)
 
     async def run(self, emit: Emit) -> list[Trial]:
         design = self._design
@@ -131,7 +133,7 @@ class Trials:
     def _sampling(self, item: Item, task: Task, sample: int, round_: int) -> Sampling:
         return self._design.sampling.at(item.codec, item.text, task, sample, round_)
 
-    def _require_room(self, item: Item, task: Task) -> None:
+    async def _require_room(self, item: Item, task: Task) -> None:
         questions, longest = self._questions, self._design.sampling.max_tokens
         if task is Task.CHAINED:
             # The model's own encoding, which grows when it is written out with spaces.
@@ -143,6 +145,6 @@ class Trials:
         else:
             prompt, room = questions.answering(questions.question(item, task)), longest
         try:
-            self._model.require_room(prompt, room)
+            await self._model.require_room(prompt, room)
         except PromptTooLongError as error:
             raise PromptTooLongError(f"item {item.id}, task {task}: {error}") from None

@@ -1,56 +1,56 @@
 """A server's models and encoder, each loaded when first asked for."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
-
-from platformdirs import user_cache_path
+from typing import TYPE_CHECKING
 
 from driftloop_server.errors import ModelLoadError, UnknownModelError
 from driftloop_server.models.cache import ReplyStore
-from driftloop_server.models.caller import Caller
+from driftloop_server.models.caller import Caller, Served
 from driftloop_server.models.endpoint import Endpoint, EndpointModel
+from driftloop_server.models.hosted_model import HostedModel
+from driftloop_server.models.local_worker import LocalWorker
 from driftloop_server.models.on_demand import Bound, OnDemand
 from driftloop_server.models.source import Source, sources_of
+from driftloop_server.models.worker import Workers
 from driftloop_server.protocols import Model
 from driftloop_server.settings import Settings
 
-if TYPE_CHECKING:  # llama.cpp and torch take seconds to import, and `check` needs neither
+if TYPE_CHECKING:  # torch takes seconds to import, and `check` does not need it
     from driftloop_server.models.encoder import SentenceEncoder
     from driftloop_server.models.entailer import CrossEncoderEntailer
-    from driftloop_server.models.llama_model import LlamaModel
-    from driftloop_server.models.ray_model import RayModel
-    from driftloop_server.models.ray_workers import Cluster
-
-Served: TypeAlias = "LlamaModel | RayModel | EndpointModel"
 
 
 class Catalog:
-    def __init__(self, settings: Settings, sources: Sequence[Source] = ()) -> None:
-        self._settings = settings
-        self._folder = Path(settings.cache_dir or user_cache_path("driftloop"))
-        self._replies = ReplyStore(self._folder / "replies.sqlite")
+    """Make it inside the server's event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._loop = settings, asyncio.get_running_loop()
+        self._replies = ReplyStore(settings.cache_folder / "replies-2.sqlite")
         # One at a time: importing transformers from two threads at once fails.
-        self._loader = loader = ThreadPoolExecutor(1, "loader")
-        self.encoder = OnDemand(_public_name(settings.encoder), self._load_encoder, loader)
-        self.entailer = OnDemand(_public_name(settings.entailer), self._load_entailer, loader)
-        every = sources or sources_of(settings.models, settings.adapters)
+        self._importer = importer = ThreadPoolExecutor(1, "importer")
+        self.encoder = OnDemand(_public_name(settings.encoder), self._load_encoder, importer)
+        self.entailer = OnDemand(_public_name(settings.entailer), self._load_entailer, importer)
+        loader = ThreadPoolExecutor(1, "loader")
+        sources = sources_of(settings.models, settings.adapters)
         self.models = {
-            source.alias: OnDemand(source.alias, partial(self._load_model, source), loader)
-            for source in every
+            own.alias: OnDemand(own.alias, partial(self._load_model, own), loader)
+            for own in sources
         }
-        self._ours = {self.models[own.alias]: own for own in every if isinstance(own, Source)}
+        self._hosted = {self.models[own.alias]: own for own in sources if isinstance(own, Source)}
         self._bound = Bound[Served](settings.max_loaded)
-        self._cluster: Cluster | None = None
+        self._workers: Workers | None = None
+        self._suspects = asyncio.Lock()
 
     @property
     def slots(self) -> int:
         """The replies that one model can make at once."""
-        return self._settings.parallel * (len(self._cluster.workers) if self._cluster else 1)
+        return self._settings.parallel * (self._workers.count if self._workers else 1)
 
     def model(self, alias: str) -> OnDemand[Served]:
         """The first model if `alias` is empty."""
@@ -64,41 +64,47 @@ class Catalog:
     @asynccontextmanager
     async def holding(self, *wanted: OnDemand[Served]) -> AsyncIterator[list[Served]]:
         """Keeps them loaded. An endpoint takes no memory, so it is outside the bound."""
-        async with self._bound.holding(*filter(self._ours.get, wanted)):
+        async with self._bound.holding(*filter(self._hosted.get, wanted)):
             yield [await own.get() for own in wanted]
 
-    def for_one_call(self, model: Served, *, cached: bool) -> Model:
-        if isinstance(model, EndpointModel):  # nothing tells when its weights were changed
-            return model
-        return Caller(model, self._replies if cached else None)
+    async def for_one_call(self, held: OnDemand[Served], *, cached: bool) -> Model:
+        return Caller(held.name, await held.get(), self._replies if cached else None)
 
     async def warm_up(self, most: int) -> None:
         """Loads the encoder and the first `most` models, and fetches the others.
 
         The entailer is large and seldom asked for, so it waits for its first use.
         """
-        later = list(self._ours)[most:]
-        async with self.holding(*(own for own in self.models.values() if own not in later)):
-            await self.encoder.get()
+        later = list(self._hosted)[most:]
+
+        async def load_models() -> None:
+            async with self.holding(*(own for own in self.models.values() if own not in later)):
+                pass
+
+        await asyncio.gather(load_models(), self.encoder.get())
         for own in later:
-            fetch = partial(self._ours[own].gguf, self._folder)
-            await OnDemand(own.name, fetch, self._loader, logged_as="fetched").get()
+            fetch = partial(self._hosted[own].gguf, self._settings.cache_folder)
+            await OnDemand(own.name, fetch, self._importer).get()
+
+    async def close(self) -> None:
+        if self._workers:
+            await self._workers.close()
 
     def _load_model(self, source: Source | Endpoint) -> Served:
         if isinstance(source, Endpoint):
             return EndpointModel(source, self._settings.parallel)
-        if not self._settings.ray:
-            from driftloop_server.models.llama_model import LlamaModel
+        self._workers = self._workers or self._start_workers()
+        return HostedModel(source.alias, self._workers, self._suspects, self._loop)
 
-            return LlamaModel(source.gguf(self._folder), self._settings, source.adapter)
+    def _start_workers(self) -> Workers:
+        sources = list(self._hosted.values())
+        if not self._settings.ray:
+            return LocalWorker(self._settings, sources)
         if not find_spec("ray"):
             raise ModelLoadError("--ray needs Ray. In the checkout: pip install '.[ray]'")
-        from driftloop_server.models.ray_model import RayModel
-        from driftloop_server.models.ray_workers import Cluster
+        from driftloop_server.models.ray_workers import RayWorkers
 
-        sources = [own.absolute() for own in self._ours.values()]
-        self._cluster = self._cluster or Cluster(self._settings, partial(Catalog, sources=sources))
-        return RayModel(source.alias, source.gguf(self._folder), self._cluster)
+        return RayWorkers(self._settings, sources)
 
     def _load_encoder(self) -> "SentenceEncoder":
         from driftloop_server.models.encoder import SentenceEncoder

@@ -61,6 +61,9 @@ class Context:
                 f"llama.cpp cannot make room for {slots} sequences of {slot_tokens} tokens "
                 f"({native.first_error()}). Lower --parallel or --context"
             )
+        if not llama.llama_get_memory(context):  # each pass would see only its own tokens
+            llama.llama_free(context)
+            raise ModelLoadError("this is a diffusion or embedding model, not one that writes text")
         self._context = context
         self.memory = Memory(context)
         self._batch = llama.llama_batch_init(pass_tokens + 1, 0, 1)

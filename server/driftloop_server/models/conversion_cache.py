@@ -35,13 +35,21 @@ def converted(folder: Path, quantization: str, cache: Path, name: str) -> Path:
     content = sha256_of(sorted(path for path in folder.iterdir() if path.suffix in _READ))
     stem = f"{content[:24]}-v{_CONVERTER_VERSION}-{llama_cpp.__version__}-{quantization}"
     target = cache / "models" / f"{stem}.gguf"
-    if not target.exists():
+    if not _is_intact(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_name(f"{stem}.lock")):
-            if not target.exists():
+            if not _is_intact(target):
                 log.info("converting", model=name, quantization=quantization)
                 _make(folder, quantization, target)
     return target
+
+
+def _is_intact(target: Path) -> bool:
+    """llama.cpp would load damaged weights without a word."""
+    try:
+        return target.with_suffix(".sha256").read_bytes() == sha256_of([target]).encode()
+    except OSError:
+        return False
 
 
 def _make(folder: Path, quantization: str, target: Path) -> None:
@@ -53,6 +61,7 @@ def _make(folder: Path, quantization: str, target: Path) -> None:
     try:
         write_gguf(folder, scratch / "exact.gguf")
         native.quantize(scratch / "exact.gguf", scratch / "quantized.gguf", quantization)
+        target.with_suffix(".sha256").write_text(sha256_of([scratch / "quantized.gguf"]))
         (scratch / "quantized.gguf").replace(target)
     finally:
         shutil.rmtree(scratch)

@@ -7,7 +7,13 @@ from functools import lru_cache
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-from driftloop_server.models.text_models import halves, loading, torch_thread, weights_sha256
+from driftloop_server.models.text_models import (
+    halves,
+    loading,
+    require_known_architecture,
+    torch_thread,
+    weights_sha256,
+)
 from driftloop_server.protocols import Vector
 
 _REMEMBERED = 512
@@ -17,6 +23,9 @@ class SentenceEncoder:
     def __init__(self, name: str, device: str) -> None:
         with loading(f"the encoder {name} on {device}"):
             self._model = SentenceTransformer(name, device=device)
+            require_known_architecture(self._model)
+            self._prompt = self._model.prompts.get(self._model.default_prompt_name) or ""
+            self._embed("A model that cannot do this should fail now.")
         self.weights_sha256 = weights_sha256(self._model)
         self.device = str(self._model.device)
         # Chains repeat themselves and each other.
@@ -38,7 +47,8 @@ class SentenceEncoder:
 
     def _chunks(self, text: str) -> Iterator[tuple[str, int]]:
         """Halves the text until each part fits the encoder."""
-        tokens = len(self._model.tokenizer(text, truncation=False, verbose=False).input_ids)
+        as_read = self._model.tokenizer(self._prompt + text, truncation=False, verbose=False)
+        tokens = len(as_read.input_ids)
         if tokens <= self._model.max_seq_length:
             yield text, tokens
             return

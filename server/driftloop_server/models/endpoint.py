@@ -93,11 +93,15 @@ class EndpointModel:
             timeout=openai.Timeout(_TIMEOUT_SECONDS, connect=5),
         ).chat.completions.with_raw_response
 
-    def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
         """Only the endpoint knows its context."""
 
     async def generate(
-        self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        on_text: OnText | None = None,
+        caller: object = None,
     ) -> Reply:
         async with self._slots:
             completion = await self._ask(prompt.message, sampling.portable())

@@ -15,7 +15,11 @@ class CrossEncoderEntailer:
     def __init__(self, name: str, device: str) -> None:
         with loading(f"the entailer {name} on {device}"):
             self._tokenizer = AutoTokenizer.from_pretrained(name)
-            self._model = AutoModelForSequenceClassification.from_pretrained(name)
+            self._model, report = AutoModelForSequenceClassification.from_pretrained(
+                name, output_loading_info=True
+            )
+            if missing := report["missing_keys"]:  # they would be random
+                raise ValueError(f"it has no weights for {min(missing)}")
             self._model.to(device).eval()
         self.device = str(self._model.device)
         config = self._model.config

@@ -10,20 +10,22 @@ from driftloop_server.errors import ModelLoadError
 _CONVERTED_FROM = re.compile(
     r"[^/]+\.json|model[^/]*\.safetensors|tokenizer\.model|merges\.txt|chat_template\.jinja"
 )
+# What lies beside a model: projectors, draft models and importance matrices.
+_HELPER = re.compile(r"mmproj|(^|/)(mtp-|dflash-|eagle3-|dspark-|imatrix)[^/]*$")
 
 
 def fetch(name: str, quantization: str) -> Path:
     """The repository's GGUF of that quantization, or else its folder of safetensors."""
     repository = _Repository(name)
     files = repository.files
-    ggufs = [file for file in files if file.endswith(".gguf") and "mmproj" not in file]
+    ggufs = [file for file in files if file.endswith(".gguf") and not _HELPER.search(file)]
     wanted = re.compile(rf"(?i)(^|[-./]){quantization}(-\d{{5}}-of-\d{{5}})?\.gguf$")
     if matching := [file for file in ggufs if wanted.search(file)]:
         # Some repositories hold a model both whole and in parts.
         whole = [file for file in matching if not re.search(r"-of-\d{5}", file)]
-        if len(whole) > 1:
+        if len(models := whole or [file for file in matching if "-00001-of-" in file]) > 1:
             raise ModelLoadError(
-                f"{name} has several {quantization} files: {', '.join(whole)}. "
+                f"{name} has several {quantization} files: {', '.join(models)}. "
                 "Download one and name the file"
             )
         return repository.download(whole or sorted(matching))
@@ -51,11 +53,13 @@ def require_llama(folder: Path, name: str) -> None:
 
 class _Repository:
     def __init__(self, name: str) -> None:
-        from huggingface_hub import list_repo_files
+        from huggingface_hub import constants, model_info
 
         self._name, self._offline = name, False
         try:
-            self.files = list_repo_files(name)
+            # `list_repo_files` would wait for ever on a hub that is silent.
+            listed = model_info(name, timeout=constants.HF_HUB_ETAG_TIMEOUT).siblings or []
+            self.files = [own.rfilename for own in listed]
         except Exception as error:
             self.files, self._offline = self._cached_files(), True
             if not self.files:

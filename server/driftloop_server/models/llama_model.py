@@ -1,10 +1,10 @@
-"""A GGUF model behind the Model and Inspectable protocols."""
+"""A GGUF model in this process, which is a worker's."""
 
 import asyncio
 import threading
 from collections import abc
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import joblib
@@ -18,6 +18,7 @@ from driftloop_server.models.digest import sha256_of
 from driftloop_server.models.engine import Engine
 from driftloop_server.models.exactness import can_be_batch_invariant, is_batch_invariant
 from driftloop_server.models.inspector import Inspector
+from driftloop_server.models.provenance import Provenance
 from driftloop_server.models.sequence import Sequence, Update
 from driftloop_server.models.source import parts_of
 from driftloop_server.models.tokenizer import Tokenizer
@@ -26,43 +27,6 @@ from driftloop_server.protocols import OnText, Passage, Prompt, Reply, Sampling,
 from driftloop_server.settings import Settings
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """The fields are those of ModelInfo in info.proto."""
-
-    weights_sha256: str
-    quantization: str
-    build: str
-    chat_template: str
-    context_tokens: int
-    parallel: int
-    gpu_layers: int
-    threads: int
-    exact: bool
-    adapter_sha256: str = ""
-    gpu_device: int | None = None
-
-    @property
-    def identity(self) -> list[object]:
-        """All that a reply depends on, beside its prompt and sampling."""
-        weights = self.weights_sha256, self.adapter_sha256
-        return [
-            *weights,
-            self.build,
-            self.exact,
-            self.gpu_layers,
-            self.gpu_device,
-            self.context_tokens,
-        ]
-
-    def require_room(self, prompt_tokens: int, reply_tokens: int) -> None:
-        if prompt_tokens + reply_tokens > self.context_tokens:
-            raise PromptTooLongError(
-                f"a prompt of {prompt_tokens} tokens and {reply_tokens} for replies do not fit the "
-                f"context of {self.context_tokens}. Raise --context or lower --max-tokens"
-            )
 
 
 class LlamaModel:
@@ -120,12 +84,12 @@ class LlamaModel:
             resources.callback(self._inspector.close)
             self._resources = resources.pop_all()
         self._hardware = native.hardware(settings.gpu_layers, settings.gpu_device)
-        # A cancelled call may still be tokenizing on its thread when the model is unloaded.
+        # A cancelled call may still be tokenizing when another thread unloads the model.
         self._tokenizing, self._closed = threading.Lock(), False
         if not self.provenance.exact and not settings.inexact:
             log.warning("replies will vary a little with batching. --parallel 1 repeats exactly")
 
-    def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
         self._fitting_tokens(prompt, reply_tokens)
 
     async def generate(
@@ -178,5 +142,9 @@ class LlamaModel:
             if self._closed:
                 raise RuntimeError("the model was unloaded")
             tokens = self.tokenizer.prompt_tokens(prompt)
-        self.provenance.require_room(len(tokens), reply_tokens)
+        if len(tokens) + reply_tokens > (room := self.provenance.context_tokens):
+            raise PromptTooLongError(
+                f"a prompt of {len(tokens)} tokens and {reply_tokens} for replies do not fit the "
+                f"context of {room}. Raise --context or lower --max-tokens"
+            )
         return tokens

@@ -24,14 +24,8 @@ log = structlog.get_logger()
 class OnDemand(Generic[T]):
     """A load that failed is tried again by the next caller. `thread` keeps loads in order."""
 
-    def __init__(
-        self,
-        name: str,
-        load: Callable[[], T],
-        thread: ThreadPoolExecutor,
-        logged_as: str = "loaded",
-    ) -> None:
-        self.name, self._load, self._thread, self._logged_as = name, load, thread, logged_as
+    def __init__(self, name: str, load: Callable[[], T], thread: ThreadPoolExecutor) -> None:
+        self.name, self._load, self._thread = name, load, thread
         self.loaded: T | None = None
         self._unloading: Future[None] | None = None
 
@@ -48,7 +42,6 @@ class OnDemand(Generic[T]):
             loaded, self.loaded = self.loaded, None
             if loaded is not None:
                 loaded.close()
-                log.info("unloaded", name=self.name)
 
         self._unloading = self._thread.submit(close)
 
@@ -60,7 +53,6 @@ class OnDemand(Generic[T]):
                 raise
             except Exception as error:  # each library has its own way to meet a damaged file
                 raise ModelLoadError(f"cannot load {self.name}: {error}") from error
-            log.info(self._logged_as, name=self.name)
         return self.loaded
 
 

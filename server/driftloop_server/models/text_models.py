@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
+import transformers
 from transformers.utils import logging as transformers_logging
 
 from driftloop_server.errors import ModelLoadError
@@ -21,6 +22,15 @@ def loading(what: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise ModelLoadError(f"cannot load {what}: {cause}") from None
+
+
+def require_known_architecture(model: torch.nn.Module) -> None:
+    """Or transformers would build the nearest that it knows, with random weights for the rest."""
+    for part in model.modules():
+        config = getattr(part, "config", None)
+        known = (hasattr(transformers, own) for own in getattr(config, "architectures", None) or ())
+        if getattr(config, "auto_map", None) and not any(known):
+            raise ValueError("it needs code of its own, which is not run here")
 
 
 def weights_sha256(model: torch.nn.Module) -> str:

@@ -64,7 +64,7 @@ def readings_of(probe: Run, runs: Sequence[Run]) -> Iterator[Reading]:
         for figure in probe.summary.figures
         if (bag := figure.baselines.get("bag_of_tokens"))
     }
-    for cycle in runs:
+    for cycle in (run for run in runs if not run.summary.partial):
         if cycle.kind is Kind.CYCLE and _weights(cycle.started) == _weights(probe.started):
             finding = words(messages.Finding, cycle.summary.verdict.finding)
             cause, reason = with_cycle.cause_of(finding, metrics, by_tokens)

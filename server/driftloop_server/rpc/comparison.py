@@ -1,6 +1,6 @@
 """CompareRuns: two run files, checked for a like design, and then compared."""
 
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from typing import Any
 
 from driftloop import messages
@@ -16,7 +16,9 @@ from driftloop_server.rpc.recordings import chain_id
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
+from driftloop_server.wording import FINISH_IT
 
+_MAX_FLIPS = 10_000  # keeps the response within 4 MiB
 _SCORES = [f.name for f in fields(Chain) if f.default is MISSING and f.name != "id"]
 
 
@@ -25,6 +27,9 @@ def compared(request: messages.CompareRunsRequest) -> messages.CompareRunsRespon
         read_run(from_proto.file(file), with_steps=False)
         for file in (request.first, request.second)
     )
+    for run in (first, second):
+        if run.summary.partial:
+            raise NotComparableError(f"{run.name} is from a run that did not finish. {FINISH_IT}")
     if Kind.PROBE in (first.kind, second.kind):
         raise NotComparableError("probe runs are not compared. A report shows several")
     if named := differences(first, second):
@@ -40,7 +45,10 @@ def compared(request: messages.CompareRunsRequest) -> messages.CompareRunsRespon
     else:
         unlike = _unlike(one, other)
         comparison = cycles.compare(_chains(first), _chains(second), unlike=unlike, **options)
-    return messages.CompareRunsResponse(**to_proto.plain(comparison))
+    listed = replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS])
+    return messages.CompareRunsResponse(
+        **to_proto.plain(listed), flipped_total=len(comparison.flipped)
+    )
 
 
 def _unlike(one: messages.Started, other: messages.Started) -> frozenset[str]:

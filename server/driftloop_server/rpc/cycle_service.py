@@ -14,7 +14,7 @@ from driftloop_server.cycle.chain import Modality
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.protocols import Model
 from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.own_model import OwnModel, first_of
+from driftloop_server.rpc.own_model import OwnModel, require_first
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.study_stream import StudyStream
@@ -37,8 +37,8 @@ class CycleService:
         tasks = await asyncio.to_thread(from_proto.task_set, request.task_set)
         await self._run(request, tasks, context)
 
-    async def DriveStudy(self, _: object, context: Context) -> None:
-        first: messages.DriveStudyRequest = await first_of(context, "study")
+    async def DriveStudy(self, first: messages.DriveStudyRequest, context: Context) -> None:
+        require_first(first, "study")
         request, options = first.study, first.study.options
         model = OwnModel(first.model, context, options.model or options.describer)
         tasks = await asyncio.to_thread(from_proto.task_set, request.task_set)
@@ -61,8 +61,9 @@ class CycleService:
         stream = StudyStream(writer_of(context), catalog, self._sandbox)
         coder = catalog.model(options.model)
         describer = catalog.model(options.describer or options.model)
-        async with catalog.holding(coder, describer) as loaded:
-            code, text = (catalog.for_one_call(own, cached=not options.no_cache) for own in loaded)
+        async with catalog.holding(coder, describer):
+            code = await catalog.for_one_call(coder, cached=not options.no_cache)
+            text = await catalog.for_one_call(describer, cached=not options.no_cache)
             writers = {Modality.CODE: code, Modality.TEXT: code if describer is coder else text}
             written_by = messages.Started(
                 model=to_proto.model_info(coder),

@@ -63,6 +63,7 @@ def tasks(given_tasks: Iterable[messages.Task]) -> list[Task]:
 
 
 def cases(request: messages.ExecuteRequest | messages.CompareCodeRequest) -> list[Call | Script]:
+    require_within("task_bytes", request.ByteSize(), "the request")
     tests = [_test(test) for test in request.tests]
     validate_tests(request.entry_point, tests, tolerance(request))
     return [case_of(test, request.entry_point, tolerance(request)) for test in tests]
@@ -109,6 +110,7 @@ def sampling(message: messages.Sampling, max_tokens: int = Sampling.max_tokens) 
     if not 0 < top_p <= 1:
         raise BadRequestError(f"`top_p` must be above 0 and at most 1, not {top_p}")
     max_tokens = at_least_one(message, "max_tokens", max_tokens)
+    require_within("max_tokens", max_tokens, "`max_tokens`")
     return Sampling(
         temperature=message.temperature, top_p=top_p, max_tokens=max_tokens, seed=message.seed
     )

@@ -1,99 +1,78 @@
-"""Gives each call a request id and a log line, and turns its exception into a status."""
+"""Admits each call, gives it a request id and a log line, and turns its exception into a status."""
 
 import asyncio
 import re
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import grpc
 import structlog
-from google.rpc import error_details_pb2, status_pb2
-from grpc_status import rpc_status
 
-from driftloop_sandbox import InvalidTestError, SandboxError
-from driftloop_server.errors import (
-    BackEndDownError,
-    BadRequestError,
-    BadTaskError,
-    ServiceError,
-    UnknownModelError,
-)
+from driftloop_server import cancellation, telemetry
+from driftloop_server.errors import BadRequestError
+from driftloop_server.rpc.admission import Admission
+from driftloop_server.rpc.statuses import abort, failure_of, first_of
+from driftloop_server.rpc.streams import Context
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-_MAX_MESSAGE_BYTES = 1500  # it travels twice in the trailers, which clients cap at 8 KB
 
 log = structlog.get_logger()
 
 
 class CallInterceptor(grpc.aio.ServerInterceptor):
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
     ) -> Any:
         handler, method = await continuation(handler_call_details), handler_call_details.method
-        if handler is None or not method.startswith("/driftloop."):
+        headers = {"authorization": "", **dict(handler_call_details.invocation_metadata)}
+        if handler is None or method.startswith("/grpc.health."):  # probes carry no token
             return handler
-        offered = str(dict(handler_call_details.invocation_metadata).get("x-request-id", ""))
+        if method.startswith("/grpc.") and self._admission.accepts(headers["authorization"]):
+            return handler
+
+        async def serve(_: object, context: Context) -> Any:
+            return await self._observed(handler, context, method.split("/")[-1], headers)
+
+        # As a stream, a request is read only once its call is admitted.
+        kind = "stream_stream" if handler.response_streaming else "stream_unary"
+        return handler._replace(request_streaming=True, **{kind: serve})
+
+    async def _observed(
+        self, handler: Any, context: Context, method: str, headers: Mapping[str, str]
+    ) -> Any:
+        offered = headers.get("x-request-id", "")
         request_id = offered if _REQUEST_ID.fullmatch(offered) else uuid.uuid4().hex[:12]
-        streams = handler.request_streaming, handler.response_streaming
-        kind = "_".join("stream" if own else "unary" for own in streams)
-        return handler._replace(**{kind: _observed(getattr(handler, kind), method, request_id)})
-
-
-def _observed(serve: Any, method: str, request_id: str) -> Any:
-    async def observed(request: object, context: grpc.aio.ServicerContext[Any, Any]) -> Any:
-        structlog.contextvars.bind_contextvars(request_id=request_id, method=method.split("/")[-1])
+        structlog.contextvars.bind_contextvars(request_id=request_id, method=method)
         context.set_trailing_metadata([("x-request-id", request_id)])
         began, outcome = time.monotonic(), "OK"
         try:
-            return await serve(request, context)
+            async with self._admission.of_a_call(headers["authorization"]):
+                with cancellation.scope():
+                    return await _answer(handler, context)
         except asyncio.CancelledError:
             outcome = "CANCELLED"
             raise
-        except Exception as error:
-            if context.done():  # the caller left, and a write failed
+        except Exception as raised:
+            error = first_of(raised)
+            if context.done() or isinstance(error, grpc.aio.InternalError):  # the caller left
                 outcome = "CANCELLED"
                 return None
-            code, outcome, message = _explained(error, request_id)
-            await _abort(context, code, outcome, message, request_id)
+            outcome = (failure := failure_of(error, request_id)).reason
+            await abort(context, failure, request_id)
         finally:
-            log.info("call finished", outcome=outcome, seconds=round(time.monotonic() - began, 3))
-
-    return observed
-
-
-def _explained(error: BaseException, request_id: str) -> tuple[grpc.StatusCode, str, str]:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    match error:
-        case BadRequestError():
-            return grpc.StatusCode.INVALID_ARGUMENT, error.reason, str(error)
-        case InvalidTestError():
-            return grpc.StatusCode.INVALID_ARGUMENT, BadTaskError.reason, str(error)
-        case UnknownModelError():
-            return grpc.StatusCode.NOT_FOUND, error.reason, str(error)
-        case BackEndDownError():
-            return grpc.StatusCode.UNAVAILABLE, error.reason, str(error)
-        case ServiceError():
-            return grpc.StatusCode.FAILED_PRECONDITION, error.reason, str(error)
-        case SandboxError():
-            return grpc.StatusCode.UNAVAILABLE, "SANDBOX_FAILED", str(error)
-    log.error("a fault of the server", exc_info=error)
-    message = f"the server failed with {type(error).__name__}. Its log has request {request_id}"
-    return grpc.StatusCode.INTERNAL, "INTERNAL", message
+            seconds = time.monotonic() - began
+            telemetry.CALL_SECONDS.labels(method, outcome).observe(seconds)
+            log.info("call finished", outcome=outcome, seconds=round(seconds, 3))
 
 
-async def _abort(
-    context: grpc.aio.ServicerContext[Any, Any],
-    code: grpc.StatusCode,
-    reason: str,
-    message: str,
-    request_id: str,
-) -> None:
-    message = message.encode(errors="backslashreplace")[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
-    status = status_pb2.Status(code=code.value[0], message=message)
-    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain="driftloop"))
-    # The reason also goes as plain metadata, for clients that lack Google's status messages.
-    trailers = [("driftloop-reason", reason), ("x-request-id", request_id)]
-    await context.abort(code, message, (*rpc_status.to_status(status).trailing_metadata, *trailers))
+async def _answer(handler: Any, context: Context) -> Any:
+    """Every method gets its first request. One that takes more reads them from the context."""
+    if (request := await context.read()) is grpc.aio.EOF:
+        raise BadRequestError("the call ended without a request")
+    serve = handler.unary_unary or handler.unary_stream or handler.stream_stream
+    return await serve(request, context)

@@ -61,14 +61,10 @@ def event(happened: Item | Attempt) -> messages.Event:
 
 def summary(design: Design, trials: Sequence[Trial]) -> messages.Event:
     reason = "its released float does not decode to its text"
-    aside = [
-        messages.SetAside(task_id=item.id, reason=reason)
-        for item in design.items
-        if not item.is_asked
-    ]
+    aside = {item.id: reason for item in design.items if not item.is_asked}
     asked = len(design.items) - len(aside)
     return messages.Event(
-        summary=messages.Summary(**scores(trials), task_count=asked, set_aside=aside)
+        summary=messages.Summary(**scores(trials), task_count=asked, **to_proto.set_aside(aside))
     )
 
 

@@ -29,7 +29,7 @@ def rule_of(number: int) -> Rule:
 def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
     tasks = {named(Task, name) for name in request.tasks} or set(Task)
     samples = from_proto.at_least_one(request, "samples", Design.samples)
-    require_within("repeats", samples, "`samples`")
+    require_within("samples", samples, "`samples`")
     require_within("rounds", request.rounds, "`rounds`")
     if Task.CHAINED in tasks and Task.OUTPUT not in tasks:
         raise BadRequestError("the chained trip starts with the task `output`, so ask for both")
@@ -51,21 +51,20 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
     return design
 
 
-def answers_in(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
+def answers_in(request: messages.ScoreAnswersRequest) -> tuple[Iterator[_Record], bool]:
+    """And whether they are from a partial run."""
     if bool(request.answers) == request.HasField("file"):
         raise BadRequestError("give one of `answers` and `file`")
-    for number, answer in enumerate(request.answers, start=1):
-        fields = {field.name: value for field, value in answer.ListFields()}
-        yield f"answer {number}", {"input": "", "reply": ""} | fields
     if request.answers:
-        return
+        require_within("solutions", len(request.answers), "the number of answers")
+        return _given_answers(request), False
     file = from_proto.file(request.file)
     if (first := next(records_in(file), None)) is None:
         raise BadFileError(f"{file.name} holds no answers")
     if "started" in first[1]:
-        yield from _answers_of(read_run(file), rule_of(request.rule))
-    else:
-        yield from ((f"{file.name}, line {line}", own) for line, own in records_in(file))
+        return _answers_of(run := read_run(file), rule_of(request.rule)), run.summary.partial
+    require_within("solutions", file.fewest_records(), "the number of answers")
+    return ((f"{file.name}, line {line}", own) for line, own in records_in(file)), False
 
 
 def trials_of(run: Run) -> list[Trial]:
@@ -97,6 +96,12 @@ def items_in(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
         texts = generated_texts(wanted.limit or DEFAULT_COUNT, wanted.seed, wanted.length)
         inputs = [Input("a generated text", text, family) for text, family in texts.items()]
     return items_of(inputs, [codec for codec in Codec if codec in chosen], rule, wanted.limit)
+
+
+def _given_answers(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
+    for number, answer in enumerate(request.answers, start=1):
+        fields = {field.name: value for field, value in answer.ListFields()}
+        yield f"answer {number}", {"input": "", "reply": ""} | fields
 
 
 def _answers_of(run: Run, rule: Rule) -> Iterator[_Record]:

@@ -9,7 +9,7 @@ from driftloop_server.inversion.trials import Design, Trials, default_max_tokens
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.protocols import Model
 from driftloop_server.rpc import inversion_events, inversion_requests, to_proto
-from driftloop_server.rpc.own_model import OwnModel, first_of
+from driftloop_server.rpc.own_model import OwnModel, require_first
 from driftloop_server.rpc.streams import Context, Write, writer_of
 
 
@@ -19,12 +19,12 @@ class InversionService:
 
     async def RunInversion(self, request: messages.RunInversionRequest, context: Context) -> None:
         design, served = await self._design(request), self._catalog.model(request.model)
-        async with self._catalog.holding(served) as (loaded,):
-            model = self._catalog.for_one_call(loaded, cached=not request.no_cache)
+        async with self._catalog.holding(served):
+            model = await self._catalog.for_one_call(served, cached=not request.no_cache)
             await _run(design, model, to_proto.model_info(served), writer_of(context))
 
-    async def DriveInversion(self, _: object, context: Context) -> None:
-        first: messages.DriveInversionRequest = await first_of(context, "inversion")
+    async def DriveInversion(self, first: messages.DriveInversionRequest, context: Context) -> None:
+        require_first(first, "inversion")
         model = OwnModel(first.model, context, first.inversion.model)
         design = await self._design(first.inversion)
         async with model.listening():
@@ -48,7 +48,7 @@ class InversionService:
 
 
 async def _run(design: Design, model: Model, info: messages.ModelInfo, write: Write) -> None:
-    trials = await asyncio.to_thread(Trials, design, model)
+    await (trials := Trials(design, model)).require_ready()
     await write(inversion_events.started(design, info))
     finished = await trials.run(lambda happened: write(inversion_events.event(happened)))
     await write(await asyncio.to_thread(inversion_events.summary, design, finished))
@@ -56,12 +56,16 @@ async def _run(design: Design, model: Model, info: messages.ModelInfo, write: Wr
 
 def _scored(request: messages.ScoreAnswersRequest) -> messages.ScoreAnswersResponse:
     rule = inversion_requests.rule_of(request.rule)
-    if not (trials := judged(inversion_requests.answers_in(request), rule)):
+    answers, partial = inversion_requests.answers_in(request)
+    if not (trials := judged(answers, rule)):
         raise BadFileError("there is no reply to judge")
     results = [
         messages.AnswerResult(passed=trial.passed(0), status=to_proto.plain(trial.statuses[0]))
         for trial in trials
     ]
     return messages.ScoreAnswersResponse(
-        results=results, rule=to_proto.plain(rule), **inversion_events.scores(trials)
+        results=results,
+        rule=to_proto.plain(rule),
+        partial=partial,
+        **inversion_events.scores(trials),
     )

@@ -26,7 +26,8 @@ class MetricService:
         self, request: messages.CompareTextRequest, _: object
     ) -> messages.CompareTextResponse:
         for name, text in (("`first`", request.first), ("`second`", request.second)):
-            require_within("text_bytes", len(text.encode()), name)
+            limit = "entailment_bytes" if request.entailment else "text_bytes"
+            require_within(limit, len(text.encode()), name)
             if not text.strip():
                 raise BadRequestError(f"{name} is empty")
         encoder = await self._catalog.encoder.get()
@@ -44,7 +45,6 @@ class MetricService:
     ) -> messages.CompareCodeResponse:
         for name, code in (("`first`", request.first), ("`second`", request.second)):
             require_within("program_bytes", len(code.encode()), name)
-        require_within("task_bytes", request.ByteSize(), "the request")
         cases = from_proto.cases(request)
         first = await self._sandbox.run(request.first, request.entry_point, cases)
         second = await self._sandbox.run(request.second, request.entry_point, cases)

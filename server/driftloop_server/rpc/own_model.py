@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 
 from driftloop import messages
 from driftloop_server.errors import BadRequestError
@@ -19,11 +20,9 @@ from driftloop_server.rpc.streams import Context, writer_of
 _STOPPED = "the caller ended its stream with questions left to answer"
 
 
-async def first_of(context: Context, field: str) -> Any:
-    first: Any = await context.read()
-    if first is grpc.aio.EOF or not first.HasField(field):
+def require_first(request: Message, field: str) -> None:
+    if not request.HasField(field):
         raise BadRequestError(f"the first message must have `{field}`")
-    return first
 
 
 class OwnModel:
@@ -42,12 +41,14 @@ class OwnModel:
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
+        # If the first write carried these and was cancelled, gRPC could send no status.
+        await self._context.send_initial_metadata(())
         async with asyncio.TaskGroup() as group:
             listener = group.create_task(self._listen())
             yield
             listener.cancel()
 
-    def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
         """Only the caller knows its context."""
 
     async def generate(
@@ -63,8 +64,8 @@ class OwnModel:
         )
         await self._send(messages.DriveResponse(question=question))
         given = await answered
-        ends = [at for own in question.prompt.stop if (at := given.text.find(own)) >= 0]
-        text = given.text[: min(ends, default=None)]
+        ends = [at for own in question.prompt.stop if (at := given.reply.find(own)) >= 0]
+        text = given.reply[: min(ends, default=None)]
         if on_text and text:
             await on_text(text)
         return Reply(text, given.truncated and not ends, given.prompt_tokens, given.reply_tokens)
@@ -75,7 +76,7 @@ class OwnModel:
             completion = message.completion
             if (answered := self._open.pop(completion.id, None)) is None:
                 raise BadRequestError(f"no question with the id {completion.id} is open")
-            require_within("text_bytes", len(completion.text.encode()), "a completion")
+            require_within("text_bytes", len(completion.reply.encode()), "a completion")
             if not answered.cancelled():
                 answered.set_result(completion)
         self._has_stopped = True

@@ -7,13 +7,13 @@ import sys
 import tempfile
 
 from driftloop_server.rpc.server import listening, run_to_exit
-from driftloop_server.settings import Settings
+from driftloop_server.settings import Listener, Settings
 
 
 async def main(settings: Settings) -> None:
     # A socket in a folder of our own, which no other user of the machine can reach.
     with tempfile.TemporaryDirectory(prefix="driftloop-") as folder:
-        async with listening(settings, f"unix:{folder}/socket") as server:
+        async with listening(settings, Listener(listen=f"unix:{folder}/socket")) as server:
             print(server.address, flush=True)
             os.dup2(2, 1)  # nobody reads the pipe after this
             await asyncio.to_thread(sys.stdin.buffer.read)

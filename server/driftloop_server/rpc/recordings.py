@@ -16,6 +16,7 @@ from driftloop_server.rpc import from_proto
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
 from driftloop_server.tasks.task import Task, validate_task
+from driftloop_server.wording import FINISH_IT
 
 
 class Recorded(NamedTuple):
@@ -30,6 +31,8 @@ def recording_in(file: File) -> Recorded:
         if (run := read_run(file)).kind is not Kind.CYCLE:
             advice = ". `driftloop rtce score` takes it" * (run.kind is Kind.RTCE)
             raise BadFileError(f"{file.name} holds no chains, as its kind is {run.kind}{advice}")
+        if run.summary.partial and not run.chains:
+            raise BadFileError(f"{run.name} has no finished task. {FINISH_IT}")
         with located(file.name):
             return _of_run(run)
     tasks, steps, cycles = read_identity_chains(file)
@@ -63,7 +66,8 @@ def _of_run(run: Run) -> Recorded:
     )
     kept = "model", "describer", "sampling", "prompts", "runs_every_cycle"
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
-    return Recorded(replace(study, set_aside=reasons), Recording(steps, greedy), written_by)
+    study = replace(study, set_aside=reasons, partial=run.summary.partial)
+    return Recorded(study, Recording(steps, greedy), written_by)
 
 
 def _task(message: messages.Task) -> Task:

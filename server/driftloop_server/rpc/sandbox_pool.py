@@ -2,14 +2,18 @@
 
 import asyncio
 import platform
+import threading
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import structlog
 
 from driftloop import messages
 from driftloop_sandbox import Call, Limits, Result, Sandbox, SandboxError, Script
+from driftloop_server import telemetry
 from driftloop_server.errors import NoIsolationError
 from driftloop_server.settings import Settings
 
@@ -54,9 +58,17 @@ class SandboxPool:
     async def run(
         self, code: str, entry_point: str, tests: Sequence[Call | Script]
     ) -> list[Result]:
-        run = self.require().run
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, run, code, entry_point, tests)
+        run = partial(
+            self.require().run, code, entry_point, tests, stop=(stop := threading.Event())
+        )
+        try:
+            with telemetry.PROGRAMS_PENDING.track_inprogress():
+                results = await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        finally:
+            stop.set()  # or a cancelled call's program would go through all its tests
+        for status, count in Counter(result.status for result in results).items():
+            telemetry.SANDBOX_TESTS.labels(status).inc(count)
+        return results
 
     def close(self) -> None:
         if self._sandbox:

@@ -1,9 +1,6 @@
 """SandboxService."""
 
 import asyncio
-from typing import Any
-
-import grpc
 
 from driftloop import messages
 from driftloop_server.errors import BadRequestError
@@ -12,6 +9,7 @@ from driftloop_server.execution.exam import Execution
 from driftloop_server.limits import require_within
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
+from driftloop_server.rpc.streams import Context
 from driftloop_server.tasks.samples import Sample, read_samples
 from driftloop_server.tasks.task import Task
 
@@ -26,18 +24,13 @@ class SandboxService:
         self, request: messages.ExecuteRequest, _: object
     ) -> messages.ExecuteResponse:
         require_within("program_bytes", len(request.code.encode()), "`code`")
-        require_within("task_bytes", request.ByteSize(), "the request")
         results = await self._sandbox.run(
             request.code, request.entry_point, from_proto.cases(request)
         )
         execution = to_proto.execution(Execution(results), with_printed=True)
         return messages.ExecuteResponse(execution=execution)
 
-    async def Check(
-        self,
-        request: messages.CheckRequest,
-        context: grpc.aio.ServicerContext[Any, messages.CheckResponse],
-    ) -> None:
+    async def Check(self, request: messages.CheckRequest, context: Context) -> None:
         if 0 in request.k or len(request.k) > 100:
             raise BadRequestError("`k` takes up to 100 numbers, each at least 1")
         tasks, samples = await asyncio.to_thread(_read, request)
@@ -46,7 +39,7 @@ class SandboxService:
         async def report(verdict: Verdict) -> None:
             await context.write(to_proto.check_result(verdict))
 
-        started = messages.CheckStarted(programs=len(samples or tasks), sandbox=self._sandbox.info)
+        started = messages.CheckStarted(count=len(samples or tasks), sandbox=self._sandbox.info)
         await context.write(messages.CheckResponse(started=started))
         check = Check(tasks, self._sandbox, report)
         if samples:

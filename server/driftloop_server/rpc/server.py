@@ -23,19 +23,21 @@ from driftloop.v1 import (
     probe_pb2_grpc,
     sandbox_pb2_grpc,
 )
-from driftloop_server.errors import ListenError, ServiceError
+from driftloop_server.errors import ServiceError
 from driftloop_server.limits import LIMITS
+from driftloop_server.logs import configure_logs
 from driftloop_server.models.catalog import Catalog
+from driftloop_server.rpc import ports
+from driftloop_server.rpc.admission import Admission
 from driftloop_server.rpc.cycle_service import CycleService
 from driftloop_server.rpc.info_service import InfoService
 from driftloop_server.rpc.interceptor import CallInterceptor
 from driftloop_server.rpc.inversion_service import InversionService
-from driftloop_server.rpc.logs import configure_logs
 from driftloop_server.rpc.metric_service import MetricService
 from driftloop_server.rpc.probe_service import ProbeService
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.sandbox_service import SandboxService
-from driftloop_server.settings import Settings
+from driftloop_server.settings import Listener, Settings
 
 _SERVICES = [
     f"driftloop.v1.{name}Service"
@@ -44,9 +46,13 @@ _SERVICES = [
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
     ("grpc.max_receive_message_length", LIMITS["request_bytes"]),
+    ("grpc.max_send_message_length", 4 << 20),  # what a client takes unless it is told otherwise
     ("grpc.http2.max_ping_strikes", 0),  # a client's keepalives are never too frequent
+    # Or the calls of a client that vanished would stay admitted for hours.
+    ("grpc.keepalive_time_ms", 300_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
-_GRACE_SECONDS = 5
+_FLUSH_SECONDS = 1  # for the last messages of the calls that have ended
 
 log = structlog.get_logger()
 
@@ -55,13 +61,14 @@ log = structlog.get_logger()
 class Listening:
     address: str
     catalog: Catalog
+    admission: Admission
     set_health: Callable[[Any], Coroutine[Any, Any, None]]
 
 
 @asynccontextmanager
-async def listening(settings: Settings, address: str) -> AsyncIterator[Listening]:
-    catalog, sandbox = Catalog(settings), SandboxPool(settings)
-    server = grpc.aio.server(interceptors=[CallInterceptor()], options=_OPTIONS)
+async def listening(settings: Settings, listener: Listener) -> AsyncIterator[Listening]:
+    catalog, sandbox, admission = Catalog(settings), SandboxPool(settings), Admission(listener)
+    server = grpc.aio.server(interceptors=[CallInterceptor(admission)], options=_OPTIONS)
     # The generated types only allow a stream to be a generator, and ours write to the context.
     servicers: list[tuple[Any, object]] = [
         (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(catalog, sandbox)),
@@ -83,29 +90,37 @@ async def listening(settings: Settings, address: str) -> AsyncIterator[Listening
 
     try:
         await set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
-        address = _bind(server, address)
+        address = ports.bind(server, listener)
         await server.start()
-        yield Listening(address, catalog, set_health)
+        yield Listening(address, catalog, admission, set_health)
     finally:
         await status.enter_graceful_shutdown()
-        await server.stop(_GRACE_SECONDS)
+        await server.stop(_FLUSH_SECONDS)
         sandbox.close()
+        await catalog.close()
 
 
-def serve(settings: Settings, address: str) -> NoReturn:
-    """Loads the first models, then reports itself healthy. Stops on SIGINT or SIGTERM."""
+def serve(settings: Settings, listener: Listener) -> NoReturn:
+    """Loads the first models, then reports itself healthy. SIGTERM drains, and SIGINT stops."""
 
     async def main() -> None:
-        this = asyncio.current_task()
-        assert this is not None
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, this.cancel)
-        async with listening(settings, address) as server:
-            log.info("listening", address=server.address)
-            await server.catalog.warm_up(most=settings.max_loaded)
-            await server.set_health(health_pb2.HealthCheckResponse.SERVING)
-            log.info("serving", address=server.address)
-            await asyncio.Event().wait()
+        terminated = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+        async with listening(settings, listener) as server, asyncio.TaskGroup() as group:
+            metrics = listener.metrics_listen and ports.serve_metrics(listener.metrics_listen)
+            log.info("listening", address=server.address, metrics=metrics)
+            loading = group.create_task(load(server))
+            await terminated.wait()
+            loading.cancel()
+            await server.set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
+            log.info("draining")
+            await server.admission.drain(listener.drain_seconds)
+        log.info("stopped")
+
+    async def load(server: Listening) -> None:
+        await server.catalog.warm_up(most=settings.max_loaded)
+        await server.set_health(health_pb2.HealthCheckResponse.SERVING)
+        log.info("serving", address=server.address)
 
     run_to_exit(main(), settings)
 
@@ -121,20 +136,15 @@ def run_to_exit(main: Coroutine[Any, Any, None], settings: Settings) -> NoReturn
     configure_logs(settings.log_level)
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     warnings.filterwarnings("ignore", module="<unknown>|program")  # about the code we parse
-    code = 0
+    loop, code = asyncio.new_event_loop(), 0
+    running = loop.create_task(main)
+    for number in (signal.SIGINT, signal.SIGTERM):  # PID 1 ignores a signal that has no handler
+        loop.add_signal_handler(number, running.cancel)
     try:
-        asyncio.new_event_loop().run_until_complete(main)
-    except asyncio.CancelledError:
-        log.info("stopped")
-    except ServiceError as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
+        loop.run_until_complete(running)
+    except* asyncio.CancelledError:
+        code = 128 + signal.SIGINT
+    except* ServiceError as failed:
+        print(f"Error: {failed.exceptions[0]}", file=sys.stderr, flush=True)
         code = 1
-    os._exit(code)  # a download or a forward pass may still be running, and nobody wants it
-
-
-def _bind(server: grpc.aio.Server, address: str) -> str:
-    try:
-        port = server.add_insecure_port(address)
-    except RuntimeError:
-        raise ListenError(f"cannot listen on {address}: it is in use, or not an address") from None
-    return f"{address[:-2]}:{port}" if address.endswith(":0") else address
+    os._exit(code)  # a download or an import may still be running, and nobody wants it

@@ -28,6 +28,7 @@ class StudyStream:
             await encoder.get(), self._sandbox, await entailer.get() if entailment else None
         )
         run = await asyncio.to_thread(StudyRun, study, author, instruments)
+        await run.require_ready()
         started = messages.Started(
             encoder=to_proto.encoder_info(encoder),
             entailer=to_proto.encoder_info(entailer) if entailment else None,

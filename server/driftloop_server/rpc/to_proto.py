@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import StrEnum
 from importlib.metadata import version
+from itertools import islice
 from typing import Any, assert_never
 
 from driftloop import messages
@@ -14,7 +15,7 @@ from driftloop_server.cycle.study import CheckedTask, Event, Study
 from driftloop_server.cycle.summary import Summary
 from driftloop_server.execution.check import Totals, Verdict
 from driftloop_server.execution.exam import Execution, Flaw
-from driftloop_server.models.catalog import Served
+from driftloop_server.models.caller import Served
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.programs.replies import Unusable
 from driftloop_server.protocols import Prompt, Reply
@@ -22,6 +23,9 @@ from driftloop_server.runs.run import FORMAT_VERSION
 
 VERSION = version("driftloop")
 _MAX_LINE = 300
+# These keep a message within the 4 MiB that a client takes.
+_MAX_SET_ASIDE = 500
+_BYTES_OF_LINES, _BYTES_PRINTED = 500_000, 2_000_000  # for all the tests of a program
 
 
 def plain(value: Any) -> Any:
@@ -76,13 +80,13 @@ def event(happened: Event) -> messages.Event:
         case Chain():
             return messages.Event(chain_finished=_chain(happened))
         case Summary():
-            summary = plain(happened) | {"set_aside": _set_aside(happened.set_aside)}
+            summary = plain(happened) | set_aside(happened.set_aside)
             return messages.Event(summary=messages.Summary(**summary))
     assert_never(happened)
 
 
 def execution(run: Execution, *, with_printed: bool = False) -> messages.Execution:
-    tests = [_test_result(result, with_printed) for result in run.results]
+    tests = [_test_result(result, len(run.results), with_printed) for result in run.results]
     return messages.Execution(passed=run.passed, status=plain(run.status), tests=tests)
 
 
@@ -114,10 +118,19 @@ def check_summary(totals: Totals) -> messages.CheckResponse:
         passed_count=totals.passed_count,
         count=totals.count,
         metrics=plain(totals.metrics),
-        set_aside=_set_aside(totals.set_aside),
+        **set_aside(totals.set_aside),
         tasks_without_samples=totals.tasks_without_samples,
     )
     return messages.CheckResponse(summary=summary)
+
+
+def set_aside(reasons: Mapping[str, str]) -> dict[str, Any]:
+    """Two fields of a summary."""
+    listed = islice(reasons.items(), _MAX_SET_ASIDE)
+    return {
+        "set_aside": [messages.SetAside(task_id=id_, reason=_line(why)) for id_, why in listed],
+        "set_aside_total": len(reasons),
+    }
 
 
 def _step(scored: ScoredStep) -> messages.Step:
@@ -148,20 +161,22 @@ def _chain(chain: Chain) -> messages.ChainFinished:
     return messages.ChainFinished(**place, **scores)
 
 
-def _test_result(result: Result, with_printed: bool) -> messages.TestResult:
+def _test_result(result: Result, tests: int, with_printed: bool) -> messages.TestResult:
+    room = _BYTES_OF_LINES // (2 * tests)
     return messages.TestResult(
         status=plain(result.status),
-        value=_line(str(result.value)) if result.value else None,
-        detail=_line(result.detail),
-        printed=result.printed if with_printed else "",
+        value=_line(str(result.value), room) if result.value else None,
+        detail=_line(result.detail, room),
+        printed=_within(result.printed, _BYTES_PRINTED // tests) if with_printed else "",
     )
 
 
-def _set_aside(reasons: Mapping[str, str]) -> list[messages.SetAside]:
-    return [messages.SetAside(task_id=id_, reason=_line(why)) for id_, why in reasons.items()]
+def _line(text: str, most_bytes: int = 4 * _MAX_LINE) -> str:
+    return _within(text if len(text) <= _MAX_LINE else text[: _MAX_LINE - 3] + "...", most_bytes)
 
 
-def _line(text: str) -> str:
-    """Short, and free of the lone surrogates that a program can make and protobuf refuses."""
-    text = text if len(text) <= _MAX_LINE else text[: _MAX_LINE - 3] + "..."
-    return text.encode(errors="backslashreplace").decode()
+def _within(text: str, most_bytes: int) -> str:
+    """Also free of the lone surrogates that a program can make and protobuf refuses."""
+    data = text.encode(errors="backslashreplace")
+    data = data if len(data) <= most_bytes else data[: most_bytes - 3] + b"..."
+    return data.decode(errors="ignore")

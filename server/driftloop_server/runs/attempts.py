@@ -1,5 +1,7 @@
 """Adds the events of an RTCE run, checking that they fit together."""
 
+from collections import Counter
+
 from driftloop import messages
 from driftloop_server.errors import BadFileError
 from driftloop_server.runs.run import Run, TrialKey
@@ -30,7 +32,20 @@ def add(run: Run, event: messages.Event) -> None:
 
 def require_whole(run: Run) -> None:
     design, found = run.started.inversion, sum(map(len, run.attempts.values()))
-    each = sum(1 if task == "chained" else design.rounds + 1 for task in design.tasks)
-    expected = len({key.item_id for key in run.attempts}) * each * design.samples
+    expected = len({key.item_id for key in run.attempts}) * _attempts_an_item(design)
     if not found or not found == expected == design.attempt_count:
         raise BadFileError(f"{run.name} has {found} of its {design.attempt_count} attempts")
+
+
+def keep_finished(run: Run) -> int:
+    """Drops the attempts of each item that lacks one, and counts the items that have all."""
+    counts = Counter(key.item_id for key, rounds in run.attempts.items() for _ in rounds)
+    needed = _attempts_an_item(run.started.inversion)
+    run.attempts = {key: own for key, own in run.attempts.items() if counts[key.item_id] == needed}
+    return len({key.item_id for key in run.attempts})
+
+
+def _attempts_an_item(design: messages.InversionDesign) -> int:
+    return design.samples * sum(
+        1 if own == "chained" else design.rounds + 1 for own in design.tasks
+    )

@@ -1,5 +1,6 @@
 """Adds the events of a cycle's run, checking that they fit together."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from driftloop import messages
@@ -32,6 +33,16 @@ def require_whole(run: Run) -> None:
     expected = run.started.chains_per_task * run.summary.task_count
     if len(run.chains) != expected:
         raise BadFileError(f"{run.name} has {len(run.chains)} of its {expected} finished chains")
+
+
+def keep_finished(run: Run) -> int:
+    """Drops each task that lacks a chain, and counts those that have all."""
+    counts = Counter(key.task_id for key in run.chains)
+    finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
+    run.tasks = {k: own for k, own in run.tasks.items() if k in finished or own.set_aside_reason}
+    run.steps = {key: own for key, own in run.steps.items() if key.task_id in finished}
+    run.chains = {key: own for key, own in run.chains.items() if key.task_id in finished}
+    return len(finished)
 
 
 def _key_of(part: messages.Step | messages.ChainFinished) -> ChainKey:

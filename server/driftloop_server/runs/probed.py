@@ -23,3 +23,8 @@ def add(run: Run, event: messages.Event) -> None:
 def require_whole(run: Run) -> None:
     if len(run.probed) != (expected := run.started.probe.item_count):
         raise BadFileError(f"{run.name} has {len(run.probed)} of its {expected} items")
+
+
+def keep_finished(run: Run) -> int:
+    """An item is one event, so each that is there is finished."""
+    return len(run.probed)

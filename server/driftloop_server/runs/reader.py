@@ -1,9 +1,9 @@
-"""Reads a finished run file, and checks that its events fit together."""
+"""Reads a run file, and checks that its events fit together."""
 
 from google.protobuf import json_format
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError
+from driftloop_server.errors import BadFileError, TornFileError
 from driftloop_server.limits import require_within
 from driftloop_server.records import File, located, records_in
 from driftloop_server.runs import attempts, chains, probed
@@ -13,24 +13,30 @@ _PARTS = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
 
 
 def read_run(file: File, *, with_steps: bool = True) -> Run:
-    """Raises a BadRequestError that names the first bad line."""
+    """Raises a BadRequestError that names the first bad line.
+
+    A run that was cut short keeps its finished tasks, and gets a summary that is only `partial`.
+    """
     run = Run(file.name)
-    for line, record in records_in(file):
-        with located(f"{file.name}, line {line}"):
-            if not run.started.format_version and "started" not in record:
-                raise BadFileError("this is not a run file, which begins with `started`")
-            if with_steps or "step" not in record:
-                _add(run, event := _event(record))
-            if with_steps and event.HasField("chain_finished"):
-                chains.require_steps(run, event.chain_finished)
+    try:
+        for line, record in records_in(file):
+            with located(f"{file.name}, line {line}"):
+                if not run.started.format_version and "started" not in record:
+                    raise BadFileError("this is not a run file, which begins with `started`")
+                if with_steps or "step" not in record:
+                    _add(run, event := _event(record))
+                if with_steps and event.HasField("chain_finished"):
+                    chains.require_steps(run, event.chain_finished)
+    except TornFileError:
+        if not run.started.format_version or run.summary.ListFields():
+            raise
     if not run.started.format_version:
         raise BadFileError(f"{file.name} is empty")
-    if not run.summary.ListFields():
-        raise BadFileError(
-            f"{file.name} has no summary, so its run did not finish. Run the same command again: "
-            "the cache replays what was done"
-        )
-    _PARTS[run.kind].require_whole(run)
+    if run.summary.ListFields():
+        _PARTS[run.kind].require_whole(run)
+    else:
+        run.summary = messages.Summary(partial=True, task_count=_PARTS[run.kind].keep_finished(run))
+    run.name += " (partial)" * run.summary.partial
     return run
 
 

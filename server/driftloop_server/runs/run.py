@@ -1,4 +1,4 @@
-"""The events of a finished run, arranged for look-up."""
+"""The events of a run, arranged for look-up."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum

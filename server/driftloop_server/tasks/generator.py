@@ -2,6 +2,7 @@
 
 from random import Random
 
+from driftloop_server.cancellation import checkpoint
 from driftloop_server.errors import BadRequestError
 from driftloop_server.limits import require_within
 from driftloop_server.tasks.composition import Stage, name_of, output_of, task_of, tests_of, text_of
@@ -27,6 +28,7 @@ def generated_tasks(count: int, seed: int, operations: int) -> list[Task]:
     tasks: list[Task] = []
     rejections = 0
     while len(tasks) < count:
+        checkpoint()
         stages = random_stages(random, operations)
         if (rejections := rejections + 1) > _MAX_REJECTIONS:
             raise BadRequestError(

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from driftloop_server.errors import BadFileError, BadTaskError
-from driftloop_server.limits import require_within
+from driftloop_server.limits import LIMITS, require_within
 from driftloop_server.records import File, located, records_in
 from driftloop_server.tasks.doctests import tasks_in_source
 from driftloop_server.tasks.evalplus import EvalPlusTask
@@ -26,7 +26,7 @@ _FORMATS: tuple[tuple[set[str], type[_Format]], ...] = (
 
 
 def read_tasks(file: File, limit: int | None = None) -> list[Task]:
-    """Raises a BadRequestError that names the first bad line."""
+    """Raises a BadRequestError that names a bad line."""
     is_python = file.name.lower().endswith(".py")
     tasks = validated(islice(tasks_in_source(file) if is_python else _records(file), limit))
     if not tasks:
@@ -37,6 +37,8 @@ def read_tasks(file: File, limit: int | None = None) -> list[Task]:
 
 def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task]:
     """Each source is a task or a record of one, with the place to name if it is bad."""
+    sources = list(islice(sources, LIMITS["tasks"] + 1))  # counting is quicker than checking
+    require_within("tasks", len(sources), "the number of tasks")
     places: dict[str, str] = {}
     tasks = []
     for place, source in sources:
@@ -47,7 +49,6 @@ def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task
                 raise BadTaskError(f"the id {task.id[:80]!r} is already used at {places[task.id]}")
         places[task.id] = place
         tasks.append(task)
-        require_within("tasks", len(tasks), "the number of tasks")
     return tasks
 
 

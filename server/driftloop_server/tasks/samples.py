@@ -24,6 +24,7 @@ class _SampleFields(Fields):
 
 
 def read_samples(file: File, task_ids: Container[str]) -> list[Sample]:
+    require_within("solutions", file.fewest_records(), "the number of samples")
     samples = []
     for line, record in records_in(file):
         with located(f"{file.name}, line {line}"):
@@ -35,7 +36,7 @@ def read_samples(file: File, task_ids: Container[str]) -> list[Sample]:
                 raise BadFileError(f"there is no task with the id {fields.task_id[:80]!r}")
             require_within("program_bytes", len(source.encode(errors="replace")), "the sample")
         samples.append(Sample(fields.task_id, source, is_completion=fields.solution is None))
-        require_within("samples", len(samples), "the number of samples")
+        require_within("solutions", len(samples), "the number of samples")
     if not samples:
         raise BadFileError(f"{file.name} holds no samples")
     return samples

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftloop_server.errors import BadTaskError
-from driftloop_server.limits import require_within
+from driftloop_server.limits import past_the_limit, require_within
 from driftloop_server.programs.syntax import parse
 
 DEFAULT_TOLERANCE = 1e-6
@@ -47,12 +47,14 @@ def validate_task(task: Task) -> None:
         if not getattr(task, field).strip():
             raise BadTaskError(f"`{field}` is empty")
     parts = [task.id, task.text, task.code, task.context, task.script_setup, task.input_setup]
-    parts += task.features
+    parts += [task.entry_point, *(f"{feature}, " for feature in task.features)]
     parts += (f"{t.input}{t.output}{t.facet}{t.script}" for t in task.tests)
     try:
         require_within("task_bytes", sum(len(part.encode()) for part in parts), "the task")
     except UnicodeEncodeError:
         raise BadTaskError("it holds half of a surrogate pair, which is not text") from None
+    for name in {task.id, *(test.facet for test in task.tests)}:
+        require_within("name_bytes", len(name.encode()), f"the name {name[:40]!r}")
     require_within("program_bytes", len(task.code.encode()), "`code`")
     require_within("text_bytes", len(task.text.encode()), "`text`")
     for field in ("context", "script_setup", "input_setup"):
@@ -95,4 +97,6 @@ def _require_python(source: str, problem: str) -> ast.Module:
     try:
         return parse(source)
     except SyntaxError as error:
+        if error.msg == "too many nested parentheses":  # Python's own limit is ours
+            raise past_the_limit("nesting", f"{problem}: it") from None
         raise BadTaskError(f"{problem}: {error.msg}") from None

@@ -26,7 +26,7 @@ from driftloop.v1 import chain_pb2 as driftloop_dot_v1_dot_chain__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/drive.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x18\x64riftloop/v1/event.proto\"A\n\x08OwnModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08prefills\x18\x02 \x01(\x08\x12\x15\n\rdeterministic\x18\x03 \x01(\x08\"f\n\x08Question\x12\n\n\x02id\x18\x01 \x01(\x04\x12$\n\x06prompt\x18\x02 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12(\n\x08sampling\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Sampling\"f\n\nCompletion\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\x12\x15\n\rprompt_tokens\x18\x04 \x01(\r\x12\x14\n\x0creply_tokens\x18\x05 \x01(\r\"m\n\rDriveResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x13.driftloop.v1.EventH\x00\x12*\n\x08question\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.QuestionH\x00\x42\n\n\x08responseB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/drive.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x18\x64riftloop/v1/event.proto\"A\n\x08OwnModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08prefills\x18\x02 \x01(\x08\x12\x15\n\rdeterministic\x18\x03 \x01(\x08\"f\n\x08Question\x12\n\n\x02id\x18\x01 \x01(\x04\x12$\n\x06prompt\x18\x02 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12(\n\x08sampling\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Sampling\"g\n\nCompletion\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05reply\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\x12\x15\n\rprompt_tokens\x18\x04 \x01(\r\x12\x14\n\x0creply_tokens\x18\x05 \x01(\r\"m\n\rDriveResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x13.driftloop.v1.EventH\x00\x12*\n\x08question\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.QuestionH\x00\x42\n\n\x08responseB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,7 +39,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_QUESTION']._serialized_start=161
   _globals['_QUESTION']._serialized_end=263
   _globals['_COMPLETION']._serialized_start=265
-  _globals['_COMPLETION']._serialized_end=367
-  _globals['_DRIVERESPONSE']._serialized_start=369
-  _globals['_DRIVERESPONSE']._serialized_end=478
+  _globals['_COMPLETION']._serialized_end=368
+  _globals['_DRIVERESPONSE']._serialized_start=370
+  _globals['_DRIVERESPONSE']._serialized_end=479
 # @@protoc_insertion_point(module_scope)

@@ -95,13 +95,13 @@ class Completion(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
-    TEXT_FIELD_NUMBER: _builtins.int
+    REPLY_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
     PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
     REPLY_TOKENS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The question's. Required."""
-    text: _builtins.str
+    reply: _builtins.str
     """The reply, after the prefill. Default: empty."""
     truncated: _builtins.bool
     """Whether it reached `max_tokens`. Default: false."""
@@ -113,14 +113,14 @@ class Completion(_message.Message):
         self,
         *,
         id: _builtins.int = ...,
-        text: _builtins.str = ...,
+        reply: _builtins.str = ...,
         truncated: _builtins.bool = ...,
         prompt_tokens: _builtins.int = ...,
         reply_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "prompt_tokens", b"prompt_tokens", "reply_tokens", b"reply_tokens", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -365,8 +365,11 @@ class ScoreAnswersResponse(_message.Message):
     RULE_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     BREAKDOWNS_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
     rule: _attempt_pb2.Rule.ValueType
     """The rule used."""
+    partial: _builtins.bool
+    """Whether the file is a run that was cut short. Only its finished items count."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___AnswerResult]:
         """One for each reply, in input order."""
@@ -386,10 +389,11 @@ class ScoreAnswersResponse(_message.Message):
         rule: _attempt_pb2.Rule.ValueType = ...,
         metrics: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         breakdowns: _abc.Iterable[_attempt_pb2.Breakdown] | None = ...,
+        partial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "metrics", b"metrics", "results", b"results", "rule", b"rule"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "metrics", b"metrics", "partial", b"partial", "results", b"results", "rule", b"rule"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -219,7 +219,7 @@ class ScoreChainsRequest(_message.Message):
     """Also judge each text by two-way entailment, which is slow. Default: false."""
     @_builtins.property
     def file(self) -> _task_pb2.File:
-        """A finished run file, or a file of IdentityChain's chains. Required."""
+        """A run file, or a file of IdentityChain's chains. Required."""
 
     def __init__(
         self,
@@ -310,6 +310,7 @@ class CompareRunsResponse(_message.Message):
     MARGIN_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     FLIPPED_FIELD_NUMBER: _builtins.int
+    FLIPPED_TOTAL_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     """The answer."""
     reason: _builtins.str
@@ -318,13 +319,15 @@ class CompareRunsResponse(_message.Message):
     """The metric that decided."""
     margin: _builtins.float
     """The margin used."""
+    flipped_total: _builtins.int
+    """The number of those."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___Difference]:
         """Each metric that is a mean over tasks and that both runs measure alike."""
 
     @_builtins.property
     def flipped(self) -> _containers.RepeatedCompositeFieldContainer[Global___Flip]:
-        """The tasks that end by passing in one run and not in the other."""
+        """The tasks that end by passing in one run and not in the other, up to the first 10,000."""
 
     def __init__(
         self,
@@ -335,10 +338,11 @@ class CompareRunsResponse(_message.Message):
         margin: _builtins.float = ...,
         metrics: _abc.Mapping[_builtins.str, Global___Difference] | None = ...,
         flipped: _abc.Iterable[Global___Flip] | None = ...,
+        flipped_total: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flipped", b"flipped", "margin", b"margin", "metric", b"metric", "metrics", b"metrics", "outcome", b"outcome", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flipped", b"flipped", "flipped_total", b"flipped_total", "margin", b"margin", "metric", b"metric", "metrics", b"metrics", "outcome", b"outcome", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

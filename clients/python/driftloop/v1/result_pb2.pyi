@@ -162,7 +162,7 @@ class TestResult(_message.Message):
     detail: _builtins.str
     """Why it did not pass, in a line. Empty if it did."""
     printed: _builtins.str
-    """The first 2,000 bytes that it printed. Filled by Execute only."""
+    """The first 2,000 bytes that it printed, or fewer beyond 1,000 tests. Filled by Execute only."""
     def __init__(
         self,
         *,

@@ -169,9 +169,9 @@ class CheckStarted(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    PROGRAMS_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
     SANDBOX_FIELD_NUMBER: _builtins.int
-    programs: _builtins.int
+    count: _builtins.int
     """The number of results to come."""
     @_builtins.property
     def sandbox(self) -> _info_pb2.SandboxInfo:
@@ -180,12 +180,12 @@ class CheckStarted(_message.Message):
     def __init__(
         self,
         *,
-        programs: _builtins.int = ...,
+        count: _builtins.int = ...,
         sandbox: _info_pb2.SandboxInfo | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["programs", b"programs", "sandbox", b"sandbox"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "sandbox", b"sandbox"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -263,19 +263,22 @@ class CheckSummary(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     SET_ASIDE_FIELD_NUMBER: _builtins.int
     TASKS_WITHOUT_SAMPLES_FIELD_NUMBER: _builtins.int
+    SET_ASIDE_TOTAL_FIELD_NUMBER: _builtins.int
     passed_count: _builtins.int
     """The number of programs that passed."""
     count: _builtins.int
     """The number of programs."""
     tasks_without_samples: _builtins.int
     """The number of tasks that have no sample. They do not count in `metrics`."""
+    set_aside_total: _builtins.int
+    """The number of tasks that a study would set aside."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """For samples, unbiased pass@k from 0 to 1, as "pass_at_1" and so on."""
 
     @_builtins.property
     def set_aside(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.SetAside]:
-        """The tasks that a study would set aside."""
+        """The tasks that a study would set aside, up to the first 500."""
 
     def __init__(
         self,
@@ -285,10 +288,11 @@ class CheckSummary(_message.Message):
         metrics: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         set_aside: _abc.Iterable[_task_pb2.SetAside] | None = ...,
         tasks_without_samples: _builtins.int = ...,
+        set_aside_total: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "metrics", b"metrics", "passed_count", b"passed_count", "set_aside", b"set_aside", "tasks_without_samples", b"tasks_without_samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "metrics", b"metrics", "passed_count", b"passed_count", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "tasks_without_samples", b"tasks_without_samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -54,7 +54,7 @@ Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class Summary(_message.Message):
-    """The result of a run. RTCE sets only `metrics`, `task_count`, `set_aside` and `breakdowns`, and
+    """The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts and `set_aside`, and
     a probe run only `metrics`, `task_count` and `figures`.
     """
 
@@ -111,8 +111,16 @@ class Summary(_message.Message):
     METRICS_WITHOUT_COPYING_FIELD_NUMBER: _builtins.int
     BREAKDOWNS_FIELD_NUMBER: _builtins.int
     FIGURES_FIELD_NUMBER: _builtins.int
+    SET_ASIDE_TOTAL_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
+    set_aside_total: _builtins.int
+    """The number of tasks or items that were set aside."""
+    partial: _builtins.bool
+    """Whether this scores a run that was cut short. Only its finished tasks count, and those are
+    no fair sample, since short chains finish first.
+    """
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent."""
@@ -123,7 +131,7 @@ class Summary(_message.Message):
 
     @_builtins.property
     def set_aside(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.SetAside]:
-        """The tasks that did not."""
+        """The tasks that did not, up to the first 500."""
 
     @_builtins.property
     def verdict(self) -> Global___Verdict:
@@ -159,10 +167,12 @@ class Summary(_message.Message):
         metrics_without_copying: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         breakdowns: _abc.Iterable[_attempt_pb2.Breakdown] | None = ...,
         figures: _abc.Iterable[_probed_pb2.ProbeFigure] | None = ...,
+        set_aside_total: _builtins.int = ...,
+        partial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "set_aside", b"set_aside", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -305,7 +315,9 @@ class Curves(_message.Message):
 
     @_builtins.property
     def facets(self) -> _containers.RepeatedCompositeFieldContainer[Global___FacetSurvival]:
-        """The 50 facets that most tasks have, commonest first. Empty for a control."""
+        """The 50 facets that most tasks have, commonest first, or fewer beyond 300 cycles. Empty for a
+        control.
+        """
 
     @_builtins.property
     def attractor(self) -> Global___Attractor:

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/drive.proto.
  */
 export const file_driftloop_v1_drive: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZHJpdmUucHJvdG8SDGRyaWZ0bG9vcC52MSJBCghPd25Nb2RlbBIMCgRuYW1lGAEgASgJEhAKCHByZWZpbGxzGAIgASgIEhUKDWRldGVybWluaXN0aWMYAyABKAgiZgoIUXVlc3Rpb24SCgoCaWQYASABKAQSJAoGcHJvbXB0GAIgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIoCghzYW1wbGluZxgDIAEoCzIWLmRyaWZ0bG9vcC52MS5TYW1wbGluZyJmCgpDb21wbGV0aW9uEgoKAmlkGAEgASgEEgwKBHRleHQYAiABKAkSEQoJdHJ1bmNhdGVkGAMgASgIEhUKDXByb21wdF90b2tlbnMYBCABKA0SFAoMcmVwbHlfdG9rZW5zGAUgASgNIm0KDURyaXZlUmVzcG9uc2USJAoFZXZlbnQYASABKAsyEy5kcmlmdGxvb3AudjEuRXZlbnRIABIqCghxdWVzdGlvbhgCIAEoCzIWLmRyaWZ0bG9vcC52MS5RdWVzdGlvbkgAQgoKCHJlc3BvbnNlQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_chain, file_driftloop_v1_event]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZHJpdmUucHJvdG8SDGRyaWZ0bG9vcC52MSJBCghPd25Nb2RlbBIMCgRuYW1lGAEgASgJEhAKCHByZWZpbGxzGAIgASgIEhUKDWRldGVybWluaXN0aWMYAyABKAgiZgoIUXVlc3Rpb24SCgoCaWQYASABKAQSJAoGcHJvbXB0GAIgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIoCghzYW1wbGluZxgDIAEoCzIWLmRyaWZ0bG9vcC52MS5TYW1wbGluZyJnCgpDb21wbGV0aW9uEgoKAmlkGAEgASgEEg0KBXJlcGx5GAIgASgJEhEKCXRydW5jYXRlZBgDIAEoCBIVCg1wcm9tcHRfdG9rZW5zGAQgASgNEhQKDHJlcGx5X3Rva2VucxgFIAEoDSJtCg1Ecml2ZVJlc3BvbnNlEiQKBWV2ZW50GAEgASgLMhMuZHJpZnRsb29wLnYxLkV2ZW50SAASKgoIcXVlc3Rpb24YAiABKAsyFi5kcmlmdGxvb3AudjEuUXVlc3Rpb25IAEIKCghyZXNwb25zZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_event]);
 
 /**
  * A model that the caller runs.
@@ -105,9 +105,9 @@ export type Completion = Message<"driftloop.v1.Completion"> & {
   /**
    * The reply, after the prefill. Default: empty.
    *
-   * @generated from field: string text = 2;
+   * @generated from field: string reply = 2;
    */
-  text: string;
+  reply: string;
 
   /**
    * Whether it reached `max_tokens`. Default: false.

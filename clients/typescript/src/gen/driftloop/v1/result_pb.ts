@@ -41,7 +41,7 @@ export type TestResult = Message<"driftloop.v1.TestResult"> & {
   detail: string;
 
   /**
-   * The first 2,000 bytes that it printed. Filled by Execute only.
+   * The first 2,000 bytes that it printed, or fewer beyond 1,000 tests. Filled by Execute only.
    *
    * @generated from field: string printed = 4;
    */

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/sandbox.proto.
  */
 export const file_driftloop_v1_sandbox: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvc2FuZGJveC5wcm90bxIMZHJpZnRsb29wLnYxInwKDkV4ZWN1dGVSZXF1ZXN0EgwKBGNvZGUYASABKAkSEwoLZW50cnlfcG9pbnQYAiABKAkSIQoFdGVzdHMYAyADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBIWCgl0b2xlcmFuY2UYBCABKAFIAIgBAUIMCgpfdG9sZXJhbmNlIj0KD0V4ZWN1dGVSZXNwb25zZRIqCglleGVjdXRpb24YASABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uInsKDENoZWNrUmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiUKCXNvbHV0aW9ucxgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEhAKCHZlcmJhdGltGAMgASgIEgkKAWsYBCADKA0iowEKDUNoZWNrUmVzcG9uc2USLQoHc3RhcnRlZBgBIAEoCzIaLmRyaWZ0bG9vcC52MS5DaGVja1N0YXJ0ZWRIABIrCgZyZXN1bHQYAiABKAsyGS5kcmlmdGxvb3AudjEuQ2hlY2tSZXN1bHRIABItCgdzdW1tYXJ5GAMgASgLMhouZHJpZnRsb29wLnYxLkNoZWNrU3VtbWFyeUgAQgcKBWV2ZW50IkwKDENoZWNrU3RhcnRlZBIQCghwcm9ncmFtcxgBIAEoDRIqCgdzYW5kYm94GAIgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvIokBCgtDaGVja1Jlc3VsdBIPCgd0YXNrX2lkGAEgASgJEg4KBnBhc3NlZBgCIAEoCBIkCgZzdGF0dXMYAyABKA4yFC5kcmlmdGxvb3AudjEuU3RhdHVzEg4KBmRldGFpbBgEIAEoCRIjCgV0ZXN0cxgFIAMoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMi/wEKDENoZWNrU3VtbWFyeRIUCgxwYXNzZWRfY291bnQYASABKA0SDQoFY291bnQYAiABKA0SOAoHbWV0cmljcxgDIAMoCzInLmRyaWZ0bG9vcC52MS5DaGVja1N1bW1hcnkuTWV0cmljc0VudHJ5EikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRIdChV0YXNrc193aXRob3V0X3NhbXBsZXMYBSABKA0aRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEynAEKDlNhbmRib3hTZXJ2aWNlEkYKB0V4ZWN1dGUSHC5kcmlmdGxvb3AudjEuRXhlY3V0ZVJlcXVlc3QaHS5kcmlmdGxvb3AudjEuRXhlY3V0ZVJlc3BvbnNlEkIKBUNoZWNrEhouZHJpZnRsb29wLnYxLkNoZWNrUmVxdWVzdBobLmRyaWZ0bG9vcC52MS5DaGVja1Jlc3BvbnNlMAFCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_info, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvc2FuZGJveC5wcm90bxIMZHJpZnRsb29wLnYxInwKDkV4ZWN1dGVSZXF1ZXN0EgwKBGNvZGUYASABKAkSEwoLZW50cnlfcG9pbnQYAiABKAkSIQoFdGVzdHMYAyADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBIWCgl0b2xlcmFuY2UYBCABKAFIAIgBAUIMCgpfdG9sZXJhbmNlIj0KD0V4ZWN1dGVSZXNwb25zZRIqCglleGVjdXRpb24YASABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uInsKDENoZWNrUmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiUKCXNvbHV0aW9ucxgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEhAKCHZlcmJhdGltGAMgASgIEgkKAWsYBCADKA0iowEKDUNoZWNrUmVzcG9uc2USLQoHc3RhcnRlZBgBIAEoCzIaLmRyaWZ0bG9vcC52MS5DaGVja1N0YXJ0ZWRIABIrCgZyZXN1bHQYAiABKAsyGS5kcmlmdGxvb3AudjEuQ2hlY2tSZXN1bHRIABItCgdzdW1tYXJ5GAMgASgLMhouZHJpZnRsb29wLnYxLkNoZWNrU3VtbWFyeUgAQgcKBWV2ZW50IkkKDENoZWNrU3RhcnRlZBINCgVjb3VudBgBIAEoDRIqCgdzYW5kYm94GAIgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvIokBCgtDaGVja1Jlc3VsdBIPCgd0YXNrX2lkGAEgASgJEg4KBnBhc3NlZBgCIAEoCBIkCgZzdGF0dXMYAyABKA4yFC5kcmlmdGxvb3AudjEuU3RhdHVzEg4KBmRldGFpbBgEIAEoCRIjCgV0ZXN0cxgFIAMoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMimAIKDENoZWNrU3VtbWFyeRIUCgxwYXNzZWRfY291bnQYASABKA0SDQoFY291bnQYAiABKA0SOAoHbWV0cmljcxgDIAMoCzInLmRyaWZ0bG9vcC52MS5DaGVja1N1bW1hcnkuTWV0cmljc0VudHJ5EikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRIdChV0YXNrc193aXRob3V0X3NhbXBsZXMYBSABKA0SFwoPc2V0X2FzaWRlX3RvdGFsGAYgASgNGkYKDE1ldHJpY3NFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBMpwBCg5TYW5kYm94U2VydmljZRJGCgdFeGVjdXRlEhwuZHJpZnRsb29wLnYxLkV4ZWN1dGVSZXF1ZXN0Gh0uZHJpZnRsb29wLnYxLkV4ZWN1dGVSZXNwb25zZRJCCgVDaGVjaxIaLmRyaWZ0bG9vcC52MS5DaGVja1JlcXVlc3QaGy5kcmlmdGxvb3AudjEuQ2hlY2tSZXNwb25zZTABQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_info, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * A program and its tests.
@@ -178,9 +178,9 @@ export type CheckStarted = Message<"driftloop.v1.CheckStarted"> & {
   /**
    * The number of results to come.
    *
-   * @generated from field: uint32 programs = 1;
+   * @generated from field: uint32 count = 1;
    */
-  programs: number;
+  count: number;
 
   /**
    * The isolation and limits in force.
@@ -274,7 +274,7 @@ export type CheckSummary = Message<"driftloop.v1.CheckSummary"> & {
   metrics: { [key: string]: Estimate };
 
   /**
-   * The tasks that a study would set aside.
+   * The tasks that a study would set aside, up to the first 500.
    *
    * @generated from field: repeated driftloop.v1.SetAside set_aside = 4;
    */
@@ -286,6 +286,13 @@ export type CheckSummary = Message<"driftloop.v1.CheckSummary"> & {
    * @generated from field: uint32 tasks_without_samples = 5;
    */
   tasksWithoutSamples: number;
+
+  /**
+   * The number of tasks that a study would set aside.
+   *
+   * @generated from field: uint32 set_aside_total = 6;
+   */
+  setAsideTotal: number;
 };
 
 /**

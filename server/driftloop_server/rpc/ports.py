@@ -1,0 +1,110 @@
+"""Opens the server's ports, after the checks that gRPC leaves out."""
+
+import errno
+import socket
+import ssl
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import grpc
+import prometheus_client
+import structlog
+
+from driftloop_server.errors import ListenError
+from driftloop_server.settings import Listener
+
+log = structlog.get_logger()
+
+
+def bind(server: grpc.aio.Server, listener: Listener) -> str:
+    """The address, with the port that was picked if it was 0."""
+    address, credentials = listener.listen, _credentials(listener)
+    is_socket = address.startswith("unix:")
+    try:
+        if is_socket:
+            _require_unused_socket(address.removeprefix("unix:"))
+        else:
+            places = socket.getaddrinfo(*_host_and_port(address), type=socket.SOCK_STREAM)
+            if not all(ip_address(place[-1][0]).is_loopback for place in places):
+                _require_protection(listener)
+            _require_unused_port(places)
+        port = (
+            server.add_secure_port(address, credentials)
+            if credentials
+            else server.add_insecure_port(address)
+        )
+    except (OSError, UnicodeError) as error:
+        raise ListenError(f"cannot listen on {address}: {error}") from None
+    except RuntimeError:
+        cause = "it needs a short path in a writable folder" if is_socket else "it is not available"
+        raise ListenError(f"cannot listen on {address}: {cause} on this machine") from None
+    return f"{address[:-2]}:{port}" if address.endswith(":0") else address
+
+
+def serve_metrics(address: str) -> str:
+    host, port = _host_and_port(address)
+    try:
+        server, _ = prometheus_client.start_http_server(port, host)
+    except (OSError, UnicodeError) as error:
+        raise ListenError(f"cannot listen on {address}: {error}") from None
+    return f"{address.rpartition(':')[0]}:{server.server_port}"
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def _require_protection(listener: Listener) -> None:
+    if not (listener.token or listener.tls_cert or listener.insecure):
+        raise ListenError(
+            f"anyone who reaches {listener.listen} could use this server. Set DRIFTLOOP_TOKEN, "
+            "give --tls-cert and --tls-key, or add --insecure"
+        )
+    if not (listener.token or listener.tls_client_ca):
+        log.warning("callers are not authenticated")
+    if not listener.tls_cert:
+        log.warning("calls are not encrypted")
+
+
+def _require_unused_socket(path: str) -> None:
+    """gRPC would replace the socket of a server that is running."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(path) == 0:
+            raise OSError("another server has it")
+
+
+def _require_unused_port(places: list[Any]) -> None:
+    """Of a name such as localhost, gRPC would settle for any one address that is free."""
+    for family, *_, place in places:
+        try:
+            socket.create_server(place, family=family).close()
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise OSError("it is in use") from None
+
+
+def _credentials(listener: Listener) -> grpc.ServerCredentials | None:
+    cert, key, ca = listener.tls_cert, listener.tls_key, listener.tls_client_ca
+    if not (cert or key or ca):
+        return None
+    if not (cert and key):
+        raise ListenError("TLS needs both --tls-cert and --tls-key")
+    # gRPC would only say that it cannot bind.
+    check = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        check.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        wanted = "a PEM certificate and its key, with no passphrase"
+        raise ListenError(f"{cert} and {key} must be {wanted}: {error}") from None
+    try:
+        if ca:
+            check.load_verify_locations(ca)
+    except OSError as error:
+        raise ListenError(f"{ca} must hold PEM certificates: {error}") from None
+    return grpc.ssl_server_credentials(
+        [(Path(key).read_bytes(), Path(cert).read_bytes())],
+        Path(ca).read_bytes() if ca else None,
+        require_client_auth=bool(ca),
+    )

@@ -1,0 +1,31 @@
+"""The real server on a thread of the tests, so that a scripted model can be put into it."""
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from driftloop_server.rpc.server import listening
+from driftloop_server.settings import Listener, Settings
+
+
+@contextmanager
+def in_process(settings=None, **listener):
+    started, stop = Future(), threading.Event()
+    chosen = settings or Settings(models=()), Listener(**{"listen": "127.0.0.1:0", **listener})
+
+    async def main():
+        try:
+            async with listening(*chosen) as server:
+                started.set_result(server)
+                await asyncio.to_thread(stop.wait)
+        except Exception as error:
+            started.set_exception(error)
+
+    thread = threading.Thread(target=asyncio.run, args=[main()])
+    thread.start()
+    try:
+        yield started.result(60)
+    finally:
+        stop.set()
+        thread.join()

@@ -1,0 +1,77 @@
+"""Run files that were cut short."""
+
+import gzip
+from pathlib import Path
+
+import click
+import pytest
+
+from doubling import DECAY, of_kind, request, task
+from driftloop import InvalidRequestError
+from driftloop import messages as m
+from driftloop_server.cli.output import json_of
+from driftloop_server.cli.run_file import RunFile
+from driftloop_server.errors import BadFileError
+from driftloop_server.records import File
+from driftloop_server.report import page, tables
+from driftloop_server.runs.reader import read_run
+
+STORED = Path(__file__).parents[1] / "stored/version_1"
+
+
+def cut_after(kind, events, count=1):
+    """With half of the next line."""
+    end = [n for n, event in enumerate(events) if event.HasField(kind)][count - 1]
+    lines = [*map(json_of, events[: end + 1]), json_of(events[end + 1])[:20]]
+    return {"name": "cut", "content": "\n".join(lines).encode()}
+
+
+def test_only_whole_tasks_are_scored_and_the_result_stays_partial(client, model):
+    model.script = DECAY
+    study = request([task(id=name) for name in "abc"])
+    study.parallel = 1
+    cut = cut_after("chain_finished", list(client.run_study(study)), 3)
+    scored = list(client.score_chains(m.ScoreChainsRequest(file=cut)))
+    summary = scored[-1].summary
+    assert (summary.partial, summary.task_count) == (True, 1)
+    assert {step.task_id for step in of_kind(scored, "step")} == {"a"}
+    assert "cut short" in summary.verdict.reason
+    again = {"name": "again", "content": "\n".join(map(json_of, scored)).encode()}
+    assert list(client.score_chains(m.ScoreChainsRequest(file=again)))[-1].summary.partial
+    for file in (cut, again):
+        with pytest.raises(InvalidRequestError, match="did not finish"):
+            client.compare_runs(m.CompareRunsRequest(first=file, second=file))
+
+
+def test_only_whole_items_are_judged(client, model):
+    model.script = {"": "no idea"}
+    items = {"inputs": ["a", "b"], "codecs": ["rle"]}
+    run = m.RunInversionRequest(item_set=items, parallel=1, no_cache=True)
+    cut = cut_after("attempt", list(client.run_inversion(run)), 7)
+    scored = client.score_answers(m.ScoreAnswersRequest(file=cut))
+    assert (scored.partial, len(scored.results)) == (True, 4)
+
+
+@pytest.mark.parametrize("kind", ["cycle", "rtce", "probe"])
+def test_a_run_cut_anywhere_is_reported_as_partial_and_without_a_score(kind, tmp_path):
+    whole = gzip.decompress((STORED / f"{kind}.jsonl.gz").read_bytes())
+    for end in range(whole.index(b"\n"), len(whole) - 1, len(whole) // 12):
+        run = read_run(File("r", whole[:end]))
+        page.write([run], tmp_path / "page")
+        tables.steps([run], tmp_path / "steps")
+        assert "<strong>r (partial)</strong>" in (tmp_path / "page").read_text()
+        assert not run.summary.metrics
+
+
+def test_a_torn_line_that_is_not_the_last_is_refused():
+    first, second, *rest = gzip.decompress((STORED / "cycle.jsonl.gz").read_bytes()).splitlines()
+    with pytest.raises(BadFileError, match="line 2: not valid JSON"):
+        read_run(File("r", b"\n".join([first, second[:30], *rest])))
+
+
+def test_a_file_that_appears_while_the_model_loads_is_not_overwritten(tmp_path):
+    with RunFile(path := tmp_path / "run", force=False) as run_file:
+        path.write_text("another run")
+        with pytest.raises(click.ClickException, match="exists"):
+            list(run_file.recording([m.Event()]))
+    assert path.read_text() == "another run"

@@ -1,0 +1,52 @@
+"""Run files of format version 1, from the real model. They must open in every later release.
+
+Never write them again. A new format gets a folder of its own.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from google.protobuf import json_format
+
+from driftloop import messages as m
+from driftloop_server.records import File
+from driftloop_server.report import page
+from driftloop_server.runs.reader import read_run
+
+STORED = Path(__file__).parents[1] / "stored/version_1"
+
+
+def stored(kind):
+    return {"name": kind, "content": (STORED / f"{kind}.jsonl.gz").read_bytes()}
+
+
+def values(metrics, *names):
+    return {name: metrics[name].value for name in names}
+
+
+@pytest.mark.parametrize("kind", ["cycle", "rtce", "probe"])
+def test_every_field_is_still_known_and_the_report_has_every_metric(kind, tmp_path):
+    for line in gzip.decompress(stored(kind)["content"]).splitlines():
+        json_format.Parse(line, m.Event())
+    page.write([read_run(File(**stored(kind)))], tmp_path / "page")
+    metrics = json.loads(line)["summary"]["metrics"]
+    assert metrics
+    assert all(f"<code>{name}</code>" in (tmp_path / "page").read_text() for name in metrics)
+
+
+def test_the_cycle_scores_as_it_did_and_compares(client):
+    names = "pass_at_1", "loss_code", "drift_code", "paraphrase_correctness"
+    *_, last = client.score_chains(m.ScoreChainsRequest(file=(file := stored("cycle"))))
+    recorded = read_run(File(**file)).summary.metrics
+    assert values(last.summary.metrics, *names) == values(recorded, *names)
+    compared = client.compare_runs(m.CompareRunsRequest(first=file, second=file))
+    assert compared.outcome == m.OUTCOME_EQUIVALENT
+
+
+def test_rtce_is_judged_as_it_was(client):
+    scored = client.score_answers(m.ScoreAnswersRequest(file=stored("rtce")))
+    recorded = read_run(File(**stored("rtce"))).summary.breakdowns
+    last = next(own for own in recorded if own.round == 1)
+    assert dict(scored.breakdowns[0].statuses) == dict(last.statuses)
