@@ -114,6 +114,11 @@ def test_samples_take_either_field_and_numeric_ids():
         read_samples(File("s", content), {"2"})
 
 
+def test_a_sample_finds_its_task_however_an_accent_is_stored():
+    content = lines({"task_id": "cafe\u0301", "solution": "x"})
+    assert read_samples(File("s", content), {"caf\u00e9"})[0].task_id == "caf\u00e9"
+
+
 json_values = st.recursive(
     st.booleans() | st.integers() | st.text(max_size=10),
     lambda value: st.lists(value, max_size=3) | st.dictionaries(st.text(max_size=5), value),

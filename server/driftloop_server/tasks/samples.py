@@ -1,7 +1,8 @@
 """Sample files, as human-eval and EvalPlus write them."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from driftloop_server.errors import BadFileError
 from driftloop_server.limits import require_within
@@ -23,8 +24,11 @@ class _SampleFields(Fields):
     completion: str | None = None
 
 
-def read_samples(file: File, task_ids: Container[str]) -> list[Sample]:
+def read_samples(file: File, task_ids: Collection[str]) -> list[Sample]:
     require_within("solutions", file.fewest_records(), "the number of samples")
+    # An accent may be one character in one file and two in the other. An exact match comes first.
+    known = {normalize(form, id_): id_ for form in ("NFC", "NFD") for id_ in task_ids}
+    known |= {id_: id_ for id_ in task_ids}
     samples = []
     for line, record in records_in(file):
         with located(f"{file.name}, line {line}"):
@@ -32,10 +36,10 @@ def read_samples(file: File, task_ids: Container[str]) -> list[Sample]:
             source = fields.completion if fields.solution is None else fields.solution
             if source is None:
                 raise BadFileError("`completion` or `solution` is missing")
-            if fields.task_id not in task_ids:
+            if fields.task_id not in known:
                 raise BadFileError(f"there is no task with the id {fields.task_id[:80]!r}")
             require_within("program_bytes", len(source.encode(errors="replace")), "the sample")
-        samples.append(Sample(fields.task_id, source, is_completion=fields.solution is None))
+        samples.append(Sample(known[fields.task_id], source, is_completion=fields.solution is None))
         require_within("solutions", len(samples), "the number of samples")
     if not samples:
         raise BadFileError(f"{file.name} holds no samples")
