@@ -33,3 +33,8 @@ def configure_logs(level: str) -> None:
     structlog.configure(
         processors=[*stamps, formatter.wrap_for_formatter], logger_factory=lambda *_: ours
     )
+
+
+def adopt_hub_logs() -> None:
+    """On import, huggingface_hub adds a handler of its own, whose lines are not JSON."""
+    logging.getLogger("huggingface_hub").handlers.clear()

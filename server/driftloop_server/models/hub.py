@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from driftloop_server.errors import ModelLoadError
+from driftloop_server.logs import adopt_hub_logs
 
 _CONVERTED_FROM = re.compile(
     r"[^/]+\.json|model[^/]*\.safetensors|tokenizer\.model|merges\.txt|chat_template\.jinja"
@@ -55,6 +56,7 @@ class _Repository:
     def __init__(self, name: str) -> None:
         from huggingface_hub import constants, model_info
 
+        adopt_hub_logs()
         self._name, self._offline = name, False
         try:
             # `list_repo_files` would wait for ever on a hub that is silent.

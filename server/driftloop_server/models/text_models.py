@@ -10,11 +10,13 @@ import transformers
 from transformers.utils import logging as transformers_logging
 
 from driftloop_server.errors import ModelLoadError
+from driftloop_server.logs import adopt_hub_logs
 
 
 @contextmanager
 def loading(what: str) -> Iterator[None]:
     torch.set_num_threads(1)  # or its OpenMP workers would crowd llama.cpp's
+    adopt_hub_logs()
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()
     try:
