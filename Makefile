@@ -16,10 +16,11 @@ run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m "not slow"
 
-# promptfoo and Ray, on a network with nothing but loopback, and then the image.
+# The larger cases, then promptfoo and Ray on a network with nothing but loopback, and then the image.
 test-slow: .venv/installed-dev build/promptfoo
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m slow
 	$(BIN)/pip install --quiet --constraint constraints.txt ray
 	$(BIN)/driftloop serve --fetch-only
 	PATH=$$PATH:$(CURDIR)/build/promptfoo/node_modules/.bin HF_HUB_OFFLINE=1 unshare --net sh -c \

@@ -6,6 +6,7 @@ stubs, since our client would hide a repeated step.
 
 import argparse
 import asyncio
+import gc
 import random
 import tempfile
 import time
@@ -80,6 +81,7 @@ class Soak:
             await asyncio.gather(
                 self.kill(), self.watch(channel), *map(self.client, range(clients))
             )
+        gc.collect()  # a closed channel keeps its socket for as long as one of its calls lives
         await asyncio.sleep(5)
         self.report(idle)
 

@@ -25,7 +25,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """One worker takes the tests that share a server of the real model, as it is slow to start."""
     for item in items:
-        if {"server_flags", "sidecar"} & set(item.fixturenames):
+        if {"server_flags", "sidecar", "damaged"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("served"))
 
 

@@ -35,7 +35,9 @@ def outcome(events):
     return steps, event.summary, replayed
 
 
-@pytest.mark.parametrize("quantization", ["Q8_0", "Q4_0", "Q4_K_M"])
+@pytest.mark.parametrize(
+    "quantization", ["Q8_0", "Q4_0", pytest.param("Q4_K_M", marks=pytest.mark.slow)]
+)
 def test_slots_task_order_and_a_second_caller_change_no_step(serial, client, quantization):
     def run(client, tasks, sampling):
         request = study(tasks, model=quantization, sampling=sampling, no_cache=True)

@@ -31,7 +31,8 @@ def is_alive(process):
         return False
 
 
-def test_ten_thousand_executions_leak_nothing():
+@pytest.mark.parametrize("count", [1000, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_many_executions_leak_nothing(count):
     gc.collect()  # or what earlier tests left open would close now, and hide a leak
     before, descriptors = started_since(set()), psutil.Process().num_fds()
 
@@ -48,7 +49,7 @@ def test_ten_thousand_executions_leak_nothing():
         )
 
     with Sandbox(workers=1) as sandbox:
-        warm, worn = after(500), after(10_000)
+        warm, worn = after(500), after(count)
     assert worn[0] <= 3  # the parent, the child forked in advance, and one being reaped
     assert abs(worn[1] - warm[1]) <= 1  # the socket of the child forked in advance
     assert worn[2] - warm[2] < 1 << 20

@@ -20,11 +20,15 @@ COUNTS = {
 }
 
 
+def slow(name):
+    return pytest.param(name, marks=pytest.mark.slow)
+
+
 def failures(checked):
     return [result for result in checked["results"] if not result["passed"]]
 
 
-@pytest.mark.parametrize("name", COUNTS)
+@pytest.mark.parametrize("name", [slow(own) if "MBPP-S" in own else own for own in COUNTS])
 def test_every_reference_passes(reference, name):
     checked = json_from("check", reference / name)
     assert (failures(checked), checked["count"]) == ([], COUNTS[name])
@@ -32,7 +36,7 @@ def test_every_reference_passes(reference, name):
         assert sum(len(result["tests"]) for result in checked["results"]) == 2667
 
 
-@pytest.mark.parametrize("name", ["HumanEval.jsonl.gz", "MBPP.jsonl.gz"])
+@pytest.mark.parametrize("name", ["HumanEval.jsonl.gz", slow("MBPP.jsonl.gz")])
 def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     reference, name, tmp_path
 ):
