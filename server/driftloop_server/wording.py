@@ -82,12 +82,19 @@ def models_of(started: messages.Started) -> str:
     return named(started.model) + described
 
 
+def is_greedy(started: messages.Started) -> bool:
+    """Whether a step that came again was taken to prove an orbit."""
+    return started.HasField("sampling") and not (
+        started.sampling.temperature or started.runs_every_cycle
+    )
+
+
 def design_of(started: messages.Started, summary: messages.Summary) -> str:
     parts = [counted(summary.task_count, "task"), counted(started.cycles, "cycle")]
     if temperature := started.sampling.temperature:
         parts += [f"temperature {temperature:g}", counted(started.repeats, "repeat")]
     elif started.HasField("sampling"):
-        parts.append("temperature 0" if started.runs_every_cycle else "greedy")
+        parts.append("greedy" if is_greedy(started) else "temperature 0")
     return ", ".join(parts + ["with controls"] * started.controls + ["partial"] * summary.partial)
 
 
@@ -95,10 +102,7 @@ def endings_of(curves: messages.Curves, started: messages.Started) -> str:
     endings = sorted(curves.endings.items(), key=lambda ending: (-ending[1], ending[0]))
     told = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in endings)
     # Only a greedy chain is watched for an orbit, so of the others nobody knows.
-    is_watched = started.HasField("sampling") and not (
-        started.sampling.temperature or started.runs_every_cycle
-    )
-    return told if is_watched else told.replace("still moving", "ran every cycle")
+    return told if is_greedy(started) else told.replace("still moving", "ran every cycle")
 
 
 def nearer_of(attractor: messages.Attractor) -> str:

@@ -16,7 +16,7 @@ from driftloop_server.rpc import from_proto
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
 from driftloop_server.tasks.task import Task, validate_task
-from driftloop_server.wording import FINISH_IT
+from driftloop_server.wording import FINISH_IT, is_greedy
 
 
 class Recorded(NamedTuple):
@@ -61,13 +61,10 @@ def _of_run(run: Run) -> Recorded:
     )
     reasons = {id_: own.set_aside_reason for id_, own in run.tasks.items() if own.set_aside_reason}
     steps = {chain_id(own[0]): list(map(_step, own)) for own in run.steps.values()}
-    greedy = started.HasField("sampling") and not (
-        started.sampling.temperature or started.runs_every_cycle
-    )
     kept = "model", "describer", "sampling", "prompts", "runs_every_cycle"
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
     study = replace(study, set_aside=reasons, partial=run.summary.partial)
-    return Recorded(study, Recording(steps, greedy), written_by)
+    return Recorded(study, Recording(steps, is_greedy(started)), written_by)
 
 
 def _task(message: messages.Task) -> Task:
