@@ -13,7 +13,7 @@ import psutil
 
 from driftloop import Client, InvalidRequestError
 from driftloop.errors import typed_errors
-from driftloop_server.limits import LIMITS
+from driftloop_server.core.limits import LIMITS
 from oversize import CALLS, first_answer
 from processes import eventually, serving
 

@@ -37,18 +37,18 @@ def evalplus(name):
 
 
 def driftloop(name):
-    from driftloop_server.execution.exam import Execution, prepare_exam
-    from driftloop_server.programs.replies import Program
-    from driftloop_server.records import File
+    from driftloop_server.core.language import Program
+    from driftloop_server.core.records import File
+    from driftloop_server.core.settings import Settings
+    from driftloop_server.execution.prepared_tests import Execution, prepare_tests
     from driftloop_server.rpc.sandbox_pool import SandboxPool
-    from driftloop_server.settings import Settings
     from driftloop_server.tasks.reader import read_tasks
 
     pool = SandboxPool(Settings())
     run = pool.require().run
 
     def job(task):
-        cases = asyncio.run(prepare_exam(task, Program(task.code, task.entry_point), pool)).cases
+        cases = asyncio.run(prepare_tests(task, Program(task.code, task.entry_point), pool)).cases
         return lambda: Execution(run(task.code, task.entry_point, cases)).passed
 
     return list(map(job, read_tasks(File(name, json.dumps(problems(name)).encode()))))

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from platformdirs import user_cache_path
 from study_sides import Driftloop, peak_mib
 
-from driftloop_server.models.source import Source
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.settings import QUICK_START_MODEL
+from driftloop_server.models.weights.source import Source
 
 TASKS = 20
 OPTIONS = SimpleNamespace(

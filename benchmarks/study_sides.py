@@ -21,15 +21,16 @@ from pathlib import Path
 import psutil
 
 from driftloop import Client, messages
-from driftloop_server.cycle.authors import Models
-from driftloop_server.cycle.chain import ChainId, Modality, walk
-from driftloop_server.cycle.prompts import Prompts
-from driftloop_server.cycle.subject import Masking, subject_of
-from driftloop_server.protocols import Prompt, Reply, Sampling
-from driftloop_server.settings import Settings
+from driftloop_server.core.backend import Prompt, Reply, Sampling
+from driftloop_server.core.language import Masking
+from driftloop_server.core.settings import Settings
+from driftloop_server.experiments.cycle.chain import ChainId, Modality, walk
+from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
+from driftloop_server.languages import language_named
 from driftloop_server.tasks.suite import suite_tasks
 
-GREEDY = Sampling()
+GREEDY, PYTHON = Sampling(), language_named("python")
 
 
 def peak_mib(server):
@@ -44,8 +45,8 @@ class Peer:
     chains_in_flight = 1
 
     def __init__(self, options):
-        from driftloop_server.models import native
-        from driftloop_server.models.tokenizer import Tokenizer
+        from driftloop_server.models.llama import native
+        from driftloop_server.models.llama.tokenizer import Tokenizer
 
         self.options, self.process = options, None
         self.tokenizer = Tokenizer(native.load_weights(options.gguf, vocabulary_only=True))
@@ -54,26 +55,34 @@ class Peer:
         """Each prompt with its reply."""
         exchanges, threads = [], ThreadPoolExecutor(self.chains_in_flight)
 
-        class Model:
+        class Backend:
+            prefills = deterministic = True
+
             async def generate(_, prompt, sampling, on_text):  # noqa: N805
                 reply = await asyncio.wrap_future(threads.submit(self.reply_to, prompt))
                 exchanges.append((prompt, reply))
                 return reply
 
-        author = Models(dict.fromkeys(Modality, Model()), Prompts(), GREEDY)
+        step_source = GeneratedSteps(
+            dict.fromkeys(Modality, Backend()), Prompts.defaults(PYTHON), GREEDY
+        )
 
-        async def chain(room, subject, start):
-            chain = ChainId(subject.task.id, start)
-            origin, plan = author.origin(subject, chain), chain.plan(self.options.cycles)
+        async def chain(room, masked, start):
+            chain = ChainId(masked.task.id, start)
+            origin, plan = step_source.origin(masked, chain), chain.plan(self.options.cycles)
             async with room:
-                async for _ in walk(origin, partial(author.translate, subject, chain), plan, True):
+                async for _ in walk(
+                    origin, partial(step_source.translate, masked, chain), plan, True
+                ):
                     pass
 
         async def chains():
             tasks = suite_tasks("all")[: self.options.tasks]
-            subjects = [subject_of(task, Masking.FUNCTIONS) for task in tasks]
+            masked_tasks = [PYTHON.mask_task(task, Masking.FUNCTIONS) for task in tasks]
             room = asyncio.Semaphore(self.chains_in_flight)
-            await asyncio.gather(*(chain(room, s, start) for s in subjects for start in Modality))
+            await asyncio.gather(
+                *(chain(room, s, start) for s in masked_tasks for start in Modality)
+            )
 
         asyncio.run(chains())
         return exchanges
@@ -169,7 +178,7 @@ class Driftloop:
         ]
 
     def alone(self, prompts):
-        from driftloop_server.models.llama_model import LlamaModel
+        from driftloop_server.models.llama.model import LlamaModel
 
         settings = Settings(parallel=1, threads=self.options.threads, inexact=self.inexact)
         with closing(LlamaModel(self.options.gguf, settings)) as model:

@@ -17,8 +17,8 @@ import psutil
 from platformdirs import user_cache_path
 from study_sides import Driftloop, Inexact, LlamaServer, PlainLoop, peak_mib
 
-from driftloop_server.models.source import Source
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.settings import QUICK_START_MODEL
+from driftloop_server.models.weights.source import Source
 
 SIDES = {
     "driftloop": Driftloop,

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import torch
 
-from driftloop_server.models import native
-from driftloop_server.models.context import Context, Span
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.context import Context, Span
 
 
 def served_logits(path, tokens, adapter=None):
@@ -13,7 +13,7 @@ def served_logits(path, tokens, adapter=None):
     with closing(Context(weights, slots=1, slot_tokens=256, threads=1)) as context:
         if adapter:
             context.adapt(native.load_adapter(weights, adapter))
-        return context.decode([Span(context.memory.open(), tokens, len(tokens))])[0].copy()
+        return context.decode([Span(context.kv_cache.open(), tokens, len(tokens))])[0].copy()
 
 
 def torch_logits(model, tokens):

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from driftloop_sandbox import Sandbox
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -35,3 +37,9 @@ def reference():
     if not folder:
         pytest.skip("DRIFTLOOP_REFERENCE_DATA does not name a folder of public benchmarks")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox

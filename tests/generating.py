@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from driftloop_server.models.context import Context
-from driftloop_server.models.memory import Memory
-from driftloop_server.models.sampler import Sampler
+from driftloop_server.models.llama.context import Context
+from driftloop_server.models.llama.kv_cache import KVCache
+from driftloop_server.models.llama.sampler import Sampler
 
 
 def replies(model, *requests):
@@ -23,7 +23,7 @@ def replies(model, *requests):
 def watching():
     """`logits` counts each row that a token was chosen from, by seed and checksum."""
     seen = SimpleNamespace(logits=Counter(), passes=[], compactions=0)
-    choose, decode, make_room = Sampler.choose, Context.decode, Memory.make_room
+    choose, decode, make_room = Sampler.choose, Context.decode, KVCache.make_room
 
     def choosing(sampler, logits):
         seen.logits[sampler._sampling.seed, zlib.crc32(logits)] += 1
@@ -33,15 +33,15 @@ def watching():
         seen.passes.append(spans)
         return decode(context, spans)
 
-    def making_room(memory, cells):
-        used = memory._used
-        make_room(memory, cells)
-        seen.compactions += memory._used != used
+    def making_room(kv_cache, cells):
+        used = kv_cache._used
+        make_room(kv_cache, cells)
+        seen.compactions += kv_cache._used != used
 
     with (
         patch.object(Sampler, "choose", choosing),
         patch.object(Context, "decode", decoding),
-        patch.object(Memory, "make_room", making_room),
+        patch.object(KVCache, "make_room", making_room),
     ):
         yield seen
 

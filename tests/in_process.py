@@ -5,8 +5,8 @@ import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
 
+from driftloop_server.core.settings import Listener, Settings
 from driftloop_server.rpc.server import listening
-from driftloop_server.settings import Listener, Settings
 
 
 @contextmanager

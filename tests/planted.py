@@ -16,14 +16,17 @@ from unittest.mock import patch
 import numpy as np
 
 from driftloop_sandbox import Sandbox
-from driftloop_server.cycle import study, subject
-from driftloop_server.cycle.authors import Models
-from driftloop_server.cycle.chain import Modality
-from driftloop_server.cycle.comparison import compare
-from driftloop_server.cycle.prompts import Prompts
-from driftloop_server.cycle.scoring import Chain, Instruments
-from driftloop_server.cycle.verdict import MARGIN
-from driftloop_server.protocols import Prompt, Reply, Sampling
+from driftloop_server.core.backend import Prompt, Reply, Sampling
+from driftloop_server.core.language import Masking
+from driftloop_server.experiments.cycle import study
+from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.cycle.comparison import compare
+from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.scoring import Chain, Scorers
+from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
+from driftloop_server.experiments.cycle.verdict import MARGIN
+from driftloop_server.languages import language_named
+from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.generator import generated_tasks
 
 TRIALS = 100
@@ -54,18 +57,18 @@ class Plant:
 class PlantedModel:
     prefills = deterministic = True
 
-    def __init__(self, plant, subjects, population):
+    def __init__(self, plant, masked_tasks, population):
         self._plant = plant
         random = Random(population)
-        self._difficulty = {own.task.id: random.gauss(0, plant.spread) for own in subjects}
-        self._subjects = {form: own for own in subjects for form in (own.text, own.code)}
+        self._difficulty = {own.task.id: random.gauss(0, plant.spread) for own in masked_tasks}
+        self._masked_tasks = {form: own for own in masked_tasks for form in (own.text, own.code)}
 
     async def require_room(self, prompt, reply_tokens):
         pass
 
     async def generate(self, prompt, sampling, on_text=None):
         kind, given = prompt.message.split(" ", 1)
-        own = self._subjects.get(given)
+        own = self._masked_tasks.get(given)
         kept = own and Random(sampling.seed).random() >= self._chance_of_loss(kind, own)
         if kind in ("write", "rewrite"):
             return Reply(own.code if kept else WRONG_CODE)
@@ -95,16 +98,18 @@ class Bench:
 
     def events(self, plant, seed, population, **design):
         tasks = self._tasks(plant.tasks)
-        subjects = [study.subject_of(task, subject.Masking.FUNCTIONS) for task in tasks]
-        writers = dict.fromkeys(Modality, PlantedModel(plant, subjects, population))
-        models = Models(writers, PROMPTS, Sampling(temperature=1, seed=seed))
+        masked_tasks = [
+            language_named("python").mask_task(task, Masking.FUNCTIONS) for task in tasks
+        ]
+        writers = dict.fromkeys(Modality, PlantedModel(plant, masked_tasks, population))
+        models = GeneratedSteps(writers, PROMPTS, Sampling(temperature=1, seed=seed))
         events = []
 
         async def emit(event):
             events.append(event)
 
         design = study.Study(tasks=tasks, cycles=1, **design)
-        asyncio.run(study.StudyRun(design, models, Instruments(self, self)).run(emit))
+        asyncio.run(study.StudyRun(design, models, Scorers(self, self)).run(emit))
         return events
 
     def findings(self, plant):
@@ -127,21 +132,15 @@ class Bench:
 
 @contextmanager
 def bench(trials=TRIALS):
-    with (
-        Sandbox() as sandbox,
-        patch.object(study, "subject_of", cache(study.subject_of)),
-        patch.multiple(
-            subject,
-            **{name: cache(getattr(subject, name)) for name in ("program_in", "shape_of")},
-            masked_code=_cached_by_code(subject.masked_code),
-        ),
-    ):
+    remembering = {
+        "mask_task": cache(Python.mask_task),
+        **{
+            name: staticmethod(cache(getattr(Python, name)))
+            for name in ("program_in", "mask_program", "shape_of")
+        },
+    }
+    with Sandbox() as sandbox, patch.multiple(Python, **remembering):
         yield Bench(sandbox, trials)
-
-
-def _cached_by_code(masked_code):
-    cached = cache(lambda code, masks: masked_code(code, dict(masks)))
-    return lambda code, masks: cached(code, tuple(masks.items()))
 
 
 READING = Plant(describe=0.3)
@@ -149,7 +148,7 @@ WRITING = Plant(write=0.3)
 EQUAL = Plant(write=0.3, describe=0.3)
 
 if __name__ == "__main__":
-    with bench() as instruments:
+    with bench() as scorers:
         for plant in (
             READING,
             WRITING,
@@ -160,6 +159,6 @@ if __name__ == "__main__":
             Plant(write=0.1, describe=0.1, tasks=600),
             Plant(write=0.3, describe=0.45, spread=1, tasks=600),
         ):
-            print(plant, dict(instruments.findings(plant)), flush=True)
+            print(plant, dict(scorers.findings(plant)), flush=True)
         for pair in ((EQUAL, EQUAL), (Plant(write=0.1, describe=0.1), EQUAL)):
-            print(*pair, dict(instruments.outcomes(*pair)), flush=True)
+            print(*pair, dict(scorers.outcomes(*pair)), flush=True)

@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 
-from driftloop_server.models import native
+from driftloop_server.models.llama import native
 
 WINDOW, ORIGINAL_CONTEXT = 16, 2048
 SPECIAL = ["<unk>", "<s>", "</s>"]

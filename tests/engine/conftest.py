@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from driftloop_server.models.llama_model import LlamaModel
-from driftloop_server.settings import Settings
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.llama.model import LlamaModel
 from random_models import random_model
 
 

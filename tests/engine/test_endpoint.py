@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from driftloop_server.errors import BackEndDownError, EndpointRefusedError, ModelLoadError
-from driftloop_server.models.endpoint import Endpoint, EndpointModel
-from driftloop_server.models.source import sources_of
-from driftloop_server.protocols import Prompt, Sampling
+from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.errors import BackEndDownError, EndpointRefusedError, ModelLoadError
+from driftloop_server.models.endpoint.backend import Endpoint, EndpointBackend
+from driftloop_server.models.sources import sources_of
 
 KEY = "sk-very-secret"
 
@@ -41,7 +41,7 @@ def ask(monkeypatch):
         ask.responses = responses
         endpoint = Endpoint.parse(f"my-model=http://127.0.0.1:{server.server_port}/v1#org/name:7b")
         prompt, sampling = Prompt("Hi", stop=("```",)), Sampling(max_tokens=9).at("step")
-        return asyncio.run(EndpointModel(endpoint, 2).generate(prompt, sampling))
+        return asyncio.run(EndpointBackend(endpoint, 2).generate(prompt, sampling))
 
     ask.received = []
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

@@ -5,10 +5,10 @@ from random import Random
 import numpy as np
 import pytest
 
-from driftloop_server.models import native
-from driftloop_server.models.context import WIDE_PASS_TOKENS, Context, Span
-from driftloop_server.models.exactness import is_batch_invariant
-from driftloop_server.protocols import Prompt, Sampling
+from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.context import WIDE_PASS_TOKENS, Context, Span
+from driftloop_server.models.llama.exactness import is_batch_invariant
 from generating import replies, rows_in, watching, without_shortcuts
 from random_models import KINDS, write_adapter
 
@@ -65,29 +65,31 @@ def test_with_an_adapter(make, load, tmp_path):
 def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
     weights = native.load_weights(make(kind, layers=2))
     context, fresh = (Context(weights, slots=4, slot_tokens=96, threads=1) for _ in range(2))
-    memory, held, random = context.memory, {}, Random(0)
+    kv_cache, held, random = context.kv_cache, {}, Random(0)
 
     def read_afresh(tokens):
-        fresh.memory.clear()
-        track = fresh.memory.open()
-        return [fresh.decode([Span(track, tokens[at:][:50])]) for at in range(0, len(tokens), 50)]
+        fresh.kv_cache.clear()
+        seq_id = fresh.kv_cache.open()
+        return [fresh.decode([Span(seq_id, tokens[at:][:50])]) for at in range(0, len(tokens), 50)]
 
     with watching() as seen:
         for _ in range(100):
             while len(held) < 4:
                 start = random.choice([[], *held.values()])[: random.randrange(60)]
-                track = memory.open(start)
-                held[track] = start[: memory.length(track)]
-            spans = [Span(track, random.sample(range(99), random.randint(1, 12))) for track in held]
-            for (track, tokens, _), logits in zip(spans, context.decode(spans), strict=True):
-                held[track] += tokens
+                seq_id = kv_cache.open(start)
+                held[seq_id] = start[: kv_cache.length(seq_id)]
+            spans = [
+                Span(seq_id, random.sample(range(99), random.randint(1, 12))) for seq_id in held
+            ]
+            for (seq_id, tokens, _), logits in zip(spans, context.decode(spans), strict=True):
+                held[seq_id] += tokens
                 if random.random() < 0.3:
-                    assert np.array_equal(logits, read_afresh(held[track])[-1][0])
-                del held[track][len(held[track]) - random.randrange(len(tokens)) :]
-                memory.rewind(track, len(held[track]))
-                if len(held[track]) > 80:
-                    memory.close(track, keep=random.random() < 0.5)
-                    del held[track]
+                    assert np.array_equal(logits, read_afresh(held[seq_id])[-1][0])
+                del held[seq_id][len(held[seq_id]) - random.randrange(len(tokens)) :]
+                kv_cache.rewind(seq_id, len(held[seq_id]))
+                if len(held[seq_id]) > 80:
+                    kv_cache.close(seq_id, keep=random.random() < 0.5)
+                    del held[seq_id]
     assert seen.compactions
 
 
@@ -116,7 +118,7 @@ def test_a_recurrent_model_reuses_its_slots_and_claims_exactness_only_with_one(m
 
 
 def test_a_model_that_fails_the_check_is_exact_only_with_one_slot(make, load, monkeypatch):
-    monkeypatch.setattr("driftloop_server.models.llama_model.is_batch_invariant", lambda _: False)
+    monkeypatch.setattr("driftloop_server.models.llama.model.is_batch_invariant", lambda _: False)
     one, many = (load(make(layers=2), parallel=slots) for slots in (1, 4))
     assert (one.provenance.exact, many.provenance.exact) == (True, False)
     with watching() as first:

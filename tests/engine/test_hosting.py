@@ -2,11 +2,10 @@
 
 import asyncio
 
-from driftloop_server.errors import BackEndDownError
-from driftloop_server.models.hosted_model import HostedModel
-from driftloop_server.models.provenance import Provenance
-from driftloop_server.models.worker import WorkerLostError
-from driftloop_server.protocols import Prompt, Reply, Sampling
+from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
+from driftloop_server.core.errors import BackEndDownError
+from driftloop_server.models.workers.backend import WorkerBackend
+from driftloop_server.models.workers.worker import WorkerLostError
 
 
 class Fragile:
@@ -29,7 +28,7 @@ class Fragile:
 def test_a_prompt_that_crashes_the_worker_fails_alone():
     async def main():
         shared = Fragile(), asyncio.Lock(), asyncio.get_running_loop()
-        one, other = [await asyncio.to_thread(HostedModel, alias, *shared) for alias in "ab"]
+        one, other = [await asyncio.to_thread(WorkerBackend, alias, *shared) for alias in "ab"]
         asked = (one, "crash"), (one, "hello"), (other, "hello")
         replies = (model.generate(Prompt(text), Sampling()) for model, text in asked)
         return await asyncio.gather(*replies, return_exceptions=True)

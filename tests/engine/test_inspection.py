@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
-from driftloop_server.errors import CannotProbeError, PromptTooLongError
-from driftloop_server.models import layer_watcher
-from driftloop_server.models.context import Span
-from driftloop_server.models.token_tree import trees_of
-from driftloop_server.protocols import Passage, Prompt, Sampling
+from driftloop_server.core.backend import Passage, Prompt, Sampling
+from driftloop_server.core.errors import CannotProbeError, PromptTooLongError
+from driftloop_server.models.llama import layer_watcher
+from driftloop_server.models.llama.context import Span
+from driftloop_server.models.llama.token_tree import trees_of
 from generating import replies
 from random_models import KINDS, write_adapter
 
@@ -40,8 +40,8 @@ def test_trees_hold_each_sequence_once_and_each_start_once(sequences, rows):
 def as_generated(model, passage):
     """From the context that writes replies, a token at a time."""
     context, tokens = model._engine._context, model.tokenizer.plain_tokens("".join(passage))
-    track = context.memory.open()
-    logits = [context.decode([Span(track, [token])])[0][0].copy() for token in tokens[:-1]]
+    seq_id = context.kv_cache.open()
+    logits = [context.decode([Span(seq_id, [token])])[0][0].copy() for token in tokens[:-1]]
     scores = log_softmax(logits, axis=1)[range(len(logits)), tokens[1:]]
     return scores[-len(passage.continuation) :].sum()
 

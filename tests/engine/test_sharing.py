@@ -2,17 +2,18 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_server.models.cache import ReplyStore
-from driftloop_server.models.caller import Caller
-from driftloop_server.models.drafts import Drafter
-from driftloop_server.models.sampler import Sampler
-from driftloop_server.protocols import Prompt, Sampling
+from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.llama.drafts import Drafter
+from driftloop_server.models.llama.sampler import Sampler
+from driftloop_server.models.reply_cache import ReplyCache
 from generating import replies, rows_in, watching
 
 STORY, SHORT = Prompt("Tell a story."), Sampling(max_tokens=20)
@@ -53,7 +54,7 @@ def test_a_draft_goes_on_as_the_text_it_has_read(tokens, most):
 def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):
     with watching() as seen:
         first, *others = replies(
-            Caller("m", model, ReplyStore(tmp_path / "r")), *[(STORY, SHORT)] * 3
+            CachingBackend("m", model, ReplyCache(tmp_path / "r")), *[(STORY, SHORT)] * 3
         )
     assert others == [replace(first, cached=True)] * 2
     assert seen.logits.total() == first.tokens
@@ -61,9 +62,10 @@ def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):
 
 def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tmp_path):
     async def main():
-        store = ReplyStore(tmp_path / "replies")
+        store = ReplyCache(tmp_path / "replies")
         first, second = (
-            asyncio.create_task(Caller("m", model, store).generate(STORY, SHORT)) for _ in range(2)
+            asyncio.create_task(CachingBackend("m", model, store).generate(STORY, SHORT))
+            for _ in range(2)
         )
         await asyncio.sleep(0)
         first.cancel()
@@ -74,11 +76,11 @@ def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tm
 
 def test_a_small_caller_does_not_wait_behind_a_large_one(model):
     async def main():
-        large, small = Caller("m", model, None), Caller("m", model, None)
-        many = [asyncio.create_task(large.generate(Prompt(str(n)), SHORT)) for n in range(200)]
+        large, small = (partial(model.generate, call_id=number) for number in (1, 2))
+        many = [asyncio.create_task(large(Prompt(str(n)), SHORT)) for n in range(200)]
         await many[0]
         for _ in range(3):
-            await small.generate(STORY, SHORT)
+            await small(STORY, SHORT)
         finished = sum(task.done() for task in many)
         for task in many:
             task.cancel()
@@ -89,13 +91,13 @@ def test_a_small_caller_does_not_wait_behind_a_large_one(model):
 
 def test_a_lone_chain_and_a_study_take_turns(model):
     async def main():
-        large, small = Caller("m", model, None), Caller("m", model, None)
+        large, small = (partial(model.generate, call_id=number) for number in (1, 2))
         hot = Sampling(max_tokens=200, temperature=5)
         prompts = (Prompt(f"{n} is a long prompt. " * 5) for n in range(200))
-        many = [asyncio.create_task(large.generate(prompt, SHORT)) for prompt in prompts]
+        many = [asyncio.create_task(large(prompt, SHORT)) for prompt in prompts]
         await many[0]
         with watching() as seen:
-            await small.generate(STORY, hot)
+            await small(STORY, hot)
         for task in many:
             task.cancel()
         return sum(len(spans) > 1 for spans in seen.passes)

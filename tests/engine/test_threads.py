@@ -13,7 +13,7 @@ def test_threads_follow_a_containers_quota(make):
         pytest.skip("this machine allows no mount namespace")
     script = """
 import sys, pathlib
-from driftloop_server.models.llama_model import LlamaModel, Settings
+from driftloop_server.models.llama.model import LlamaModel, Settings
 print(LlamaModel(pathlib.Path(sys.argv[1]), Settings(context=64)).provenance.threads)
 """
     model = make(layers=1)

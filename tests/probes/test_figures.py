@@ -6,11 +6,11 @@ import zlib
 import numpy as np
 import pytest
 
-from driftloop_server.probes.choices import answer_figures, matching_figures
-from driftloop_server.probes.features import CONDITIONS, feature_figures
-from driftloop_server.probes.groups import generated_groups
-from driftloop_server.probes.measuring import Probe, measure
-from driftloop_server.probes.views import View
+from driftloop_server.experiments.probes.choices import answer_figures, matching_figures
+from driftloop_server.experiments.probes.features import CONDITIONS, feature_figures
+from driftloop_server.experiments.probes.groups import generated_groups
+from driftloop_server.experiments.probes.measuring import Probe, measure
+from driftloop_server.experiments.probes.views import View
 from inspected import Knowing
 
 GROUPS = generated_groups(120, seed=0, operations=3)

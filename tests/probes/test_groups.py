@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from driftloop_server.errors import BadRequestError
-from driftloop_server.probes.features import CONDITIONS, folds_of
-from driftloop_server.probes.groups import generated_groups
-from driftloop_server.probes.views import OTHER_WAYS, View
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.experiments.probes.features import CONDITIONS, folds_of
+from driftloop_server.experiments.probes.groups import generated_groups
+from driftloop_server.experiments.probes.views import OTHER_WAYS, View
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 
 GROUPS = generated_groups(200, seed=0, operations=3)

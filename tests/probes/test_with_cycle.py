@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from driftloop_server.metrics.estimate import Estimate
-from driftloop_server.probes.with_cycle import (
+from driftloop_server.experiments.probes.with_cycle import (
     Drifted,
     cause_of,
     gap_of,
     prediction_of,
     rank_correlation,
 )
+from driftloop_server.metrics.estimate import Estimate
 
 INTACT = {"answer_gap": 0, "features_gap": 0, "answer_from_code": 0.6, "features_code_to_code": 0.8}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driftloop import Client
-from driftloop_server.models import hub
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.settings import QUICK_START_MODEL
+from driftloop_server.models.weights import hub
 from processes import serving
 from random_models import write_adapter
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from driftloop import messages as m
-from driftloop_server.models.conversion_cache import converted
+from driftloop_server.models.weights.conversion_cache import converted
 from processes import driftloop, serving, write_lines
 from typescript import node
 

@@ -19,12 +19,12 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from driftloop_server.errors import ModelLoadError
-from driftloop_server.models import native
-from driftloop_server.models.context import Context, Span
-from driftloop_server.models.conversion_cache import converted
-from driftloop_server.models.tokenizer import Tokenizer
-from driftloop_server.protocols import Prompt
+from driftloop_server.core.backend import Prompt
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.context import Context, Span
+from driftloop_server.models.llama.tokenizer import Tokenizer
+from driftloop_server.models.weights.conversion_cache import converted
 
 SOURCE = Path(__file__).read_text()
 PROMPT = Prompt("Write `f`, which sums 12345 naïve  numbers 你好 🙂.\n\n", "```python\ndef f(xs):")
@@ -38,9 +38,9 @@ def logits_of(weights, tokens):
     """The first half is read at once and the rest a token at a time, as in generation."""
     half = len(tokens) // 2
     with closing(Context(weights, slots=1, slot_tokens=256, threads=2)) as context:
-        track = context.memory.open()
+        seq_id = context.kv_cache.open()
         pieces = [tokens[:half], *([token] for token in tokens[half:])]
-        return np.array([context.decode([Span(track, piece)])[0][0].copy() for piece in pieces])
+        return np.array([context.decode([Span(seq_id, piece)])[0][0].copy() for piece in pieces])
 
 
 def original_logits(folder, tokens):

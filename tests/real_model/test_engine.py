@@ -7,16 +7,16 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from driftloop_server.errors import ModelLoadError
-from driftloop_server.models import native
-from driftloop_server.models.cache import ReplyStore
-from driftloop_server.models.caller import Caller
-from driftloop_server.models.conversion_cache import converted
-from driftloop_server.models.encoder import SentenceEncoder
-from driftloop_server.models.llama_model import LlamaModel
-from driftloop_server.models.sampler import Sampler
-from driftloop_server.protocols import Prompt, Sampling
-from driftloop_server.settings import Settings
+from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.model import LlamaModel
+from driftloop_server.models.llama.sampler import Sampler
+from driftloop_server.models.reply_cache import ReplyCache
+from driftloop_server.models.scorers.encoder import SentenceEncoder
+from driftloop_server.models.weights.conversion_cache import converted
 from generating import replies, watching, without_shortcuts
 
 STORY = Prompt("Tell a story about a fox.", "Once upon a time")
@@ -75,7 +75,7 @@ def test_a_stop_that_spans_tokens_ends_the_reply_and_is_never_streamed(load):
 
 
 def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tmp_path):
-    store, hot = ReplyStore(tmp_path / "replies"), Sampling(max_tokens=4, temperature=1)
+    store, hot = ReplyCache(tmp_path / "replies"), Sampling(max_tokens=4, temperature=1)
     others = [
         (STORY, replace(hot, seed=1)),
         (STORY, replace(hot, max_tokens=5)),
@@ -83,12 +83,14 @@ def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tmp_pat
         (replace(STORY, prefill="Once"), hot),
     ]
     with load() as model:
-        [first] = replies(Caller("m", model, store), (STORY, hot))
-        again, *rest = replies(Caller("m", model, store), (STORY, hot), *others)
+        [first] = replies(CachingBackend("m", model, store), (STORY, hot))
+        again, *rest = replies(CachingBackend("m", model, store), (STORY, hot), *others)
     with load("Q4_K_M") as model:
-        rest += replies(Caller("m", model, store), (STORY, hot))
+        rest += replies(CachingBackend("m", model, store), (STORY, hot))
         (tmp_path / "damaged").write_text("not a database" * 100)
-        unaided = replies(Caller("m", model, ReplyStore(tmp_path / "damaged")), (STORY, hot))
+        unaided = replies(
+            CachingBackend("m", model, ReplyCache(tmp_path / "damaged")), (STORY, hot)
+        )
     assert again == replace(first, cached=True)
     assert not any(reply.cached for reply in [first, *rest])
     assert unaided == rest[-1:]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from driftloop import messages as m
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.settings import QUICK_START_MODEL
 from processes import driftloop, json_from
 
 SHAPES = '''

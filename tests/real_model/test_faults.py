@@ -18,8 +18,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftloop import Access, Client, UnavailableError
 from driftloop import messages as m
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
-from driftloop_server.models.conversion_cache import converted
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.settings import QUICK_START_MODEL
+from driftloop_server.models.weights.conversion_cache import converted
 from processes import (
     COMMAND,
     SANDBOX,

@@ -9,10 +9,10 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from driftloop import messages as m
-from driftloop_server.models.conversion_cache import converted
-from driftloop_server.models.llama_model import LlamaModel
-from driftloop_server.protocols import Passage
-from driftloop_server.settings import Settings
+from driftloop_server.core.backend import Passage
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.llama.model import LlamaModel
+from driftloop_server.models.weights.conversion_cache import converted
 
 CODE = "def process(numbers):\n    return [n * n for n in numbers if n % 2 == 0]\n\n"
 CALL = ">>> process([1, 2, 3, 4])\n"

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from driftloop_server.models.source import Source
+from driftloop_server.models.weights.source import Source
 from processes import error_from
 
 FILES = {

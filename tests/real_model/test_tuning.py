@@ -15,11 +15,12 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from adapters import served_logits, torch_logits
 from driftloop_server.cli.main import main
-from driftloop_server.errors import BadRequestError
-from driftloop_server.models import convert, native
-from driftloop_server.models.conversion_cache import converted
-from driftloop_server.models.tokenizer import Tokenizer
-from driftloop_server.protocols import OpenPrompt
+from driftloop_server.core.backend import OpenPrompt
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.tokenizer import Tokenizer
+from driftloop_server.models.weights import convert
+from driftloop_server.models.weights.conversion_cache import converted
 from driftloop_server.tuning.base_model import BaseModel, Tokens
 from driftloop_server.tuning.export import write_adapter
 from driftloop_server.tuning.packing import packed_losses

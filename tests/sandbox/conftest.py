@@ -4,12 +4,6 @@ from driftloop_sandbox import Limits, Sandbox
 
 
 @pytest.fixture(scope="session")
-def sandbox():
-    with Sandbox() as sandbox:
-        yield sandbox
-
-
-@pytest.fixture(scope="session")
 def impatient():
     with Sandbox(Limits(cpu_seconds=0.2, timeouts=3, value_bytes=1 << 20)) as sandbox:
         yield sandbox

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from driftloop_sandbox import Result, Status, Value
+from driftloop_server.languages.python.language import Python
 from driftloop_server.metrics.copying import copying
 from driftloop_server.metrics.estimate import estimate, estimates, joint_estimate, sign_flip_chance
 from driftloop_server.metrics.pass_at_k import pass_at_k
@@ -85,4 +86,5 @@ def test_equal_errors_match_as_outputs_and_different_ones_do_not():
     ],
 )
 def test_copying_is_the_share_of_the_body_that_is_quoted(description, share):
-    assert copying("def func(numbers):\n    return [n*2 for n in numbers]", description) == share
+    code = Python().without_headers("def func(numbers):\n    return [n*2 for n in numbers]")
+    assert copying(code, description) == share

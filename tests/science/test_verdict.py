@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftloop_server.cycle.verdict import verdict_of
+from driftloop_server.experiments.cycle.verdict import verdict_of
 from driftloop_server.metrics.estimate import Estimate
 
 

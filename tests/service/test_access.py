@@ -14,9 +14,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from driftloop import Access, AsyncClient, Client, UnauthenticatedError, UnavailableError
 from driftloop import messages as m
-from driftloop_server.errors import ListenError
+from driftloop_server.core.errors import ListenError
+from driftloop_server.core.settings import Listener
 from driftloop_server.rpc import ports
-from driftloop_server.settings import Listener
 from in_process import in_process
 from processes import driftloop, error_from, json_from
 from typescript import result_of

@@ -8,7 +8,7 @@ from dataclasses import fields
 import pytest
 
 from driftloop_server.cli.serve import serve
-from driftloop_server.settings import Listener, Settings
+from driftloop_server.core.settings import Listener, Settings
 from processes import driftloop, error_from, json_from, write_lines
 
 TASK = {

@@ -135,7 +135,7 @@ def test_typescript_drives_a_study_and_types_its_errors(server, client):
 def test_typescript_cancels_the_work(server, model, leave, result):
     cancelled = threading.Event()
 
-    async def endless(prompt, sampling, on_text, caller):
+    async def endless(prompt, sampling, on_text):
         try:
             await on_text("so")
             await asyncio.Event().wait()

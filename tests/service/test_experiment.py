@@ -1,9 +1,16 @@
 """Attractors, facets and controls, on chains that can be worked out on paper."""
 
+import re
+
 import pytest
 
 from doubling import CODE, DECAY, DOUBLE, TEXT, of_kind, request, task, values
 from driftloop import messages as m
+from driftloop_server.cli.output import dict_of
+from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.cycle.metrics import METRICS, ChainMetric
+from pages import Page, report
+from processes import driftloop, json_from, write_lines
 
 FACETED = task(
     tests=[
@@ -177,3 +184,18 @@ def test_a_hundred_sampled_cycles(client, model):
     assert len(model.calls) == 2 * 2 * 201
     assert values(summary.curves[1].code_drift) == [0, 0.5] + [0.75] * 99
     assert summary.metrics["test_output_match"].value == pytest.approx(98.75 / 100)
+
+
+def test_a_metric_that_is_added_in_one_place_is_shown_described_and_compared(
+    server, model, monkeypatch, tmp_path
+):
+    model.script = DECAY
+    metric = ChainMetric("ends in few words", Modality.TEXT, lambda chain: chain.words[-1] < 5)
+    monkeypatch.setitem(METRICS, "brevity", metric)
+    flags, run = ("--server", server.address), tmp_path / "run.jsonl"
+    tasks = write_lines(tmp_path / "tasks.jsonl", [dict_of(DOUBLE)])
+    shown = driftloop("run", tasks, "--no-cache", "--out", run, *flags).stdout
+    assert re.search(r"brevity +1.00 \[.*ends in few words", shown)
+    assert json_from("compare", run, run, "--metric=brevity", *flags)["metric"] == "brevity"
+    report(run)
+    assert "brevity ends in few words" in Page(run.with_suffix(".html")).text

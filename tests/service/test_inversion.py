@@ -10,8 +10,8 @@ import pytest
 from driftloop import InvalidRequestError
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
-from driftloop_server.inversion.codecs import rle
-from driftloop_server.protocols import OpenPrompt, Reply
+from driftloop_server.core.backend import OpenPrompt, Reply
+from driftloop_server.experiments.rtce.codecs import rle
 from pages import Page, report, rows_of
 from processes import driftloop, error_from, json_from, write_lines
 

@@ -8,7 +8,7 @@ import pytest
 from doubling import of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
-from driftloop_server.limits import LIMITS
+from driftloop_server.core.limits import LIMITS
 from oversize import CALLS, first_answer
 
 

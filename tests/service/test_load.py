@@ -19,8 +19,8 @@ from driftloop import AsyncClient, Client, DeadlineExceededError, UnavailableErr
 from driftloop import messages as m
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
-from driftloop_server.inversion import recorded
-from driftloop_server.protocols import Reply
+from driftloop_server.core.backend import Reply
+from driftloop_server.experiments.rtce import recorded
 from in_process import in_process
 from processes import eventually
 from typescript import result_of

@@ -11,8 +11,8 @@ from driftloop import InvalidRequestError
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
 from driftloop_server.cli.run_file import RunFile
-from driftloop_server.errors import BadFileError
-from driftloop_server.records import File
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.records import File
 from driftloop_server.report import page, tables
 from driftloop_server.runs.reader import read_run
 

@@ -8,9 +8,9 @@ from doubling import of_kind
 from driftloop import InvalidRequestError, NotReadyError
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
-from driftloop_server.errors import BadFileError
-from driftloop_server.probes.groups import generated_groups
-from driftloop_server.records import File
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.records import File
+from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.runs.reader import read_run
 from inspected import Knowing
 from pages import Page, report, rows_of

@@ -12,11 +12,11 @@ from doubling import CODE, DECAY, DOUBLE, of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
 from driftloop_server.cli.output import dict_of
-from driftloop_server.errors import BadRequestError
-from driftloop_server.protocols import Reply
-from driftloop_server.records import File
+from driftloop_server.core.backend import Reply
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.records import File
+from driftloop_server.experiments.wording import models_of
 from driftloop_server.runs.reader import read_run
-from driftloop_server.wording import models_of
 from processes import driftloop, error_from, json_from
 
 TASKS = [task(id=f"double {n}") for n in range(12)]

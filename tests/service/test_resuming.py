@@ -3,12 +3,15 @@
 import asyncio
 from contextlib import closing
 
+import grpc
 import pytest
 
 from doubling import DECAY, of_kind, request
 from driftloop import AsyncClient, Client, DriftloopError, UnavailableError
 from driftloop import messages as m
-from driftloop_server.protocols import Reply
+from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
+from driftloop_server.core.backend import Reply
+from driftloop_server.rpc.event_ids import EventIds
 from dropping import Relay
 from typescript import result_of
 
@@ -45,7 +48,7 @@ def cut_in(model, calls, cut, scripts=(DECAY,)):
     """Halfway through each of those calls of the model. Each try takes the next script."""
     made, scripts = [], list(scripts)
 
-    async def generate(prompt, sampling, on_text, caller):
+    async def generate(prompt, sampling, on_text):
         made.append(prompt)
         text = next(reply for key, reply in scripts[0].items() if key in prompt.message)
         if len(made) in calls:
@@ -122,3 +125,32 @@ def test_the_callers_model_is_not_asked_again(relay, kind):
         )
     assert [step.index for step in of_kind(events, "step")] == list(range(8))
     assert len(set(asked)) == len(asked) == 7
+
+
+def test_any_client_can_resume_by_the_ids_that_the_server_gives(server, model):
+    def ids(script):
+        model.script = script
+        with grpc.insecure_channel(server.address) as channel:
+            events = list(CycleServiceStub(channel).RunStudy(STUDY))
+        steps = {event.id.key for event in events if event.HasField("step")}
+        assert {event.id.key for event in events if event.HasField("token")} < steps
+        whole = [event for event in events if not event.HasField("token")]
+        digests = {event.id.key: event.id.digest for event in whole}
+        assert len(digests) == len(whole)
+        return digests
+
+    first, other = (
+        ids(DECAY),
+        ids(DECAY | {"doubles": "\n    return 2 * n * 1", "n * 1": " squares"}),
+    )
+    assert ids(DECAY) == first
+    assert first.keys() == other.keys()
+    assert sum(first[key] != other[key] for key in first) == 2  # the program and its description
+
+
+def test_a_server_that_gives_no_ids_is_not_asked_again(model, relay, monkeypatch):
+    monkeypatch.setattr(EventIds, "stamp", lambda *_: None)
+    made = cut_in(model, [2], relay.drop)
+    with pytest.raises(UnavailableError):
+        blocking(relay.address)
+    assert len(made) == 2

@@ -11,9 +11,10 @@ import pytest
 from google.protobuf import json_format
 
 from driftloop import messages as m
-from driftloop_server.records import File
+from driftloop_server.core.records import File
 from driftloop_server.report import page
 from driftloop_server.runs.reader import read_run
+from surface import surface
 
 STORED = Path(__file__).parents[1] / "stored/version_1"
 
@@ -50,3 +51,10 @@ def test_rtce_is_judged_as_it_was(client):
     recorded = read_run(File(**stored("rtce"))).summary.breakdowns
     last = next(own for own in recorded if own.round == 1)
     assert dict(scored.breakdowns[0].statuses) == dict(last.statuses)
+
+
+@pytest.mark.parametrize(
+    "release", sorted(STORED.parent.glob("surface_*.json")), ids=lambda p: p.stem
+)
+def test_every_released_command_flag_and_name_is_still_there(release):
+    assert set(json.loads(release.read_text())) - surface() == set()

@@ -8,7 +8,7 @@ import pytest
 from doubling import CODE, DECAY, DOUBLE, TEXT, of_kind, request, task, values
 from driftloop import DriftloopError
 from driftloop import messages as m
-from driftloop_server.protocols import Reply
+from driftloop_server.core.backend import Reply
 
 
 def test_a_decaying_chain_from_both_starts(client, model):

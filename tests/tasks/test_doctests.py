@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_sandbox import Sandbox, Status
-from driftloop_server.cycle.subject import Masking, subject_of
-from driftloop_server.errors import BadRequestError
-from driftloop_server.execution.exam import given_exam
-from driftloop_server.records import File
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.language import Masking
+from driftloop_server.core.records import File
+from driftloop_server.execution.prepared_tests import tests_as_written
+from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.reader import read_tasks
 
 MODULE = '''\
@@ -102,7 +103,7 @@ def test_references_pass_and_each_kind_of_example_can_fail():
     }
     with Sandbox() as sandbox:
         for task in read(MODULE):
-            cases = given_exam(task).cases
+            cases = tests_as_written(task).cases
             assert {r.status for r in sandbox.run(task.code, task.id, cases)} == {Status.PASSED}
             assert Status.PASSED not in {
                 r.status for r in sandbox.run(wrong[task.id], task.id, cases)
@@ -121,11 +122,11 @@ def test_references_pass_and_each_kind_of_example_can_fail():
 def test_every_program_is_given_what_the_function_needs_of_its_module(header, body):
     function = f'def f(n: Unknown):\n    "Two.\\n>>> import shop\\n>>> shop.f(1)\\n2"\n    {body}'
     [task] = read(f"from __future__ import annotations\n{header}\n{function}")
-    subject = subject_of(task, Masking.FUNCTIONS)
-    written = subject.code_in(f"def func(n):\n    {body}")
+    masked = Python().mask_task(task, Masking.FUNCTIONS)
+    written = masked.code_in(f"def func(n):\n    {body}")
     with Sandbox() as sandbox:
-        for code in (subject.code, written):
-            [result] = sandbox.run(code, "func", given_exam(task).cases)
+        for code in (masked.code, written):
+            [result] = sandbox.run(code, "func", tests_as_written(task).cases)
             assert result.status is Status.PASSED
     assert "777" not in task.code
 
@@ -138,7 +139,7 @@ def test_an_exception_of_the_users_own_is_not_just_any_crash():
     [task] = read(code + "SoldOut('no tea')")
     with Sandbox() as sandbox:
         right, crash = (
-            sandbox.run(c, "f", given_exam(task).cases) for c in (task.code, code + "x")
+            sandbox.run(c, "f", tests_as_written(task).cases) for c in (task.code, code + "x")
         )
     assert (right[0].status, crash[0].status) == (Status.PASSED, Status.WRONG_VALUE)
 

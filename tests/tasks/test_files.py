@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_server.errors import BadRequestError
-from driftloop_server.limits import LIMITS
-from driftloop_server.records import File, records_in
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import LIMITS
+from driftloop_server.core.records import File, records_in
 from driftloop_server.tasks.reader import read_tasks
 from driftloop_server.tasks.samples import Sample, read_samples
 

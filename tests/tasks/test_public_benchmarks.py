@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from driftloop_server.cycle.subject import Masking, subject_of
-from driftloop_server.records import File
+from driftloop_server.core.language import Masking
+from driftloop_server.core.records import File
+from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.reader import read_tasks
 from processes import json_from, write_lines
 
@@ -43,15 +44,15 @@ def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     tasks = read_tasks(File(name, (reference / name).read_bytes()))
     samples = []
     for task in tasks:
-        subject = subject_of(task, Masking.ALL)
+        masked = Python().mask_task(task, Masking.ALL)
         # As if a model had answered with the reference, and fenced it.
-        code = subject.code_in(f"```python\n{subject.code}\n```")
-        assert code == subject.code, task.id
+        code = masked.code_in(f"```python\n{masked.code}\n```")
+        assert code == masked.code, task.id
         assert f"def {task.entry_point}(" not in code or task.entry_point == "func"
         samples += [
             {
                 "task_id": task.id,
-                "solution": f"{code}\n{task.entry_point} = {subject.signature.name}",
+                "solution": f"{code}\n{task.entry_point} = {masked.signature.name}",
             },
             {"task_id": task.id, "solution": f"def {task.entry_point}(*_): raise ValueError"},
         ]

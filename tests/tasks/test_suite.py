@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from driftloop_sandbox import Sandbox, Status
-from driftloop_server.errors import BadRequestError
-from driftloop_server.execution.exam import given_exam
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.execution.prepared_tests import tests_as_written
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 from driftloop_server.tasks.suite import suite_tasks
@@ -35,7 +35,9 @@ def failed_facets():
     with Sandbox() as sandbox:
 
         def failed(task, code, entry_point=None):
-            results = sandbox.run(code, entry_point or task.entry_point, given_exam(task).cases)
+            results = sandbox.run(
+                code, entry_point or task.entry_point, tests_as_written(task).cases
+            )
             assert Status.SYNTAX_ERROR not in {result.status for result in results}
             pairs = zip(task.tests, results, strict=True)
             return {test.facet for test, result in pairs if result.status is not Status.PASSED}

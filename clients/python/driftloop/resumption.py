@@ -3,8 +3,6 @@
 import logging
 import random
 import time
-from collections import Counter
-from collections.abc import Hashable
 from typing import Any
 
 import grpc
@@ -18,33 +16,36 @@ log = logging.getLogger("driftloop")
 
 
 class Resumption:
-    """Of one call, over all its tries."""
+    """This remembers what one call has delivered, over all its tries."""
 
     def __init__(self, retries: int, timeout: float | None) -> None:
         self._retries, self._failures = retries, 0
         self._was_reached = False
         self._deadline = None if timeout is None else time.monotonic() + timeout
-        self._delivered: dict[Hashable, int] = {}
-        self._counts = Counter[str | None]()
+        self._delivered: dict[str, str] = {}
         # For each step that is being streamed: its text so far, in all tries and in this one.
-        self._streamed: dict[Hashable, str] = {}
-        self._replayed: dict[Hashable, str] = {}
+        self._streamed: dict[str, str] = {}
+        self._replayed: dict[str, str] = {}
 
     def time_left(self) -> float | None:
         return None if self._deadline is None else self._deadline - time.monotonic()
 
     def is_new(self, event: Any) -> bool:
-        """Raises DivergedError if it is not what was delivered in its place."""
-        kind = event.WhichOneof("event")
-        if kind == "token":
-            return self._has_new_text(event.token)
-        self._counts[kind] += 1
-        place, content = _identity(kind, event)
-        key = kind, place or self._counts[kind]
+        """Says whether to deliver the event, and removes its id.
+
+        It raises DivergedError if another event was delivered under the same key.
+        """
+        key, digest = event.id.key, event.id.digest
+        event.ClearField("id")
+        if not key:  # an older server gives none, so its replay could not be skipped
+            self._retries = 0
+            return True
+        if event.WhichOneof("event") == "token":
+            return self._has_new_text(key, event.token)
         if key in self._delivered:
-            _require(self._delivered[key] == hash(content), key)
+            _require(self._delivered[key] == digest, key)
             return False
-        self._delivered[key], self._failures = hash(content), 0
+        self._delivered[key], self._failures = digest, 0
         self._streamed.pop(key, None)
         self._replayed.pop(key, None)
         return True
@@ -60,15 +61,14 @@ class Resumption:
             code = grpc.StatusCode.DEADLINE_EXCEEDED
             raise DeadlineExceededError(f"no time is left to ask again: {error}", code)
         self._failures += 1
-        self._counts.clear()
         self._replayed.clear()
         cause = f"The server is {error.reason.lower()}" if error.reason else "The stream dropped"
         log.warning(f"{cause}. Asking again, %d of %d.", self._failures, self._retries)
         return pause
 
-    def _has_new_text(self, token: Any) -> bool:
-        """Leaves only that in the token."""
-        if (key := ("step", (*_chain(token), token.index))) in self._delivered:
+    def _has_new_text(self, key: str, token: Any) -> bool:
+        """Says whether the token has text that was not yet delivered, and cuts it to that text."""
+        if key in self._delivered:
             return False
         streamed = self._streamed.get(key, "")
         self._replayed[key] = replayed = self._replayed.get(key, "") + token.text
@@ -78,37 +78,7 @@ class Resumption:
         return bool(token.text)
 
 
-def _identity(kind: str | None, event: Any) -> tuple[Hashable, Hashable]:
-    """Its place in the run, if its order does not say, and what a replay must repeat."""
-    own: Any = kind and getattr(event, kind)
-    match kind:
-        case "started" if hasattr(own, "model"):
-            models = [
-                (m.alias, m.weights_sha256, m.adapter_sha256, m.build, m.endpoint_model)
-                for m in (own.model, own.describer)
-            ]
-            limits = own.sandbox.cpu_seconds, own.sandbox.memory_mib
-            return None, (own.version, *models, own.encoder.weights_sha256, *limits)
-        case "task":
-            return own.task.id, bool(own.set_aside_reason)
-        case "step":
-            return (*_chain(own), own.index), (own.content, own.status)
-        case "chain_finished":
-            return _chain(own), (*own.passed, *own.code_similarity)
-        case "attempt":
-            return (own.item_id, own.task, own.sample, own.round), own.generation.reply
-        case "probed":
-            return None, (*own.outputs_given_text, *own.outputs_given_code, *own.codes_given_text)
-        case "result":
-            return None, own.passed
-    return None, None
-
-
-def _chain(part: Any) -> tuple[Hashable, ...]:
-    return part.task_id, part.start, part.repeat, part.route
-
-
-def _require(is_same: bool, key: Hashable) -> None:
+def _require(is_same: bool, key: str) -> None:
     if not is_same:
         raise DivergedError(
             f"the stream dropped, and asked again the server gave something else for {key}. "

@@ -2,7 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { DriftloopError } from "./errors.js";
-import type { ChainFinished, CheckResponse, Event, Step, Token } from "./messages.js";
+import type { CheckResponse, Event, Token } from "./messages.js";
 
 export type Streamed = Event | CheckResponse;
 
@@ -10,12 +10,12 @@ const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8000;
 const PASSING = ["OVERLOADED", "DRAINING"];
 
-/** Of one call, over all its tries. */
+/** This remembers what one call has delivered, over all its tries. */
 export class Resumption {
   #failures = 0;
   #wasReached = false;
+  #canResume = true;
   readonly #delivered = new Map<string, string>();
-  readonly #counts = new Map<string | undefined, number>();
   // For each step that is being streamed: its text so far, in all tries and in this one.
   readonly #streamed = new Map<string, string>();
   readonly #replayed = new Map<string, string>();
@@ -25,14 +25,18 @@ export class Resumption {
     readonly deadline: number,
   ) {}
 
-  /** Throws if it is not what was delivered in its place. */
-  isNew({ event }: Streamed): boolean {
-    if (event.case === "token") return this.#hasNewText(event.value);
-    const count = (this.#counts.get(event.case) ?? 0) + 1;
-    this.#counts.set(event.case, count);
-    const { place = [count], content = [] } = identity(event);
-    const key = JSON.stringify([event.case, ...place]);
-    const digest = digestOf(content);
+  /**
+   * Says whether to deliver the event, and removes its id. It throws if another event was
+   * delivered under the same key.
+   */
+  isNew(streamed: Streamed): boolean {
+    const { id, event } = streamed;
+    delete streamed.id;
+    // An older server gives no id, so its replay could not be skipped.
+    this.#canResume &&= id !== undefined;
+    if (!id) return true;
+    const { key, digest } = id;
+    if (event.case === "token") return this.#hasNewText(key, event.value);
     if (this.#delivered.has(key)) {
       requireSame(this.#delivered.get(key) === digest, key);
       return false;
@@ -50,7 +54,7 @@ export class Resumption {
     const isPassing = PASSING.includes(error.reason);
     this.#wasReached ||= isPassing || this.#delivered.size > 0;
     const isDrop = error.code === "UNAVAILABLE" && !error.reason && this.#wasReached;
-    if (!(isPassing || isDrop) || this.#failures >= this.retries) throw error;
+    if (!(isPassing || isDrop) || !this.#canResume || this.#failures >= this.retries) throw error;
     const least = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures, LONGEST_PAUSE_MS);
     const pause = least * (1 + 0.4 * Math.random());
     if (Date.now() + pause >= this.deadline) {
@@ -60,14 +64,12 @@ export class Resumption {
       );
     }
     this.#failures += 1;
-    this.#counts.clear();
     this.#replayed.clear();
     return pause;
   }
 
-  /** Leaves only that in the token. */
-  #hasNewText(token: Token): boolean {
-    const key = JSON.stringify(["step", ...chainOf(token), token.index]);
+  /** Says whether the token has text that was not yet delivered, and cuts it to that text. */
+  #hasNewText(key: string, token: Token): boolean {
     if (this.#delivered.has(key)) return false;
     const streamed = this.#streamed.get(key) ?? "";
     const replayed = (this.#replayed.get(key) ?? "") + token.text;
@@ -81,55 +83,6 @@ export class Resumption {
 
 export function digestOf(content: unknown): string {
   return createHash("sha256").update(JSON.stringify(content)).digest("base64");
-}
-
-/** Its place in the run, if its order does not say, and what a replay must repeat. */
-function identity({ case: kind, value }: Streamed["event"]): {
-  place?: unknown[];
-  content?: unknown[];
-} {
-  switch (kind) {
-    case "started": {
-      if (value.$typeName !== "driftloop.v1.Started") return {};
-      const models = [value.model, value.describer].map((m) => [
-        m?.alias,
-        m?.weightsSha256,
-        m?.adapterSha256,
-        m?.build,
-        m?.endpointModel,
-      ]);
-      return {
-        content: [
-          value.version,
-          models,
-          value.encoder?.weightsSha256,
-          value.sandbox?.cpuSeconds,
-          value.sandbox?.memoryMib,
-        ],
-      };
-    }
-    case "task":
-      return { place: [value.task?.id], content: [Boolean(value.setAsideReason)] };
-    case "step":
-      return { place: [...chainOf(value), value.index], content: [value.content, value.status] };
-    case "chainFinished":
-      return { place: chainOf(value), content: [value.passed, value.codeSimilarity] };
-    case "attempt":
-      return {
-        place: [value.itemId, value.task, value.sample, value.round],
-        content: [value.generation?.reply],
-      };
-    case "probed":
-      return { content: [value.outputsGivenText, value.outputsGivenCode, value.codesGivenText] };
-    case "result":
-      return { content: [value.passed] };
-    default:
-      return {};
-  }
-}
-
-function chainOf(part: Step | Token | ChainFinished): unknown[] {
-  return [part.taskId, part.start, part.repeat, part.route];
 }
 
 function requireSame(isSame: boolean, key: string): void {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from driftloop import messages
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.wording import counted, interval, words
+from driftloop_server.experiments.wording import counted, interval, words
 
 _MAX_FAILURES = 30
 

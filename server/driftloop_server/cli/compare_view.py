@@ -3,7 +3,7 @@
 from driftloop import messages
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.wording import in_order, interval, words
+from driftloop_server.experiments.wording import in_order, interval, words
 
 _MAX_FLIPS = 30
 

@@ -12,9 +12,9 @@ import click
 
 from driftloop import Access, Client, DriftloopError, UnavailableError, messages
 from driftloop_server.cli.options import was_typed
-from driftloop_server.errors import LimitError
-from driftloop_server.limits import require_within
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.errors import LimitError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.settings import QUICK_START_MODEL
 
 
 @contextmanager

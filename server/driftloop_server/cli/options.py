@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from driftloop_server.settings import QUICK_START_MODEL, Listener, Settings
+from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from driftloop import messages
-from driftloop_server import probe_wording, wording
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.wording import interval
+from driftloop_server.experiments import wording
+from driftloop_server.experiments.probes import wording as probe_wording
+from driftloop_server.experiments.wording import interval
 
 
 def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages.Summary]:

@@ -7,8 +7,8 @@ import click
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError, BadRequestError
-from driftloop_server.records import File, located
+from driftloop_server.core.errors import BadFileError, BadRequestError
+from driftloop_server.core.records import File, located
 
 
 class _Prompt(BaseModel):

@@ -33,8 +33,8 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a run, or about several laid over each other."""
     from driftloop_server.cli import connection, output
-    from driftloop_server.errors import BadRequestError
-    from driftloop_server.records import File
+    from driftloop_server.core.errors import BadRequestError
+    from driftloop_server.core.records import File
     from driftloop_server.report import page, tables
     from driftloop_server.runs.reader import read_run
 

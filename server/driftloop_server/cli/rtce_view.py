@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from driftloop import messages
-from driftloop_server import rtce_wording, wording
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.rtce_wording import STATUSES, by_task, grouped_by
-from driftloop_server.wording import counted, interval
+from driftloop_server.experiments import wording
+from driftloop_server.experiments.rtce import wording as rtce_wording
+from driftloop_server.experiments.rtce.wording import STATUSES, by_task, grouped_by
+from driftloop_server.experiments.wording import counted, interval
 
 
 class Outcome(NamedTuple):

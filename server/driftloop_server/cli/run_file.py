@@ -10,7 +10,7 @@ import click
 
 from driftloop import messages
 from driftloop_server.cli.output import json_of
-from driftloop_server.wording import FINISH_IT
+from driftloop_server.experiments.wording import FINISH_IT
 
 
 class RunFile:

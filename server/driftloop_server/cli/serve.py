@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from driftloop_server.cli import options
-from driftloop_server.settings import QUICK_START_MODEL, Listener, Settings
+from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
 
 
 @click.command()

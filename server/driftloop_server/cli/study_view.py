@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from driftloop import messages
-from driftloop_server import wording
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.wording import counted, interval, words
+from driftloop_server.experiments import wording
+from driftloop_server.experiments.cycle import wording as cycle_wording
+from driftloop_server.experiments.wording import counted, interval, words
 
 
 def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages.Summary]:
@@ -46,11 +47,11 @@ def conclude(
 
 
 def _show(started: messages.Started, summary: messages.Summary) -> None:
-    title = f"{wording.models_of(started)}: {wording.design_of(started, summary)}"
+    title = f"{wording.models_of(started)}: {cycle_wording.design_of(started, summary)}"
     console.print(f"{printable(title)}\n", style="bold")
     metrics = output.table("metric", "value [95%]", "")
     for name, estimate in wording.in_order(summary.metrics):
-        metrics.add_row(name, interval(estimate), wording.MEANINGS.get(name, ""))
+        metrics.add_row(name, interval(estimate), cycle_wording.description_of(name))
     if summary.metrics:
         console.print(metrics)
         console.print("Text and code are on different scales: do not subtract one from the other.")
@@ -65,7 +66,7 @@ def _show(started: messages.Started, summary: messages.Summary) -> None:
 
 def _show_curves(curves: messages.Curves, started: messages.Started) -> None:
     start, cycles = words(messages.Modality, curves.start), started.cycles
-    console.print(f"\nFrom {start} ({wording.endings_of(curves, started)})", style="bold")
+    console.print(f"\nFrom {start} ({cycle_wording.endings_of(curves, started)})", style="bold")
     table = output.table("n", "text drift", "Δ", "code drift", "Δ", "programs that pass")
     for n in wording.cycles_shown(cycles):
         table.add_row(
@@ -78,4 +79,4 @@ def _show_curves(curves: messages.Curves, started: messages.Started) -> None:
         )
     console.print(table)
     if curves.HasField("attractor"):
-        console.print(f"These end {wording.nearer_of(curves.attractor)}.")
+        console.print(f"These end {cycle_wording.nearer_of(curves.attractor)}.")

@@ -12,9 +12,9 @@ import click
 from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT, F
 from driftloop_server.cli.rtce import CONTEXT, FOUR_TASKS
-from driftloop_server.errors import ServiceError
-from driftloop_server.limits import LIMITS
-from driftloop_server.settings import QUICK_START_MODEL
+from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.limits import LIMITS
+from driftloop_server.core.settings import QUICK_START_MODEL
 from driftloop_server.tuning.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def tune(
     The same command goes on from its checkpoint.
     """
     from driftloop_server.cli import connection, output
-    from driftloop_server.records import File
+    from driftloop_server.core.records import File
     from driftloop_server.tuning.examples import training_set
     from driftloop_server.tuning.folder import Folder
 

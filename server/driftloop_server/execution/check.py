@@ -1,22 +1,20 @@
 """Checks a task set's references, or scores samples against it."""
 
 import asyncio
-import contextlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from driftloop_sandbox import Status
-from driftloop_server.execution.exam import Exam, Execution, Flaw, prepare_exam
+from driftloop_server.core.language import Signature, Unusable, UnusableReplyError
+from driftloop_server.core.protocols import Sandbox
+from driftloop_server.core.task import Task
+from driftloop_server.execution.prepared_tests import Execution, Flaw, PreparedTests, prepare_tests
+from driftloop_server.languages import language_named
 from driftloop_server.metrics.estimate import Estimate
 from driftloop_server.metrics.pass_at_k import pass_at_k
-from driftloop_server.programs.replies import Program, Unusable, UnusableReplyError, program_in
-from driftloop_server.programs.signature import Signature, signature_of, with_context
-from driftloop_server.programs.syntax import CANNOT_REWRITE
-from driftloop_server.protocols import Sandbox
 from driftloop_server.tasks.samples import Sample
-from driftloop_server.tasks.task import Task
 
 _IN_FLIGHT = 64
 
@@ -57,9 +55,9 @@ class Check:
 
     async def references(self) -> Totals:
         async def verdict(task: Task) -> Verdict:
-            exam = await self._exam(task)
+            tests = await self._prepare_tests(task)
             return Verdict(
-                task.id, exam.flaw or Status.PASSED, exam.detail, _statuses(exam.reference)
+                task.id, tests.flaw or Status.PASSED, tests.detail, _statuses(tests.reference)
             )
 
         await self._report_in_order(verdict(task) for task in self._tasks.values())
@@ -67,16 +65,17 @@ class Check:
 
     async def samples(self, samples: Sequence[Sample], ks: Iterable[int], verbatim: bool) -> Totals:
         left = Counter(sample.task_id for sample in samples)
-        ready: dict[str, tuple[asyncio.Task[Exam], Signature]] = {}
+        ready: dict[str, tuple[asyncio.Task[PreparedTests], Signature]] = {}
 
         async def verdict(sample: Sample) -> Verdict:
             task = self._tasks[sample.task_id]
             if task.id not in ready:
-                ready[task.id] = asyncio.create_task(self._exam(task)), _signature(task)
+                signature = language_named(task.language).signature_of(task)
+                ready[task.id] = asyncio.create_task(self._prepare_tests(task)), signature
             left[task.id] -= 1
-            # An exam holds every expected value, so it is let go with the task's last sample.
-            exam, signature = ready[task.id] if left[task.id] else ready.pop(task.id)
-            return await self._judge(sample, await exam, signature, verbatim)
+            # Prepared tests hold every expected value, so they are let go with the task's last sample.
+            tests, signature = ready[task.id] if left[task.id] else ready.pop(task.id)
+            return await self._judge(sample, await tests, signature, verbatim)
 
         await self._report_in_order(map(verdict, samples))
         totals = self._totals()
@@ -85,29 +84,30 @@ class Check:
         totals.tasks_without_samples = len(self._tasks) - len(self._passes)
         return totals
 
-    async def _exam(self, task: Task) -> Exam:
-        code = task.code
-        with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # running it will say so
-            code = with_context(code, task.context)
-        exam = await prepare_exam(task, Program(code, task.entry_point), self._sandbox)
-        if exam.flaw:
-            self._reasons[task.id] = exam.set_aside_reason
-        return exam
+    async def _prepare_tests(self, task: Task) -> PreparedTests:
+        reference = language_named(task.language).reference_of(task)
+        tests = await prepare_tests(task, reference, self._sandbox)
+        if tests.flaw:
+            self._reasons[task.id] = tests.set_aside_reason
+        return tests
 
     async def _judge(
-        self, sample: Sample, exam: Exam, signature: Signature, verbatim: bool
+        self, sample: Sample, tests: PreparedTests, signature: Signature, verbatim: bool
     ) -> Verdict:
-        if not exam.cases:
+        if not tests.cases:
             self._unjudged.add(sample.task_id)
-            detail = f"the task has no expected values, as {exam.set_aside_reason}"
+            detail = f"the task has no expected values, as {tests.set_aside_reason}"
             return Verdict(sample.task_id, Status.NOT_RUN, detail)
+        language = language_named(self._tasks[sample.task_id].language)
         try:
-            program = (
-                _verbatim(sample, signature) if verbatim else program_in(sample.source, signature)
-            )
+            if verbatim:
+                continues = sample.is_completion
+                program = language.program_as_written(sample.source, signature, continues=continues)
+            else:
+                program = language.program_in(sample.source, signature)
         except UnusableReplyError as error:
             return Verdict(sample.task_id, error.status, str(error))
-        execution = await exam.sit(program, self._sandbox)
+        execution = await tests.run(program, self._sandbox)
         return Verdict(sample.task_id, execution.status, execution.detail, _statuses(execution))
 
     async def _report_in_order(self, jobs: Iterable[Coroutine[Any, Any, Verdict]]) -> None:
@@ -134,16 +134,3 @@ class Check:
 
 def _statuses(execution: Execution) -> list[Status]:
     return [result.status for result in execution.results]
-
-
-def _signature(task: Task) -> Signature:
-    with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
-        if signature := signature_of(task.code, task.entry_point, task.context):
-            return signature
-    return Signature(task.entry_point, f"def {task.entry_point}(*arguments):", task.context)
-
-
-def _verbatim(sample: Sample, signature: Signature) -> Program:
-    # A prompt ends in a docstring, which is what lets a completion be a whole new function.
-    prompt = f'{signature}\n    """"""\n' if sample.is_completion else ""
-    return Program(prompt + sample.source, signature.name)

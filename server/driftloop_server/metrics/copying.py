@@ -4,13 +4,12 @@ import re
 
 FLAGGED_FROM = 0.5
 _TOKEN = re.compile(r"\w+|[^\w\s`]")
-_HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
 _RUN = 4
 
 
 def copying(code: str, description: str) -> float:
-    """The share of the body's tokens that lie in a run of four which the description has too."""
-    body, said = _tokens(_HEADER.sub("", code)), _tokens(description)
+    """Returns the share of the code's tokens that the description quotes, in runs of four."""
+    body, said = _tokens(code), _tokens(description)
     size = min(_RUN, len(body))
     if size < 3:  # "returns 0" is the only way to say `return 0`
         return 0.0

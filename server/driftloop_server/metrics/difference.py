@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftloop_server.errors import BadRequestError
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.metrics.estimate import Estimate, sign_flip_chance, weighted_estimate
 
 DEFAULT_MARGIN = 0.05

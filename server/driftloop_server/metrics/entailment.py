@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from driftloop_server.protocols import Entailer
+from driftloop_server.core.protocols import Entailer
 
 
 class Relation(StrEnum):

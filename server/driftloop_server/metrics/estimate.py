@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from driftloop_server.protocols import Vector
+from driftloop_server.core.protocols import Vector
 
 _RESAMPLES = 4000
 _BLOCK = 128

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from driftloop_sandbox import Result, Status
-from driftloop_server.protocols import Vector
+from driftloop_server.core.protocols import Vector
 
 
 def text_similarity(first: Vector, second: Vector) -> float:

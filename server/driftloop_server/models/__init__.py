@@ -1,1 +1,1 @@
-"""The machinery behind the Model and Encoder protocols."""
+"""Everything that runs a model: the backends, the sentence encoder and the entailer."""

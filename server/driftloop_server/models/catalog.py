@@ -9,21 +9,22 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from driftloop_server.errors import ModelLoadError, UnknownModelError
-from driftloop_server.models.cache import ReplyStore
-from driftloop_server.models.caller import Caller, Served
-from driftloop_server.models.endpoint import Endpoint, EndpointModel
-from driftloop_server.models.hosted_model import HostedModel
-from driftloop_server.models.local_worker import LocalWorker
-from driftloop_server.models.on_demand import Bound, OnDemand
-from driftloop_server.models.source import Source, sources_of
-from driftloop_server.models.worker import Workers
-from driftloop_server.protocols import Model
-from driftloop_server.settings import Settings
+from driftloop_server.core.backend import Backend
+from driftloop_server.core.errors import ModelLoadError, UnknownModelError
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.model_pool import ModelPool
+from driftloop_server.models.on_demand import OnDemand
+from driftloop_server.models.reply_cache import ReplyCache
+from driftloop_server.models.sources import RemoteSource, sources_of
+from driftloop_server.models.weights.source import Source
+from driftloop_server.models.workers.backend import WorkerBackend
+from driftloop_server.models.workers.local_worker import LocalWorker
+from driftloop_server.models.workers.worker import Workers
 
 if TYPE_CHECKING:  # torch takes seconds to import, and `check` does not need it
-    from driftloop_server.models.encoder import SentenceEncoder
-    from driftloop_server.models.entailer import CrossEncoderEntailer
+    from driftloop_server.models.scorers.encoder import SentenceEncoder
+    from driftloop_server.models.scorers.entailer import CrossEncoderEntailer
 
 
 class Catalog:
@@ -31,7 +32,7 @@ class Catalog:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._loop = settings, asyncio.get_running_loop()
-        self._replies = ReplyStore(settings.cache_folder / "replies-2.sqlite")
+        self._replies = ReplyCache(settings.cache_folder / "replies-2.sqlite")
         # One at a time: importing transformers from two threads at once fails.
         self._importer = importer = ThreadPoolExecutor(1, "importer")
         self.encoder = OnDemand(_public_name(settings.encoder), self._load_encoder, importer)
@@ -43,7 +44,7 @@ class Catalog:
             for own in sources
         }
         self._hosted = {self.models[own.alias]: own for own in sources if isinstance(own, Source)}
-        self._bound = Bound[Served](settings.max_loaded)
+        self._pool = ModelPool[Backend](settings.max_loaded)
         self._workers: Workers | None = None
         self._suspects = asyncio.Lock()
 
@@ -52,7 +53,7 @@ class Catalog:
         """The replies that one model can make at once."""
         return self._settings.parallel * (self._workers.count if self._workers else 1)
 
-    def model(self, alias: str) -> OnDemand[Served]:
+    def model(self, alias: str) -> OnDemand[Backend]:
         """The first model if `alias` is empty."""
         if not self.models:
             raise UnknownModelError("this server was started with --no-model")
@@ -62,13 +63,13 @@ class Catalog:
         return self.models[alias or next(iter(self.models))]
 
     @asynccontextmanager
-    async def holding(self, *wanted: OnDemand[Served]) -> AsyncIterator[list[Served]]:
+    async def holding(self, *wanted: OnDemand[Backend]) -> AsyncIterator[list[Backend]]:
         """Keeps them loaded. An endpoint takes no memory, so it is outside the bound."""
-        async with self._bound.holding(*filter(self._hosted.get, wanted)):
+        async with self._pool.holding(*filter(self._hosted.get, wanted)):
             yield [await own.get() for own in wanted]
 
-    async def for_one_call(self, held: OnDemand[Served], *, cached: bool) -> Model:
-        return Caller(held.name, await held.get(), self._replies if cached else None)
+    async def for_one_call(self, held: OnDemand[Backend], *, cached: bool) -> Backend:
+        return CachingBackend(held.name, await held.get(), self._replies if cached else None)
 
     async def warm_up(self, most: int) -> None:
         """Loads the encoder and the first `most` models, and fetches the others.
@@ -90,11 +91,11 @@ class Catalog:
         if self._workers:
             await self._workers.close()
 
-    def _load_model(self, source: Source | Endpoint) -> Served:
-        if isinstance(source, Endpoint):
-            return EndpointModel(source, self._settings.parallel)
+    def _load_model(self, source: Source | RemoteSource) -> Backend:
+        if not isinstance(source, Source):
+            return source.connect(self._settings)
         self._workers = self._workers or self._start_workers()
-        return HostedModel(source.alias, self._workers, self._suspects, self._loop)
+        return WorkerBackend(source.alias, self._workers, self._suspects, self._loop)
 
     def _start_workers(self) -> Workers:
         sources = list(self._hosted.values())
@@ -102,17 +103,17 @@ class Catalog:
             return LocalWorker(self._settings, sources)
         if not find_spec("ray"):
             raise ModelLoadError("--ray needs Ray. In the checkout: pip install '.[ray]'")
-        from driftloop_server.models.ray_workers import RayWorkers
+        from driftloop_server.models.workers.ray_workers import RayWorkers
 
         return RayWorkers(self._settings, sources)
 
     def _load_encoder(self) -> "SentenceEncoder":
-        from driftloop_server.models.encoder import SentenceEncoder
+        from driftloop_server.models.scorers.encoder import SentenceEncoder
 
         return SentenceEncoder(self._settings.encoder, self._settings.encoder_device)
 
     def _load_entailer(self) -> "CrossEncoderEntailer":
-        from driftloop_server.models.entailer import CrossEncoderEntailer
+        from driftloop_server.models.scorers.entailer import CrossEncoderEntailer
 
         return CrossEncoderEntailer(self._settings.entailer, self._settings.encoder_device)
 

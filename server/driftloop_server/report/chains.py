@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from driftloop import messages
+from driftloop_server.experiments.wording import words
 from driftloop_server.runs.run import ChainKey, Run
-from driftloop_server.wording import words
 
 _MAX_DIFF_LINES = 2000  # matching takes quadratic time
 

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from driftloop import messages
+from driftloop_server.experiments.wording import words
 from driftloop_server.report.figure import COLOURS, Entry, entries_of, svg_of
 from driftloop_server.runs.run import Run
-from driftloop_server.wording import words
 
 _DRIFT = {
     "code_drift": "Behaviour drift",

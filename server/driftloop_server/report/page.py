@@ -7,7 +7,10 @@ from pathlib import Path
 import jinja2
 
 from driftloop import messages
-from driftloop_server import probe_wording, rtce_wording, wording
+from driftloop_server.experiments import wording
+from driftloop_server.experiments.cycle import wording as cycle_wording
+from driftloop_server.experiments.probes import wording as probe_wording
+from driftloop_server.experiments.rtce import wording as rtce_wording
 from driftloop_server.report import charts, figure, probes, rtce
 from driftloop_server.report.chains import chains_by_task
 from driftloop_server.runs.differences import differences
@@ -42,6 +45,7 @@ _templates.filters.update(interval=wording.interval, image=_image)
 _templates.globals.update(
     m=messages,
     wording=wording,
+    cycle_wording=cycle_wording,
     rtce_wording=rtce_wording,
     probe_wording=probe_wording,
     colours=figure.COLOURS,

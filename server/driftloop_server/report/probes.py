@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from driftloop import messages
+from driftloop_server.experiments.probes import with_cycle
+from driftloop_server.experiments.wording import words
 from driftloop_server.metrics.estimate import Estimate
-from driftloop_server.probes import with_cycle
 from driftloop_server.report.figure import COLOURS, Entry, svg_of
 from driftloop_server.runs.run import Kind, Run
-from driftloop_server.wording import words
 
 _TEXT, _CODE = COLOURS[:2]
 # For each panel, the figure that was tested on text and the one that was tested on code.

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from driftloop import messages
+from driftloop_server.experiments.rtce.wording import by_task, grouped_by
+from driftloop_server.experiments.wording import cycles_shown
 from driftloop_server.report.figure import COLOURS, Entry, entries_of, label_of, svg_of
-from driftloop_server.rtce_wording import by_task, grouped_by
 from driftloop_server.runs.run import Run
-from driftloop_server.wording import cycles_shown
 
 _Groups = dict[str, list[messages.Breakdown | None]]  # by name, with one for each run
 _MAX_CHARTED = 12

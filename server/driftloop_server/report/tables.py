@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from driftloop import messages
+from driftloop_server.experiments.rtce.wording import STATUSES
+from driftloop_server.experiments.wording import in_order, words
 from driftloop_server.report.rtce import attempts_by_item
-from driftloop_server.rtce_wording import STATUSES
 from driftloop_server.runs.run import Kind, Run
-from driftloop_server.wording import in_order, words
 
 _Row = Mapping[str, object]
 _STEP_COLUMNS = (

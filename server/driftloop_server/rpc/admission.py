@@ -5,9 +5,9 @@ import hmac
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from driftloop_server import telemetry
-from driftloop_server.errors import DrainingError, OverloadedError, UnauthenticatedError
-from driftloop_server.settings import Listener
+from driftloop_server.core import telemetry
+from driftloop_server.core.errors import DrainingError, OverloadedError, UnauthenticatedError
+from driftloop_server.core.settings import Listener
 
 
 class Admission:

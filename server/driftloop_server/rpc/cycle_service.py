@@ -9,16 +9,17 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from driftloop import messages
-from driftloop_server.cycle.authors import Models
-from driftloop_server.cycle.chain import Modality
+from driftloop_server.core.backend import Backend
+from driftloop_server.core.task import Task
+from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
+from driftloop_server.languages import language_named
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.protocols import Model
 from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.own_model import OwnModel, require_first
+from driftloop_server.rpc.caller_backend import CallerBackend, require_first
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.study_stream import StudyStream
-from driftloop_server.tasks.task import Task
 
 # With many begun early, the batch stays full until the longest chains are nearly done.
 _CHAINS_A_SLOT = 8
@@ -40,7 +41,7 @@ class CycleService:
     async def DriveStudy(self, first: messages.DriveStudyRequest, context: Context) -> None:
         require_first(first, "study")
         request, options = first.study, first.study.options
-        model = OwnModel(first.model, context, options.model or options.describer)
+        model = CallerBackend(first.model, context, options.model or options.describer)
         tasks = await asyncio.to_thread(from_proto.task_set, request.task_set)
         plan = _Plan(request, tasks, self._catalog.slots)
         stream = StudyStream(model.write, self._catalog, self._sandbox)
@@ -51,7 +52,7 @@ class CycleService:
 
     async def ListTasks(self, request: messages.ListTasksRequest, context: Context) -> None:
         for task in await asyncio.to_thread(from_proto.task_set, request.task_set):
-            await context.write(messages.ListTasksResponse(task=to_proto.plain(task)))
+            await context.write(messages.ListTasksResponse(task=to_proto.task(task)))
 
     async def _run(
         self, request: messages.RunStudyRequest, tasks: Sequence[Task], context: Context
@@ -80,11 +81,13 @@ class _Plan:
     ) -> None:
         self._options = request.options
         self._study = from_proto.study(request, tasks, _CHAINS_A_SLOT * slots)
-        self._prompts = from_proto.prompts(request.options.prompts)
+        self._prompts = from_proto.prompts(
+            request.options.prompts, language_named(tasks[0].language)
+        )
         self._sampling = from_proto.sampling(request.options.sampling)
 
     async def run(
-        self, stream: StudyStream, writers: Mapping[Modality, Model], written_by: messages.Started
+        self, stream: StudyStream, writers: Mapping[Modality, Backend], written_by: messages.Started
     ) -> None:
         prompts = self._prompts.without_prefill(
             [own for own in writers if not writers[own].prefills]
@@ -95,6 +98,6 @@ class _Plan:
             )
         )
         on_token = stream.emit if self._options.stream_tokens else None
-        models = Models(writers, prompts, self._sampling, on_token)
+        models = GeneratedSteps(writers, prompts, self._sampling, on_token)
         written_by.runs_every_cycle = self._sampling.greedy and not models.greedy
         await stream.run(self._study, models, written_by, entailment=self._options.entailment)

@@ -1,6 +1,7 @@
 """Requests into the science's own types, with defaults filled in and limits checked."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from typing import TypeVar
 
@@ -8,19 +9,21 @@ from google.protobuf.message import Message
 
 from driftloop import messages
 from driftloop_sandbox import Call, Script
-from driftloop_server.cycle.chain import Modality
-from driftloop_server.cycle.prompts import Prompts
-from driftloop_server.cycle.study import Study
-from driftloop_server.cycle.subject import Masking
-from driftloop_server.errors import BadRequestError
-from driftloop_server.execution.exam import case_of
-from driftloop_server.limits import require_within
-from driftloop_server.protocols import Prompt, Sampling
-from driftloop_server.records import File
+from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.language import Language, Masking
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.records import File
+from driftloop_server.core.task import DEFAULT_LANGUAGE, DEFAULT_TOLERANCE, Task, Test
+from driftloop_server.execution.prepared_tests import case_of
+from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.study import Study
+from driftloop_server.languages import language_named
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, generated_tasks
 from driftloop_server.tasks.reader import read_tasks, validated
 from driftloop_server.tasks.suite import suite_tasks
-from driftloop_server.tasks.task import DEFAULT_TOLERANCE, Task, Test, validate_tests
+from driftloop_server.tasks.validation import validate_tests
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
@@ -65,7 +68,7 @@ def tasks(given_tasks: Iterable[messages.Task]) -> list[Task]:
 def cases(request: messages.ExecuteRequest | messages.CompareCodeRequest) -> list[Call | Script]:
     require_within("task_bytes", request.ByteSize(), "the request")
     tests = [_test(test) for test in request.tests]
-    validate_tests(request.entry_point, tests, tolerance(request))
+    validate_tests(language_named(DEFAULT_LANGUAGE), request.entry_point, tests, tolerance(request))
     return [case_of(test, request.entry_point, tolerance(request)) for test in tests]
 
 
@@ -95,8 +98,9 @@ def study(request: messages.RunStudyRequest, study_tasks: Sequence[Task], parall
     return result
 
 
-def prompts(message: messages.Prompts) -> Prompts:
-    return Prompts(**{field.name: prompt(own) for field, own in message.ListFields()})
+def prompts(message: messages.Prompts, language: Language) -> Prompts:
+    replaced = {field.name: prompt(template) for field, template in message.ListFields()}
+    return replace(Prompts.defaults(language), **replaced)
 
 
 def prompt(message: messages.Prompt) -> Prompt:
@@ -134,6 +138,7 @@ def task(message: messages.Task) -> Task:
         script_setup=message.script_setup,
         input_setup=message.input_setup,
         features=tuple(message.features),
+        language=message.language or DEFAULT_LANGUAGE,
     )
 
 

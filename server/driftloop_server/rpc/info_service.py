@@ -1,7 +1,7 @@
 """InfoService."""
 
 from driftloop import messages
-from driftloop_server.limits import LIMITS
+from driftloop_server.core.limits import LIMITS
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool

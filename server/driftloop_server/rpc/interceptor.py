@@ -10,8 +10,8 @@ from typing import Any
 import grpc
 import structlog
 
-from driftloop_server import cancellation, telemetry
-from driftloop_server.errors import BadRequestError
+from driftloop_server.core import calls, telemetry
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.rpc.admission import Admission
 from driftloop_server.rpc.statuses import abort, failure_of, first_of
 from driftloop_server.rpc.streams import Context
@@ -52,7 +52,7 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
         began, outcome = time.monotonic(), "OK"
         try:
             async with self._admission.of_a_call(headers["authorization"]):
-                with cancellation.scope():
+                with calls.scope():
                     return await _answer(handler, context)
         except asyncio.CancelledError:
             outcome = "CANCELLED"

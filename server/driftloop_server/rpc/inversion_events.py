@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from driftloop import messages
-from driftloop_server.inversion.items import Item
-from driftloop_server.inversion.questions import json_of
-from driftloop_server.inversion.scores import Trial, breakdowns_of, headline_of
-from driftloop_server.inversion.trials import Attempt, Design, Generation
+from driftloop_server.experiments.rtce.items import Item
+from driftloop_server.experiments.rtce.questions import json_of
+from driftloop_server.experiments.rtce.scores import Trial, breakdowns_of, headline_of
+from driftloop_server.experiments.rtce.trials import Attempt, Design, Generation
 from driftloop_server.rpc import to_proto
 from driftloop_server.runs.run import FORMAT_VERSION
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError, BadRequestError
-from driftloop_server.inversion.generator import DEFAULT_COUNT, generated_texts
-from driftloop_server.inversion.item_files import Input, inputs_in, items_of
-from driftloop_server.inversion.items import Codec, Item, Rule, Task
-from driftloop_server.inversion.judge import Status
-from driftloop_server.inversion.questions import Questions, whole_reply
-from driftloop_server.inversion.scores import Trial
-from driftloop_server.inversion.trials import Design, default_max_tokens
-from driftloop_server.limits import require_within
-from driftloop_server.names import named
-from driftloop_server.records import located, records_in
+from driftloop_server.core.enum_names import named
+from driftloop_server.core.errors import BadFileError, BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.records import located, records_in
+from driftloop_server.experiments.rtce.generator import DEFAULT_COUNT, generated_texts
+from driftloop_server.experiments.rtce.item_files import Input, inputs_in, items_of
+from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.judge import Status
+from driftloop_server.experiments.rtce.questions import Questions, whole_reply
+from driftloop_server.experiments.rtce.scores import Trial
+from driftloop_server.experiments.rtce.trials import Design, default_max_tokens
 from driftloop_server.rpc import from_proto
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run

@@ -3,13 +3,13 @@
 import asyncio
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError
-from driftloop_server.inversion.recorded import judged
-from driftloop_server.inversion.trials import Design, Trials, default_max_tokens
+from driftloop_server.core.backend import Backend
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.experiments.rtce.recorded import judged
+from driftloop_server.experiments.rtce.trials import Design, Trials, default_max_tokens
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.protocols import Model
 from driftloop_server.rpc import inversion_events, inversion_requests, to_proto
-from driftloop_server.rpc.own_model import OwnModel, require_first
+from driftloop_server.rpc.caller_backend import CallerBackend, require_first
 from driftloop_server.rpc.streams import Context, Write, writer_of
 
 
@@ -25,7 +25,7 @@ class InversionService:
 
     async def DriveInversion(self, first: messages.DriveInversionRequest, context: Context) -> None:
         require_first(first, "inversion")
-        model = OwnModel(first.model, context, first.inversion.model)
+        model = CallerBackend(first.model, context, first.inversion.model)
         design = await self._design(first.inversion)
         async with model.listening():
             await _run(design, model, model.info, model.write)
@@ -47,7 +47,7 @@ class InversionService:
         return await asyncio.to_thread(inversion_requests.design_of, request, in_flight)
 
 
-async def _run(design: Design, model: Model, info: messages.ModelInfo, write: Write) -> None:
+async def _run(design: Design, model: Backend, info: messages.ModelInfo, write: Write) -> None:
     await (trials := Trials(design, model)).require_ready()
     await write(inversion_events.started(design, info))
     finished = await trials.run(lambda happened: write(inversion_events.event(happened)))

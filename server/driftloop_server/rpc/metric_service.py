@@ -3,13 +3,14 @@
 import asyncio
 
 from driftloop import messages
-from driftloop_server.errors import BadRequestError
-from driftloop_server.execution.exam import Execution
-from driftloop_server.limits import require_within
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import DEFAULT_LANGUAGE
+from driftloop_server.execution.prepared_tests import Execution
+from driftloop_server.languages import language_named
 from driftloop_server.metrics.entailment import entailment_of
 from driftloop_server.metrics.similarity import code_similarity, text_similarity
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.programs.shape import shape_of
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.comparison import compared
 from driftloop_server.rpc.recordings import recording_in
@@ -48,6 +49,7 @@ class MetricService:
         cases = from_proto.cases(request)
         first = await self._sandbox.run(request.first, request.entry_point, cases)
         second = await self._sandbox.run(request.second, request.entry_point, cases)
+        shape_of = language_named(DEFAULT_LANGUAGE).shape_of
         one = await asyncio.to_thread(shape_of, request.first, request.entry_point)
         other = await asyncio.to_thread(shape_of, request.second, request.entry_point)
         return messages.CompareCodeResponse(

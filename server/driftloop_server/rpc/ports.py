@@ -11,8 +11,8 @@ import grpc
 import prometheus_client
 import structlog
 
-from driftloop_server.errors import ListenError
-from driftloop_server.settings import Listener
+from driftloop_server.core.errors import ListenError
+from driftloop_server.core.settings import Listener
 
 log = structlog.get_logger()
 

@@ -6,8 +6,8 @@ import os
 import sys
 import tempfile
 
+from driftloop_server.core.settings import Listener, Settings
 from driftloop_server.rpc.server import listening, run_to_exit
-from driftloop_server.settings import Listener, Settings
 
 
 async def main(settings: Settings) -> None:

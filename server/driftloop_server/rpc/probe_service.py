@@ -4,22 +4,22 @@ import asyncio
 from collections.abc import Collection, Sequence
 
 from driftloop import messages
-from driftloop_server.errors import CannotProbeError
-from driftloop_server.models.catalog import Catalog
-from driftloop_server.names import named
-from driftloop_server.probes.choices import answer_figures, matching_figures
-from driftloop_server.probes.figures import Figure
-from driftloop_server.probes.groups import GROUP_SIZE, generated_groups
-from driftloop_server.probes.measuring import (
+from driftloop_server.core.backend import Inspectable
+from driftloop_server.core.enum_names import named
+from driftloop_server.core.errors import CannotProbeError
+from driftloop_server.experiments.probes.choices import answer_figures, matching_figures
+from driftloop_server.experiments.probes.figures import Figure
+from driftloop_server.experiments.probes.groups import GROUP_SIZE, generated_groups
+from driftloop_server.experiments.probes.measuring import (
     Measured,
     Probe,
     measure,
     prompts_sha256,
     require_probeable,
 )
-from driftloop_server.protocols import Inspectable
+from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.streams import Context
+from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.runs.run import FORMAT_VERSION
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS
 
@@ -35,7 +35,7 @@ class ProbeService:
         count = from_proto.at_least_one(request, "limit", _DEFAULT_ITEMS)
         operations = from_proto.given(request, "operations", DEFAULT_OPERATIONS)
         groups = await asyncio.to_thread(generated_groups, count, request.seed, operations)
-        model, items = self._catalog.model(request.model), []
+        model, items, write = self._catalog.model(request.model), [], writer_of(context)
         async with self._catalog.holding(model) as (loaded,):
             if not isinstance(loaded, Inspectable):
                 raise CannotProbeError(
@@ -56,18 +56,16 @@ class ProbeService:
                 model=to_proto.model_info(model),
                 probe=design,
             )
-            await context.write(messages.Event(started=started))
+            await write(messages.Event(started=started))
             async for item in measure(loaded, groups, probes):
                 items.append(item)
-                await context.write(messages.Event(probed=_probed(item)))
-        await context.write(
-            messages.Event(summary=await asyncio.to_thread(_summary, items, probes))
-        )
+                await write(messages.Event(probed=_probed(item)))
+        await write(messages.Event(summary=await asyncio.to_thread(_summary, items, probes)))
 
 
 def _probed(measured: Measured) -> messages.Probed:
     return messages.Probed(
-        task=to_proto.plain(measured.item.task),
+        task=to_proto.task(measured.item.task),
         group=measured.number,
         place=measured.place,
         input=measured.group.input,
@@ -83,7 +81,9 @@ def _summary(items: Sequence[Measured], probes: Collection[Probe]) -> messages.S
     if Probe.MATCHING in probes:
         figures += matching_figures(items)
     if states := [own.states for own in items if own.states is not None]:
-        from driftloop_server.probes.features import feature_figures  # scikit-learn takes a second
+        from driftloop_server.experiments.probes.features import (
+            feature_figures,  # scikit-learn takes a second
+        )
 
         figures += feature_figures([own.item for own in items], states)
     return messages.Summary(

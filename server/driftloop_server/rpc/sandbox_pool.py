@@ -13,9 +13,9 @@ import structlog
 
 from driftloop import messages
 from driftloop_sandbox import Call, Limits, Result, Sandbox, SandboxError, Script
-from driftloop_server import telemetry
-from driftloop_server.errors import NoIsolationError
-from driftloop_server.settings import Settings
+from driftloop_server.core import telemetry
+from driftloop_server.core.errors import NoIsolationError
+from driftloop_server.core.settings import Settings
 
 log = structlog.get_logger()
 

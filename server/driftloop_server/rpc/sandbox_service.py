@@ -3,15 +3,15 @@
 import asyncio
 
 from driftloop import messages
-from driftloop_server.errors import BadRequestError
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Task
 from driftloop_server.execution.check import Check, Verdict
-from driftloop_server.execution.exam import Execution
-from driftloop_server.limits import require_within
+from driftloop_server.execution.prepared_tests import Execution
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
-from driftloop_server.rpc.streams import Context
+from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.tasks.samples import Sample, read_samples
-from driftloop_server.tasks.task import Task
 
 _DEFAULT_KS = (1, 10, 100)
 
@@ -35,18 +35,19 @@ class SandboxService:
             raise BadRequestError("`k` takes up to 100 numbers, each at least 1")
         tasks, samples = await asyncio.to_thread(_read, request)
         self._sandbox.require()
+        write = writer_of(context)
 
         async def report(verdict: Verdict) -> None:
-            await context.write(to_proto.check_result(verdict))
+            await write(to_proto.check_result(verdict))
 
         started = messages.CheckStarted(count=len(samples or tasks), sandbox=self._sandbox.info)
-        await context.write(messages.CheckResponse(started=started))
+        await write(messages.CheckResponse(started=started))
         check = Check(tasks, self._sandbox, report)
         if samples:
             totals = await check.samples(samples, request.k or _DEFAULT_KS, request.verbatim)
         else:
             totals = await check.references()
-        await context.write(to_proto.check_summary(totals))
+        await write(to_proto.check_summary(totals))
 
 
 def _read(request: messages.CheckRequest) -> tuple[list[Task], list[Sample]]:

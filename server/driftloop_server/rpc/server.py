@@ -23,9 +23,10 @@ from driftloop.v1 import (
     probe_pb2_grpc,
     sandbox_pb2_grpc,
 )
-from driftloop_server.errors import ServiceError
-from driftloop_server.limits import LIMITS
-from driftloop_server.logs import configure_logs
+from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.limits import LIMITS
+from driftloop_server.core.logs import configure_logs
+from driftloop_server.core.settings import Listener, Settings
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import ports
 from driftloop_server.rpc.admission import Admission
@@ -37,7 +38,6 @@ from driftloop_server.rpc.metric_service import MetricService
 from driftloop_server.rpc.probe_service import ProbeService
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.sandbox_service import SandboxService
-from driftloop_server.settings import Listener, Settings
 
 _SERVICES = [
     f"driftloop.v1.{name}Service"

@@ -10,7 +10,7 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from driftloop_sandbox import InvalidTestError, SandboxError
-from driftloop_server import errors
+from driftloop_server.core import errors
 from driftloop_server.rpc.streams import Context
 
 _CODES = {  # the first that fits

@@ -5,20 +5,17 @@ from dataclasses import fields, is_dataclass
 from enum import StrEnum
 from importlib.metadata import version
 from itertools import islice
-from typing import Any, assert_never
+from typing import Any
 
 from driftloop import messages
 from driftloop_sandbox import Result
-from driftloop_server.cycle.authors import Token
-from driftloop_server.cycle.scoring import Chain, ScoredStep
-from driftloop_server.cycle.study import CheckedTask, Event, Study
-from driftloop_server.cycle.summary import Summary
+from driftloop_server.core.backend import Backend, Prompt, Reply
+from driftloop_server.core.language import Unusable
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.execution.check import Totals, Verdict
-from driftloop_server.execution.exam import Execution, Flaw
-from driftloop_server.models.caller import Served
+from driftloop_server.execution.prepared_tests import Execution, Flaw
+from driftloop_server.experiments.cycle.study import Study
 from driftloop_server.models.on_demand import OnDemand
-from driftloop_server.programs.replies import Unusable
-from driftloop_server.protocols import Prompt, Reply
 from driftloop_server.runs.run import FORMAT_VERSION
 
 VERSION = version("driftloop")
@@ -40,7 +37,13 @@ def plain(value: Any) -> Any:
     return [plain(member) for member in value] if isinstance(value, list | tuple) else value
 
 
-def model_info(model: OnDemand[Served]) -> messages.ModelInfo:
+def task(source: Task) -> messages.Task:
+    """Leaves out the default language, so that the task equals its copy in any older run file."""
+    language = None if source.language == DEFAULT_LANGUAGE else source.language
+    return messages.Task(**plain(source) | {"language": language})
+
+
+def model_info(model: OnDemand[Backend]) -> messages.ModelInfo:
     provenance = plain(loaded.provenance) if (loaded := model.loaded) else {}
     return messages.ModelInfo(alias=model.name, loaded=bool(provenance), **provenance)
 
@@ -68,23 +71,6 @@ def started(study: Study) -> messages.Started:
     )
 
 
-def event(happened: Event) -> messages.Event:
-    match happened:
-        case CheckedTask(task, reason):
-            checked = messages.TaskChecked(task=plain(task), set_aside_reason=_line(reason))
-            return messages.Event(task=checked)
-        case ScoredStep():
-            return messages.Event(step=_step(happened))
-        case Token(chain, index, text):
-            return messages.Event(token=messages.Token(**plain(chain), index=index, text=text))
-        case Chain():
-            return messages.Event(chain_finished=_chain(happened))
-        case Summary():
-            summary = plain(happened) | set_aside(happened.set_aside)
-            return messages.Event(summary=messages.Summary(**summary))
-    assert_never(happened)
-
-
 def execution(run: Execution, *, with_printed: bool = False) -> messages.Execution:
     tests = [_test_result(result, len(run.results), with_printed) for result in run.results]
     return messages.Execution(passed=run.passed, status=plain(run.status), tests=tests)
@@ -99,6 +85,7 @@ def generation(prompt: Prompt, reply: Reply) -> messages.Generation:
         cached=reply.cached,
         hardware=reply.hardware,
         worker=reply.worker,
+        truncated=reply.truncated,
     )
 
 
@@ -107,7 +94,7 @@ def check_result(verdict: Verdict) -> messages.CheckResponse:
         task_id=verdict.task_id,
         passed=verdict.passed,
         status=plain(verdict.status),
-        detail=_line(verdict.detail),
+        detail=one_line(verdict.detail),
         tests=plain(verdict.tests),
     )
     return messages.CheckResponse(result=result)
@@ -128,50 +115,22 @@ def set_aside(reasons: Mapping[str, str]) -> dict[str, Any]:
     """Two fields of a summary."""
     listed = islice(reasons.items(), _MAX_SET_ASIDE)
     return {
-        "set_aside": [messages.SetAside(task_id=id_, reason=_line(why)) for id_, why in listed],
+        "set_aside": [messages.SetAside(task_id=id_, reason=one_line(why)) for id_, why in listed],
         "set_aside_total": len(reasons),
     }
-
-
-def _step(scored: ScoredStep) -> messages.Step:
-    step, score, run = scored.step, scored.score, scored.execution
-    message = messages.Step(
-        **plain(scored.chain),
-        index=step.index,
-        cycle=step.cycle,
-        modality=plain(step.modality),
-        content=step.content,
-        status=plain(run.status if run else step.failure) or messages.STATUS_DESCRIBED,
-        similarity=score.similarity,
-        execution=execution(run) if run else None,
-        tree_similarity=score.tree_similarity,
-        copying=score.copying,
-        entailment=plain(score.entailment),
-    )
-    if step.prompt and step.reply:
-        message.generation.CopyFrom(generation(step.prompt, step.reply))
-    return message
-
-
-def _chain(chain: Chain) -> messages.ChainFinished:
-    scores = plain(chain)
-    if orbit := chain.orbit:
-        scores["orbit"] = messages.Orbit(first_cycle=orbit.first_cycle, period=orbit.period)
-    place = scores.pop("id")
-    return messages.ChainFinished(**place, **scores)
 
 
 def _test_result(result: Result, tests: int, with_printed: bool) -> messages.TestResult:
     room = _BYTES_OF_LINES // (2 * tests)
     return messages.TestResult(
         status=plain(result.status),
-        value=_line(str(result.value), room) if result.value else None,
-        detail=_line(result.detail, room),
+        value=one_line(str(result.value), room) if result.value else None,
+        detail=one_line(result.detail, room),
         printed=_within(result.printed, _BYTES_PRINTED // tests) if with_printed else "",
     )
 
 
-def _line(text: str, most_bytes: int = 4 * _MAX_LINE) -> str:
+def one_line(text: str, most_bytes: int = 4 * _MAX_LINE) -> str:
     return _within(text if len(text) <= _MAX_LINE else text[: _MAX_LINE - 3] + "...", most_bytes)
 
 

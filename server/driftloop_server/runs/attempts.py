@@ -3,7 +3,7 @@
 from collections import Counter
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError
+from driftloop_server.core.errors import BadFileError
 from driftloop_server.runs.run import Run, TrialKey
 
 

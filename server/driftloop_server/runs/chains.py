@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError
-from driftloop_server.limits import require_within
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.limits import require_within
 from driftloop_server.runs.run import ChainKey, Run
 
 

@@ -3,9 +3,9 @@
 from google.protobuf import json_format
 
 from driftloop import messages
-from driftloop_server.errors import BadFileError, TornFileError
-from driftloop_server.limits import require_within
-from driftloop_server.records import File, located, records_in
+from driftloop_server.core.errors import BadFileError, TornFileError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.records import File, located, records_in
 from driftloop_server.runs import attempts, chains, probed
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from driftloop_server.core.task import Task, Test
 from driftloop_server.tasks.operations import AGGREGATES, Action, Operation
-from driftloop_server.tasks.task import Task, Test
 
 _PLAIN_TESTS = 4
 _OPENINGS = ("Given a list of integers, ", "Take a list of integers and ", "From the input list, ")

@@ -2,12 +2,12 @@
 
 from random import Random
 
-from driftloop_server.cancellation import checkpoint
-from driftloop_server.errors import BadRequestError
-from driftloop_server.limits import require_within
+from driftloop_server.core.calls import checkpoint
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Task
 from driftloop_server.tasks.composition import Stage, name_of, output_of, task_of, tests_of, text_of
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
-from driftloop_server.tasks.task import Task
 
 DEFAULT_OPERATIONS = 3
 MAX_OPERATIONS = 8

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from driftloop_server.errors import BadFileError, BadTaskError
-from driftloop_server.limits import LIMITS, require_within
-from driftloop_server.records import File, located, records_in
-from driftloop_server.tasks.doctests import tasks_in_source
-from driftloop_server.tasks.evalplus import EvalPlusTask
-from driftloop_server.tasks.humaneval import HumanEvalTask, IdentityChainTask
-from driftloop_server.tasks.mbpp import MbppTask
-from driftloop_server.tasks.native import NativeTask
-from driftloop_server.tasks.task import Task, validate_task
+from driftloop_server.core.errors import BadFileError, BadTaskError
+from driftloop_server.core.limits import LIMITS, require_within
+from driftloop_server.core.records import File, located, records_in
+from driftloop_server.core.task import Task
+from driftloop_server.languages import LANGUAGES
+from driftloop_server.tasks.formats.evalplus import EvalPlusTask
+from driftloop_server.tasks.formats.humaneval import HumanEvalTask, IdentityChainTask
+from driftloop_server.tasks.formats.mbpp import MbppTask
+from driftloop_server.tasks.formats.native import NativeTask
+from driftloop_server.tasks.validation import validate_task
 
 _Format = EvalPlusTask | HumanEvalTask | IdentityChainTask | MbppTask | NativeTask
 
@@ -27,10 +28,10 @@ _FORMATS: tuple[tuple[set[str], type[_Format]], ...] = (
 
 def read_tasks(file: File, limit: int | None = None) -> list[Task]:
     """Raises a BadRequestError that names a bad line."""
-    is_python = file.name.lower().endswith(".py")
-    tasks = validated(islice(tasks_in_source(file) if is_python else _records(file), limit))
+    language = next((each for each in LANGUAGES if file.name.lower().endswith(each.suffix)), None)
+    tasks = validated(islice(language.tasks_in_source(file) if language else _records(file), limit))
     if not tasks:
-        wanted = "top-level function whose doctests call it" if is_python else "tasks"
+        wanted = "top-level function whose doctests call it" if language else "tasks"
         raise BadFileError(f"{file.name} holds no {wanted}")
     return tasks
 
@@ -56,7 +57,7 @@ def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
     """Of a run file, the tasks that it ran or probed."""
     is_run = False
     for line, record in records_in(file):
-        is_run = is_run or record.keys() == {"started"}
+        is_run = is_run or record.keys() - {"id"} == {"started"}
         match record if is_run else {"task": {"task": record}}:
             case {"task": {"task": dict(task)}} | {"probed": {"task": dict(task)}}:
                 yield f"{file.name}, line {line}", task

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from unicodedata import normalize
 
-from driftloop_server.errors import BadFileError
-from driftloop_server.limits import require_within
-from driftloop_server.records import Fields, File, located, records_in
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.records import Fields, File, located, records_in
 
 
 @dataclass(frozen=True)

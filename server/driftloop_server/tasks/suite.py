@@ -3,9 +3,9 @@
 import tomllib
 from importlib import resources
 
-from driftloop_server.errors import BadRequestError
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.task import Task
 from driftloop_server.tasks.reader import validated
-from driftloop_server.tasks.task import Task
 
 TIERS = ("easy", "medium", "hard")
 

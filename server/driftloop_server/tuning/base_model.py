@@ -6,9 +6,9 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 from transformers.utils import logging
 
-from driftloop_server.errors import ModelLoadError
-from driftloop_server.models.chat_template import around_message
-from driftloop_server.models.source import Source
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.llama.chat_template import around_message
+from driftloop_server.models.weights.source import Source
 
 # Those whose adapters are held against peft by a test.
 MODEL_TYPES = ("llama", "qwen2", "qwen3")

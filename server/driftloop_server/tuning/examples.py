@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from driftloop_server.errors import BadRequestError
-from driftloop_server.inversion.generator import generated_texts
-from driftloop_server.inversion.item_files import inputs_in
-from driftloop_server.inversion.items import FOUR_TASKS, Codec, Item, Rule, Task
-from driftloop_server.inversion.judge import judge
-from driftloop_server.inversion.questions import Questions
-from driftloop_server.records import File
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.records import File
+from driftloop_server.experiments.rtce.generator import generated_texts
+from driftloop_server.experiments.rtce.item_files import inputs_in
+from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.judge import judge
+from driftloop_server.experiments.rtce.questions import Questions
 from driftloop_server.tuning.traces import MAX_TRACE_CHARACTERS, TraceTooLongError, worked_reply
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from driftloop_server.errors import BadRequestError
+from driftloop_server.core.errors import BadRequestError
 
 
 class Folder:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from types import FrameType, SimpleNamespace
 from typing import Any
 
-from driftloop_server.inversion.items import Codec, Item, Rule, Task
-from driftloop_server.inversion.questions import json_of
+from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.questions import json_of
 
 MAX_TRACE_CHARACTERS = 16_000
 _Sentence = Callable[[SimpleNamespace], str]

@@ -13,7 +13,7 @@ import peft
 import torch
 from transformers import get_cosine_schedule_with_warmup
 
-from driftloop_server.errors import BadRequestError
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.tuning.base_model import Tokens
 from driftloop_server.tuning.packing import packed_losses
 from driftloop_server.tuning.recipe import Recipe

@@ -1,0 +1,141 @@
+"""The Backend Protocol, through which every experiment asks a language model."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from driftloop_server.core.protocols import States, Vector
+
+OnText = Callable[[str], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A prompt is the user's turn, the start of the model's turn, and the strings that end it."""
+
+    message: str
+    prefill: str = ""
+    stop: tuple[str, ...] = ()
+
+
+class OpenPrompt(Prompt):
+    """The model's turn starts as its template has it, so a thinking model may think."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """These settings say how tokens are chosen, and how many."""
+
+    temperature: float = 0.0
+    top_p: float = 1.0
+    max_tokens: int = 512
+    seed: int = 0
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature == 0
+
+    def at(self, *place: object) -> "Sampling":
+        """Derives the seed from a step's place alone, so that asking again repeats the reply."""
+        digest = hashlib.sha256(json.dumps([self.seed, *place]).encode()).digest()
+        return replace(self, seed=int.from_bytes(digest[:8]))
+
+    def portable(self) -> "Sampling":
+        """Reduces the seed to 31 bits, which every API accepts."""
+        return replace(self, seed=self.seed % 2**31)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply is what the model wrote after the prefill. It is `truncated` at `max_tokens`."""
+
+    text: str
+    truncated: bool = False
+    prompt_tokens: int = 0
+    tokens: int = 0
+    cached: bool = False
+    hardware: str = ""
+    worker: str = ""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """This is what a backend knows of its model. The fields are those of ModelInfo in info.proto.
+
+    A backend leaves out what it does not know. Replies are cached only if it names its weights.
+    """
+
+    weights_sha256: str = ""
+    quantization: str = ""
+    build: str = ""
+    chat_template: str = ""
+    context_tokens: int = 0
+    parallel: int = 0
+    gpu_layers: int = 0
+    threads: int = 0
+    exact: bool | None = None
+    adapter_sha256: str = ""
+    gpu_device: int | None = None
+    endpoint_model: str = ""
+
+    @property
+    def identity(self) -> list[object]:
+        """Lists all that a reply depends on, beside its prompt and sampling."""
+        weights = self.weights_sha256, self.adapter_sha256
+        devices = self.gpu_layers, self.gpu_device
+        return [*weights, self.build, self.exact, *devices, self.context_tokens]
+
+
+class Backend(Protocol):
+    """A backend generates replies. Every one passes `tests/conformance/test_backends.py`."""
+
+    @property
+    def provenance(self) -> Provenance:
+        """Says what the run file records about the model."""
+
+    @property
+    def prefills(self) -> bool:
+        """Says whether it can continue a reply that was begun for it.
+
+        Such a backend also ends a reply before its first stop string. Any other is sent no
+        prefill and ignores stop strings, since a chat model may write them before its answer.
+        """
+
+    @property
+    def deterministic(self) -> bool:
+        """Says whether the same prompt always gets the same greedy reply."""
+
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+        """Raises PromptTooLongError if it knows that the prompt and such a reply do not fit."""
+
+    async def generate(
+        self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
+    ) -> Reply:
+        """Returns the model's reply, after giving it to `on_text` in one or more pieces.
+
+        Several calls may be in flight at once, and cancelling one leaves the others alone. A
+        failure of the backend is raised, and never returned as a reply.
+        """
+
+    def close(self) -> None:
+        """Frees what the backend holds. It may be called from any thread."""
+
+
+class Passage(NamedTuple):
+    """A passage is plain text, without a chat template. Only its continuation is measured."""
+
+    context: str
+    continuation: str
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """A backend may also be probed. Either method raises CannotProbeError if it cannot be."""
+
+    async def log_likelihoods(self, passages: Sequence[Passage]) -> Vector:
+        """Returns each continuation's log-likelihood in nats, summed over its tokens."""
+
+    async def hidden_states(self, passages: Sequence[Passage]) -> States:
+        """Returns each layer's mean output over the continuation, by passage, layer and width."""

@@ -1,0 +1,40 @@
+"""Tells any code which gRPC call it is working for, and whether that call has ended."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from threading import Event
+from typing import NamedTuple
+
+
+class _Call(NamedTuple):
+    id: int
+    ended: Event
+
+
+_ids = count(1)
+_current = ContextVar[_Call | None]("call", default=None)  # `asyncio.to_thread` passes it on
+
+
+@contextmanager
+def scope() -> Iterator[None]:
+    """Marks all work that starts inside it as one call's."""
+    token = _current.set(call := _Call(next(_ids), Event()))
+    try:
+        yield
+    finally:
+        call.ended.set()
+        _current.reset(token)
+
+
+def current_id() -> int:
+    """Returns the number by which slots and cores are shared between calls, or 0 outside one."""
+    return call.id if (call := _current.get()) else 0
+
+
+def checkpoint() -> None:
+    """Raises if the call has ended. Long loops on threads need it, as asyncio cannot stop them."""
+    if (call := _current.get()) and call.ended.is_set():
+        raise CancelledError

@@ -1,0 +1,172 @@
+"""The Language Protocol, which holds all that is particular to one programming language."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from driftloop_server.core.records import File
+from driftloop_server.core.task import Task, Test
+
+
+class Masking(StrEnum):
+    """Masking hides names and comments, which would carry a program's meaning for it."""
+
+    FUNCTIONS = "functions"
+    ALL = "all"
+    NONE = "none"
+
+
+class Unusable(StrEnum):
+    """These are the reasons why a reply cannot feed the next step."""
+
+    TRUNCATED = "truncated"
+    NO_CODE = "no_code"
+    SYNTAX_ERROR = "syntax_error"
+    NO_TEXT = "no_text"
+
+
+class UnusableReplyError(Exception):
+    """A reply holds no program or description. That is the model's failure, and so a result."""
+
+    def __init__(self, status: Unusable, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class UnfitTaskError(Exception):
+    """The task's reference cannot be shown to a model."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program is source that runs by itself, and the name of the function to call."""
+
+    code: str
+    entry_point: str
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A signature is a function's header, with the imports and helpers that it may rely on.
+
+    `given_names` has the names that `context` defines.
+    """
+
+    name: str
+    header: str
+    context: str = ""
+    given_names: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.context}\n\n{self.header}".lstrip()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A shape is a syntax tree with its names normalised.
+
+    A fragment is one node with its children, in which all variables look alike.
+    """
+
+    source: str
+    fragments: Counter[tuple[str, ...]]
+    branches: int
+
+    @property
+    def nodes(self) -> int:
+        return self.fragments.total()
+
+    def similarity(self, other: "Shape") -> float:
+        """Returns the Dice overlap of the fragments, which takes linear time."""
+        shared = (self.fragments & other.fragments).total()
+        return 2 * shared / (self.nodes + other.nodes) if shared else 0.0
+
+    def equals(self, other: "Shape") -> bool:
+        return self.source == other.source
+
+
+@dataclass(frozen=True)
+class MaskedTask:
+    """This is a task as the model sees it.
+
+    `kept` has the names that masking leaves alone. `code` is empty if there is no reference.
+    """
+
+    language: "Language"
+    task: Task
+    text: str
+    code: str
+    signature: Signature
+    masking: Masking = Masking.NONE
+    kept: frozenset[str] = frozenset()
+
+    def program(self, code: str) -> Program:
+        return Program(code, self.signature.name)
+
+    def written_part(self, code: str) -> str:
+        """Leaves out the context and the headers, which the model was given."""
+        return self.language.without_headers(code.removeprefix(self.signature.context))
+
+    def shape(self, code: str) -> Shape | None:
+        return self.language.shape_of(code, self.signature.name, self.signature.given_names)
+
+    def code_in(self, reply: str) -> str:
+        """Returns the reply's program, masked as the reference is, or raises UnusableReplyError."""
+        return self.language.mask_program(self.language.program_in(reply, self.signature), self)
+
+
+class Language(Protocol):
+    """A language reads and rewrites source, and never runs any.
+
+    Every one passes `tests/conformance/test_languages.py`.
+    """
+
+    @property
+    def name(self) -> str:
+        """Gives the value of a task's `language`, which is also the tag of a code fence."""
+
+    @property
+    def title(self) -> str:
+        """Gives the name as prompts spell it."""
+
+    @property
+    def suffix(self) -> str:
+        """Gives the ending of a source file's name."""
+
+    def tasks_in_source(self, file: File) -> Iterator[tuple[str, Task]]:
+        """Yields a task for each documented function, with the place where it starts."""
+
+    def validate_source(self, source: str, field: str) -> None:
+        """Raises a BadRequestError that names `field` if the source does not parse."""
+
+    def validate_test(self, test: Test, name: str) -> None:
+        """Raises a BadRequestError that holds `name` if the test does not parse."""
+
+    def reference_of(self, task: Task) -> Program:
+        """Returns the task's reference with its context, even if it is not valid."""
+
+    def signature_of(self, task: Task) -> Signature:
+        """Returns the reference's signature, or a stand-in if the reference has none."""
+
+    def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
+        """Hides what `masking` asks for, and keeps the behaviour. It may raise UnfitTaskError."""
+
+    def program_in(self, reply: str, signature: Signature) -> Program:
+        """Finds the program in a model's reply, or raises UnusableReplyError."""
+
+    def program_as_written(self, source: str, signature: Signature, *, continues: bool) -> Program:
+        """Takes a sample as an official harness does. `continues` puts it after the signature."""
+
+    def mask_program(self, program: Program, masked: MaskedTask) -> str:
+        """Masks a model's program as the task's reference is, or raises UnusableReplyError."""
+
+    def shape_of(self, code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
+        """Returns the shape of all but the `given` names, or None if the code does not parse."""
+
+    def without_headers(self, code: str) -> str:
+        """Removes the header of each function, which any description may quote."""
+
+    def definition_start(self, name: str) -> str:
+        """Returns the text with which the definition of that function starts."""

@@ -1,0 +1,36 @@
+"""A task and its tests, in the one form that every file format is read into."""
+
+from dataclasses import dataclass
+
+DEFAULT_TOLERANCE = 1e-6
+DEFAULT_LANGUAGE = "python"
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test is a call of the function or, if `script` is set, statements that call it."""
+
+    __test__ = False  # not one for pytest to collect
+
+    input: str = ""
+    output: str | None = None
+    facet: str = ""
+    exact: bool = False
+    script: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """The fields are those of Task in task.proto."""
+
+    id: str
+    text: str
+    code: str
+    entry_point: str
+    tests: tuple[Test, ...]
+    context: str = ""
+    tolerance: float = DEFAULT_TOLERANCE
+    script_setup: str = ""
+    input_setup: str = ""
+    features: tuple[str, ...] = ()
+    language: str = DEFAULT_LANGUAGE

@@ -1,0 +1,109 @@
+"""A task's tests, made ready to judge programs by running its reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from driftloop_sandbox import Call, InvalidTestError, Result, Script, Status
+from driftloop_server.core.language import Program
+from driftloop_server.core.protocols import Sandbox
+from driftloop_server.core.task import Task, Test
+
+# A reference gets this many times the CPU limit. Other programs get the limit, or this many
+# times what the reference took if that is more, so that a slow task stays fair.
+_SLOW_FACTOR = 3
+_FINE = (Status.PASSED, Status.RETURNED)
+
+
+class Flaw(StrEnum):
+    NOT_DETERMINISTIC = "not_deterministic"
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One program's results on all its tests."""
+
+    results: Sequence[Result]
+
+    @property
+    def passed(self) -> bool:
+        return all(result.status is Status.PASSED for result in self.results)
+
+    @property
+    def status(self) -> Status:
+        failures = (r.status for r in self.results if r.status not in _FINE)
+        return next(failures, Status.PASSED if self.passed else Status.RETURNED)
+
+    @property
+    def detail(self) -> str:
+        for number, result in enumerate(self.results, start=1):
+            if result.status not in _FINE:
+                return f"test {number}: {result.detail}"
+        return ""
+
+
+@dataclass(frozen=True)
+class PreparedTests:
+    """`flaw` is why the reference cannot be trusted, and `cases` is empty if nothing can pass."""
+
+    cases: Sequence[Call | Script]
+    reference: Execution
+    flaw: Status | Flaw | None = None
+    detail: str = ""
+
+    @property
+    def set_aside_reason(self) -> str:
+        if self.flaw is None:
+            return ""
+        if self.flaw is Flaw.NOT_DETERMINISTIC:
+            return f"its reference is not deterministic: {self.detail}"
+        return f"its reference fails ({self.flaw.replace('_', ' ')}): {self.detail}"
+
+    async def run(self, program: Program, sandbox: Sandbox) -> Execution:
+        return Execution(await sandbox.run(program.code, program.entry_point, self.cases))
+
+
+def tests_as_written(task: Task) -> PreparedTests:
+    """The tests as they are written, with no reference to vouch for them."""
+    given = task.entry_point, task.tolerance, task.script_setup, task.input_setup
+    return PreparedTests([case_of(test, *given) for test in task.tests], Execution([]))
+
+
+async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> PreparedTests:
+    """Runs the reference twice: to learn its values and its speed, and to see them repeat."""
+    patience = _SLOW_FACTOR * sandbox.cpu_seconds
+    cases = [replace(case, cpu_seconds=patience) for case in tests_as_written(task).cases]
+    try:
+        first = await sandbox.run(reference.code, reference.entry_point, cases)
+    except InvalidTestError as error:
+        return PreparedTests([], Execution([]), Status.NOT_RUN, str(error))
+    cases = [_answered(case, result) for case, result in zip(cases, first, strict=True)]
+    tests = PreparedTests(cases, Execution(first))
+    if tests.reference.status not in _FINE:
+        tests = replace(tests, flaw=tests.reference.status, detail=tests.reference.detail)
+    elif (second := await tests.run(reference, sandbox)).passed:
+        tests = replace(tests, reference=second)
+    else:
+        tests = replace(tests, flaw=Flaw.NOT_DETERMINISTIC, detail=second.detail)
+
+    if tests.flaw and any(test.output is None and not test.script for test in task.tests):
+        return replace(tests, cases=[])
+    timed = [
+        replace(case, cpu_seconds=max(sandbox.cpu_seconds, _SLOW_FACTOR * result.cpu_seconds))
+        for case, result in zip(cases, first, strict=True)
+    ]
+    return replace(tests, cases=timed)
+
+
+def case_of(
+    test: Test, entry_point: str, tolerance: float, script_setup: str = "", input_setup: str = ""
+) -> Call | Script:
+    if test.script:
+        return Script(test.script, script_setup, alias=entry_point)
+    return Call(test.input, test.output, None if test.exact else tolerance, input_setup)
+
+
+def _answered(case: Call | Script, result: Result) -> Call | Script:
+    if isinstance(case, Call) and result.status is Status.RETURNED:
+        return replace(case, output=result.value)
+    return case

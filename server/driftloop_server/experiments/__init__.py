@@ -1,0 +1,1 @@
+"""The three experiments. They reach models and the sandbox only through the Protocols in core."""

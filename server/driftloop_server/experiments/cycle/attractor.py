@@ -1,0 +1,106 @@
+"""Where chains end: whether the two starts meet, and which of the originals they lie nearer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftloop_sandbox import Status
+from driftloop_server.core.language import MaskedTask
+from driftloop_server.core.protocols import Vector
+from driftloop_server.execution.prepared_tests import Execution, PreparedTests
+from driftloop_server.experiments.cycle.chain import ChainId, Modality
+from driftloop_server.experiments.cycle.scoring import End, Scorers
+from driftloop_server.metrics.estimate import Estimate, joint_estimate
+from driftloop_server.metrics.similarity import code_similarity, text_similarity
+
+_UNRELATED_SECONDS = 0.1  # a program may well loop on inputs that were not made for it
+_EXTREMES = [[text, 0, code, 0] for text in (0, 1) for code in (0, 1)]
+
+
+@dataclass(frozen=True)
+class EndState:
+    """One task's chains at the last cycle, averaged over repeats.
+
+    `positions` has, for each start, the text's similarity and floor, then the code's.
+    """
+
+    same_behaviour: float | None
+    positions: Mapping[Modality, Vector] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Attractor:
+    text_nearness: Estimate
+    code_nearness: Estimate
+    text_floor: float
+    code_floor: float
+    nearer: Modality | None
+
+
+async def end_state_of(
+    ends: Mapping[ChainId, End],
+    masked: MaskedTask,
+    tests: PreparedTests,
+    unrelated_task: MaskedTask,
+    scorers: Scorers,
+) -> EndState:
+    """`stranger` is an unrelated task, which gives the floors."""
+    meetings = [
+        _behave_alike(end.program, other.program, masked.task.tolerance)
+        for chain, end in ends.items()
+        if chain.start is Modality.TEXT
+        and (other := ends.get(replace(chain, start=Modality.CODE))) is not None
+    ]
+    end_state = EndState(float(np.mean(meetings)) if meetings else None)
+    if unrelated_task is masked or not unrelated_task.code:
+        return end_state
+
+    own, unrelated = [await scorers.encoder.embed(s.text) for s in (masked, unrelated_task)]
+    hurried = replace(
+        tests, cases=[replace(c, cpu_seconds=_UNRELATED_SECONDS) for c in tests.cases]
+    )
+    floor = _share_passed(
+        await hurried.run(unrelated_task.program(unrelated_task.code), scorers.sandbox)
+    )
+
+    def position(end: End) -> list[float]:
+        texts = [
+            0.0 if end.text is None else text_similarity(end.text, v) for v in (own, unrelated)
+        ]
+        return [*texts, _share_passed(end.program), floor]
+
+    positions = {
+        start: np.mean([position(ends[chain]) for chain in ends if chain.start is start], axis=0)
+        for start in {chain.start for chain in ends}
+    }
+    return replace(end_state, positions=positions)
+
+
+def attractor_of(end_states: Sequence[EndState], start: Modality) -> Attractor | None:
+    rows = [end_state.positions[start] for end_state in end_states if start in end_state.positions]
+    if not rows:
+        return None
+    text = joint_estimate(rows, _EXTREMES, lambda *means: _rescaled(*means[:2]))
+    code = joint_estimate(rows, _EXTREMES, lambda *means: _rescaled(*means[2:]))
+    lead = joint_estimate(rows, _EXTREMES, lambda *m: _rescaled(*m[:2]) - _rescaled(*m[2:]))
+    if not (text and code and lead):
+        return None
+    nearer = Modality.TEXT if lead.low > 0 else Modality.CODE if lead.high < 0 else None
+    _, text_floor, _, code_floor = np.sort(rows, axis=0).mean(axis=0)
+    return Attractor(text, code, float(text_floor), float(code_floor), nearer)
+
+
+def _rescaled(similarity: Vector, floor: Vector) -> Vector:
+    return (similarity - floor) / (1 - floor)
+
+
+def _behave_alike(first: Execution | None, second: Execution | None, tolerance: float) -> bool:
+    return bool(first and second and code_similarity(first.results, second.results, tolerance) == 1)
+
+
+def _share_passed(execution: Execution | None) -> float:
+    """A program's similarity to the reference, which passes every test."""
+    if execution is None:
+        return 0.0
+    return float(np.mean([result.status is Status.PASSED for result in execution.results]))

@@ -1,0 +1,135 @@
+"""The chains of one start and route, cycle by cycle."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from driftloop_server.core.protocols import Vector
+from driftloop_server.experiments.cycle.attractor import Attractor
+from driftloop_server.experiments.cycle.chain import Modality, Route
+from driftloop_server.experiments.cycle.scoring import Chain
+from driftloop_server.metrics.estimate import Estimate, estimates
+
+_MAX_FACETS, _MAX_FACET_POINTS = 50, 15_000  # the second keeps a summary within 4 MiB
+Curve = Sequence[Estimate]
+_Series = Callable[[Chain], Iterable[float]]
+
+
+@dataclass(frozen=True)
+class FacetSurvival:
+    facet: str
+    survival: Curve
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves:
+    """The fields are those of Curves in summary.proto."""
+
+    start: Modality
+    text_drift: Curve
+    code_drift: Curve
+    text_delta: Curve
+    code_delta: Curve
+    pass_rate: Curve
+    endings: Mapping[str, int]
+    survival: Curve
+    retention_first_solved: Curve
+    self_consistency: Curve
+    tree_similarity: Curve
+    entailment: Curve
+    words: Curve
+    nodes: Curve
+    branches: Curve
+    facets: Sequence[FacetSurvival]
+    attractor: Attractor | None = None
+
+
+def curves_of(chains: Sequence[Chain], facets: Mapping[str, Collection[str]]) -> Curves:
+    """`facets` has those of each task."""
+    start = chains[0].id.start
+    from_text, from_code = start is Modality.TEXT, start is Modality.CODE
+    is_cycle = chains[0].id.route is Route.CYCLE
+
+    def curve(series: _Series, *, given: bool) -> Curve:
+        return _curve(_by_task(chains, series), given)
+
+    def size(series: _Series) -> Curve:
+        table = _by_task(chains, series)  # which has no scale, so its own range stands in
+        return estimates(table, np.nanmin(table), np.nanmax(table)) if table.size else []
+
+    text = _by_task(chains, lambda chain: chain.text_similarity)
+    code = _by_task(chains, lambda chain: chain.code_similarity)
+    return Curves(
+        start=start,
+        text_drift=_curve(1 - text, from_text),
+        code_drift=_curve(1 - code, from_code),
+        text_delta=estimates(text[:, :-1] - text[:, 1:], floor=-1),
+        code_delta=estimates(code[:, :-1] - code[:, 1:], floor=-1),
+        pass_rate=curve(lambda c: c.passed, given=from_code),
+        endings=Counter(map(_ending, chains)),
+        survival=curve(lambda c: accumulate(c.passed, min), given=from_code),
+        retention_first_solved=curve(lambda c: c.passed if any(c.passed[:1]) else [], given=True),
+        self_consistency=curve(_consistency, given=True),
+        tree_similarity=curve(lambda c: c.tree_similarity, given=from_code),
+        entailment=curve(lambda c: c.entailment, given=from_text),
+        words=size(lambda c: c.words),
+        nodes=size(lambda c: c.nodes),
+        branches=size(lambda c: c.branches),
+        facets=_facet_survival(chains, facets, given=from_code) if is_cycle else [],
+    )
+
+
+def _facet_survival(
+    chains: Sequence[Chain], facets: Mapping[str, Collection[str]], *, given: bool
+) -> list[FacetSurvival]:
+    def survival(facet: str) -> FacetSurvival:
+        def alive(chain: Chain) -> list[bool]:
+            cycles = len(chain.passed)
+            lost_at = next((loss.cycle for loss in chain.losses if loss.facet == facet), cycles)
+            return [n < lost_at for n in range(cycles)]
+
+        tested = [chain for chain in chains if facet in facets[chain.id.task_id]]
+        return FacetSurvival(facet, _curve(_by_task(tested, alive), given))
+
+    counts = Counter(sorted(facet for own in facets.values() for facet in own))
+    most = min(_MAX_FACETS, _MAX_FACET_POINTS // len(chains[0].passed))
+    return [survival(facet) for facet, _ in counts.most_common(most)]
+
+
+def _curve(table: Vector, given: bool) -> Curve:
+    """`given` means that the first point is what it is by definition, and has no interval."""
+    curve = estimates(table)
+    if given and curve:
+        curve[0] = replace(curve[0], low=curve[0].value, high=curve[0].value)
+    return curve
+
+
+def _by_task(chains: Sequence[Chain], series: _Series) -> Vector:
+    """A row for each task, with the mean of its repeats. NaN where none of them reaches."""
+    repeats = defaultdict[str, list[list[float]]](list)
+    for chain in chains:
+        repeats[chain.id.task_id].append(list(series(chain)))
+    width = max(len(row) for rows in repeats.values() for row in rows)
+    sums, counts = np.zeros((2, len(repeats), width))
+    for place, rows in enumerate(repeats.values()):
+        for row in rows:
+            sums[place, : len(row)] += row
+            counts[place, : len(row)] += 1
+    means: Vector = np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+    return means
+
+
+def _consistency(chain: Chain) -> Iterable[bool]:
+    matches = [match == 1 for match in chain.output_match]
+    return accumulate([True, *matches], min) if matches else []
+
+
+def _ending(chain: Chain) -> str:
+    if chain.failure:
+        return chain.failure.value
+    if chain.orbit:
+        return "fixed_point" if chain.orbit.period == 1 else "longer_orbit"
+    return "still_moving"

@@ -1,0 +1,102 @@
+"""A prompt for each kind of step. Each prefills the reply, which keeps small models on the task."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from string import Template
+
+from driftloop_server.core.backend import Prompt
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.language import Language, Signature
+from driftloop_server.core.limits import require_within
+from driftloop_server.experiments.cycle.chain import Modality, Step
+
+_NAMES = {
+    (Modality.TEXT, Modality.CODE): "write",
+    (Modality.CODE, Modality.TEXT): "describe",
+    (Modality.TEXT, Modality.TEXT): "paraphrase",
+    (Modality.CODE, Modality.CODE): "rewrite",
+}
+_MAX_STOPS = 16
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """These are the templates of a study, one for each pair of modalities."""
+
+    write: Prompt
+    describe: Prompt
+    paraphrase: Prompt
+    rewrite: Prompt
+
+    @classmethod
+    def defaults(cls, language: Language) -> "Prompts":
+        title, fence = language.title, f"```{language.name}\n"
+        in_words = "exactly what the function `$name` returns, in one short paragraph with no code."
+        code = partial(Prompt, prefill=f"{fence}$signature", stop=("\n```",))
+        # A description stops at a fence, or the program would cross as a copy of itself.
+        text = partial(Prompt, prefill="This function", stop=("```",))
+        return cls(
+            write=code(f"Write the {title} function `$name`. This is what it must do:\n\n$text"),
+            describe=text(f"{fence}$code\n```\n\nSay {in_words}"),
+            paraphrase=text(f"$text\n\nIn your own words, say {in_words}"),
+            rewrite=code(
+                f"{fence}$code\n```\n\n"
+                f"Write the {title} function `$name` in another way that does exactly the same."
+            ),
+        )
+
+    def __post_init__(self) -> None:
+        for (source, _), name in _NAMES.items():
+            _validate(getattr(self, name), f"the {name} prompt", source)
+
+    def without_prefill(self, modalities: Container[Modality]) -> "Prompts":
+        """For writers of those modalities that cannot continue a reply, and must be asked to."""
+        asked = {
+            name: Prompt(f"{own.message}\n\n{_asking_for(own.prefill)}", stop=own.stop)
+            for (_, target), name in _NAMES.items()
+            if target in modalities and (own := getattr(self, name)).prefill
+        }
+        return replace(self, **asked)
+
+    def after(self, step: Step, modality: Modality, signature: Signature) -> Prompt:
+        """Filled in one pass, so that a `$` in the content stays text."""
+        template: Prompt = getattr(self, _NAMES[step.modality, modality])
+        values = {"name": signature.name, "signature": signature, step.modality: step.content}
+        _require_room(template, values)
+        return Prompt(
+            Template(template.message).substitute(values),
+            Template(template.prefill).substitute(values),
+            template.stop,
+        )
+
+
+def _require_room(template: Prompt, values: Mapping[str, object]) -> None:
+    """Before it is filled, since a template can name a long text many times."""
+    sizes = {name: len(str(value).encode(errors="replace")) for name, value in values.items()}
+    places = Template.pattern.finditer(f"{template.message} {template.prefill}")
+    size = sum(sizes.get(own["named"] or own["braced"], 0) for own in places)
+    require_within("prompt_bytes", size, "what fills a prompt")
+
+
+def _asking_for(beginning: str) -> str:
+    if beginning.count("```") % 2:  # left open, a model would close it and stop
+        return f"Complete this, and reply with the whole function:\n\n{beginning}\n```"
+    return f"Begin your reply with:\n\n{beginning}"
+
+
+def _validate(prompt: Prompt, name: str, source: Modality) -> None:
+    size = len("".join([prompt.message, prompt.prefill, *prompt.stop]).encode())
+    require_within("template_bytes", size, name)
+    templates = Template(prompt.message), Template(prompt.prefill)
+    used = {identifier for template in templates for identifier in template.get_identifiers()}
+    unknown = sorted(used - {source, "name", "signature"})
+    if unknown or not all(template.is_valid() for template in templates):
+        raise BadRequestError(
+            f"{name} has ${''.join(unknown[:1])[:80]}, but can use only ${source}, $name and "
+            "$signature. Write $$ for a dollar sign"
+        )
+    if source not in used:
+        raise BadRequestError(f"{name} must hold ${source}")
+    if not all(prompt.stop) or len(prompt.stop) > _MAX_STOPS:
+        raise BadRequestError(f"{name} takes up to {_MAX_STOPS} stop strings, none of them empty")

@@ -1,0 +1,224 @@
+"""Scores the steps of one chain against its first text and its first program."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from driftloop_sandbox import Status
+from driftloop_server.core.language import MaskedTask, Shape, Unusable
+from driftloop_server.core.protocols import Encoder, Entailer, Sandbox, Vector
+from driftloop_server.execution.prepared_tests import Execution, PreparedTests
+from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Step, repetition_in
+from driftloop_server.metrics.copying import FLAGGED_FROM, copying
+from driftloop_server.metrics.entailment import Entailment, entailment_of
+from driftloop_server.metrics.similarity import code_similarity, output_match, text_similarity
+
+
+@dataclass(frozen=True)
+class Scorers:
+    encoder: Encoder
+    sandbox: Sandbox
+    entailer: Entailer | None = None
+
+
+@dataclass(frozen=True)
+class Score:
+    """What is left of a step once it has been scored. The default has lost everything."""
+
+    similarity: float | None = None
+    passed: bool = False
+    tree_similarity: float | None = None
+    tree_equal: bool = False
+    copying: float | None = None
+    entailment: Entailment | None = None
+    size: int | None = None
+    branches: int | None = None
+
+
+@dataclass(frozen=True)
+class ScoredStep:
+    chain: ChainId
+    step: Step
+    score: Score
+    execution: Execution | None
+
+
+@dataclass(frozen=True)
+class Loss:
+    facet: str
+    cycle: int
+    index: int
+    test: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chain:
+    """A finished chain's scores. The fields are those of ChainFinished in chain.proto."""
+
+    id: ChainId
+    text_similarity: Sequence[float]
+    code_similarity: Sequence[float]
+    passed: Sequence[bool]
+    output_match: Sequence[float]
+    tree_similarity: Sequence[float]
+    tree_equal: Sequence[bool]
+    entailment: Sequence[float]
+    words: Sequence[int]
+    nodes: Sequence[int]
+    branches: Sequence[int]
+    first_copy: int
+    losses: Sequence[Loss] = ()
+    orbit: Orbit | None = None
+    failure: Unusable | None = None
+
+
+class End(NamedTuple):
+    """A chain's last text and program, each None if the chain failed before it."""
+
+    text: Vector | None
+    program: Execution | None
+
+
+class Scorer:
+    """Call `score` with each step in order. `greedy` is whether a repeat proves an orbit."""
+
+    def __init__(
+        self,
+        chain: ChainId,
+        masked: MaskedTask,
+        tests: PreparedTests,
+        scorers: Scorers,
+        *,
+        cycles: int,
+        greedy: bool,
+    ) -> None:
+        self._chain, self._masked, self._prepare_tests = chain, masked, tests
+        self._scorers, self._greedy = scorers, greedy
+        self._places = {modality: chain.places_of(modality, cycles) for modality in Modality}
+        self._steps: list[Step] = []
+        self._scores: list[Score] = []
+        self._vectors: dict[int, Vector] = {}
+        self._executions: dict[int, Execution] = {}
+        self._first_shape: Shape | None = None
+        self._matches: dict[tuple[int, int], float] = {}
+        self._losses: dict[str, Loss] = {}
+
+    async def score(self, step: Step) -> ScoredStep:
+        if not step.content:
+            score = Score()
+        elif step.modality is Modality.TEXT:
+            score = await self._score_text(step)
+        else:
+            score = await self._score_code(step)
+        self._steps.append(step)
+        self._scores.append(score)
+        execution = self._executions.get(step.index)
+        self._note_losses(step, execution)
+        return ScoredStep(self._chain, step, score, execution)
+
+    def finish(self) -> tuple[Chain, End]:
+        """Fills in the steps never taken: an orbit repeats, and a failure has lost everything."""
+        failure, taken = self._steps[-1].failure, len(self._steps)
+        repetition = repetition_in(self._steps) if self._greedy and not failure else None
+        text_places, code_places = (
+            [
+                repetition.earlier_index(index) if repetition and index >= taken else index
+                for index in places
+            ]
+            for places in (self._places[Modality.TEXT], self._places[Modality.CODE])
+        )
+        texts, programs = (
+            [self._scores[index] if index < taken else Score() for index in places]
+            for places in (text_places, code_places)
+        )
+        entailments = [score.entailment.both_ways if score.entailment else 0.0 for score in texts]
+        if texts and texts[0].similarity is not None:
+            entailments[0] = 1.0
+        copies = (i for i, own in enumerate(self._scores) if (own.copying or 0) >= FLAGGED_FROM)
+        chain = Chain(
+            id=self._chain,
+            text_similarity=[score.similarity or 0.0 for score in texts],
+            code_similarity=[score.similarity or 0.0 for score in programs],
+            passed=[score.passed for score in programs],
+            output_match=[self._match(*pair) for pair in pairwise(code_places)],
+            tree_similarity=[score.tree_similarity or 0.0 for score in programs],
+            tree_equal=[score.tree_equal for score in programs],
+            entailment=entailments if self._scorers.entailer else [],
+            words=_while_measured(texts, lambda score: score.size),
+            nodes=_while_measured(programs, lambda score: score.size),
+            branches=_while_measured(programs, lambda score: score.branches),
+            first_copy=next(copies, 0),
+            losses=list(self._losses.values()),
+            orbit=repetition.orbit if repetition else None,
+            failure=failure,
+        )
+        return chain, End(
+            self._vectors.get(text_places[-1]) if text_places else None,
+            self._executions.get(code_places[-1]) if code_places else None,
+        )
+
+    async def _score_text(self, step: Step) -> Score:
+        self._vectors[step.index] = vector = await self._scorers.encoder.embed(step.content)
+        first, entailment, copied = next(iter(self._vectors)), None, None
+        if (entailer := self._scorers.entailer) and first < step.index:
+            entailment = await entailment_of(self._steps[first].content, step.content, entailer)
+        if self._steps and self._steps[-1].modality is Modality.CODE:
+            copied = copying(self._masked.written_part(self._steps[-1].content), step.content)
+        return Score(
+            similarity=text_similarity(self._vectors[first], vector),
+            copying=copied,
+            entailment=entailment,
+            size=len(step.content.split()),
+        )
+
+    async def _score_code(self, step: Step) -> Score:
+        masked, executions = self._masked, self._executions
+        if step.content == masked.code:
+            execution = self._prepare_tests.reference
+        else:
+            execution = await self._prepare_tests.run(
+                masked.program(step.content), self._scorers.sandbox
+            )
+        shape = masked.shape(step.content)
+        if not executions:
+            self._first_shape = shape
+        executions[step.index] = execution
+        first = next(iter(executions))
+        if step.index - 2 in executions:
+            self._match(step.index - 2, step.index)
+            if not self._greedy and step.index - 2 != first:
+                del executions[step.index - 2]  # values can be large, and no orbit leads back
+        results = executions[first].results, execution.results
+        trees = (self._first_shape, shape) if self._first_shape and shape else None
+        return Score(
+            similarity=code_similarity(*results, masked.task.tolerance),
+            passed=execution.passed,
+            tree_similarity=Shape.similarity(*trees) if trees else None,
+            tree_equal=Shape.equals(*trees) if trees else False,
+            size=shape.nodes if shape else None,
+            branches=shape.branches if shape else None,
+        )
+
+    def _match(self, earlier: int, later: int) -> float:
+        if (earlier, later) not in self._matches:
+            first, second = self._executions.get(earlier), self._executions.get(later)
+            tolerance = self._masked.task.tolerance
+            match = (
+                output_match(first.results, second.results, tolerance) if first and second else 0
+            )
+            self._matches[earlier, later] = match
+        return self._matches[earlier, later]
+
+    def _note_losses(self, step: Step, execution: Execution | None) -> None:
+        places = self._places[Modality.CODE]
+        if not places or step.index > places[-1] or not (step.failure or execution):
+            return
+        cycle = sum(place < step.index for place in places)
+        for number, test in enumerate(self._masked.task.tests):
+            if not execution or execution.results[number].status is not Status.PASSED:
+                self._losses.setdefault(test.facet, Loss(test.facet, cycle, step.index, number))
+
+
+def _while_measured(scores: Iterable[Score], size: Callable[[Score], int | None]) -> list[int]:
+    return [value or 0 for value in takewhile(lambda value: value is not None, map(size, scores))]

@@ -1,0 +1,39 @@
+"""Puts a study's results into words, for the terminal and the report alike."""
+
+from driftloop import messages
+from driftloop_server.experiments.cycle.metrics import METRICS
+from driftloop_server.experiments.wording import counted, words
+
+
+def description_of(name: str) -> str:
+    """Says in a few words what a metric measures. One from a later version gets no words."""
+    return METRICS[name].description if name in METRICS else ""
+
+
+def is_greedy(started: messages.Started) -> bool:
+    """Whether a step that came again was taken to prove an orbit."""
+    return started.HasField("sampling") and not (
+        started.sampling.temperature or started.runs_every_cycle
+    )
+
+
+def design_of(started: messages.Started, summary: messages.Summary) -> str:
+    parts = [counted(summary.task_count, "task"), counted(started.cycles, "cycle")]
+    if temperature := started.sampling.temperature:
+        parts += [f"temperature {temperature:g}", counted(started.repeats, "repeat")]
+    elif started.HasField("sampling"):
+        parts.append("greedy" if is_greedy(started) else "temperature 0")
+    return ", ".join(parts + ["with controls"] * started.controls + ["partial"] * summary.partial)
+
+
+def endings_of(curves: messages.Curves, started: messages.Started) -> str:
+    endings = sorted(curves.endings.items(), key=lambda ending: (-ending[1], ending[0]))
+    told = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in endings)
+    # Only a greedy chain is watched for an orbit, so of the others nobody knows.
+    return told if is_greedy(started) else told.replace("still moving", "ran every cycle")
+
+
+def nearer_of(attractor: messages.Attractor) -> str:
+    if attractor.HasField("nearer"):
+        return f"nearer the original {words(messages.Modality, attractor.nearer)}"
+    return "not clearly nearer either original"

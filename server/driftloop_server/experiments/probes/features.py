@@ -1,0 +1,140 @@
+"""The third probe: a ridge classifier reads a task's features from one layer's hidden state."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from driftloop_server.core.protocols import States, Vector
+from driftloop_server.experiments.probes.figures import Figure, over_groups
+from driftloop_server.experiments.probes.groups import GROUP_SIZE, Item
+from driftloop_server.experiments.probes.views import View
+from driftloop_server.metrics.estimate import Estimate
+
+# The view that a probe learns from, and the one that it is tested on.
+CONDITIONS = {
+    "features_text_to_text": (View.TEXT, View.OTHER_TEXT),
+    "features_code_to_code": (View.CODE, View.OTHER_CODE),
+    "features_text_to_code": (View.TEXT, View.OTHER_CODE),
+    "features_code_to_text": (View.CODE, View.OTHER_TEXT),
+    "features_paraphrased": (View.TEXT, View.PARAPHRASE),
+    "features_renamed": (View.CODE, View.RENAMED),
+}
+_GAPS = {
+    "features_gap": ("features_text_to_text", "features_code_to_code"),
+    "paraphrase_drop": ("features_text_to_text", "features_paraphrased"),
+    "renaming_drop": ("features_code_to_code", "features_renamed"),
+}
+_FOLDS = 5
+_FEWEST_GROUPS = 5  # with a feature, and without it
+_Labels = NDArray[np.bool_]  # by item and feature
+
+
+def folds_of(item_count: int) -> Iterator[tuple[Any, Any]]:
+    """The items to learn from and to test on. A group is never divided."""
+    groups = np.arange(item_count) // GROUP_SIZE
+    yield from GroupKFold(_FOLDS).split(groups, groups=groups)
+
+
+def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Figure]:
+    """Empty if no feature is in enough groups. Each item's states are by view, layer and width."""
+    names, labels = _labels_of(items)
+    if not names:
+        return []
+    order = np.random.default_rng(0).permutation(len(items) // GROUP_SIZE)
+    shuffled = labels.reshape(len(order), GROUP_SIZE, -1)[order].reshape(labels.shape)
+    both = np.hstack([labels, shuffled])
+    # These solves are small, and BLAS's threads would spin on the cores that llama.cpp is using.
+    with threadpool_limits(limits=1, user_api="blas"):
+        layers = [
+            _right(np.array([own[:, layer] for own in states]), both)
+            for layer in range(states[0].shape[1])
+        ]
+        bag = _right(_bag_of_tokens(items), labels)
+    # Each by layer, item and feature.
+    real, control = (
+        {name: np.array([own[name][:, part] for own in layers]) for name in CONDITIONS}
+        for part in (slice(len(names)), slice(len(names), None))
+    )
+
+    def figure(name: str, own: Vector, chance: Vector, words: Vector, floor: float = 0) -> Figure:
+        return Figure(
+            name,
+            _balanced(own.mean(axis=0), labels, floor),
+            chance=0 if floor else 0.5,
+            baselines={
+                "shuffled_labels": _balanced(chance.mean(axis=0), shuffled, floor),
+                "bag_of_tokens": _balanced(words, labels, floor),
+            },
+            by_layer=[_balanced(layer, labels, floor) for layer in own],
+            shuffled_by_layer=[_balanced(layer, shuffled, floor) for layer in chance],
+            by_feature={
+                feature: replace(
+                    _balanced(own.mean(axis=0)[:, [at]], labels[:, [at]], floor),
+                    count=int(labels[:, at].sum()),
+                )
+                for at, feature in enumerate(names)
+            },
+        )
+
+    return [figure(name, real[name], control[name], bag[name]) for name in CONDITIONS] + [
+        figure(name, real[a] - real[b], control[a] - control[b], bag[a] - bag[b], floor=-1)
+        for name, (a, b) in _GAPS.items()
+    ]
+
+
+def _labels_of(items: Sequence[Item]) -> tuple[list[str], _Labels]:
+    columns: dict[tuple[bool, ...], str] = {}  # a kind with one operation is that operation again
+    for name in sorted({name for item in items for name in item.task.features}):
+        column = np.array([name in item.task.features for item in items])
+        by_group = column.reshape(-1, GROUP_SIZE)
+        if min(by_group.any(axis=1).sum(), (~by_group).any(axis=1).sum()) >= _FEWEST_GROUPS:
+            columns.setdefault(tuple(column), name)
+    return list(columns.values()), np.array(list(columns)).T
+
+
+def _bag_of_tokens(items: Sequence[Item]) -> Vector:
+    counter = CountVectorizer(token_pattern=r"\w+|\S")
+    counts = counter.fit_transform(item.views[view] for item in items for view in View)
+    bags: Vector = counts.toarray().reshape(len(items), len(View), -1)
+    return bags
+
+
+def _right(vectors: NDArray[Any], labels: _Labels) -> Mapping[str, Vector]:
+    """For each condition, 1 where the label was predicted. `vectors` is by item, view and width."""
+    # Each view by itself and without labels, or their different means would decide every transfer.
+    scaled = {
+        view: StandardScaler().fit_transform(vectors[:, at].astype(np.float64))
+        for at, view in enumerate(View)
+    }
+    scores = {name: np.zeros(labels.shape) for name in CONDITIONS}
+    for learned, tested in folds_of(len(labels)):
+        for source in (View.TEXT, View.CODE):
+            strength = max(1, scaled[source].var(axis=0).sum())
+            weights = Ridge(strength).fit(scaled[source][learned], labels[learned] * 1.0).coef_
+            for name, (trained_on, tested_on) in CONDITIONS.items():
+                if trained_on is source:
+                    scores[name][tested] = scaled[tested_on][tested] @ np.atleast_2d(weights).T
+    return {
+        name: (_highest(own, labels.sum(axis=0)) == labels) * 1.0 for name, own in scores.items()
+    }
+
+
+def _highest(scores: Vector, counts: NDArray[np.int_]) -> _Labels:
+    """As many items as have each feature. No threshold would hold from one view to another."""
+    thresholds = np.sort(scores, axis=0)[-1 - counts, range(len(counts))]
+    flagged: _Labels = scores > thresholds
+    return flagged
+
+
+def _balanced(right: Vector, labels: _Labels, floor: float) -> Estimate:
+    """The mean over features of the mean accuracy on the items with it and without."""
+    weights = 1 / np.where(labels, labels.sum(axis=0), (~labels).sum(axis=0))
+    return over_groups(np.average(right, axis=1, weights=weights), weights.sum(axis=1), floor)

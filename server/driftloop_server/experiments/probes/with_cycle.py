@@ -1,0 +1,106 @@
+"""What the probes and a cycle of the same model say together, by the rule of docs/probes.md."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+from scipy.stats import rankdata
+
+from driftloop_server.core.protocols import Vector
+from driftloop_server.metrics.estimate import Estimate, joint_estimate
+
+_MARGIN = 0.1
+_FEWEST_TASKS = 20
+_GAPS = "answer_gap", "features_gap"
+_CHANCES = {"answer_from_code": 0.25, "features_code_to_code": 0.5}
+
+
+class Cause(StrEnum):
+    REPRESENTATION = "representation"
+    DECODING = "decoding"
+    NEITHER = "neither"
+
+
+class Drifted(NamedTuple):
+    """A task that was both probed and run through the cycle."""
+
+    group: int
+    gap: float
+    drift: float
+
+
+def cause_of(
+    finding: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
+) -> tuple[Cause, str]:
+    """`finding` is the cycle's verdict, and `by_tokens` what a bag of tokens gets for a metric."""
+    if finding == "contradicts":
+        return Cause.NEITHER, "In the cycle, reading code loses no more than writing it."
+    if finding != "supports":
+        return Cause.NEITHER, "The cycle is inconclusive, so no loss at reading is established."
+    loses = "The cycle loses more at reading code"
+    if not {*_GAPS, *_CHANCES} <= metrics.keys():
+        return Cause.NEITHER, f"{loses}, but why takes both probes `answer` and `features`."
+
+    def floor(name: str, chance: float) -> float:
+        # Held-out code may be further than held-out text from what was learned, for any model.
+        return max(chance, by_tokens.get(name, chance))
+
+    gaps = [metrics[name] for name in _GAPS]
+    found = " and ".join(f"{name} is {metrics[name]}" for name in _GAPS)
+    beyond = [(gap, floor(name, 0)) for name, gap in zip(_GAPS, gaps, strict=True)]
+    if any(gap.low > least and gap.value >= least + _MARGIN for gap, least in beyond):
+        if any(gap.high < 0 for gap in gaps):
+            return Cause.NEITHER, f"{loses}, but the probes disagree: {found}."
+        return Cause.REPRESENTATION, f"{loses}, and the probes find less in code too: {found}."
+    if any(metrics[name].low <= floor(name, own + _MARGIN) for name, own in _CHANCES.items()):
+        return Cause.NEITHER, f"{loses}, but on code a probe is too near its baselines to tell."
+    if all(gap.high < _MARGIN for gap in gaps):
+        return Cause.DECODING, f"{loses}, although the probes find code intact: {found}."
+    return Cause.NEITHER, f"{loses}, but the probes' gaps are neither clear nor small: {found}."
+
+
+def gap_of(given_text: Sequence[float], given_code: Sequence[float], right: int) -> float:
+    """How much likelier the right output is among its four from the text, in nats."""
+    return float(log_softmax(given_text)[right] - log_softmax(given_code)[right])
+
+
+def prediction_of(tasks: Sequence[Drifted]) -> str:
+    if len(tasks) < _FEWEST_TASKS:
+        return (
+            f"Whether the gap predicts drift takes {_FEWEST_TASKS} tasks that were probed for "
+            f"answers and also run from code, and there are {len(tasks)}. Give the probe's run "
+            "file to `driftloop run` as its tasks."
+        )
+    if (found := rank_correlation(tasks)) is None:
+        return "Every task has the same drift or the same gap, so there is nothing to predict."
+    says = "does not clearly predict which tasks drift"
+    if found.low > 0 or found.high < 0:
+        says = f"goes with {'more' if found.low > 0 else 'less'} drift"
+    return f"A larger answer gap {says}: Spearman's correlation is {found} over {len(tasks)} tasks."
+
+
+def rank_correlation(tasks: Sequence[Drifted]) -> Estimate | None:
+    """Its interval resamples whole groups."""
+    groups, *columns = zip(*tasks, strict=True)
+    if any(len(set(column)) == 1 for column in columns):
+        return None
+    gaps, drifts = (rankdata(column) / len(tasks) for column in columns)
+    sums = defaultdict[int, Vector](lambda: np.zeros(6))
+    for group, gap, drift in zip(groups, gaps, drifts, strict=True):
+        sums[group] += _moments(gap, drift)
+    corners = [_moments(gap, drift) for gap in (0, 1) for drift in (0, 1)]
+    found = joint_estimate([*sums.values()], corners, _correlation)
+    return replace(found, count=len(tasks)) if found else None
+
+
+def _moments(x: float, y: float) -> Vector:
+    return np.array([1, x, y, x * x, y * y, x * y])
+
+
+def _correlation(n: Vector, x: Vector, y: Vector, xx: Vector, yy: Vector, xy: Vector) -> Vector:
+    correlation: Vector = (n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y))
+    return correlation

@@ -1,0 +1,44 @@
+"""Does a second run answer worse than a first? Paired by text, in their last round."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from driftloop_server.experiments.rtce.items import Task
+from driftloop_server.experiments.rtce.scores import ByText, Trial, grouped, pairs_of, scores_of
+from driftloop_server.metrics.difference import Comparison, decide, flips
+
+
+def compare(
+    first: Sequence[Trial],
+    second: Sequence[Trial],
+    *,
+    metric: str,
+    margin: float,
+    same_weights: bool,
+) -> Comparison:
+    """The runs have the same items, tasks, samples and rounds."""
+    before, after = _scores(first), _scores(second)
+    # The second may number the same items otherwise.
+    ids = {(trial.item.codec, trial.item.text): trial.item.id for trial in first}
+
+    def shares(trials: Sequence[Trial]) -> dict[str, float]:
+        questions = grouped(trials, lambda own: f"{ids[own.item.codec, own.item.text]} {own.task}")
+        return {name: fmean(trial.passed(-1) for trial in own) for name, own in questions.items()}
+
+    return decide(
+        {name: pairs_of(before[name], after[name]) for name in before},
+        metric=metric or "pass_at_1",
+        losses=(),
+        margin=margin,
+        same_weights=same_weights,
+        flipped=flips(shares(first), shares(second)),
+    )
+
+
+def _scores(trials: Sequence[Trial]) -> dict[str, ByText]:
+    last = max(len(trial.statuses) for trial in trials) - 1
+    scores = scores_of(trials, 0) | scores_of(trials, last)
+    for task, own in grouped(trials, lambda trial: trial.task).items():
+        if task is not Task.CHAINED:
+            scores[f"pass_at_1_{task}"] = scores_of(own, last)["pass_at_1"]
+    return scores

@@ -1,0 +1,57 @@
+"""Replies that were made elsewhere, judged as first answers."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from driftloop_server.core.calls import checkpoint
+from driftloop_server.core.enum_names import named
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.records import Fields, located
+from driftloop_server.experiments.rtce.item_files import family_of, require_few_families
+from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task, require_usable
+from driftloop_server.experiments.rtce.judge import judge
+from driftloop_server.experiments.rtce.scores import Trial
+
+
+class _AnswerFields(Fields):
+    codec: str
+    task: str
+    input: str
+    reply: str
+    truncated: bool | None = None
+    family: str = ""
+    category: str = ""
+
+
+def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[Trial]:
+    """Each record comes with the place to name if it is bad."""
+    answers = list(_checked(records, rule))
+    require_few_families(item.family for item, _, _ in answers)
+    trials = []
+    for item, task, fields in answers:
+        checkpoint()
+        trials.append(Trial(item, task, [judge(item, task, fields.reply, fields.truncated).status]))
+    return trials
+
+
+def _checked(
+    records: Iterable[tuple[str, dict[str, Any]]], rule: Rule
+) -> Iterator[tuple[Item, Task, _AnswerFields]]:
+    items: dict[tuple[Codec, str], Item] = {}
+    for count, (place, record) in enumerate(records, start=1):
+        require_within("solutions", count, "the number of answers")
+        with located(place):
+            fields = _AnswerFields.model_validate(record)
+            task = named(Task, _without_released_suffix(fields.task))
+            if task is Task.CHAINED:
+                raise BadRequestError("a chained trip cannot be judged from one reply")
+            require_within("text_bytes", len(fields.reply.encode(errors="replace")), "the reply")
+            if (key := (named(Codec, fields.codec), fields.input)) not in items:
+                require_usable(fields.input)
+                items[key] = Item(*key, rule, family_of(fields.family, fields.category))
+        yield items[key], task, fields
+
+
+def _without_released_suffix(task: str) -> str:
+    return task.replace("_execution_prediction", "").replace("_with_inversion", "_inverted")

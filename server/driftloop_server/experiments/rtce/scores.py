@@ -1,0 +1,152 @@
+"""Scores and their breakdowns. Intervals resample texts, since a text's questions are alike."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+from driftloop_server.core.calls import checkpoint
+from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Task
+from driftloop_server.experiments.rtce.judge import Status
+from driftloop_server.metrics.difference import Pair, difference_of
+from driftloop_server.metrics.estimate import Estimate, weighted_estimate
+from driftloop_server.metrics.pass_at_k import chance_of_a_pass
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+ByText = Mapping[str, Sequence[float]]  # the score of each question or item that a text has
+
+_KS = (1, 5, 10, 100)
+
+
+class Trial(NamedTuple):
+    """One sample of one question, with its status in each round."""
+
+    item: Item
+    task: Task
+    statuses: Sequence[Status]
+
+    def passed(self, round_: int) -> bool:
+        return self.statuses[round_] is Status.PASSED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Breakdown:
+    """The fields are those of Breakdown in attempt.proto."""
+
+    round: int
+    codec: str = ""
+    task: str = ""
+    family: str = ""
+    length: str = ""
+    metrics: Mapping[str, Estimate]
+    statuses: Mapping[str, int]
+    fixed: int
+    broken: int
+
+
+def breakdowns_of(trials: Sequence[Trial]) -> list[Breakdown]:
+    last = max(len(trial.statuses) for trial in trials) - 1
+    return [
+        _breakdown(group, round_, names)
+        for round_ in range(last + 1)
+        for names, group in _groups(trials, in_detail=round_ in (0, last))
+        if round_ == 0 or names.get("task") != Task.CHAINED
+    ]
+
+
+def headline_of(breakdowns: Sequence[Breakdown]) -> dict[str, Estimate]:
+    """The last round's metrics, and the chained trip, which only the first has."""
+    wholes = [own for own in breakdowns if not (own.codec or own.task or own.family or own.length)]
+    return {**wholes[0].metrics, **wholes[-1].metrics}
+
+
+def scores_of(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
+    """For each metric that these trials measure."""
+    questions = defaultdict[tuple[str, Codec, Task], list[bool]](list)
+    for trial in trials:
+        if round_ < len(trial.statuses):
+            questions[trial.item.text, trial.item.codec, trial.task].append(trial.passed(round_))
+    chained = {key: own for key, own in questions.items() if key[2] is Task.CHAINED}
+    counted = {key: own for key, own in questions.items() if key not in chained} or chained
+    samples = min(map(len, counted.values()))
+    scores = {
+        f"pass_at_{k}": [
+            (text, chance_of_a_pass(len(own), sum(own), k)) for (text, _, _), own in counted.items()
+        ]
+        for k in sorted({*_KS, samples})
+        if k <= samples
+    }
+    # Samples are independent, so this is the chance that one try at each task gets all four.
+    scores["all_four"] = [
+        (text, math.prod(fmean(questions[text, codec, task]) for task in FOUR_TASKS))
+        for text, codec, first in counted
+        if first is Task.OUTPUT and all((text, codec, task) in questions for task in FOUR_TASKS)
+    ]
+    if counted is not chained:
+        scores["chained_round_trip"] = [(text, fmean(own)) for (text, _, _), own in chained.items()]
+    return {name: _by_text(own) for name, own in scores.items() if own}
+
+
+def pairs_of(first: ByText, second: ByText) -> list[Pair]:
+    return [Pair(fmean(own), fmean(second[text]), len(own)) for text, own in first.items()]
+
+
+def grouped(members: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict[K, list[T]](list)
+    for member in members:
+        groups[key(member)].append(member)
+    return groups
+
+
+def _by_text(scores: Iterable[tuple[str, float]]) -> ByText:
+    groups = grouped(scores, lambda score: score[0])
+    return {text: [score for _, score in own] for text, own in groups.items()}
+
+
+def _groups(
+    trials: Sequence[Trial], *, in_detail: bool
+) -> Iterator[tuple[dict[str, str], Sequence[Trial]]]:
+    def by_task(
+        group: Sequence[Trial], **names: str
+    ) -> Iterator[tuple[dict[str, str], Sequence[Trial]]]:
+        yield names, group
+        tasks = grouped(group, lambda trial: trial.task)
+        yield from ((names | {"task": task.value}, tasks[task]) for task in Task if task in tasks)
+
+    yield from by_task(trials)
+    if not in_detail:
+        return
+    codecs = grouped(trials, lambda trial: trial.item.codec)
+    for codec in filter(codecs.get, Codec):
+        yield from by_task(codecs[codec], codec=codec.value)
+    families = grouped(trials, lambda trial: trial.item.family)
+    yield from (({"family": name}, families[name]) for name in sorted(families) if name)
+    lengths = grouped(trials, lambda trial: (max(len(trial.item.text), 4) - 1).bit_length())
+    for bits in sorted(lengths):
+        least = 0 if bits == 2 else 2 ** (bits - 1) + 1
+        yield {"length": f"{least} to {2**bits}"}, lengths[bits]
+
+
+def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -> Breakdown:
+    checkpoint()
+    scores = scores_of(trials, round_)
+    metrics = {
+        name: weighted_estimate(list(map(fmean, own.values())), list(map(len, own.values())))
+        for name, own in scores.items()
+    }
+    if round_:
+        pairs = pairs_of(scores_of(trials, 0)["pass_at_1"], scores["pass_at_1"])
+        metrics["reflection_gain"] = difference_of(pairs).difference
+    counted = [trial for trial in trials if trial.task is not Task.CHAINED] or trials
+    changes = Counter(trial.passed(round_) - trial.passed(max(0, round_ - 1)) for trial in counted)
+    return Breakdown(
+        round=round_,
+        **names,
+        metrics=metrics,
+        statuses=Counter(trial.statuses[round_].value for trial in counted),
+        fixed=changes[1],
+        broken=changes[-1],
+    )

@@ -1,0 +1,150 @@
+"""Asks each question: a first answer, then rounds of critique and revision."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
+from driftloop_server.core.errors import BadRequestError, PromptTooLongError
+from driftloop_server.experiments.rtce.items import Item, Task
+from driftloop_server.experiments.rtce.judge import Status, Verdict, judge
+from driftloop_server.experiments.rtce.questions import Questions, whole_reply
+from driftloop_server.experiments.rtce.scores import Trial
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    items: Sequence[Item]
+    tasks: Sequence[Task] = tuple(Task)
+    samples: int = 1
+    rounds: int = 0
+    questions: Questions = field(default_factory=Questions)
+    sampling: Sampling = field(default_factory=Sampling)
+    parallel: int = 32
+
+    @property
+    def attempt_count(self) -> int:
+        each = sum(1 if task is Task.CHAINED else self.rounds + 1 for task in self.tasks)
+        return each * self.samples * sum(item.is_asked for item in self.items)
+
+
+@dataclass(frozen=True)
+class Generation:
+    prompt: Prompt
+    reply: Reply
+
+    @property
+    def text(self) -> str:
+        return whole_reply(self.prompt.prefill, self.reply.text, truncated=self.reply.truncated)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    item: Item
+    task: Task
+    sample: int
+    round: int
+    verdict: Verdict
+    generation: Generation | None = None
+    critique: Generation | None = None
+
+
+Emit = Callable[[Item | Attempt], Awaitable[None]]
+
+
+def default_max_tokens(items: Sequence[Item]) -> int:
+    """A run-length pair takes up to six tokens. This is the same for every model."""
+    return max(512, 256 + 6 * max(len(item.text.encode()) for item in items if item.is_asked))
+
+
+class Trials:
+    def __init__(self, design: Design, model: Backend) -> None:
+        self._design, self._model, self._questions = design, model, design.questions
+        self._critique_tokens = max(1, design.sampling.max_tokens // 2)
+        self._finished: list[Trial] = []
+
+    async def require_ready(self) -> None:
+        """Raises if a prompt would not fit, so that a run fails before it starts."""
+        design = self._design
+        if design.questions.direct and not self._model.prefills:
+            raise BadRequestError("`direct` begins the model's reply, which this one cannot take")
+        for item in design.items:
+            for task in design.tasks if item.is_asked else ():
+                await self._require_room(item, task)
+
+    async def run(self, emit: Emit) -> list[Trial]:
+        design = self._design
+        room = asyncio.Semaphore(design.parallel)
+        tasks = [task for task in design.tasks if task is not Task.CHAINED]
+        async with asyncio.TaskGroup() as group:
+            for item in design.items:
+                await emit(item)
+                for task in tasks if item.is_asked else ():
+                    for sample in range(design.samples):
+                        await room.acquire()
+                        running = group.create_task(self._try(item, task, sample, emit))
+                        running.add_done_callback(lambda _: room.release())
+        return self._finished
+
+    async def _try(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
+        question = self._questions.question(item, task)
+        attempt = await self._ask(self._questions.answering(question), item, task, sample, 0)
+        await emit(attempt)
+        if task is Task.OUTPUT and Task.CHAINED in self._design.tasks:
+            await emit(chained := await self._decode_own(attempt))
+            self._finished.append(Trial(item, Task.CHAINED, [chained.verdict.status]))
+        statuses = [attempt.verdict.status]
+        for _ in range(self._design.rounds):
+            await emit(attempt := await self._reflect(question, attempt))
+            statuses.append(attempt.verdict.status)
+        self._finished.append(Trial(item, task, statuses))
+
+    async def _decode_own(self, encoded: Attempt) -> Attempt:
+        item, sample, verdict = encoded.item, encoded.sample, encoded.verdict
+        # Or the text itself, given as its own encoding, would come back and pass.
+        if verdict.encoding is None or verdict.status is Status.TRUNCATED:
+            ended = Verdict(Status.WRONG_VALUE) if verdict.passed else verdict
+            return Attempt(item, Task.CHAINED, sample, 0, ended)
+        question = self._questions.question(item, Task.CHAINED, verdict.encoding)
+        return await self._ask(self._questions.answering(question), item, Task.CHAINED, sample, 0)
+
+    async def _reflect(self, question: str, last: Attempt) -> Attempt:
+        place = last.item, last.task, last.sample, last.round + 1
+        if self._questions.steered and last.verdict.passed:
+            return Attempt(*place, last.verdict)
+        assert last.generation is not None
+        earlier = last.generation.text
+        prompt = self._questions.criticizing(question, earlier)
+        sampling = replace(self._sampling(*place).at("critique"), max_tokens=self._critique_tokens)
+        critique = Generation(prompt, await self._model.generate(prompt, sampling))
+        revised = await self._ask(
+            self._questions.revising(question, earlier, critique.text), *place
+        )
+        return replace(revised, critique=critique)
+
+    async def _ask(
+        self, prompt: Prompt, item: Item, task: Task, sample: int, round_: int
+    ) -> Attempt:
+        reply = await self._model.generate(prompt, self._sampling(item, task, sample, round_))
+        generation = Generation(prompt, reply)
+        verdict = await asyncio.to_thread(judge, item, task, generation.text, reply.truncated)
+        return Attempt(item, task, sample, round_, verdict, generation)
+
+    def _sampling(self, item: Item, task: Task, sample: int, round_: int) -> Sampling:
+        return self._design.sampling.at(item.codec, item.text, task, sample, round_)
+
+    async def _require_room(self, item: Item, task: Task) -> None:
+        questions, longest = self._questions, self._design.sampling.max_tokens
+        if task is Task.CHAINED:
+            # The model's own encoding, which grows when it is written out with spaces.
+            prompt = questions.answering(questions.question(item, task, ""))
+            room = longest + 2 * longest
+        elif self._design.rounds:
+            prompt = questions.revising(questions.question(item, task), "", "")
+            room = 2 * longest + self._critique_tokens
+        else:
+            prompt, room = questions.answering(questions.question(item, task)), longest
+        try:
+            await self._model.require_room(prompt, room)
+        except PromptTooLongError as error:
+            raise PromptTooLongError(f"item {item.id}, task {task}: {error}") from None

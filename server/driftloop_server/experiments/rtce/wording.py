@@ -1,0 +1,73 @@
+"""How RTCE's results are put to people, in the terminal and in a report alike."""
+
+from collections.abc import Iterable, Sequence
+
+from driftloop import messages
+from driftloop_server.experiments.wording import counted, words
+
+_MEANINGS = {
+    "pass_at_1": "an answer is right",
+    "all_four": "an item is right in all four tasks",
+    "chained_round_trip": "it decodes its own encoding",
+    "reflection_gain": "what reflection adds to pass_at_1",
+}
+STATUSES = {
+    "passed": "right",
+    "wrong_value": "wrong",
+    "no_answer": "no answer",
+    "truncated": "truncated",
+}
+_SPLITS = ("codec", "task", "family", "length")
+
+
+def meaning(name: str) -> str:
+    k = name.removeprefix("pass_at_")
+    return _MEANINGS.get(name, f"one of {k} answers is right" * k.isdecimal())
+
+
+def design_of(started: messages.Started, summary: messages.Summary) -> str:
+    design = started.inversion
+    parts = [counted(summary.task_count, "item"), f"{words(messages.Rule, design.rule)} rule"]
+    if temperature := started.sampling.temperature:
+        parts += [f"temperature {temperature:g}", counted(design.samples, "sample")]
+    else:
+        parts.append("greedy")
+    parts += ["name hidden"] * design.blind + ["no reasoning"] * design.direct
+    if design.rounds:
+        way = "reflection steered by the true answer" if design.steered else "blind reflection"
+        parts.append(f"{counted(design.rounds, 'round')} of {way}")
+    return ", ".join(parts)
+
+
+def grouped_by(
+    breakdowns: Iterable[messages.Breakdown], *names: str, round_: int | None = None
+) -> list[messages.Breakdown]:
+    """Those that are split by just these names, in one round or in all."""
+    return [
+        own
+        for own in breakdowns
+        if round_ in (None, own.round)
+        if all(bool(getattr(own, name)) == (name in names) for name in _SPLITS)
+    ]
+
+
+def by_task(breakdowns: Sequence[messages.Breakdown], *names: str) -> list[messages.Breakdown]:
+    """The last round's tasks, and the chained trip, which only the first has."""
+    last = max((own.round for own in breakdowns), default=0)
+    split = grouped_by(breakdowns, "task", *names)
+    return [own for own in split if own.round == last and own.task != "chained"] + [
+        own for own in split if own.task == "chained"
+    ]
+
+
+def largest_k(groups: Sequence[messages.Breakdown]) -> int:
+    """Of the pass@k that all the groups have."""
+    shared = (name for name in groups[0].metrics if all(name in own.metrics for own in groups))
+    return max(int(k) for name in shared if (k := name.removeprefix("pass_at_")).isdecimal())
+
+
+def not_invertible(count: int, rule: "messages.Rule.ValueType") -> str:
+    found = f"One float cannot hold the text of {counted(count, 'arithmetic-coding item')}."
+    if rule == messages.RULE_STRICT:
+        return f"{found} These were left out."
+    return f"{found} These were asked anyway, as published, although no decoder could answer them."

@@ -1,0 +1,16 @@
+"""The programming languages that a task may be in. Each has a folder, and a place in this list."""
+
+from driftloop_server.core.errors import BadTaskError
+from driftloop_server.core.language import Language
+from driftloop_server.languages.python.language import Python
+
+LANGUAGES: tuple[Language, ...] = (Python(),)
+
+
+def language_named(name: str) -> Language:
+    """Returns the language, or raises a BadTaskError that lists those there are."""
+    for language in LANGUAGES:
+        if language.name == name:
+            return language
+    known = ", ".join(language.name for language in LANGUAGES)
+    raise BadTaskError(f"its language is {name[:80]!r}, and this driftloop runs only {known}")

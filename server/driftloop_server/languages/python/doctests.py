@@ -1,0 +1,177 @@
+"""A Python file as a task set: each documented function with doctests. It is only parsed here."""
+
+import ast
+import builtins
+import doctest
+import re
+import textwrap
+from collections.abc import Iterator
+from importlib.util import decode_source
+from pathlib import PurePath
+
+from driftloop_server.core.errors import BadFileError, BadTaskError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.records import File, located
+from driftloop_server.core.task import Task, Test
+from driftloop_server.languages.python.syntax import Function, Module, names_in, parse, source_of
+
+_EXAMPLES_HEADING = re.compile(r"^ *(examples?|doctests?):? *(\n *-+ *)?$", re.I | re.MULTILINE)
+
+
+def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
+    """Each with the place that it starts at."""
+    require_within("program_bytes", len(file.content), file.name)
+    try:
+        source = decode_source(file.content)
+        tree = parse(source)
+    except UnicodeDecodeError as error:
+        line = file.content.count(b"\n", 0, error.start) + 1
+        raise BadFileError(f"{file.name}, line {line}: not UTF-8. Save the file as UTF-8") from None
+    except SyntaxError as error:
+        raise BadFileError(f"{file.name}, line {error.lineno or 1}: {error.msg}") from None
+    documented = {}
+    for function in (statement for statement in tree.body if isinstance(statement, Function)):
+        with located(place := f"{file.name}, line {function.lineno}"):
+            documented[function.name] = place, *_without_examples(function)
+    with located(file.name):
+        _cut_other_examples(tree)
+        body = [s for s in tree.body if not (isinstance(s, ast.If) and _is_main(s))]
+        module = Module(body)
+    headers = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+    stars = [s for s in body if isinstance(s, ast.ImportFrom) and "*" in _imports(s)]
+
+    def needed_by(names: set[str]) -> list[ast.stmt]:
+        return [*headers, *stars * bool(module.unbound(names)), *module.definitions_for(names)]
+
+    for name, (place, text, examples) in documented.items():
+        with located(place):
+            examples = [_unqualified(example, PurePath(file.name).stem) for example in examples]
+            if not (tests := list(_tests(examples, name))):
+                continue
+            if not text:
+                raise BadTaskError(f"the docstring of {name} has examples but no description")
+            used = {used for example in examples for used in names_in(parse(example.source))}
+            code = needed_by({name})
+            task = Task(
+                id=name,
+                text=text,
+                code=source_of(code),
+                entry_point=name,
+                tests=tuple(tests),
+                # A docstring may name the module's constants and helpers, so the coder has them.
+                context=source_of(s for s in code if not _needs_or_is(s, name)),
+                script_setup=source_of(needed_by(used - {name})),
+            )
+        yield place, task
+
+
+def _is_main(statement: ast.If) -> bool:
+    return "__name__" in names_in(statement.test)
+
+
+def _needs_or_is(statement: ast.stmt, name: str) -> bool:
+    if isinstance(statement, Function | ast.ClassDef):
+        return statement.name == name
+    return name in names_in(statement)
+
+
+def _cut_other_examples(tree: ast.Module) -> None:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Expr(ast.Constant(str(text)) as docstring) if ">>>" in text:
+                docstring.value = text.partition(">>>")[0].rstrip()
+
+
+def _unqualified(example: doctest.Example, module: str) -> doctest.Example:
+    """`shop.price(1)` is `price(1)`, since the sandbox has no module `shop`."""
+    own = re.escape(module)
+    source = re.sub(
+        rf"^(import {own}|from {own} import [\w, *]+)$", "pass", example.source, flags=re.M
+    )
+    example.source = re.sub(rf"(?<![\w.'\"]){own}\.(?=\w+\()", "", source)
+    return example
+
+
+def _without_examples(function: Function) -> tuple[str, list[doctest.Example]]:
+    """Cuts them from the function's own docstring too, since no model may see a test."""
+    try:
+        parts = doctest.DocTestParser().parse(ast.get_docstring(function) or "", function.name)
+    except ValueError as error:
+        raise BadTaskError(str(error)) from None
+    examples = [part for part in parts if isinstance(part, doctest.Example)]
+    prose = "".join(part for part in parts if isinstance(part, str))
+    text = _EXAMPLES_HEADING.sub("", prose).strip()
+    if examples:
+        function.body[0] = ast.Expr(ast.Constant(text))
+    return text, [example for example in examples if not example.options.get(doctest.SKIP)]
+
+
+def _tests(examples: list[doctest.Example], name: str) -> Iterator[Test]:
+    """A script repeats the examples before it, unless they are plain calls that leave no state."""
+    earlier: list[str] = []
+    called = False
+    for example in examples:
+        statement = parse(example.source)
+        if test := _call(example, statement, name):
+            yield test
+            continue
+        is_check = bool(example.want) or any(isinstance(s, ast.Assert) for s in statement.body)
+        called |= name in names_in(statement) and not _imports(statement)
+        check = _check(example, statement, name)
+        if is_check and called:
+            yield Test(script="\n".join([*earlier, check]))
+        earlier.append(check if example.exc_msg else _unchecked(statement, name))
+
+
+def _call(example: doctest.Example, statement: ast.Module, name: str) -> Test | None:
+    match statement.body:
+        case [ast.Expr(ast.Call(ast.Name(called)) as call)] if called == name:
+            arguments = [*call.args, *call.keywords]
+            plain = all(names_in(argument) <= vars(builtins).keys() for argument in arguments)
+            if plain and (want := _literal(example)):
+                return Test(", ".join(map(ast.unparse, arguments)), want)
+    return None
+
+
+def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
+    source = _unchecked(statement, name)
+    if example.exc_msg:
+        raised, _, message = (part.strip() for part in example.exc_msg.partition(":"))
+        handler = f"except {raised}:\n    pass"
+        if not isinstance(getattr(builtins, raised, None), type):  # only those classes cross
+            handler = f"except Exception as _error:\n    assert str(_error).strip() == {message!r}"
+        return (
+            f"try:\n{textwrap.indent(source, '    ')}\n{handler}\n"
+            f"else:\n    raise AssertionError({f'expected {raised}'!r})"
+        )
+    match statement.body:
+        case [ast.Expr(value)] if "print" not in names_in(value) and (want := _literal(example)):
+            return f"assert ({ast.unparse(value)}) == ({want})"
+    if not example.want:
+        return source
+    flags = sum(flag for flag, on in example.options.items() if on)
+    return (
+        "import contextlib, doctest, io\n"
+        "with contextlib.redirect_stdout(io.StringIO()) as _shown:\n"
+        f"    exec(compile({source + chr(10)!r}, 'example', 'single'))\n"
+        f"assert doctest.OutputChecker().check_output({example.want!r}, _shown.getvalue(), {flags})"
+    )
+
+
+def _unchecked(statement: ast.Module, name: str) -> str:
+    """Without an import of the function itself, which would replace the program under test."""
+    return source_of(s for s in statement.body if name not in _imports(s)) or "pass"
+
+
+def _imports(node: ast.AST) -> set[str]:
+    return {n.asname or n.name for n in ast.walk(node) if isinstance(n, ast.alias)}
+
+
+def _literal(example: doctest.Example) -> str | None:
+    if example.exc_msg or example.options.get(doctest.ELLIPSIS):
+        return None
+    try:
+        ast.literal_eval(want := example.want.strip() or "None")
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
+    return want

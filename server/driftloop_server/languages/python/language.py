@@ -1,0 +1,51 @@
+"""Python behind the Language Protocol."""
+
+import contextlib
+import re
+
+from driftloop_server.core.language import MaskedTask, Masking, Program, Signature
+from driftloop_server.core.task import Task
+from driftloop_server.languages.python import doctests, masked_task, replies, shape, validation
+from driftloop_server.languages.python.signature import signature_from, signature_of, with_context
+from driftloop_server.languages.python.syntax import CANNOT_REWRITE
+
+_HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
+
+
+class Python:
+    """The Language Protocol documents each method."""
+
+    name, title, suffix = "python", "Python", ".py"
+
+    tasks_in_source = staticmethod(doctests.tasks_in_source)
+    validate_source = staticmethod(validation.validate_source)
+    validate_test = staticmethod(validation.validate_test)
+    program_in = staticmethod(replies.program_in)
+    mask_program = staticmethod(masked_task.mask_program)
+    shape_of = staticmethod(shape.shape_of)
+
+    def reference_of(self, task: Task) -> Program:
+        with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # running it will say so
+            return Program(with_context(task.code, task.context), task.entry_point)
+        return Program(task.code, task.entry_point)
+
+    def signature_of(self, task: Task) -> Signature:
+        with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
+            if signature := signature_of(task.code, task.entry_point, task.context):
+                return signature
+        header = f"def {task.entry_point}(*arguments):"
+        return signature_from(task.entry_point, header, task.context)
+
+    def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
+        return masked_task.mask_task(self, task, masking)
+
+    def program_as_written(self, source: str, signature: Signature, *, continues: bool) -> Program:
+        # A prompt ends in a docstring, which is what lets a completion be a whole new function.
+        prompt = f'{signature}\n    """"""\n' if continues else ""
+        return Program(prompt + source, signature.name)
+
+    def without_headers(self, code: str) -> str:
+        return _HEADER.sub("", code)
+
+    def definition_start(self, name: str) -> str:
+        return f"def {name}("

@@ -1,0 +1,67 @@
+"""What a model is given, beside the description, to write a function."""
+
+import ast
+import copy
+
+from driftloop_server.core.language import Signature
+from driftloop_server.languages.python.syntax import (
+    Function,
+    Module,
+    find_function,
+    globals_of,
+    parse,
+    source_of,
+)
+
+
+def signature_from(name: str, header: str, context: str = "") -> Signature:
+    """Makes a signature, and finds the names that its context defines."""
+    names = frozenset(name for s in parse(context).body for name in globals_of(s).binds)
+    return Signature(name, header, context, names)
+
+
+def signature_of(code: str, entry_point: str, context: str) -> Signature | None:
+    """None if `code` has no such function. The context gains what the `def` line itself needs."""
+    tree = parse(code)
+    function = find_function(tree, entry_point)
+    if function is None:
+        return None
+    stub = _stub(function)
+    needed = Module(tree.body).definitions_for(globals_of(stub).reads - {entry_point})
+    if (
+        any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
+        or stub.returns
+    ):
+        needed += [s for s in tree.body if ast.dump(s) == _ALL_OF_TYPING]
+    header = ast.unparse(stub).removesuffix("pass").rstrip()
+    return signature_from(entry_point, header, with_context(context, source_of(needed)).strip())
+
+
+def with_context(code: str, context: str) -> str:
+    """`code`, after those statements of `context` that it does not supply itself."""
+    if not context.strip() or code.startswith(context):
+        return code
+    tree = parse(code)
+    bound = {name for statement in tree.body for name in globals_of(statement).binds}
+    present = {ast.dump(statement) for statement in tree.body}
+    missing = [
+        statement
+        for statement in parse(context).body
+        if ast.dump(statement) not in present
+        and not set() < globals_of(statement).binds - {"*"} <= bound
+    ]
+    if not missing:
+        return code
+    lines = code.split("\n")
+    futures = [s for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+    lines.insert(futures[-1].end_lineno or 0 if futures else 0, source_of(missing) + "\n")
+    return "\n".join(lines)
+
+
+_ALL_OF_TYPING = ast.dump(ast.parse("from typing import *").body[0])
+
+
+def _stub(function: Function) -> Function:
+    stub = copy.copy(function)
+    stub.body, stub.decorator_list = [ast.Pass()], []
+    return stub

@@ -1,0 +1,71 @@
+"""Wraps any backend with the cache of replies and the counts for Prometheus."""
+
+import hashlib
+import json
+from contextlib import nullcontext
+from dataclasses import astuple, replace
+from importlib.metadata import version
+
+from driftloop_server.core import telemetry
+from driftloop_server.core.backend import Backend, OnText, Prompt, Provenance, Reply, Sampling
+from driftloop_server.models.reply_cache import ReplyCache
+
+_VERSION = version("driftloop")  # another may fill in the chat template differently
+
+
+class CachingBackend:
+    def __init__(self, alias: str, model: Backend, store: ReplyCache | None) -> None:
+        self._alias, self._model, self._store = alias, model, store
+
+    @property
+    def provenance(self) -> Provenance:
+        return self._model.provenance
+
+    @property
+    def prefills(self) -> bool:
+        return self._model.prefills
+
+    @property
+    def deterministic(self) -> bool:
+        return self._model.deterministic
+
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+        await self._model.require_room(prompt, reply_tokens)
+
+    async def generate(
+        self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
+    ) -> Reply:
+        # Without a hash, nothing would tell when the weights behind a name were changed.
+        if self._store is None or not self.provenance.weights_sha256:
+            return await self._generate(prompt, sampling, on_text)
+        key = _key(self.provenance, prompt, sampling)
+        # A streamed reply goes at its reader's pace, so nobody is made to wait for it.
+        async with nullcontext() if on_text else self._store.lock(key):
+            reply = await self._store.get(key)
+            telemetry.CACHE_LOOKUPS.labels("hit" if reply else "miss").inc()
+            if reply is None:
+                await self._store.put(key, reply := await self._generate(prompt, sampling, on_text))
+            elif on_text and reply.text:
+                await on_text(reply.text)
+            return reply
+
+    def close(self) -> None:
+        """Does nothing, since the catalog owns the backend that this wraps."""
+
+    async def _generate(self, prompt: Prompt, sampling: Sampling, on_text: OnText | None) -> Reply:
+        with telemetry.REPLIES_PENDING.labels(self._alias).track_inprogress():
+            reply = await self._model.generate(prompt, sampling, on_text)
+        telemetry.TOKENS.labels(self._alias, "prompt").inc(reply.prompt_tokens)
+        telemetry.TOKENS.labels(self._alias, "reply").inc(reply.tokens)
+        return reply
+
+
+def _key(provenance: Provenance, prompt: Prompt, sampling: Sampling) -> bytes:
+    parts = [
+        _VERSION,
+        *provenance.identity,
+        type(prompt).__name__,
+        astuple(prompt),
+        astuple(replace(sampling, seed=0) if sampling.greedy else sampling),
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).digest()

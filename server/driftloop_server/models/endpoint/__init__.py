@@ -1,0 +1,1 @@
+"""Asks a model that is served elsewhere, behind an OpenAI-compatible API."""

@@ -1,0 +1,1 @@
+"""The inference engine on llama.cpp. It runs in a worker, never in the server's own process."""

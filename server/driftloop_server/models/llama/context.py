@@ -1,0 +1,111 @@
+"""One llama.cpp context: forward passes over the tracks of its memory."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import llama_cpp as llama
+import numpy as np
+from numpy.typing import NDArray
+
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.kv_cache import MAX_SEQUENCES, RESERVED_SEQUENCES, KVCache
+
+# From 64 rows on, the CPU's flash attention takes a tiled kernel, which rounds differently.
+EXACT_PASS_TOKENS = 60
+WIDE_PASS_TOKENS = 508
+_KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
+_SPARE_CELLS = 1024  # so that a pool of full-length sequences is not compacted at every pass
+# Every model's passes take turns on one thread, since each uses all the cores. A second thread
+# would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
+passes = ThreadPoolExecutor(1, "passes")
+
+Logits = NDArray[np.float32]
+
+
+class Span(NamedTuple):
+    """Tokens to append to a track, and for how many of the last ones logits are wanted."""
+
+    seq_id: int
+    tokens: Sequence[int]
+    outputs: int = 1
+
+
+class Context:
+    """For one thread at a time: two at once abort the process."""
+
+    def __init__(
+        self,
+        weights: llama.llama_model_p,
+        *,
+        slots: int,
+        slot_tokens: int,
+        threads: int,
+        pass_tokens: int = EXACT_PASS_TOKENS,
+        gpu: bool = False,
+    ) -> None:
+        self.slots, self.pass_tokens = min(slots, MAX_SEQUENCES - RESERVED_SEQUENCES), pass_tokens
+        self.rewinds = native.rewinds(weights)
+        self.vocabulary_size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
+        params = llama.llama_context_default_params()
+        params.n_seq_max = min(
+            self.slots + RESERVED_SEQUENCES + _KEPT_SEQUENCES * self.rewinds, MAX_SEQUENCES
+        )
+        params.n_ctx = self.slots * slot_tokens + _SPARE_CELLS
+        params.n_batch = params.n_ubatch = max(pass_tokens + 1, params.n_seq_max)
+        params.n_threads = params.n_threads_batch = threads
+        params.offload_kqv = params.op_offload = gpu
+        params.kv_unified = params.swa_full = True
+        context = llama.llama_init_from_model(weights, params)
+        if not context:
+            raise ModelLoadError(
+                f"llama.cpp cannot make room for {slots} sequences of {slot_tokens} tokens "
+                f"({native.first_error()}). Lower --parallel or --context"
+            )
+        if not llama.llama_get_memory(context):  # each pass would see only its own tokens
+            llama.llama_free(context)
+            raise ModelLoadError("this is a diffusion or embedding model, not one that writes text")
+        self._context = context
+        self.kv_cache = KVCache(context)
+        self._batch = llama.llama_batch_init(pass_tokens + 1, 0, 1)
+
+    def adapt(self, adapter: llama.llama_adapter_lora_p) -> None:
+        native.adapt(self._context, adapter)
+
+    def decode(self, spans: Sequence[Span]) -> list[Logits]:
+        """For each span, a row of logits an output. They are valid until the next call."""
+        if 1 not in (sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)):
+            return self._pass(spans)
+        # A float matrix takes another kernel for one row than for two.
+        filler = self.kv_cache.open()
+        logits = self._pass([*spans, Span(filler, [0], any(span.outputs for span in spans))])
+        self.kv_cache.close(filler)
+        return logits[:-1]
+
+    def close(self) -> None:
+        llama.llama_batch_free(self._batch)
+        llama.llama_free(self._context)
+
+    def _pass(self, spans: Sequence[Span]) -> list[Logits]:
+        batch, row = self._batch, 0
+        rows = sum(len(span.tokens) for span in spans)
+        assert rows <= self.pass_tokens + 1
+        self.kv_cache.make_room(rows)
+        for seq_id, tokens, outputs in spans:
+            start = self.kv_cache.length(seq_id)
+            for offset, token in enumerate(tokens):
+                batch.token[row], batch.pos[row] = token, start + offset
+                batch.n_seq_id[row], batch.seq_id[row][0] = 1, seq_id
+                batch.logits[row] = offset >= len(tokens) - outputs
+                row += 1
+            self.kv_cache.extend(seq_id, tokens)
+        batch.n_tokens = rows
+        if status := passes.submit(llama.llama_decode, self._context, batch).result():
+            raise RuntimeError(f"llama_decode returned {status}: {native.first_error()}")
+        *ends, outputs = np.cumsum([span.outputs for span in spans]).tolist()
+        logits = np.empty((0, self.vocabulary_size), np.float32)
+        if outputs:
+            pointer = llama.llama_get_logits(self._context)
+            logits = np.ctypeslib.as_array(pointer, (outputs, self.vocabulary_size))
+        return np.split(logits, ends)

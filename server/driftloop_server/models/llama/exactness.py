@@ -1,0 +1,52 @@
+"""Finds out whether this model, on this machine, computes the same bits in any batch."""
+
+import llama_cpp as llama
+import numpy as np
+
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.context import Context, Logits, Span
+
+_PROMPT = 5
+_NEIGHBOURS = (1, 2, 4, 11)  # one pass beside each number, since kernels go by the count of rows
+
+
+def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
+    """Rules out models that differ too seldom for a check of a few tokens to see it."""
+    architecture = native.metadata(weights, "general.architecture")
+    return not (
+        llama.llama_model_is_recurrent(weights)  # llama.cpp may split off a lone row
+        or architecture == "grok"  # no flash attention, so a cell's place in the pool counts
+        or native.metadata(weights, f"{architecture}.attention.indexer.head_count")  # likewise
+    )
+
+
+def is_batch_invariant(context: Context) -> bool:
+    random = np.random.default_rng(0)
+    tokens: list[int] = random.integers(context.vocabulary_size, size=context.pass_tokens).tolist()
+    alone = _token_by_token(context, tokens, [0] * len(_NEIGHBOURS))
+    same = np.array_equal(alone, _token_by_token(context, tokens, list(_NEIGHBOURS)))
+    if same and context.rewinds:
+        own, rest = tokens[: _PROMPT + len(alone)], tokens[_PROMPT + len(alone) :]
+        spans = [
+            Span(context.kv_cache.open(), rest, 0),
+            Span(context.kv_cache.open(), own, len(alone)),
+        ]
+        same = np.array_equal(alone, context.decode(spans)[1])
+        context.kv_cache.clear()
+    return same
+
+
+def _token_by_token(context: Context, tokens: list[int], neighbours: list[int]) -> list[Logits]:
+    kv_cache, logits = context.kv_cache, []
+    seq_id = kv_cache.open()
+    context.decode([Span(seq_id, tokens[:_PROMPT], outputs=0)])
+    for token, count in zip(tokens[_PROMPT:], neighbours, strict=False):
+        most = count if context.rewinds else min(count, context.slots)
+        others = [kv_cache.open() for _ in range(most)]
+        logits.append(
+            context.decode([Span(own, [token]) for own in (seq_id, *others)])[0][0].copy()
+        )
+        for other in others:
+            kv_cache.close(other)
+    kv_cache.close(seq_id)
+    return logits

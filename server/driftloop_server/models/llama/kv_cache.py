@@ -1,0 +1,94 @@
+"""What a context has read: a track of tokens for each sequence, in one pool of cache cells.
+
+Attention adds over cells in the order of the pool, so a result is exact only while each track's
+cells stay in the order of its tokens. llama.cpp would fill any hole. So no cell is ever freed by
+itself: a discarded one passes to a track that is never read, until the full pool is compacted.
+"""
+
+import ctypes
+from collections.abc import Sequence
+
+import llama_cpp as llama
+
+from driftloop_server.models.llama.token_tree import shared_length
+
+MAX_SEQUENCES = 256  # LLAMA_MAX_SEQ
+RESERVED_SEQUENCES = 2  # the one for discarded cells, and the context's filler
+_DISCARDED = 0
+
+
+class KVCache:
+    def __init__(self, context: llama.llama_context_p) -> None:
+        self._context = context
+        self._memory = llama.llama_get_memory(context)
+        self._cells, self._used = llama.llama_n_ctx(context), 0
+        self._numbers = range(_DISCARDED + 1, llama.llama_n_seq_max(context))
+        self._open: dict[int, list[int]] = {}
+        self._kept: dict[int, list[int]] = {}  # closed, oldest first
+
+    def open(self, start: Sequence[int] = ()) -> int:
+        """A new track, which holds as much of `start` as some other track has read."""
+        known = self._open | self._kept
+        if (seq_id := next((n for n in self._numbers if n not in known), None)) is None:
+            seq_id = next(iter(self._kept))
+            self._discard(seq_id, 0)
+            del self._kept[seq_id], known[seq_id]
+        self._open[seq_id] = []
+        shared = {other: shared_length(start, tokens) for other, tokens in known.items() if start}
+        for other in sorted(filter(shared.get, shared), key=shared.__getitem__, reverse=True):
+            # Compacting drops what a sliding window has passed.
+            if llama.llama_memory_seq_pos_min(self._memory, other) == 0:
+                llama.llama_memory_seq_cp(self._memory, other, seq_id, 0, shared[other])
+                self._open[seq_id] = list(start[: shared[other]])
+                break
+        return seq_id
+
+    def length(self, seq_id: int) -> int:
+        return len(self._open[seq_id])
+
+    def extend(self, seq_id: int, tokens: Sequence[int]) -> None:
+        self._open[seq_id] += tokens
+        self._used += len(tokens)
+
+    def rewind(self, seq_id: int, length: int) -> None:
+        if length < self.length(seq_id):
+            self._discard(seq_id, length)
+            del self._open[seq_id][length:]
+
+    def close(self, seq_id: int, *, keep: bool = False) -> None:
+        """A kept track can lend its start to later ones."""
+        if keep:
+            self._kept[seq_id] = self._open.pop(seq_id)
+            return
+        self._discard(seq_id, 0)
+        del self._open[seq_id]
+        if not self._open and not self._kept:
+            self.clear()
+
+    def clear(self) -> None:
+        llama.llama_memory_clear(self._memory, False)
+        self._open, self._kept, self._used = {}, {}, 0
+
+    def make_room(self, cells: int) -> None:
+        if self._used + cells <= self._cells:
+            return
+        seq_ids = {seq_id: (tokens, self._saved(seq_id)) for seq_id, tokens in self._open.items()}
+        self.clear()
+        for seq_id, (tokens, state) in seq_ids.items():
+            self._open[seq_id] = []
+            self.extend(seq_id, tokens)
+            if tokens and not llama.llama_state_seq_set_data(
+                self._context, state, len(state), seq_id
+            ):
+                raise RuntimeError("llama.cpp could not restore a sequence")
+
+    def _saved(self, seq_id: int) -> ctypes.Array[ctypes.c_uint8]:
+        size: int = llama.llama_state_seq_get_size(self._context, seq_id)
+        state = (ctypes.c_uint8 * size)()
+        llama.llama_state_seq_get_data(self._context, state, size, seq_id)
+        return state
+
+    def _discard(self, seq_id: int, start: int) -> None:
+        llama.llama_memory_seq_cp(self._memory, seq_id, _DISCARDED, start, -1)
+        if not llama.llama_memory_seq_rm(self._memory, seq_id, start, -1):
+            raise RuntimeError("llama.cpp could not rewind a sequence")

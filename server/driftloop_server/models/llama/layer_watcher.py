@@ -1,0 +1,44 @@
+"""Copies each layer's output out of a pass, through llama.cpp's callback on the graph's nodes."""
+
+import ctypes
+
+import llama_cpp as llama
+import numpy as np
+
+from driftloop_server.core.errors import CannotProbeError
+from driftloop_server.core.protocols import States
+from driftloop_server.models.llama import native
+
+_ggml, _POINTER, _SIZE = llama.llama_cpp._lib, ctypes.c_void_p, ctypes.c_size_t
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, _POINTER)(("ggml_get_name", _ggml))
+_bytes_of = ctypes.PYFUNCTYPE(_SIZE, _POINTER)(("ggml_nbytes", _ggml))
+_copy = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _SIZE, _SIZE)(("ggml_backend_tensor_get", _ggml))
+
+
+class LayerWatcher:
+    """It ends each pass at the last layer, so that pass has no logits."""
+
+    def __init__(self, weights: llama.llama_model_p) -> None:
+        self.shape = llama.llama_model_n_layer(weights), llama.llama_model_n_embd(weights)
+        self.callback = llama.ggml_backend_sched_eval_callback(self._on_node)
+        self._architecture = native.metadata(weights, "general.architecture")
+        self._layers = {f"l_out-{layer}".encode(): layer for layer in range(self.shape[0])}
+        self._seen: dict[int, States] = {}
+
+    def taken(self, rows: int) -> States:
+        """Of the last pass, by row, layer and width."""
+        (layers, width), seen, self._seen = self.shape, self._seen, {}
+        if len(seen) != layers or any(own.size != rows * width for own in seen.values()):
+            raise CannotProbeError(
+                f"llama.cpp does not show each layer's hidden state for a {self._architecture} "
+                "model. The probes `answer` and `matching` need only its logits"
+            )
+        return np.stack([seen[layer].reshape(rows, width) for layer in range(layers)], axis=1)
+
+    def _on_node(self, tensor: int, is_asking: bool, _: object) -> bool:
+        layer = self._layers.get(_name_of(tensor))
+        if is_asking or layer is None:  # it shows only the nodes that we said we want
+            return layer is not None
+        self._seen[layer] = states = np.empty(_bytes_of(tensor) // 4, np.float32)
+        _copy(tensor, states.ctypes.data, 0, states.nbytes)
+        return layer < len(self._layers) - 1

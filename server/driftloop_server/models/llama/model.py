@@ -1,0 +1,153 @@
+"""A GGUF model in this process, which is a worker's."""
+
+import asyncio
+import threading
+from collections import abc
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import joblib
+import llama_cpp as llama
+import structlog
+
+from driftloop_server.core.backend import OnText, Passage, Prompt, Provenance, Reply, Sampling
+from driftloop_server.core.errors import PromptTooLongError
+from driftloop_server.core.protocols import States, Vector
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.files import parts_of, sha256_of
+from driftloop_server.models.llama import long_rope, native
+from driftloop_server.models.llama.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS, Context
+from driftloop_server.models.llama.engine import Engine
+from driftloop_server.models.llama.exactness import can_be_batch_invariant, is_batch_invariant
+from driftloop_server.models.llama.inspector import Inspector
+from driftloop_server.models.llama.sequence import Sequence, Update
+from driftloop_server.models.llama.tokenizer import Tokenizer
+from driftloop_server.models.llama.tree_context import Setup
+
+log = structlog.get_logger()
+
+
+class LlamaModel:
+    """This is the backend that runs a GGUF file in this process."""
+
+    prefills = deterministic = True
+
+    def __init__(self, path: Path, settings: Settings, adapter: Path | None = None) -> None:
+        with ExitStack() as resources:
+            weights = native.load_weights(
+                path,
+                gpu_layers=settings.gpu_layers,
+                gpu_device=settings.gpu_device,
+                inexact=settings.inexact,
+                overrides=long_rope.overrides_for(path, settings.context),
+            )
+            resources.callback(llama.llama_model_free, weights)
+            self.tokenizer = Tokenizer(weights)
+            context_tokens = min(settings.context, llama.llama_model_n_ctx_train(weights))
+            threads = settings.threads or joblib.cpu_count(only_physical_cores=True)
+            # A GPU's kernels go by the shape of the batch in more ways than a check could try.
+            may_be_invariant = not (
+                settings.gpu_layers or settings.inexact
+            ) and can_be_batch_invariant(weights)
+            context = Context(
+                weights,
+                slots=settings.parallel,
+                slot_tokens=context_tokens,
+                threads=threads,
+                pass_tokens=EXACT_PASS_TOKENS if may_be_invariant else WIDE_PASS_TOKENS,
+                gpu=settings.gpu_layers != 0,
+            )
+            resources.callback(context.close)
+            if (lora := native.load_adapter(weights, adapter) if adapter else None) is not None:
+                context.adapt(lora)
+            invariant = may_be_invariant and is_batch_invariant(context)
+            # With one slot and no shortcuts, each reply has the same passes whatever came before.
+            alone = not invariant and context.slots == 1 and not settings.inexact
+            self.provenance = Provenance(
+                weights_sha256=sha256_of(parts_of(path)),
+                quantization=native.file_type_of(weights),
+                build=native.build(),
+                chat_template=self.tokenizer.chat_template,
+                context_tokens=context_tokens,
+                parallel=context.slots,
+                gpu_layers=settings.gpu_layers,
+                gpu_device=settings.gpu_device,
+                threads=threads,
+                exact=invariant or alone,
+                adapter_sha256=sha256_of([adapter]) if adapter else "",
+            )
+            self._engine = Engine(context, shortcuts=context.rewinds and not alone)
+            resources.callback(self._engine.close)
+            self._inspector = Inspector(
+                Setup(weights, lora, threads, context.pass_tokens, gpu=settings.gpu_layers != 0),
+                self.tokenizer,
+                context_tokens,
+            )
+            resources.callback(self._inspector.close)
+            self._resources = resources.pop_all()
+        self._hardware = native.hardware(settings.gpu_layers, settings.gpu_device)
+        # A cancelled call may still be tokenizing when another thread unloads the model.
+        self._tokenizing, self._closed = threading.Lock(), False
+        if not self.provenance.exact and not settings.inexact:
+            log.warning("replies will vary a little with batching. --parallel 1 repeats exactly")
+
+    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+        self._fitting_tokens(prompt, reply_tokens)
+
+    async def generate(
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        on_text: OnText | None = None,
+        call_id: abc.Hashable = None,
+    ) -> Reply:
+        """Generates a reply. The engine is shared evenly between different `call_id`s."""
+        loop, updates = asyncio.get_running_loop(), asyncio.Queue[Update]()
+
+        def listener(update: Update) -> None:
+            loop.call_soon_threadsafe(updates.put_nowait, update)
+
+        tokens = self._fitting_tokens(prompt, sampling.max_tokens)
+        sequence = Sequence(
+            tokens,
+            prompt.stop,
+            sampling,
+            self.tokenizer,
+            listener,
+            call_id=call_id,
+            streamed=bool(on_text),
+        )
+        self._engine.submit(sequence)
+        try:
+            while isinstance(update := await updates.get(), str):
+                if on_text:
+                    await on_text(update)
+        finally:
+            sequence.cancelled = True
+        if isinstance(update, Exception):
+            raise RuntimeError("generation failed") from update
+        return replace(update, hardware=self._hardware)
+
+    async def log_likelihoods(self, passages: abc.Sequence[Passage]) -> Vector:
+        return await self._inspector.log_likelihoods(passages)
+
+    async def hidden_states(self, passages: abc.Sequence[Passage]) -> States:
+        return await self._inspector.hidden_states(passages)
+
+    def close(self) -> None:
+        with self._tokenizing:
+            self._closed = True
+        self._resources.close()
+
+    def _fitting_tokens(self, prompt: Prompt, reply_tokens: int) -> list[int]:
+        with self._tokenizing:
+            if self._closed:
+                raise RuntimeError("the model was unloaded")
+            tokens = self.tokenizer.prompt_tokens(prompt)
+        if len(tokens) + reply_tokens > (room := self.provenance.context_tokens):
+            raise PromptTooLongError(
+                f"a prompt of {len(tokens)} tokens and {reply_tokens} for replies do not fit the "
+                f"context of {room}. Raise --context or lower --max-tokens"
+            )
+        return tokens

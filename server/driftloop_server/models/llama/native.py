@@ -1,0 +1,147 @@
+"""llama.cpp as a library: its start-up, its log, and the name of its build."""
+
+import ctypes
+import os
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llama_cpp as llama
+
+from driftloop_server.core.errors import ModelLoadError
+
+_ENGINE_VERSION = 2  # raise it when the same prompt and settings would give another reply
+_LOG_LEVEL_ERROR = 4
+_CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
+_library = llama.llama_cpp._lib
+_errors = deque[str](maxlen=8)
+
+
+@llama.llama_log_callback  # type: ignore[untyped-decorator]
+def _keep_errors(level: int, text: bytes, _: object) -> None:
+    if level == _LOG_LEVEL_ERROR:
+        _errors.append(text.decode(errors="replace").strip())
+
+
+llama.llama_log_set(_keep_errors, ctypes.c_void_p())
+llama.llama_backend_init()
+
+FILE_TYPES: dict[str, int] = {
+    name.removeprefix("LLAMA_FTYPE_MOSTLY_").removeprefix("LLAMA_FTYPE_ALL_"): value
+    for name, value in vars(llama).items()
+    if name.startswith(("LLAMA_FTYPE_MOSTLY_", "LLAMA_FTYPE_ALL_"))
+}
+
+
+def first_error() -> str:
+    """The cause of the latest failure. What llama.cpp logs after it only says that it failed."""
+    cause = _errors[0] if _errors else "llama.cpp gave no cause"
+    _errors.clear()
+    return cause
+
+
+@cache
+def build() -> str:
+    commit = _library.ggml_commit
+    commit.restype = ctypes.c_char_p
+    features = llama.llama_print_system_info().decode().strip(" |")
+    versions = f"llama-cpp-python {llama.__version__}, ggml {commit().decode()}"
+    return f"{versions}, engine {_ENGINE_VERSION}, {features}"
+
+
+def hardware(gpu_layers: int, gpu_device: int | None) -> str:
+    """The CPU, and the GPUs that hold layers, as ggml names them."""
+
+    def call(name: str, result: type, *arguments: object) -> Any:
+        kinds: list[Any] = [type(own) for own in arguments]
+        function = ctypes.CFUNCTYPE(result, *kinds)((f"ggml_backend_dev_{name}", _library))
+        return function(*arguments)
+
+    names = defaultdict[int, list[str]](list)
+    for number in range(call("count", ctypes.c_size_t)):
+        device = ctypes.c_void_p(call("get", ctypes.c_void_p, ctypes.c_size_t(number)))
+        description = call("description", ctypes.c_char_p, device).decode(errors="replace")
+        names[call("type", ctypes.c_int, device)].append(description.strip())
+    gpus = (names[_GPU] or names[_INTEGRATED_GPU]) if gpu_layers else []
+    return ", ".join(names[_CPU] + (gpus if gpu_device is None else gpus[gpu_device:][:1]))
+
+
+def load_weights(
+    path: Path,
+    *,
+    gpu_layers: int = 0,
+    gpu_device: int | None = None,
+    inexact: bool = False,
+    overrides: Mapping[str, int] | None = None,
+    vocabulary_only: bool = False,
+) -> llama.llama_model_p:
+    if (gpu_layers or gpu_device is not None) and not llama.llama_supports_gpu_offload():
+        raise ModelLoadError(
+            f"--gpu-{'layers' if gpu_layers else 'device'} needs a GPU, and this build of "
+            "llama-cpp-python finds none. docs/models.md shows how to install one that does"
+        )
+    if gpu_device is not None and not gpu_layers:
+        raise ModelLoadError("--gpu-device goes with --gpu-layers")
+    params = llama.llama_model_default_params()
+    params.n_gpu_layers = gpu_layers
+    if gpu_device is not None:
+        params.split_mode, params.main_gpu = llama.LLAMA_SPLIT_MODE_NONE, gpu_device
+    if overrides:
+        entries = (llama.llama_model_kv_override * (len(overrides) + 1))()  # an empty one ends it
+        for entry, (key, value) in zip(entries, overrides.items(), strict=False):
+            entry.tag, entry.key = llama.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()
+            entry.value.val_i64 = value
+        params.kv_overrides = entries
+    params.vocab_only = vocabulary_only
+    # Repacked weights and the tiled K-quant kernel round differently in larger batches.
+    params.use_extra_bufts = inexact
+    if not vocabulary_only:  # it is read once, by the process's first pass
+        os.environ["GGML_CPU_TILED_MM"] = str(int(inexact))
+    _errors.clear()
+    weights: llama.llama_model_p | None = llama.llama_model_load_from_file(bytes(path), params)
+    if not weights:
+        raise ModelLoadError(f"llama.cpp cannot load {path.name}: {first_error()}")
+    return weights
+
+
+def load_adapter(weights: llama.llama_model_p, path: Path) -> llama.llama_adapter_lora_p:
+    """It is freed with the weights."""
+    _errors.clear()
+    adapter: llama.llama_adapter_lora_p | None = llama.llama_adapter_lora_init(weights, bytes(path))
+    if not adapter:
+        raise ModelLoadError(f"llama.cpp cannot load the adapter {path.name}: {first_error()}")
+    if llama.llama_adapter_get_alora_n_invocation_tokens(adapter):
+        raise ModelLoadError(f"{path.name} is an activated LoRA. Only plain ones are applied")
+    return adapter
+
+
+def adapt(context: llama.llama_context_p, adapter: llama.llama_adapter_lora_p) -> None:
+    adapters, scales = (type(adapter) * 1)(adapter), (ctypes.c_float * 1)(1)
+    llama.llama_set_adapters_lora(context, adapters, 1, scales)
+
+
+def metadata(weights: llama.llama_model_p, key: str) -> str:
+    """A short value. Empty if there is none."""
+    buffer = ctypes.create_string_buffer(256)
+    llama.llama_model_meta_val_str(weights, key.encode(), buffer, len(buffer))
+    return buffer.value.decode()
+
+
+def rewinds(weights: llama.llama_model_p) -> bool:
+    """Whether it can forget its last tokens. A recurrent state has them mixed in."""
+    return not (llama.llama_model_is_recurrent(weights) or llama.llama_model_is_hybrid(weights))
+
+
+def quantize(source: Path, target: Path, file_type: str) -> None:
+    params = llama.llama_model_quantize_default_params()
+    params.ftype = FILE_TYPES[file_type]
+    _errors.clear()
+    if llama.llama_model_quantize(bytes(source), bytes(target), ctypes.byref(params)):
+        raise ModelLoadError(f"llama.cpp cannot quantize to {file_type}: {first_error()}")
+
+
+def file_type_of(weights: llama.llama_model_p) -> str:
+    names = {value: name for name, value in FILE_TYPES.items()}
+    return names.get(llama.llama_model_ftype(weights) & ~llama.LLAMA_FTYPE_GUESSED, "unknown")

@@ -1,0 +1,28 @@
+"""Chooses the next token. Ours, because llama.cpp's defaults add top-k and min-p unasked."""
+
+import numpy as np
+
+from driftloop_server.core.backend import Sampling
+from driftloop_server.models.llama.context import Logits
+
+
+class Sampler:
+    """For one sequence, with a generator of its own, so its neighbours cannot change its draws."""
+
+    def __init__(self, sampling: Sampling) -> None:
+        self._sampling = sampling
+        self._random = np.random.default_rng(sampling.seed)
+
+    def choose(self, logits: Logits) -> int:
+        best = int(logits.argmax())
+        if not np.isfinite(logits[best]):
+            raise FloatingPointError("the model's logits are not finite")
+        if self._sampling.greedy:
+            return best
+        weights = np.exp((logits - logits[best]).astype(np.float64) / self._sampling.temperature)
+        if self._sampling.top_p < 1:
+            descending = np.sort(weights)[::-1]
+            mass = descending.cumsum()
+            weights[weights < descending[mass.searchsorted(self._sampling.top_p * mass[-1])]] = 0
+        mass = weights.cumsum()
+        return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))

@@ -1,0 +1,72 @@
+"""One reply being generated."""
+
+import codecs
+from collections.abc import Callable, Hashable
+
+from driftloop_server.core.backend import Reply, Sampling
+from driftloop_server.models.llama.context import Logits
+from driftloop_server.models.llama.sampler import Sampler
+from driftloop_server.models.llama.tokenizer import Tokenizer
+
+Update = str | Reply | Exception
+
+
+class Sequence:
+    """Tells `listener` each piece of text if `streamed`, and then the Reply or an exception."""
+
+    def __init__(
+        self,
+        prompt: list[int],
+        stop: tuple[str, ...],
+        sampling: Sampling,
+        tokenizer: Tokenizer,
+        listener: Callable[[Update], None],
+        *,
+        call_id: Hashable = None,
+        streamed: bool = False,
+    ) -> None:
+        self.tokens = list(prompt)
+        self.cancelled = False
+        self.listener, self.call_id = listener, call_id
+        self._prompt_length = len(prompt)
+        self._tokenizer, self._stop, self._streamed = tokenizer, stop, streamed
+        self._max_tokens = sampling.max_tokens
+        self._sampler = Sampler(sampling)
+        self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._text = ""
+        self._sent = 0
+        self._held_back = max(map(len, stop), default=1) - 1  # it may be the start of a stop
+
+    @property
+    def tokens_left(self) -> int:
+        return self._prompt_length + self._max_tokens - len(self.tokens)
+
+    def advance(self, logits: Logits) -> bool:
+        """Takes the next token, and says whether the reply goes on."""
+        try:
+            self.tokens.append(token := self._sampler.choose(logits))
+        except FloatingPointError as error:
+            self.listener(error)
+            return False
+        if self._tokenizer.ends_reply(token):
+            return self._finish(truncated=False)
+        unsearched = max(0, len(self._text) - self._held_back)
+        self._text += self._utf8.decode(self._tokenizer.piece(token))
+        if stops := [at for stop in self._stop if (at := self._text.find(stop, unsearched)) >= 0]:
+            self._text = self._text[: min(stops)]
+            return self._finish(truncated=False)
+        if not self.tokens_left:
+            return self._finish(truncated=True)
+        self._send(len(self._text) - self._held_back)
+        return True
+
+    def _send(self, end: int) -> None:
+        if self._streamed and end > self._sent:
+            self.listener(self._text[self._sent : end])
+            self._sent = end
+
+    def _finish(self, *, truncated: bool) -> bool:
+        self._send(len(self._text))
+        generated = len(self.tokens) - self._prompt_length
+        self.listener(Reply(self._text, truncated, self._prompt_length, generated))
+        return False

@@ -1,0 +1,66 @@
+"""Prompts into tokens through the model's own chat template, and tokens back into bytes."""
+
+import ctypes
+
+import llama_cpp as llama
+
+from driftloop_server.core.backend import OpenPrompt, Prompt
+from driftloop_server.models.llama.chat_template import around_message
+
+
+class Tokenizer:
+    """Safe on any thread: it reads the vocabulary and never touches a context."""
+
+    def __init__(self, weights: llama.llama_model_p) -> None:
+        vocabulary = llama.llama_model_get_vocab(weights)
+        assert vocabulary is not None
+        self._vocabulary = vocabulary
+        self._pieces: dict[int, bytes] = {}
+        self.size = llama.llama_vocab_n_tokens(vocabulary)
+        self.chat_template = (llama.llama_model_chat_template(weights, None) or b"").decode()
+        ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
+        bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
+        self._around = {
+            thinks: around_message(self.chat_template, bos=bos, eos=eos, thinks=thinks)
+            for thinks in (False, True)
+        }
+
+    def prompt_tokens(self, prompt: Prompt) -> list[int]:
+        before, after = self._around[isinstance(prompt, OpenPrompt)]
+        parts = [(before, True), (prompt.message, False), (after, True), (prompt.prefill, False)]
+        if all(
+            self.tokens(text, special=True) == self.tokens(text) for text, ours in parts if not ours
+        ):
+            tokens = self.tokens("".join(text for text, _ in parts), special=True)
+        else:  # the content spells a control token, which must stay text
+            tokens = [token for text, ours in parts for token in self.tokens(text, special=ours)]
+        return self._begun(tokens)
+
+    def plain_tokens(self, text: str) -> list[int]:
+        """Without the chat template."""
+        return self._begun(self.tokens(text))
+
+    def _begun(self, tokens: list[int]) -> list[int]:
+        beginning = llama.llama_vocab_bos(self._vocabulary)
+        if llama.llama_vocab_get_add_bos(self._vocabulary) and tokens[:1] != [beginning]:
+            tokens.insert(0, beginning)
+        return tokens
+
+    def tokens(self, text: str, *, special: bool = False) -> list[int]:
+        data = text.encode(errors="replace")
+        buffer = (llama.llama_token * (3 * len(data) + 8))()  # a space can become three bytes
+        count = llama.llama_tokenize(
+            self._vocabulary, data, len(data), buffer, len(buffer), False, special
+        )
+        return buffer[:count]
+
+    def piece(self, token: int) -> bytes:
+        if token not in self._pieces:
+            size = -llama.llama_token_to_piece(self._vocabulary, token, b"", 0, 0, True)
+            buffer = ctypes.create_string_buffer(size)
+            llama.llama_token_to_piece(self._vocabulary, token, buffer, size, 0, True)
+            self._pieces[token] = buffer.raw
+        return self._pieces[token]
+
+    def ends_reply(self, token: int) -> bool:
+        return bool(llama.llama_vocab_is_eog(self._vocabulary, token))

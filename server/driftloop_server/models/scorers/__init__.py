@@ -1,0 +1,1 @@
+"""The two torch models that compare texts: the sentence encoder and the entailer."""

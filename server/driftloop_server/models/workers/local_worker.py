@@ -1,0 +1,107 @@
+"""The worker beside the server, in a process of its own so that a native crash ends only that.
+
+One process holds all the models, which lets them take turns on the cores.
+"""
+
+import asyncio
+import contextvars
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import structlog
+
+from driftloop_server.core import telemetry
+from driftloop_server.core.backend import OnText
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.weights.source import Source
+from driftloop_server.models.workers.worker import Job, WorkerLostError
+from driftloop_server.models.workers.worker_link import Piece, exchange
+
+log = structlog.get_logger()
+
+
+class LocalWorker:
+    """Its process starts with the first job, and again with the first job after it has ended."""
+
+    count = 1
+
+    def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
+        self._setup = settings, sources
+        self._numbers = count()
+        self._outbox = asyncio.Queue[object]()
+        self._inboxes: dict[int, asyncio.Queue[object]] = {}
+        self._life: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+        if self._closed:
+            raise WorkerLostError
+        if self._life is None:
+            self._outbox = asyncio.Queue()
+            self._outbox.put_nowait(self._setup)
+            # It outlives this call, so its logs must not carry this call's id.
+            self._life = asyncio.create_task(self._live(), context=contextvars.Context())
+        outbox, number = self._outbox, next(self._numbers)
+        self._inboxes[number] = inbox = asyncio.Queue[object]()
+        outbox.put_nowait((number, job, bool(on_text)))
+        try:
+            while isinstance(answer := await inbox.get(), Piece) and on_text:
+                await on_text(str(answer))
+        except BaseException:
+            outbox.put_nowait((number,))
+            raise
+        finally:
+            del self._inboxes[number]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def unload(self, alias: str) -> None:
+        self._outbox.put_nowait(alias)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._life:
+            self._life.cancel()
+            await asyncio.wait([self._life])
+
+    async def _live(self) -> None:
+        try:
+            ours, theirs = socket.socketpair()
+            with ours, _started(theirs) as process:
+                try:
+                    await exchange(ours, self._outbox, self._deliver)
+                finally:
+                    process.kill()
+            telemetry.WORKERS_LOST.inc()
+            log.warning(
+                "the inference process ended, and another takes its work",
+                exit_code=process.returncode,
+            )
+        except OSError as error:
+            log.error("the inference process cannot start", cause=str(error))
+        finally:
+            self._life = None
+            for inbox in self._inboxes.values():
+                inbox.put_nowait(WorkerLostError())
+
+    def _deliver(self, message: tuple[int, object]) -> None:
+        number, answer = message
+        if number in self._inboxes:
+            self._inboxes[number].put_nowait(answer)
+
+
+def _started(connection: socket.socket) -> subprocess.Popen[bytes]:
+    with connection:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "driftloop_server.models.workers.worker_main"],
+            stdin=connection.fileno(),
+            stdout=subprocess.DEVNULL,
+            env={"GGML_NO_BACKTRACE": "1", **os.environ},  # or an abort waits for a debugger
+            start_new_session=True,  # out of reach of Ctrl-C
+        )

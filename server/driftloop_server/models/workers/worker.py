@@ -1,0 +1,75 @@
+"""What a worker does, on Ray or beside the server: it holds GGUF models and answers for them."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
+
+from driftloop_server.core.backend import OnText
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.on_demand import OnDemand
+from driftloop_server.models.weights.source import Source
+
+if TYPE_CHECKING:
+    from driftloop_server.models.llama.model import LlamaModel
+
+
+@dataclass(frozen=True)
+class Job:
+    """A method of LlamaModel to call. Without one, the answer is the model's Provenance."""
+
+    alias: str
+    method: str = ""
+    arguments: Mapping[str, object] = field(default_factory=dict)
+    identity: Sequence[object] = ()
+
+
+class WorkerLostError(Exception):
+    """Its process ended. Another takes its place, so the job can be given again."""
+
+
+class Workers(Protocol):
+    """The server's handle on its workers."""
+
+    @property
+    def count(self) -> int: ...
+
+    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+        """`on_text` may get only the start of a reply, or none of it."""
+
+    def unload(self, alias: str) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+class Worker:
+    def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
+        loader = ThreadPoolExecutor(1, "loader")
+        self._models = {
+            own.alias: OnDemand(own.alias, partial(_load, own, settings), loader) for own in sources
+        }
+
+    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+        model = await self._models[job.alias].get()
+        if not job.method:
+            return model.provenance
+        # After a restart the file may be another, or the node.
+        for found, expected in zip(model.provenance.identity, job.identity, strict=True):
+            if found != expected:
+                raise ModelLoadError(
+                    f"a worker's {job.alias} has {found!r} where it had {expected!r}. Give every "
+                    "worker the same files and the same build, and start the server again"
+                )
+        method = getattr(model, job.method)
+        return await method(**job.arguments, **({"on_text": on_text} if on_text else {}))
+
+    def unload(self, alias: str) -> None:
+        self._models[alias].unload()
+
+
+def _load(source: Source, settings: Settings) -> "LlamaModel":
+    from driftloop_server.models.llama.model import LlamaModel  # not in the server's own process
+
+    return LlamaModel(source.gguf(settings.cache_folder), settings, source.adapter)

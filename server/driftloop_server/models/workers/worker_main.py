@@ -1,0 +1,56 @@
+"""The process that runs llama.cpp. Its input is a socket to the server, and it ends with that."""
+
+import asyncio
+import os
+import signal
+import socket
+import traceback
+from typing import Any
+
+from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.logs import configure_logs
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.workers.worker import Job, Worker
+from driftloop_server.models.workers.worker_link import Piece, exchange
+
+
+class _Inbox:
+    def __init__(self, outbox: asyncio.Queue[object]) -> None:
+        self._outbox = outbox
+        self._running: dict[int, asyncio.Task[None]] = {}
+
+    def deliver(self, message: Any) -> None:
+        match message:
+            case (Settings() as settings, sources):
+                configure_logs(settings.log_level)
+                self._worker = Worker(settings, sources)
+            case (int(number), Job() as job, streamed):
+                self._running[number] = task = asyncio.create_task(self._do(number, job, streamed))
+                task.add_done_callback(lambda _: self._running.pop(number))
+            case (int(number),) if number in self._running:
+                self._running[number].cancel()
+            case str(alias):
+                self._worker.unload(alias)
+
+    async def _do(self, number: int, job: Job, streamed: bool) -> None:
+        async def on_text(text: str) -> None:
+            self._outbox.put_nowait((number, Piece(text)))
+
+        try:
+            result = await self._worker.do(job, on_text if streamed else None)
+        except ServiceError as error:
+            result = error
+        except Exception:  # which may not pickle, and would lose its traceback
+            result = RuntimeError(f"in the worker:\n{traceback.format_exc()}")
+        self._outbox.put_nowait((number, result))
+
+
+async def main() -> None:
+    outbox = asyncio.Queue[object]()
+    await exchange(socket.socket(fileno=0), outbox, _Inbox(outbox).deliver)
+    os._exit(0)  # a load or a forward pass may still be running, and nobody wants it
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to all, and the server drains
+    asyncio.run(main())

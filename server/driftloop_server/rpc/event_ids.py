@@ -1,0 +1,58 @@
+"""Gives each event of a stream the key and the digest by which a client resumes that stream."""
+
+import hashlib
+import json
+from collections import Counter
+from typing import Any
+
+from driftloop import messages
+
+
+class EventIds:
+    """One of these serves one stream, since some events are known only by their order."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+
+    def stamp(self, event: messages.Event | messages.CheckResponse) -> None:
+        kind = str(event.WhichOneof("event"))
+        body = getattr(event, kind)
+        if kind == "token":
+            event.id.key = json.dumps(["step", *_chain(body), body.index])
+            return
+        self._counts[kind] += 1
+        place, content = _place_and_content(body)
+        event.id.key = json.dumps([kind, *(place or [self._counts[kind]])])
+        event.id.digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+
+def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
+    """Returns an event's place, unless its order says that, and what a replay must repeat.
+
+    The content leaves out what may rightly differ, such as whether a reply came from the cache.
+    """
+    match body:
+        case messages.Started():
+            models = [
+                (m.alias, m.weights_sha256, m.adapter_sha256, m.build, m.endpoint_model)
+                for m in (body.model, body.describer)
+            ]
+            limits = body.sandbox.cpu_seconds, body.sandbox.memory_mib
+            return [], [body.version, models, body.encoder.weights_sha256, limits]
+        case messages.TaskChecked():
+            return [body.task.id], [bool(body.set_aside_reason)]
+        case messages.Step():
+            return [*_chain(body), body.index], [body.content, body.status]
+        case messages.ChainFinished():
+            return _chain(body), [*body.passed, *body.code_similarity]
+        case messages.Attempt():
+            return [body.item_id, body.task, body.sample, body.round], [body.generation.reply]
+        case messages.Probed():
+            return [], [*body.outputs_given_text, *body.outputs_given_code, *body.codes_given_text]
+        case messages.CheckResult():
+            return [], [body.passed]
+    return [], []
+
+
+def _chain(body: messages.Step | messages.Token | messages.ChainFinished) -> list[object]:
+    return [body.task_id, body.start, body.repeat, body.route]

@@ -1,0 +1,1 @@
+"""Each module reads one layout of task records. `tasks/reader.py` lists them."""

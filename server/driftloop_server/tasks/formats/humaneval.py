@@ -1,0 +1,88 @@
+"""HumanEval, and IdentityChain's files, whose prompts are a signature with a docstring."""
+
+import ast
+import inspect
+from typing import Any, NamedTuple
+
+from pydantic import field_validator
+
+from driftloop_server.core.errors import BadTaskError
+from driftloop_server.core.records import Fields
+from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
+from driftloop_server.languages.python.asserts import test_from_line, tests_from_check
+from driftloop_server.languages.python.syntax import find_function, is_string, parse, source_of
+from driftloop_server.tasks.formats.native import TestFields
+
+
+class SplitPrompt(NamedTuple):
+    text: str
+    context: str
+
+
+def split_prompt(prompt: str, entry_point: str) -> SplitPrompt:
+    """The function's docstring, and the imports and helpers around it."""
+    module = parse(prompt)
+    function = find_function(module, entry_point)
+    if function is None:
+        raise BadTaskError(f"the prompt does not define {entry_point[:80]}")
+    # The docstring is not always first: one HumanEval prompt imports a module above it.
+    strings = [
+        ast.literal_eval(s.value) for s in function.body if isinstance(s, ast.Expr) and is_string(s)
+    ]
+    if not strings:
+        raise BadTaskError(f"{entry_point} has no docstring in the prompt, so the task has no text")
+    context = [s for s in module.body if s is not function and not is_string(s)]
+    context += [s for s in function.body if isinstance(s, ast.Import | ast.ImportFrom)]
+    return SplitPrompt(inspect.cleandoc(strings[0]).strip(), source_of(context))
+
+
+class HumanEvalTask(Fields):
+    task_id: str
+    prompt: str
+    entry_point: str
+    canonical_solution: str
+    test: str
+
+    def task(self) -> Task:
+        text, context = split_prompt(self.prompt, self.entry_point)
+        tests, setup = tests_from_check(self.test)
+        return Task(
+            id=self.task_id,
+            text=text,
+            code=self.prompt + self.canonical_solution,
+            entry_point=self.entry_point,
+            tests=tuple(tests),
+            context=context,
+            script_setup=f"{context}\n{setup}" if any(test.script for test in tests) else "",
+        )
+
+
+class IdentityChainTask(Fields):
+    task_id: str
+    problem: str
+    function_name: str
+    canonical_solution: str
+    tests: list[TestFields | str]
+    atol: float = 0
+
+    @field_validator("atol", mode="before")
+    @classmethod
+    def _blank_is_zero(cls, atol: Any) -> Any:
+        return atol or 0
+
+    def task(self) -> Task:
+        text, context = split_prompt(self.problem, self.function_name)
+        tests = tuple(
+            test_from_line(test, self.function_name) if isinstance(test, str) else test.test()
+            for test in self.tests
+        )
+        return Task(
+            id=self.task_id,
+            text=text,
+            code=self.problem + self.canonical_solution,
+            entry_point=self.function_name,
+            tests=tests,
+            context=context,
+            tolerance=self.atol or DEFAULT_TOLERANCE,
+            script_setup=context if any(test.script for test in tests) else "",
+        )

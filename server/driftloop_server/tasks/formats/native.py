@@ -1,0 +1,59 @@
+"""Our own task format."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, model_validator
+
+from driftloop_server.core.records import Fields
+from driftloop_server.core.task import DEFAULT_TOLERANCE, Task, Test
+
+
+def _as_source(value: Any) -> Any:
+    if isinstance(value, bool | int | float):
+        return repr(value)
+    if isinstance(value, list | dict):
+        # [1, 2] could be one argument or two, and a list or a tuple.
+        raise ValueError('write it as Python source in a string, such as "[3, 1], 2"')
+    return value
+
+
+_Source = Annotated[str, BeforeValidator(_as_source)]
+
+
+class TestFields(Fields):
+    input: _Source = ""
+    output: _Source | None = None
+    facet: str | None = None
+    exact: bool = False
+    script: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_as_we_name_them(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and not fields.keys() & {"input", "script"}:
+            raise ValueError("`input` is missing")
+        # Ignoring these would quietly take the answer from the reference instead.
+        if isinstance(fields, dict) and "output" not in fields:
+            for name in fields.keys() & {"expected", "expected_output", "outputs", "Output"}:
+                raise ValueError(f"the expected value is named `output`, not `{name}`")
+        return fields
+
+    def test(self) -> Test:
+        return Test(self.input, self.output, self.facet or "", self.exact, self.script)
+
+
+class NativeTask(Fields):
+    id: str
+    text: str
+    code: str
+    entry_point: str
+    tests: list[TestFields]
+    context: str = ""
+    tolerance: float = DEFAULT_TOLERANCE
+    script_setup: str = ""
+    input_setup: str = ""
+    features: tuple[str, ...] = ()
+
+    def task(self) -> Task:
+        fields = self.model_dump(exclude={"tests"})
+        return Task(**fields, tests=tuple(test.test() for test in self.tests))

@@ -1,0 +1,51 @@
+"""Refuses a malformed task. A reference that is merely wrong is found later, by running it."""
+
+import math
+from collections.abc import Sequence
+
+from driftloop_server.core.errors import BadTaskError
+from driftloop_server.core.language import Language
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Task, Test
+from driftloop_server.languages import language_named
+
+
+def validate_task(task: Task) -> None:
+    """Raises a BadRequestError that names the field at fault."""
+    language = language_named(task.language)
+    for field in ("id", "text", "code"):
+        if not getattr(task, field).strip():
+            raise BadTaskError(f"`{field}` is empty")
+    parts = [task.id, task.text, task.code, task.context, task.script_setup, task.input_setup]
+    parts += [task.entry_point, *(f"{feature}, " for feature in task.features)]
+    parts += (f"{t.input}{t.output}{t.facet}{t.script}" for t in task.tests)
+    try:
+        require_within("task_bytes", sum(len(part.encode()) for part in parts), "the task")
+    except UnicodeEncodeError:
+        raise BadTaskError("it holds half of a surrogate pair, which is not text") from None
+    for name in {task.id, *(test.facet for test in task.tests)}:
+        require_within("name_bytes", len(name.encode()), f"the name {name[:40]!r}")
+    require_within("program_bytes", len(task.code.encode()), "`code`")
+    require_within("text_bytes", len(task.text.encode()), "`text`")
+    for field in ("context", "script_setup", "input_setup"):
+        language.validate_source(getattr(task, field), f"`{field}`")
+    validate_tests(language, task.entry_point, task.tests, task.tolerance)
+
+
+def validate_tests(
+    language: Language, entry_point: str, tests: Sequence[Test], tolerance: float
+) -> None:
+    """Raises a BadRequestError that names the test at fault."""
+    if not entry_point.isidentifier():
+        raise BadTaskError(f"`entry_point` must be a function's name, not {entry_point[:80]!r}")
+    if not (math.isfinite(tolerance) and tolerance >= 0):
+        raise BadTaskError(f"`tolerance` must be 0 or more, not {tolerance}")
+    if not tests:
+        raise BadTaskError("`tests` is empty")
+    require_within("tests_per_task", len(tests), "the number of tests")
+    for number, test in enumerate(tests, start=1):
+        if test.script and (test.input or test.output is not None):
+            raise BadTaskError(
+                f"test {number} has a `script`, so it cannot have `input` or `output`"
+            )
+        language.validate_test(test, f"test {number}")

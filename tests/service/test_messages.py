@@ -1,0 +1,77 @@
+"""A task, a step and a chain each come back from their message, and its JSON, as they were."""
+
+from dataclasses import fields
+
+from google.protobuf import json_format
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop_server.cli.output import json_of
+from driftloop_server.core.backend import Prompt, Reply
+from driftloop_server.core.language import Unusable
+from driftloop_server.core.task import Task, Test
+from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Route, Step
+from driftloop_server.experiments.cycle.scoring import Chain, Loss, Score, ScoredStep
+from driftloop_server.rpc import from_proto, to_proto
+from driftloop_server.rpc.chain_messages import (
+    chain_id_of,
+    chain_message,
+    chain_of,
+    step_message,
+    step_of,
+)
+
+TEXT, COUNT, SHARE = st.text(max_size=8), st.integers(0, 2**32 - 1), st.floats(0, 1)
+MODALITY, FAILURE = st.sampled_from(Modality), st.sampled_from(Unusable)
+SHARES, FLAGS, COUNTS = (st.lists(kind, max_size=3) for kind in (SHARE, st.booleans(), COUNT))
+TEXTS = st.lists(TEXT, max_size=2).map(tuple)
+
+
+def every_field(kind, *strategies):
+    """Fails if the class has gained a field, so that none can be left out of these tests."""
+    names = [field.name for field in fields(kind)]
+    return st.builds(kind, **dict(zip(names, strategies, strict=True)))
+
+
+CHAIN_IDS = every_field(ChainId, TEXT, MODALITY, COUNT, st.sampled_from(Route))
+CHAINS = every_field(
+    Chain,
+    *(CHAIN_IDS, SHARES, SHARES, FLAGS, SHARES, SHARES, FLAGS, SHARES, COUNTS, COUNTS, COUNTS),
+    COUNT,
+    st.lists(every_field(Loss, TEXT, COUNT, COUNT, COUNT), max_size=2),
+    st.none() | every_field(Orbit, COUNT, COUNT),
+    st.none() | FAILURE,
+)
+PROMPTS = every_field(Prompt, TEXT, TEXT, TEXTS)
+REPLIES = every_field(Reply, TEXT, st.booleans(), COUNT, COUNT, st.booleans(), TEXT, TEXT)
+STEPS = st.one_of(
+    every_field(Step, COUNT, MODALITY, TEXT, st.none(), st.none(), st.none()),
+    every_field(Step, COUNT, MODALITY, TEXT, st.none(), PROMPTS, REPLIES),
+    every_field(Step, COUNT, MODALITY, st.just(""), FAILURE, PROMPTS, REPLIES),
+)
+TESTS = st.lists(every_field(Test, TEXT, st.none() | TEXT, TEXT, st.booleans(), TEXT), max_size=2)
+TASKS = every_field(
+    Task,
+    *(TEXT, TEXT, TEXT, TEXT, TESTS.map(tuple), TEXT, SHARE, TEXT, TEXT, TEXTS),
+    st.sampled_from(["python", "cpp"]),
+)
+
+
+def through_a_run_file(message):
+    return json_format.Parse(json_of(message), type(message)())
+
+
+@given(CHAINS)
+def test_a_finished_chain_loses_nothing(chain):
+    assert chain_of(through_a_run_file(chain_message(chain))) == chain
+
+
+@given(CHAIN_IDS, STEPS)
+def test_a_step_loses_nothing(chain_id, step):
+    message = through_a_run_file(step_message(ScoredStep(chain_id, step, Score(), None)))
+    assert (chain_id_of(message), step_of(message)) == (chain_id, step)
+
+
+@given(TASKS)
+def test_a_task_loses_nothing(task):
+    assert from_proto.task(through_a_run_file(to_proto.task(task))) == task
