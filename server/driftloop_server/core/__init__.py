@@ -1,1 +1,1 @@
-"""What every other folder may import: Protocols, errors, limits, records and settings."""
+"""Holds what every other folder may import: Protocols, errors, limits, records and settings."""

@@ -1,4 +1,4 @@
-"""The Backend Protocol, through which every experiment asks a language model."""
+"""Defines the Backend Protocol, through which every experiment asks a language model."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ class Prompt:
 
 
 class OpenPrompt(Prompt):
-    """The model's turn starts as its template has it, so a thinking model may think."""
+    """An open prompt leaves the model's turn to its template, so a thinking model may think."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Provenance:
-    """This is what a backend knows of its model. The fields are those of ModelInfo in info.proto.
+    """A provenance is what a backend knows of its model, as in ModelInfo of info.proto.
 
     A backend leaves out what it does not know. Replies are cached only if it names its weights.
     """

@@ -1,4 +1,4 @@
-"""A member of an enum, from its name as a user wrote it."""
+"""Finds a member of an enum from its name as a user wrote it."""
 
 from enum import StrEnum
 from typing import TypeVar

@@ -1,8 +1,8 @@
-"""Failures that a caller or an operator can act on. Each message names its cause."""
+"""Defines the failures that a caller or an operator can act on. Each message names its cause."""
 
 
 class ServiceError(Exception):
-    """`reason` goes to callers as ErrorInfo, and is part of the contract."""
+    """A service error has a `reason`, which goes to callers as ErrorInfo and is in the contract."""
 
     reason: str
 
@@ -16,7 +16,7 @@ class BadFileError(BadRequestError):
 
 
 class TornFileError(BadFileError):
-    """Only its last line is not JSON."""
+    """A file is torn if only its last line is not JSON, as when a write was cut short."""
 
 
 class BadTaskError(BadRequestError):

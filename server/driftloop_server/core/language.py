@@ -1,4 +1,4 @@
-"""The Language Protocol, which holds all that is particular to one programming language."""
+"""Defines the Language Protocol, which holds all that is particular to one programming language."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -89,7 +89,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class MaskedTask:
-    """This is a task as the model sees it.
+    """A masked task is a task as the model sees it.
 
     `kept` has the names that masking leaves alone. `code` is empty if there is no reference.
     """
@@ -106,7 +106,7 @@ class MaskedTask:
         return Program(code, self.signature.name)
 
     def written_part(self, code: str) -> str:
-        """Leaves out the context and the headers, which the model was given."""
+        """Returns the code without the context and the headers, which the model was given."""
         return self.language.without_headers(code.removeprefix(self.signature.context))
 
     def shape(self, code: str) -> Shape | None:

@@ -1,4 +1,4 @@
-"""The largest input accepted. GetInfo and docs/service.md list these by the same names."""
+"""Sets the largest inputs accepted. GetInfo and docs/service.md list them by the same names."""
 
 from driftloop_server.core.errors import LimitError
 

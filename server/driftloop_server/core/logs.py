@@ -1,4 +1,4 @@
-"""Logs go to standard error: as text on a terminal, and as JSON anywhere else."""
+"""Sends logs to standard error: as text on a terminal, and as JSON anywhere else."""
 
 import logging
 import sys
@@ -8,7 +8,7 @@ import structlog
 
 
 def configure_logs(level: str) -> None:
-    """Through `logging`, which also has the libraries' warnings, and survives a full disk."""
+    """Sends logs through `logging`, which also gets library warnings and survives a full disk."""
     rendering: list[Any] = (
         [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
         if sys.stderr.isatty()
@@ -36,5 +36,5 @@ def configure_logs(level: str) -> None:
 
 
 def adopt_hub_logs() -> None:
-    """On import, huggingface_hub adds a handler of its own, whose lines are not JSON."""
+    """Removes the handler that huggingface_hub adds on import, whose lines are not JSON."""
     logging.getLogger("huggingface_hub").handlers.clear()

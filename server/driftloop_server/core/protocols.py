@@ -1,4 +1,4 @@
-"""The Protocols through which steps are scored: Encoder, Entailer and Sandbox."""
+"""Defines the Protocols through which steps are scored: Encoder, Entailer and Sandbox."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -18,7 +18,7 @@ class Encoder(Protocol):
 
 
 class Inference(NamedTuple):
-    """These are the probabilities that a premise entails, and contradicts, a hypothesis."""
+    """An inference has the probabilities that a premise entails, and contradicts, a hypothesis."""
 
     entailment: float
     contradiction: float

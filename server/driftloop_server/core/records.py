@@ -1,4 +1,4 @@
-"""The objects in a JSON or JSON Lines file, plain or gzipped, each with the line it starts on."""
+"""Reads the objects in a JSON or JSON Lines file, plain or gzipped, each with its first line."""
 
 import gzip
 import io
@@ -45,18 +45,27 @@ class File:
             raise BadFileError(f"{name}, line {line}: not UTF-8. Save the file as UTF-8") from None
 
     def fewest_records(self) -> int:
-        """Without parsing. In JSON these characters can only stand between two records."""
+        """Returns a lower bound on the number of records, without parsing them.
+
+        In JSON, a line break between a closing and an opening brace can only separate two records.
+        """
         return 1 + self.text.count("}\n{") + self.text.count("}\r\n{")
 
 
 class Fields(BaseModel):
-    """The base of each format's record. Other fields are ignored, and ids may be numbers."""
+    """Each format's record extends this class.
+
+    Unknown fields are ignored, and ids may be numbers.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
 
 def records_in(file: File, string_as: str = "") -> Iterator[tuple[int, dict[str, Any]]]:
-    """A field that is null counts as left out. A bare string stands for the field `string_as`."""
+    """Yields each object in the file, with the number of the line that it starts on.
+
+    A field that is null counts as left out. A bare string stands for the field `string_as`.
+    """
     for line, value in _values(file.text, file.name):
         if string_as and isinstance(value, str):
             value = {string_as: value}
@@ -68,7 +77,7 @@ def records_in(file: File, string_as: str = "") -> Iterator[tuple[int, dict[str,
 @contextmanager
 def located(place: str) -> Iterator[None]:
     """Turns whatever is wrong with a record into one message that starts with its place."""
-    checkpoint()  # every loop over records comes by here
+    checkpoint()  # here, because every loop over records calls this
     try:
         yield
     except BadRequestError as error:
@@ -87,7 +96,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Top-level values, or the members of one top-level array."""
+    """Yields each top-level value, or each member of one top-level array, with its line number."""
 
     def skip(position: int) -> int:
         match = _SPACE.match(text, position)
@@ -129,7 +138,7 @@ def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
 
 def _depth_of(value: Any) -> int:
     level, depth = [value], 0
-    while level := [own for own in level if isinstance(own, list | dict)]:
-        members = (own.values() if isinstance(own, dict) else own for own in level)
-        level, depth = [member for own in members for member in own], depth + 1
+    while level := [node for node in level if isinstance(node, list | dict)]:
+        members = (node.values() if isinstance(node, dict) else node for node in level)
+        level, depth = [member for node in members for member in node], depth + 1
     return depth

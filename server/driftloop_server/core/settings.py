@@ -1,4 +1,4 @@
-"""What an operator decides when a server starts."""
+"""Holds the settings that an operator chooses when a server starts."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +37,10 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Listener:
-    """Where the server can be reached, by whom and by how many. Workers never see it."""
+    """A listener says where the server can be reached, by whom and by how many.
+
+    Workers never see it.
+    """
 
     listen: str = "127.0.0.1:50051"
     token: str = field(default="", repr=False)

@@ -1,4 +1,4 @@
-"""A task and its tests, in the one form that every file format is read into."""
+"""Defines a task and its tests, in the one form that every file format is read into."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Test:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """The fields are those of Task in task.proto."""
+    """A task is a function's text, reference and tests. Its fields mirror Task in task.proto."""
 
     id: str
     text: str

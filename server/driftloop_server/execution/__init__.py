@@ -1,1 +1,1 @@
-"""Running a task's tests: on its reference first, then on other programs."""
+"""Runs a task's tests: on its reference first, then on other programs."""

@@ -44,7 +44,7 @@ OnVerdict = Callable[[Verdict], Awaitable[None]]
 
 
 class Check:
-    """One run of `driftloop check`. Verdicts are reported in input order."""
+    """A check is one run of `driftloop check`. It reports its verdicts in input order."""
 
     def __init__(self, tasks: Sequence[Task], sandbox: Sandbox, report: OnVerdict) -> None:
         self._tasks = {task.id: task for task in tasks}
@@ -73,7 +73,7 @@ class Check:
                 signature = language_named(task.language).signature_of(task)
                 ready[task.id] = asyncio.create_task(self._prepare_tests(task)), signature
             left[task.id] -= 1
-            # Prepared tests hold every expected value, so they are let go with the task's last sample.
+            # Prepared tests hold every expected value, so the task's last sample frees them.
             tests, signature = ready[task.id] if left[task.id] else ready.pop(task.id)
             return await self._judge(sample, await tests, signature, verbatim)
 

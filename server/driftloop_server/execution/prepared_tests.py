@@ -1,4 +1,4 @@
-"""A task's tests, made ready to judge programs by running its reference."""
+"""Prepares a task's tests to judge programs, by running them on its reference."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ class Flaw(StrEnum):
 
 @dataclass(frozen=True)
 class Execution:
-    """One program's results on all its tests."""
+    """An execution holds one program's results on all its tests."""
 
     results: Sequence[Result]
 
@@ -44,7 +44,10 @@ class Execution:
 
 @dataclass(frozen=True)
 class PreparedTests:
-    """`flaw` is why the reference cannot be trusted, and `cases` is empty if nothing can pass."""
+    """Prepared tests are a task's tests in the form that judges programs.
+
+    `flaw` says why the reference cannot be trusted. `cases` is empty if nothing can pass.
+    """
 
     cases: Sequence[Call | Script]
     reference: Execution
@@ -64,20 +67,20 @@ class PreparedTests:
 
 
 def tests_as_written(task: Task) -> PreparedTests:
-    """The tests as they are written, with no reference to vouch for them."""
+    """Returns the tests as they are written, without checking them against a reference."""
     given = task.entry_point, task.tolerance, task.script_setup, task.input_setup
     return PreparedTests([case_of(test, *given) for test in task.tests], Execution([]))
 
 
 async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> PreparedTests:
     """Runs the reference twice: to learn its values and its speed, and to see them repeat."""
-    patience = _SLOW_FACTOR * sandbox.cpu_seconds
-    cases = [replace(case, cpu_seconds=patience) for case in tests_as_written(task).cases]
+    reference_seconds = _SLOW_FACTOR * sandbox.cpu_seconds
+    cases = [replace(case, cpu_seconds=reference_seconds) for case in tests_as_written(task).cases]
     try:
         first = await sandbox.run(reference.code, reference.entry_point, cases)
     except InvalidTestError as error:
         return PreparedTests([], Execution([]), Status.NOT_RUN, str(error))
-    cases = [_answered(case, result) for case, result in zip(cases, first, strict=True)]
+    cases = [_with_expected_output(case, result) for case, result in zip(cases, first, strict=True)]
     tests = PreparedTests(cases, Execution(first))
     if tests.reference.status not in _FINE:
         tests = replace(tests, flaw=tests.reference.status, detail=tests.reference.detail)
@@ -103,7 +106,7 @@ def case_of(
     return Call(test.input, test.output, None if test.exact else tolerance, input_setup)
 
 
-def _answered(case: Call | Script, result: Result) -> Call | Script:
+def _with_expected_output(case: Call | Script, result: Result) -> Call | Script:
     if isinstance(case, Call) and result.status is Status.RETURNED:
         return replace(case, output=result.value)
     return case

@@ -1,1 +1,4 @@
-"""The three experiments. They reach models and the sandbox only through the Protocols in core."""
+"""Holds the three experiments.
+
+They reach models and the sandbox only through the Protocols in core.
+"""

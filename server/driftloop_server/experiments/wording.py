@@ -1,4 +1,4 @@
-"""How results are put to people, in the terminal and in a report alike."""
+"""Puts results into words, for the terminal and the report alike."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ def interval(estimate: messages.Estimate, digits: int = 2) -> str:
 
 
 def words(enum: Any, number: int) -> str:
-    """STATUS_WRONG_VALUE is "wrong value"."""
+    """Returns an enum value in words, such as "wrong value" for STATUS_WRONG_VALUE."""
     name: str = enum.Name(number) if number in enum.values() else "_UNKNOWN"
     return name.partition("_")[2].lower().replace("_", " ")
 
@@ -39,7 +39,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def cycles_shown(cycles: int) -> list[int]:
-    """The first, the last, and few enough between them to fit a table."""
+    """Returns the first cycle, the last, and few enough between them to fit a table."""
     return sorted({*range(0, cycles, -(-cycles // 10)), cycles})
 
 

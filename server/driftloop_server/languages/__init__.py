@@ -1,4 +1,4 @@
-"""The programming languages that a task may be in. Each has a folder, and a place in this list."""
+"""Lists the programming languages that a task may be in. Each has a folder of its own."""
 
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.language import Language

@@ -1,1 +1,1 @@
-"""Similarities, and means over tasks with their intervals."""
+"""Computes similarities, and means over tasks with their intervals."""

@@ -1,4 +1,4 @@
-"""How much of a program its description quotes instead of explaining."""
+"""Measures how much of a program its description quotes instead of explaining."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Whether a second run is worse than a first, from scores that are paired by task."""
+"""Decides whether a second run is worse than a first, from scores that are paired by task."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Flip:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The fields are those of CompareRunsResponse in metric.proto."""
+    """A comparison says how two runs differ. It mirrors CompareRunsResponse in metric.proto."""
 
     outcome: Outcome
     reason: str
@@ -62,7 +62,10 @@ def decide(
     same_weights: bool,
     flipped: Sequence[Flip],
 ) -> Comparison:
-    """`losses` has the metrics in which more is worse."""
+    """Decides on `metric` whether the second run is worse, better or equivalent, if that is clear.
+
+    `losses` names the metrics in which more is worse.
+    """
     if not 0 < margin < 1:
         raise BadRequestError(f"`margin` must be above 0 and below 1, not {margin}")
     if metric not in pairs:
@@ -101,7 +104,7 @@ def flips(
 def _outcome(change: Estimate, chance: float, margin: float, is_loss: bool) -> tuple[Outcome, str]:
     if -margin < change.low and change.high < margin:
         return Outcome.EQUIVALENT, f"which is within the margin of {margin:g}"
-    # The interval alone is too bold when only a few tasks change.
+    # The interval alone overstates the evidence when only a few tasks change.
     if (change.low > 0 or change.high < 0) and chance <= 0.05:
         worse = (change.low > 0) == is_loss
         return Outcome.WORSE if worse else Outcome.BETTER, "which is more than chance"

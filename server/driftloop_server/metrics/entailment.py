@@ -1,4 +1,4 @@
-"""Entailment both ways, which sees the reversals and omissions that cosine is blind to."""
+"""Measures entailment both ways, which catches the reversals and omissions that cosine misses."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Means over tasks, with 95% intervals from a Bayesian bootstrap.
+"""Estimates means over tasks, with 95% intervals from a Bayesian bootstrap.
 
 Each resample weighs the tasks at random, together with one more task that is spread over the ends
 of the scale. Without it, 8 passes in 8 would get the interval [1, 1]. With it, pass-or-fail scores
@@ -34,9 +34,9 @@ class Estimate:
 
 
 def estimates(scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0) -> list[Estimate]:
-    """One for each column of `scores`, which has a row a task.
+    """Estimates the mean of each column of `scores`, which has one row for each task.
 
-    NaN is a score that was not measured. The list ends at the first column that has no other.
+    NaN is a score that was not measured. The list ends before the first column of only NaN.
     """
     # Sorted, so that the same scores get the same interval whichever tasks they belong to.
     table = np.sort(np.asarray(scores, dtype=np.float64), axis=0)
@@ -56,7 +56,7 @@ def estimate(scores: ArrayLike, floor: float = 0.0) -> Estimate:
 
 
 def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0) -> Estimate:
-    """For tasks that each stand for several questions, and are resampled whole."""
+    """Estimates the mean of tasks that each stand for several questions and are resampled whole."""
     shares = np.array(weights, dtype=np.float64)
     # The extra task weighs as much as those that decide the mean, however few they are.
     shares /= np.average(shares, weights=shares)
@@ -71,7 +71,10 @@ def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0)
 def joint_estimate(
     scores: ArrayLike, ends: ArrayLike, statistic: Callable[..., Vector]
 ) -> Estimate | None:
-    """A function of the columns' means, or None where it is undefined. `ends` are extreme rows."""
+    """Estimates a function of the columns' means, or returns None where it is undefined.
+
+    `ends` holds the most extreme rows that are possible.
+    """
     table = np.asarray(scores, dtype=np.float64)
     table = table[np.lexsort(table.T)]
     *sums, weights = _weighted_sums(
@@ -84,7 +87,7 @@ def joint_estimate(
 
 
 def sign_flip_chance(differences: ArrayLike) -> float:
-    """The two-sided p-value of paired differences, were each as likely to have the other sign."""
+    """Returns the two-sided p-value of paired differences, by flipping their signs at random."""
     sizes = np.sort(np.abs(differences))
     random, flipped = np.random.default_rng(0), np.zeros(_RESAMPLES)
     for size in sizes[sizes > 0]:
@@ -104,7 +107,7 @@ def _with_intervals(
 
 
 def _weighted_sums(table: Vector, ends: Vector) -> Vector:
-    """A row for each column, with its sum in each resample."""
+    """Returns a row for each column of `table`, with its weighted sum in each resample."""
     # These products are small, and BLAS's threads would spin on the cores that llama.cpp is using.
     with _threads.limit(limits=1, user_api="blas"):
         sums = ends.T @ _end_weights(len(ends))

@@ -1,4 +1,4 @@
-"""The unbiased pass@k of Chen et al. (2021)."""
+"""Computes the unbiased pass@k of Chen et al. (2021)."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,10 @@ from driftloop_server.metrics.estimate import Estimate, estimates
 
 
 def pass_at_k(tasks: Sequence[Sequence[bool]], ks: Iterable[int]) -> dict[str, Estimate]:
-    """Each task is its samples' verdicts. A k that some task has too few samples for is absent."""
+    """Estimates pass@k for each k, given each task as the verdicts of its samples.
+
+    A k is left out if some task has fewer samples than that.
+    """
     possible = [k for k in ks if tasks and k <= min(map(len, tasks))]
     if not possible:
         return {}

@@ -1,4 +1,4 @@
-"""S for text and for code. Distance is 1 - S."""
+"""Computes the similarity S of two texts or of two programs. Their distance is 1 - S."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,20 @@ from driftloop_server.core.protocols import Vector
 
 
 def text_similarity(first: Vector, second: Vector) -> float:
-    """Cosine, floored at 0 so that no description scores below a missing one."""
+    """Returns the cosine, floored at 0 so that no description scores below a missing one."""
     return min(1.0, max(0.0, round(float(first @ second), 12)))
 
 
 def code_similarity(first: Sequence[Result], second: Sequence[Result], tolerance: float) -> float:
-    """The share of tests on which two programs return equal values."""
+    """Returns the share of tests on which two programs return equal values."""
     return sum(_agree(a, b, tolerance) for a, b in zip(first, second, strict=True)) / len(first)
 
 
 def output_match(first: Sequence[Result], second: Sequence[Result], tolerance: float) -> float:
-    """IdentityChain's TOM: as `code_similarity`, but two equal errors match too."""
+    """Returns IdentityChain's Test Output Match (TOM).
+
+    It is like `code_similarity`, but two equal errors match too.
+    """
     pairs = zip(first, second, strict=True)
     return sum(_agree(a, b, tolerance) or _fail_alike(a, b) for a, b in pairs) / len(first)
 

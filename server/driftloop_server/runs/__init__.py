@@ -1,1 +1,1 @@
-"""Run files, read back."""
+"""Reads run files back."""

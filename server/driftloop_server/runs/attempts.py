@@ -41,11 +41,13 @@ def keep_finished(run: Run) -> int:
     """Drops the attempts of each item that lacks one, and counts the items that have all."""
     counts = Counter(key.item_id for key, rounds in run.attempts.items() for _ in rounds)
     needed = _attempts_an_item(run.started.inversion)
-    run.attempts = {key: own for key, own in run.attempts.items() if counts[key.item_id] == needed}
+    run.attempts = {
+        key: rounds for key, rounds in run.attempts.items() if counts[key.item_id] == needed
+    }
     return len({key.item_id for key in run.attempts})
 
 
 def _attempts_an_item(design: messages.InversionDesign) -> int:
     return design.samples * sum(
-        1 if own == "chained" else design.rounds + 1 for own in design.tasks
+        1 if task == "chained" else design.rounds + 1 for task in design.tasks
     )

@@ -39,9 +39,11 @@ def keep_finished(run: Run) -> int:
     """Drops each task that lacks a chain, and counts those that have all."""
     counts = Counter(key.task_id for key in run.chains)
     finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
-    run.tasks = {k: own for k, own in run.tasks.items() if k in finished or own.set_aside_reason}
-    run.steps = {key: own for key, own in run.steps.items() if key.task_id in finished}
-    run.chains = {key: own for key, own in run.chains.items() if key.task_id in finished}
+    run.tasks = {
+        k: checked for k, checked in run.tasks.items() if k in finished or checked.set_aside_reason
+    }
+    run.steps = {key: steps for key, steps in run.steps.items() if key.task_id in finished}
+    run.chains = {key: chain for key, chain in run.chains.items() if key.task_id in finished}
     return len(finished)
 
 

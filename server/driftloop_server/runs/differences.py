@@ -1,4 +1,4 @@
-"""What keeps two runs from being measurements of the same thing."""
+"""Finds what keeps two runs from being measurements of the same thing."""
 
 from collections.abc import Iterator
 
@@ -7,14 +7,17 @@ from driftloop_server.runs.run import Kind, Run
 
 
 def differences(first: Run, second: Run) -> str:
-    """Empty if there are none."""
+    """Says how two runs differ in kind, design or tasks, or returns "" if they do not."""
     if first.kind is not second.kind:
         return f"{first.name} is of the kind {first.kind}, and {second.name} of {second.kind}"
     return "; ".join([*_design_differences(first, second), *_task_differences(first, second)])
 
 
 def _design_differences(first: Run, second: Run) -> Iterator[str]:
-    """The seed may differ, since another seed is another sample of the same thing."""
+    """Yields each setting or prompt that differs between the runs.
+
+    The seed may differ, since another seed is another sample of the same thing.
+    """
     one, other = _design(first.started), _design(second.started)
     for name in one:
         if one[name] != other[name]:
@@ -64,10 +67,13 @@ def _task_differences(first: Run, second: Run) -> Iterator[str]:
 
 
 def _tasks(run: Run) -> dict[str, object]:
-    """An item goes by its text, since its id depends on the order of a file."""
+    """Returns the content of each task or item that was run, by name.
+
+    An RTCE item is named by its text, since its id depends on the order of a file.
+    """
     items = (run.items[key.item_id] for key in run.attempts)
     return {
         **{f"{item.codec} {item.input!r}": item.encoding for item in items},
-        **{id_: (own.task, own.input, [*own.outputs]) for id_, own in run.probed.items()},
-        **{id_: own.task for id_, own in run.tasks.items() if not own.set_aside_reason},
+        **{id_: (item.task, item.input, [*item.outputs]) for id_, item in run.probed.items()},
+        **{id_: checked.task for id_, checked in run.tasks.items() if not checked.set_aside_reason},
     }

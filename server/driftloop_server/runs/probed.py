@@ -26,5 +26,5 @@ def require_whole(run: Run) -> None:
 
 
 def keep_finished(run: Run) -> int:
-    """An item is one event, so each that is there is finished."""
+    """Counts the items. Each is a single event, so none can be unfinished."""
     return len(run.probed)

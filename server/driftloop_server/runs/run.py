@@ -1,4 +1,4 @@
-"""The events of a run, arranged for look-up."""
+"""Arranges the events of a run for look-up."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -30,7 +30,10 @@ class TrialKey(NamedTuple):
 
 @dataclass
 class Run:
-    """A cycle has tasks, steps and chains. RTCE has items, and attempts in the order of rounds."""
+    """A run holds the events of one run file.
+
+    A cycle has tasks, steps and chains. RTCE has items, and attempts in the order of rounds.
+    """
 
     name: str
     started: messages.Started = field(default_factory=messages.Started)

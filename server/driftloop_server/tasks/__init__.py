@@ -1,1 +1,1 @@
-"""Tasks, and the files they come in."""
+"""Reads, generates and validates tasks."""

@@ -1,4 +1,4 @@
-"""Operations one after another, as a task: its text, its code, and tests that expose slips."""
+"""Composes operations into a task: its text, its code, and tests that expose small mistakes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ _PLAIN_TESTS = 4
 _OPENINGS = ("Given a list of integers, ", "Take a list of integers and ", "From the input list, ")
 _LINKS = ("Then ", "Next, ", "After that, ")
 _CLOSINGS = ("Return the resulting list.", "Return the result as a list.")
-# Each is an input's facet, lost before the first operation sees it.
+# Each removes one facet from the input, before the first operation sees it.
 _INPUT_LOSSES: dict[str, Callable[[list[int]], list[int]]] = {
     "order kept": sorted,
     "duplicates kept": lambda numbers: list(dict.fromkeys(numbers)),
@@ -40,7 +40,10 @@ def output_of(stages: Sequence[Stage], numbers: list[int]) -> Any:
 
 
 def tests_of(stages: list[Stage], inputs: list[list[int]]) -> list[Test]:
-    """Empty if an operation makes no difference, or the result is nearly always the same."""
+    """Chooses tests from `inputs` that tell the stages from slightly wrong versions of them.
+
+    Returns no tests if an operation makes no difference, or the result is nearly always the same.
+    """
     outputs = [output_of(stages, numbers) for numbers in inputs]
     chosen: dict[int, str] = {}
 
@@ -57,9 +60,9 @@ def tests_of(stages: list[Stage], inputs: list[list[int]]) -> list[Test]:
         if (found := exposing(without, unused=False)) is None:
             return []
         chosen.setdefault(found, "")
-    for slip in _slips(stages):
-        if all(output_of(slip, inputs[i]) == outputs[i] for i in chosen):
-            found = exposing(partial(output_of, slip), unused=True)
+    for mutant in _mutants(stages):
+        if all(output_of(mutant, inputs[i]) == outputs[i] for i in chosen):
+            found = exposing(partial(output_of, mutant), unused=True)
             chosen |= {} if found is None else {found: ""}
     for facet, variant in _near_misses(stages):
         if (found := exposing(variant, unused=True)) is not None:
@@ -68,8 +71,8 @@ def tests_of(stages: list[Stage], inputs: list[list[int]]) -> list[Test]:
     return [*tests, Test("[]", repr(output_of(stages, [])), "empty input")]
 
 
-def _slips(stages: list[Stage]) -> Iterator[list[Stage]]:
-    """With one parameter off by one, or two neighbouring steps swapped."""
+def _mutants(stages: list[Stage]) -> Iterator[list[Stage]]:
+    """Yields the stages with one parameter off by one, or with two neighbours swapped."""
     for place, stage in enumerate(stages):
         before, after = stages[:place], stages[place + 1 :]
         if len(stage.operation.parameters) > 1:
@@ -113,7 +116,7 @@ def code_of(expressions: Sequence[str]) -> str:
 
 
 def text_of(stages: Sequence[Stage], choose: Callable[[Sequence[str]], str]) -> str:
-    """`choose` picks one of several ways to say the same."""
+    """Describes the stages in words. `choose` picks one of several ways to say the same."""
     first, *rest = (choose(s.operation.wordings).format(k=s.k) for s in stages)
     sentences = [f"{choose(_OPENINGS)}{first}."]
     sentences += (f"{choose(_LINKS)}{wording}." for wording in rest)

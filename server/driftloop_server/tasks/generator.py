@@ -1,4 +1,4 @@
-"""Fresh tasks from a seed, each a composition of operations that no other in the set equals."""
+"""Generates tasks from a seed, each a composition of operations that no other in the set equals."""
 
 from random import Random
 
@@ -15,7 +15,7 @@ _MAX_REJECTIONS = 3000  # in a row, which only happens when nearly every composi
 
 
 def generated_tasks(count: int, seed: int, operations: int) -> list[Task]:
-    """A smaller count gives the start of the same sequence."""
+    """Returns `count` different tasks. A smaller count gives the start of the same sequence."""
     require_within("tasks", count, "the number of tasks")
     if count < 1 or not 1 <= operations <= MAX_OPERATIONS:
         raise BadRequestError(

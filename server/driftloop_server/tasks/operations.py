@@ -1,7 +1,7 @@
-"""The operations that generated tasks are composed of. Each acts on a list of integers.
+"""Defines the operations that generated tasks are composed of. Each acts on a list of integers.
 
 An operation is given three times: in words, in code, and as a function that computes the expected
-values. A study runs the code against those values, so a slip in either sets the task aside.
+values. A study runs the code against those values, so a mistake in either sets the task aside.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,7 +14,10 @@ Action = Callable[[list[int], int], Any]
 
 @dataclass(frozen=True)
 class Operation:
-    """`{k}` is its parameter. Each near miss is the operation with one facet lost."""
+    """An operation is one step of a generated task, in whose words and code `{k}` is a parameter.
+
+    Each near miss is the operation with one facet lost.
+    """
 
     features: tuple[str, ...]
     wordings: tuple[str, ...]

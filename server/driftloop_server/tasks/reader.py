@@ -27,7 +27,7 @@ _FORMATS: tuple[tuple[set[str], type[_Format]], ...] = (
 
 
 def read_tasks(file: File, limit: int | None = None) -> list[Task]:
-    """Raises a BadRequestError that names a bad line."""
+    """Returns the file's tasks, or raises a BadRequestError that names a bad line."""
     language = next((each for each in LANGUAGES if file.name.lower().endswith(each.suffix)), None)
     tasks = validated(islice(language.tasks_in_source(file) if language else _records(file), limit))
     if not tasks:
@@ -37,7 +37,10 @@ def read_tasks(file: File, limit: int | None = None) -> list[Task]:
 
 
 def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task]:
-    """Each source is a task or a record of one, with the place to name if it is bad."""
+    """Returns the tasks, after checking each one and that no id comes twice.
+
+    Each source is a task or a record of one, with the place to name if it is bad.
+    """
     sources = list(islice(sources, LIMITS["tasks"] + 1))  # counting is quicker than checking
     require_within("tasks", len(sources), "the number of tasks")
     places: dict[str, str] = {}
@@ -54,7 +57,7 @@ def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task
 
 
 def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Of a run file, the tasks that it ran or probed."""
+    """Yields each task record with its place. A run file gives the tasks that it ran or probed."""
     is_run = False
     for line, record in records_in(file):
         is_run = is_run or record.keys() - {"id"} == {"started"}

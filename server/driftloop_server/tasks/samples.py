@@ -1,4 +1,4 @@
-"""Sample files, as human-eval and EvalPlus write them."""
+"""Reads sample files, as human-eval and EvalPlus write them."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from driftloop_server.core.records import Fields, File, located, records_in
 
 @dataclass(frozen=True)
 class Sample:
-    """A completion continues the task's prompt. A solution is a whole program."""
+    """A sample is a completion, which continues the task's prompt, or else a whole program."""
 
     task_id: str
     source: str

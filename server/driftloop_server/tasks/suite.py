@@ -1,4 +1,4 @@
-"""The built-in tasks, in three tiers."""
+"""Loads the built-in tasks, which come in three tiers."""
 
 import tomllib
 from importlib import resources

@@ -1,1 +1,1 @@
-"""The round trip: chains, their scores, and studies made of many."""
+"""Runs the round trip: chains, their scores, and studies made of many chains."""

@@ -1,4 +1,4 @@
-"""Where chains end: whether the two starts meet, and which of the originals they lie nearer."""
+"""Measures where chains end: whether both starts end alike, and which original they lie nearer."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ _EXTREMES = [[text, 0, code, 0] for text in (0, 1) for code in (0, 1)]
 
 @dataclass(frozen=True)
 class EndState:
-    """One task's chains at the last cycle, averaged over repeats.
+    """An end state describes one task's chains at the last cycle, averaged over repeats.
 
     `positions` has, for each start, the text's similarity and floor, then the code's.
     """
@@ -45,28 +45,28 @@ async def end_state_of(
     unrelated_task: MaskedTask,
     scorers: Scorers,
 ) -> EndState:
-    """`stranger` is an unrelated task, which gives the floors."""
-    meetings = [
+    """Measures where one task's chains ended. The floors come from `unrelated_task`."""
+    ends_alike = [
         _behave_alike(end.program, other.program, masked.task.tolerance)
         for chain, end in ends.items()
         if chain.start is Modality.TEXT
         and (other := ends.get(replace(chain, start=Modality.CODE))) is not None
     ]
-    end_state = EndState(float(np.mean(meetings)) if meetings else None)
+    end_state = EndState(float(np.mean(ends_alike)) if ends_alike else None)
     if unrelated_task is masked or not unrelated_task.code:
         return end_state
 
-    own, unrelated = [await scorers.encoder.embed(s.text) for s in (masked, unrelated_task)]
-    hurried = replace(
+    original, unrelated = [await scorers.encoder.embed(s.text) for s in (masked, unrelated_task)]
+    short_tests = replace(
         tests, cases=[replace(c, cpu_seconds=_UNRELATED_SECONDS) for c in tests.cases]
     )
     floor = _share_passed(
-        await hurried.run(unrelated_task.program(unrelated_task.code), scorers.sandbox)
+        await short_tests.run(unrelated_task.program(unrelated_task.code), scorers.sandbox)
     )
 
     def position(end: End) -> list[float]:
         texts = [
-            0.0 if end.text is None else text_similarity(end.text, v) for v in (own, unrelated)
+            0.0 if end.text is None else text_similarity(end.text, v) for v in (original, unrelated)
         ]
         return [*texts, _share_passed(end.program), floor]
 
@@ -100,7 +100,7 @@ def _behave_alike(first: Execution | None, second: Execution | None, tolerance: 
 
 
 def _share_passed(execution: Execution | None) -> float:
-    """A program's similarity to the reference, which passes every test."""
+    """Returns the share of tests passed, which is the program's similarity to the reference."""
     if execution is None:
         return 0.0
     return float(np.mean([result.status is Status.PASSED for result in execution.results]))

@@ -1,4 +1,4 @@
-"""The loop.
+"""Walks the loop that turns text (x) into code (y) and back.
 
 from text:  x0 -T-> y0 -C-> x1 -T-> y1 ...
 from code:  y0 -C-> x0 -T-> y1 -C-> x1 ...
@@ -22,7 +22,7 @@ class Modality(StrEnum):
 
 
 class Route(StrEnum):
-    """All but the first are controls."""
+    """A route is the path that a chain takes between modalities. All but the first are controls."""
 
     CYCLE = "cycle"
     SAME_MODALITY = "same_modality"
@@ -42,7 +42,7 @@ class ChainId:
     route: Route = Route.CYCLE
 
     def plan(self, cycles: int) -> list[Modality]:
-        """The modality of each step."""
+        """Returns the modality of each step."""
         match self.route:
             case Route.CYCLE:
                 return [self.start, self.start.other] * (cycles + 1)
@@ -54,14 +54,14 @@ class ChainId:
                 return [Modality.TEXT, Modality.CODE]
 
     def places_of(self, modality: Modality, cycles: int) -> list[int]:
-        """The index of each x_n, or of each y_n."""
-        places = [index for index, own in enumerate(self.plan(cycles)) if own is modality]
+        """Returns the index of each step that is an x_n (for text) or a y_n (for code)."""
+        places = [index for index, planned in enumerate(self.plan(cycles)) if planned is modality]
         return places[::2] if self.route is Route.SAME_MODALITY else places
 
 
 @dataclass(frozen=True)
 class Step:
-    """One text or program. Step 0 is the task's own, and has no prompt or reply."""
+    """A step is one text or program. Step 0 is the task's own, and has no prompt or reply."""
 
     index: int
     modality: Modality
@@ -92,7 +92,7 @@ class Repetition:
 
     @property
     def orbit(self) -> Orbit:
-        """Counts the same in whole cycles, which are two steps each."""
+        """Gives the same repetition in whole cycles, which are two steps each."""
         return Orbit((self.first + 1) // 2, self.length if self.length % 2 else self.length // 2)
 
     def earlier_index(self, index: int) -> int:

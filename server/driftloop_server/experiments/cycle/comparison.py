@@ -1,4 +1,4 @@
-"""Does a second run drift more than a first? Paired by task."""
+"""Decides whether a second run drifts more than a first, pairing their scores by task."""
 
 from collections.abc import Collection, Sequence
 

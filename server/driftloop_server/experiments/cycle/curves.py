@@ -1,4 +1,4 @@
-"""The chains of one start and route, cycle by cycle."""
+"""Summarizes the chains of one start and route, cycle by cycle."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ class FacetSurvival:
 
 @dataclass(frozen=True, kw_only=True)
 class Curves:
-    """The fields are those of Curves in summary.proto."""
+    """Curves give each score at every cycle. The fields mirror Curves in summary.proto."""
 
     start: Modality
     text_drift: Curve
@@ -48,7 +48,10 @@ class Curves:
 
 
 def curves_of(chains: Sequence[Chain], facets: Mapping[str, Collection[str]]) -> Curves:
-    """`facets` has those of each task."""
+    """Returns the curves of chains that share a start and route.
+
+    `facets` has each task's facets.
+    """
     start = chains[0].id.start
     from_text, from_code = start is Modality.TEXT, start is Modality.CODE
     is_cycle = chains[0].id.route is Route.CYCLE
@@ -57,7 +60,7 @@ def curves_of(chains: Sequence[Chain], facets: Mapping[str, Collection[str]]) ->
         return _curve(_by_task(chains, series), given)
 
     def size(series: _Series) -> Curve:
-        table = _by_task(chains, series)  # which has no scale, so its own range stands in
+        table = _by_task(chains, series)  # sizes have no fixed scale, so their range serves as one
         return estimates(table, np.nanmin(table), np.nanmax(table)) if table.size else []
 
     text = _by_task(chains, lambda chain: chain.text_similarity)
@@ -94,13 +97,16 @@ def _facet_survival(
         tested = [chain for chain in chains if facet in facets[chain.id.task_id]]
         return FacetSurvival(facet, _curve(_by_task(tested, alive), given))
 
-    counts = Counter(sorted(facet for own in facets.values() for facet in own))
+    counts = Counter(sorted(facet for of_task in facets.values() for facet in of_task))
     most = min(_MAX_FACETS, _MAX_FACET_POINTS // len(chains[0].passed))
     return [survival(facet) for facet, _ in counts.most_common(most)]
 
 
 def _curve(table: Vector, given: bool) -> Curve:
-    """`given` means that the first point is what it is by definition, and has no interval."""
+    """Estimates the mean of each column.
+
+    `given` means that the first point holds by definition, and so has no interval.
+    """
     curve = estimates(table)
     if given and curve:
         curve[0] = replace(curve[0], low=curve[0].value, high=curve[0].value)
@@ -108,7 +114,7 @@ def _curve(table: Vector, given: bool) -> Curve:
 
 
 def _by_task(chains: Sequence[Chain], series: _Series) -> Vector:
-    """A row for each task, with the mean of its repeats. NaN where none of them reaches."""
+    """Returns a row for each task, with the mean of its repeats, or NaN where none has a value."""
     repeats = defaultdict[str, list[list[float]]](list)
     for chain in chains:
         repeats[chain.id.task_id].append(list(series(chain)))

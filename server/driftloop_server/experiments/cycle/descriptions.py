@@ -14,9 +14,9 @@ def description_in(reply: str, prefill: str = "") -> str:
 
 
 def up_to_stop(reply: str, stop: Iterable[str], after: str = "") -> str | None:
-    """The answer as if it had ended at a stop string that follows `after`. None if none does."""
+    """Cuts the answer at the first stop string after `after`, or returns None if there is none."""
     answer = reply.rpartition("</think>")[2]
     if answer.lstrip().startswith("<think>") or (start := answer.find(after)) < 0:
         return None
-    ends = [at for own in stop if (at := answer.find(own, start)) >= 0]
+    ends = [at for string in stop if (at := answer.find(string, start)) >= 0]
     return answer[: min(ends)] if ends else None

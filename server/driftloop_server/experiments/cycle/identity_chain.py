@@ -1,4 +1,4 @@
-"""The chains that IdentityChain records: a prompt NL_0, then bodies PL_n and docstrings NL_n.
+"""Reads IdentityChain's recorded chains: a prompt NL_0, then bodies PL_n and docstrings NL_n.
 
 Their tasks have no reference. So that its figures can be reproduced, each program is put together
 as IdentityChain runs it and is never repaired, and an `atol` of 0 allows floats no tolerance.
@@ -31,7 +31,7 @@ _DOCSTRING = re.compile(r"(\"\"\"|''').*?\1", re.DOTALL)
 
 @dataclass(frozen=True)
 class _RecordedTask(MaskedTask):
-    """Its first program keeps the function's own name, and later ones do not."""
+    """In a recorded task, the first program keeps the function's own name and later ones do not."""
 
     def program(self, code: str) -> Program:
         masked = re.search(rf"^def {_MASK}\(", code, re.MULTILINE)
@@ -64,17 +64,19 @@ def is_identity_chain(record: dict[str, Any]) -> bool:
 
 
 def read_identity_chains(file: File) -> tuple[list[Task], dict[ChainId, list[Step]], int]:
-    """The tasks, their chains, and the number of cycles."""
+    """Returns the file's tasks, their chains, and the number of cycles."""
     sources, chains, cycles = [], {}, 0
     for line, record in records_in(file):
         with located(place := f"{file.name}, line {line}"):
             fields = _Record.model_validate(record)
             given = record | {"problem": fields.NL_0, "canonical_solution": ""}
             task = _as_recorded(IdentityChainTask.model_validate(given))
-            own = len(list(takewhile(lambda n: f"PL_{n}" in record, count(1))))  # noqa: B023
-            require_within("cycles", own, "its length")
-            if own != (cycles := cycles or own) or not own:
-                raise BadFileError(f"`PL_{min(own, cycles) + 1}` must be in every chain or in none")
+            length = len(list(takewhile(lambda n: f"PL_{n}" in record, count(1))))  # noqa: B023
+            require_within("cycles", length, "its length")
+            if length != (cycles := cycles or length) or not length:
+                raise BadFileError(
+                    f"`PL_{min(length, cycles) + 1}` must be in every chain or in none"
+                )
             if any(test.output is None and not test.script for test in task.tests):
                 raise BadFileError("a test has no `output`, and there is no reference to give one")
             steps = _numbered(_contents(record, fields, task, cycles))

@@ -20,7 +20,7 @@ ByTask = Mapping[str, float]
 
 @dataclass(frozen=True)
 class TaskResult:
-    """This is all that a study keeps of a task once its chains have finished."""
+    """A task result is all that a study keeps of a task once its chains have finished."""
 
     facets: Collection[str]
     chains: Sequence[Chain]
@@ -29,7 +29,7 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class ChainMetric:
-    """This scores each chain of one start and route. `compare` can decide on such a metric.
+    """A chain metric scores each chain of one start and route. `compare` can decide on one.
 
     Attributes:
         score: It returns None for a chain to which the metric does not apply.
@@ -55,7 +55,7 @@ class ChainMetric:
 
 @dataclass(frozen=True)
 class TaskMetric:
-    """This scores each task from all its chains, and returns None where it does not apply."""
+    """A task metric scores each task from all its chains, or gives None where it does not apply."""
 
     description: str
     score: Callable[[TaskResult], float | None]
@@ -63,7 +63,7 @@ class TaskMetric:
 
 @dataclass(frozen=True)
 class Gap:
-    """This is one chain metric minus another, task by task."""
+    """A gap is one chain metric minus another, task by task."""
 
     description: str
     first: str
@@ -72,7 +72,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class PassRatio:
-    """This combines the shares of tasks that pass from their text, a round trip, and both."""
+    """A pass ratio combines the shares of tasks that pass from text, a round trip, and both."""
 
     description: str
     statistic: Callable[[Vector, Vector, Vector], Vector]

@@ -1,4 +1,4 @@
-"""A prompt for each kind of step. Each prefills the reply, which keeps small models on the task."""
+"""Builds each step's prompt. Each prefills the reply, which keeps small models on the task."""
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class Prompts:
         title, fence = language.title, f"```{language.name}\n"
         in_words = "exactly what the function `$name` returns, in one short paragraph with no code."
         code = partial(Prompt, prefill=f"{fence}$signature", stop=("\n```",))
-        # A description stops at a fence, or the program would cross as a copy of itself.
+        # A description stops at a fence, or it could carry a copy of the program.
         text = partial(Prompt, prefill="This function", stop=("```",))
         return cls(
             write=code(f"Write the {title} function `$name`. This is what it must do:\n\n$text"),
@@ -51,19 +51,25 @@ class Prompts:
             _validate(getattr(self, name), f"the {name} prompt", source)
 
     def without_prefill(self, modalities: Container[Modality]) -> "Prompts":
-        """For writers of those modalities that cannot continue a reply, and must be asked to."""
+        """Returns prompts that ask for the start of the reply instead of prefilling it.
+
+        Only those that produce `modalities` change, for backends that cannot continue a reply.
+        """
         asked = {
-            name: Prompt(f"{own.message}\n\n{_asking_for(own.prefill)}", stop=own.stop)
+            name: Prompt(f"{prompt.message}\n\n{_asking_for(prompt.prefill)}", stop=prompt.stop)
             for (_, target), name in _NAMES.items()
-            if target in modalities and (own := getattr(self, name)).prefill
+            if target in modalities and (prompt := getattr(self, name)).prefill
         }
         return replace(self, **asked)
 
     def after(self, step: Step, modality: Modality, signature: Signature) -> Prompt:
-        """Filled in one pass, so that a `$` in the content stays text."""
+        """Returns the prompt that turns `step` into the given modality.
+
+        The template is filled in one pass, so that a `$` in the content stays text.
+        """
         template: Prompt = getattr(self, _NAMES[step.modality, modality])
         values = {"name": signature.name, "signature": signature, step.modality: step.content}
-        _require_room(template, values)
+        _require_within_limit(template, values)
         return Prompt(
             Template(template.message).substitute(values),
             Template(template.prefill).substitute(values),
@@ -71,11 +77,14 @@ class Prompts:
         )
 
 
-def _require_room(template: Prompt, values: Mapping[str, object]) -> None:
-    """Before it is filled, since a template can name a long text many times."""
+def _require_within_limit(template: Prompt, values: Mapping[str, object]) -> None:
+    """Raises LimitError if the values would make the prompt too large.
+
+    It checks before the template is filled, since a template can name a long text many times.
+    """
     sizes = {name: len(str(value).encode(errors="replace")) for name, value in values.items()}
     places = Template.pattern.finditer(f"{template.message} {template.prefill}")
-    size = sum(sizes.get(own["named"] or own["braced"], 0) for own in places)
+    size = sum(sizes.get(place["named"] or place["braced"], 0) for place in places)
     require_within("prompt_bytes", size, "what fills a prompt")
 
 

@@ -24,7 +24,7 @@ class Scorers:
 
 @dataclass(frozen=True)
 class Score:
-    """What is left of a step once it has been scored. The default has lost everything."""
+    """A score holds the measurements of one step. The default is a step that lost everything."""
 
     similarity: float | None = None
     passed: bool = False
@@ -54,7 +54,7 @@ class Loss:
 
 @dataclass(frozen=True, kw_only=True)
 class Chain:
-    """A finished chain's scores. The fields are those of ChainFinished in chain.proto."""
+    """A chain holds a finished chain's scores. Its fields mirror ChainFinished in chain.proto."""
 
     id: ChainId
     text_similarity: Sequence[float]
@@ -74,14 +74,17 @@ class Chain:
 
 
 class End(NamedTuple):
-    """A chain's last text and program, each None if the chain failed before it."""
+    """An end is a chain's last text and program. Each is None if the chain failed before it."""
 
     text: Vector | None
     program: Execution | None
 
 
 class Scorer:
-    """Call `score` with each step in order. `greedy` is whether a repeat proves an orbit."""
+    """A scorer scores one chain, and its `score` must be called with each step in order.
+
+    `greedy` says whether a repeated step proves an orbit.
+    """
 
     def __init__(
         self,
@@ -93,7 +96,7 @@ class Scorer:
         cycles: int,
         greedy: bool,
     ) -> None:
-        self._chain, self._masked, self._prepare_tests = chain, masked, tests
+        self._chain, self._masked, self._tests = chain, masked, tests
         self._scorers, self._greedy = scorers, greedy
         self._places = {modality: chain.places_of(modality, cycles) for modality in Modality}
         self._steps: list[Step] = []
@@ -118,7 +121,10 @@ class Scorer:
         return ScoredStep(self._chain, step, score, execution)
 
     def finish(self) -> tuple[Chain, End]:
-        """Fills in the steps never taken: an orbit repeats, and a failure has lost everything."""
+        """Returns the chain's scores and its end, filling in the steps that were never taken.
+
+        After an orbit the steps repeat, and after a failure they have lost everything.
+        """
         failure, taken = self._steps[-1].failure, len(self._steps)
         repetition = repetition_in(self._steps) if self._greedy and not failure else None
         text_places, code_places = (
@@ -135,7 +141,7 @@ class Scorer:
         entailments = [score.entailment.both_ways if score.entailment else 0.0 for score in texts]
         if texts and texts[0].similarity is not None:
             entailments[0] = 1.0
-        copies = (i for i, own in enumerate(self._scores) if (own.copying or 0) >= FLAGGED_FROM)
+        copies = (i for i, score in enumerate(self._scores) if (score.copying or 0) >= FLAGGED_FROM)
         chain = Chain(
             id=self._chain,
             text_similarity=[score.similarity or 0.0 for score in texts],
@@ -175,11 +181,9 @@ class Scorer:
     async def _score_code(self, step: Step) -> Score:
         masked, executions = self._masked, self._executions
         if step.content == masked.code:
-            execution = self._prepare_tests.reference
+            execution = self._tests.reference
         else:
-            execution = await self._prepare_tests.run(
-                masked.program(step.content), self._scorers.sandbox
-            )
+            execution = await self._tests.run(masked.program(step.content), self._scorers.sandbox)
         shape = masked.shape(step.content)
         if not executions:
             self._first_shape = shape

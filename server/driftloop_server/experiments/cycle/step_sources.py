@@ -1,4 +1,4 @@
-"""Where a chain's steps come from: models, or a recording of what models once wrote."""
+"""Returns the names that these depend on and neither the module nor Python defines."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from driftloop_server.experiments.cycle.prompts import Prompts
 class StepSource(Protocol):
     @property
     def greedy(self) -> bool:
-        """Whether the same step is always followed by the same step."""
+        """Says whether the same step is always followed by the same step."""
 
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
         """Raises a BadRequestError if this chain could not be walked."""
@@ -38,7 +38,7 @@ class Token:
 
 @dataclass(frozen=True)
 class GeneratedSteps:
-    """`writers` has the model that writes each modality."""
+    """Generated steps come from models. `writers` has the backend that writes each modality."""
 
     writers: Mapping[Modality, Backend]
     prompts: Prompts
@@ -47,7 +47,9 @@ class GeneratedSteps:
 
     @property
     def greedy(self) -> bool:
-        return self.sampling.greedy and all(own.deterministic for own in self.writers.values())
+        return self.sampling.greedy and all(
+            writer.deterministic for writer in self.writers.values()
+        )
 
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
         longest, plan = self.sampling.max_tokens, chain.plan(cycles=1)
@@ -64,8 +66,8 @@ class GeneratedSteps:
                 raise PromptTooLongError(f"task {masked.task.id}: {error}") from None
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
-        own = masked.text if chain.start is Modality.TEXT else masked.code
-        return Step(0, chain.start, "" if chain.route is Route.SIGNATURE_ONLY else own)
+        content = masked.text if chain.start is Modality.TEXT else masked.code
+        return Step(0, chain.start, "" if chain.route is Route.SIGNATURE_ONLY else content)
 
     async def translate(
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
@@ -78,7 +80,7 @@ class GeneratedSteps:
         step = Step(index, modality, "", prompt=prompt, reply=reply)
         stopped = None
         if not self.writers[modality].prefills:
-            # It was not stopped, since a fence in its reasoning or before its program ends nothing.
+            # Cut here, since a fence in its reasoning or before its program must not end it.
             begun = masked.language.definition_start(masked.signature.name) * (
                 modality is Modality.CODE
             )

@@ -1,4 +1,4 @@
-"""A study: the chains of every task, all in flight together."""
+"""Runs a study, in which the chains of every task are in flight together."""
 
 import asyncio
 import hashlib
@@ -29,7 +29,11 @@ _CONTROLS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """`set_aside` has the reasons of tasks known to be unfit. `partial` says that some are lost."""
+    """A study says which chains to run on which tasks.
+
+    `set_aside` has the reason for each task that is known to be unfit. `partial` says that some
+    tasks are missing, because the run was cut short.
+    """
 
     tasks: Sequence[Task]
     starts: Sequence[Modality] = tuple(Modality)
@@ -67,9 +71,9 @@ class StudyRun:
         self._masked_tasks = {
             task.id: masked for task in study.tasks if (masked := self._masked(task))
         }
-        # By hash, since tasks with neighbouring ids are often related.
-        ring = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
-        self._unrelated_ids = dict(zip(ring, ring[1:] + ring[:1], strict=True))
+        # Each task is paired with the next by hash, since neighbouring ids are often related.
+        shuffled = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
+        self._unrelated_ids = dict(zip(shuffled, shuffled[1:] + shuffled[:1], strict=True))
         self._results: dict[str, TaskResult] = {}
 
     async def require_ready(self) -> None:
@@ -80,9 +84,12 @@ class StudyRun:
                     await self._step_source.require_ready(masked, chain)
 
     async def run(self, emit: Emit) -> None:
-        """A slow `emit` holds back this study and no other."""
+        """Runs every chain and emits its events, then the summary.
+
+        A slow `emit` holds back this study and no other.
+        """
         study = self._study
-        room = asyncio.Semaphore(study.parallel)
+        semaphore = asyncio.Semaphore(study.parallel)
         async with asyncio.TaskGroup() as group:
             for task in study.tasks:
                 tests = await self._prepare_tests(task)
@@ -91,9 +98,9 @@ class StudyRun:
                     continue
                 running = []
                 for chain in study.chains_of(task.id):
-                    await room.acquire()
+                    await semaphore.acquire()
                     running.append(group.create_task(self._run_chain(chain, tests, emit)))
-                    running[-1].add_done_callback(lambda _: room.release())
+                    running[-1].add_done_callback(lambda _: semaphore.release())
                 group.create_task(self._gather(task, tests, running))
         set_aside = {t.id: self._set_aside[t.id] for t in study.tasks if t.id in self._set_aside}
         masked = study.masking is not Masking.NONE
@@ -116,7 +123,7 @@ class StudyRun:
             return None
         if not (masked := self._masked_tasks[task.id]).code:
             return tests_as_written(task)
-        # On the masked reference, so that a fault in masking cannot pass for drift.
+        # The masked reference is run, so that a fault in masking cannot pass for drift.
         tests = await prepare_tests(task, masked.program(masked.code), self._scorers.sandbox)
         if tests.flaw:
             self._set_aside[task.id] = tests.set_aside_reason

@@ -1,4 +1,4 @@
-"""From the tasks' chains to metrics, curves and a verdict."""
+"""Turns the tasks' chains into metrics, curves and a verdict."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from driftloop_server.metrics.estimate import Estimate
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """The fields are those of Summary in summary.proto."""
+    """A summary holds a study's results. Its fields mirror Summary in summary.proto."""
 
     metrics: Mapping[str, Estimate]
     metrics_without_copying: Mapping[str, Estimate]
@@ -34,9 +34,9 @@ def summarize(
 
     def curves(route: Route) -> list[Curves]:
         return [
-            curves_of(own, facets)
+            curves_of(matching, facets)
             for start in Modality
-            if (own := [c for c in chains if c.id.start is start and c.id.route is route])
+            if (matching := [c for c in chains if c.id.start is start and c.id.route is route])
         ]
 
     metrics = metrics_of(results.values())

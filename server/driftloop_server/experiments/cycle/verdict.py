@@ -1,4 +1,4 @@
-"""Does reading code lose more behaviour than writing it? The rule is that of docs/verdict.md."""
+"""Decides whether reading code loses more behaviour than writing it, as docs/verdict.md says."""
 
 import math
 from collections.abc import Mapping
@@ -92,7 +92,10 @@ def _between(found: str, metrics: _Metrics) -> Verdict:
 
 
 def _tasks_to_clear(estimate: Estimate, threshold: float) -> int:
-    """Enough that the interval would miss the threshold four times in five, if the value held."""
+    """Returns how many tasks would likely settle which side of the threshold the value is on.
+
+    With that many, the interval would miss the threshold four times in five, if the value held.
+    """
     distance = max(abs(estimate.value - threshold), MARGIN / 2)
     reach = (estimate.high - estimate.low) / 2
     needed = max(2 * estimate.count * (reach / distance) ** 2, estimate.count + 1, _FEWEST_TASKS)

@@ -6,12 +6,12 @@ from driftloop_server.experiments.wording import counted, words
 
 
 def description_of(name: str) -> str:
-    """Says in a few words what a metric measures. One from a later version gets no words."""
+    """Says in a few words what a metric measures, or returns "" for one from a later version."""
     return METRICS[name].description if name in METRICS else ""
 
 
 def is_greedy(started: messages.Started) -> bool:
-    """Whether a step that came again was taken to prove an orbit."""
+    """Says whether the run took a repeated step as proof of an orbit."""
     return started.HasField("sampling") and not (
         started.sampling.temperature or started.runs_every_cycle
     )
@@ -29,7 +29,7 @@ def design_of(started: messages.Started, summary: messages.Summary) -> str:
 def endings_of(curves: messages.Curves, started: messages.Started) -> str:
     endings = sorted(curves.endings.items(), key=lambda ending: (-ending[1], ending[0]))
     told = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in endings)
-    # Only a greedy chain is watched for an orbit, so of the others nobody knows.
+    # Only a greedy chain is watched for an orbit, so the others may or may not be in one.
     return told if is_greedy(started) else told.replace("still moving", "ran every cycle")
 
 

@@ -1,1 +1,1 @@
-"""Probes of how a model represents a function, given as text or as code."""
+"""Probes how a model represents a function, given as text or as code."""

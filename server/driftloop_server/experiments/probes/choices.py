@@ -1,4 +1,4 @@
-"""The first two probes: how often the right candidate is the likeliest."""
+"""Scores the answer and matching probes, by how often the right candidate is the likeliest."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from driftloop_server.experiments.probes.measuring import Measured
 
 
 def answer_figures(items: Sequence[Measured]) -> Iterator[Figure]:
-    right = [own.place for own in items]
+    right = [measured.place for measured in items]
     text, code, nothing = (_table(items, f"outputs_given_{s}") for s in ("text", "code", "nothing"))
     baselines = {"no_function": over_groups(_credit(nothing, right))}
     for suffix, prior in (("", 0 * nothing), ("_corrected", nothing)):
@@ -25,36 +25,44 @@ def answer_figures(items: Sequence[Measured]) -> Iterator[Figure]:
 
 
 def matching_figures(items: Sequence[Measured]) -> Iterator[Figure]:
-    right, pairs = [0] * len(items), [(own.item.task, own.rival.task) for own in items]
+    right, pairs = (
+        [0] * len(items),
+        [(measured.item.task, measured.rival.task) for measured in items],
+    )
     overlaps = {
-        "code_for_text": [[_overlap(pair[0].text, own.code) for own in pair] for pair in pairs],
-        "text_for_code": [[_overlap(own.text, pair[0].code) for own in pair] for pair in pairs],
+        "code_for_text": [[_overlap(pair[0].text, task.code) for task in pair] for pair in pairs],
+        "text_for_code": [[_overlap(task.text, pair[0].code) for task in pair] for pair in pairs],
     }
     lifts = {
         "code_for_text": _table(items, "codes_given_text") - _table(items, "codes_given_nothing"),
         "text_for_code": _table(items, "texts_given_code") - _table(items, "texts_given_nothing"),
     }
-    model = {name: _credit(own, right) for name, own in lifts.items()}
-    words = {name: _credit(np.array(own), right) for name, own in overlaps.items()}
+    model = {name: _credit(lift, right) for name, lift in lifts.items()}
+    words = {name: _credit(np.array(overlap), right) for name, overlap in overlaps.items()}
     for name in model:
         yield Figure(
             name, over_groups(model[name]), 0.5, {"word_overlap": over_groups(words[name])}
         )
-    gap, baseline = (over_groups(np.subtract(*own.values()), floor=-1) for own in (model, words))
+    gap, baseline = (
+        over_groups(np.subtract(*credit.values()), floor=-1) for credit in (model, words)
+    )
     yield Figure("matching_gap", gap, 0, {"word_overlap": baseline})
 
 
 def _table(items: Sequence[Measured], name: str) -> Vector:
-    return np.array([own.scores[name] for own in items])
+    return np.array([measured.scores[name] for measured in items])
 
 
 def _credit(scores: Vector, right: Sequence[int]) -> Vector:
-    """Candidates that tie share the credit, so that their order cannot count."""
+    """Returns 1 for each row in which the right candidate scores highest, and 0 for the others.
+
+    Candidates that tie share the credit, so that their order cannot count.
+    """
     best = scores == scores.max(axis=1, keepdims=True)
     credit: Vector = best[range(len(right)), right] / best.sum(axis=1)
     return credit
 
 
 def _overlap(text: str, code: str) -> float:
-    one, other = (set(re.findall(r"\w+", own.lower())) for own in (text, code))
+    one, other = (set(re.findall(r"\w+", source.lower())) for source in (text, code))
     return len(one & other)

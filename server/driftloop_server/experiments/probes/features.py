@@ -1,4 +1,4 @@
-"""The third probe: a ridge classifier reads a task's features from one layer's hidden state."""
+"""Scores the features probe: a ridge classifier reads task features from a layer's hidden state."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -38,13 +38,16 @@ _Labels = NDArray[np.bool_]  # by item and feature
 
 
 def folds_of(item_count: int) -> Iterator[tuple[Any, Any]]:
-    """The items to learn from and to test on. A group is never divided."""
+    """Yields the items to learn from and to test on, for each fold. A group is never divided."""
     groups = np.arange(item_count) // GROUP_SIZE
     yield from GroupKFold(_FOLDS).split(groups, groups=groups)
 
 
 def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Figure]:
-    """Empty if no feature is in enough groups. Each item's states are by view, layer and width."""
+    """Returns the figures of the linear probes, or none if no feature is in enough groups.
+
+    Each item's states are indexed by view, layer and width.
+    """
     names, labels = _labels_of(items)
     if not names:
         return []
@@ -54,30 +57,30 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
     # These solves are small, and BLAS's threads would spin on the cores that llama.cpp is using.
     with threadpool_limits(limits=1, user_api="blas"):
         layers = [
-            _right(np.array([own[:, layer] for own in states]), both)
+            _right(np.array([state[:, layer] for state in states]), both)
             for layer in range(states[0].shape[1])
         ]
         bag = _right(_bag_of_tokens(items), labels)
-    # Each by layer, item and feature.
+    # Each array is indexed by layer, item and feature.
     real, control = (
-        {name: np.array([own[name][:, part] for own in layers]) for name in CONDITIONS}
+        {name: np.array([right[name][:, part] for right in layers]) for name in CONDITIONS}
         for part in (slice(len(names)), slice(len(names), None))
     )
 
-    def figure(name: str, own: Vector, chance: Vector, words: Vector, floor: float = 0) -> Figure:
+    def figure(name: str, right: Vector, chance: Vector, words: Vector, floor: float = 0) -> Figure:
         return Figure(
             name,
-            _balanced(own.mean(axis=0), labels, floor),
+            _balanced(right.mean(axis=0), labels, floor),
             chance=0 if floor else 0.5,
             baselines={
                 "shuffled_labels": _balanced(chance.mean(axis=0), shuffled, floor),
                 "bag_of_tokens": _balanced(words, labels, floor),
             },
-            by_layer=[_balanced(layer, labels, floor) for layer in own],
+            by_layer=[_balanced(layer, labels, floor) for layer in right],
             shuffled_by_layer=[_balanced(layer, shuffled, floor) for layer in chance],
             by_feature={
                 feature: replace(
-                    _balanced(own.mean(axis=0)[:, [at]], labels[:, [at]], floor),
+                    _balanced(right.mean(axis=0)[:, [at]], labels[:, [at]], floor),
                     count=int(labels[:, at].sum()),
                 )
                 for at, feature in enumerate(names)
@@ -91,7 +94,7 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
 
 
 def _labels_of(items: Sequence[Item]) -> tuple[list[str], _Labels]:
-    columns: dict[tuple[bool, ...], str] = {}  # a kind with one operation is that operation again
+    columns: dict[tuple[bool, ...], str] = {}  # features with the same labels count once
     for name in sorted({name for item in items for name in item.task.features}):
         column = np.array([name in item.task.features for item in items])
         by_group = column.reshape(-1, GROUP_SIZE)
@@ -108,8 +111,11 @@ def _bag_of_tokens(items: Sequence[Item]) -> Vector:
 
 
 def _right(vectors: NDArray[Any], labels: _Labels) -> Mapping[str, Vector]:
-    """For each condition, 1 where the label was predicted. `vectors` is by item, view and width."""
-    # Each view by itself and without labels, or their different means would decide every transfer.
+    """Returns, for each condition, 1 where the label was predicted and 0 elsewhere.
+
+    `vectors` is indexed by item, view and width.
+    """
+    # Each view is scaled alone, without labels, or the views' means would decide every transfer.
     scaled = {
         view: StandardScaler().fit_transform(vectors[:, at].astype(np.float64))
         for at, view in enumerate(View)
@@ -123,18 +129,25 @@ def _right(vectors: NDArray[Any], labels: _Labels) -> Mapping[str, Vector]:
                 if trained_on is source:
                     scores[name][tested] = scaled[tested_on][tested] @ np.atleast_2d(weights).T
     return {
-        name: (_highest(own, labels.sum(axis=0)) == labels) * 1.0 for name, own in scores.items()
+        name: (_highest(score, labels.sum(axis=0)) == labels) * 1.0
+        for name, score in scores.items()
     }
 
 
 def _highest(scores: Vector, counts: NDArray[np.int_]) -> _Labels:
-    """As many items as have each feature. No threshold would hold from one view to another."""
+    """Flags the items that score highest, as many for each feature as truly have it.
+
+    No fixed threshold would hold from one view to another.
+    """
     thresholds = np.sort(scores, axis=0)[-1 - counts, range(len(counts))]
     flagged: _Labels = scores > thresholds
     return flagged
 
 
 def _balanced(right: Vector, labels: _Labels, floor: float) -> Estimate:
-    """The mean over features of the mean accuracy on the items with it and without."""
+    """Estimates the balanced accuracy, averaged over features.
+
+    A feature's balanced accuracy is the mean of the accuracies on the items with it and without.
+    """
     weights = 1 / np.where(labels, labels.sum(axis=0), (~labels).sum(axis=0))
     return over_groups(np.average(right, axis=1, weights=weights), weights.sum(axis=1), floor)

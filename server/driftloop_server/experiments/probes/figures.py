@@ -1,4 +1,4 @@
-"""A probe's result, with chance and its baselines. Intervals resample whole groups."""
+"""Holds a probe's result, with chance and its baselines. Intervals resample whole groups."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from driftloop_server.metrics.estimate import Estimate, weighted_estimate
 
 @dataclass(frozen=True)
 class Figure:
-    """The fields are those of ProbeFigure in probed.proto."""
+    """A figure is one result of a probe. Its fields mirror ProbeFigure in probed.proto."""
 
     name: str
     estimate: Estimate
@@ -24,7 +24,10 @@ class Figure:
 
 
 def over_groups(scores: ArrayLike, weights: ArrayLike = 1.0, floor: float = 0.0) -> Estimate:
-    """`scores` has one for each item, group after group."""
+    """Estimates the mean by resampling groups.
+
+    `scores` has one for each item, group after group.
+    """
     table = np.asarray(scores, dtype=np.float64).reshape(-1, GROUP_SIZE)
     shares = np.broadcast_to(weights, table.size).reshape(table.shape)
     means = np.average(table, axis=1, weights=shares)

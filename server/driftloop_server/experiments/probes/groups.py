@@ -1,4 +1,4 @@
-"""Tasks in groups of four that differ in one operation, so that each is a near miss of the others.
+"""Generates groups of four tasks that differ in one operation, so each nearly matches the others.
 
 All four are offered the same four outputs, each of which is right once. So whatever ignores the
 function, such as a liking for short outputs or for the first, scores exactly chance.
@@ -30,7 +30,10 @@ class Item:
 
 @dataclass(frozen=True)
 class Group:
-    """Items 0 and 1 are a minimal pair, and so are 2 and 3."""
+    """A group is four items with one input.
+
+    Items 0 and 1 are a minimal pair, and so are 2 and 3.
+    """
 
     input: str
     items: Sequence[Item]
@@ -41,7 +44,10 @@ def rival_of(place: int) -> int:
 
 
 def generated_groups(count: int, seed: int, operations: int) -> list[Group]:
-    """Enough for `count` items, no two of which have the same operations, in whatever order."""
+    """Returns enough groups for `count` items.
+
+    No two items have the same operations, in whatever order.
+    """
     require_within("probe_items", count, "the number of items")
     if not 1 <= operations <= MAX_OPERATIONS:
         raise BadRequestError(f"`operations` must be from 1 to {MAX_OPERATIONS}")
@@ -88,12 +94,12 @@ def _group(
 
 
 def _variants(random: Random, stages: list[Stage]) -> Iterator[list[Stage]]:
-    """With another operation in one place, and first those of the same kind."""
+    """Yields the stages with the operation in one place replaced, first by those of its kind."""
     changed = stages[place := random.randrange(len(stages))].operation
     kept = [stage.operation for stage in stages if stage.operation is not changed]
     pool = AGGREGATES if changed in AGGREGATES else TRANSFORMS
-    others = [own for own in random.sample(pool, len(pool)) if own not in kept]
-    for operation in sorted(others, key=lambda own: own.features[0] != changed.features[0]):
+    others = [other for other in random.sample(pool, len(pool)) if other not in kept]
+    for operation in sorted(others, key=lambda other: other.features[0] != changed.features[0]):
         stage = Stage(operation, random.choice(operation.parameters))
         yield [*stages[:place], stage, *stages[place + 1 :]]
 

@@ -14,7 +14,7 @@ from driftloop_server.experiments.probes.views import OTHER_WAYS, View
 _HEAD = "This is the Python function `process`.\n\n"
 _CALL = "Example:\n>>> process({})\n"
 _IN_CODE, _IN_WORDS = "In Python:\n\n", "In words:\n\n"
-_BLOCK = 10  # groups that are read together, and so share their starts
+_BLOCK = 10  # groups that are read together, so that their passages share prefixes
 
 
 class Probe(StrEnum):
@@ -25,7 +25,10 @@ class Probe(StrEnum):
 
 @dataclass(frozen=True)
 class Measured:
-    """`scores` has the log-likelihoods of `_choices`. `states` is by view, layer and width."""
+    """A measured item holds what the model gave for one item.
+
+    `scores` has the log-likelihoods of `_choices`. `states` is indexed by view, layer and width.
+    """
 
     number: int
     group: Group
@@ -43,7 +46,10 @@ class Measured:
 
 
 async def require_probeable(model: Inspectable, probes: Collection[Probe]) -> int:
-    """Tries what the probes will need, and returns the number of layers if they need those."""
+    """Tries each call that the probes will need, so that a model that lacks one fails at once.
+
+    Returns the number of layers if the probes need hidden states, and 0 otherwise.
+    """
     trial = [Passage(_HEAD, "def")]
     if {*probes} - {Probe.FEATURES}:
         await model.log_likelihoods(trial)
@@ -61,7 +67,7 @@ async def measure(
         ]
         choices = [_choices(group, place, probes) for _, group, place in places]
         passages = [
-            *{own: None for each in choices for offered in each.values() for own in offered}
+            *{passage: None for each in choices for offered in each.values() for passage in offered}
         ]
         scores = await model.log_likelihoods(passages) if passages else ()
         found = dict(zip(passages, map(float, scores), strict=True))
@@ -72,9 +78,9 @@ async def measure(
             ]
             pooled = await model.hidden_states(shown)
             states = [*pooled.reshape(len(places), len(View), *pooled.shape[1:])]
-        for where, each, own in zip(places, choices, states, strict=True):
+        for where, each, state in zip(places, choices, states, strict=True):
             yield Measured(
-                *where, {name: [*map(found.__getitem__, each[name])] for name in each}, own
+                *where, {name: [*map(found.__getitem__, each[name])] for name in each}, state
             )
 
 
@@ -84,8 +90,8 @@ def prompts_sha256() -> str:
 
 
 def _choices(group: Group, place: int, probes: Collection[Probe]) -> dict[str, list[Passage]]:
-    """By the names of the fields of Probed, in probed.proto."""
-    pair = [group.items[own].task for own in (place, rival_of(place))]
+    """Returns the passages to score for one item, keyed by the fields of Probed in probed.proto."""
+    pair = [group.items[index].task for index in (place, rival_of(place))]
     text, code = (f"{_HEAD}{shown}\n\n" for shown in (pair[0].text, pair[0].code))
 
     def offered(context: str, candidates: Sequence[str]) -> list[Passage]:

@@ -1,4 +1,4 @@
-"""One function, written six ways. Linear probes learn from two, and are tested on the others."""
+"""Writes one function in six ways. Linear probes learn from two, and are tested on the others."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -79,13 +79,15 @@ OTHER_WAYS = {
 
 
 def views_of(stages: Sequence[Stage]) -> dict[View, str]:
-    others = [[way.format(k=own.k) for way in OTHER_WAYS[own.operation.name]] for own in stages]
+    others = [
+        [way.format(k=stage.k) for way in OTHER_WAYS[stage.operation.name]] for stage in stages
+    ]
     other_code = code_of([expression for expression, _ in others])
     steps = [words for _, words in others]
     steps += ["give back what results"] * (stages[-1].operation not in AGGREGATES)
     return {
         View.TEXT: text_of(stages, itemgetter(0)),
-        View.CODE: code_of([own.operation.code.format(k=own.k) for own in stages]),
+        View.CODE: code_of([stage.operation.code.format(k=stage.k) for stage in stages]),
         View.OTHER_TEXT: text_of(stages, itemgetter(1)),
         View.OTHER_CODE: other_code,
         View.PARAPHRASE: f"Starting with whole numbers, {', and then '.join(steps)}.",

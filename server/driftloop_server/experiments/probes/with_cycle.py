@@ -1,4 +1,4 @@
-"""What the probes and a cycle of the same model say together, by the rule of docs/probes.md."""
+"""Says what the probes and a cycle of one model show together, by the rule of docs/probes.md."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ class Cause(StrEnum):
 
 
 class Drifted(NamedTuple):
-    """A task that was both probed and run through the cycle."""
+    """A drifted task is one that was both probed and run through the cycle."""
 
     group: int
     gap: float
@@ -36,7 +36,10 @@ class Drifted(NamedTuple):
 def cause_of(
     finding: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
 ) -> tuple[Cause, str]:
-    """`finding` is the cycle's verdict, and `by_tokens` what a bag of tokens gets for a metric."""
+    """Returns the cause of the cycle's loss at reading code, with a sentence that explains it.
+
+    `finding` is the cycle's verdict. `by_tokens` has what a bag of tokens scores on each metric.
+    """
     if finding == "contradicts":
         return Cause.NEITHER, "In the cycle, reading code loses no more than writing it."
     if finding != "supports":
@@ -56,7 +59,7 @@ def cause_of(
         if any(gap.high < 0 for gap in gaps):
             return Cause.NEITHER, f"{loses}, but the probes disagree: {found}."
         return Cause.REPRESENTATION, f"{loses}, and the probes find less in code too: {found}."
-    if any(metrics[name].low <= floor(name, own + _MARGIN) for name, own in _CHANCES.items()):
+    if any(metrics[name].low <= floor(name, level + _MARGIN) for name, level in _CHANCES.items()):
         return Cause.NEITHER, f"{loses}, but on code a probe is too near its baselines to tell."
     if all(gap.high < _MARGIN for gap in gaps):
         return Cause.DECODING, f"{loses}, although the probes find code intact: {found}."
@@ -64,7 +67,10 @@ def cause_of(
 
 
 def gap_of(given_text: Sequence[float], given_code: Sequence[float], right: int) -> float:
-    """How much likelier the right output is among its four from the text, in nats."""
+    """Returns how much likelier the right output is from the text than from the code, in nats.
+
+    Each likelihood is normalised over the four outputs on offer.
+    """
     return float(log_softmax(given_text)[right] - log_softmax(given_code)[right])
 
 
@@ -84,7 +90,10 @@ def prediction_of(tasks: Sequence[Drifted]) -> str:
 
 
 def rank_correlation(tasks: Sequence[Drifted]) -> Estimate | None:
-    """Its interval resamples whole groups."""
+    """Estimates Spearman's correlation of gap and drift, or returns None if either is constant.
+
+    Its interval resamples whole groups.
+    """
     groups, *columns = zip(*tasks, strict=True)
     if any(len(set(column)) == 1 for column in columns):
         return None

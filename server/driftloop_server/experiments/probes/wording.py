@@ -1,4 +1,4 @@
-"""How the probes' results are put to people, in the terminal and in a report alike."""
+"""Puts the probes' results into words, for the terminal and the report alike."""
 
 from collections.abc import Iterable, Iterator
 

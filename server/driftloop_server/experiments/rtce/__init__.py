@@ -1,1 +1,1 @@
-"""RoundTripCodeEval: can a model run a lossless codec in its head, both ways?"""
+"""Runs RoundTripCodeEval, which asks a model to work a lossless codec both ways in its head."""

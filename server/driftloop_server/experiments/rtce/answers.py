@@ -20,23 +20,28 @@ _json = json.JSONDecoder(parse_float=Decimal, strict=False)
 
 
 def strict_answer(reply: str) -> Any:
-    """The `output` of the last object in the last block, or None."""
+    """Returns the `output` of the last object in the last answer block, or None."""
     objects = (literal(source) for source in reversed(list(_braced(_last_block(reply)))))
-    return next((own["output"] for own in objects if type(own) is dict and "output" in own), None)
+    return next(
+        (value["output"] for value in objects if type(value) is dict and "output" in value), None
+    )
 
 
 def published_answer(reply: str) -> Any:
-    """The release's checker also looks outside the block, and takes a bare value."""
+    """Returns the answer as the release's checker reads it, or None.
+
+    That checker also looks outside the answer block, and takes a bare value.
+    """
     places = _last_block(reply), reply
     for place in places:
         for source in reversed(list(_braced(place))):
             doubled = source.startswith("{{") and source.endswith("}}")
-            if type(own := _mended(source[1:-1] if doubled else source)) is dict:
-                for key in ("output", *own):
-                    if key in own and str(key).lower() == "output":
-                        return own[key]
+            if type(value := _mended(source[1:-1] if doubled else source)) is dict:
+                for key in ("output", *value):
+                    if key in value and str(key).lower() == "output":
+                        return value[key]
     tails = [parts[-1] for place in places if len(parts := _OUTPUT_KEY.split(place)) > 1]
-    return next((own for own in map(_mended, [*places, *tails]) if own is not None), None)
+    return next((value for value in map(_mended, [*places, *tails]) if value is not None), None)
 
 
 def is_left_open(reply: str) -> bool:
@@ -48,7 +53,7 @@ def ends_in_thought(reply: str) -> bool:
 
 
 def literal(source: str) -> Any:
-    """JSON, or a Python literal. None if it is neither."""
+    """Reads the source as JSON or as a Python literal, and returns None if it is neither."""
     source = source.strip()
     with suppress(*_UNREADABLE):
         return _json.decode(source)
@@ -65,7 +70,10 @@ def _mended(source: str) -> Any:
 
 
 def _with_decimals(tree: ast.expr, lines: list[bytes]) -> ast.expr:
-    """Rounded to a float, an exact arithmetic code would no longer decode."""
+    """Replaces each float in the tree with a Decimal of the digits as written.
+
+    Rounded to a float, an exact arithmetic code would no longer decode.
+    """
     node: Any
     for node in ast.walk(tree):
         if isinstance(getattr(node, "value", None), float):
@@ -85,7 +93,7 @@ def _last_block(reply: str) -> str:
 
 
 def _braced(text: str) -> Iterator[str]:
-    """Each outermost pair of braces, with what it holds."""
+    """Yields each outermost pair of braces, with what it holds."""
     position = 0
     while (start := text.find("{", position)) >= 0:
         depth = 0

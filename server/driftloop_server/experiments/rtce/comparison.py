@@ -1,4 +1,4 @@
-"""Does a second run answer worse than a first? Paired by text, in their last round."""
+"""Decides whether a second run answers worse than a first, paired by text in their last round."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -16,14 +16,18 @@ def compare(
     margin: float,
     same_weights: bool,
 ) -> Comparison:
-    """The runs have the same items, tasks, samples and rounds."""
+    """Compares two runs, which must have the same items, tasks, samples and rounds."""
     before, after = _scores(first), _scores(second)
-    # The second may number the same items otherwise.
+    # The second run may give the same items other ids.
     ids = {(trial.item.codec, trial.item.text): trial.item.id for trial in first}
 
     def shares(trials: Sequence[Trial]) -> dict[str, float]:
-        questions = grouped(trials, lambda own: f"{ids[own.item.codec, own.item.text]} {own.task}")
-        return {name: fmean(trial.passed(-1) for trial in own) for name, own in questions.items()}
+        questions = grouped(
+            trials, lambda trial: f"{ids[trial.item.codec, trial.item.text]} {trial.task}"
+        )
+        return {
+            name: fmean(trial.passed(-1) for trial in group) for name, group in questions.items()
+        }
 
     return decide(
         {name: pairs_of(before[name], after[name]) for name in before},
@@ -38,7 +42,7 @@ def compare(
 def _scores(trials: Sequence[Trial]) -> dict[str, ByText]:
     last = max(len(trial.statuses) for trial in trials) - 1
     scores = scores_of(trials, 0) | scores_of(trials, last)
-    for task, own in grouped(trials, lambda trial: trial.task).items():
+    for task, group in grouped(trials, lambda trial: trial.task).items():
         if task is not Task.CHAINED:
-            scores[f"pass_at_1_{task}"] = scores_of(own, last)["pass_at_1"]
+            scores[f"pass_at_1_{task}"] = scores_of(group, last)["pass_at_1"]
     return scores

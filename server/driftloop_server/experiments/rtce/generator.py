@@ -1,4 +1,4 @@
-"""Seeded texts in five families. Whatever the seeds, no test text is also a training text."""
+"""Generates texts in five families. Whatever the seeds, no test text is also a training text."""
 
 import string
 import zlib
@@ -21,7 +21,10 @@ _WORDS = (  # noqa: SIM905
 def generated_texts(
     count: int, seed: int, length: int = 0, *, training: bool = False, avoid: Container[str] = ()
 ) -> dict[str, str]:
-    """Each text with its family. Families take turns, and a smaller count gives the same start."""
+    """Returns `count` texts, each mapped to its family.
+
+    The families take turns, and a smaller count gives the start of the same sequence.
+    """
     require_within("input_characters", length, "`length`")
     require_within("items", count, "the number of texts")
     random = Random(f"{seed} {length} {training}")

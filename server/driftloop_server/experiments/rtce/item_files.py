@@ -1,4 +1,4 @@
-"""Items from the released instances, or from a user's own texts."""
+"""Reads items from the released instances, or from a user's own texts."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from driftloop_server.core.records import Fields, File, located, records_in
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, require_usable
 
 OWN_FAMILY = "own"
-# The start of a released category. The first that fits is taken.
+# A released category belongs to the family of the first prefix here that it starts with.
 _FAMILIES = {
     "string_dna": "dna",
     "string_": "patterns",
@@ -27,7 +27,10 @@ _MAX_FAMILIES, _MAX_FAMILY_CHARACTERS = 100, 80
 
 @dataclass(frozen=True)
 class Input:
-    """Without a codec it is for every codec. `output` is the encoding that its file claims."""
+    """An input is a text from a file.
+
+    Without a codec, it is used for every codec. `output` is the encoding that its file claims.
+    """
 
     place: str
     text: str
@@ -50,11 +53,11 @@ class _ReleasedFields(Fields):
 
 
 def inputs_in(file: File) -> list[Input]:
-    """Raises a BadRequestError that names the first bad line."""
+    """Returns the file's inputs, or raises a BadRequestError that names the first bad line."""
     is_plain = file.name.lower().removesuffix(".gz").endswith(".txt")
     inputs = []
-    for own in _lines(file) if is_plain else _records(file):
-        inputs.append(own)
+    for input_ in _lines(file) if is_plain else _records(file):
+        inputs.append(input_)
         require_within("items", len(inputs), f"the number of inputs in {file.name}")
     if not inputs:
         raise BadFileError(f"{file.name} holds no inputs")
@@ -64,16 +67,21 @@ def inputs_in(file: File) -> list[Input]:
 def items_of(
     inputs: Iterable[Input], codecs: Sequence[Codec], rule: Rule, limit: int = 0
 ) -> list[Item]:
-    """A text that comes again is the same question, so it counts once."""
+    """Returns an item for each input under each codec that applies to it.
+
+    A text that comes again is the same question, so it counts once.
+    """
     items: dict[tuple[Codec, str], Item] = {}
     counts = Counter[Codec]()
-    for own in inputs:
+    for input_ in inputs:
         for codec in codecs:
             is_full = limit and counts[codec] == limit
-            if own.codec in (None, codec) and (codec, own.text) not in items and not is_full:
+            if input_.codec in (None, codec) and (codec, input_.text) not in items and not is_full:
                 counts[codec] += 1
-                with located(own.place):
-                    items[codec, own.text] = _item(own, codec, rule, f"{codec}/{counts[codec]}")
+                with located(input_.place):
+                    items[codec, input_.text] = _item(
+                        input_, codec, rule, f"{codec}/{counts[codec]}"
+                    )
         require_within("items", len(items), "the number of items")
     require_few_families(item.family for item in items.values())
     if not any(item.is_asked for item in items.values()):
@@ -119,15 +127,15 @@ def _input(place: str, record: dict[str, Any]) -> Input:
         return Input(place, fields.input, family, named(Codec, fields.codec), fields.output)
 
 
-def _item(own: Input, codec: Codec, rule: Rule, id_: str) -> Item:
-    require_usable(own.text)
-    is_float = codec is Codec.AE and isinstance(own.output, float)
-    item = Item(codec, own.text, rule, own.family, id_, own.output if is_float else None)
+def _item(input_: Input, codec: Codec, rule: Rule, id_: str) -> Item:
+    require_usable(input_.text)
+    is_float = codec is Codec.AE and isinstance(input_.output, float)
+    item = Item(codec, input_.text, rule, input_.family, id_, input_.output if is_float else None)
     if is_float:
-        ours = Item(codec, own.text, Rule.PUBLISHED).encoding
-        agrees = math.isclose(own.output, ours, rel_tol=0, abs_tol=1e-12)
+        ours = Item(codec, input_.text, Rule.PUBLISHED).encoding
+        agrees = math.isclose(input_.output, ours, rel_tol=0, abs_tol=1e-12)
     else:
-        agrees = own.output is None or own.output == (ours := item.encoding)
+        agrees = input_.output is None or input_.output == (ours := item.encoding)
     if not agrees:
         raise BadFileError(f"its `output` is not what {codec} gives: {json.dumps(ours)[:100]}")
     return item

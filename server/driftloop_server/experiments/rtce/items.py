@@ -1,4 +1,4 @@
-"""A text under a codec, with the truth that the codec computes for it."""
+"""Returns the names that these depend on and neither the module nor Python defines."""
 
 import json
 from dataclasses import dataclass
@@ -54,7 +54,10 @@ FOUR_TASKS = tuple(task for task in Task if task is not Task.CHAINED)
 
 @dataclass(frozen=True)
 class Item:
-    """`released_float` is what a file gives as the text's arithmetic code."""
+    """An item is one text under one codec.
+
+    `released_float` is what a file gives as the text's arithmetic code.
+    """
 
     codec: Codec
     text: str
@@ -65,7 +68,7 @@ class Item:
 
     @cached_property
     def encoding(self) -> Any:
-        """As JSON reads it."""
+        """Gives the true encoding of the text, as it reads after a trip through JSON."""
         encode = getattr(self.codec.module, self.codec.encoder_name(self.rule))
         return json.loads(json.dumps(encode(self.text)))
 

@@ -1,4 +1,4 @@
-"""Whether an answer is right, under either rule."""
+"""Judges whether an answer is right, under the strict or the published rule."""
 
 import re
 from contextlib import suppress
@@ -34,7 +34,10 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`encoding` is the answer as JSON, if an encoding was asked for and it has that form."""
+    """A verdict says whether an answer is right.
+
+    `encoding` is the answer as JSON, if an encoding was asked for and the answer has that form.
+    """
 
     status: Status
     encoding: str | None = None
@@ -45,9 +48,9 @@ class Verdict:
 
 
 def judge(item: Item, task: Task, reply: str, truncated: bool | None = None) -> Verdict:
-    """`truncated` is None where it is not known."""
+    """Judges a reply under its item's rule. `truncated` is None where it is not known."""
     strict = item.rule is Rule.STRICT
-    # The last block wins, and it may have been still to come.
+    # Only the last block counts, and a reply that was cut short may not have reached it.
     if strict and (truncated or ends_in_thought(reply)):
         return Verdict(Status.TRUNCATED)
     answer = strict_answer(reply) if strict else published_answer(reply)
@@ -66,15 +69,15 @@ def judge(item: Item, task: Task, reply: str, truncated: bool | None = None) -> 
 
 
 def _published_texts(answer: Any, codec: Codec) -> list[Any]:
-    """Each way in which the release's checker would read it."""
+    """Returns each text that the release's checker would read the answer as."""
     texts = [answer, literal(answer)] if isinstance(answer, str) else [answer]
-    for own in [own for own in texts if type(own) is dict]:
-        known = [own[key] for key in ("return", "input", "output") if key in own]
-        texts += known[:1] or [*own.values()] * (len(own) == 1)
+    for fields in [text for text in texts if type(text) is dict]:
+        known = [fields[key] for key in ("return", "input", "output") if key in fields]
+        texts += known[:1] or [*fields.values()] * (len(fields) == 1)
     if _integer(answer) is not None:
         texts.append(str(answer))
     if codec is Codec.AE:
-        texts += [own.removesuffix("EOF") for own in texts if isinstance(own, str)]
+        texts += [text.removesuffix("EOF") for text in texts if isinstance(text, str)]
     return texts
 
 
@@ -95,7 +98,9 @@ def _judge_list(item: Item, answer: Any) -> tuple[bool, str | None]:
     if not isinstance(answer, list):
         return False, None
     is_rle = item.codec is Codec.RLE
-    members: list[Any] = [_pair(own, item.rule) if is_rle else _integer(own) for own in answer]
+    members: list[Any] = [
+        _pair(member, item.rule) if is_rle else _integer(member) for member in answer
+    ]
     if None in members:
         return False, None
     right = members == item.encoding
@@ -116,7 +121,10 @@ def _pair(value: Any, rule: Rule) -> list[Any] | None:
 
 
 def _integer(value: Any) -> int | None:
-    """JSON does not tell 8 from 8.0."""
+    """Returns the value as an int if it is a whole number in range, and None otherwise.
+
+    JSON does not tell 8 from 8.0, so both count.
+    """
     is_whole = (
         type(value) in (int, Decimal) and 0 <= value < _LARGEST_INTEGER and value == int(value)
     )

@@ -1,4 +1,4 @@
-"""What the model is asked. The item comes last, so that all items of a task share a long start."""
+"""Writes the questions. The item comes last, so that all items of a task share a long prefix."""
 
 import hashlib
 import inspect
@@ -56,7 +56,10 @@ class Questions:
     steered: bool = False
 
     def question(self, item: Item, task: Task, encoding: str | None = None) -> str:
-        """`encoding` is JSON, and takes the place of the item's own."""
+        """Returns the question's text.
+
+        `encoding` is JSON, and takes the place of the item's own.
+        """
         values = {name: json_of(value) for name, value in item.side.items()}
         if task.asks_encoding:
             values["text"] = json_of(item.text)
@@ -86,7 +89,10 @@ class Questions:
 
 
 def whole_reply(prefill: str, text: str, *, truncated: bool) -> str:
-    """A prefilled answer stops at its closing tag, or sooner, and is closed here."""
+    """Joins the prefill and the text, and closes the answer block.
+
+    A prefilled answer stops at its closing tag or sooner, so it lacks that tag.
+    """
     if truncated or not prefill:
         return prefill + text
     return prefill + text.rstrip().removesuffix("}") + "}" + _END
@@ -97,7 +103,7 @@ def json_of(value: object) -> str:
 
 
 def shown_source(codec: Codec, function: str, *, blind: bool) -> tuple[str, str]:
-    """The function with all that it needs, and the name that it goes by."""
+    """Returns the source of the function and all that it needs, and the name it is shown under."""
     source = source_of(
         Module(parse(inspect.getsource(codec.module)).body).definitions_for([function])
     )

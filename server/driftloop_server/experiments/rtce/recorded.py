@@ -1,4 +1,4 @@
-"""Replies that were made elsewhere, judged as first answers."""
+"""Judges replies that were made elsewhere, as first answers."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -25,7 +25,7 @@ class _AnswerFields(Fields):
 
 
 def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[Trial]:
-    """Each record comes with the place to name if it is bad."""
+    """Returns a judged trial for each record, which comes with the place to name if it is bad."""
     answers = list(_checked(records, rule))
     require_few_families(item.family for item, _, _ in answers)
     trials = []

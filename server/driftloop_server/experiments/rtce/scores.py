@@ -1,4 +1,4 @@
-"""Scores and their breakdowns. Intervals resample texts, since a text's questions are alike."""
+"""Computes scores and breakdowns. Intervals resample texts, since a text's questions are alike."""
 
 import math
 from collections import Counter, defaultdict
@@ -22,7 +22,7 @@ _KS = (1, 5, 10, 100)
 
 
 class Trial(NamedTuple):
-    """One sample of one question, with its status in each round."""
+    """A trial is one sample of one question, with its status in each round."""
 
     item: Item
     task: Task
@@ -34,7 +34,10 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Breakdown:
-    """The fields are those of Breakdown in attempt.proto."""
+    """A breakdown scores one group of trials in one round.
+
+    It mirrors Breakdown in attempt.proto.
+    """
 
     round: int
     codec: str = ""
@@ -58,23 +61,24 @@ def breakdowns_of(trials: Sequence[Trial]) -> list[Breakdown]:
 
 
 def headline_of(breakdowns: Sequence[Breakdown]) -> dict[str, Estimate]:
-    """The last round's metrics, and the chained trip, which only the first has."""
-    wholes = [own for own in breakdowns if not (own.codec or own.task or own.family or own.length)]
+    """Returns the last round's metrics, and the chained trip, which only the first round has."""
+    wholes = [row for row in breakdowns if not (row.codec or row.task or row.family or row.length)]
     return {**wholes[0].metrics, **wholes[-1].metrics}
 
 
 def scores_of(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
-    """For each metric that these trials measure."""
+    """Returns the scores by text in one round, for each metric that these trials measure."""
     questions = defaultdict[tuple[str, Codec, Task], list[bool]](list)
     for trial in trials:
         if round_ < len(trial.statuses):
             questions[trial.item.text, trial.item.codec, trial.task].append(trial.passed(round_))
-    chained = {key: own for key, own in questions.items() if key[2] is Task.CHAINED}
-    counted = {key: own for key, own in questions.items() if key not in chained} or chained
+    chained = {key: passes for key, passes in questions.items() if key[2] is Task.CHAINED}
+    counted = {key: passes for key, passes in questions.items() if key not in chained} or chained
     samples = min(map(len, counted.values()))
     scores = {
         f"pass_at_{k}": [
-            (text, chance_of_a_pass(len(own), sum(own), k)) for (text, _, _), own in counted.items()
+            (text, chance_of_a_pass(len(passes), sum(passes), k))
+            for (text, _, _), passes in counted.items()
         ]
         for k in sorted({*_KS, samples})
         if k <= samples
@@ -86,12 +90,14 @@ def scores_of(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
         if first is Task.OUTPUT and all((text, codec, task) in questions for task in FOUR_TASKS)
     ]
     if counted is not chained:
-        scores["chained_round_trip"] = [(text, fmean(own)) for (text, _, _), own in chained.items()]
-    return {name: _by_text(own) for name, own in scores.items() if own}
+        scores["chained_round_trip"] = [
+            (text, fmean(passes)) for (text, _, _), passes in chained.items()
+        ]
+    return {name: _by_text(pairs) for name, pairs in scores.items() if pairs}
 
 
 def pairs_of(first: ByText, second: ByText) -> list[Pair]:
-    return [Pair(fmean(own), fmean(second[text]), len(own)) for text, own in first.items()]
+    return [Pair(fmean(scores), fmean(second[text]), len(scores)) for text, scores in first.items()]
 
 
 def grouped(members: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -103,7 +109,7 @@ def grouped(members: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def _by_text(scores: Iterable[tuple[str, float]]) -> ByText:
     groups = grouped(scores, lambda score: score[0])
-    return {text: [score for _, score in own] for text, own in groups.items()}
+    return {text: [score for _, score in group] for text, group in groups.items()}
 
 
 def _groups(
@@ -134,8 +140,10 @@ def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -
     checkpoint()
     scores = scores_of(trials, round_)
     metrics = {
-        name: weighted_estimate(list(map(fmean, own.values())), list(map(len, own.values())))
-        for name, own in scores.items()
+        name: weighted_estimate(
+            list(map(fmean, by_text.values())), list(map(len, by_text.values()))
+        )
+        for name, by_text in scores.items()
     }
     if round_:
         pairs = pairs_of(scores_of(trials, 0)["pass_at_1"], scores["pass_at_1"])

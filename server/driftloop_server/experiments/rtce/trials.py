@@ -53,7 +53,10 @@ Emit = Callable[[Item | Attempt], Awaitable[None]]
 
 
 def default_max_tokens(items: Sequence[Item]) -> int:
-    """A run-length pair takes up to six tokens. This is the same for every model."""
+    """Returns a reply limit that fits the longest text, and is the same for every model.
+
+    It allows six tokens a byte, since a run-length pair takes up to six.
+    """
     return max(512, 256 + 6 * max(len(item.text.encode()) for item in items if item.is_asked))
 
 
@@ -74,16 +77,16 @@ class Trials:
 
     async def run(self, emit: Emit) -> list[Trial]:
         design = self._design
-        room = asyncio.Semaphore(design.parallel)
+        semaphore = asyncio.Semaphore(design.parallel)
         tasks = [task for task in design.tasks if task is not Task.CHAINED]
         async with asyncio.TaskGroup() as group:
             for item in design.items:
                 await emit(item)
                 for task in tasks if item.is_asked else ():
                     for sample in range(design.samples):
-                        await room.acquire()
+                        await semaphore.acquire()
                         running = group.create_task(self._try(item, task, sample, emit))
-                        running.add_done_callback(lambda _: room.release())
+                        running.add_done_callback(lambda _: semaphore.release())
         return self._finished
 
     async def _try(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
@@ -91,7 +94,7 @@ class Trials:
         attempt = await self._ask(self._questions.answering(question), item, task, sample, 0)
         await emit(attempt)
         if task is Task.OUTPUT and Task.CHAINED in self._design.tasks:
-            await emit(chained := await self._decode_own(attempt))
+            await emit(chained := await self._decode_own_encoding(attempt))
             self._finished.append(Trial(item, Task.CHAINED, [chained.verdict.status]))
         statuses = [attempt.verdict.status]
         for _ in range(self._design.rounds):
@@ -99,9 +102,9 @@ class Trials:
             statuses.append(attempt.verdict.status)
         self._finished.append(Trial(item, task, statuses))
 
-    async def _decode_own(self, encoded: Attempt) -> Attempt:
+    async def _decode_own_encoding(self, encoded: Attempt) -> Attempt:
         item, sample, verdict = encoded.item, encoded.sample, encoded.verdict
-        # Or the text itself, given as its own encoding, would come back and pass.
+        # Without this, the text itself, given as its own encoding, would come back and pass.
         if verdict.encoding is None or verdict.status is Status.TRUNCATED:
             ended = Verdict(Status.WRONG_VALUE) if verdict.passed else verdict
             return Attempt(item, Task.CHAINED, sample, 0, ended)
@@ -136,15 +139,15 @@ class Trials:
     async def _require_room(self, item: Item, task: Task) -> None:
         questions, longest = self._questions, self._design.sampling.max_tokens
         if task is Task.CHAINED:
-            # The model's own encoding, which grows when it is written out with spaces.
+            # The prompt holds the model's encoding, which grows when written out with spaces.
             prompt = questions.answering(questions.question(item, task, ""))
-            room = longest + 2 * longest
+            reply_tokens = longest + 2 * longest
         elif self._design.rounds:
             prompt = questions.revising(questions.question(item, task), "", "")
-            room = 2 * longest + self._critique_tokens
+            reply_tokens = 2 * longest + self._critique_tokens
         else:
-            prompt, room = questions.answering(questions.question(item, task)), longest
+            prompt, reply_tokens = questions.answering(questions.question(item, task)), longest
         try:
-            await self._model.require_room(prompt, room)
+            await self._model.require_room(prompt, reply_tokens)
         except PromptTooLongError as error:
             raise PromptTooLongError(f"item {item.id}, task {task}: {error}") from None

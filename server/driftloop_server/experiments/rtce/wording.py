@@ -1,4 +1,4 @@
-"""How RTCE's results are put to people, in the terminal and in a report alike."""
+"""Puts RTCE's results into words, for the terminal and the report alike."""
 
 from collections.abc import Iterable, Sequence
 
@@ -42,27 +42,27 @@ def design_of(started: messages.Started, summary: messages.Summary) -> str:
 def grouped_by(
     breakdowns: Iterable[messages.Breakdown], *names: str, round_: int | None = None
 ) -> list[messages.Breakdown]:
-    """Those that are split by just these names, in one round or in all."""
+    """Returns the breakdowns that are split by just these names, in one round or in all."""
     return [
-        own
-        for own in breakdowns
-        if round_ in (None, own.round)
-        if all(bool(getattr(own, name)) == (name in names) for name in _SPLITS)
+        breakdown
+        for breakdown in breakdowns
+        if round_ in (None, breakdown.round)
+        if all(bool(getattr(breakdown, name)) == (name in names) for name in _SPLITS)
     ]
 
 
 def by_task(breakdowns: Sequence[messages.Breakdown], *names: str) -> list[messages.Breakdown]:
-    """The last round's tasks, and the chained trip, which only the first has."""
-    last = max((own.round for own in breakdowns), default=0)
+    """Returns the last round's breakdowns by task, then the chained trip's from the first round."""
+    last = max((row.round for row in breakdowns), default=0)
     split = grouped_by(breakdowns, "task", *names)
-    return [own for own in split if own.round == last and own.task != "chained"] + [
-        own for own in split if own.task == "chained"
+    return [row for row in split if row.round == last and row.task != "chained"] + [
+        row for row in split if row.task == "chained"
     ]
 
 
 def largest_k(groups: Sequence[messages.Breakdown]) -> int:
-    """Of the pass@k that all the groups have."""
-    shared = (name for name in groups[0].metrics if all(name in own.metrics for own in groups))
+    """Returns the largest k for which every group has a pass@k."""
+    shared = (name for name in groups[0].metrics if all(name in group.metrics for group in groups))
     return max(int(k) for name in shared if (k := name.removeprefix("pass_at_")).isdecimal())
 
 

@@ -1,1 +1,1 @@
-"""Reading and rewriting Python source through its syntax tree. Nothing here runs any of it."""
+"""Reads and rewrites Python source through its syntax tree. Nothing here runs any of it."""

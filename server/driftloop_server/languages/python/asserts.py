@@ -21,7 +21,10 @@ _IMPORT = ast.Import | ast.ImportFrom
 
 
 def test_from_line(line: str, entry_point: str) -> Test:
-    """A line's arguments may name what the program defines, such as a class."""
+    """Turns an assert line into a test.
+
+    The line's arguments may name what the program defines, such as a class.
+    """
     match parse(line.strip()).body:
         case [only] if test := _call_test(only, entry_point, lambda name: name != entry_point):
             return test
@@ -29,7 +32,7 @@ def test_from_line(line: str, entry_point: str) -> Test:
 
 
 def tests_from_check(script: str) -> tuple[list[Test], str]:
-    """The tests of a `check` function, and the source that its scripts need first.
+    """Returns the tests of a `check` function, and the source that its scripts need first.
 
     An assert that uses no local variable is a test of its own. The other statements may depend
     on each other, so they stay together, in order, as one.
@@ -76,7 +79,10 @@ def _stands_alone(statement: ast.stmt, candidate: str, local: set[str]) -> bool:
 
 
 def _call_test(statement: ast.stmt, function: str, allowed: Callable[[str], bool]) -> Test | None:
-    """For `assert function(arguments) == literal`, if each name in the arguments is allowed."""
+    """Turns `assert function(arguments) == literal` into a call test.
+
+    Returns None for any other statement, or if a name in the arguments is not allowed.
+    """
     match statement:
         case ast.Assert(ast.Compare(ast.Call(ast.Name(name)) as call, [ast.Eq()], [expected])):
             arguments = [*call.args, *call.keywords]

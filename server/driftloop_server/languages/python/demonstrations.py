@@ -14,33 +14,37 @@ from driftloop_server.languages.python.syntax import (
 )
 
 _IMPORT = ast.Import | ast.ImportFrom
-_TALKS = frozenset({"print", "input"})
+_CONSOLE_CALLS = frozenset({"print", "input"})
 _RUNNERS = frozenset({"doctest", "unittest", "pytest"})
 
 
 def without_demonstrations(code: str, entry_point: str, keep: Iterable[str] = ()) -> str:
-    """Keeps all that the entry point or `keep` rely on, and every other effect, such as a limit."""
+    """Returns the code without the statements that only demonstrate it.
+
+    It keeps all that the entry point or `keep` rely on, and every other effect, such as setting a
+    limit.
+    """
     body = parse(code).body
     if sum(not isinstance(statement, _IMPORT) for statement in body) <= 1:
         return code
     live = [s for s in body if not _never_matters(s)]
-    own = [globals_of(statement) for statement in live]
-    needed = reachable(own, {entry_point, *keep})
+    live_globals = [globals_of(statement) for statement in live]
+    needed = reachable(live_globals, {entry_point, *keep})
     # Reversed, the graph leads from the entry point to all that would call it.
-    shows_off = reachable(
-        [Globals(g.reads, g.binds) for g in own], {entry_point, *_TALKS, *_RUNNERS}
+    demo_names = reachable(
+        [Globals(g.reads, g.binds) for g in live_globals], {entry_point, *_CONSOLE_CALLS, *_RUNNERS}
     )
-    shows_off -= needed - {entry_point, *_TALKS}
+    demo_names -= needed - {entry_point, *_CONSOLE_CALLS}
 
     kept = [
         (statement, names)
-        for statement, names in zip(live, own, strict=True)
+        for statement, names in zip(live, live_globals, strict=True)
         if names.binds & needed
         or _sets_attribute(statement, entry_point)
-        or not names.reads & shows_off
+        or not names.reads & demo_names
     ]
     effects = [names for statement, names in kept if not _only_names(statement)]
-    used = reachable(own, needed.union(*(names.reads for names in effects)))
+    used = reachable(live_globals, needed.union(*(names.reads for names in effects)))
     result = [s for s, names in kept if not _only_names(s) or names.binds & used]
     return code if len(result) == len(body) else _cut(code, body, result)
 
@@ -62,7 +66,7 @@ def _sets_attribute(statement: ast.stmt, owner: str) -> bool:
 
 
 def _only_names(statement: ast.stmt) -> bool:
-    """Whether it is a plain assignment, which matters only if something reads it."""
+    """Says whether it is a plain assignment, which matters only if something reads it."""
     match statement:
         case ast.Assign(targets):
             return all(isinstance(target, ast.Name | ast.Tuple) for target in targets)
@@ -70,7 +74,7 @@ def _only_names(statement: ast.stmt) -> bool:
 
 
 def _cut(code: str, body: list[ast.stmt], kept: list[ast.stmt]) -> str:
-    """Cuts by lines, so that the comments in what stays survive."""
+    """Returns the code with only the `kept` statements, cut by lines so their comments survive."""
     staying = {line for statement in kept for line in _lines(statement)}
     identities = set(map(id, kept))
     going = {line for s in body if id(s) not in identities for line in _lines(s)}

@@ -1,4 +1,4 @@
-"""A Python file as a task set: each documented function with doctests. It is only parsed here."""
+"""Reads a Python file's documented functions with doctests as tasks. It never runs the file."""
 
 import ast
 import builtins
@@ -19,7 +19,7 @@ _EXAMPLES_HEADING = re.compile(r"^ *(examples?|doctests?):? *(\n *-+ *)?$", re.I
 
 
 def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
-    """Each with the place that it starts at."""
+    """Yields a task for each documented function with doctests, with the place where it starts."""
     require_within("program_bytes", len(file.content), file.name)
     try:
         source = decode_source(file.content)
@@ -58,7 +58,7 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
                 code=source_of(code),
                 entry_point=name,
                 tests=tuple(tests),
-                # A docstring may name the module's constants and helpers, so the coder has them.
+                # A docstring may name the module's constants and helpers, so the model gets them.
                 context=source_of(s for s in code if not _needs_or_is(s, name)),
                 script_setup=source_of(needed_by(used - {name})),
             )
@@ -83,17 +83,20 @@ def _cut_other_examples(tree: ast.Module) -> None:
 
 
 def _unqualified(example: doctest.Example, module: str) -> doctest.Example:
-    """`shop.price(1)` is `price(1)`, since the sandbox has no module `shop`."""
-    own = re.escape(module)
+    """Rewrites `shop.price(1)` as `price(1)`, since the sandbox has no module `shop`."""
+    escaped = re.escape(module)
     source = re.sub(
-        rf"^(import {own}|from {own} import [\w, *]+)$", "pass", example.source, flags=re.M
+        rf"^(import {escaped}|from {escaped} import [\w, *]+)$", "pass", example.source, flags=re.M
     )
-    example.source = re.sub(rf"(?<![\w.'\"]){own}\.(?=\w+\()", "", source)
+    example.source = re.sub(rf"(?<![\w.'\"]){escaped}\.(?=\w+\()", "", source)
     return example
 
 
 def _without_examples(function: Function) -> tuple[str, list[doctest.Example]]:
-    """Cuts them from the function's own docstring too, since no model may see a test."""
+    """Returns the prose of the function's docstring, and its examples.
+
+    It cuts the examples from the function's own docstring too, since no model may see a test.
+    """
     try:
         parts = doctest.DocTestParser().parse(ast.get_docstring(function) or "", function.name)
     except ValueError as error:
@@ -107,7 +110,10 @@ def _without_examples(function: Function) -> tuple[str, list[doctest.Example]]:
 
 
 def _tests(examples: list[doctest.Example], name: str) -> Iterator[Test]:
-    """A script repeats the examples before it, unless they are plain calls that leave no state."""
+    """Yields a test for each example that checks the function.
+
+    A script repeats the examples before it, unless they are plain calls that leave no state.
+    """
     earlier: list[str] = []
     called = False
     for example in examples:
@@ -138,7 +144,7 @@ def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
     if example.exc_msg:
         raised, _, message = (part.strip() for part in example.exc_msg.partition(":"))
         handler = f"except {raised}:\n    pass"
-        if not isinstance(getattr(builtins, raised, None), type):  # only those classes cross
+        if not isinstance(getattr(builtins, raised, None), type):  # only built-ins keep their class
             handler = f"except Exception as _error:\n    assert str(_error).strip() == {message!r}"
         return (
             f"try:\n{textwrap.indent(source, '    ')}\n{handler}\n"
@@ -159,7 +165,10 @@ def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
 
 
 def _unchecked(statement: ast.Module, name: str) -> str:
-    """Without an import of the function itself, which would replace the program under test."""
+    """Returns an example's source without any import of the function itself.
+
+    Such an import would replace the program under test.
+    """
     return source_of(s for s in statement.body if name not in _imports(s)) or "pass"
 
 

@@ -1,4 +1,4 @@
-"""Python behind the Language Protocol."""
+"""Implements the Language Protocol for Python."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ _HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
 
 
 class Python:
-    """The Language Protocol documents each method."""
+    """Python is a Language, and that Protocol documents each method."""
 
     name, title, suffix = "python", "Python", ".py"
 

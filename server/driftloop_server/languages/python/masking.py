@@ -13,7 +13,7 @@ _MASKED = re.compile(r"helper_\d+")
 
 
 def masks_for(code: str, entry_point: str, keep: Collection[str] = ()) -> dict[str, str]:
-    """A neutral name for each module-level function, clashing with no name in the code."""
+    """Returns a neutral name for each module-level function, clashing with no name in the code."""
     tree = parse(code)
     taken = identifiers_in(tree) - {entry_point}
     free = (name for n in itertools.count() if (name := "func" + "_" * n) not in taken)
@@ -22,13 +22,16 @@ def masks_for(code: str, entry_point: str, keep: Collection[str] = ()) -> dict[s
 
 
 def masked_code(code: str, masks: Mapping[str, str]) -> str:
-    """The code in one canonical layout. Functions that `masks` does not name become helpers."""
+    """Returns the masked code in one canonical layout.
+
+    Functions that `masks` does not name become helpers.
+    """
     tree = parse(code)
     return ast.unparse(_Masker(tree, masks).visit(tree))
 
 
 def masked_text(text: str, masks: Mapping[str, str]) -> str:
-    """A name that is also a word, such as `add`, is replaced only where it is used as a name."""
+    """A drifted task is one that was both probed and run through the cycle."""
     for name, mask in masks.items():
         is_word = re.fullmatch(r"[A-Za-z][a-z]*", name)
         as_name = rf"{name}(?=\()|(?<=[`'\"]){name}(?=[`'\"])|(?<=function ){name}\b"
@@ -37,7 +40,7 @@ def masked_text(text: str, masks: Mapping[str, str]) -> str:
 
 
 def _in_scope(body: list[Any]) -> Iterator[ast.AST]:
-    """The nodes that bind names in this scope, leaving out the scopes nested in it."""
+    """Yields the nodes that may bind names in this scope, leaving out the scopes nested in it."""
     pending = body[::-1]
     while pending:
         node = pending.pop()
@@ -58,7 +61,7 @@ def _bound_name(node: ast.AST) -> str | None:
 
 
 class _Masker(ast.NodeTransformer):
-    """Renames by scope, so a variable that shares a function's name is left alone."""
+    """A masker renames by scope, so a variable that shares a function's name is left alone."""
 
     def __init__(self, tree: ast.Module, masks: Mapping[str, str]) -> None:
         taken = identifiers_in(tree) | set(masks.values())
@@ -74,7 +77,10 @@ class _Masker(ast.NodeTransformer):
 
     @contextmanager
     def _scope(self, body: list[Any], parameters: ast.arguments | None) -> Iterator[None]:
-        """`parameters` is None for a class, whose methods keep their names."""
+        """Applies the masks of a nested scope while the block runs.
+
+        `parameters` is None for a class, whose methods keep their names.
+        """
         nodes = list(_in_scope(body))
         arguments = (
             {a.arg for a in ast.walk(parameters) if isinstance(a, ast.arg)} if parameters else set()

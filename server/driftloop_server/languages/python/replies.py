@@ -28,10 +28,10 @@ _MAX_PROSE_RUNS = 50
 
 
 def program_in(reply: str, signature: Signature) -> Program:
-    """The reply's program, with the signature's context and without demonstrations."""
+    """Returns the reply's program, with the signature's context and without demonstrations."""
     reply = reply.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        code = _as_written(reply, signature) or _dug_out(without_reasoning(reply), signature)
+        code = _as_written(reply, signature) or _extracted(without_reasoning(reply), signature)
         entry_point = _entry_point(parse(code), signature)
         code = with_context(code, signature.context)
         code = without_demonstrations(code, entry_point, signature.given_names)
@@ -43,7 +43,10 @@ def program_in(reply: str, signature: Signature) -> Program:
 
 
 def _as_written(text: str, signature: Signature) -> str | None:
-    """Valid Python is taken whole, even if one of its strings holds a fence or a tag."""
+    """Returns the whole text as code if it is valid Python with a function, and None otherwise.
+
+    It is taken whole even if one of its strings holds a fence or a tag.
+    """
     try:
         code = _completed(text, signature)
         return code if _functions(parse(code)) else None
@@ -51,7 +54,7 @@ def _as_written(text: str, signature: Signature) -> str | None:
         return None
 
 
-def _dug_out(answer: str, signature: Signature) -> str:
+def _extracted(answer: str, signature: Signature) -> str:
     """Joins the blocks that parse, so that a later version of a function replaces an earlier."""
     outside, blocks = _split_at_fences(answer)
     pieces: list[str] = []
@@ -75,7 +78,7 @@ def _dug_out(answer: str, signature: Signature) -> str:
 
 
 def _split_at_fences(text: str) -> tuple[str, list[str]]:
-    """The text before the first fence, and the Python blocks. The last may be unclosed."""
+    """Returns the text before the first fence, and the Python blocks. The last may be unclosed."""
     lines = text.split("\n")
     blocks: list[list[str]] = []
     opening: re.Match[str] | None = None
@@ -96,13 +99,13 @@ def _split_at_fences(text: str) -> tuple[str, list[str]]:
 
 
 def _from_inline_fence(line: str) -> str:
-    """The fence of a line such as "Here it is: ```python"."""
+    """Returns the fence that ends a line such as "Here it is: ```python", or an empty string."""
     _, fence, tag = line.rstrip().rpartition("```")
     return fence + tag if fence and tag and tag.lower() in _PYTHON_TAGS else ""
 
 
 def _without_prose(text: str, signature: Signature, *, whole: bool) -> str:
-    """Drops unindented lines that are not Python. Never an indented one: that is broken code."""
+    """Drops unindented lines that are not Python. An indented one stays, as it is broken code."""
     lines = text.split("\n")
     for _ in range(_MAX_PROSE_RUNS):
         text = "\n".join(lines)
@@ -139,7 +142,7 @@ def _resumes_code(line: str, *, indented: bool) -> bool:
 
 
 def _completed(text: str, signature: Signature) -> str:
-    """The first reading of the text that is valid Python."""
+    """Returns the first reading of the text that is valid Python, or raises SyntaxError."""
     failures = []
     for reading in _readings(text, signature):
         try:
@@ -174,7 +177,7 @@ def _functions(tree: ast.Module) -> list[Function]:
 
 
 def _only_stubs(tree: ast.Module) -> bool:
-    """Whether a block only quotes a signature."""
+    """Says whether a block only quotes a signature."""
 
     def is_filler(statement: ast.stmt) -> bool:
         return is_string(statement) or ast.unparse(statement) in ("pass", "...")
@@ -184,7 +187,11 @@ def _only_stubs(tree: ast.Module) -> bool:
 
 
 def _entry_point(tree: ast.Module, signature: Signature) -> str:
-    """The function asked for or, if the model renamed it, the one its others serve."""
+    """Returns the name of the function that was asked for.
+
+    If the model renamed it, this is the last function that fits, preferring one that no other
+    calls.
+    """
     functions = _functions(tree)
     if any(function.name == signature.name for function in functions):
         return signature.name

@@ -1,4 +1,4 @@
-"""A program's syntax tree with its names normalised: to compare, and to measure."""
+"""Builds a program's syntax tree with its names normalised, to compare and measure programs."""
 
 import ast
 from collections import Counter
@@ -15,7 +15,10 @@ _BRANCHES = (
 
 
 def shape_of(code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
-    """None unless it is valid Python. Statements that only define `given` names are left out."""
+    """Returns the program's shape, or None if it is not valid Python.
+
+    Statements that only define `given` names are left out.
+    """
     try:
         masks = masks_for(code, entry_point, given)
         name = masks[entry_point]

@@ -1,4 +1,4 @@
-"""What a model is given, beside the description, to write a function."""
+"""Builds the signature that a model is given, beside the description, to write a function."""
 
 import ast
 import copy
@@ -21,7 +21,10 @@ def signature_from(name: str, header: str, context: str = "") -> Signature:
 
 
 def signature_of(code: str, entry_point: str, context: str) -> Signature | None:
-    """None if `code` has no such function. The context gains what the `def` line itself needs."""
+    """Returns the function's signature, or None if `code` has no such function.
+
+    The context gains what the `def` line itself needs.
+    """
     tree = parse(code)
     function = find_function(tree, entry_point)
     if function is None:
@@ -38,7 +41,7 @@ def signature_of(code: str, entry_point: str, context: str) -> Signature | None:
 
 
 def with_context(code: str, context: str) -> str:
-    """`code`, after those statements of `context` that it does not supply itself."""
+    """Returns `code`, preceded by those statements of `context` that it does not supply itself."""
     if not context.strip() or code.startswith(context):
         return code
     tree = parse(code)

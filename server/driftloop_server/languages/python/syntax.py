@@ -1,4 +1,4 @@
-"""Parsing, and which module-level names a statement binds and reads."""
+"""Parses Python, and finds the module-level names that a statement binds and reads."""
 
 import ast
 import builtins
@@ -15,7 +15,7 @@ TOO_INTRICATE = "it nests too deeply, or has an f-string that cannot be rewritte
 
 
 def parse(source: str) -> ast.Module:
-    """Raises SyntaxError for all that Python would refuse, null bytes and deep nesting too."""
+    """Parses the source, or raises SyntaxError, even for null bytes and deep nesting."""
     try:
         return ast.parse(source)
     except ValueError as error:
@@ -33,7 +33,7 @@ def names_in(node: ast.AST) -> set[str]:
 
 
 def identifiers_in(tree: ast.AST) -> set[str]:
-    """Names, and those of parameters, definitions and imports."""
+    """Returns every name in the tree, with those of parameters, definitions and imports."""
     fields = ("id", "arg", "name", "asname")
     values = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
     return {value for value in values if isinstance(value, str)}
@@ -44,7 +44,7 @@ def words_in(text: str) -> set[str]:
 
 
 def find_function(tree: ast.Module, name: str) -> Function | None:
-    """The definition that wins, which is the last."""
+    """Returns the function's last top-level definition, which is the one that wins, or None."""
     return next(
         (s for s in reversed(tree.body) if isinstance(s, Function) and s.name == name), None
     )
@@ -63,7 +63,10 @@ class Globals(NamedTuple):
 
 
 def globals_of(statement: ast.stmt) -> Globals:
-    """A function's own parameters and locals do not count."""
+    """Returns the module-level names that the statement binds and reads.
+
+    A function's own parameters and locals do not count.
+    """
     match statement:
         case ast.Import(names) | ast.ImportFrom(names=names):
             bound = (alias.asname or alias.name.partition(".")[0] for alias in names)
@@ -80,7 +83,7 @@ def globals_of(statement: ast.stmt) -> Globals:
 
 
 def reachable(statements: Sequence[Globals], names: Iterable[str]) -> set[str]:
-    """`names`, and every name that the statements binding them read, in turn."""
+    """Returns `names`, and every name that the statements binding them read, transitively."""
     reads_of = defaultdict[str, list[frozenset[str]]](list)
     for statement in statements:
         for name in statement.binds:
@@ -95,29 +98,32 @@ def reachable(statements: Sequence[Globals], names: Iterable[str]) -> set[str]:
 
 
 class Module:
-    """Top-level statements, with the names that each binds and reads."""
+    """A module holds top-level statements, with the names that each binds and reads."""
 
     def __init__(self, statements: Iterable[ast.stmt]) -> None:
         self._statements = list(statements)
         self._globals = [
-            own._replace(binds=own.binds | (own.reads & _changed_by(statement)))
-            for statement, own in ((s, globals_of(s)) for s in self._statements)
+            used._replace(binds=used.binds | (used.reads & _changed_by(statement)))
+            for statement, used in ((s, globals_of(s)) for s in self._statements)
         ]
 
     def definitions_for(self, names: Iterable[str]) -> list[ast.stmt]:
-        """The statements it takes to give these names their meaning."""
+        """Returns the statements that define these names and all that they depend on."""
         needed = reachable(self._globals, names)
         pairs = zip(self._statements, self._globals, strict=True)
-        return [statement for statement, own in pairs if own.binds & needed]
+        return [statement for statement, used in pairs if used.binds & needed]
 
     def unbound(self, names: Iterable[str]) -> set[str]:
-        """What those statements read, and neither the module nor Python defines."""
-        bound = {name for own in self._globals for name in own.binds}
+        """Returns the names that these depend on and neither the module nor Python defines."""
+        bound = {name for used in self._globals for name in used.binds}
         return reachable(self._globals, names) - bound - vars(builtins).keys()
 
 
 def _changed_by(statement: ast.stmt) -> set[str]:
-    """Such as `table` in `table[key] = 1` and in `table.update(more)`."""
+    """Returns the names whose values the statement may change in place.
+
+    An example is `table` in `table[key] = 1` and in `table.update(more)`.
+    """
     changed = set()
     for node in () if isinstance(statement, Function | ast.ClassDef) else ast.walk(statement):
         match node:

@@ -28,7 +28,7 @@ _FIELDS: dict[type, str] = {
 
 
 def variable_masks(code: str, entry_point: str, keep: Collection[str] = ()) -> dict[str, str]:
-    """`v1`, `v2` and so on, starting with the entry point's parameters.
+    """Maps variables to `v1`, `v2` and so on, starting with the entry point's parameters.
 
     One name has one mask everywhere, so scopes keep their meaning. A name that something else
     may reach, such as a keyword argument or a string given to `eval`, gets none.
@@ -58,7 +58,7 @@ def keywords_in(tree: ast.AST) -> set[str]:
 
 
 def _bound(tree: ast.AST) -> Iterator[str]:
-    """In the order of the source."""
+    """Yields the name of each variable that the tree binds, in the order of the source."""
     nodes = [node for node in ast.walk(tree) if type(node) in _FIELDS]
     for node in sorted(nodes, key=lambda n: (getattr(n, "lineno", 0), getattr(n, "col_offset", 0))):
         is_read = isinstance(getattr(node, "ctx", None), ast.Load)

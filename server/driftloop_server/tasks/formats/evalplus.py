@@ -1,4 +1,4 @@
-"""EvalPlus's HumanEval+ and MBPP+, which list inputs and take the answers from the reference."""
+"""Reads EvalPlus's HumanEval+ and MBPP+, which list inputs and take answers from the reference."""
 
 import ast
 from dataclasses import replace
@@ -59,7 +59,7 @@ class EvalPlusTask(Fields):
         if not view:
             return self._task(text, list(map(Test, inputs)))
         scripts = [f"assert {view}(candidate({i})) == {view}(_reference({i}))" for i in inputs]
-        # In a scope of its own, where its name does not lead to the candidate.
+        # The reference gets its own scope, where its name does not lead to the candidate.
         setup = (
             "from math import inf, nan\n_scope = {}\n"
             f"exec({self.canonical_solution!r}, _scope)\n_reference = _scope[{self.entry_point!r}]"

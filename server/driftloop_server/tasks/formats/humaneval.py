@@ -1,4 +1,4 @@
-"""HumanEval, and IdentityChain's files, whose prompts are a signature with a docstring."""
+"""Reads HumanEval and IdentityChain's files, whose prompts are a signature with a docstring."""
 
 import ast
 import inspect
@@ -20,7 +20,7 @@ class SplitPrompt(NamedTuple):
 
 
 def split_prompt(prompt: str, entry_point: str) -> SplitPrompt:
-    """The function's docstring, and the imports and helpers around it."""
+    """Returns the function's docstring, and the imports and helpers around it."""
     module = parse(prompt)
     function = find_function(module, entry_point)
     if function is None:

@@ -1,4 +1,4 @@
-"""MBPP, original and sanitized, whose tests are assert lines."""
+"""Reads MBPP, original and sanitized, whose tests are assert lines."""
 
 import ast
 
@@ -41,7 +41,7 @@ class MbppTask(Fields):
 
 
 def _function_under_test(reference: ast.Module, line: str) -> str:
-    """The outermost function of the reference that the line calls."""
+    """Returns the name of the outermost function of the reference that the line calls."""
     defined = {statement.name for statement in reference.body if isinstance(statement, Function)}
     for node in ast.walk(parse(line.strip())):
         match node:

@@ -1,11 +1,11 @@
-"""What EvalPlus 0.3.1 knows about MBPP+ tasks that their file does not say."""
+"""Records what EvalPlus 0.3.1 knows about MBPP+ tasks that their file does not say."""
 
 from collections.abc import Callable
 from typing import Any
 
 _Restore = Callable[[Any], Any]
 
-# What a task's answers are seen through before they are compared, by entry point.
+# The function that is applied to a task's answers before they are compared, by entry point.
 VIEWS = {
     # The reference returns a regular expression's match or None.
     **dict.fromkeys(["check_str", "text_match_three", "text_starta_endb"], "bool"),
@@ -17,7 +17,10 @@ VIEWS = {
 
 
 def restored(task_id: str, arguments: list[Any]) -> list[Any]:
-    """JSON has no tuples, sets or complex numbers, so the file holds lists and strings."""
+    """Restores the arguments' tuples, sets and complex numbers.
+
+    JSON has none of these, so the file holds lists and strings in their place.
+    """
     steps = _RESTORERS.get(task_id.removeprefix("Mbpp/"), (_same,))
     return [steps[min(place, len(steps) - 1)](value) for place, value in enumerate(arguments)]
 

@@ -1,4 +1,4 @@
-"""Our own task format."""
+"""Reads driftloop's own task format."""
 
 from typing import Annotated, Any
 
