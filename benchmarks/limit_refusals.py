@@ -36,7 +36,10 @@ def compressed_by_grpc(address: str, size: int) -> None:
 
 
 def measure(server: Any, case: str, send: Callable[[], object]) -> None:
-    """The caller's time includes making the request, and the server's includes reading it."""
+    """Times one refusal and prints its row.
+
+    The caller's time includes making the request, and the server's includes reading it.
+    """
     pid, logged = server.process.pid, len(server.logs)
     Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
     before, began = resident_mib(pid, "VmRSS"), time.perf_counter()
@@ -45,8 +48,11 @@ def measure(server: Any, case: str, send: Callable[[], object]) -> None:
         raise SystemExit(f"{case} was not refused")
     except InvalidRequestError as error:
         seconds, answer = time.perf_counter() - began, str(error)[-60:]
-    own = json.loads(eventually(lambda: server.logs[logged:])[0])["seconds"]
-    print(f"{case:24}{seconds:9.2f}{own:9.2f}{resident_mib(pid, 'VmHWM') - before:10.0f}  {answer}")
+    server_seconds = json.loads(eventually(lambda: server.logs[logged:])[0])["seconds"]
+    print(
+        f"{case:24}{seconds:9.2f}{server_seconds:9.2f}"
+        f"{resident_mib(pid, 'VmHWM') - before:10.0f}  {answer}"
+    )
 
 
 def main() -> None:

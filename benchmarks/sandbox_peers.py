@@ -1,4 +1,4 @@
-"""human-eval and EvalPlus, called as their own commands call them."""
+"""Calls human-eval and EvalPlus as their own commands call them."""
 
 import copy
 import gzip
@@ -27,7 +27,7 @@ def human_eval_passes(problem, completion):
 
 
 def evalplus_answers(problem, inputs):
-    """The reference's values and times, which EvalPlus computes once and keeps."""
+    """Returns the inputs, and the reference's values and times, which EvalPlus computes once."""
     exec(problem["prompt"] + problem["canonical_solution"], namespace := {})
     values, seconds = [], []
     for arguments in copy.deepcopy(inputs):

@@ -1,6 +1,6 @@
-"""HumanEval's 164 references, one at a time, through driftloop and its peers.
+"""Times HumanEval's 164 references, one at a time, through driftloop and its peers.
 
-Each peer is held against driftloop on the tests that the peer runs: human-eval on the `check`
+Each peer is compared with driftloop on the tests that the peer runs: human-eval on the `check`
 scripts, and EvalPlus on its base inputs. Each side has a process of its own, so that nobody pays
 to fork another's imports, and the sides take turns.
 """

@@ -52,10 +52,13 @@ def calls() -> list[tuple[Any, str, Any]]:
 
 
 async def messages_of(channel: Any, stub: Any, method: str, request: Any) -> Counter[bytes]:
-    """With the pieces of each reply joined, since where they are cut may vary."""
+    """Makes a call and counts its messages.
+
+    The pieces of each reply are joined, since where they are cut may vary.
+    """
     call = getattr(stub(channel), method)(request)
     found, streamed = Counter[bytes](), dict[str, str]()
-    for message in [own async for own in call] if hasattr(call, "read") else [await call]:
+    for message in [part async for part in call] if hasattr(call, "read") else [await call]:
         if isinstance(message, m.Event) and message.HasField("token"):
             place = f"{message.token.start} {message.token.index} "
             streamed[place] = streamed.get(place, place) + message.token.text
@@ -92,12 +95,12 @@ class Soak:
         chance = random.Random(number)
         while self.share_passed() < 1:
             index = chance.randrange(len(self.calls))
-            patience = chance.expovariate(1) if chance.random() < CANCELLED_SHARE else None
-            own_connection = [("grpc.use_local_subchannel_pool", 1)]
-            async with grpc.aio.insecure_channel(self.server.address, own_connection) as channel:
+            cancel_after = chance.expovariate(1) if chance.random() < CANCELLED_SHARE else None
+            unshared = [("grpc.use_local_subchannel_pool", 1)]
+            async with grpc.aio.insecure_channel(self.server.address, unshared) as channel:
                 try:
                     found = await asyncio.wait_for(
-                        messages_of(channel, *self.calls[index]), patience
+                        messages_of(channel, *self.calls[index]), cancel_after
                     )
                 except TimeoutError:
                     self.counts["calls cancelled"] += 1
@@ -138,7 +141,7 @@ class Soak:
         )
         return {
             "server MiB": process.memory_info().rss >> 20,
-            "worker MiB": sum(own.memory_info().rss for own in workers) >> 20,
+            "worker MiB": sum(worker.memory_info().rss for worker in workers) >> 20,
             "descriptors": process.num_fds(),
             "threads": process.num_threads(),
             "processes": len(process.children(recursive=True)),
@@ -153,7 +156,11 @@ class Soak:
         after, size = self.sample(), len(self.samples) // 10
         for name in idle:
             tenths = (self.samples[n * size :][:size] for n in range(10))
-            row = [idle[name], *(median(own[name] for own in part) for part in tenths), after[name]]
+            row = [
+                idle[name],
+                *(median(sample[name] for sample in part) for part in tenths),
+                after[name],
+            ]
             print(f"{name:12}" + "".join(f"{value:6.0f}" for value in row))
 
 

@@ -1,4 +1,4 @@
-"""Time and memory of a study of generated tasks, and of one with ten times as many."""
+"""Measures the time and memory of a study of generated tasks, and of one ten times as large."""
 
 import os
 import time

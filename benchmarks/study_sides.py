@@ -1,4 +1,6 @@
-"""Three ways to generate a study's replies. Each starts, runs the study, and answers prompts alone.
+"""Defines three ways to generate a study's replies.
+
+Each can start, run the study, and answer prompts one at a time.
 
 The peers walk driftloop's own loop, so they get its prompts, stop strings and fixed-point stop.
 They only generate. driftloop also runs every program, embeds every text and computes the summary.
@@ -34,9 +36,9 @@ GREEDY, PYTHON = Sampling(), language_named("python")
 
 
 def peak_mib(server):
-    """The peak resident sets of a server and its children, or else of this process."""
+    """Sums the peak resident sets of a server and its children, or else of this process."""
     process = psutil.Process(server and server.pid)
-    files = (Path(f"/proc/{own.pid}/status") for own in [process, *process.children(True)])
+    files = (Path(f"/proc/{member.pid}/status") for member in [process, *process.children(True)])
     peaks = (re.findall(r"VmHWM:\s+(\d+)", file.read_text()) for file in files)
     return sum(int(peak) for found in peaks for peak in found) / 1024
 
@@ -52,7 +54,7 @@ class Peer:
         self.tokenizer = Tokenizer(native.load_weights(options.gguf, vocabulary_only=True))
 
     def study(self):
-        """Each prompt with its reply."""
+        """Runs the study, and returns each prompt with its reply."""
         exchanges, threads = [], ThreadPoolExecutor(self.chains_in_flight)
 
         class Backend:
@@ -92,7 +94,7 @@ class Peer:
 
 
 class PlainLoop(Peer):
-    """One chain after another, on llama-cpp-python's `Llama` class with its defaults."""
+    """Runs one chain after another, on llama-cpp-python's `Llama` class with its defaults."""
 
     def start(self):
         from llama_cpp import Llama
@@ -110,7 +112,10 @@ class PlainLoop(Peer):
 
 
 class LlamaServer(Peer):
-    """Every chain is queued at once, so its slots never wait. Its prompt cache is on."""
+    """Runs llama-server with its prompt cache on.
+
+    Every chain is queued at once, so its slots never wait.
+    """
 
     chains_in_flight = 256
 
@@ -146,7 +151,7 @@ class LlamaServer(Peer):
 
 
 class Driftloop:
-    """`driftloop serve` with an empty cache, called over gRPC."""
+    """Runs `driftloop serve` with an empty cache, and calls it over gRPC."""
 
     inexact = False
 
@@ -170,11 +175,15 @@ class Driftloop:
             made = [event.step.generation for event in client.run_study(request)]
         return [
             (
-                Prompt(own.prompt.message, own.prompt.prefill, tuple(own.prompt.stop)),
-                Reply(own.reply, False, own.prompt_tokens, own.reply_tokens),
+                Prompt(
+                    generation.prompt.message,
+                    generation.prompt.prefill,
+                    tuple(generation.prompt.stop),
+                ),
+                Reply(generation.reply, False, generation.prompt_tokens, generation.reply_tokens),
             )
-            for own in made
-            if own.prompt_tokens
+            for generation in made
+            if generation.prompt_tokens
         ]
 
     def alone(self, prompts):

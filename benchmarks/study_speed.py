@@ -29,7 +29,7 @@ SIDES = {
 
 
 def start(name, options):
-    """This and the next three run in the side's own process."""
+    """Starts a side. This and the next three functions run in the side's own process."""
     global side
     side = SIDES[name](options)
     began = time.perf_counter()
@@ -112,8 +112,8 @@ def main():
     options = parser.parse_args()
     options.gguf = Source.parse(options.model).gguf(user_cache_path("driftloop"))
     results = measure(options)
-    for name, own in results.items():
-        print(f"{name}:", ", ".join(f"{round(v, 1):,} {k}" for k, v in own.items()), flush=True)
+    for name, figures in results.items():
+        print(f"{name}:", ", ".join(f"{round(v, 1):,} {k}" for k, v in figures.items()), flush=True)
     ours = results.pop("driftloop", None)
     for name, theirs in results.items() if ours else ():
         ratio = theirs["study s"] / ours["study s"]

@@ -1,4 +1,4 @@
-"""Holds `driftloop check` against the official harnesses, on references with one change each.
+"""Compares `driftloop check` with the official harnesses, on references with one change each.
 
 The peers have no real sandbox, so only these mechanical variants of public solutions go to them.
 """
@@ -65,7 +65,7 @@ def humaneval_plus(problem):
 
 
 def mbpp(problem):
-    """MBPP has no harness of its own. Its rule is that the assert lines run after the program."""
+    """Returns a judge that runs the assert lines after the program, as MBPP has no harness."""
     lines = [*problem["test_imports"], *problem["test_list"], "def check(_): pass"]
     return humaneval(problem | {"test": "\n".join(lines), "entry_point": "None"})
 

@@ -13,10 +13,10 @@ _HEAD = """# API reference
 
 
 def sections_of(file: pb.FileDescriptorProto) -> Iterator[tuple[str, str, str]]:
-    """Each with its kind and its name."""
+    """Yields the kind, the name and the Markdown of each service, message and enum in the file."""
     comments = {
-        tuple(own.path): " ".join(own.leading_comments.split()).replace("|", "\\|")
-        for own in file.source_code_info.location
+        tuple(location.path): " ".join(location.leading_comments.split()).replace("|", "\\|")
+        for location in file.source_code_info.location
     }
 
     def section(name: str, path: tuple[int, int], head: str, rows: list[str]) -> str:
@@ -27,18 +27,18 @@ def sections_of(file: pb.FileDescriptorProto) -> Iterator[tuple[str, str, str]]:
 
     for n, service in enumerate(file.service):
         rows = [
-            f"`{own.name}` | {'stream ' * own.client_streaming}{_link(own.input_type)} | "
-            f"{'stream ' * own.server_streaming}{_link(own.output_type)}"
-            for own in service.method
+            f"`{method.name}` | {'stream ' * method.client_streaming}{_link(method.input_type)} | "
+            f"{'stream ' * method.server_streaming}{_link(method.output_type)}"
+            for method in service.method
         ]
         path = file.SERVICE_FIELD_NUMBER, n
         yield "Services", service.name, section(service.name, path, "Call | Takes | Gives", rows)
     for n, message in enumerate(file.message_type):
-        rows = [f"`{own.name}` | {_type_of(own, message)}" for own in message.field]
+        rows = [f"`{field.name}` | {_type_of(field, message)}" for field in message.field]
         path = file.MESSAGE_TYPE_FIELD_NUMBER, n
         yield "Messages", message.name, section(message.name, path, "Field | Type", rows)
     for n, enum in enumerate(file.enum_type):
-        rows = [f"`{own.name}` | {own.number}" for own in enum.value]
+        rows = [f"`{value.name}` | {value.number}" for value in enum.value]
         path = file.ENUM_TYPE_FIELD_NUMBER, n
         yield "Enums", enum.name, section(enum.name, path, "Value | Number", rows)
 
@@ -46,7 +46,7 @@ def sections_of(file: pb.FileDescriptorProto) -> Iterator[tuple[str, str, str]]:
 def _type_of(field: _Field, message: pb.DescriptorProto) -> str:
     for entry in message.nested_type:
         if field.type_name.endswith(f".{entry.name}"):
-            return "map of " + " to ".join(_type_of(own, entry) for own in entry.field)
+            return "map of " + " to ".join(_type_of(part, entry) for part in entry.field)
     scalar = _Field.Type.Name(field.type).removeprefix("TYPE_").lower()
     name = _link(field.type_name) if field.type_name else scalar
     if field.proto3_optional:
@@ -66,4 +66,8 @@ if __name__ == "__main__":
     sections = sorted(section for file in files for section in sections_of(file))
     print(_HEAD)
     for kind in ("Services", "Messages", "Enums"):
-        print(f"\n## {kind}", *(text for own, _, text in sections if own == kind), sep="\n\n")
+        print(
+            f"\n## {kind}",
+            *(text for section_kind, _, text in sections if section_kind == kind),
+            sep="\n\n",
+        )

@@ -1,4 +1,4 @@
-"""A provider and an assertion for promptfoo. Both need driftloop-client and a driftloop server.
+"""Gives promptfoo a provider and an assertion. Both need driftloop-client and a driftloop server.
 
 A test's var `task` has `code`, `entry_point` and `tests`. The prompt is the task's text.
 """
@@ -13,7 +13,7 @@ from driftloop import Client, DriftloopError, messages
 
 
 def call_api(prompt: str, options: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
-    """The last program of a chain that starts from the prompt, or "" if the chain broke."""
+    """Returns the last program of a chain that starts from the prompt, or "" if the chain broke."""
     config = options.get("config") or {}
     request = messages.RunCycleRequest(
         task=_task(context, prompt),

@@ -1,4 +1,4 @@
-"""Run untrusted Python against tests, and judge what it returns from outside.
+"""Runs untrusted Python against tests, and judges what it returns from outside.
 
     from driftloop_sandbox import Call, Sandbox
 

@@ -1,4 +1,4 @@
-"""What a caller asks of the sandbox, and what comes back."""
+"""Defines what a caller asks of the sandbox, and what comes back."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,7 +10,7 @@ MEBIBYTE = 1 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What one program may use.
+    """Limits say what one program may use.
 
     Attributes:
         cpu_seconds: CPU time for each test, and for loading the program.
@@ -29,7 +29,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Call:
-    """One call of the entry point.
+    """A call is a test that calls the entry point once.
 
     Attributes:
         input: The argument list as Python source, such as `[3, 1], 2`.
@@ -48,7 +48,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Script:
-    """Statements that pass by finishing, such as `assert candidate(2) > 1`.
+    """A script is a test whose statements, such as `assert candidate(2) > 1`, pass by finishing.
 
     They run in a sandboxed process of their own, with `random` seeded. There `candidate`
     forwards each call to the program's process, so the program never sees the script.
@@ -67,7 +67,7 @@ class Script:
 
 
 class Status(StrEnum):
-    """How one test ended."""
+    """A status says how one test ended."""
 
     PASSED = "passed"
     RETURNED = "returned"  # there was no expected value to compare with
@@ -86,7 +86,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of one test.
+    """A result is the outcome of one test.
 
     Attributes:
         status: How it ended.

@@ -1,4 +1,4 @@
-"""The host's handle on one confined child: it moves frames, and keeps the clock from outside."""
+"""Lets the host exchange frames with one confined child, and time it from outside."""
 
 import marshal
 import os
@@ -62,7 +62,7 @@ class Child:
         self._outbox += wire.REQUEST.pack(len(data)) + data
 
     def receive(self) -> Reply:
-        """The next reply. Raises StoppedError, with the child ended, if there will be none."""
+        """Returns the next reply. Raises StoppedError, with the child ended, if none will come."""
         while not (reply := self._buffered_reply()):
             # Look at the clock first: a reply that is already on its way is then in time.
             overrun = self._overrun()
@@ -109,7 +109,7 @@ class Child:
         return Reply(kind, cpu_seconds, body, printed)
 
     def _exchange(self) -> bool:
-        """Moves what can be moved without waiting, and says whether anything was."""
+        """Sends and receives what it can without waiting, and says whether any bytes moved."""
         sent = 0
         try:
             if self._outbox:
@@ -131,7 +131,7 @@ class Child:
     def _overrun(self) -> str:
         if self._cpu_used() > self._cpu_deadline:
             return f"more than {self._allowance:g} s of CPU time"
-        # Only a sleeper meets the wall clock, so waiting for a busy CPU is never a timeout.
+        # The wall clock limits only a sleeping process, so waiting for a busy CPU is no timeout.
         if time.monotonic() > self._wall_deadline and self._state() not in "RD":
             return f"still waiting after {_WALL_FACTOR * self._allowance:g} s"
         return ""

@@ -1,4 +1,4 @@
-"""Python values as tagged JSON.
+"""Encodes Python values as tagged JSON, and decodes them.
 
 The writer may be hostile, so decoding builds only the types listed here and never runs or
 names anything of the writer's choosing. Subclasses cross as their base type, which leaves an
@@ -19,7 +19,7 @@ _PLAIN = frozenset({type(None), bool, float, str})
 
 
 class Opaque:
-    """Stands for a value that cannot cross. It keeps its truth and equals nothing else."""
+    """Stands for a value that cannot be encoded. It keeps its truth and equals nothing else."""
 
     def __init__(self, type_name: str, truth: bool) -> None:
         self.type_name, self.truth = str(type_name)[:100], bool(truth)
@@ -147,7 +147,10 @@ def _small_integer(digits: str) -> int:
 
 
 def _list(part: Any) -> list[Any]:
-    """A range in a list's place would let a few bytes fill the reader's memory."""
+    """Raises unless the part is a list.
+
+    A range in a list's place would let a few bytes fill the reader's memory.
+    """
     if type(part) is not list:
         raise TypeError("not a list")
     return part

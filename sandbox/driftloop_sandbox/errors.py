@@ -1,4 +1,4 @@
-"""What the sandbox raises. Nothing a program does is an error: that is a result."""
+"""Defines what the sandbox raises. Whatever a program does is a result, and never an error."""
 
 
 class SandboxError(Exception):

@@ -11,7 +11,7 @@ from driftloop_sandbox.warm_parent import WarmParent
 
 @dataclass(frozen=True)
 class Isolation:
-    """What the self-test found.
+    """Records which protections the self-test found.
 
     Attributes:
         enforced: The protections that held, such as "file reads".

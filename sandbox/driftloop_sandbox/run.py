@@ -1,4 +1,4 @@
-"""One program against its tests. Every verdict is reached here, outside the program's process."""
+"""Runs one program against its tests, and reaches every verdict outside the program's process."""
 
 import ast
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _FAILURES = {
 
 
 class Run:
-    """Tests share one process until one of them ends it. The rest then get a fresh one."""
+    """Runs tests in one process until one of them ends it. The rest then get a fresh one."""
 
     def __init__(self, parent: WarmParent, limits: Limits, code: str, entry_point: str) -> None:
         self._parent, self._limits = parent, limits

@@ -1,4 +1,4 @@
-"""The pool of warm parents that callers hold."""
+"""Implements `Sandbox`, a pool of warm parents that runs callers' programs."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ _USE_A_CONTAINER = (
 
 
 class Sandbox:
-    """Runs programs under rlimits, Landlock and a seccomp allow-list. Safe to share by threads.
+    """Runs programs under rlimits, Landlock and a seccomp allow-list. Threads may share one.
 
     Args:
         limits: What each program may use.

@@ -1,4 +1,4 @@
-"""The system calls a sandboxed process may make. Any other kills it.
+"""Lists the system calls that a sandboxed process may make. Any other kills it.
 
 Calls are named, and libseccomp finds their numbers, so one policy serves x86-64 and arm64.
 """
@@ -41,7 +41,7 @@ _WRITING_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 
 @cache
 def compiled_filter() -> bytes:
-    """The policy as BPF, or nothing where libseccomp is not installed."""
+    """Returns the policy as BPF, or no bytes where libseccomp is not installed."""
     try:
         import pyseccomp as seccomp
     except (ImportError, RuntimeError):

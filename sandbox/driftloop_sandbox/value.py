@@ -1,4 +1,4 @@
-"""A value that crossed out of the sandbox, and the rule for when two are the same."""
+"""Defines a value that came out of the sandbox, and the rule for when two are the same."""
 
 import cmath
 import reprlib
@@ -20,13 +20,16 @@ _IN_ORDER = (list, tuple, deque, ValuesView)
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Plain data. `complete` is False if some part could not cross and has a stand-in."""
+    """A value is plain data.
+
+    `complete` is False if a part could not be encoded, and has a stand-in.
+    """
 
     data: Any
     complete: bool = True
 
     def matches(self, other: "Value", tolerance: float | None = DEFAULT_TOLERANCE) -> bool:
-        """Python's `==` if `tolerance` is None. Otherwise `==` with three allowances.
+        """Compares by `==` if `tolerance` is None, and otherwise by `==` with three allowances.
 
         Floats at any depth may differ by `tolerance`, or by 1e-7 of their size. NaN equals NaN.
         A numpy array counts as a list. Two integers are always compared exactly.
@@ -87,7 +90,7 @@ def _same_mapping(a: Mapping[Any, Any], b: Mapping[Any, Any], tolerance: float) 
 
 
 def _pair_up(left: Collection[Any], right: Collection[Any], tolerance: float) -> bool:
-    """Whether members with no exact twin each have a near one of their own."""
+    """Says whether each member on the left is nearly equal to a different one on the right."""
     if len(left) != len(right) or len(left) > _MAX_LOOSE_MEMBERS:
         return False
     free = list(right)
@@ -100,7 +103,7 @@ def _pair_up(left: Collection[Any], right: Collection[Any], tolerance: float) ->
 
 
 class _Short(reprlib.Repr):
-    """A repr whose cost does not grow with the value."""
+    """Makes a repr whose cost does not grow with the value."""
 
     def __init__(self) -> None:
         super().__init__()

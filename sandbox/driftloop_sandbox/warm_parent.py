@@ -1,4 +1,4 @@
-"""The host's handle on one warm parent."""
+"""Lets the host start one warm parent, and ask it for children."""
 
 import json
 import os
@@ -28,15 +28,15 @@ _ENVIRONMENT = {
     "LD_BIND_NOW": "1",  # or each child would resolve the same symbols again
     "TZ": "UTC0",
 }
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class WarmParent:
-    """Hands out confined children. For one thread at a time, except `close`."""
+    """Hands out confined children. Only one thread at a time may use it, except for `close`."""
 
     def __init__(self, limits: Limits) -> None:
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._control.settimeout(_PATIENCE_SECONDS)
+        self._control.settimeout(_TIMEOUT_SECONDS)
         self._spare: tuple[int, int] | None = None
         self._unread_statuses = 0
         with theirs:
@@ -49,7 +49,7 @@ class WarmParent:
             raise
 
     def take_child(self) -> tuple[int, socket.socket]:
-        """The child forked in advance. The next is forked while this one works."""
+        """Returns the child that was forked in advance. The next is forked while this one works."""
         while self._spare is None:
             self._take_message()
         (pid, descriptor), self._spare = self._spare, None
@@ -66,14 +66,14 @@ class WarmParent:
         self._unread_statuses += 1
 
     def last_wait_status(self) -> int:
-        """How the child just passed to `end_child` ended."""
+        """Returns the wait status of the child that was just passed to `end_child`."""
         status = 0
         while self._unread_statuses:
             status = self._take_message()
         return status
 
     def kill(self) -> None:
-        """Ends the parent, and with it every child. Safe from any thread."""
+        """Ends the parent, and with it every child. Any thread may call it."""
         self._process.kill()
 
     def close(self) -> None:

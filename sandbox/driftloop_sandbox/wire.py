@@ -1,4 +1,4 @@
-"""The frames between the host and a sandboxed process.
+"""Defines the frames between the host and a sandboxed process.
 
 The host sends marshalled tuples. A sandboxed process is not trusted, so it answers with a fixed
 header and two byte strings: a body, and what it printed.

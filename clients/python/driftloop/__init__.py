@@ -1,4 +1,4 @@
-"""The Python client of driftloop.
+"""This is the Python client of driftloop.
 
     from driftloop import Client, messages
 

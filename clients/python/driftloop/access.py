@@ -1,4 +1,4 @@
-"""What a caller shows to a server that has TLS or a token."""
+"""Holds a caller's credentials for a server that has TLS or a token, and opens channels."""
 
 import os
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _OPTIONS = [
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """Calls use TLS if any of the three PEM files is given.
+    """Holds a caller's credentials. Calls use TLS if any of the three PEM files is given.
 
     Attributes:
         token: The server's bearer token.
@@ -38,7 +38,7 @@ class Access:
 
     @classmethod
     def from_environment(cls) -> Self:
-        """DRIFTLOOP_TOKEN, DRIFTLOOP_CA, DRIFTLOOP_CLIENT_CERT and DRIFTLOOP_CLIENT_KEY."""
+        """Reads DRIFTLOOP_TOKEN, DRIFTLOOP_CA, DRIFTLOOP_CLIENT_CERT and DRIFTLOOP_CLIENT_KEY."""
         return cls(
             token=os.environ.get("DRIFTLOOP_TOKEN", "").strip(),
             ca=os.environ.get("DRIFTLOOP_CA"),
@@ -48,7 +48,7 @@ class Access:
 
 
 def channel_to(address: str, access: Access, api: Any = grpc) -> Any:
-    """`api` is `grpc` or `grpc.aio`."""
+    """Opens a channel to the address. `api` is `grpc` or `grpc.aio`."""
     # gRPC would send even these through `https_proxy`, which is often set just to reach the hub.
     is_local = address.startswith(("127.", "localhost:", "[::1]", "0.0.0.0:", "[::]"))
     options = [*_OPTIONS, ("grpc.enable_http_proxy", not is_local)]

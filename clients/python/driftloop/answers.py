@@ -1,4 +1,4 @@
-"""What the caller's own model has answered, so that a resumed run does not ask it again."""
+"""Remembers what the caller's own model has answered, so that a resumed run does not ask again."""
 
 import hashlib
 
@@ -11,13 +11,13 @@ class Answers:
 
     def recall(self, question: messages.Question) -> messages.Completion | None:
         given = self._given.get(_key(question))
-        return None if given is None else _for(question, given)
+        return None if given is None else _with_id_of(question, given)
 
     def keep(self, question: messages.Question, given: messages.Completion) -> messages.Completion:
-        """Returns it with the question's id."""
+        """Remembers the completion, and returns a copy that has the question's id."""
         if not isinstance(given, messages.Completion):
             raise TypeError(f"`answer` must give a messages.Completion, not {type(given).__name__}")
-        self._given[_key(question)] = kept = _for(question, given)
+        self._given[_key(question)] = kept = _with_id_of(question, given)
         return kept
 
 
@@ -26,7 +26,7 @@ def _key(question: messages.Question) -> bytes:
     return hashlib.sha256(asked.SerializeToString(deterministic=True)).digest()
 
 
-def _for(question: messages.Question, given: messages.Completion) -> messages.Completion:
+def _with_id_of(question: messages.Question, given: messages.Completion) -> messages.Completion:
     completion = messages.Completion()
     completion.CopyFrom(given)
     completion.id = question.id

@@ -1,4 +1,4 @@
-"""The asyncio client."""
+"""Implements the asyncio client."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -27,7 +27,7 @@ _Answer = Callable[[messages.Question], Awaitable[messages.Completion]]
 
 
 class AsyncClient:
-    """The methods of `Client`, for asyncio. Make it inside a running event loop."""
+    """Offers the methods of `Client` for asyncio. Make it inside a running event loop."""
 
     def __init__(
         self,
@@ -64,14 +64,20 @@ class AsyncClient:
         model: messages.OwnModel | None = None,
         timeout: float | None = None,
     ) -> AsyncGenerator[messages.Event, None]:
-        """`answer` gets as many questions at once as the request's `parallel` allows."""
+        """Runs a study of your own model.
+
+        `answer` gets as many questions at once as the request's `parallel` allows.
+        """
         first = messages.DriveStudyRequest(study=request, model=model)
         return self._drive(self._cycle.DriveStudy, first, answer, timeout)
 
     async def list_tasks(
         self, request: messages.ListTasksRequest, *, timeout: float | None = None
     ) -> list[messages.Task]:
-        return [own.task for own in await self._listed(self._cycle.ListTasks, request, timeout)]
+        return [
+            response.task
+            for response in await self._listed(self._cycle.ListTasks, request, timeout)
+        ]
 
     def check(
         self, request: messages.CheckRequest, *, timeout: float | None = None
@@ -161,7 +167,7 @@ class AsyncClient:
     async def _listed(self, method: Any, request: object, timeout: float | None) -> list[Any]:
         async def ask(left: float | None) -> list[Any]:
             signed = partial(method, metadata=self._headers)
-            return [own async for own in _responses(signed, request, left)]
+            return [response async for response in _responses(signed, request, left)]
 
         return await self._retried(ask, timeout)
 

@@ -1,4 +1,4 @@
-"""The blocking client."""
+"""Implements the blocking client."""
 
 import time
 from collections.abc import Callable, Generator
@@ -30,7 +30,7 @@ _Answer = Callable[[messages.Question], messages.Completion]
 
 
 class Client:
-    """A connection to a server at `HOST:PORT` or `unix:PATH`.
+    """A client is a connection to a server at `HOST:PORT` or `unix:PATH`.
 
     Each method raises a DriftloopError if its call fails. `timeout` is in seconds, for the whole
     call. A stream starts when it is first read, and closing it cancels the work on the server.
@@ -77,15 +77,15 @@ class Client:
         model: messages.OwnModel | None = None,
         timeout: float | None = None,
     ) -> Generator[messages.Event, None, None]:
-        """A study of your own model. `answer` gets one question at a time, and sets no id."""
+        """Runs a study of your own model. `answer` gets one question at a time, and sets no id."""
         first = messages.DriveStudyRequest(study=request, model=model)
         return self._drive(self._cycle.DriveStudy, first, answer, timeout)
 
     def list_tasks(
         self, request: messages.ListTasksRequest, *, timeout: float | None = None
     ) -> list[messages.Task]:
-        """The tasks of a file, a suite or the generator."""
-        return [own.task for own in self._listed(self._cycle.ListTasks, request, timeout)]
+        """Returns the tasks of a file, a suite or the generator."""
+        return [response.task for response in self._listed(self._cycle.ListTasks, request, timeout)]
 
     def check(
         self, request: messages.CheckRequest, *, timeout: float | None = None
@@ -137,14 +137,14 @@ class Client:
         model: messages.OwnModel | None = None,
         timeout: float | None = None,
     ) -> Generator[messages.Event, None, None]:
-        """RoundTripCodeEval on your own model, as `drive_study` is for the cycle."""
+        """Runs RoundTripCodeEval on your own model, as `drive_study` does for the cycle."""
         first = messages.DriveInversionRequest(inversion=request, model=model)
         return self._drive(self._inversion.DriveInversion, first, answer, timeout)
 
     def list_items(
         self, request: messages.ListItemsRequest, *, timeout: float | None = None
     ) -> list[messages.ListItemsResponse]:
-        """The items that a RoundTripCodeEval run would ask about."""
+        """Returns the items that a RoundTripCodeEval run would ask about."""
         return self._listed(self._inversion.ListItems, request, timeout)
 
     def score_answers(
@@ -160,7 +160,7 @@ class Client:
         return self._stream(self._probe.RunProbe, request, timeout)
 
     def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
-        """The server's models, limits and isolation."""
+        """Returns the server's models, limits and isolation."""
         return self._unary(self._info.GetInfo, messages.GetInfoRequest(), timeout)
 
     def close(self) -> None:

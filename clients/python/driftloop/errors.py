@@ -1,4 +1,4 @@
-"""A failed call, as an exception. Wrong code and timeouts are results, and never raise."""
+"""Turns a failed call into an exception. Wrong code and timeouts are results, and never raise."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Tasks for Inspect AI, which finds them by entry point. A driftloop server does the scoring.
+"""Defines tasks for Inspect AI, which finds them by entry point. A driftloop server scores them.
 
 inspect eval driftloop/cycle --model openai/gpt-4o-mini -T suite=all
 """
@@ -38,11 +38,12 @@ def cycle(
     cycles: int | None = None,
     server: str | None = None,
 ) -> Task:
-    """One sample for each task of the file `tasks`, or of a tier of the built-in suite."""
+    """Runs the cycle, with a sample for each task of the file `tasks` or of a built-in tier."""
     task_set = messages.TaskSet(file=_upload(tasks) if tasks else None, suite=suite)
     with Client(_address(server)) as client:
         listed = {
-            own.id: own for own in client.list_tasks(messages.ListTasksRequest(task_set=task_set))
+            found.id: found
+            for found in client.list_tasks(messages.ListTasksRequest(task_set=task_set))
         }
 
     def run(client: AsyncClient, state: TaskState) -> AsyncIterator[messages.Event]:
@@ -51,7 +52,7 @@ def cycle(
         return client.drive_study(request, partial(_answer, _CYCLE_TOKENS))
 
     return Task(
-        [Sample(own.text, id=id_, target=own.code) for id_, own in listed.items()],
+        [Sample(found.text, id=id_, target=found.code) for id_, found in listed.items()],
         solver=_driving(run, _address(server)),
         scorer=_scores(_CYCLE_SCORES),
         config=GenerateConfig(temperature=0, max_tokens=_CYCLE_TOKENS),
@@ -68,7 +69,7 @@ def rtce(
     blind: bool = False,
     server: str | None = None,
 ) -> Task:
-    """RoundTripCodeEval, with one sample for each item of the file `inputs`, or the generator's."""
+    """Runs RoundTripCodeEval, with a sample for each item of the file `inputs` or the generator."""
     item_set = messages.ItemSet(
         codecs=[codec] if codec else [], files=[_upload(inputs)] if inputs else [], length=length
     )
@@ -90,7 +91,7 @@ def rtce(
             target=item.encoding,
             metadata={"codec": item.codec, "family": item.family, "text": item.input},
         )
-        for item in (own.item for own in listed)
+        for item in (response.item for response in listed)
     ]
     return Task(
         samples,
@@ -108,14 +109,16 @@ def _driving(run: _Run, address: str) -> Solver:
             _, *events, last = [event async for event in run(client, state)]
         summary = last.summary
         scores = {
-            own.task: own.metrics["pass_at_1"].value for own in summary.breakdowns if own.task
+            group.task: group.metrics["pass_at_1"].value
+            for group in summary.breakdowns
+            if group.task
         }
         state.store.set(
-            "scores", scores | {name: own.value for name, own in summary.metrics.items()}
+            "scores", scores | {name: estimate.value for name, estimate in summary.metrics.items()}
         )
-        state.store.set("set_aside", "".join(own.reason for own in summary.set_aside))
+        state.store.set("set_aside", "".join(aside.reason for aside in summary.set_aside))
         state.store.set(
-            "events", [MessageToDict(own, preserving_proto_field_name=True) for own in events]
+            "events", [MessageToDict(event, preserving_proto_field_name=True) for event in events]
         )
         return state
 
@@ -123,7 +126,10 @@ def _driving(run: _Run, address: str) -> Solver:
 
 
 def _scores(names: Sequence[str], cluster: str | None = None) -> Scorer:
-    """A task that cannot judge a program has NaN, which Inspect leaves out."""
+    """Returns a scorer of the named metrics.
+
+    A task that cannot judge a program scores NaN, which Inspect leaves out.
+    """
 
     @scorer(name="driftloop", metrics={name: [mean(), stderr(cluster=cluster)] for name in names})
     def measured() -> Scorer:

@@ -1,4 +1,4 @@
-"""Every message and enum of `driftloop.v1`, under one name."""
+"""Gathers every message and enum of `driftloop.v1` under one name."""
 
 # ruff: noqa: F403
 from driftloop.v1.attempt_pb2 import *

@@ -1,4 +1,4 @@
-"""Asking again after a drop or a refusal. The server replays, and what came before is skipped."""
+"""Retries a call after a drop or a refusal. The server replays, and what came before is skipped."""
 
 import logging
 import random
@@ -10,7 +10,7 @@ import grpc
 from driftloop.errors import DeadlineExceededError, DivergedError, UnavailableError
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
-_PASSING = "OVERLOADED", "DRAINING"
+_TRANSIENT_REASONS = "OVERLOADED", "DRAINING"
 
 log = logging.getLogger("driftloop")
 
@@ -51,10 +51,10 @@ class Resumption:
         return True
 
     def pause_after(self, error: UnavailableError) -> float:
-        """Seconds to wait before the next try. Raises if there is to be none."""
-        self._was_reached |= error.reason in _PASSING or bool(self._delivered)
-        may_pass = error.reason in _PASSING if error.reason else self._was_reached
-        if not may_pass or self._failures >= self._retries:
+        """Returns the seconds to wait before the next try. Raises if there is to be none."""
+        self._was_reached |= error.reason in _TRANSIENT_REASONS or bool(self._delivered)
+        is_transient = error.reason in _TRANSIENT_REASONS if error.reason else self._was_reached
+        if not is_transient or self._failures >= self._retries:
             raise error
         pause = min(_FIRST_PAUSE * 2.0**self._failures, _LONGEST_PAUSE) * random.uniform(1, 1.4)
         if (left := self.time_left()) is not None and left <= pause:

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import * as grpc from "@grpc/grpc-js";
 
-/** For a server that has TLS or a token. Calls use TLS if any of the three PEM files is given. */
+/** Holds a caller's credentials. Calls use TLS if any of the three PEM files is given. */
 export interface Access {
   /** The server's bearer token. */
   token?: string | undefined;

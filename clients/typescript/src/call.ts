@@ -1,4 +1,4 @@
-/** One gRPC call of any kind, typed by its method's descriptor. */
+/** Makes one gRPC call of any kind, typed by its method's descriptor. */
 
 import {
   type DescMessage,
@@ -26,7 +26,7 @@ export class Call<I extends DescMessage, O extends DescMessage> {
     const asIs = (bytes: Buffer) => bytes;
     // On the wire every call is a stream both ways, and the others just have one message.
     this.#stream = channel.makeBidiStreamRequest(path, asIs, asIs, { deadline });
-    this.#stream.on("error", () => {}); // cancelling is one, and may come when nobody reads
+    this.#stream.on("error", () => {}); // cancelling emits one, even when nobody reads
     this.#method = method;
   }
 

@@ -21,7 +21,7 @@ export interface ClientOptions {
 export interface CallOptions {
   /** Cancels the work on the server, and the call throws its reason. */
   signal?: AbortSignal;
-  /** For the whole call, with all its tries. */
+  /** Limits the whole call, with all its tries. */
   timeoutMs?: number;
 }
 
@@ -29,7 +29,7 @@ export interface DriveOptions extends CallOptions {
   model?: Init<typeof m.OwnModelSchema>;
 }
 
-/** Your own model. `signal` says that the run has ended, and no longer needs the reply. */
+/** Asks your own model. `signal` says that the run has ended, and no longer needs the reply. */
 export type Answerer = (
   question: m.Question,
   signal: AbortSignal,
@@ -39,7 +39,7 @@ type Events = AsyncGenerator<m.Event, void>;
 type DriveRequest = typeof m.DriveStudyRequestSchema | typeof m.DriveInversionRequestSchema;
 
 /**
- * A connection to a server at `HOST:PORT` or `unix:PATH`. A failed call throws a DriftloopError.
+ * Connects to a server at `HOST:PORT` or `unix:PATH`. A failed call throws a DriftloopError.
  *
  * A stream starts when it is first read, and leaving its loop cancels the work on the server. A run
  * whose stream drops is asked for again, and no event is delivered twice.
@@ -79,12 +79,12 @@ export class Client {
   /** Judges replies to RoundTripCodeEval's questions. */
   readonly scoreAnswers = this.#unary(m.InversionService.method.scoreAnswers);
 
-  /** The server's models, limits and isolation. */
+  /** Returns the server's models, limits and isolation. */
   getInfo(options?: CallOptions): Promise<m.GetInfoResponse> {
     return this.#unary(m.InfoService.method.getInfo)({}, options);
   }
 
-  /** The tasks of a file, a suite or the generator. */
+  /** Returns the tasks of a file, a suite or the generator. */
   async listTasks(
     request: Init<typeof m.ListTasksRequestSchema>,
     options?: CallOptions,
@@ -94,7 +94,7 @@ export class Client {
     );
   }
 
-  /** The items that a RoundTripCodeEval run would ask about. */
+  /** Returns the items that a RoundTripCodeEval run would ask about. */
   listItems(
     request: Init<typeof m.ListItemsRequestSchema>,
     options?: CallOptions,
@@ -102,7 +102,7 @@ export class Client {
     return this.#all(m.InversionService.method.listItems, request, options);
   }
 
-  /** A study of your own model. `answer` gets as many questions at once as `parallel` allows. */
+  /** Runs a study of your own model. `answer` gets up to `parallel` questions at once. */
   driveStudy(
     study: Init<typeof m.RunStudyRequestSchema>,
     answer: Answerer,
@@ -116,7 +116,7 @@ export class Client {
     );
   }
 
-  /** RoundTripCodeEval on your own model, as `driveStudy` is for the cycle. */
+  /** Runs RoundTripCodeEval on your own model, as `driveStudy` does for the cycle. */
   driveInversion(
     inversion: Init<typeof m.RunInversionRequestSchema>,
     answer: Answerer,

@@ -1,4 +1,4 @@
-/** Asking again after a dropped stream. The server replays, and what was delivered is skipped. */
+/** Retries a call after a dropped stream. The server replays, and what was delivered is skipped. */
 
 import { createHash } from "node:crypto";
 import { DriftloopError } from "./errors.js";
@@ -48,7 +48,7 @@ export class Resumption {
     return true;
   }
 
-  /** Milliseconds to wait before the next try. Throws if there is to be none. */
+  /** Returns the milliseconds to wait before the next try. Throws if there is to be none. */
   pauseAfter(error: unknown): number {
     if (!(error instanceof DriftloopError)) throw error;
     const isPassing = PASSING.includes(error.reason);

@@ -1,4 +1,4 @@
-"""A sandboxed process's end of its socket."""
+"""Reads requests and writes replies at a sandboxed process's end of its socket."""
 
 import contextlib
 import marshal
@@ -34,7 +34,7 @@ class Channel:
 
 
 def described(error: BaseException) -> bytes:
-    """The exception's last line, as a traceback would print it."""
+    """Returns the exception's last line, as a traceback would print it."""
     message = ""
     with contextlib.suppress(Exception):
         message = str(error)[: wire.MAX_DETAIL]
@@ -45,7 +45,10 @@ _STANDARD_OUTPUT = sys.stdout
 
 
 def _take_printed() -> bytes:
-    """What was printed since the last reply. Rewinding gives each test the whole allowance."""
+    """Returns what was printed since the last reply.
+
+    It rewinds the output, which gives each test the whole allowance.
+    """
     try:
         _STANDARD_OUTPUT.flush()
         if size := os.lseek(1, 0, os.SEEK_CUR):

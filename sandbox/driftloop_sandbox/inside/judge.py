@@ -1,4 +1,4 @@
-"""The child that runs test scripts. The program's code never enters it, only its values."""
+"""Runs test scripts, in a child that gets the program's values and never its code."""
 
 import builtins
 import sys

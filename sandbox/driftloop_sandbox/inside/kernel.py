@@ -1,4 +1,4 @@
-"""The raw system calls that Python's `os` lacks."""
+"""Makes the raw system calls that Python's `os` lacks."""
 
 import ctypes
 import os
@@ -28,7 +28,7 @@ def syscall(*arguments: int | bytes | None) -> int:
 
 
 class SeccompFilter(ctypes.Structure):
-    """The kernel's `sock_fprog`."""
+    """Mirrors the kernel's `sock_fprog`."""
 
     _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
 

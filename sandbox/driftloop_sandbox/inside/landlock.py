@@ -1,4 +1,4 @@
-"""The files a sandboxed process may open: Python's library, numpy and shared objects, to read.
+"""Limits a sandboxed process to reading Python's library, numpy and shared objects.
 
 Other installed packages stay closed, because some hold benchmarks with their answers.
 """
@@ -46,7 +46,7 @@ def _standard_library() -> Iterator[str]:
 
 
 def _shared_objects() -> Iterator[str]:
-    """Those beside the libraries that Python has loaded, for modules such as zlib."""
+    """Yields the shared objects beside those that Python has loaded, for modules such as zlib."""
     with open("/proc/self/maps") as maps:
         loaded = {line.split(None, 5)[-1].strip() for line in maps if ".so" in line}
     for folder in {os.path.join(sys.base_prefix, "lib"), *map(os.path.dirname, loaded)}:

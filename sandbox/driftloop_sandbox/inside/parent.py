@@ -1,4 +1,4 @@
-"""The warm parent: a small interpreter that forks one confined child for each job.
+"""Implements the warm parent, a small interpreter that forks one confined child for each job.
 
 It never sees a job. Each child gets a socket of its own, so nothing of one job can be found in
 the memory of the next.
@@ -48,7 +48,7 @@ def main(settings_json: str) -> None:
 def _prepare_interpreter(package_folders: list[str]) -> None:
     for name in _PRELOADED:
         import_module(name)
-    program.rehearse()
+    program.warm_up()
     sys.path += package_folders
     sys.argv = ["program"]
     sys.set_int_max_str_digits(0)  # the benchmarks are older than this limit
@@ -63,7 +63,7 @@ def _limit(kind: int, value: int) -> None:
 
 
 def _working_filter(bpf: bytes) -> kernel.SeccompFilter | None:
-    """The filter, if a trial child could load it."""
+    """Returns the seccomp filter if a trial child could load it, and otherwise None."""
     seccomp = kernel.SeccompFilter(len(bpf) // 8, bpf)
     if (trial := os.fork()) == 0:
         try:

@@ -1,4 +1,4 @@
-"""The child that holds untrusted code. It is sent inputs, and never an expected value."""
+"""Runs untrusted code, in a child that is sent inputs and never an expected value."""
 
 import collections
 import math
@@ -53,7 +53,7 @@ def serve(channel: Channel, code: str, entry_point: str, calls: list[tuple[str, 
         _answer(channel, _call_for_judge, function, channel.request())
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Fills the interpreter's caches in the warm parent, or each child would fill its own."""
     code = "from typing import List\ndef f(a: List[int], b: List[str], c: List[float]): return a"
     for _ in range(50):
@@ -91,7 +91,10 @@ def _collect(*positional: Any, **named: Any) -> tuple[tuple[Any, ...], dict[str,
 
 
 def _call_for_judge(function: Callable[..., Any], encoded: bytes) -> bytes:
-    """Encodes [value, arguments if the call changed them, the built-in class it raised]."""
+    """Calls the function for a test script, and returns the outcome, encoded.
+
+    The outcome is [value, arguments if the call changed them, the built-in class it raised].
+    """
     (positional, named), _ = codec.decode(encoded)
     before = codec.encode([positional, named])
     try:

@@ -1,1 +1,1 @@
-"""The `driftloop` command. Each command imports what it needs when it runs, so --help is quick."""
+"""Implements `driftloop`. Each command imports what it needs when it runs, so --help is quick."""

@@ -1,4 +1,4 @@
-"""driftloop check"""
+"""Implements `driftloop check`."""
 
 from pathlib import Path
 from typing import Any

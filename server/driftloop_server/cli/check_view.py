@@ -1,4 +1,4 @@
-"""A check for people: a progress bar while it runs, then what failed and the totals."""
+"""Shows a check in the terminal: a progress bar while it runs, then what failed and the totals."""
 
 from collections import Counter
 from collections.abc import Iterable

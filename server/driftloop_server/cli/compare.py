@@ -1,4 +1,4 @@
-"""driftloop compare"""
+"""Implements `driftloop compare`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A comparison for people: the answer, each metric, and the tasks that flipped."""
+"""Shows a comparison in the terminal: the answer, each metric, and the tasks that flipped."""
 
 from driftloop import messages
 from driftloop_server.cli import output
@@ -13,10 +13,10 @@ def show(comparison: messages.CompareRunsResponse, first: str, second: str) -> N
     console.print(printable(f"B ({second}) against A ({first}): {outcome}"), style="bold")
     console.print(f"{comparison.reason}\n")
     table = output.table("metric", "A", "B", "B - A [95%]", "tasks")
-    for name, own in in_order(comparison.metrics):
-        change = interval(own.difference), str(own.difference.count)
+    for name, metric in in_order(comparison.metrics):
+        change = interval(metric.difference), str(metric.difference.count)
         style = "bold" if name == comparison.metric else None
-        table.add_row(name, f"{own.first:.2f}", f"{own.second:.2f}", *change, style=style)
+        table.add_row(name, f"{metric.first:.2f}", f"{metric.second:.2f}", *change, style=style)
     console.print(table)
     if not comparison.flipped:
         return

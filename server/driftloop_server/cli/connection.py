@@ -1,4 +1,4 @@
-"""A client of the server a command was given, or of a private one."""
+"""Connects a command to the server that it was given, or to a private one that it starts."""
 
 import json
 import subprocess
@@ -19,7 +19,10 @@ from driftloop_server.core.settings import QUICK_START_MODEL
 
 @contextmanager
 def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
-    """`settings` are for a private server. A failed call becomes one line of error."""
+    """Yields a client, and turns a failed call into one line of error.
+
+    `settings` are for a private server.
+    """
     if server:
         _refuse_typed(settings)
     with nullcontext(server) if server else _private_server(settings) as address:
@@ -38,7 +41,7 @@ def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
 def choose_model(
     server: str | None, model: str | None, settings: dict[str, Any]
 ) -> tuple[str, int | None]:
-    """The alias and the `parallel` of a request. A private server gets them in `settings`."""
+    """Returns a request's alias and `parallel`. A private server gets them in `settings`."""
     if not server:
         settings["models"] = [QUICK_START_MODEL if model is None else model]
         return "", None
@@ -47,7 +50,7 @@ def choose_model(
 
 
 def task_set(choices: dict[str, Any]) -> messages.TaskSet:
-    """Takes the values of `task_options` out of `choices`."""
+    """Builds a task set from the values of `task_options`, which it removes from `choices`."""
     tasks, suite, limit, count, seed, operations = (
         choices.pop(name)
         for name in ("tasks", "suite", "limit", "generate", "task_seed", "operations")
@@ -73,7 +76,7 @@ def upload(path: Path, *, short_name: bool = True) -> messages.File:
 
 
 def uploads(paths: Sequence[Path]) -> list[messages.File]:
-    """Named by their whole paths where that is what tells them apart."""
+    """Reads the files, and names them by their whole paths if that is what tells them apart."""
     distinct = len({path.name for path in paths}) == len(paths)
     return [upload(path, short_name=distinct) for path in paths]
 

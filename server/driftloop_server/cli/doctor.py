@@ -1,4 +1,4 @@
-"""driftloop doctor"""
+"""Implements `driftloop doctor`."""
 
 from dataclasses import asdict
 from typing import Any
@@ -47,10 +47,12 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
             click.echo(
                 f"Limits:    {sandbox.cpu_seconds:g} s of CPU a test, {sandbox.memory_mib} MiB"
             )
-        for own in info.models:
-            state = f"{own.quantization}, {own.weights_sha256[:12]}, threads: {own.threads}"
-            state = f"an endpoint's {own.endpoint_model}" if own.endpoint_model else state
-            click.echo(f"Model:     {own.alias} ({state if own.loaded else 'not loaded'})")
+        for served in info.models:
+            state = (
+                f"{served.quantization}, {served.weights_sha256[:12]}, threads: {served.threads}"
+            )
+            state = f"an endpoint's {served.endpoint_model}" if served.endpoint_model else state
+            click.echo(f"Model:     {served.alias} ({state if served.loaded else 'not loaded'})")
         click.echo(f"Encoder:   {info.encoder.name}")
         if found:
             click.echo(

@@ -12,7 +12,10 @@ _TASKS = 8
 
 @dataclass(frozen=True)
 class Exactness:
-    """`exact` also needs the model's own claim, from the check at loading."""
+    """Records how many replies were equal alone and batched.
+
+    `exact` also needs the model to have passed its check at loading.
+    """
 
     model: str
     exact: bool

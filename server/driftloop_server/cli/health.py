@@ -1,4 +1,4 @@
-"""driftloop health"""
+"""Implements `driftloop health`."""
 
 from typing import Any
 

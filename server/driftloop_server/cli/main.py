@@ -1,4 +1,4 @@
-"""The command group."""
+"""Gathers the commands into the `driftloop` group."""
 
 import os
 

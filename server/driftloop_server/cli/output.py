@@ -1,4 +1,4 @@
-"""How every command prints: results on standard output, and progress on standard error."""
+"""Prints for every command: results on standard output, and progress on standard error."""
 
 import json
 from collections.abc import Iterable
@@ -56,7 +56,7 @@ def table(*headers: str) -> Table:
 
 
 def printable(text: str) -> str:
-    """Control characters from a file or a program must not reach the terminal."""
+    """Escapes control characters, so that none from a file or a program reaches the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

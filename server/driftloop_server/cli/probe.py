@@ -1,4 +1,4 @@
-"""driftloop probe"""
+"""Implements `driftloop probe`."""
 
 from pathlib import Path
 from typing import Any

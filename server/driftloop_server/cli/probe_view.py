@@ -1,4 +1,4 @@
-"""Probes for people: a progress bar while they run, and tables when they end."""
+"""Shows probes in the terminal: a progress bar while they run, and tables when they end."""
 
 from collections.abc import Iterable
 
@@ -31,11 +31,12 @@ def show(started: messages.Started, summary: messages.Summary) -> None:
         baselines = probe_wording.baselines_of(figures)
         table = output.table("", "value [95%]", "chance", *(n.replace("_", " ") for n in baselines))
         table.columns[0].no_wrap = table.columns[1].no_wrap = True
-        for own in figures:
+        for figure in figures:
             beside = (
-                f"{own.baselines[n].value:z.2f}" if n in own.baselines else "" for n in baselines
+                f"{figure.baselines[n].value:z.2f}" if n in figure.baselines else ""
+                for n in baselines
             )
-            table.add_row(own.name, interval(own.estimate), f"{own.chance:.2f}", *beside)
+            table.add_row(figure.name, interval(figure.estimate), f"{figure.chance:.2f}", *beside)
         console.print(f"\n{heading}", style="bold")
         console.print(table)
     if probe_wording.lacks_features(started, summary):

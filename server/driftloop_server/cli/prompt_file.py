@@ -1,4 +1,4 @@
-"""A TOML file of prompts, with a table for each one that it replaces."""
+"""Reads a TOML file of prompts, which has a table for each one that it replaces."""
 
 import tomllib
 from pathlib import Path
@@ -30,4 +30,6 @@ def prompts_in(path: Path) -> messages.Prompts:
             prompts = TypeAdapter(dict[str, _Prompt]).validate_python(tables)
     except (BadRequestError, OSError) as error:
         raise click.ClickException(str(error)) from None
-    return messages.Prompts(**{name: messages.Prompt(**vars(own)) for name, own in prompts.items()})
+    return messages.Prompts(
+        **{name: messages.Prompt(**vars(prompt)) for name, prompt in prompts.items()}
+    )

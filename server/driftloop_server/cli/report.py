@@ -1,4 +1,4 @@
-"""driftloop report"""
+"""Implements `driftloop report`."""
 
 import codecs
 import os

@@ -1,4 +1,4 @@
-"""driftloop rtce"""
+"""Implements `driftloop rtce`."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""RTCE for people: a progress bar while it runs, and tables when it ends."""
+"""Shows RTCE in the terminal: a progress bar while it runs, and tables when it ends."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def show_run(outcome: Outcome) -> None:
 
 def show_scored(scored: messages.ScoreAnswersResponse) -> None:
     passed, rule = (
-        sum(own.passed for own in scored.results),
+        sum(result.passed for result in scored.results),
         wording.words(messages.Rule, scored.rule),
     )
     title = f"{passed} of {counted(len(scored.results), 'answer')} right, by the {rule} rule"
@@ -65,7 +65,7 @@ def _show(
     for name, estimate in wording.in_order(metrics):
         table.add_row(name, interval(estimate, 3), rtce_wording.meaning(name))
     console.print(table)
-    last = max(own.round for own in breakdowns)
+    last = max(group.round for group in breakdowns)
     if last:
         _show_rounds(grouped_by(breakdowns))
     _show_groups("task", by_task(breakdowns))
@@ -77,10 +77,10 @@ def _show(
 def _show_rounds(rounds: Sequence[messages.Breakdown]) -> None:
     failures = list(STATUSES.values())[1:]  # with the right ones too, it would not fit 80 columns
     table = output.table("round", "pass@1 [95%]", "fixed", "broken", *failures)
-    for own in (rounds[n] for n in wording.cycles_shown(len(rounds) - 1)):
-        changes = (str(count) * bool(own.round) for count in (own.fixed, own.broken))
+    for group in (rounds[n] for n in wording.cycles_shown(len(rounds) - 1)):
+        changes = (str(count) * bool(group.round) for count in (group.fixed, group.broken))
         table.add_row(
-            str(own.round), interval(own.metrics["pass_at_1"], 3), *changes, *_counts(own)[1:]
+            str(group.round), interval(group.metrics["pass_at_1"], 3), *changes, *_counts(group)[1:]
         )
     console.print("", table)
 
@@ -88,10 +88,10 @@ def _show_rounds(rounds: Sequence[messages.Breakdown]) -> None:
 def _show_groups(name: str, groups: Sequence[messages.Breakdown]) -> None:
     k = rtce_wording.largest_k(groups)
     table = output.table(name, "pass@1 [95%]", *[f"pass@{k}"] * (k > 1), *STATUSES.values())
-    for own in groups:
-        best = [f"{own.metrics[f'pass_at_{k}'].value:.3f}"] * (k > 1)
-        first = interval(own.metrics["pass_at_1"], 3)
-        table.add_row(printable(getattr(own, name)), first, *best, *_counts(own))
+    for group in groups:
+        best = [f"{group.metrics[f'pass_at_{k}'].value:.3f}"] * (k > 1)
+        first = interval(group.metrics["pass_at_1"], 3)
+        table.add_row(printable(getattr(group, name)), first, *best, *_counts(group))
     console.print("", table)
 
 

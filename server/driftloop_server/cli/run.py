@@ -1,4 +1,4 @@
-"""driftloop run"""
+"""Implements `driftloop run`."""
 
 from pathlib import Path
 from typing import Any

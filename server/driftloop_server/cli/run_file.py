@@ -1,4 +1,4 @@
-"""The user's record of a study: its events as JSON Lines, each flushed as it arrives."""
+"""Writes a run file, which holds a study's events as JSON Lines, each flushed as it arrives."""
 
 import contextlib
 import time
@@ -14,7 +14,7 @@ from driftloop_server.experiments.wording import FINISH_IT
 
 
 class RunFile:
-    """Opened at the first event, so that a request that is refused leaves nothing behind."""
+    """Records events. The file opens at the first, so a refused request leaves nothing behind."""
 
     def __init__(self, path: Path | None, force: bool) -> None:
         if path and not force and path.is_file() and path.stat().st_size:

@@ -1,4 +1,4 @@
-"""driftloop score"""
+"""Implements `driftloop score`."""
 
 from pathlib import Path
 from typing import Any

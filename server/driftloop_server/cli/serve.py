@@ -1,4 +1,4 @@
-"""driftloop serve"""
+"""Implements `driftloop serve`."""
 
 import os
 from dataclasses import fields
@@ -55,7 +55,7 @@ def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:
     from driftloop_server.rpc import server
 
     settings["token"] = _token()
-    listener = Listener(**{own.name: settings.pop(own.name) for own in fields(Listener)})
+    listener = Listener(**{field.name: settings.pop(field.name) for field in fields(Listener)})
     if not (listener.listen.startswith("unix:") or _has_port(listener.listen)):
         raise click.BadParameter("write it as HOST:PORT or unix:PATH", param_hint="--listen")
     if listener.metrics_listen and not _has_port(listener.metrics_listen):

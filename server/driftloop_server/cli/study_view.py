@@ -1,4 +1,4 @@
-"""A study for people: a progress bar while it runs, and tables when it ends."""
+"""Shows a study in the terminal: a progress bar while it runs, and tables when it ends."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""driftloop tune"""
+"""Implements `driftloop tune`."""
 
 import shlex
 import sys
@@ -141,7 +141,9 @@ def _train(
 
     room = base.config.max_position_embeddings
     every = [base.tokens(example.question, example.reply) for example in examples.examples]
-    if not (fitting := [own for own in every if len(own.prompt) + len(own.reply) <= room]):
+    if not (
+        fitting := [tokens for tokens in every if len(tokens.prompt) + len(tokens.reply) <= room]
+    ):
         raise click.ClickException(f"no example fits the model's {room} tokens. Lower --length")
     if too_long := len(every) - len(fitting):
         click.echo(f"Left out {too_long} examples, as they pass the model's context.", err=True)
@@ -160,8 +162,8 @@ def _train(
         "examples": len(fitting),
         "adapter": str(folder.adapter),
         "losses": training.losses,
-        "longest_prompt_tokens": max(len(own.prompt) for own in fitting),
-        "longest_reply_tokens": max(len(own.reply) for own in fitting),
+        "longest_prompt_tokens": max(len(tokens.prompt) for tokens in fitting),
+        "longest_reply_tokens": max(len(tokens.reply) for tokens in fitting),
     }
 
 
@@ -183,7 +185,7 @@ def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[st
     prompt = result["longest_prompt_tokens"] * 5 // 4
     run.append(f"--max-tokens={reply}")
     if prompt + 3 * reply > CONTEXT:  # no room for the chained trip
-        run += [*(f"--task={own}" for own in FOUR_TASKS), f"--context={prompt + reply}"]
+        run += [*(f"--task={task}" for task in FOUR_TASKS), f"--context={prompt + reply}"]
     before, after = folder / "before.jsonl", folder / "after.jsonl"
     for command in (
         [*run, f"--out={before}"],

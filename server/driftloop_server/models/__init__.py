@@ -1,1 +1,1 @@
-"""Everything that runs a model: the backends, the sentence encoder and the entailer."""
+"""Holds everything that runs a model: the backends, the sentence encoder and the entailer."""

@@ -10,7 +10,7 @@ from driftloop_server.core import telemetry
 from driftloop_server.core.backend import Backend, OnText, Prompt, Provenance, Reply, Sampling
 from driftloop_server.models.reply_cache import ReplyCache
 
-_VERSION = version("driftloop")  # another may fill in the chat template differently
+_VERSION = version("driftloop")  # another version may fill in the chat template differently
 
 
 class CachingBackend:

@@ -1,4 +1,4 @@
-"""A server's models and encoder, each loaded when first asked for."""
+"""Keeps a server's models and encoder, and loads each when it is first asked for."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # torch takes seconds to import, and `check` does not need it
 
 
 class Catalog:
-    """Make it inside the server's event loop."""
+    """A catalog finds and loads a server's models. Make it inside the server's event loop."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._loop = settings, asyncio.get_running_loop()
@@ -40,21 +40,23 @@ class Catalog:
         loader = ThreadPoolExecutor(1, "loader")
         sources = sources_of(settings.models, settings.adapters)
         self.models = {
-            own.alias: OnDemand(own.alias, partial(self._load_model, own), loader)
-            for own in sources
+            source.alias: OnDemand(source.alias, partial(self._load_model, source), loader)
+            for source in sources
         }
-        self._hosted = {self.models[own.alias]: own for own in sources if isinstance(own, Source)}
+        self._gguf_sources = {
+            self.models[source.alias]: source for source in sources if isinstance(source, Source)
+        }
         self._pool = ModelPool[Backend](settings.max_loaded)
         self._workers: Workers | None = None
-        self._suspects = asyncio.Lock()
+        self._retry_lock = asyncio.Lock()
 
     @property
     def slots(self) -> int:
-        """The replies that one model can make at once."""
+        """Returns how many replies one model can generate at once."""
         return self._settings.parallel * (self._workers.count if self._workers else 1)
 
     def model(self, alias: str) -> OnDemand[Backend]:
-        """The first model if `alias` is empty."""
+        """Returns the model with that alias, or the first model if `alias` is empty."""
         if not self.models:
             raise UnknownModelError("this server was started with --no-model")
         if alias and alias not in self.models:
@@ -64,9 +66,9 @@ class Catalog:
 
     @asynccontextmanager
     async def holding(self, *wanted: OnDemand[Backend]) -> AsyncIterator[list[Backend]]:
-        """Keeps them loaded. An endpoint takes no memory, so it is outside the bound."""
-        async with self._pool.holding(*filter(self._hosted.get, wanted)):
-            yield [await own.get() for own in wanted]
+        """Keeps the models loaded. An endpoint takes no memory, so the pool does not count it."""
+        async with self._pool.holding(*filter(self._gguf_sources.get, wanted)):
+            yield [await model.get() for model in wanted]
 
     async def for_one_call(self, held: OnDemand[Backend], *, cached: bool) -> Backend:
         return CachingBackend(held.name, await held.get(), self._replies if cached else None)
@@ -76,16 +78,18 @@ class Catalog:
 
         The entailer is large and seldom asked for, so it waits for its first use.
         """
-        later = list(self._hosted)[most:]
+        later = list(self._gguf_sources)[most:]
 
         async def load_models() -> None:
-            async with self.holding(*(own for own in self.models.values() if own not in later)):
+            async with self.holding(
+                *(model for model in self.models.values() if model not in later)
+            ):
                 pass
 
         await asyncio.gather(load_models(), self.encoder.get())
-        for own in later:
-            fetch = partial(self._hosted[own].gguf, self._settings.cache_folder)
-            await OnDemand(own.name, fetch, self._importer).get()
+        for model in later:
+            fetch = partial(self._gguf_sources[model].gguf, self._settings.cache_folder)
+            await OnDemand(model.name, fetch, self._importer).get()
 
     async def close(self) -> None:
         if self._workers:
@@ -95,10 +99,10 @@ class Catalog:
         if not isinstance(source, Source):
             return source.connect(self._settings)
         self._workers = self._workers or self._start_workers()
-        return WorkerBackend(source.alias, self._workers, self._suspects, self._loop)
+        return WorkerBackend(source.alias, self._workers, self._retry_lock, self._loop)
 
     def _start_workers(self) -> Workers:
-        sources = list(self._hosted.values())
+        sources = list(self._gguf_sources.values())
         if not self._settings.ray:
             return LocalWorker(self._settings, sources)
         if not find_spec("ray"):

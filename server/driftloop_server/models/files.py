@@ -9,7 +9,7 @@ _FIRST_PART = re.compile(r"(.+)-00001-of-(\d{5})\.gguf")
 
 
 def sha256_of(paths: Iterable[Path]) -> str:
-    """What `cat PATHS | sha256sum` prints."""
+    """Returns the digest that `cat PATHS | sha256sum` prints."""
     digest = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:
@@ -18,7 +18,7 @@ def sha256_of(paths: Iterable[Path]) -> str:
 
 
 def parts_of(path: Path) -> list[Path]:
-    """The files of a split model, given the first. Any other is its own only part."""
+    """Returns the files of a split model, given the first. Any other file is returned alone."""
     if match := _FIRST_PART.fullmatch(path.name):
         numbers = range(1, int(match[2]) + 1)
         return [path.with_name(f"{match[1]}-{n:05}-of-{match[2]}.gguf") for n in numbers]

@@ -1,4 +1,4 @@
-"""Keeps at most so many models in memory, and unloads idle ones to make room."""
+"""Limits how many models are in memory, and unloads idle ones to make room."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -21,7 +21,7 @@ class ModelPool(Generic[C]):
 
     @asynccontextmanager
     async def holding(self, *wanted: OnDemand[C]) -> AsyncIterator[list[C]]:
-        """Unloads idle ones to make room, and waits while too few are idle."""
+        """Keeps the models loaded. It unloads idle ones for room, and waits if too few are idle."""
         if len(distinct := set(wanted)) > self._most:
             raise BadRequestError(
                 f"this needs {len(distinct)} models at once, and the server holds {self._most}. "
@@ -32,17 +32,17 @@ class ModelPool(Generic[C]):
             await self._released.wait()
         self._count(distinct, +1)
         try:
-            idle = [own for own, users in self._users.items() if not users]
-            idle.sort(key=lambda own: own.loaded is not None)  # first those that failed to load
-            for own in idle[: max(0, len(self._users) - self._most)]:
-                del self._users[own]
-                own.unload()
-            yield [await own.get() for own in wanted]
+            idle = [model for model, users in self._users.items() if not users]
+            idle.sort(key=lambda model: model.loaded is not None)  # first those that failed to load
+            for model in idle[: max(0, len(self._users) - self._most)]:
+                del self._users[model]
+                model.unload()
+            yield [await model.get() for model in wanted]
         finally:
             self._count(distinct, -1)
             self._released.set()  # wakes those who wait now
             self._released.clear()
 
     def _count(self, used: set[OnDemand[C]], change: int) -> None:
-        for own in used:
-            self._users[own] = self._users.pop(own, 0) + change
+        for model in used:
+            self._users[model] = self._users.pop(model, 0) + change

@@ -17,7 +17,10 @@ C = TypeVar("C", bound=Closable)
 
 
 class OnDemand(Generic[T]):
-    """A load that failed is tried again by the next caller. `thread` keeps loads in order."""
+    """Loads a value at its first use.
+
+    A load that failed is tried again by the next caller. `thread` keeps loads in order.
+    """
 
     def __init__(self, name: str, load: Callable[[], T], thread: ThreadPoolExecutor) -> None:
         self.name, self._load, self._thread = name, load, thread
@@ -31,7 +34,7 @@ class OnDemand(Generic[T]):
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._get)
 
     def unload(self: "OnDemand[C]") -> None:
-        """After any load that is under way, and before any later one."""
+        """Unloads the value, after any load that is under way and before any later one."""
 
         def close() -> None:
             loaded, self.loaded = self.loaded, None

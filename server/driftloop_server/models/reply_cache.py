@@ -1,4 +1,4 @@
-"""Finished replies on disk, so that asking again replays a study and computes only the rest."""
+"""Keeps finished replies on disk, so that a repeated study computes only what is missing."""
 
 import asyncio
 import json
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 class ReplyCache:
-    """Disposable: a fault here is logged, and costs time but never a result."""
+    """The cache is disposable: a fault here is logged, and costs time but never a result."""
 
     def __init__(self, path: Path, max_bytes: int = _MAX_BYTES) -> None:
         self._path, self._max_bytes = path, max_bytes
@@ -32,7 +32,7 @@ class ReplyCache:
         self._locks = WeakValueDictionary[bytes, asyncio.Lock]()
 
     def lock(self, key: bytes) -> asyncio.Lock:
-        """Held while a reply is made, so that an equal request waits for it."""
+        """Returns the lock to hold while a reply is made, so that an equal request waits for it."""
         return self._locks.setdefault(key, asyncio.Lock())
 
     async def get(self, key: bytes) -> Reply | None:
@@ -42,7 +42,7 @@ class ReplyCache:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._put, key, reply)
 
     def _get(self, key: bytes) -> Reply | None:
-        with self._forgiving():
+        with self._surviving_faults():
             for stored, checksum in self._open().execute(_FIND, [key]).fetchall():
                 # SQLite does not notice a changed byte, and a changed reply would be a result.
                 if checksum == zlib.crc32(key + stored):
@@ -51,7 +51,7 @@ class ReplyCache:
 
     def _put(self, key: bytes, reply: Reply) -> None:
         stored = json.dumps(asdict(reply)).encode()
-        with self._forgiving(), self._open() as database:
+        with self._surviving_faults(), self._open() as database:
             database.execute(_KEEP, [key, stored, zlib.crc32(key + stored)])
             if database.execute(_BYTES_USED).fetchone()[0] > self._max_bytes:
                 database.execute(_DROP_OLDEST_TENTH)
@@ -64,7 +64,7 @@ class ReplyCache:
         return self._connection
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _surviving_faults(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError, ValueError, TypeError) as error:

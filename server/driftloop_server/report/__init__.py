@@ -1,1 +1,1 @@
-"""A page and tables about finished runs. They need no model and no server."""
+"""Writes a page and tables about finished runs, with no model and no server."""

@@ -1,4 +1,4 @@
-"""Each task's chains, arranged to be read: what was lost, at which step, and on which input."""
+"""Arranges each task's chains to be read: what was lost, at which step, and on which input."""
 
 import difflib
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Curves with their 95% bands, as SVG. Each run has a colour, and its control is dashed."""
+"""Draws curves with their 95% bands, as SVG. Each run has a colour, and its control is dashed."""
 
 from collections.abc import Iterable, Sequence
 
@@ -29,7 +29,7 @@ def size_chart(runs: Sequence[Run]) -> str:
 
 
 def _chart(runs: Sequence[Run], panels: dict[str, str], *, of_shares: bool) -> str:
-    """A row for each start, and a column for each of the curves' fields in `panels`."""
+    """Draws a row for each start, and a column for each of the curves' fields in `panels`."""
     starts = sorted({curves.start for run in runs for curves in run.summary.curves})
 
     def draw(figure: Figure) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""What every chart shares: colours, style, legend and SVG."""
+"""Holds what every chart shares: colours, style, legend and SVG."""
 
 import io
 import warnings
@@ -32,7 +32,7 @@ Entry = tuple[str, str, str]  # of a legend: its label, colour and line style
 
 
 def svg_of(draw: Callable[[Figure], Sequence[Entry]], height: float) -> str:
-    """`draw` returns the legend."""
+    """Returns as SVG the figure that `draw` fills. `draw` returns the legend's entries."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
         entries = draw(figure := Figure(figsize=(10.5, height), layout="constrained"))

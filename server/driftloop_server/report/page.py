@@ -1,4 +1,4 @@
-"""One HTML file that needs no script and no network."""
+"""Writes the report as one HTML file that needs no script and no network."""
 
 import base64
 from collections.abc import Sequence
@@ -26,8 +26,10 @@ _templates = jinja2.Environment(
 
 
 def write(runs: Sequence[Run], path: Path) -> None:
-    """Runs of one kind are laid over each other, and each kind has its part of the page."""
-    sections = [(kind, own) for kind in Kind if (own := [run for run in runs if run.kind is kind])]
+    """Writes the page. Each kind of run has a section, in which its runs are overlaid."""
+    sections = [
+        (kind, of_kind) for kind in Kind if (of_kind := [run for run in runs if run.kind is kind])
+    ]
     page = _templates.get_template("page.html").stream(every_run=runs, sections=sections)
     page.dump(str(path), encoding="utf-8")
 

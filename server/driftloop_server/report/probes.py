@@ -1,4 +1,4 @@
-"""Probe runs, arranged for the page: accuracy by layer, and the reading beside a cycle."""
+"""Arranges probe runs for the page: accuracy by layer, and what they say about a cycle run."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -57,8 +57,8 @@ def layer_chart(run: Run) -> str:
 
 
 def readings_of(probe: Run, runs: Sequence[Run]) -> Iterator[Reading]:
-    """One for each cycle in which the probed model both wrote and described."""
-    metrics = {name: _estimate(own) for name, own in probe.summary.metrics.items()}
+    """Yields a reading for each cycle run in which the probed model both wrote and described."""
+    metrics = {name: _estimate(metric) for name, metric in probe.summary.metrics.items()}
     by_tokens = {
         figure.name: bag.value
         for figure in probe.summary.figures
@@ -76,10 +76,10 @@ def _draw_layers(axes: Axes, figure: messages.ProbeFigure, colour: str) -> None:
         return range(1, len(curve) + 1)
 
     real, shuffled = figure.by_layer, figure.shuffled_by_layer
-    axes.plot(layers(real), [own.value for own in real], color=colour)
-    lows, highs = [own.low for own in real], [own.high for own in real]
+    axes.plot(layers(real), [point.value for point in real], color=colour)
+    lows, highs = [point.low for point in real], [point.high for point in real]
     axes.fill_between(layers(real), lows, highs, color=colour, alpha=0.16, linewidth=0)
-    axes.plot(layers(shuffled), [own.value for own in shuffled], color=colour, linestyle=":")
+    axes.plot(layers(shuffled), [point.value for point in shuffled], color=colour, linestyle=":")
     if bag := figure.baselines.get("bag_of_tokens"):
         axes.axhline(bag.value, color=colour, linestyle="--", linewidth=1)
 
@@ -99,7 +99,7 @@ def _drifted(probe: Run, cycle: Run) -> Iterator[with_cycle.Drifted]:
 
 def _weights(started: messages.Started) -> set[tuple[str, str]]:
     models = [started.model, *[started.describer] * started.HasField("describer")]
-    return {(own.weights_sha256, own.adapter_sha256) for own in models}
+    return {(model.weights_sha256, model.adapter_sha256) for model in models}
 
 
 def _estimate(message: messages.Estimate) -> Estimate:

@@ -1,4 +1,4 @@
-"""RTCE runs, arranged for the page: groups side by side, their chart, and each item's attempts."""
+"""Arranges RTCE runs for the page: groups side by side, their chart, and each item's attempts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,24 +19,24 @@ _MAX_CHARTED = 12
 def groups_of(runs: Sequence[Run], split: str) -> _Groups:
     groups: _Groups = defaultdict(lambda: [None] * len(runs))
     for index, run in enumerate(runs):
-        for own in _breakdowns(run, split):
-            groups[str(getattr(own, split))][index] = own
+        for breakdown in _breakdowns(run, split):
+            groups[str(getattr(breakdown, split))][index] = breakdown
     if split in ("length", "round"):
         return dict(sorted(groups.items(), key=lambda group: (len(group[0]), group[0])))
     return groups
 
 
 def grid_of(run: Run) -> dict[str, dict[str, messages.Breakdown]]:
-    """By codec, then by task."""
+    """Returns the run's breakdowns by codec, and then by task."""
     grid = defaultdict[str, dict[str, messages.Breakdown]](dict)
-    for own in by_task(run.summary.breakdowns, "codec"):
-        grid[own.codec][own.task] = own
+    for breakdown in by_task(run.summary.breakdowns, "codec"):
+        grid[breakdown.codec][breakdown.task] = breakdown
     return grid
 
 
 def splits_of(runs: Sequence[Run]) -> dict[str, _Groups]:
     every = {name: groups_of(runs, name) for name in ("task", "round", "codec", "family", "length")}
-    return {name: own for name, own in every.items() if len(own) > 1 or name == "task"}
+    return {name: groups for name, groups in every.items() if len(groups) > 1 or name == "task"}
 
 
 def chart(runs: Sequence[Run]) -> str:
@@ -62,27 +62,27 @@ def attempts_by_item(run: Run) -> Iterator[tuple[messages.Item, list[messages.At
 
 
 def items_shown(run: Run, most: int) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
-    """The first of each codec, with their first sample."""
+    """Yields the first `most` items of each codec, with the attempts of their first sample."""
     counts = defaultdict[str, int](int)
     for item, attempts in attempts_by_item(run):
         counts[item.codec] += 1
         if counts[item.codec] <= most:
-            yield item, [own for own in attempts if not own.sample]
+            yield item, [attempt for attempt in attempts if not attempt.sample]
 
 
 def _breakdowns(run: Run, split: str) -> list[messages.Breakdown]:
     every, last = run.summary.breakdowns, run.started.inversion.rounds
     if split == "round":
         shown = cycles_shown(last) if last else [0]
-        return [own for own in grouped_by(every) if own.round in shown]
+        return [breakdown for breakdown in grouped_by(every) if breakdown.round in shown]
     return by_task(every) if split == "task" else grouped_by(every, split, round_=last)
 
 
 def _draw_groups(axes: Axes, groups: _Groups) -> None:
     for row, of_runs in enumerate(groups.values()):
-        for index, own in enumerate(of_runs):
-            if own is not None:
-                point = own.metrics["pass_at_1"]
+        for index, breakdown in enumerate(of_runs):
+            if breakdown is not None:
+                point = breakdown.metrics["pass_at_1"]
                 height = row + 0.6 * ((index + 0.5) / len(of_runs) - 0.5)
                 axes.plot([point.low, point.high], [height] * 2, color=COLOURS[index])
                 axes.plot(point.value, height, "o", color=COLOURS[index], markersize=4)

@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Exports runs as CSV that is safe to open in a spreadsheet."""
 
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -33,7 +33,7 @@ _FIGURE_COLUMNS = (
 
 
 def steps(runs: Sequence[Run], path: Path) -> None:
-    """The runs are of one kind."""
+    """Writes a row for each step, attempt or candidate. The runs must be of one kind."""
     columns, rows_of = {
         Kind.CYCLE: (_STEP_COLUMNS, _step_rows),
         Kind.RTCE: (_ATTEMPT_COLUMNS, _attempt_rows),
@@ -43,7 +43,7 @@ def steps(runs: Sequence[Run], path: Path) -> None:
 
 
 def metrics(runs: Sequence[Run], path: Path) -> None:
-    """The runs are of one kind."""
+    """Writes a row for each metric and each point of a curve. The runs must be of one kind."""
     columns, rows_of = {
         Kind.CYCLE: (_METRIC_COLUMNS, _metric_rows),
         Kind.RTCE: (_BREAKDOWN_COLUMNS, _breakdown_rows),
@@ -101,25 +101,26 @@ def _metric_rows(summary: messages.Summary) -> Iterator[_Row]:
 def _attempt_rows(run: Run) -> Iterator[_Row]:
     for item, attempts in attempts_by_item(run):
         about = {name: getattr(item, name) for name in ("codec", "family", "input", "encoding")}
-        for own in attempts:
+        for attempt in attempts:
             yield {
                 **about,
-                **{name: getattr(own, name) for name in ("item_id", "task", "sample", "round")},
-                "status": words(messages.Status, own.status),
-                "critique": own.critique.reply,
-                "reply": own.generation.prompt.prefill + own.generation.reply,
+                **{name: getattr(attempt, name) for name in ("item_id", "task", "sample", "round")},
+                "status": words(messages.Status, attempt.status),
+                "critique": attempt.critique.reply,
+                "reply": attempt.generation.prompt.prefill + attempt.generation.reply,
             }
 
 
 def _breakdown_rows(summary: messages.Summary) -> Iterator[_Row]:
-    for own in summary.breakdowns:
+    for breakdown in summary.breakdowns:
         place = {
-            name: getattr(own, name) for name in ("round", "codec", "task", "family", "length")
+            name: getattr(breakdown, name)
+            for name in ("round", "codec", "task", "family", "length")
         }
-        for name, estimate in in_order(own.metrics):
+        for name, estimate in in_order(breakdown.metrics):
             yield _figures(estimate, name=name, **place)
-        counts = {status: own.statuses.get(status, 0) for status in STATUSES}
-        counts |= {"fixed": own.fixed, "broken": own.broken} if own.round else {}
+        counts = {status: breakdown.statuses.get(status, 0) for status in STATUSES}
+        counts |= {"fixed": breakdown.fixed, "broken": breakdown.broken} if breakdown.round else {}
         yield from (place | {"name": name, "count": count} for name, count in counts.items())
 
 
@@ -139,10 +140,16 @@ def _figure_rows(summary: messages.Summary) -> Iterator[_Row]:
     for figure in summary.figures:
         row = partial(_figures, name=figure.name, chance=figure.chance)
         yield row(figure.estimate)
-        yield from (row(own, baseline=name) for name, own in sorted(figure.baselines.items()))
-        yield from (row(own, feature=name) for name, own in sorted(figure.by_feature.items()))
+        yield from (
+            row(estimate, baseline=name) for name, estimate in sorted(figure.baselines.items())
+        )
+        yield from (
+            row(estimate, feature=name) for name, estimate in sorted(figure.by_feature.items())
+        )
         for name, curve in (("", figure.by_layer), ("shuffled_labels", figure.shuffled_by_layer)):
-            yield from (row(own, baseline=name, layer=n) for n, own in enumerate(curve, start=1))
+            yield from (
+                row(estimate, baseline=name, layer=n) for n, estimate in enumerate(curve, start=1)
+            )
 
 
 def _figures(estimate: messages.Estimate, **place: object) -> _Row:
@@ -154,11 +161,13 @@ def _write(path: Path, columns: Sequence[str], rows: Iterable[_Row]) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
-        writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in rows)
+        writer.writerows(
+            {name: _escape_formula(cell) for name, cell in row.items()} for row in rows
+        )
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+def _escape_formula(cell: object) -> object:
+    """Puts an apostrophe before text that starts like a formula, or a spreadsheet would run it."""
     is_formula = isinstance(cell, str) and (
         cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     )

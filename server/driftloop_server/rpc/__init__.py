@@ -1,1 +1,1 @@
-"""The gRPC face of the service: servicers, conversion to and from messages, and errors."""
+"""Implements the gRPC layer: servicers, conversion to and from messages, and errors."""

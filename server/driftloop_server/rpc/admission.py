@@ -1,4 +1,4 @@
-"""Who may call, how many at once, and the end of that when the server drains."""
+"""Decides who may call and how many at once, and ends calls when the server drains."""
 
 import asyncio
 import hmac
@@ -48,7 +48,7 @@ class Admission:
                 self._idle.set()
 
     async def drain(self, seconds: float) -> None:
-        """Refuses new calls, and gives the others that long."""
+        """Refuses new calls, and gives the running ones `seconds` to finish."""
         self._draining = True
         for allowance in self._running:
             allowance.reschedule(asyncio.get_running_loop().time() + seconds)

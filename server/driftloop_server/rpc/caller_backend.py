@@ -1,4 +1,7 @@
-"""The caller's own model behind the Backend Protocol: each prompt is a question on the call."""
+"""Implements the Backend Protocol on the caller's own model.
+
+Each prompt is a question on the call.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -51,7 +54,7 @@ class CallerBackend:
             listener.cancel()
 
     async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
-        """Only the caller knows its context."""
+        """Does nothing, since only the caller knows the size of its model's context."""
 
     async def generate(
         self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
@@ -66,7 +69,7 @@ class CallerBackend:
         )
         await self._send(messages.DriveResponse(question=question))
         given = await answered
-        ends = [at for own in question.prompt.stop if (at := given.reply.find(own)) >= 0]
+        ends = [at for stop in question.prompt.stop if (at := given.reply.find(stop)) >= 0]
         text = given.reply[: min(ends, default=None)]
         if on_text and text:
             await on_text(text)

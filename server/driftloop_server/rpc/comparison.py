@@ -1,4 +1,4 @@
-"""CompareRuns: two run files, checked for a like design, and then compared."""
+"""Implements CompareRuns, which checks that two run files share a design and then compares them."""
 
 from dataclasses import replace
 from typing import Any
@@ -59,7 +59,9 @@ def _unlike_scorers(one: messages.Started, other: messages.Started) -> list[str]
 
 
 def _weights(started: messages.Started) -> list[tuple[str, str]]:
-    return [(own.weights_sha256, own.adapter_sha256) for own in (started.model, started.describer)]
+    return [
+        (model.weights_sha256, model.adapter_sha256) for model in (started.model, started.describer)
+    ]
 
 
 def _chains(run: Run) -> list[Chain]:

@@ -1,4 +1,4 @@
-"""CycleService.
+"""Implements CycleService.
 
 A request is read and checked (from_proto), its model is loaded (catalog), and a StudyRun walks
 its chains. Each chain asks the model's engine for one reply at a time, scores the step in the
@@ -74,7 +74,7 @@ class CycleService:
 
 
 class _Plan:
-    """Making one checks the whole request, before any model is loaded for it."""
+    """A plan is a study request that was checked in full, before any model is loaded for it."""
 
     def __init__(
         self, request: messages.RunStudyRequest, tasks: Sequence[Task], slots: int
@@ -90,7 +90,7 @@ class _Plan:
         self, stream: StudyStream, writers: Mapping[Modality, Backend], written_by: messages.Started
     ) -> None:
         prompts = self._prompts.without_prefill(
-            [own for own in writers if not writers[own].prefills]
+            [modality for modality in writers if not writers[modality].prefills]
         )
         written_by.MergeFrom(
             messages.Started(

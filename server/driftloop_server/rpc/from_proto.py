@@ -1,4 +1,4 @@
-"""Requests into the science's own types, with defaults filled in and limits checked."""
+"""Converts requests to the experiments' types, with defaults filled in and limits checked."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -30,12 +30,12 @@ E = TypeVar("E", bound=StrEnum)
 
 
 def member(kind: type[E], number: int, field: str, prefix: str = "") -> E:
-    """The member of our enum that has the name of the proto's."""
+    """Returns the member of our enum that has the same name as the proto's value `number`."""
     prefix = (prefix or kind.__name__).upper()
-    names = {f"{prefix}_{own.name}": own for own in kind}
-    for name, own in names.items():
+    names = {f"{prefix}_{option.name}": option for option in kind}
+    for name, option in names.items():
         if getattr(messages, name) == number:
-            return own
+            return option
     raise BadRequestError(f"{field} must be {' or '.join(names)}")
 
 
@@ -62,7 +62,7 @@ def task_set(message: messages.TaskSet) -> list[Task]:
 
 
 def tasks(given_tasks: Iterable[messages.Task]) -> list[Task]:
-    return validated((f"task {n}", task(own)) for n, own in enumerate(given_tasks, start=1))
+    return validated((f"task {n}", task(message)) for n, message in enumerate(given_tasks, start=1))
 
 
 def cases(request: messages.ExecuteRequest | messages.CompareCodeRequest) -> list[Call | Script]:

@@ -1,4 +1,4 @@
-"""InfoService."""
+"""Implements InfoService."""
 
 from driftloop import messages
 from driftloop_server.core.limits import LIMITS

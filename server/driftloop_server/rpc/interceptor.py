@@ -71,7 +71,7 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
 
 
 async def _answer(handler: Any, context: Context) -> Any:
-    """Every method gets its first request. One that takes more reads them from the context."""
+    """Reads the first request and calls the method, which reads any others from the context."""
     if (request := await context.read()) is grpc.aio.EOF:
         raise BadRequestError("the call ended without a request")
     serve = handler.unary_unary or handler.unary_stream or handler.stream_stream

@@ -1,4 +1,4 @@
-"""RTCE's own types into messages."""
+"""Converts RTCE's types to messages."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""RTCE's requests and run files into the science's own types."""
+"""Converts RTCE's requests and run files to the experiment's types."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -52,7 +52,7 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
 
 
 def answers_in(request: messages.ScoreAnswersRequest) -> tuple[Iterator[_Record], bool]:
-    """And whether they are from a partial run."""
+    """Returns the answers to judge, and whether they are from a partial run."""
     if bool(request.answers) == request.HasField("file"):
         raise BadRequestError("give one of `answers` and `file`")
     if request.answers:
@@ -64,19 +64,20 @@ def answers_in(request: messages.ScoreAnswersRequest) -> tuple[Iterator[_Record]
     if "started" in first[1]:
         return _answers_of(run := read_run(file), rule_of(request.rule)), run.summary.partial
     require_within("solutions", file.fewest_records(), "the number of answers")
-    return ((f"{file.name}, line {line}", own) for line, own in records_in(file)), False
+    return ((f"{file.name}, line {line}", record) for line, record in records_in(file)), False
 
 
 def trials_of(run: Run) -> list[Trial]:
     with located(run.name):
         items = {
-            id_: Item(named(Codec, own.codec), own.input, id=id_) for id_, own in run.items.items()
+            id_: Item(named(Codec, item.codec), item.input, id=id_)
+            for id_, item in run.items.items()
         }
         return [
             Trial(
                 items[key.item_id],
                 named(Task, key.task),
-                [from_proto.member(Status, own.status, "a status") for own in rounds],
+                [from_proto.member(Status, attempt.status, "a status") for attempt in rounds],
             )
             for key, rounds in run.attempts.items()
         ]

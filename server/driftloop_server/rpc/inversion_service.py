@@ -1,4 +1,4 @@
-"""InversionService."""
+"""Implements InversionService."""
 
 import asyncio
 
@@ -34,7 +34,9 @@ class InversionService:
         rule = inversion_requests.rule_of(request.rule)
         items = await asyncio.to_thread(inversion_requests.items_in, request.item_set, rule)
         max_tokens = default_max_tokens(items)
-        for item in (inversion_events.event(own).item for own in items if own.is_asked):
+        for item in (
+            inversion_events.event(candidate).item for candidate in items if candidate.is_asked
+        ):
             await context.write(messages.ListItemsResponse(item=item, max_tokens=max_tokens))
 
     async def ScoreAnswers(

@@ -1,4 +1,4 @@
-"""MetricService."""
+"""Implements MetricService."""
 
 import asyncio
 

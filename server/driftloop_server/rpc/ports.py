@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 
 def bind(server: grpc.aio.Server, listener: Listener) -> str:
-    """The address, with the port that was picked if it was 0."""
+    """Binds the server and returns its address, with the port that was picked if it was 0."""
     address, credentials = listener.listen, _credentials(listener)
     is_socket = address.startswith("unix:")
     try:
@@ -69,14 +69,17 @@ def _require_protection(listener: Listener) -> None:
 
 
 def _require_unused_socket(path: str) -> None:
-    """gRPC would replace the socket of a server that is running."""
+    """Raises OSError if a running server has the socket, which gRPC would replace."""
     with socket.socket(socket.AF_UNIX) as probe:
         if probe.connect_ex(path) == 0:
             raise OSError("another server has it")
 
 
 def _require_unused_port(places: list[Any]) -> None:
-    """Of a name such as localhost, gRPC would settle for any one address that is free."""
+    """Raises OSError if any of the addresses is in use.
+
+    For a name such as localhost, gRPC would settle for any one address that is free.
+    """
     for family, *_, place in places:
         try:
             socket.create_server(place, family=family).close()

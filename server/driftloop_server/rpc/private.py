@@ -1,4 +1,4 @@
-"""The server that a command starts for itself. It loads on demand, and ends with its input."""
+"""Runs the server that a command starts for itself. It loads on demand, and ends with its input."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""ProbeService."""
+"""Implements ProbeService."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -80,12 +80,12 @@ def _summary(items: Sequence[Measured], probes: Collection[Probe]) -> messages.S
         figures += answer_figures(items)
     if Probe.MATCHING in probes:
         figures += matching_figures(items)
-    if states := [own.states for own in items if own.states is not None]:
+    if states := [measured.states for measured in items if measured.states is not None]:
         from driftloop_server.experiments.probes.features import (
             feature_figures,  # scikit-learn takes a second
         )
 
-        figures += feature_figures([own.item for own in items], states)
+        figures += feature_figures([measured.item for measured in items], states)
     return messages.Summary(
         metrics={figure.name: to_proto.plain(figure.estimate) for figure in figures},
         task_count=len(items),

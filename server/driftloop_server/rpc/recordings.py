@@ -1,4 +1,4 @@
-"""A file of recorded chains, as a study that can be walked again."""
+"""Reads a file of recorded chains as a study that can be scored again."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -54,9 +54,13 @@ def _of_run(run: Run) -> Recorded:
         starts=started.starts, repeats=started.repeats, controls=started.controls, options=options
     )
     study = from_proto.study(
-        request, [_task(own.task) for own in run.tasks.values()], Study.parallel
+        request, [_task(checked.task) for checked in run.tasks.values()], Study.parallel
     )
-    reasons = {id_: own.set_aside_reason for id_, own in run.tasks.items() if own.set_aside_reason}
+    reasons = {
+        id_: checked.set_aside_reason
+        for id_, checked in run.tasks.items()
+        if checked.set_aside_reason
+    }
     steps = {chain_id_of(chain[0]): list(map(step_of, chain)) for chain in run.steps.values()}
     kept = "model", "describer", "sampling", "prompts", "runs_every_cycle"
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})

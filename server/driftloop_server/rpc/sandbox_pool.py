@@ -1,4 +1,4 @@
-"""The sandbox behind the Sandbox protocol, or the reason this machine cannot have one."""
+"""Implements the Sandbox Protocol, or keeps the reason why this machine cannot have a sandbox."""
 
 import asyncio
 import platform

@@ -1,4 +1,4 @@
-"""SandboxService."""
+"""Implements SandboxService."""
 
 import asyncio
 

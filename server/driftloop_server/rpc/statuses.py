@@ -1,4 +1,4 @@
-"""An exception as the status that ends its call."""
+"""Turns an exception into the status that ends its call."""
 
 from datetime import timedelta
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Writing to a call from many tasks."""
+"""Lets many asyncio tasks write to one call."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""Runs a study with this server's instruments, and writes its events to one call."""
+"""Runs a study with this server's scorers, and writes its events to one call."""
 
 import asyncio
 from typing import assert_never
@@ -17,7 +17,10 @@ from driftloop_server.rpc.to_proto import plain
 
 
 class StudyStream:
-    """Making one raises NoIsolationError, so that no model is loaded in vain."""
+    """Streams a study to one call.
+
+    Without a sandbox, making one raises NoIsolationError, so that no model is loaded in vain.
+    """
 
     def __init__(self, write: Write, catalog: Catalog, sandbox: SandboxPool) -> None:
         sandbox.require()
@@ -31,7 +34,7 @@ class StudyStream:
         *,
         entailment: bool,
     ) -> None:
-        """`written_by` has the models, the sampling and the prompts."""
+        """Runs the study. `written_by` gives `started` the models, the sampling and the prompts."""
         encoder, entailer = self._catalog.encoder, self._catalog.entailer
         scorers = Scorers(
             await encoder.get(), self._sandbox, await entailer.get() if entailment else None

@@ -1,4 +1,4 @@
-"""The science's own types into messages."""
+"""Converts the experiments' types to messages."""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -26,7 +26,10 @@ _BYTES_OF_LINES, _BYTES_PRINTED = 500_000, 2_000_000  # for all the tests of a p
 
 
 def plain(value: Any) -> Any:
-    """As a message's constructor takes it, for types whose names and fields match the proto's."""
+    """Converts a value to what a message's constructor takes.
+
+    It serves types whose names and fields match the proto's.
+    """
     if isinstance(value, StrEnum):
         kind = "Status" if isinstance(value, Unusable | Flaw) else type(value).__name__
         return f"{kind.upper()}_{value.name}"
@@ -38,7 +41,10 @@ def plain(value: Any) -> Any:
 
 
 def task(source: Task) -> messages.Task:
-    """Leaves out the default language, so that the task equals its copy in any older run file."""
+    """Converts a task.
+
+    It leaves out the default language, so that the task equals its copy in any older run file.
+    """
     language = None if source.language == DEFAULT_LANGUAGE else source.language
     return messages.Task(**plain(source) | {"language": language})
 
@@ -57,7 +63,7 @@ def encoder_info(encoder: OnDemand[Any]) -> messages.EncoderInfo:
 
 
 def started(study: Study) -> messages.Started:
-    """Without the models and the instruments."""
+    """Returns a study's `started` message, without the models, the scorers and the sandbox."""
     return messages.Started(
         format_version=FORMAT_VERSION,
         version=VERSION,
@@ -112,7 +118,7 @@ def check_summary(totals: Totals) -> messages.CheckResponse:
 
 
 def set_aside(reasons: Mapping[str, str]) -> dict[str, Any]:
-    """Two fields of a summary."""
+    """Returns a summary's `set_aside`, which lists only the first tasks, and `set_aside_total`."""
     listed = islice(reasons.items(), _MAX_SET_ASIDE)
     return {
         "set_aside": [messages.SetAside(task_id=id_, reason=one_line(why)) for id_, why in listed],
@@ -135,7 +141,10 @@ def one_line(text: str, most_bytes: int = 4 * _MAX_LINE) -> str:
 
 
 def _within(text: str, most_bytes: int) -> str:
-    """Also free of the lone surrogates that a program can make and protobuf refuses."""
+    """Cuts the text to `most_bytes`, and escapes lone surrogates.
+
+    A program can make those, and protobuf refuses them.
+    """
     data = text.encode(errors="backslashreplace")
     data = data if len(data) <= most_bytes else data[: most_bytes - 3] + b"..."
     return data.decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""The model to tune, and examples as the tokens that llama.cpp will give it when it is served."""
+"""Loads the model to tune, and tokenizes examples as llama.cpp will when the model is served."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama.chat_template import around_message
 from driftloop_server.models.weights.source import Source
 
-# Those whose adapters are held against peft by a test.
+# A test compares the adapters of these types with peft's.
 MODEL_TYPES = ("llama", "qwen2", "qwen3")
 
 

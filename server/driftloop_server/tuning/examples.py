@@ -1,4 +1,4 @@
-"""The training set: a checked, worked reply to each of the four tasks of each training text."""
+"""Builds the training set: a checked, worked reply to each of the four tasks of each text."""
 
 import json
 from collections import Counter
@@ -31,7 +31,7 @@ class Example:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`left_out` counts examples by their reason."""
+    """A training set holds the examples, and in `left_out` counts those omitted, by reason."""
 
     examples: Sequence[Example]
     left_out: Counter[str]
@@ -50,8 +50,8 @@ def training_set(
     blind: bool,
     test_files: Collection[File] = (),
 ) -> TrainingSet:
-    """Its texts are no generated test's, and none of those in `test_files`."""
-    tested = {own.text for file in test_files for own in inputs_in(file)}
+    """Builds a set whose texts appear in no generated test and in none of `test_files`."""
+    tested = {test_input.text for file in test_files for test_input in inputs_in(file)}
     questions = Questions(blind=blind)
     examples, left_out = [], Counter[str]()
     for text in generated_texts(inputs, seed, length, training=True, avoid=tested):

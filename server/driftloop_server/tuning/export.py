@@ -1,4 +1,4 @@
-"""A trained adapter as GGUF, for llama.cpp."""
+"""Writes a trained adapter as GGUF, for llama.cpp."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Where one tuning keeps its work."""
+"""Manages the folder in which one tuning keeps its work."""
 
 from pathlib import Path
 

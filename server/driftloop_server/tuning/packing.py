@@ -1,4 +1,4 @@
-"""Several examples in one pass, which reads their common start once.
+"""Packs several examples into one pass, which reads their common prefix once.
 
 Most of an example is the codec's source. Each token sees just its own example's earlier tokens, at
 their own positions, so the gradient is that of the examples apart.
@@ -17,7 +17,7 @@ _PACK_TOKENS = 1024  # attention grows with its square, and then outweighs what 
 
 
 def packed_losses(model: Any, examples: Sequence[Tokens]) -> Iterator[Any]:
-    """For each pass, the loss summed over the tokens of its replies."""
+    """Yields the loss of each pass, summed over the tokens of its replies."""
     tensor = partial(torch.tensor, device=model.device)
     read = [example.prompt + example.reply[:-1] for example in examples]
     for tree in trees_of(read, rows=_PACK_TOKENS, paths=len(examples)):

@@ -1,4 +1,4 @@
-"""How an adapter is trained. The defaults are those of the RTCE paper."""
+"""Defines how an adapter is trained. The defaults are those of the RTCE paper."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A codec's own code, run under a tracer, with each step put into words."""
+"""Runs a codec's own code under a tracer, and puts each step into words."""
 
 import linecache
 import sys
@@ -73,7 +73,10 @@ _ROUNDED: dict[str, _Sentence] = {
 
 
 def worked_reply(item: Item, task: Task) -> str:
-    """The steps, and then what the run returned. An inverted task traces the function not shown."""
+    """Returns a reply that gives the traced steps, and then what the run returned.
+
+    An inverted task traces the function that is not shown.
+    """
     module, encoder = item.codec.module, item.codec.encoder_name(item.rule)
     rounded = item.codec is Codec.AE and item.rule is Rule.PUBLISHED
     sentences = _ROUNDED if rounded else _SENTENCES[item.codec]

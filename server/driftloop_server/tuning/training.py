@@ -1,4 +1,4 @@
-"""LoRA on every linear module of the layers, with a checkpoint to go on from."""
+"""Trains LoRA on every linear module of the layers, with a checkpoint to resume from."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ _CHECKPOINT_SECONDS = 60
 
 
 class Training:
-    """`losses` has the mean loss of a reply's token in each step so far."""
+    """Trains one adapter. `losses` has the mean loss of a reply's token in each step so far."""
 
     def __init__(
         self, weights: Any, examples: Sequence[Tokens], recipe: Recipe, checkpoint: Path
@@ -39,7 +39,9 @@ class Training:
             target_modules="all-linear",
         )
         self.model = peft.get_peft_model(weights, lora)
-        self._trained = [own for own in self.model.parameters() if own.requires_grad]
+        self._trained = [
+            parameter for parameter in self.model.parameters() if parameter.requires_grad
+        ]
         self._optimizer = torch.optim.AdamW(self._trained, recipe.learning_rate, weight_decay=0)
         self._schedule = get_cosine_schedule_with_warmup(
             self._optimizer, self.steps // 10, self.steps

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible chat endpoint behind the Backend Protocol."""
+"""Implements the Backend Protocol on an OpenAI-compatible chat endpoint."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ _RETRIES, _TIMEOUT_SECONDS = 5, 600
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`[ALIAS=]URL[#NAME]`, where either of ALIAS and NAME stands for the other."""
+    """An endpoint is written `[ALIAS=]URL[#NAME]`. Each of ALIAS and NAME defaults to the other."""
 
     alias: str
     url: str
@@ -30,7 +30,7 @@ class Endpoint:
     def parse(cls, spec: str) -> "Endpoint | None":
         if not (match := _SPEC.fullmatch(spec)):
             return None
-        if re.search("[@?]", match["url"]):  # and the message does not repeat it
+        if re.search("[@?]", match["url"]):  # the error omits the URL, which may hold a secret
             raise ModelLoadError(f"an endpoint's URL takes no login and no query. Set {_KEY}")
         if not (alias := match["alias"] or match["name"]):
             raise ModelLoadError(f"name the endpoint's model, as in {match['url']}#NAME")
@@ -40,8 +40,8 @@ class Endpoint:
         return EndpointBackend(self, settings.parallel)
 
     def key(self) -> str:
-        own = f"{_KEY}_{re.sub(r'[^A-Z0-9]', '_', self.alias.upper())}"
-        key = os.environ.get(own, os.environ.get(_KEY, "")).strip()
+        variable = f"{_KEY}_{re.sub(r'[^A-Z0-9]', '_', self.alias.upper())}"
+        key = os.environ.get(variable, os.environ.get(_KEY, "")).strip()
         if not re.fullmatch("[!-~]*", key):
             raise ModelLoadError(f"the key of {self.alias} holds a character that no header takes")
         return key
@@ -69,7 +69,7 @@ class _Completion(BaseModel):
 
 
 class EndpointBackend:
-    # Servers differ in how they take a begun reply, and one that ignores it says nothing.
+    # Servers differ in how they take a prefill, and one that ignores it says nothing.
     prefills = deterministic = False
 
     def __init__(self, endpoint: Endpoint, parallel: int) -> None:
@@ -92,7 +92,7 @@ class EndpointBackend:
         ).chat.completions.with_raw_response
 
     async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
-        """Only the endpoint knows its context."""
+        """Does nothing, since only the endpoint knows the size of its context."""
 
     async def generate(
         self,
@@ -114,12 +114,12 @@ class EndpointBackend:
         return Reply(text, truncated, usage.prompt_tokens, usage.completion_tokens)
 
     def close(self) -> None:
-        """It holds no memory, so it is never unloaded."""
+        """Does nothing, since an endpoint holds no memory here and is never unloaded."""
 
     async def _ask(self, message: str, sampling: Sampling) -> _Completion:
         import openai
 
-        subject = f"the endpoint of {self._endpoint.alias}"
+        endpoint = f"the endpoint of {self._endpoint.alias}"
         try:
             response = await self._completions.create(
                 model=self._endpoint.name,
@@ -131,7 +131,7 @@ class EndpointBackend:
             )
             return _Completion.model_validate_json(response.content)
         except openai.APIConnectionError:
-            raise BackEndDownError(f"{subject} did not answer in {_RETRIES + 1} tries") from None
+            raise BackEndDownError(f"{endpoint} did not answer in {_RETRIES + 1} tries") from None
         except openai.APIStatusError as error:
             status = error.status_code
             kind = BackEndDownError if status == 429 or status >= 500 else EndpointRefusedError
@@ -139,11 +139,11 @@ class EndpointBackend:
             said = (
                 f"Check {_KEY}" if status in (401, 403) else self._without_key(error.response.text)
             )
-            raise kind(f"{subject} answered {status}. {said[:300]}") from None
+            raise kind(f"{endpoint} answered {status}. {said[:300]}") from None
         except ValidationError as error:
             first = error.errors()[0]
             problem = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
-            raise EndpointRefusedError(f"{subject} gave no chat completion: {problem}") from None
+            raise EndpointRefusedError(f"{endpoint} gave no chat completion: {problem}") from None
 
     def _without_key(self, text: str) -> str:
         return " ".join((text.replace(self._key, "[key]") if self._key else text).split())

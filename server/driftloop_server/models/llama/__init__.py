@@ -1,1 +1,4 @@
-"""The inference engine on llama.cpp. It runs in a worker, never in the server's own process."""
+"""Implements the inference engine on llama.cpp.
+
+It runs in a worker, never in the server's process.
+"""

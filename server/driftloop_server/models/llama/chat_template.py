@@ -1,4 +1,4 @@
-"""The text that a model's chat template puts around a message, up to where the answer starts."""
+"""Finds the text that a chat template puts around a message, up to where the answer starts."""
 
 import re
 from contextlib import suppress
@@ -15,12 +15,16 @@ _OPEN_THOUGHT = re.compile(r"<([\w|:]*think)>\s*$")
 class _Template(Jinja2ChatFormatter):
     @staticmethod
     def strftime_now(f: str) -> str:
-        """Some templates print today's date, which would change a study from day to day."""
+        """Formats a fixed date, since today's would change a study from day to day."""
         return datetime(2025, 1, 1).strftime(f)
 
 
 def around_message(template: str, *, bos: str, eos: str, thinks: bool = False) -> tuple[str, str]:
-    """Most replies are prefilled with the answer's first words, so any thinking is closed first."""
+    """Returns the text that goes before a message, and the text that goes after it.
+
+    Most replies are prefilled with the answer's first words, so any thinking is closed first,
+    unless `thinks` is set.
+    """
     if not template:
         return "", "\n\n"  # a base model continues plain text
 

@@ -1,4 +1,4 @@
-"""One llama.cpp context: forward passes over the tracks of its memory."""
+"""Wraps one llama.cpp context, which runs forward passes over the sequences in its KV cache."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ Logits = NDArray[np.float32]
 
 
 class Span(NamedTuple):
-    """Tokens to append to a track, and for how many of the last ones logits are wanted."""
+    """A span is a run of tokens to append to a sequence. The last `outputs` of them get logits."""
 
     seq_id: int
     tokens: Sequence[int]
@@ -33,7 +33,7 @@ class Span(NamedTuple):
 
 
 class Context:
-    """For one thread at a time: two at once abort the process."""
+    """Runs forward passes, for one thread at a time. Two at once abort the process."""
 
     def __init__(
         self,
@@ -74,7 +74,10 @@ class Context:
         native.adapt(self._context, adapter)
 
     def decode(self, spans: Sequence[Span]) -> list[Logits]:
-        """For each span, a row of logits an output. They are valid until the next call."""
+        """Runs one pass, and returns each span's logits, with a row for each output.
+
+        They are valid until the next call.
+        """
         if 1 not in (sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)):
             return self._pass(spans)
         # A float matrix takes another kernel for one row than for two.

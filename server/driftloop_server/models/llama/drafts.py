@@ -26,7 +26,7 @@ class Drafter:
                 self._keys[key % _ENTRIES], self._followers[key % _ENTRIES] = key, tokens[at]
 
     def learn(self, tokens: Sequence[int]) -> None:
-        """The model has just chosen the last token."""
+        """Remembers the last token, which the model just chose, and updates the hit rates."""
         if match := self._longest_match(tokens[-_ORDERS[0] - 1 : -1]):
             order, guess = match
             hit = guess == tokens[-1]
@@ -34,7 +34,7 @@ class Drafter:
         self.read(tokens, len(tokens) - 1)
 
     def draft(self, tokens: Sequence[int], most: int, least_chance: float) -> list[int]:
-        """Ends where the chance that all of it is right would fall below `least_chance`."""
+        """Guesses tokens while the chance that all are right is at least `least_chance`."""
         recent, draft, chance = tokens[-_ORDERS[0] :], list[int](), 1.0
         while len(draft) < most and (match := self._longest_match([*recent, *draft])):
             order, guess = match

@@ -1,4 +1,4 @@
-"""Continuous batching on one owning thread. A pass reads a prompt or extends every reply."""
+"""Runs continuous batching on one thread. A pass reads a prompt or extends every reply."""
 
 import threading
 from collections import deque
@@ -14,7 +14,11 @@ _DRAFTING_REPLIES, _DRAFTED_ROWS = 4, 16
 
 
 class Engine:
-    """`shortcuts` shares the starts of prompts and drafts tokens. Both need a model to rewind."""
+    """An engine generates the replies of the sequences that are submitted to it.
+
+    With `shortcuts`, it shares the prefixes of prompts and drafts tokens. Both need a model that
+    can rewind.
+    """
 
     def __init__(self, context: Context, *, shortcuts: bool) -> None:
         self._context, self._kv_cache = context, context.kv_cache
@@ -49,10 +53,10 @@ class Engine:
                     self._running.pop().listener(error)
 
     def _admit(self) -> bool:
-        """Fills the free slots, waiting until there is work. False once closed."""
+        """Fills the free slots, waiting until there is work. Returns False once closed."""
         with self._work:
             while not self._closed:
-                for sequence in [own for own in self._running if own.cancelled]:
+                for sequence in [running for running in self._running if running.cancelled]:
                     self._release(sequence)
                 while self._scheduler.waiting and len(self._running) < self._context.slots:
                     if not (sequence := self._scheduler.next_beside(self._running)).cancelled:
@@ -72,9 +76,9 @@ class Engine:
                 self._advance(sequence, span, logits)
 
     def _prompt_piece(self, due: list[Sequence]) -> dict[Sequence, Span]:
-        """The next piece of a prompt, short of its last token, which goes with the replies.
+        """Returns the next piece of a prompt. The prompt's last token goes with the replies.
 
-        It has the pass to itself, since a recurrent state depends on how the prompt was cut.
+        A piece has the pass to itself, since a recurrent state depends on how the prompt was cut.
         """
         for sequence in due:
             start = self._kv_cache.length(seq_id := self._seq_id_of(sequence))
@@ -83,7 +87,10 @@ class Engine:
         return {}
 
     def _seq_id_of(self, sequence: Sequence) -> int:
-        """Opened only when its turn comes, so that it can share what was read just before."""
+        """Returns the sequence's id in the KV cache.
+
+        It is opened only when its turn comes, so that it can share what was read just before.
+        """
         if sequence not in self._seq_ids:
             shareable = sequence.tokens[:-1] if self._drafter else []
             self._seq_ids[sequence] = self._kv_cache.open(shareable)
@@ -97,7 +104,7 @@ class Engine:
         room = _DRAFTED_ROWS // len(writers) - 1 if len(writers) <= _DRAFTING_REPLIES else 0
         worth_a_row = len(writers) / (len(writers) + PASS_COST)
         spans = {}
-        # llama.cpp batches recurrent tracks only where their numbers run on.
+        # llama.cpp batches recurrent sequences only if their ids are consecutive.
         for sequence in sorted(writers, key=self._seq_ids.__getitem__):
             tokens = sequence.tokens[-1:]
             if self._drafter:

@@ -7,7 +7,7 @@ from driftloop_server.models.llama import native
 from driftloop_server.models.llama.context import Context, Logits, Span
 
 _PROMPT = 5
-_NEIGHBOURS = (1, 2, 4, 11)  # one pass beside each number, since kernels go by the count of rows
+_NEIGHBOURS = (1, 2, 4, 11)  # other sequences in each pass, since kernels vary with the row count
 
 
 def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
@@ -26,10 +26,10 @@ def is_batch_invariant(context: Context) -> bool:
     alone = _token_by_token(context, tokens, [0] * len(_NEIGHBOURS))
     same = np.array_equal(alone, _token_by_token(context, tokens, list(_NEIGHBOURS)))
     if same and context.rewinds:
-        own, rest = tokens[: _PROMPT + len(alone)], tokens[_PROMPT + len(alone) :]
+        checked, rest = tokens[: _PROMPT + len(alone)], tokens[_PROMPT + len(alone) :]
         spans = [
             Span(context.kv_cache.open(), rest, 0),
-            Span(context.kv_cache.open(), own, len(alone)),
+            Span(context.kv_cache.open(), checked, len(alone)),
         ]
         same = np.array_equal(alone, context.decode(spans)[1])
         context.kv_cache.clear()
@@ -44,7 +44,7 @@ def _token_by_token(context: Context, tokens: list[int], neighbours: list[int]) 
         most = count if context.rewinds else min(count, context.slots)
         others = [kv_cache.open() for _ in range(most)]
         logits.append(
-            context.decode([Span(own, [token]) for own in (seq_id, *others)])[0][0].copy()
+            context.decode([Span(sequence, [token]) for sequence in (seq_id, *others)])[0][0].copy()
         )
         for other in others:
             kv_cache.close(other)

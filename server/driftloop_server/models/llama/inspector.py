@@ -1,4 +1,4 @@
-"""Log-likelihoods and hidden states of given text. What passages start with alike is read once."""
+"""Computes log-likelihoods and hidden states of given text. A shared prefix is read once."""
 
 import asyncio
 from collections import defaultdict
@@ -20,7 +20,7 @@ _TREE_ROWS = 1024  # every row's attention steps over all the rows of its tree
 
 
 class _Tokens(NamedTuple):
-    """The continuation is from `start` on."""
+    """Holds a passage's tokens. Its continuation begins at the index `start`."""
 
     tokens: list[int]
     start: int
@@ -29,7 +29,7 @@ class _Tokens(NamedTuple):
 class Inspector:
     def __init__(self, setup: Setup, tokenizer: Tokenizer, context_tokens: int) -> None:
         self._setup, self._tokenizer, self._context_tokens = setup, tokenizer, context_tokens
-        self._one_at_a_time = asyncio.Lock()  # each has a context of its own, while it lasts
+        self._one_at_a_time = asyncio.Lock()  # each call allocates a context while it runs
 
     async def log_likelihoods(self, passages: Sequence[Passage]) -> Vector:
         measured, totals = list(map(self._tokens, passages)), np.zeros(len(passages))
@@ -48,7 +48,7 @@ class Inspector:
                         totals[number] += logits[token] - whole
                 yield
 
-        await self._read([own.tokens[:-1] for own in measured], score)
+        await self._read([passage.tokens[:-1] for passage in measured], score)
         _require_finite(totals)
         return totals
 
@@ -59,8 +59,8 @@ class Inspector:
         def pool(context: TreeContext, tree: TokenTree) -> Iterator[None]:
             shares = defaultdict[int, list[tuple[int, float]]](list)
             for number, path in tree.paths.items():
-                for row in (own := path[measured[number].start :]):
-                    shares[row].append((number, 1 / len(own)))
+                for row in (continuation := path[measured[number].start :]):
+                    shares[row].append((number, 1 / len(continuation)))
             # The last layer is computed only for the rows that are outputs.
             for rows, _ in context.read(tree, range(len(tree.tokens))):
                 for row, states in zip(rows, watcher.taken(len(rows)), strict=True):
@@ -68,7 +68,7 @@ class Inspector:
                         means[number] += share * states
                 yield
 
-        await self._read([own.tokens for own in measured], pool, watcher.callback)
+        await self._read([passage.tokens for passage in measured], pool, watcher.callback)
         _require_finite(means)
         return means
 
@@ -82,7 +82,10 @@ class Inspector:
         take: Callable[[TreeContext, TokenTree], Iterator[None]],
         watcher: object = None,
     ) -> None:
-        """`take` yields after each pass, so that replies get their turns and a call can end."""
+        """Arranges the sequences as trees, and runs `take` on each.
+
+        `take` yields after each pass, so that replies get their turns and a call can end.
+        """
         context = TreeContext(self._setup, max([_TREE_ROWS, *map(len, sequences)]), watcher)
         trees = trees_of(sequences, rows=_TREE_ROWS, paths=self._setup.paths)
         work = (True for tree in trees for _ in take(context, tree))
@@ -95,7 +98,7 @@ class Inspector:
                 passes.submit(context.close)
 
     def _tokens(self, passage: Passage) -> _Tokens:
-        """A token that spans the border belongs to the continuation."""
+        """Tokenizes a passage. A token that spans the border belongs to the continuation."""
         tokens = self._tokenizer.plain_tokens(passage.context + passage.continuation)
         start = shared_length(self._tokenizer.plain_tokens(passage.context), tokens)
         if not 0 < start < len(tokens):

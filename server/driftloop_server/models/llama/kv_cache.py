@@ -1,8 +1,8 @@
-"""What a context has read: a track of tokens for each sequence, in one pool of cache cells.
+"""Manages the KV cache, which holds the tokens of every sequence in one pool of cells.
 
-Attention adds over cells in the order of the pool, so a result is exact only while each track's
+Attention adds over cells in the order of the pool, so a result is exact only while each sequence's
 cells stay in the order of its tokens. llama.cpp would fill any hole. So no cell is ever freed by
-itself: a discarded one passes to a track that is never read, until the full pool is compacted.
+itself: a discarded one passes to a sequence that is never read, until the full pool is compacted.
 """
 
 import ctypes
@@ -22,14 +22,14 @@ class KVCache:
         self._context = context
         self._memory = llama.llama_get_memory(context)
         self._cells, self._used = llama.llama_n_ctx(context), 0
-        self._numbers = range(_DISCARDED + 1, llama.llama_n_seq_max(context))
+        self._usable_ids = range(_DISCARDED + 1, llama.llama_n_seq_max(context))
         self._open: dict[int, list[int]] = {}
         self._kept: dict[int, list[int]] = {}  # closed, oldest first
 
     def open(self, start: Sequence[int] = ()) -> int:
-        """A new track, which holds as much of `start` as some other track has read."""
+        """Returns the id of a new sequence, which holds as much of `start` as another has read."""
         known = self._open | self._kept
-        if (seq_id := next((n for n in self._numbers if n not in known), None)) is None:
+        if (seq_id := next((n for n in self._usable_ids if n not in known), None)) is None:
             seq_id = next(iter(self._kept))
             self._discard(seq_id, 0)
             del self._kept[seq_id], known[seq_id]
@@ -56,7 +56,7 @@ class KVCache:
             del self._open[seq_id][length:]
 
     def close(self, seq_id: int, *, keep: bool = False) -> None:
-        """A kept track can lend its start to later ones."""
+        """Closes a sequence. With `keep`, later sequences can still share its prefix."""
         if keep:
             self._kept[seq_id] = self._open.pop(seq_id)
             return

@@ -16,7 +16,7 @@ _copy = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _SIZE, _SIZE)(("ggml_backend_
 
 
 class LayerWatcher:
-    """It ends each pass at the last layer, so that pass has no logits."""
+    """Collects each layer's output. It ends a pass at the last layer, so the pass has no logits."""
 
     def __init__(self, weights: llama.llama_model_p) -> None:
         self.shape = llama.llama_model_n_layer(weights), llama.llama_model_n_embd(weights)
@@ -26,9 +26,9 @@ class LayerWatcher:
         self._seen: dict[int, States] = {}
 
     def taken(self, rows: int) -> States:
-        """Of the last pass, by row, layer and width."""
+        """Returns and forgets the last pass's hidden states, indexed by row, layer and width."""
         (layers, width), seen, self._seen = self.shape, self._seen, {}
-        if len(seen) != layers or any(own.size != rows * width for own in seen.values()):
+        if len(seen) != layers or any(states.size != rows * width for states in seen.values()):
             raise CannotProbeError(
                 f"llama.cpp does not show each layer's hidden state for a {self._architecture} "
                 "model. The probes `answer` and `matching` need only its logits"

@@ -18,7 +18,7 @@ class _ReadParams(ctypes.Structure):
 
 
 def overrides_for(path: Path, context_tokens: int) -> dict[str, int]:
-    """Metadata to replace when the model loads."""
+    """Returns the metadata to replace when the model loads."""
     if not any(_has_tensor(part, "rope_factors_long.weight") for part in parts_of(path)):
         return {}
     header = native.load_weights(path, vocabulary_only=True)
@@ -31,7 +31,10 @@ def overrides_for(path: Path, context_tokens: int) -> dict[str, int]:
 
 
 def _has_tensor(path: Path, name: str) -> bool:
-    """Through ggml, because the gguf package takes seconds to read a vocabulary."""
+    """Says whether the file has the tensor.
+
+    It asks ggml, because the gguf package takes seconds to read a vocabulary.
+    """
     ggml = llama.llama_cpp._lib
     ggml.gguf_init_from_file.restype = ctypes.c_void_p
     ggml.gguf_find_tensor.restype = ctypes.c_int64

@@ -1,4 +1,4 @@
-"""A GGUF model in this process, which is a worker's."""
+"""Runs a GGUF model inside a worker's process."""
 
 import asyncio
 import threading

@@ -1,4 +1,4 @@
-"""llama.cpp as a library: its start-up, its log, and the name of its build."""
+"""Wraps the llama.cpp library: its start-up, its log, and the name of its build."""
 
 import ctypes
 import os
@@ -36,7 +36,10 @@ FILE_TYPES: dict[str, int] = {
 
 
 def first_error() -> str:
-    """The cause of the latest failure. What llama.cpp logs after it only says that it failed."""
+    """Returns the cause of the latest failure, and clears the logged errors.
+
+    What llama.cpp logs after the cause only says that it failed.
+    """
     cause = _errors[0] if _errors else "llama.cpp gave no cause"
     _errors.clear()
     return cause
@@ -52,10 +55,10 @@ def build() -> str:
 
 
 def hardware(gpu_layers: int, gpu_device: int | None) -> str:
-    """The CPU, and the GPUs that hold layers, as ggml names them."""
+    """Returns ggml's names for the CPU and for the GPUs that hold layers."""
 
     def call(name: str, result: type, *arguments: object) -> Any:
-        kinds: list[Any] = [type(own) for own in arguments]
+        kinds: list[Any] = [type(argument) for argument in arguments]
         function = ctypes.CFUNCTYPE(result, *kinds)((f"ggml_backend_dev_{name}", _library))
         return function(*arguments)
 
@@ -107,7 +110,7 @@ def load_weights(
 
 
 def load_adapter(weights: llama.llama_model_p, path: Path) -> llama.llama_adapter_lora_p:
-    """It is freed with the weights."""
+    """Loads a LoRA adapter, which is freed with the weights."""
     _errors.clear()
     adapter: llama.llama_adapter_lora_p | None = llama.llama_adapter_lora_init(weights, bytes(path))
     if not adapter:
@@ -123,14 +126,14 @@ def adapt(context: llama.llama_context_p, adapter: llama.llama_adapter_lora_p) -
 
 
 def metadata(weights: llama.llama_model_p, key: str) -> str:
-    """A short value. Empty if there is none."""
+    """Returns a short value from the model's metadata, or "" if there is none."""
     buffer = ctypes.create_string_buffer(256)
     llama.llama_model_meta_val_str(weights, key.encode(), buffer, len(buffer))
     return buffer.value.decode()
 
 
 def rewinds(weights: llama.llama_model_p) -> bool:
-    """Whether it can forget its last tokens. A recurrent state has them mixed in."""
+    """Says whether the model can forget its last tokens. A recurrent state has them mixed in."""
     return not (llama.llama_model_is_recurrent(weights) or llama.llama_model_is_hybrid(weights))
 
 

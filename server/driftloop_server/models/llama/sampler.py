@@ -1,4 +1,4 @@
-"""Chooses the next token. Ours, because llama.cpp's defaults add top-k and min-p unasked."""
+"""Chooses the next token. llama.cpp's sampler is not used, as its defaults add top-k and min-p."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from driftloop_server.models.llama.context import Logits
 
 
 class Sampler:
-    """For one sequence, with a generator of its own, so its neighbours cannot change its draws."""
+    """Samples for one sequence, with its own generator, so that others cannot change its draws."""
 
     def __init__(self, sampling: Sampling) -> None:
         self._sampling = sampling

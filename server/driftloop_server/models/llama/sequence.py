@@ -1,4 +1,4 @@
-"""One reply being generated."""
+"""Holds the state of one reply while it is generated."""
 
 import codecs
 from collections.abc import Callable, Hashable

@@ -1,4 +1,4 @@
-"""Sequences of tokens as a tree, in which a start that several share has one row a token."""
+"""Arranges sequences of tokens as a tree, in which a shared prefix has one row for each token."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,10 @@ from operator import eq
 
 @dataclass
 class TokenTree:
-    """Every row comes after those before it on its path. `paths` is by the sequence's number."""
+    """A token tree lists each row after the rows before it on its path.
+
+    `paths` maps a sequence's number to its rows.
+    """
 
     tokens: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
@@ -16,7 +19,7 @@ class TokenTree:
 
 
 def trees_of(sequences: Sequence[list[int]], *, rows: int, paths: int) -> Iterator[TokenTree]:
-    """Only a tree of one sequence has more rows than `rows`."""
+    """Packs the sequences into trees. Only a tree of one sequence has more rows than `rows`."""
     tree, previous, path = TokenTree(), list[int](), list[int]()
     for number in sorted(range(len(sequences)), key=sequences.__getitem__):
         shared = shared_length(previous, tokens := sequences[number])

@@ -1,4 +1,4 @@
-"""Prompts into tokens through the model's own chat template, and tokens back into bytes."""
+"""Turns prompts into tokens through the model's chat template, and tokens back into bytes."""
 
 import ctypes
 
@@ -9,7 +9,7 @@ from driftloop_server.models.llama.chat_template import around_message
 
 
 class Tokenizer:
-    """Safe on any thread: it reads the vocabulary and never touches a context."""
+    """A tokenizer is safe on any thread, as it reads the vocabulary and never touches a context."""
 
     def __init__(self, weights: llama.llama_model_p) -> None:
         vocabulary = llama.llama_model_get_vocab(weights)
@@ -34,13 +34,13 @@ class Tokenizer:
             tokens = self.tokens("".join(text for text, _ in parts), special=True)
         else:  # the content spells a control token, which must stay text
             tokens = [token for text, ours in parts for token in self.tokens(text, special=ours)]
-        return self._begun(tokens)
+        return self._with_bos(tokens)
 
     def plain_tokens(self, text: str) -> list[int]:
-        """Without the chat template."""
-        return self._begun(self.tokens(text))
+        """Tokenizes text without the chat template."""
+        return self._with_bos(self.tokens(text))
 
-    def _begun(self, tokens: list[int]) -> list[int]:
+    def _with_bos(self, tokens: list[int]) -> list[int]:
         beginning = llama.llama_vocab_bos(self._vocabulary)
         if llama.llama_vocab_get_add_bos(self._vocabulary) and tokens[:1] != [beginning]:
             tokens.insert(0, beginning)

@@ -1,4 +1,4 @@
-"""A small llama.cpp context that reads trees of tokens, apart from the one that generates."""
+"""Reads trees of tokens in a small llama.cpp context, apart from the one that generates."""
 
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _PATHS = 128
 
 
 class Setup(NamedTuple):
-    """As the model generates, so that both give the same numbers."""
+    """A setup repeats the settings that the model generates with, so both give the same numbers."""
 
     weights: llama.llama_model_p
     adapter: llama.llama_adapter_lora_p | None
@@ -25,12 +25,18 @@ class Setup(NamedTuple):
 
     @property
     def paths(self) -> int:
-        """A recurrent state belongs to one sequence, so such a model shares nothing."""
+        """Returns how many sequences a tree may hold.
+
+        A recurrent state belongs to one sequence, so such a model shares nothing.
+        """
         return _PATHS if native.rewinds(self.weights) else 1
 
 
 class TreeContext:
-    """For the thread of passes alone. `watcher` is called for each node of a pass's graph."""
+    """Runs passes over trees, and may be used only on the `passes` thread.
+
+    `watcher` is called for each node of a pass's graph.
+    """
 
     def __init__(self, setup: Setup, cells: int, watcher: Any = None) -> None:
         self._setup, self._cells, self._watcher = setup, cells, watcher
@@ -54,7 +60,7 @@ class TreeContext:
             native.adapt(self._context, setup.adapter)
 
     def read(self, tree: TokenTree, outputs: Container[int]) -> Iterator[tuple[list[int], Logits]]:
-        """For each pass, its rows that are in `outputs`, and their logits until the next pass."""
+        """Yields each pass's rows that are in `outputs`, and logits valid until the next pass."""
         assert self._context
         llama.llama_memory_clear(llama.llama_get_memory(self._context), False)
         owners: list[list[int]] = [[] for _ in tree.tokens]

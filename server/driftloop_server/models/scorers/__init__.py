@@ -1,1 +1,1 @@
-"""The two torch models that compare texts: the sentence encoder and the entailer."""
+"""Holds the two torch models that compare texts: the sentence encoder and the entailer."""

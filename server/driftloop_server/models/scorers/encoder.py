@@ -1,4 +1,4 @@
-"""A sentence-transformers model behind the Encoder protocol."""
+"""Implements the Encoder Protocol on a sentence-transformers model."""
 
 import asyncio
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from driftloop_server.models.scorers.text_models import (
     weights_sha256,
 )
 
-_REMEMBERED = 512
+_CACHED_TEXTS = 512
 
 
 class SentenceEncoder:
@@ -29,15 +29,15 @@ class SentenceEncoder:
         self.weights_sha256 = weights_sha256(self._model)
         self.device = str(self._model.device)
         # Chains repeat themselves and each other.
-        self._remembered = lru_cache(_REMEMBERED)(self._embed)
+        self._cached_embed = lru_cache(_CACHED_TEXTS)(self._embed)
         self._thread = torch_thread("encoder")
 
     async def embed(self, text: str) -> Vector:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, self._remembered, text)
+        return await loop.run_in_executor(self._thread, self._cached_embed, text)
 
     def _embed(self, text: str) -> Vector:
-        """Never batched with another text, whose padding would move the last digits."""
+        """Embeds one text alone, since the padding of a batch would move the last digits."""
         chunks, lengths = zip(*self._chunks(text), strict=True)
         vectors = self._model.encode(
             list(chunks), normalize_embeddings=True, show_progress_bar=False

@@ -1,4 +1,4 @@
-"""A natural-language inference cross-encoder behind the Entailer protocol."""
+"""Implements the Entailer Protocol on a natural-language inference cross-encoder."""
 
 import asyncio
 
@@ -43,7 +43,11 @@ class CrossEncoderEntailer:
         return await loop.run_in_executor(self._thread, self._infer, premise, hypothesis)
 
     def _infer(self, premise: str, hypothesis: str) -> Inference:
-        """A pair too long is split: some part of the premise must entail each part of the other."""
+        """Judges whether the premise entails the hypothesis.
+
+        A pair that is too long is split: some part of the premise must entail each part of the
+        other.
+        """
         pair = self._tokenizer(premise, hypothesis, return_tensors="pt", verbose=False)
         if pair.input_ids.shape[1] <= self._max_tokens:
             with torch.inference_mode():

@@ -1,4 +1,4 @@
-"""What the encoder and the entailer share, as two torch models that read text."""
+"""Holds what the encoder and the entailer share, as two torch models that read text."""
 
 import hashlib
 from collections.abc import Iterator
@@ -27,10 +27,16 @@ def loading(what: str) -> Iterator[None]:
 
 
 def require_known_architecture(model: torch.nn.Module) -> None:
-    """Or transformers would build the nearest that it knows, with random weights for the rest."""
+    """Raises ValueError if the model needs code that transformers lacks.
+
+    Otherwise transformers would build the nearest architecture that it knows, with random weights
+    for the rest.
+    """
     for part in model.modules():
         config = getattr(part, "config", None)
-        known = (hasattr(transformers, own) for own in getattr(config, "architectures", None) or ())
+        known = (
+            hasattr(transformers, name) for name in getattr(config, "architectures", None) or ()
+        )
         if getattr(config, "auto_map", None) and not any(known):
             raise ValueError("it needs code of its own, which is not run here")
 
@@ -43,12 +49,12 @@ def weights_sha256(model: torch.nn.Module) -> str:
 
 
 def torch_thread(name: str) -> ThreadPoolExecutor:
-    """One thread, which leaves the cores to llama.cpp and adds in one order on any machine."""
+    """Returns one thread, which leaves the cores to llama.cpp and sums in one order anywhere."""
     return ThreadPoolExecutor(1, name, torch.set_num_threads, (1,))
 
 
 def halves(text: str) -> tuple[str, str]:
-    """Cut at a space where there is one."""
+    """Cuts the text in two near its middle, at a space if there is one."""
     middle = len(text) // 2
     cut = text.rfind(" ", middle // 2, middle) + 1 or middle
     return text[:cut], text[cut:]

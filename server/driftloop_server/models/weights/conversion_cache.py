@@ -45,7 +45,7 @@ def converted(folder: Path, quantization: str, cache: Path, name: str) -> Path:
 
 
 def _is_intact(target: Path) -> bool:
-    """llama.cpp would load damaged weights without a word."""
+    """Says whether the file matches its checksum, as llama.cpp loads damaged weights silently."""
     try:
         return target.with_suffix(".sha256").read_bytes() == sha256_of([target]).encode()
     except OSError:

@@ -74,13 +74,19 @@ def _tensors(folder: Path, config: Any) -> Iterator[tuple[str, Any]]:
 
 
 def interleaved(tensor: Any, head_size: int) -> Any:
-    """transformers rotates a head's first half against its second. llama.cpp rotates neighbours."""
+    """Reorders each head's rows for llama.cpp's rotary embedding.
+
+    transformers rotates a head's first half against its second. llama.cpp rotates neighbours.
+    """
     halves = tensor.reshape(-1, 2, head_size // 2, *tensor.shape[1:])
     return halves.transpose(1, 2).reshape(tensor.shape)
 
 
 def _llama3_slowdowns(rope: dict[str, Any], head_size: int) -> Any:
-    """Slow frequencies are divided by the factor, fast ones are kept, and the rest are blended."""
+    """Returns what Llama 3 divides each rotary frequency by.
+
+    Slow frequencies are divided by the factor, fast ones are kept, and the rest are blended.
+    """
     frequencies = rope["rope_theta"] ** (-torch.arange(0, head_size, 2) / head_size)
     turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
     low, high = rope["low_freq_factor"], rope["high_freq_factor"]

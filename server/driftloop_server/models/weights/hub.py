@@ -16,7 +16,7 @@ _HELPER = re.compile(r"mmproj|(^|/)(mtp-|dflash-|eagle3-|dspark-|imatrix)[^/]*$"
 
 
 def fetch(name: str, quantization: str) -> Path:
-    """The repository's GGUF of that quantization, or else its folder of safetensors."""
+    """Returns the repository's GGUF of that quantization, or else its folder of safetensors."""
     repository = _Repository(name)
     files = repository.files
     ggufs = [file for file in files if file.endswith(".gguf") and not _HELPER.search(file)]
@@ -61,14 +61,14 @@ class _Repository:
         try:
             # `list_repo_files` would wait for ever on a hub that is silent.
             listed = model_info(name, timeout=constants.HF_HUB_ETAG_TIMEOUT).siblings or []
-            self.files = [own.rfilename for own in listed]
+            self.files = [file.rfilename for file in listed]
         except Exception as error:
             self.files, self._offline = self._cached_files(), True
             if not self.files:
                 raise self._failure(error) from None
 
     def download(self, files: Iterable[str]) -> Path:
-        """Returns where the first of them is."""
+        """Downloads the files, and returns the path of the first."""
         from huggingface_hub import hf_hub_download
 
         try:

@@ -1,4 +1,4 @@
-"""From what an operator typed to a GGUF file on disk."""
+"""Turns the model that an operator typed into a GGUF file on disk."""
 
 import re
 from dataclasses import dataclass, replace
@@ -14,7 +14,10 @@ _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 @dataclass(frozen=True)
 class Source:
-    """`[ALIAS=]PLACE[:QUANT]`, where PLACE is a GGUF file, a folder or a hub repository."""
+    """A source is written `[ALIAS=]PLACE[:QUANT]`.
+
+    PLACE is a GGUF file, a folder or a hub repository.
+    """
 
     alias: str
     place: str
@@ -32,13 +35,13 @@ class Source:
         return cls(alias, place, quantization and quantization.upper())
 
     def absolute(self) -> "Source":
-        """For a process in another working folder."""
+        """Returns a copy with absolute paths, for a process in another working folder."""
         path = Path(self.place).expanduser()
         place = str(path.absolute()) if path.exists() else self.place
         return replace(self, place=place, adapter=self.adapter and self.adapter.absolute())
 
     def gguf(self, cache: Path) -> Path:
-        """Downloads, converts and quantizes as needed, each once."""
+        """Returns the GGUF's path. It downloads, converts and quantizes as needed, each once."""
         path = Path(self.place).expanduser()
         if path.is_file() and self.quantization:
             raise ModelLoadError(

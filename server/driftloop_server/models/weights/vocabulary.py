@@ -1,4 +1,4 @@
-"""A Hugging Face tokenizer as GGUF metadata, held against the original before it is used."""
+"""Writes a Hugging Face tokenizer as GGUF metadata, after checking it against the original."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A model that workers hold, behind the Backend and Inspectable Protocols. It outlives a worker."""
+"""Implements Backend and Inspectable for a model that workers hold. It outlives a worker."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from driftloop_server.core.errors import BackEndDownError, ModelLoadError
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.models.workers.worker import Job, WorkerLostError, Workers
 
-_TRIES_IN_COMPANY, _TRIES_APART = 2, 3
+_CONCURRENT_TRIES, _SERIAL_TRIES = 2, 3
 
 log = structlog.get_logger()
 
@@ -23,10 +23,18 @@ class WorkerBackend:
     provenance: Provenance
 
     def __init__(
-        self, alias: str, workers: Workers, suspects: asyncio.Lock, loop: asyncio.AbstractEventLoop
+        self,
+        alias: str,
+        workers: Workers,
+        retry_lock: asyncio.Lock,
+        loop: asyncio.AbstractEventLoop,
     ) -> None:
-        """Waits until it is loaded, so make it away from `loop`. All models share `suspects`."""
-        self._alias, self._workers, self._suspects, self._loop = alias, workers, suspects, loop
+        """Blocks until the model is loaded, so call it off the thread of `loop`.
+
+        All models share `retry_lock`, under which jobs that keep losing their worker are retried
+        one at a time.
+        """
+        self._alias, self._workers, self._retry_lock, self._loop = alias, workers, retry_lock, loop
         try:
             self.provenance = asyncio.run_coroutine_threadsafe(self._do(Job(alias)), loop).result()
         except BackEndDownError as error:
@@ -79,16 +87,16 @@ class WorkerBackend:
         return await self._do(job, on_text)
 
     async def _do(self, job: Job, on_text: OnText | None = None) -> Any:
-        for _ in range(_TRIES_IN_COMPANY):
+        for _ in range(_CONCURRENT_TRIES):
             with suppress(WorkerLostError):
                 return await self._workers.do(job, on_text)
             on_text = None  # or its start would be streamed twice
         # One of the jobs that were lost together may be the cause, and must not fail the others.
-        async with self._suspects:
-            for _ in range(_TRIES_APART):
+        async with self._retry_lock:
+            for _ in range(_SERIAL_TRIES):
                 with suppress(WorkerLostError):
                     return await self._workers.do(job)
         raise BackEndDownError(
-            f"its inference process ended {_TRIES_IN_COMPANY + _TRIES_APART} times on the same "
+            f"its inference process ended {_CONCURRENT_TRIES + _SERIAL_TRIES} times on the same "
             "work. llama.cpp may have crashed, or memory run out"
         )

@@ -1,4 +1,4 @@
-"""The worker beside the server, in a process of its own so that a native crash ends only that.
+"""Runs a worker beside the server, in a process of its own so that a native crash ends only that.
 
 One process holds all the models, which lets them take turns on the cores.
 """
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 class LocalWorker:
-    """Its process starts with the first job, and again with the first job after it has ended."""
+    """Starts its process with the first job, and again with the first job after it has ended."""
 
     count = 1
 
@@ -35,17 +35,19 @@ class LocalWorker:
         self._numbers = count()
         self._outbox = asyncio.Queue[object]()
         self._inboxes: dict[int, asyncio.Queue[object]] = {}
-        self._life: asyncio.Task[None] | None = None
+        self._process_task: asyncio.Task[None] | None = None
         self._closed = False
 
     async def do(self, job: Job, on_text: OnText | None = None) -> Any:
         if self._closed:
             raise WorkerLostError
-        if self._life is None:
+        if self._process_task is None:
             self._outbox = asyncio.Queue()
             self._outbox.put_nowait(self._setup)
             # It outlives this call, so its logs must not carry this call's id.
-            self._life = asyncio.create_task(self._live(), context=contextvars.Context())
+            self._process_task = asyncio.create_task(
+                self._run_process(), context=contextvars.Context()
+            )
         outbox, number = self._outbox, next(self._numbers)
         self._inboxes[number] = inbox = asyncio.Queue[object]()
         outbox.put_nowait((number, job, bool(on_text)))
@@ -66,11 +68,11 @@ class LocalWorker:
 
     async def close(self) -> None:
         self._closed = True
-        if self._life:
-            self._life.cancel()
-            await asyncio.wait([self._life])
+        if self._process_task:
+            self._process_task.cancel()
+            await asyncio.wait([self._process_task])
 
-    async def _live(self) -> None:
+    async def _run_process(self) -> None:
         try:
             ours, theirs = socket.socketpair()
             with ours, _started(theirs) as process:
@@ -86,7 +88,7 @@ class LocalWorker:
         except OSError as error:
             log.error("the inference process cannot start", cause=str(error))
         finally:
-            self._life = None
+            self._process_task = None
             for inbox in self._inboxes.values():
                 inbox.put_nowait(WorkerLostError())
 

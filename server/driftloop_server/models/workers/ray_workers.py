@@ -1,4 +1,4 @@
-"""Workers as Ray actors, one for each GPU or group of cores. Ray places and restarts them."""
+"""Runs workers as Ray actors, one for each GPU or group of cores. Ray places and restarts them."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.models.weights.source import Source
 from driftloop_server.models.workers.worker import Job, Worker, WorkerLostError
 
-_MOST_JOBS = 100_000  # the engine has its own queue, which is fair between callers
+_MOST_JOBS = 100_000  # the engine has its own queue, which is fair between calls
 _WAIT_SECONDS = 600  # for any worker to have the model
 _LOST = RayActorError, OutOfMemoryError
 
@@ -33,11 +33,11 @@ class RayWorkers:
         except ConnectionError as error:
             raise ModelLoadError(f"cannot join Ray at {settings.ray}: {error}") from None
         gpus = int(settings.gpu_layers != 0)
-        self.count, threads = _division(gpus, settings.threads)
+        self.count, threads = _workers_and_threads(gpus, settings.threads)
         actor = ray.remote(
             num_cpus=threads, num_gpus=gpus, max_restarts=-1, max_concurrency=_MOST_JOBS
         )(_Actor)
-        setup = replace(settings, threads=threads), [own.absolute() for own in sources]
+        setup = replace(settings, threads=threads), [source.absolute() for source in sources]
         self._actors = [actor.remote(number, *setup) for number in range(self.count)]
         self._replicas: dict[str, list[_Replica]] = {}
 
@@ -69,24 +69,24 @@ class RayWorkers:
             replica.actor.unload.remote(alias)
 
     async def close(self) -> None:
-        """Ray ends the actors when this process ends."""
+        """Does nothing, since Ray ends the actors when this process ends."""
 
     async def _least_busy(self, alias: str) -> "_Replica":
         if alias not in self._replicas:
             self._replicas[alias] = [_Replica(alias, actor) for actor in self._actors]
         replicas, deadline = self._replicas[alias], time.monotonic() + _WAIT_SECONDS
-        while not (ready := [own for own in replicas if own.can_be_asked()]):
+        while not (ready := [replica for replica in replicas if replica.can_be_asked()]):
             if time.monotonic() > deadline:
                 raise BackEndDownError(
                     f"no Ray worker has had {alias} for {_WAIT_SECONDS} s. Other jobs may hold "
                     "the cluster's cores"
                 )
             await asyncio.sleep(0.2)
-        return min(ready, key=lambda own: own.jobs)
+        return min(ready, key=lambda replica: replica.jobs)
 
 
 class _Replica:
-    """One model on one actor."""
+    """A replica is one model on one actor."""
 
     def __init__(self, alias: str, actor: Any) -> None:
         self._alias, self.actor, self.jobs = alias, actor, 0
@@ -96,7 +96,10 @@ class _Replica:
         self.loading: Future[object] = self.actor.do.remote(Job(self._alias)).future()
 
     def can_be_asked(self) -> bool:
-        """One that failed to load or to start can, so that its error reaches the caller."""
+        """Says whether it can take a job.
+
+        One that failed to load or to start can, so that its error reaches the caller.
+        """
         if not self.loading.done():
             return False
         if isinstance(error := self.loading.exception(), _LOST) and not _never_started(error):
@@ -119,16 +122,20 @@ def _never_started(error: object) -> bool:
     return isinstance(error, RayActorError) and error.actor_init_failed
 
 
-def _division(gpus: int, threads: int | None) -> tuple[int, int]:
-    """The number of workers, and the cores of each."""
+def _workers_and_threads(gpus: int, threads: int | None) -> tuple[int, int]:
+    """Returns the number of workers, and the cores of each."""
     nodes = [
         (int(node["Resources"].get("CPU", 0)), int(node["Resources"].get("GPU", 0)))
         for node in ray.nodes()
         if node["Alive"]
     ]
-    shares = [cores // own if gpus else cores for cores, own in nodes if own or not gpus]
+    shares = [
+        cores // node_gpus if gpus else cores for cores, node_gpus in nodes if node_gpus or not gpus
+    ]
     threads = threads or min(filter(None, shares), default=1)
-    count = sum(min(cores // threads, own) if gpus else cores // threads for cores, own in nodes)
+    count = sum(
+        min(cores // threads, node_gpus) if gpus else cores // threads for cores, node_gpus in nodes
+    )
     if not count:
         raise ModelLoadError(f"no node of the cluster has {'a GPU and ' * gpus}{threads} cores")
     return count, threads

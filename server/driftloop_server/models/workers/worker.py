@@ -1,4 +1,4 @@
-"""What a worker does, on Ray or beside the server: it holds GGUF models and answers for them."""
+"""Defines a worker, which holds GGUF models and runs jobs on them, on Ray or beside the server."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
-    """A method of LlamaModel to call. Without one, the answer is the model's Provenance."""
+    """A job names a method of LlamaModel to call. Without one, it asks for the Provenance."""
 
     alias: str
     method: str = ""
@@ -27,17 +27,17 @@ class Job:
 
 
 class WorkerLostError(Exception):
-    """Its process ended. Another takes its place, so the job can be given again."""
+    """A worker's process ended. Another takes its place, so the job can be given again."""
 
 
 class Workers(Protocol):
-    """The server's handle on its workers."""
+    """The server reaches its workers through this Protocol."""
 
     @property
     def count(self) -> int: ...
 
     async def do(self, job: Job, on_text: OnText | None = None) -> Any:
-        """`on_text` may get only the start of a reply, or none of it."""
+        """Runs a job and returns its result. `on_text` may get only a reply's start, or nothing."""
 
     def unload(self, alias: str) -> None: ...
 
@@ -48,7 +48,8 @@ class Worker:
     def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
         loader = ThreadPoolExecutor(1, "loader")
         self._models = {
-            own.alias: OnDemand(own.alias, partial(_load, own, settings), loader) for own in sources
+            source.alias: OnDemand(source.alias, partial(_load, source, settings), loader)
+            for source in sources
         }
 
     async def do(self, job: Job, on_text: OnText | None = None) -> Any:

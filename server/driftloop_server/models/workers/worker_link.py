@@ -1,4 +1,4 @@
-"""The socket between the server and its own worker process. Both ends are ours, so it is pickle.
+"""Carries messages between the server and its worker process, as pickle since both ends are ours.
 
 The server sends `(number, Job, streamed)`, `(number,)` to cancel that job, or an alias to unload.
 The worker sends `(number, Piece)` for a streamed reply, and then `(number, result or exception)`.
@@ -12,13 +12,13 @@ from typing import Any
 
 
 class Piece(str):
-    """Of a reply."""
+    """A piece is a part of a streamed reply's text."""
 
 
 async def exchange(
     connection: socket.socket, outbox: asyncio.Queue[object], deliver: Callable[[Any], None]
 ) -> None:
-    """Returns when the other end is gone."""
+    """Sends what `outbox` holds and delivers what arrives, until the other end is gone."""
     reader, writer = await asyncio.open_connection(sock=connection)
 
     async def send() -> None:

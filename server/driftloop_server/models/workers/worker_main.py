@@ -1,4 +1,4 @@
-"""The process that runs llama.cpp. Its input is a socket to the server, and it ends with that."""
+"""Runs the llama.cpp process. Its input is a socket to the server, and it ends when that closes."""
 
 import asyncio
 import os
