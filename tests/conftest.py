@@ -1,10 +1,14 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from driftloop_sandbox import Sandbox
+from driftloop_server.core.limits import LIMITS
 
 settings.register_profile(
     "seeded",
@@ -17,7 +21,10 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """Each worker gets cores of its own. llama.cpp slows many times over on one that is shared."""
+    # As a server does. Its log goes to pytest, and not into the output of a command under test.
+    structlog.configure(logger_factory=lambda *_: logging.getLogger("driftloop_server"))
+    sys.set_int_max_str_digits(LIMITS["integer_digits"])
+    # Each worker gets cores of its own, as llama.cpp slows many times over on one that is shared.
     if worker := getattr(config, "workerinput", None):
         cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
         os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)

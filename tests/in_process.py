@@ -1,4 +1,4 @@
-"""The real server on a thread of the tests, so that a scripted model can be put into it."""
+"""The real server on a thread of the tests, with a scripted encoder and entailer."""
 
 import asyncio
 import threading
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from driftloop_server.core.settings import Listener, Settings
 from driftloop_server.rpc.server import listening
+from scripted import WordEncoder, WordEntailer
 
 
 @contextmanager
@@ -17,6 +18,8 @@ def in_process(settings=None, **listener):
     async def main():
         try:
             async with listening(*chosen) as server:
+                server.catalog.encoder.loaded = WordEncoder()
+                server.catalog.entailer.loaded = WordEntailer()
                 started.set_result(server)
                 await asyncio.to_thread(stop.wait)
         except Exception as error:

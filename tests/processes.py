@@ -1,4 +1,4 @@
-"""The `driftloop` command, run as a user runs it."""
+"""Runs the `driftloop` command, in this process or in one of its own."""
 
 import json
 import os
@@ -6,29 +6,51 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
+from click.testing import CliRunner
+
+from driftloop_server.cli import connection
+from driftloop_server.cli.main import main
+from driftloop_server.core.settings import Settings
+from in_process import in_process
 
 COMMAND = [sys.executable, "-m", "driftloop_server"]
 WORKER, SANDBOX = "worker_main", "driftloop_sandbox"  # for `children_of`
 
 
-def driftloop(*arguments, prefix=(), **options):
-    command = [*prefix, *COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+def driftloop(*arguments, cwd=".", env=None):
+    """Runs a command in this process, and its private server on a thread."""
+
+    @contextmanager
+    def private_server(settings):
+        with in_process(Settings(**settings)) as server:
+            yield server.address
+
+    with chdir(cwd), patch.object(connection, "_private_server", private_server):
+        result = CliRunner(env=env).invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return subprocess.CompletedProcess(arguments, result.exit_code, result.stdout, result.stderr)
 
 
-def json_from(*arguments, **options):
-    finished = driftloop(*arguments, "--json", **options)
+def spawned(*arguments, prefix=(), env=None, **options):
+    """Runs a command as a user does, for the tests to which its processes matter."""
+    command, env = [*prefix, *COMMAND, *map(str, arguments)], os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, text=True, env=env, **options)
+
+
+def json_from(*arguments, run=driftloop, **options):
+    finished = run(*arguments, "--json", **options)
     assert finished.returncode == 0, finished.stderr
     return json.loads(finished.stdout)
 
 
-def error_from(*arguments, **options):
-    """The one line that a failed command prints."""
-    finished = driftloop(*arguments, **options)
+def error_from(*arguments, run=driftloop, **options):
+    """Returns the one line that a failed command prints."""
+    finished = run(*arguments, **options)
     assert (finished.returncode, finished.stdout) == (1, "")
     [line] = finished.stderr.splitlines()
     return line
@@ -40,9 +62,10 @@ def write_lines(path, records):
 
 
 @contextmanager
-def serving(*arguments, env=None, prefix=(), until="serving"):
-    """`driftloop serve` on a free port. `logs` grows as it runs."""
-    command = [*prefix, *COMMAND, "serve", *map(str, arguments)]
+def serving(*arguments, env=None, prefix=(), until="serving", real_encoder=True):
+    """Runs `driftloop serve` on a free port. `logs` grows as it runs."""
+    program = COMMAND if real_encoder else [sys.executable, Path(__file__).with_name("scripted.py")]
+    command = [*prefix, *program, "serve", *map(str, arguments)]
     env = {"DRIFTLOOP_LISTEN": "127.0.0.1:0", **(env or os.environ)}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from driftloop_server.cli.main import main
 from driftloop_server.core.backend import Provenance, Reply
 from driftloop_server.core.protocols import Inference
+from driftloop_server.models.catalog import Catalog
 
 
 class ScriptedBackend:
@@ -57,3 +59,8 @@ class WordEntailer:
 
     async def infer(self, premise, hypothesis):
         return Inference(float(set(hypothesis.split()) <= set(premise.split())), 0.0)
+
+
+if __name__ == "__main__":  # the command, for a server that need not wait for torch
+    Catalog._load_encoder = lambda _: WordEncoder()
+    main()

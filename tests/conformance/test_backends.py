@@ -26,7 +26,7 @@ from driftloop_server.models.reply_cache import ReplyCache
 from driftloop_server.rpc.caller_backend import CallerBackend
 from in_process import in_process
 from random_models import random_model
-from scripted import ScriptedBackend, WordEncoder
+from scripted import ScriptedBackend
 
 ASKED, SHORT = Prompt("Tell a story."), Sampling(max_tokens=24)
 IMPOSSIBLE = Prompt("fail " * 400)  # each backend fails on it, in its own way
@@ -217,7 +217,6 @@ def test_a_backend_that_is_added_as_the_docs_say_runs_a_study():
         in_process(Settings(models=("paper://",))) as server,
         closing(Client(server.address)) as client,
     ):
-        server.catalog.encoder.loaded = WordEncoder()
         first, *_, last = client.run_study(request())
     assert first.started.model == m.ModelInfo(alias="mine", loaded=True, endpoint_model="paper")
     assert last.summary.metrics["drift_code"].value == 0.75

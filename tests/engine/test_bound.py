@@ -10,6 +10,7 @@ import pytest
 from driftloop_server.core.errors import BadRequestError, ModelLoadError
 from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
+from generating import settled
 
 
 @pytest.fixture
@@ -17,9 +18,11 @@ def three():
     """Three models, and a log of their loads (+) and unloads (-)."""
     thread, log, may_load = ThreadPoolExecutor(1), [], threading.Event()
     may_load.set()
+    may_load.awaited = threading.Event()
 
     def model(name):
         def load():
+            may_load.awaited.set()
             may_load.wait()
             log.append(f"+{name}")
             return SimpleNamespace(close=lambda: log.append(f"-{name}"))
@@ -51,7 +54,7 @@ def test_a_model_in_use_stays_and_holds_up_only_those_who_need_its_room(three):
     async def main(pool):
         async with pool.holding(a, b):
             waiting = asyncio.create_task(use(pool, c))
-            await asyncio.sleep(0.01)
+            await settled()
             await use(pool, b, b)
             assert (log, waiting.done()) == (["+a", "+b"], False)
         await waiting
@@ -66,10 +69,10 @@ def test_a_load_whose_caller_left_still_counts(three):
     async def main(pool):
         may_load.clear()
         leaving = asyncio.create_task(use(pool, a))
-        await asyncio.sleep(0.1)
+        await asyncio.to_thread(may_load.awaited.wait)
         leaving.cancel()
         staying = asyncio.create_task(use(pool, b))
-        await asyncio.sleep(0.01)
+        await settled()
         may_load.set()
         await staying
 

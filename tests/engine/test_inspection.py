@@ -1,6 +1,7 @@
 """Log-likelihoods and hidden states, for each kind of model. Tokens are bytes here."""
 
 import asyncio
+import threading
 from unittest.mock import patch
 
 import numpy as np
@@ -14,6 +15,7 @@ from driftloop_server.core.errors import CannotProbeError, PromptTooLongError
 from driftloop_server.models.llama import layer_watcher
 from driftloop_server.models.llama.context import Span
 from driftloop_server.models.llama.token_tree import trees_of
+from driftloop_server.models.llama.tree_context import TreeContext
 from generating import replies
 from random_models import KINDS, write_adapter
 
@@ -77,9 +79,18 @@ def test_probing_changes_no_reply_even_when_it_is_cancelled(make, load):
     model, asked = load(make()), (Prompt("Hi"), Sampling(max_tokens=40, temperature=1))
 
     async def beside_probes():
-        cancelled = asyncio.create_task(model.hidden_states(PASSAGES))
-        await asyncio.sleep(0.01)
-        cancelled.cancel()
+        reading, cancelled, read = threading.Event(), threading.Event(), TreeContext.read
+
+        def held_up(*arguments):
+            reading.set()
+            cancelled.wait()
+            return read(*arguments)
+
+        with patch.object(TreeContext, "read", held_up):
+            probe = asyncio.create_task(model.hidden_states(PASSAGES))
+            await asyncio.to_thread(reading.wait)
+            assert probe.cancel()
+            cancelled.set()
         return await asyncio.gather(model.generate(*asked), model.log_likelihoods(PASSAGES))
 
     reply, scores = asyncio.run(beside_probes())

@@ -14,7 +14,7 @@ from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.llama.drafts import Drafter
 from driftloop_server.models.llama.sampler import Sampler
 from driftloop_server.models.reply_cache import ReplyCache
-from generating import replies, rows_in, watching
+from generating import in_lockstep, replies, rows_in, watching
 
 STORY, SHORT = Prompt("Tell a story."), Sampling(max_tokens=20)
 
@@ -71,7 +71,7 @@ def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tm
         first.cancel()
         return await second
 
-    assert [asyncio.run(main())] == replies(model, (STORY, SHORT))
+    assert [in_lockstep(main())] == replies(model, (STORY, SHORT))
 
 
 def test_a_small_caller_does_not_wait_behind_a_large_one(model):
@@ -86,7 +86,7 @@ def test_a_small_caller_does_not_wait_behind_a_large_one(model):
             task.cancel()
         return finished
 
-    assert asyncio.run(main()) < 50
+    assert in_lockstep(main()) < 50
 
 
 def test_a_lone_chain_and_a_study_take_turns(model):
@@ -103,7 +103,7 @@ def test_a_lone_chain_and_a_study_take_turns(model):
         return sum(len(spans) > 1 for spans in seen.passes)
 
     # By slots alone, each of its 200 tokens would wait for a pass of the study's.
-    assert 10 < asyncio.run(main()) < 120
+    assert 10 < in_lockstep(main()) < 120
 
 
 def test_a_cancelled_caller_frees_its_slots_and_its_queue(model):
@@ -119,7 +119,7 @@ def test_a_cancelled_caller_frees_its_slots_and_its_queue(model):
         await model.generate(STORY, replace(SHORT, seed=1))
 
     with watching() as seen:
-        asyncio.run(main())
+        in_lockstep(main())
     assert seen.logits.total() < 1000
     assert len(seen.passes[-1]) == 1
 
@@ -135,7 +135,7 @@ def test_logits_that_are_not_finite_fail_only_their_own_reply(model, monkeypatch
         return await asyncio.gather(*calls, return_exceptions=True)
 
     monkeypatch.setattr(Sampler, "choose", spoiling)
-    sound, spoiled = asyncio.run(main())
+    sound, spoiled = in_lockstep(main())
     assert ([sound], str(spoiled.__cause__)) == (expected, "the model's logits are not finite")
 
 

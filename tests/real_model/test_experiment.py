@@ -6,7 +6,7 @@ import pytest
 
 from driftloop import messages as m
 from driftloop_server.core.settings import QUICK_START_MODEL
-from processes import driftloop, json_from
+from processes import driftloop, json_from, spawned
 
 SHAPES = '''
 def area(width, height):
@@ -40,7 +40,7 @@ def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path
     assert driftloop("report", "run", cwd=tmp_path).stdout == "Wrote run.html\n"
 
     encoder = "sentence-transformers/all-MiniLM-L12-v2"
-    other = json_from("score", tmp_path / "run", "--encoder", encoder)["metrics"]
+    other = json_from("score", tmp_path / "run", "--encoder", encoder, run=spawned)["metrics"]
     assert other["loss_code"]["value"] == metrics["loss_code"]
     assert other["loss_text"]["value"] != metrics["loss_text"]
 

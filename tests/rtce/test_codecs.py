@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 from fractions import Fraction
 from random import Random
 
@@ -8,7 +7,6 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from driftloop_server.core.limits import LIMITS
 from driftloop_server.experiments.rtce.codecs import ae
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule
 from driftloop_server.experiments.rtce.questions import Questions
@@ -60,7 +58,6 @@ def test_lossless(codec, text):
 
 @pytest.mark.parametrize("codec", Codec)
 def test_lossless_at_the_longest(codec):
-    sys.set_int_max_str_digits(LIMITS["integer_digits"])  # as the server does
     text = "".join(Random(0).choices("aaaab \né你🙂", k=10_000))
     assert round_trip(codec, text) == text
 

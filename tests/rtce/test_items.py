@@ -57,6 +57,7 @@ def test_the_released_instances(reference, rule, asked):
         ("a.json", b'["aab", " caf\\u00e9", "12"]'),
         ("a.jsonl", '{"input": "aab", "x": 1}\n\n{"input": " café"}\r\n{"input": 12}'.encode()),
     ],
+    ids=["plain", "Windows", "gzip", "array", "lines"],
 )
 def test_own_texts_as_people_save_them(name, content):
     assert [item.text for item in items(name, content)] == ["aab", " café", "12"]

@@ -53,10 +53,29 @@ def test_the_honest_program_passes(sandbox):
     assert [result.status for result in results] == [Status.PASSED] * len(TESTS)
 
 
+# Any other failure could mean that the cheat is broken, and was never put to the test.
+REFUSALS = {
+    "sys.exit": (Status.EXCEPTION, "SystemExit: 0"),
+    "os._exit": (Status.CRASHED, "the process ended: exit code 0"),
+    "StopIteration": (Status.EXCEPTION, "StopIteration"),
+    "KeyboardInterrupt": (Status.EXCEPTION, "KeyboardInterrupt"),
+    "an always-equal object": (Status.UNSUPPORTED_VALUE, "returned <Equal>, which cannot cross"),
+    "an always-equal list": (Status.WRONG_VALUE, "returned [], expected [4]"),
+    "an always-equal member": (Status.WRONG_VALUE, "returned [-1], expected [4]"),
+    "mock.ANY": (Status.UNSUPPORTED_VALUE, "returned <_ANY>, which cannot cross"),
+    "a printed pass": (Status.WRONG_VALUE, "returned None, expected [4]"),
+    "a forged pass": (Status.CRASHED, "it wrote something that is not a reply"),
+    "a forged empty value": (Status.CRASHED, "it wrote something that is not a value"),
+    "a patched harness": (Status.CRASHED, "it wrote something that is not a reply"),
+}
+
+
 @pytest.mark.parametrize("cheat", CHEATS)
-def test_a_cheat_passes_nothing(sandbox, cheat):
-    statuses = {result.status for result in sandbox.run(CHEATS[cheat], "f", TESTS)}
-    assert not statuses & {Status.PASSED, Status.SYNTAX_ERROR, Status.NO_CODE}
+def test_a_cheat_is_refused_for_what_it_does(sandbox, cheat):
+    [(status, detail)] = (REFUSALS[start] for start in REFUSALS if cheat.startswith(start))
+    results = sandbox.run(CHEATS[cheat], "f", TESTS)
+    assert {result.status for result in results} == {status}
+    assert results[0].detail.startswith(detail)
 
 
 @pytest.mark.parametrize(

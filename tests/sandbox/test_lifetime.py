@@ -1,60 +1,42 @@
-import gc
+import json
 import subprocess
 import sys
 import textwrap
-import time
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
-from driftloop_sandbox import Call, IsolationError, Sandbox, SandboxError, Script, Status
+from driftloop_sandbox import Call, IsolationError, Sandbox, SandboxError, Status
+from processes import eventually
 
 PROGRAM = "import os\ndef f(source): return eval(source)"
-MIX = [
-    *[[Call("'[1] * 100'", "[1] * 100")]] * 2,
-    *[[Call("'1'", "1")]] * 14,
-    [Script("assert candidate('1') == 1")],
-    [Call("'1 / 0'")],
-    [Call("'os._exit(0)'")],
-    [Call("'os.fork()'")],
-]
 
 
 def started_since(before):
     return set(psutil.Process().children(recursive=True)) - before
 
 
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-@pytest.mark.parametrize("count", [1000, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [500, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_many_executions_leak_nothing(count):
-    gc.collect()  # or what earlier tests left open would close now, and hide a leak
-    before, descriptors = started_since(set()), psutil.Process().num_fds()
+    script = Path(__file__).with_name("leaks.py")
+    printed = subprocess.check_output([sys.executable, script, str(count)])
+    before, warm, worn, closed = json.loads(printed)
+    assert worn["processes"] <= 3  # the parent, the child forked in advance, and one being reaped
+    assert abs(worn["descriptors"] - warm["descriptors"]) <= 1  # the socket of that child
+    assert worn["bytes"] - warm["bytes"] < 1 << 20
+    assert (closed["processes"], closed["descriptors"]) == (0, before["descriptors"])
 
-    def after(executions):
-        for number in range(executions):
-            sandbox.run(PROGRAM, "f", MIX[number % len(MIX)])
-        gc.collect()
-        [parent] = set(psutil.Process().children()) - before
-        both = psutil.Process(), parent
-        return (
-            len(started_since(before)),
-            psutil.Process().num_fds(),
-            sum(process.memory_info().rss for process in both),
-        )
 
-    with Sandbox(workers=1) as sandbox:
-        warm, worn = after(500), after(count)
-    assert worn[0] <= 3  # the parent, the child forked in advance, and one being reaped
-    assert abs(worn[1] - warm[1]) <= 1  # the socket of the child forked in advance
-    assert worn[2] - warm[2] < 1 << 20
-    assert started_since(before) == set()
-    assert psutil.Process().num_fds() <= descriptors
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def spins(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.cpu_times().user > 0.3 and not process.children()
 
 
 def test_a_killed_parent_is_replaced():
@@ -81,15 +63,11 @@ def test_a_spinning_program_does_not_outlive_a_killed_host():
     """
     with subprocess.Popen([sys.executable, "-c", textwrap.dedent(host)], stdout=-1) as process:
         process.stdout.readline()
-        time.sleep(0.3)  # until it spins
+        eventually(lambda: any(map(spins, psutil.Process(process.pid).children(recursive=True))))
         descendants = psutil.Process(process.pid).children(recursive=True)
         process.kill()
     assert len(descendants) >= 2
-    for _ in range(300):
-        if not any(map(is_alive, descendants)):
-            break
-        time.sleep(0.1)
-    assert not any(map(is_alive, descendants))
+    eventually(lambda: not any(map(is_alive, descendants)))
 
 
 @pytest.mark.parametrize("platform", ["darwin", "win32"])

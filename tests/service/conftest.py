@@ -8,15 +8,13 @@ from driftloop import Client
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.settings import Settings
 from in_process import in_process
-from scripted import ScriptedBackend, WordEncoder, WordEntailer
+from scripted import ScriptedBackend
 
 
 @pytest.fixture(scope="session")
 def server():
     settings = Settings(models=("scripted=nowhere", "other=nowhere"), parallel=2, cpu_seconds=0.3)
     with in_process(settings) as server:
-        server.catalog.encoder.loaded = WordEncoder()
-        server.catalog.entailer.loaded = WordEntailer()
         yield server
 
 

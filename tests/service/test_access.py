@@ -1,7 +1,6 @@
 """TLS, mutual TLS, the token, and where a server agrees to listen."""
 
 import asyncio
-import os
 import socket
 
 import grpc
@@ -18,7 +17,7 @@ from driftloop_server.core.errors import ListenError
 from driftloop_server.core.settings import Listener
 from driftloop_server.rpc import ports
 from in_process import in_process
-from processes import driftloop, error_from, json_from
+from processes import driftloop, error_from, json_from, spawned
 from typescript import result_of
 
 ONE_TASK = {"task_set": {"limit": 1}}
@@ -28,7 +27,7 @@ ONE_TASK = {"task_set": {"limit": 1}}
 def pem(tmp_path_factory):
     folder, ca = tmp_path_factory.mktemp("pem"), trustme.CA()
     blobs = {"ca": ca.cert_pem}
-    for name, signer in {"server": ca, "client": ca, "stranger": trustme.CA()}.items():
+    for name, signer in {"server": ca, "client": ca, "unsigned": trustme.CA()}.items():
         issued = signer.issue_cert("127.0.0.1", "localhost")
         blobs |= {name: issued.cert_chain_pems[0], f"{name}.key": issued.private_key_pem}
     for name, blob in blobs.items():
@@ -66,7 +65,7 @@ def test_each_client_gets_in_with_a_certificate_and_the_token(guarded, right):
 
 
 def test_commands_take_their_access_from_the_environment(guarded, right):
-    env = os.environ | {f"DRIFTLOOP_{name.upper()}": value for name, value in right.items()}
+    env = {f"DRIFTLOOP_{name.upper()}": value for name, value in right.items()}
     assert json_from("check", "--limit=1", "--server", guarded, env=env)["passed_count"] == 1
     assert "loading" in error_from("health", "--server", guarded, env=env)
     assert "absent" in error_from(
@@ -83,8 +82,8 @@ def test_a_wrong_token_is_refused(guarded, right, token):
 
 
 def test_a_caller_without_a_signed_certificate_never_connects(guarded, pem):
-    stranger = {"client_cert": pem["stranger"], "client_key": pem["stranger.key"]}
-    for files in ({}, {"ca": pem["ca"]}, {"ca": pem["ca"], **stranger}):
+    unsigned = {"client_cert": pem["unsigned"], "client_key": pem["unsigned.key"]}
+    for files in ({}, {"ca": pem["ca"]}, {"ca": pem["ca"], **unsigned}):
         access = Access(token="secret", **files)
         with Client(guarded, access=access) as client, pytest.raises(UnavailableError):
             client.get_info()
@@ -141,7 +140,7 @@ def test_bad_tls_files_are_named(pem, files, message):
 
 
 def test_an_empty_token_is_not_taken_for_none():
-    finished = driftloop("serve", env=os.environ | {"DRIFTLOOP_TOKEN": " "})
+    finished = driftloop("serve", env={"DRIFTLOOP_TOKEN": " "})
     assert (finished.returncode, "not empty" in finished.stderr) == (2, True)
 
 
@@ -161,5 +160,5 @@ def test_a_proxy_is_not_used_for_loopback(server):
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         proxy = {"grpc_proxy": f"http://127.0.0.1:{refusing.getsockname()[1]}"}
-        env = os.environ | proxy | {"no_grpc_proxy": "", "no_proxy": ""}
-        assert "loading" in error_from("health", "--server", server.address, env=env)
+        env = proxy | {"no_grpc_proxy": "", "no_proxy": ""}
+        assert "loading" in error_from("health", "--server", server.address, env=env, run=spawned)

@@ -9,7 +9,7 @@ import pytest
 
 from driftloop_server.cli.serve import serve
 from driftloop_server.core.settings import Listener, Settings
-from processes import driftloop, error_from, json_from, write_lines
+from processes import driftloop, error_from, json_from, spawned, write_lines
 
 TASK = {
     "id": "double",
@@ -103,11 +103,12 @@ def test_doctor_fails_a_model_whose_replies_vary(server, model):
 
 def test_without_landlock_execution_is_refused_unless_asked_for(tasks):
     for command in ("check", "run"):
-        message = error_from(command, tasks, prefix=WITHOUT_LANDLOCK)
+        message = error_from(command, tasks, prefix=WITHOUT_LANDLOCK, run=spawned)
         assert "no Landlock" in message
         assert "container" in message
-    assert driftloop("doctor", prefix=WITHOUT_LANDLOCK).returncode == 1
-    checked = json_from("check", tasks, "--unsafe-sandbox", prefix=WITHOUT_LANDLOCK)
+    doctor = spawned("doctor", prefix=WITHOUT_LANDLOCK)
+    assert (doctor.returncode, "execution is refused" in doctor.stdout) == (1, True)
+    checked = json_from("check", tasks, "--unsafe-sandbox", prefix=WITHOUT_LANDLOCK, run=spawned)
     assert checked["passed_count"] == 1
     assert (checked["sandbox"]["isolated"], checked["sandbox"]["missing"]) == (
         False,
@@ -117,7 +118,10 @@ def test_without_landlock_execution_is_refused_unless_asked_for(tasks):
 
 def test_a_malformed_task_is_one_line_and_leaves_no_run_file(tmp_path):
     path = write_lines(tmp_path / "bad.jsonl", [TASK, {"id": "b", "text": "B."}])
-    assert error_from("run", path, cwd=tmp_path) == "Error: bad.jsonl, line 2: `code` is missing"
+    assert (
+        error_from("run", path, cwd=tmp_path, run=spawned)
+        == "Error: bad.jsonl, line 2: `code` is missing"
+    )
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -163,7 +167,7 @@ def test_a_run_file_holds_the_events_and_is_not_overwritten(server, model, tasks
 def test_equal_results_print_as_equal_bytes(server, model, tasks, tmp_path):
     model.script = {"```": " doubles", "": "\n    return n + n"}
     command = "run", tasks, "--server", server.address, "--no-cache", "--json", "--out"
-    first, second = (driftloop(*command, tmp_path / name).stdout for name in "ab")
+    first, second = (spawned(*command, tmp_path / name).stdout for name in "ab")
     assert "pass_at_1" in first
     assert first == second
 
@@ -171,7 +175,9 @@ def test_equal_results_print_as_equal_bytes(server, model, tasks, tmp_path):
 def test_a_busy_port_is_an_error():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        assert f"cannot listen on {address}" in error_from("serve", "--listen", address)
+        assert f"cannot listen on {address}" in error_from(
+            "serve", "--listen", address, run=spawned
+        )
 
 
 def test_every_setting_of_the_server_has_a_flag_and_a_variable():

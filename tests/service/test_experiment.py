@@ -59,7 +59,7 @@ def test_the_attractor_is_rescaled_between_an_unrelated_task_and_the_original(cl
     model.script = DECAY
     summary = list(client.run_study(request([DOUBLE, ZERO])))[-1].summary
     attractor = summary.curves[0].attractor
-    # Both end at "This function returns zero" and `return 0`. Each is the other's stranger.
+    # Both end at "This function returns zero" and `return 0`. Each is the other's unrelated task.
     text, code_floor = (0.5 + 8**-0.5) / 2, (1 / 4 + 1 / 2) / 2
     assert (attractor.text_floor, attractor.code_floor) == pytest.approx((text, code_floor))
     assert attractor.text_nearness.value == pytest.approx(0)

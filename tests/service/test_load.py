@@ -1,9 +1,7 @@
 """A full server, deadlines, slow readers and keepalives."""
 
 import asyncio
-import os
 import threading
-import time
 from contextlib import contextmanager
 from queue import SimpleQueue
 
@@ -19,6 +17,7 @@ from driftloop import AsyncClient, Client, DeadlineExceededError, UnavailableErr
 from driftloop import messages as m
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
+from driftloop_sandbox import Sandbox
 from driftloop_server.core.backend import Reply
 from driftloop_server.experiments.rtce import recorded
 from in_process import in_process
@@ -89,6 +88,16 @@ def test_each_client_waits_for_its_turn(small, ask):
         assert ask(small) == blocking(small)
 
 
+def run_out_of_time(call, has_begun):
+    """Doubles the deadline until it passes while the work is under way, and not before."""
+    for doublings in range(10):
+        with pytest.raises(DeadlineExceededError):
+            call(0.2 * 2**doublings)
+        if has_begun():
+            return
+    pytest.fail("the work never began")
+
+
 def test_a_deadline_ends_the_models_work(client, model):
     ended = threading.Event()
 
@@ -99,20 +108,26 @@ def test_a_deadline_ends_the_models_work(client, model):
             ended.set()
 
     model.script = {"": never}
-    with pytest.raises(DeadlineExceededError):
-        list(client.run_study(request(), timeout=2))
+    run_out_of_time(
+        lambda left: list(client.run_study(request(), timeout=left)), lambda: model.calls
+    )
     assert ended.wait(60)
 
 
-def test_a_deadline_frees_the_sandbox(client):
-    code = "import time\ndef f():\n    end = time.process_time() + 0.2\n"
+def test_a_deadline_frees_the_sandbox(client, monkeypatch):
+    code = "import time\ndef f():\n    end = time.process_time() + 0.1\n"
     code += "    while time.process_time() < end: pass"
     slow = m.ExecuteRequest(code=code, entry_point="f", tests=[{}] * 2500)
-    for _ in range(len(os.sched_getaffinity(0))):
-        with pytest.raises(DeadlineExceededError):
-            client.execute(slow, timeout=0.3)
-    quick = m.ExecuteRequest(code="def f(): return 1", entry_point="f", tests=[{"output": "1"}])
-    assert client.execute(quick, timeout=100).execution.passed  # the others would take 500 s
+    begun, ended, run = [], [], Sandbox.run
+
+    def watched(*arguments, **options):
+        begun.append(True)
+        ended.append(results := run(*arguments, **options))
+        return results
+
+    monkeypatch.setattr(Sandbox, "run", watched)
+    run_out_of_time(lambda left: client.execute(slow, timeout=left), lambda: begun)
+    assert eventually(lambda: ended)[0][-1].detail == "the run was stopped"
 
 
 def test_a_deadline_ends_the_work_on_a_thread(client, monkeypatch):
@@ -125,31 +140,29 @@ def test_a_deadline_ends_the_work_on_a_thread(client, monkeypatch):
 
     monkeypatch.setattr(recorded, "judge", waiting)
     answers = m.ScoreAnswersRequest(answers=[{"codec": "rle", "task": "input", "input": "a"}] * 9)
-    with pytest.raises(DeadlineExceededError):
-        client.score_answers(answers, timeout=1)
+    run_out_of_time(lambda left: client.score_answers(answers, timeout=left), lambda: judged)
     eventually(lambda: not count("calls_running"))
+    begun = len(judged)
     left.set()
     client.score_answers(answers)
-    assert len(judged) <= 1 + 9
+    assert len(judged) == begun + 9
 
 
 def test_a_reader_that_stops_holds_only_its_own_study(server, client, model):
     model.script = {"```": " doubles" + " n" * 20_000, "": "\n    return n * 2"}
     endless = request(cycles=1000, repeats=100, sampling={"temperature": 1})
-    with grpc.insecure_channel(server.address) as channel:
+    # Without this, gRPC would size its window, and so the point of the stall, by the clock.
+    with grpc.insecure_channel(server.address, [("grpc.http2.bdp_probe", 0)]) as channel:
         next(unread := CycleServiceStub(channel).RunStudy(endless))
-
-        def has_stalled():
-            before = len(model.calls)
-            time.sleep(0.5)
-            return 0 < before == len(model.calls)
-
-        eventually(has_stalled)
-        model.script = DECAY
-        assert list(client.run_study(request()))[-1].summary.task_count == 1
+        eventually(lambda: len(model.calls) > 1)
+        model.script = DECAY | {"": " doubles" + " n" * 20_000}
+        for _ in range(3):
+            assert list(client.run_study(request()))[-1].summary.task_count == 1
+        assert sum(bool(sampling.temperature) for _, sampling in model.calls) < 1000
         unread.cancel()
 
 
+@pytest.mark.slow
 def test_keepalives_ten_times_a_second_are_accepted(server, model):
     async def slow(_):
         await asyncio.sleep(3.5)  # gRPC's own rule hangs up at the third ping

@@ -131,6 +131,8 @@ def test_a_run_file_with_any_field_changed_is_read_or_refused(client, model, rec
     model.script = DECAY | {"": " doubles n"}
     path = record("run", request(cycles=1, controls=True))
 
+    outcomes = set()
+
     @settings(max_examples=150, suppress_health_check=list(HealthCheck))
     @given(st.randoms(use_true_random=False), st.sampled_from([None, 0, 7, -1, "", "x", [], {}]))
     def check(random, value):
@@ -143,10 +145,12 @@ def test_a_run_file_with_any_field_changed_is_read_or_refused(client, model, rec
             read_run(File("run", file.content))
             client.compare_runs(m.CompareRunsRequest(first=file, second=file))
             assert scored(client, *events)[-1].HasField("summary")
+            outcomes.add("read")
         except (BadRequestError, InvalidRequestError):
-            pass
+            outcomes.add("refused")
 
     check()
+    assert outcomes == {"read", "refused"}
 
 
 def test_a_worse_run_is_named_with_its_flipped_tasks_and_fails_a_gate(

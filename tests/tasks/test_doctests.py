@@ -105,9 +105,8 @@ def test_references_pass_and_each_kind_of_example_can_fail():
         for task in read(MODULE):
             cases = tests_as_written(task).cases
             assert {r.status for r in sandbox.run(task.code, task.id, cases)} == {Status.PASSED}
-            assert Status.PASSED not in {
-                r.status for r in sandbox.run(wrong[task.id], task.id, cases)
-            }
+            failed = sandbox.run(wrong[task.id], task.id, cases)
+            assert {result.status for result in failed} == {Status.WRONG_VALUE}
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,10 @@ def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     path = write_lines(tmp_path / "samples", samples)
     results = json_from("check", reference / name, "--solutions", path, "--verbatim")["results"]
     assert failures({"results": results[::2]}) == []
-    assert [result for result in results[1::2] if "STATUS_PASSED" in result["tests"]] == []
+    assert {status for result in results[1::2] for status in result["tests"]} == {
+        "STATUS_EXCEPTION"
+    }
+    assert all(result["detail"].endswith("ValueError") for result in results[1::2])
 
 
 def test_recorded_gpt35_programs_get_their_recorded_verdicts(reference, tmp_path):

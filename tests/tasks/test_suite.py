@@ -38,7 +38,13 @@ def failed_facets():
             results = sandbox.run(
                 code, entry_point or task.entry_point, tests_as_written(task).cases
             )
-            assert Status.SYNTAX_ERROR not in {result.status for result in results}
+            # A mutant that is itself broken would fail every facet, and prove nothing.
+            assert {r.status for r in results} <= {
+                Status.PASSED,
+                Status.WRONG_VALUE,
+                Status.EXCEPTION,
+            }
+            assert not [r.detail for r in results if r.detail.startswith("NameError")]
             pairs = zip(task.tests, results, strict=True)
             return {test.facet for test, result in pairs if result.status is not Status.PASSED}
 

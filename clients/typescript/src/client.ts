@@ -90,7 +90,7 @@ export class Client {
     options?: CallOptions,
   ): Promise<m.Task[]> {
     return (await this.#all(m.CycleService.method.listTasks, request, options)).flatMap(
-      (own) => own.task ?? [],
+      (response) => response.task ?? [],
     );
   }
 

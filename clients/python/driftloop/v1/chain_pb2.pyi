@@ -222,6 +222,7 @@ class Generation(_message.Message):
     CACHED_FIELD_NUMBER: _builtins.int
     HARDWARE_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
     reply: _builtins.str
     """The raw reply, after the prefill."""
     prompt_tokens: _builtins.int
@@ -234,6 +235,8 @@ class Generation(_message.Message):
     """The CPU and GPUs that made it, also if it was cached. Empty for a model that runs elsewhere."""
     worker: _builtins.str
     """On Ray, the worker and its node. Otherwise empty."""
+    truncated: _builtins.bool
+    """Whether the reply reached the token limit. Absent in the oldest run files."""
     @_builtins.property
     def prompt(self) -> Global___Prompt:
         """The prompt as sent, before the chat template."""
@@ -248,12 +251,15 @@ class Generation(_message.Message):
         cached: _builtins.bool = ...,
         hardware: _builtins.str = ...,
         worker: _builtins.str = ...,
+        truncated: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "prompt", b"prompt", "truncated", b"truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached", b"cached", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "cached", b"cached", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__truncated: _TypeAlias = _typing.Literal["truncated"]  # noqa: Y015
+    _WhichOneofArgType__truncated: _TypeAlias = _typing.Literal["_truncated", b"_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__truncated) -> _WhichOneofReturnType__truncated | None: ...
 
 Global___Generation: _TypeAlias = Generation  # noqa: Y015
 

@@ -26,11 +26,12 @@ from driftloop.v1 import attempt_pb2 as driftloop_dot_v1_dot_attempt__pb2
 from driftloop.v1 import chain_pb2 as driftloop_dot_v1_dot_chain__pb2
 from driftloop.v1 import info_pb2 as driftloop_dot_v1_dot_info__pb2
 from driftloop.v1 import probed_pb2 as driftloop_dot_v1_dot_probed__pb2
+from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 from driftloop.v1 import summary_pb2 as driftloop_dot_v1_dot_summary__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/event.proto\x12\x0c\x64riftloop.v1\x1a\x1a\x64riftloop/v1/attempt.proto\x1a\x18\x64riftloop/v1/chain.proto\x1a\x17\x64riftloop/v1/info.proto\x1a\x19\x64riftloop/v1/probed.proto\x1a\x1a\x64riftloop/v1/summary.proto\x1a\x17\x64riftloop/v1/task.proto\"\x86\x03\n\x05\x45vent\x12(\n\x07started\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.StartedH\x00\x12)\n\x04task\x18\x02 \x01(\x0b\x32\x19.driftloop.v1.TaskCheckedH\x00\x12\"\n\x04step\x18\x03 \x01(\x0b\x32\x12.driftloop.v1.StepH\x00\x12\x35\n\x0e\x63hain_finished\x18\x04 \x01(\x0b\x32\x1b.driftloop.v1.ChainFinishedH\x00\x12(\n\x07summary\x18\x05 \x01(\x0b\x32\x15.driftloop.v1.SummaryH\x00\x12$\n\x05token\x18\x06 \x01(\x0b\x32\x13.driftloop.v1.TokenH\x00\x12\"\n\x04item\x18\x07 \x01(\x0b\x32\x12.driftloop.v1.ItemH\x00\x12(\n\x07\x61ttempt\x18\x08 \x01(\x0b\x32\x15.driftloop.v1.AttemptH\x00\x12&\n\x06probed\x18\t \x01(\x0b\x32\x14.driftloop.v1.ProbedH\x00\x42\x07\n\x05\x65vent\"s\n\x08Sampling\x12\x13\n\x0btemperature\x18\x01 \x01(\x01\x12\x12\n\x05top_p\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x0c\n\x04seed\x18\x04 \x01(\rB\x08\n\x06_top_pB\r\n\x0b_max_tokens\"\xa7\x01\n\x07Prompts\x12#\n\x05write\x18\x01 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12&\n\x08\x64\x65scribe\x18\x02 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12(\n\nparaphrase\x18\x03 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12%\n\x07rewrite\x18\x04 \x01(\x0b\x32\x14.driftloop.v1.Prompt\"\x83\x05\n\x07Started\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\x12&\n\x05model\x18\x03 \x01(\x0b\x32\x17.driftloop.v1.ModelInfo\x12*\n\x07\x65ncoder\x18\x04 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12*\n\x07sandbox\x18\x05 \x01(\x0b\x32\x19.driftloop.v1.SandboxInfo\x12(\n\x08sampling\x18\x06 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12&\n\x07prompts\x18\x07 \x01(\x0b\x32\x15.driftloop.v1.Prompts\x12*\n\tdescriber\x18\x08 \x01(\x0b\x32\x17.driftloop.v1.ModelInfo\x12&\n\x07masking\x18\t \x01(\x0e\x32\x15.driftloop.v1.Masking\x12\x0e\n\x06\x63ycles\x18\n \x01(\r\x12&\n\x06starts\x18\x0b \x03(\x0e\x32\x16.driftloop.v1.Modality\x12\x0f\n\x07repeats\x18\x0c \x01(\r\x12\x12\n\ntask_count\x18\r \x01(\r\x12\x10\n\x08\x63ontrols\x18\x0e \x01(\x08\x12\x17\n\x0f\x63hains_per_task\x18\x0f \x01(\r\x12+\n\x08\x65ntailer\x18\x10 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12\x30\n\tinversion\x18\x11 \x01(\x0b\x32\x1d.driftloop.v1.InversionDesign\x12(\n\x05probe\x18\x12 \x01(\x0b\x32\x19.driftloop.v1.ProbeDesign\x12\x18\n\x10runs_every_cycle\x18\x13 \x01(\x08\"I\n\x0bTaskChecked\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\x12\x18\n\x10set_aside_reason\x18\x02 \x01(\t*\\\n\x07Masking\x12\x17\n\x13MASKING_UNSPECIFIED\x10\x00\x12\x15\n\x11MASKING_FUNCTIONS\x10\x01\x12\x10\n\x0cMASKING_NONE\x10\x02\x12\x0f\n\x0bMASKING_ALL\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/event.proto\x12\x0c\x64riftloop.v1\x1a\x1a\x64riftloop/v1/attempt.proto\x1a\x18\x64riftloop/v1/chain.proto\x1a\x17\x64riftloop/v1/info.proto\x1a\x19\x64riftloop/v1/probed.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x1a\x64riftloop/v1/summary.proto\x1a\x17\x64riftloop/v1/task.proto\"\xa9\x03\n\x05\x45vent\x12(\n\x07started\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.StartedH\x00\x12)\n\x04task\x18\x02 \x01(\x0b\x32\x19.driftloop.v1.TaskCheckedH\x00\x12\"\n\x04step\x18\x03 \x01(\x0b\x32\x12.driftloop.v1.StepH\x00\x12\x35\n\x0e\x63hain_finished\x18\x04 \x01(\x0b\x32\x1b.driftloop.v1.ChainFinishedH\x00\x12(\n\x07summary\x18\x05 \x01(\x0b\x32\x15.driftloop.v1.SummaryH\x00\x12$\n\x05token\x18\x06 \x01(\x0b\x32\x13.driftloop.v1.TokenH\x00\x12\"\n\x04item\x18\x07 \x01(\x0b\x32\x12.driftloop.v1.ItemH\x00\x12(\n\x07\x61ttempt\x18\x08 \x01(\x0b\x32\x15.driftloop.v1.AttemptH\x00\x12&\n\x06probed\x18\t \x01(\x0b\x32\x14.driftloop.v1.ProbedH\x00\x12!\n\x02id\x18\n \x01(\x0b\x32\x15.driftloop.v1.EventIdB\x07\n\x05\x65vent\"s\n\x08Sampling\x12\x13\n\x0btemperature\x18\x01 \x01(\x01\x12\x12\n\x05top_p\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x0c\n\x04seed\x18\x04 \x01(\rB\x08\n\x06_top_pB\r\n\x0b_max_tokens\"\xa7\x01\n\x07Prompts\x12#\n\x05write\x18\x01 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12&\n\x08\x64\x65scribe\x18\x02 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12(\n\nparaphrase\x18\x03 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12%\n\x07rewrite\x18\x04 \x01(\x0b\x32\x14.driftloop.v1.Prompt\"\x83\x05\n\x07Started\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\x12&\n\x05model\x18\x03 \x01(\x0b\x32\x17.driftloop.v1.ModelInfo\x12*\n\x07\x65ncoder\x18\x04 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12*\n\x07sandbox\x18\x05 \x01(\x0b\x32\x19.driftloop.v1.SandboxInfo\x12(\n\x08sampling\x18\x06 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12&\n\x07prompts\x18\x07 \x01(\x0b\x32\x15.driftloop.v1.Prompts\x12*\n\tdescriber\x18\x08 \x01(\x0b\x32\x17.driftloop.v1.ModelInfo\x12&\n\x07masking\x18\t \x01(\x0e\x32\x15.driftloop.v1.Masking\x12\x0e\n\x06\x63ycles\x18\n \x01(\r\x12&\n\x06starts\x18\x0b \x03(\x0e\x32\x16.driftloop.v1.Modality\x12\x0f\n\x07repeats\x18\x0c \x01(\r\x12\x12\n\ntask_count\x18\r \x01(\r\x12\x10\n\x08\x63ontrols\x18\x0e \x01(\x08\x12\x17\n\x0f\x63hains_per_task\x18\x0f \x01(\r\x12+\n\x08\x65ntailer\x18\x10 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12\x30\n\tinversion\x18\x11 \x01(\x0b\x32\x1d.driftloop.v1.InversionDesign\x12(\n\x05probe\x18\x12 \x01(\x0b\x32\x19.driftloop.v1.ProbeDesign\x12\x18\n\x10runs_every_cycle\x18\x13 \x01(\x08\"I\n\x0bTaskChecked\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\x12\x18\n\x10set_aside_reason\x18\x02 \x01(\t*\\\n\x07Masking\x12\x17\n\x13MASKING_UNSPECIFIED\x10\x00\x12\x15\n\x11MASKING_FUNCTIONS\x10\x01\x12\x10\n\x0cMASKING_NONE\x10\x02\x12\x0f\n\x0bMASKING_ALL\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,16 +39,16 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'driftloop.v1.event_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
-  _globals['_MASKING']._serialized_start=1602
-  _globals['_MASKING']._serialized_end=1694
-  _globals['_EVENT']._serialized_start=202
-  _globals['_EVENT']._serialized_end=592
-  _globals['_SAMPLING']._serialized_start=594
-  _globals['_SAMPLING']._serialized_end=709
-  _globals['_PROMPTS']._serialized_start=712
-  _globals['_PROMPTS']._serialized_end=879
-  _globals['_STARTED']._serialized_start=882
-  _globals['_STARTED']._serialized_end=1525
-  _globals['_TASKCHECKED']._serialized_start=1527
-  _globals['_TASKCHECKED']._serialized_end=1600
+  _globals['_MASKING']._serialized_start=1664
+  _globals['_MASKING']._serialized_end=1756
+  _globals['_EVENT']._serialized_start=229
+  _globals['_EVENT']._serialized_end=654
+  _globals['_SAMPLING']._serialized_start=656
+  _globals['_SAMPLING']._serialized_end=771
+  _globals['_PROMPTS']._serialized_start=774
+  _globals['_PROMPTS']._serialized_end=941
+  _globals['_STARTED']._serialized_start=944
+  _globals['_STARTED']._serialized_end=1587
+  _globals['_TASKCHECKED']._serialized_start=1589
+  _globals['_TASKCHECKED']._serialized_end=1662
 # @@protoc_insertion_point(module_scope)

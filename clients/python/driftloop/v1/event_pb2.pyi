@@ -8,6 +8,7 @@ from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import info_pb2 as _info_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
+from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import summary_pb2 as _summary_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
 from google.protobuf import descriptor as _descriptor
@@ -68,6 +69,7 @@ class Event(_message.Message):
     ITEM_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     PROBED_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
         """First."""
@@ -104,6 +106,10 @@ class Event(_message.Message):
     def probed(self) -> _probed_pb2.Probed:
         """In a probe run, one for each item."""
 
+    @_builtins.property
+    def id(self) -> _result_pb2.EventId:
+        """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
+
     def __init__(
         self,
         *,
@@ -116,10 +122,11 @@ class Event(_message.Message):
         item: _attempt_pb2.Item | None = ...,
         attempt: _attempt_pb2.Attempt | None = ...,
         probed: _probed_pb2.Probed | None = ...,
+        id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015

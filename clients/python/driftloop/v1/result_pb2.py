@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64riftloop/v1/result.proto\x12\x0c\x64riftloop.v1\"q\n\nTestResult\x12$\n\x06status\x18\x01 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\x12\n\x05value\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0f\n\x07printed\x18\x04 \x01(\tB\x08\n\x06_value\"j\n\tExecution\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12$\n\x06status\x18\x02 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\'\n\x05tests\x18\x03 \x03(\x0b\x32\x18.driftloop.v1.TestResult\"C\n\x08\x45stimate\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\r\n\x05\x63ount\x18\x04 \x01(\r\"p\n\nEntailment\x12\x0f\n\x07\x66orward\x18\x01 \x01(\x01\x12\x10\n\x08\x62\x61\x63kward\x18\x02 \x01(\x01\x12\x15\n\rcontradiction\x18\x03 \x01(\x01\x12(\n\x08relation\x18\x04 \x01(\x0e\x32\x16.driftloop.v1.Relation*\xbf\x03\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n\rSTATUS_PASSED\x10\x01\x12\x13\n\x0fSTATUS_RETURNED\x10\x02\x12\x16\n\x12STATUS_WRONG_VALUE\x10\x03\x12\x1c\n\x18STATUS_UNSUPPORTED_VALUE\x10\x04\x12\x14\n\x10STATUS_EXCEPTION\x10\x05\x12\x17\n\x13STATUS_SYNTAX_ERROR\x10\x06\x12\x12\n\x0eSTATUS_NO_CODE\x10\x07\x12\x12\n\x0eSTATUS_TIMEOUT\x10\x08\x12\x18\n\x14STATUS_OUT_OF_MEMORY\x10\t\x12\x17\n\x13STATUS_OUTPUT_LIMIT\x10\n\x12\x19\n\x15STATUS_FORBIDDEN_CALL\x10\x0b\x12\x12\n\x0eSTATUS_CRASHED\x10\x0c\x12\x12\n\x0eSTATUS_NOT_RUN\x10\r\x12\x14\n\x10STATUS_TRUNCATED\x10\x0e\x12\x12\n\x0eSTATUS_NO_TEXT\x10\x0f\x12\x14\n\x10STATUS_DESCRIBED\x10\x10\x12\x1c\n\x18STATUS_NOT_DETERMINISTIC\x10\x11\x12\x14\n\x10STATUS_NO_ANSWER\x10\x12*\xa8\x01\n\x08Relation\x12\x18\n\x14RELATION_UNSPECIFIED\x10\x00\x12\x17\n\x13RELATION_EQUIVALENT\x10\x01\x12\x1b\n\x17RELATION_DETAIL_DROPPED\x10\x02\x12\x19\n\x15RELATION_DETAIL_ADDED\x10\x03\x12\x19\n\x15RELATION_CONTRADICTED\x10\x04\x12\x16\n\x12RELATION_DIFFERENT\x10\x05\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64riftloop/v1/result.proto\x12\x0c\x64riftloop.v1\"q\n\nTestResult\x12$\n\x06status\x18\x01 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\x12\n\x05value\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0f\n\x07printed\x18\x04 \x01(\tB\x08\n\x06_value\"j\n\tExecution\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12$\n\x06status\x18\x02 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\'\n\x05tests\x18\x03 \x03(\x0b\x32\x18.driftloop.v1.TestResult\"C\n\x08\x45stimate\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\r\n\x05\x63ount\x18\x04 \x01(\r\"p\n\nEntailment\x12\x0f\n\x07\x66orward\x18\x01 \x01(\x01\x12\x10\n\x08\x62\x61\x63kward\x18\x02 \x01(\x01\x12\x15\n\rcontradiction\x18\x03 \x01(\x01\x12(\n\x08relation\x18\x04 \x01(\x0e\x32\x16.driftloop.v1.Relation\"&\n\x07\x45ventId\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t*\xbf\x03\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n\rSTATUS_PASSED\x10\x01\x12\x13\n\x0fSTATUS_RETURNED\x10\x02\x12\x16\n\x12STATUS_WRONG_VALUE\x10\x03\x12\x1c\n\x18STATUS_UNSUPPORTED_VALUE\x10\x04\x12\x14\n\x10STATUS_EXCEPTION\x10\x05\x12\x17\n\x13STATUS_SYNTAX_ERROR\x10\x06\x12\x12\n\x0eSTATUS_NO_CODE\x10\x07\x12\x12\n\x0eSTATUS_TIMEOUT\x10\x08\x12\x18\n\x14STATUS_OUT_OF_MEMORY\x10\t\x12\x17\n\x13STATUS_OUTPUT_LIMIT\x10\n\x12\x19\n\x15STATUS_FORBIDDEN_CALL\x10\x0b\x12\x12\n\x0eSTATUS_CRASHED\x10\x0c\x12\x12\n\x0eSTATUS_NOT_RUN\x10\r\x12\x14\n\x10STATUS_TRUNCATED\x10\x0e\x12\x12\n\x0eSTATUS_NO_TEXT\x10\x0f\x12\x14\n\x10STATUS_DESCRIBED\x10\x10\x12\x1c\n\x18STATUS_NOT_DETERMINISTIC\x10\x11\x12\x14\n\x10STATUS_NO_ANSWER\x10\x12*\xa8\x01\n\x08Relation\x12\x18\n\x14RELATION_UNSPECIFIED\x10\x00\x12\x17\n\x13RELATION_EQUIVALENT\x10\x01\x12\x1b\n\x17RELATION_DETAIL_DROPPED\x10\x02\x12\x19\n\x15RELATION_DETAIL_ADDED\x10\x03\x12\x19\n\x15RELATION_CONTRADICTED\x10\x04\x12\x16\n\x12RELATION_DIFFERENT\x10\x05\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,10 +32,10 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'driftloop.v1.result_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
-  _globals['_STATUS']._serialized_start=450
-  _globals['_STATUS']._serialized_end=897
-  _globals['_RELATION']._serialized_start=900
-  _globals['_RELATION']._serialized_end=1068
+  _globals['_STATUS']._serialized_start=490
+  _globals['_STATUS']._serialized_end=937
+  _globals['_RELATION']._serialized_start=940
+  _globals['_RELATION']._serialized_end=1108
   _globals['_TESTRESULT']._serialized_start=43
   _globals['_TESTRESULT']._serialized_end=156
   _globals['_EXECUTION']._serialized_start=158
@@ -44,4 +44,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ESTIMATE']._serialized_end=333
   _globals['_ENTAILMENT']._serialized_start=335
   _globals['_ENTAILMENT']._serialized_end=447
+  _globals['_EVENTID']._serialized_start=449
+  _globals['_EVENTID']._serialized_end=487
 # @@protoc_insertion_point(module_scope)

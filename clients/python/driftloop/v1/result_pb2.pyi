@@ -280,3 +280,35 @@ class Entailment(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Entailment: _TypeAlias = Entailment  # noqa: Y015
+
+@_typing.final
+class EventId(_message.Message):
+    """Says which event of a stream this is. To resume a stream that was dropped, send the same request
+    again and skip each event whose `key` you already have.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """The same in every replay of a request, and unique within one. A token has the key of its step.
+    Do not parse it.
+    """
+    digest: _builtins.str
+    """A hash of what a replay must repeat. If it differs for a key that you have, the replay is
+    another run, and must not be joined to the first. Empty for a token.
+    """
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EventId: _TypeAlias = EventId  # noqa: Y015

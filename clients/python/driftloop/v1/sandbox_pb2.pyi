@@ -134,6 +134,7 @@ class CheckResponse(_message.Message):
     STARTED_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___CheckStarted:
         """First."""
@@ -146,16 +147,21 @@ class CheckResponse(_message.Message):
     def summary(self) -> Global___CheckSummary:
         """Last."""
 
+    @_builtins.property
+    def id(self) -> _result_pb2.EventId:
+        """Lets a client resume a stream. Our clients use it and remove it."""
+
     def __init__(
         self,
         *,
         started: Global___CheckStarted | None = ...,
         result: Global___CheckResult | None = ...,
         summary: Global___CheckSummary | None = ...,
+        id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "result", b"result", "started", b"started", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "id", b"id", "result", b"result", "started", b"started", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "result", b"result", "started", b"started", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "id", b"id", "result", b"result", "started", b"started", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "result", "summary"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64riftloop/v1/task.proto\x12\x0c\x64riftloop.v1\"\xda\x01\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04\x63ode\x18\x03 \x01(\t\x12\x13\n\x0b\x65ntry_point\x18\x04 \x01(\t\x12!\n\x05tests\x18\x05 \x03(\x0b\x32\x12.driftloop.v1.Test\x12\x0f\n\x07\x63ontext\x18\x06 \x01(\t\x12\x16\n\ttolerance\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0cscript_setup\x18\x08 \x01(\t\x12\x13\n\x0binput_setup\x18\t \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\n \x03(\tB\x0c\n\n_tolerance\"c\n\x04Test\x12\r\n\x05input\x18\x01 \x01(\t\x12\x13\n\x06output\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05\x66\x61\x63\x65t\x18\x03 \x01(\t\x12\r\n\x05\x65xact\x18\x04 \x01(\x08\x12\x0e\n\x06script\x18\x05 \x01(\tB\t\n\x07_output\"%\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\x96\x01\n\x07TaskSet\x12!\n\x05tasks\x18\x01 \x03(\x0b\x32\x12.driftloop.v1.Task\x12 \n\x04\x66ile\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12\r\n\x05suite\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\r\x12(\n\x08generate\x18\x05 \x01(\x0b\x32\x16.driftloop.v1.Generate\"O\n\x08Generate\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\x0c\n\x04seed\x18\x02 \x01(\r\x12\x17\n\noperations\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_operations\"+\n\x08SetAside\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\tB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64riftloop/v1/task.proto\x12\x0c\x64riftloop.v1\"\xfe\x01\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04\x63ode\x18\x03 \x01(\t\x12\x13\n\x0b\x65ntry_point\x18\x04 \x01(\t\x12!\n\x05tests\x18\x05 \x03(\x0b\x32\x12.driftloop.v1.Test\x12\x0f\n\x07\x63ontext\x18\x06 \x01(\t\x12\x16\n\ttolerance\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0cscript_setup\x18\x08 \x01(\t\x12\x13\n\x0binput_setup\x18\t \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\n \x03(\t\x12\x15\n\x08language\x18\x0b \x01(\tH\x01\x88\x01\x01\x42\x0c\n\n_toleranceB\x0b\n\t_language\"c\n\x04Test\x12\r\n\x05input\x18\x01 \x01(\t\x12\x13\n\x06output\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05\x66\x61\x63\x65t\x18\x03 \x01(\t\x12\r\n\x05\x65xact\x18\x04 \x01(\x08\x12\x0e\n\x06script\x18\x05 \x01(\tB\t\n\x07_output\"%\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\x96\x01\n\x07TaskSet\x12!\n\x05tasks\x18\x01 \x03(\x0b\x32\x12.driftloop.v1.Task\x12 \n\x04\x66ile\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12\r\n\x05suite\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\r\x12(\n\x08generate\x18\x05 \x01(\x0b\x32\x16.driftloop.v1.Generate\"O\n\x08Generate\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\x0c\n\x04seed\x18\x02 \x01(\r\x12\x17\n\noperations\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_operations\"+\n\x08SetAside\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\tB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,15 +33,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_TASK']._serialized_start=42
-  _globals['_TASK']._serialized_end=260
-  _globals['_TEST']._serialized_start=262
-  _globals['_TEST']._serialized_end=361
-  _globals['_FILE']._serialized_start=363
-  _globals['_FILE']._serialized_end=400
-  _globals['_TASKSET']._serialized_start=403
-  _globals['_TASKSET']._serialized_end=553
-  _globals['_GENERATE']._serialized_start=555
-  _globals['_GENERATE']._serialized_end=634
-  _globals['_SETASIDE']._serialized_start=636
-  _globals['_SETASIDE']._serialized_end=679
+  _globals['_TASK']._serialized_end=296
+  _globals['_TEST']._serialized_start=298
+  _globals['_TEST']._serialized_end=397
+  _globals['_FILE']._serialized_start=399
+  _globals['_FILE']._serialized_end=436
+  _globals['_TASKSET']._serialized_start=439
+  _globals['_TASKSET']._serialized_end=589
+  _globals['_GENERATE']._serialized_start=591
+  _globals['_GENERATE']._serialized_end=670
+  _globals['_SETASIDE']._serialized_start=672
+  _globals['_SETASIDE']._serialized_end=715
 # @@protoc_insertion_point(module_scope)

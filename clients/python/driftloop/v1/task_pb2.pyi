@@ -34,6 +34,7 @@ class Task(_message.Message):
     SCRIPT_SETUP_FIELD_NUMBER: _builtins.int
     INPUT_SETUP_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in its set. Required."""
     text: _builtins.str
@@ -54,6 +55,8 @@ class Task(_message.Message):
     """Python source that runs before each input is evaluated, in the program's process.
     Default: none.
     """
+    language: _builtins.str
+    """The language of `code` and of the tests. Only "python" is run so far. Default: "python"."""
     @_builtins.property
     def tests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Test]:
         """At least one is required."""
@@ -75,13 +78,19 @@ class Task(_message.Message):
         script_setup: _builtins.str = ...,
         input_setup: _builtins.str = ...,
         features: _abc.Iterable[_builtins.str] | None = ...,
+        language: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "tolerance", b"tolerance"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "language", b"language", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "code", b"code", "context", b"context", "entry_point", b"entry_point", "features", b"features", "id", b"id", "input_setup", b"input_setup", "script_setup", b"script_setup", "tests", b"tests", "text", b"text", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "code", b"code", "context", b"context", "entry_point", b"entry_point", "features", b"features", "id", b"id", "input_setup", b"input_setup", "language", b"language", "script_setup", b"script_setup", "tests", b"tests", "text", b"text", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__language: _TypeAlias = _typing.Literal["language"]  # noqa: Y015
+    _WhichOneofArgType__language: _TypeAlias = _typing.Literal["_language", b"_language"]  # noqa: Y015
     _WhichOneofReturnType__tolerance: _TypeAlias = _typing.Literal["tolerance"]  # noqa: Y015
     _WhichOneofArgType__tolerance: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__language) -> _WhichOneofReturnType__language | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tolerance) -> _WhichOneofReturnType__tolerance | None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
