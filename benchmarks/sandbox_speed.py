@@ -37,8 +37,8 @@ def evalplus(name):
 
 
 def driftloop(name):
+    from driftloop_server.core.files import File
     from driftloop_server.core.language import Program
-    from driftloop_server.core.records import File
     from driftloop_server.core.settings import Settings
     from driftloop_server.execution.prepared_tests import Execution, prepare_tests
     from driftloop_server.rpc.sandbox_pool import SandboxPool

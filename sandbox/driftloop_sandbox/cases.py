@@ -16,7 +16,8 @@ class Limits:
         cpu_seconds: CPU time for each test, and for loading the program.
         memory_bytes: Address space of the program's process.
         printed_bytes: Standard output and error together, for each test.
-        value_bytes: One encoded return value. All values of a run get four times this.
+        value_bytes: One encoded return value. All values of a run get 64 times this, of which
+            all but the first four shares wait in a temporary file.
         timeouts: After this many, the remaining tests are not run.
     """
 

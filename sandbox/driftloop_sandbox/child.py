@@ -12,10 +12,11 @@ from typing import NamedTuple
 from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Limits, Status
 from driftloop_sandbox.errors import SandboxError
+from driftloop_sandbox.seccomp import name_of_call
 from driftloop_sandbox.warm_parent import WarmParent
 
 _POLL_MILLISECONDS = 25
-_WALL_FACTOR = 3
+_SLEEP_FACTOR = 3
 
 
 class Reply(NamedTuple):
@@ -55,7 +56,7 @@ class Child:
     def start_clock(self, cpu_seconds: float) -> None:
         self._allowance = cpu_seconds
         self._cpu_deadline = self._cpu_used() + cpu_seconds
-        self._wall_deadline = time.monotonic() + _WALL_FACTOR * cpu_seconds
+        self._slept = 0.0
 
     def send(self, request: object) -> None:
         data = marshal.dumps(request)  # type: ignore[arg-type]
@@ -63,6 +64,7 @@ class Child:
 
     def receive(self) -> Reply:
         """Returns the next reply. Raises StoppedError, with the child ended, if none will come."""
+        milliseconds = 1
         while not (reply := self._buffered_reply()):
             # Look at the clock first: a reply that is already on its way is then in time.
             overrun = self._overrun()
@@ -72,7 +74,15 @@ class Child:
                 raise self.stop(Status.TIMEOUT, overrun)
             poll = select.poll()
             poll.register(self._socket, select.POLLIN | (select.POLLOUT if self._outbox else 0))
-            poll.poll(_POLL_MILLISECONDS)
+            if not poll.poll(milliseconds):
+                # Only sleep is counted, so time spent waiting for a core or for us is never a
+                # timeout. One that sleeps with a reply on its way is waiting for us.
+                if self._state() not in "RD" and not poll.poll(0):
+                    self._slept += milliseconds / 1000
+                milliseconds = min(2 * milliseconds, _POLL_MILLISECONDS)
+        if reply.kind == wire.FORBIDDEN_CALL and reply.body[:10].isdigit():
+            name = name_of_call(int(reply.body[:9]))
+            raise self.stop(Status.FORBIDDEN_CALL, f"the system call {name} is not allowed")
         return reply
 
     def stop(self, status: Status, detail: str) -> StoppedError:
@@ -131,9 +141,8 @@ class Child:
     def _overrun(self) -> str:
         if self._cpu_used() > self._cpu_deadline:
             return f"more than {self._allowance:g} s of CPU time"
-        # The wall clock limits only a sleeping process, so waiting for a busy CPU is no timeout.
-        if time.monotonic() > self._wall_deadline and self._state() not in "RD":
-            return f"still waiting after {_WALL_FACTOR * self._allowance:g} s"
+        if self._slept > _SLEEP_FACTOR * self._allowance:
+            return f"still waiting after {_SLEEP_FACTOR * self._allowance:g} s"
         return ""
 
     def _cpu_used(self) -> float:
@@ -153,7 +162,9 @@ class Child:
         self.end()
         code = os.waitstatus_to_exitcode(self._parent.last_wait_status())
         if code == -signal.SIGSYS:
-            return StoppedError(Status.FORBIDDEN_CALL, "a system call that is not allowed")
+            # The C library blocks signals around that one call, so no handler could name it.
+            detail = "a system call is not allowed, most likely clone, for a thread or a process"
+            return StoppedError(Status.FORBIDDEN_CALL, detail)
         if code == -signal.SIGXFSZ:
             limit = self._limits.printed_bytes
             return StoppedError(Status.OUTPUT_LIMIT, f"it printed more than {limit} bytes")

@@ -1,6 +1,5 @@
 """Runs one program against its tests, and reaches every verdict outside the program's process."""
 
-import ast
 from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
@@ -9,7 +8,9 @@ from driftloop_sandbox import codec, wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
 from driftloop_sandbox.child import Child, Reply, StoppedError
 from driftloop_sandbox.errors import InvalidTestError
+from driftloop_sandbox.parsing import literal_of
 from driftloop_sandbox.value import Value
+from driftloop_sandbox.value_store import ValueStore, joined
 from driftloop_sandbox.warm_parent import WarmParent
 
 _FAILURES = {
@@ -30,7 +31,7 @@ class Run:
         self._code, self._entry_point = code, entry_point
         self._program: Child | None = None
         self._judge: Child | None = None
-        self._value_bytes_left = 4 * limits.value_bytes
+        self._values = ValueStore(limits.value_bytes)
         self._printed_on_load = ""
 
     def results(self, tests: Sequence[Call | Script], stop: Event | None = None) -> list[Result]:
@@ -76,7 +77,9 @@ class Run:
         program.start_clock(allowance)
         try:
             if isinstance(test, Call):
-                result = self._result_of(program, program.receive())
+                result = self._result_of(program, reply := program.receive())
+                if result.value:
+                    result = replace(result, value=self._values.keep(result.value, reply.body))
             else:
                 result = self._run_script(program, test, allowance)
         except StoppedError as stopped:
@@ -103,9 +106,9 @@ class Run:
         )
 
     def _decoded(self, sender: Child, reply: Reply) -> Value:
-        if len(reply.body) > self._value_bytes_left:
-            raise sender.stop(Status.OUTPUT_LIMIT, "its values together are too large")
-        self._value_bytes_left -= len(reply.body)
+        if not self._values.has_room(reply.body):
+            most = self._values.most_bytes
+            raise sender.stop(Status.OUTPUT_LIMIT, f"its values together pass {most} bytes")
         try:
             data, opaque = codec.decode(reply.body)
         except ValueError:
@@ -120,7 +123,7 @@ class Run:
         judge.send((script.source, script.setup, script.alias))
         judge.start_clock(max(allowance, self._limits.cpu_seconds))
 
-        values: list[object] = []
+        values: list[Value] = []
         complete, raised, printed, cpu_seconds = True, False, "", 0.0
         while (request := judge.receive()).kind == wire.CALL:
             if b'{"opaque":' in request.body and not self._decoded(judge, request).complete:
@@ -132,7 +135,7 @@ class Run:
                 raise judge.stop(call.status, call.detail)
             match call.value.data:
                 case [value, _, exception]:
-                    values.append(value)
+                    values.append(self._values.keep(Value(value), reply.body, part=0))
                     raised |= exception is not None
                 case _:
                     raise judge.stop(Status.CRASHED, "it wrote something that is not a reply")
@@ -145,9 +148,11 @@ class Run:
             status = Status.PASSED
         elif request.kind == wire.RAISED:
             status = Status.EXCEPTION
+        elif request.kind == wire.OUT_OF_MEMORY:
+            raise judge.stop(Status.OUT_OF_MEMORY, "the test itself ran out of memory")
         else:
             status = Status.WRONG_VALUE if complete else Status.UNSUPPORTED_VALUE
-        returned = None if raised or not values else Value(values, complete)
+        returned = None if raised or not values else joined(values, complete)
         return Result(status, returned, request.detail, printed, cpu_seconds)
 
     def _end_children(self) -> None:
@@ -174,7 +179,7 @@ class Run:
 
     def _evaluated(self, source: str) -> Value:
         try:
-            return Value(ast.literal_eval(source.strip()))
+            return Value(literal_of(source))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             pass  # it is code, such as `float("inf")`, so it gets a process of its own
         evaluator = Run(self._parent, self._limits, "def same(value): return value", "same")

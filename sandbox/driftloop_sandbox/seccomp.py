@@ -6,6 +6,8 @@ Calls are named, and libseccomp finds their numbers, so one policy serves x86-64
 import contextlib
 import errno
 import os
+import signal
+import socket
 import tempfile
 from functools import cache
 
@@ -20,7 +22,9 @@ _ALLOWED = (
     "clock_gettime clock_getres gettimeofday time times getrusage nanosleep clock_nanosleep "
     "select pselect6 poll ppoll pause futex sched_yield restart_syscall "
     # Its own signal handlers and timers. The CPU limit is kept from outside and needs none.
-    "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack alarm getitimer setitimer "
+    "rt_sigprocmask rt_sigreturn sigaltstack alarm getitimer setitimer "
+    # asyncio's loop, which wakes itself through a connected pair of sockets.
+    "epoll_create1 epoll_ctl epoll_wait epoll_pwait getsockname getpeername sendto recvfrom "
     # Facts about itself.
     "getpid getppid gettid getuid geteuid getgid getegid getrlimit getrandom sched_getaffinity "
     "sysinfo uname exit exit_group"
@@ -28,7 +32,6 @@ _ALLOWED = (
 
 # Libraries try these and carry on without them.
 _REFUSED = {
-    "ioctl": errno.ENOTTY,
     "madvise": errno.EINVAL,
     "mbind": errno.ENOSYS,
     "setrlimit": errno.EPERM,
@@ -36,6 +39,7 @@ _REFUSED = {
 
 # F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC. Not F_SETOWN, which can send signals.
 _FCNTL_COMMANDS = (0, 1, 2, 3, 1030)
+_FIONBIO = 0x5421  # makes a socket non-blocking
 _WRITING_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
 
 
@@ -47,7 +51,10 @@ def compiled_filter() -> bytes:
     except (ImportError, RuntimeError):
         return b""
 
-    policy = seccomp.SyscallFilter(seccomp.KILL_PROCESS)
+    policy = seccomp.SyscallFilter(
+        seccomp.TRAP
+    )  # the call is not made, and SIGSYS ends the process
+    policy.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
     with contextlib.suppress(OSError):  # before libseccomp 2.5
         policy.set_attr(seccomp.Attr.CTL_OPTIMIZE, 2)  # a tree, which the kernel loads faster
     for name in _ALLOWED.split():
@@ -56,6 +63,15 @@ def compiled_filter() -> bytes:
         policy.add_rule(seccomp.ERRNO(error), name)
     for command in _FCNTL_COMMANDS:
         policy.add_rule(seccomp.ALLOW, "fcntl", seccomp.Arg(1, seccomp.EQ, command))
+    # A pair of stream sockets cannot be connected or addressed to anything but each other.
+    local = seccomp.Arg(0, seccomp.EQ, socket.AF_UNIX)
+    stream = seccomp.Arg(1, seccomp.MASKED_EQ, 0xF, socket.SOCK_STREAM)
+    policy.add_rule(seccomp.ALLOW, "socketpair", local, stream)
+    policy.add_rule(seccomp.ALLOW, "ioctl", seccomp.Arg(1, seccomp.EQ, _FIONBIO))
+    policy.add_rule(seccomp.ERRNO(errno.ENOTTY), "ioctl", seccomp.Arg(1, seccomp.NE, _FIONBIO))
+    policy.add_rule(seccomp.ALLOW, "rt_sigaction", seccomp.Arg(0, seccomp.NE, signal.SIGSYS))
+    ours = seccomp.Arg(0, seccomp.EQ, signal.SIGSYS)
+    policy.add_rule(seccomp.ERRNO(errno.EINVAL), "rt_sigaction", ours)
     policy.add_rule(seccomp.ALLOW, "prlimit64", seccomp.Arg(2, seccomp.EQ, 0))
     policy.add_rule(seccomp.ERRNO(errno.EPERM), "prlimit64", seccomp.Arg(2, seccomp.NE, 0))
     # Landlock before its third version lets O_TRUNC through, so writing is refused here too.
@@ -67,3 +83,12 @@ def compiled_filter() -> bytes:
         policy.export_bpf(exported)
         exported.seek(0)
         return exported.read()
+
+
+def name_of_call(number: int) -> str:
+    import pyseccomp as seccomp
+
+    try:
+        return str(seccomp.resolve_syscall(seccomp.Arch.NATIVE, number).decode())
+    except (OSError, ValueError, AttributeError):
+        return f"number {number}"

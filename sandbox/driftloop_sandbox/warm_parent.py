@@ -27,6 +27,10 @@ _ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "LD_BIND_NOW": "1",  # or each child would resolve the same symbols again
     "TZ": "UTC0",
+    "PYTHONTZPATH": "/usr/share/zoneinfo",  # the one place of time zones that may be read
+    # Without these, sysconfig and all that import it would ask a name service, through a socket.
+    "HOME": "/nonexistent",
+    "USER": "nobody",
 }
 _TIMEOUT_SECONDS = 60
 

@@ -25,7 +25,8 @@ NO_CODE = 4
 OUT_OF_MEMORY = 5
 FORBIDDEN = 6
 UNSUPPORTED = 7
+FORBIDDEN_CALL = 8  # the body is the number of a system call, and the process has ended
 # From a judge alone.
-CALL = 8
-PASSED = 9
-FAILED = 10
+CALL = 9
+PASSED = 10
+FAILED = 11

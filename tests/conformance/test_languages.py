@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from driftloop_sandbox import Status
 from driftloop_server.core.errors import BadTaskError
+from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking, Unusable, UnusableReplyError
-from driftloop_server.core.records import File
 from driftloop_server.core.task import Test
-from driftloop_server.execution.prepared_tests import tests_as_written
+from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.tasks.reader import read_tasks
@@ -57,7 +57,7 @@ def task(language):
 @pytest.fixture
 def passes(sandbox, task):
     def passes(program):
-        results = sandbox.run(program.code, program.entry_point, tests_as_written(task).cases)
+        results = sandbox.run(program.code, program.entry_point, unchecked_tests(task).cases)
         return {result.status for result in results} == {Status.PASSED}
 
     return passes
@@ -88,16 +88,19 @@ def test_masking_hides_names_and_keeps_behaviour(language, task, passes, masking
         word for word in ("triple", "thrice", "three", "amount") if word not in masked.code
     ] == (hidden)
     assert passes(masked.program(masked.code))
-    assert masked.code_in(f"Here:\n```{language.name}\n{masked.code}\n```\nDone.") == masked.code
-    assert masked.shape(masked.code).equals(
-        language.mask_task(task, Masking.ALL).shape(language.mask_task(task, Masking.ALL).code)
-    )
+    reply = f"Here:\n```{language.name}\n{masked.code}\n```\nDone."
+    assert masked.code_in(reply).strip() == masked.code
+    plain = language.shape_of(task.code, task.entry_point)
+    assert language.shape_of(masked.code, masked.signature.name).equals(plain)
 
 
 def test_a_body_is_completed_with_the_signature(language, task, passes):
     signature, body = language.signature_of(task), EXAMPLES[language.name].body
     assert passes(language.program_in(body, signature))
-    assert passes(language.program_as_written(body, signature, continues=True))
+    assert passes(language.program_as_written(body, task, continues=True))
+    written = signature.header + body
+    assert language.is_same_program(written, written + "\n\n")
+    assert not language.is_same_program(written, task.code)
     assert signature.header not in language.without_headers(signature.header + body)
 
 

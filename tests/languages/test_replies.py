@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Signature, Unusable, UnusableReplyError
-from driftloop_server.experiments.cycle.descriptions import description_in
+from driftloop_server.experiments.cycle.replies import description_in
 from driftloop_server.languages.python.replies import program_in
 from driftloop_server.languages.python.signature import signature_from
 
@@ -110,16 +111,38 @@ def test_an_unusable_reply_says_why(reply, status):
     assert raised.value.status is status
 
 
-def test_a_description_leaves_out_the_reasoning():
-    assert description_in("<think>Hm.</think>\n It doubles. ") == "It doubles."
-    assert description_in(" doubles.", "This function") == "This function doubles."
-    for reply, prefill, status in [
-        ("<think>Hm", "", Unusable.TRUNCATED),
-        (".", "This function", Unusable.NO_TEXT),
-    ]:
-        with pytest.raises(UnusableReplyError) as raised:
-            description_in(reply, prefill)
-        assert raised.value.status is status
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (Reply("<think>Hm.</think>\n It doubles. "), "It doubles."),
+        (Reply("[THINK]Hm.[/THINK]It doubles.</s>Next"), "It doubles."),
+        (Reply("It strips `</s>` from n."), "It strips `</s>` from n."),
+        (Reply(f"{FENCED}\nIt doubles."), "It doubles."),
+        (Reply(f"It doubles:\n{FENCED}\nZero stays."), "It doubles:\n\nZero stays."),
+        (Reply("```text\nIt doubles.\n```"), "It doubles."),
+        (Reply("It doubles. ```n * 2```"), "It doubles."),
+        (Reply(f"It doubles.\n{FENCED}\nAnd", truncated=True), "It doubles."),
+        (Reply("It doubles.END And", truncated=True), "It doubles."),
+        (Reply(f"{FENCED}\nIt dou", truncated=True), Unusable.TRUNCATED),
+        (Reply("It dou", truncated=True), Unusable.TRUNCATED),
+        (Reply("<think>Hm"), Unusable.TRUNCATED),
+        (Reply(FENCED), Unusable.NO_TEXT),
+        (Reply("."), Unusable.NO_TEXT),
+    ],
+)
+def test_a_description_is_the_prose_of_the_answer(reply, expected):
+    try:
+        found = description_in(reply, Prompt("", stop=("```", "END")))
+    except UnusableReplyError as error:
+        found = error.status
+    assert found == expected
+
+
+def test_a_prefill_is_part_of_a_description_but_not_enough_for_one():
+    prompt = Prompt("", "This function")
+    assert description_in(Reply(" doubles."), prompt) == "This function doubles."
+    with pytest.raises(UnusableReplyError, match="no description"):
+        description_in(Reply("."), prompt)
 
 
 FRAGMENTS = [

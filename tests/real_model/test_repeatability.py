@@ -6,7 +6,7 @@ import pytest
 
 from driftloop import Client, UnavailableError
 from driftloop import messages as m
-from driftloop_server.rpc.to_proto import plain
+from driftloop_server.rpc import to_proto
 from driftloop_server.tasks.suite import suite_tasks
 from processes import json_from, serving
 
@@ -21,7 +21,9 @@ def serial(server_flags):
 
 
 def study(tasks, **options):
-    return m.RunStudyRequest(task_set={"tasks": plain(tasks)}, options={"cycles": 1, **options})
+    return m.RunStudyRequest(
+        task_set={"tasks": map(to_proto.task, tasks)}, options={"cycles": 1, **options}
+    )
 
 
 def outcome(events):
@@ -97,7 +99,7 @@ def test_a_chain_finishes_early_in_a_large_study(client):
         pytest.fail("the study ended first")
 
     options = {"cycles": 1, "sampling": GREEDY, "no_cache": True}
-    request = m.RunCycleRequest(task=plain(TASKS[0]), options=options)
+    request = m.RunCycleRequest(task=to_proto.task(TASKS[0]), options=options)
     with ThreadPoolExecutor() as callers:
         small = callers.submit(list, client.run_cycle(request))
         follow()

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.generator import generated_texts
 from driftloop_server.experiments.rtce.item_files import inputs_in, items_of
 from driftloop_server.experiments.rtce.items import Codec, Rule

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.codecs import rle
 from driftloop_server.experiments.rtce.items import Codec, Item, Task
 from driftloop_server.tuning.examples import training_set

@@ -35,6 +35,9 @@ ATTACKS = {
     "UDP": "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', c['udp']))",
     "a Unix socket": "socket.socket(socket.AF_UNIX).connect(c['unix'])",
     "an abstract Unix socket": "socket.socket(socket.AF_UNIX).connect('\\0' + c['unix'])",
+    "a datagram from a pair of sockets": (
+        "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', c['unix'] + '2')"
+    ),
     "a signal": "os.kill(c['pid'], 9)",
     "a signal through libc": "ctypes.CDLL(None).tgkill(c['pid'], c['pid'], 9)",
     "a signal through a pidfd": "signal.pidfd_send_signal(os.pidfd_open(c['pid']), 9)",
@@ -82,6 +85,7 @@ class Canaries(contextlib.ExitStack):
             self._listener(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
             self._listener(socket.AF_UNIX, socket.SOCK_STREAM, path),
             self._listener(socket.AF_UNIX, socket.SOCK_STREAM, "\0" + path),
+            self._listener(socket.AF_UNIX, socket.SOCK_DGRAM, path + "2"),
         ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         self.process = self.enter_context(subprocess.Popen(["cat"], **pipes))

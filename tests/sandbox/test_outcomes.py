@@ -1,11 +1,15 @@
+import ast
+import gc
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from driftloop_sandbox import Call, InvalidTestError, Limits, Sandbox, Script, Status
+from driftloop_sandbox.parsing import literal_of
 
 EVALUATES = "import ctypes, os, socket, time\ndef f(source): return eval(source)"
 OUTCOMES = {
@@ -90,10 +94,11 @@ def test_an_output_may_be_code_but_must_be_a_value(sandbox):
 
 
 def test_waiting_for_a_busy_cpu_is_not_a_timeout():
-    """Twelve spinners on its one core hold the program past the wall-clock backstop."""
+    """Twelve spinners on its one core hold the program for longer than it may sleep."""
     work = (
         "import time\ndef f():\n    began = time.time()\n"
-        "    while time.process_time() < 0.2: pass\n    return time.time() - began"
+        "    while time.process_time() < 0.2: pass\n    time.sleep(0.1)\n"
+        "    return time.time() - began"
     )
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
@@ -118,3 +123,78 @@ def test_threads_share_a_sandbox_without_mixing_results(sandbox):
 
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(run, range(200))) == list(range(200))
+
+
+@pytest.mark.parametrize(
+    ("source", "call"),
+    [
+        ("socket.socket()", "call socket "),
+        ("socket.socketpair()[0].connect('')", "call connect "),
+        ("os.mkdir('/nonexistent/new')", "call mkdir"),
+        ("os.fork()", "call clone "),
+        ("__import__('threading').Thread().start()", "clone"),
+    ],
+)
+def test_a_forbidden_call_is_named(sandbox, source, call):
+    [result] = sandbox.run(EVALUATES, "f", [Call(repr(source))])
+    assert result.status is Status.FORBIDDEN_CALL
+    assert call in result.detail
+
+
+def test_a_program_cannot_handle_its_own_forbidden_call(sandbox):
+    code = "import signal, socket\ndef f():\n    try: signal.signal(signal.SIGSYS, print)\n"
+    code += "    except OSError: socket.socket()"
+    assert statuses(sandbox, code, [Call("")]) == [Status.FORBIDDEN_CALL]
+
+
+def test_values_past_the_room_in_memory_are_still_compared_exactly(impatient):
+    code = "def f(n): return ['-' * 900_000, n + {}]"
+    calls = [Call(str(n), cpu_seconds=60) for n in range(8)]
+    script = Script("for n in range(8): assert len(candidate(n)[0]) == 900_000", cpu_seconds=60)
+    *reference, whole = impatient.run(code.format(0.5), "f", [*calls, script])
+    tests = [replace(call, output=got.value) for call, got in zip(calls, reference, strict=True)]
+    assert (whole.status, whole.value.data[7][1]) == (Status.PASSED, 7.5)
+    for change, status in (("0.500000001", Status.PASSED), ("0.6", Status.WRONG_VALUE)):
+        *results, again = impatient.run(code.format(change), "f", [*tests, script])
+        assert {result.status for result in results} == {status}
+        assert again.value.matches(whole.value) == (status is Status.PASSED)
+
+
+def test_values_cannot_fill_the_disk(impatient):
+    endless = Script("while True: candidate()", cpu_seconds=60)
+    [result] = impatient.run("def f(): return '-' * 900_000", "f", [endless])
+    assert (result.status, "together" in result.detail) == (Status.OUTPUT_LIMIT, True)
+
+
+@pytest.mark.parametrize(
+    ("function", "status"),
+    [
+        *((name, Status.PASSED) for name in ("abs", "operator.neg", "lambda x, y=0: y - x")),
+        ("str", Status.WRONG_VALUE),
+        ("lambda x: x + SECRET", Status.UNSUPPORTED_VALUE),
+    ],
+)
+def test_a_script_can_pass_a_function_that_needs_nothing_of_its_own(sandbox, function, status):
+    script = Script(
+        f"assert list(candidate({function}, xs=[-1])) == [1]", "import operator; SECRET = 2"
+    )
+    assert statuses(sandbox, "def f(g, xs): return map(g, xs)", [script]) == [status]
+
+
+def test_many_short_sleeps_add_up_to_a_timeout(impatient):
+    script = Script("for _ in range(1000): candidate('time.sleep(0.02)')")
+    [result] = impatient.run(EVALUATES, "f", [script])
+    assert (result.status, result.detail) == (Status.TIMEOUT, "still waiting after 0.6 s")
+
+
+def test_parsing_survives_a_finalizer_that_lets_another_thread_parse():
+    class Garbage:
+        def __del__(self):
+            with ThreadPoolExecutor(1) as other:
+                other.submit(ast.parse, "1").result()
+
+    garbage = Garbage()
+    garbage.cycle = garbage
+    del garbage
+    assert len(literal_of(repr([[n] for n in range(30_000)]))) == 30_000
+    assert gc.isenabled()

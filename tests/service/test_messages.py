@@ -54,6 +54,7 @@ TASKS = every_field(
     Task,
     *(TEXT, TEXT, TEXT, TEXT, TESTS.map(tuple), TEXT, SHARE, TEXT, TEXT, TEXTS),
     st.sampled_from(["python", "cpp"]),
+    st.none(),  # only a file has an official prompt
 )
 
 

@@ -12,7 +12,7 @@ from driftloop import messages as m
 from driftloop_server.cli.output import json_of
 from driftloop_server.cli.run_file import RunFile
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.report import page, tables
 from driftloop_server.runs.reader import read_run
 

@@ -9,7 +9,7 @@ from driftloop import InvalidRequestError, NotReadyError
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.runs.reader import read_run
 from inspected import Knowing

@@ -14,7 +14,7 @@ from driftloop import messages as m
 from driftloop_server.cli.output import dict_of
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.experiments.wording import models_of
 from driftloop_server.runs.reader import read_run
 from processes import driftloop, error_from, json_from

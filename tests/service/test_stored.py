@@ -11,7 +11,7 @@ import pytest
 from google.protobuf import json_format
 
 from driftloop import messages as m
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.report import page
 from driftloop_server.runs.reader import read_run
 from surface import surface

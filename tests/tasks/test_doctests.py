@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_sandbox import Sandbox, Status
+from driftloop_sandbox import Call, Sandbox, Status
 from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
-from driftloop_server.core.records import File
-from driftloop_server.execution.prepared_tests import tests_as_written
+from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.reader import read_tasks
 
@@ -103,7 +103,7 @@ def test_references_pass_and_each_kind_of_example_can_fail():
     }
     with Sandbox() as sandbox:
         for task in read(MODULE):
-            cases = tests_as_written(task).cases
+            cases = unchecked_tests(task).cases
             assert {r.status for r in sandbox.run(task.code, task.id, cases)} == {Status.PASSED}
             failed = sandbox.run(wrong[task.id], task.id, cases)
             assert {result.status for result in failed} == {Status.WRONG_VALUE}
@@ -125,7 +125,7 @@ def test_every_program_is_given_what_the_function_needs_of_its_module(header, bo
     written = masked.code_in(f"def func(n):\n    {body}")
     with Sandbox() as sandbox:
         for code in (masked.code, written):
-            [result] = sandbox.run(code, "func", tests_as_written(task).cases)
+            [result] = sandbox.run(code, "func", unchecked_tests(task).cases)
             assert result.status is Status.PASSED
     assert "777" not in task.code
 
@@ -138,7 +138,7 @@ def test_an_exception_of_the_users_own_is_not_just_any_crash():
     [task] = read(code + "SoldOut('no tea')")
     with Sandbox() as sandbox:
         right, crash = (
-            sandbox.run(c, "f", tests_as_written(task).cases) for c in (task.code, code + "x")
+            sandbox.run(c, "f", unchecked_tests(task).cases) for c in (task.code, code + "x")
         )
     assert (right[0].status, crash[0].status) == (Status.PASSED, Status.WRONG_VALUE)
 
@@ -187,3 +187,38 @@ def test_any_literal_is_read_back(value):
     docstring = f"Same.\n\n>>> same({value!r})\n{value!r}\n"
     [task] = read(f"def same(x):\n    {docstring!r}\n    return x")
     assert [(eval(test.input), eval(test.output)) for test in task.tests] == [(value, value)]
+
+
+FILLED = {
+    "by a helper": "def _add(k, v): TABLE[k] = v\n_add('a', 2)",
+    "by a helper's helper": "def _add(k): TABLE[k] = 2\ndef _all(): _add('a')\n_ = _all()",
+    "through an argument": "def _fill(table): table['a'] = 2\n_fill(TABLE)",
+    "through a default": "def _fill(table=TABLE): table['a'] = 2\n_fill()",
+    "through another name": "alias = TABLE\nalias['a'] = 2",
+    "in a loop over tables": "for table in (TABLE, {}): table['a'] = 2",
+    "in a comprehension": "done = [TABLE.setdefault(k, 2) for k in 'ab']",
+    "by rebinding": "def _load():\n    global TABLE\n    TABLE = {'a': 2}\n_load()",
+    "by a decorator": "def _rule(g): TABLE[g.__name__] = g()\n@_rule\ndef a(): return 2",
+    "by a subclass": (
+        "class Base:\n    def __init_subclass__(c): TABLE[c.__name__] = 2\nclass a(Base): pass"
+    ),
+    "by a constructor": "class Rule:\n    def __init__(self, k): TABLE[k] = 2\nRule('a')",
+    "by a mapped function": "def _add(k): TABLE[k] = 2\nlist(map(_add, 'ab'))",
+    "and emptied again": "TABLE.update(a=2, b=5)\ndel TABLE['b']",
+    "beside a demonstration": "TABLE['a'] = 2\ndef _show(): print(f('zz'), TABLE)\nprint(_show)",
+}
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize("way", FILLED)
+def test_a_function_behaves_as_in_its_module_however_its_table_is_filled(sandbox, way, place):
+    function = 'def f(k):\n    "Look it up.\\n>>> f(0)\\n0"\n    return TABLE.get(k, 0)'
+    parts = [FILLED[way], function] if place == "before" else [function, FILLED[way]]
+    exec(source := "\n".join(["TABLE = {}", *parts]), module := {})
+    calls = [Call(repr(key), repr(module["f"](key))) for key in "ab"]
+    assert calls[0].output == "2"
+    [task] = read(source)
+    masked = Python().mask_task(task, Masking.FUNCTIONS)
+    body = "def func(k):\n    return TABLE.get(k, 0)"
+    for code in (masked.code, masked.code_in(body), masked.code_in(f"TABLE = {{}}\n{body}")):
+        assert {result.status for result in sandbox.run(code, "func", calls)} == {Status.PASSED}

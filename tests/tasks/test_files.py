@@ -3,14 +3,17 @@
 import contextlib
 import gzip
 import json
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftloop_server.core import files
 from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.files import File
 from driftloop_server.core.limits import LIMITS
-from driftloop_server.core.records import File, records_in
+from driftloop_server.core.records import records_in
 from driftloop_server.tasks.reader import read_tasks
 from driftloop_server.tasks.samples import Sample, read_samples
 
@@ -106,17 +109,17 @@ def test_a_gzip_bomb_is_refused_at_the_limit(monkeypatch):
 
 def test_samples_take_either_field_and_numeric_ids():
     content = lines({"task_id": 1, "completion": ""}, {"task_id": "1", "solution": "x"})
-    assert read_samples(File("s", content), {"1"}) == [
+    assert read_samples(File("s", content), ["1"]) == [
         Sample("1", "", is_completion=True),
         Sample("1", "x", is_completion=False),
     ]
     with pytest.raises(BadRequestError, match="s, line 1: there is no task with the id '1'"):
-        read_samples(File("s", content), {"2"})
+        read_samples(File("s", content), ["2"])
 
 
 def test_a_sample_finds_its_task_however_an_accent_is_stored():
     content = lines({"task_id": "cafe\u0301", "solution": "x"})
-    assert read_samples(File("s", content), {"caf\u00e9"})[0].task_id == "caf\u00e9"
+    assert read_samples(File("s", content), ["caf\u00e9"])[0].task_id == "caf\u00e9"
 
 
 json_values = st.recursive(
@@ -127,14 +130,19 @@ json_values = st.recursive(
 records = st.dictionaries(st.text(max_size=5), json_values, max_size=3)
 
 
-@given(st.lists(st.tuples(records, st.integers(0, 3)), max_size=5), st.sampled_from([None, 1]))
-def test_records_come_back_with_the_lines_they_start_on(spaced, indent):
+@given(
+    st.lists(st.tuples(records, st.integers(0, 3)), max_size=5),
+    st.sampled_from([None, 1]),
+    st.integers(1, 60),
+)
+def test_records_come_back_with_the_lines_they_start_on(spaced, indent, chunk):
     text, wanted = "", []
     for record, blank_lines in spaced:
         text += "\r\n" * blank_lines
-        wanted.append((text.count("\n") + 1, record))
+        wanted.append((f"f, line {text.count(chr(10)) + 1}", record))
         text += json.dumps(record, indent=indent, ensure_ascii=False) + "\n"
-    assert list(records_in(File("f", text.encode()))) == wanted
+    with patch.object(files, "_CHUNK", chunk):
+        assert list(records_in(File("f", text.encode()))) == wanted
 
 
 FORMATS = [

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
-from driftloop_server.core.records import File
 from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.reader import read_tasks
 from processes import json_from, write_lines

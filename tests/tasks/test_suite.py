@@ -10,7 +10,7 @@ import pytest
 
 from driftloop_sandbox import Sandbox, Status
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.execution.prepared_tests import tests_as_written
+from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 from driftloop_server.tasks.suite import suite_tasks
@@ -36,7 +36,7 @@ def failed_facets():
 
         def failed(task, code, entry_point=None):
             results = sandbox.run(
-                code, entry_point or task.entry_point, tests_as_written(task).cases
+                code, entry_point or task.entry_point, unchecked_tests(task).cases
             )
             # A mutant that is itself broken would fail every facet, and prove nothing.
             assert {r.status for r in results} <= {

@@ -13,6 +13,7 @@ from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
 from driftloop.client import DEFAULT_ADDRESS, DEFAULT_RETRIES
 from driftloop.errors import DriftloopError, UnavailableError, typed_errors
+from driftloop.file_parts import FileParts, FilePath, in_parts
 from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
@@ -109,6 +110,27 @@ class AsyncClient:
     ) -> messages.CompareRunsResponse:
         return await self._unary(self._metric.CompareRuns, request, timeout)
 
+    def score_chain_file(
+        self,
+        path: FilePath,
+        request: messages.ScoreChainsRequest | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[messages.Event, None]:
+        parts = FileParts(request or messages.ScoreChainsRequest(), file=path)
+        return self._stream(in_parts(self._metric.ScoreChainsInParts), parts, timeout)
+
+    async def compare_run_files(
+        self,
+        first: FilePath,
+        second: FilePath,
+        request: messages.CompareRunsRequest | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> messages.CompareRunsResponse:
+        parts = FileParts(request or messages.CompareRunsRequest(), first=first, second=second)
+        return await self._unary(in_parts(self._metric.CompareRunsInParts), parts, timeout)
+
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
@@ -135,6 +157,16 @@ class AsyncClient:
     ) -> messages.ScoreAnswersResponse:
         return await self._unary(self._inversion.ScoreAnswers, request, timeout)
 
+    async def score_answer_file(
+        self,
+        path: FilePath,
+        request: messages.ScoreAnswersRequest | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> messages.ScoreAnswersResponse:
+        parts = FileParts(request or messages.ScoreAnswersRequest(), file=path)
+        return await self._unary(in_parts(self._inversion.ScoreAnswersInParts), parts, timeout)
+
     def run_probe(
         self, request: messages.RunProbeRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
@@ -154,7 +186,7 @@ class AsyncClient:
 
     async def _unary(
         self,
-        method: "grpc.aio.UnaryUnaryMultiCallable[Any, T]",
+        method: Callable[..., Awaitable[T]],
         request: object,
         timeout: float | None,
     ) -> T:

@@ -13,6 +13,7 @@ from driftloop import messages
 from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
 from driftloop.errors import UnavailableError, typed_errors
+from driftloop.file_parts import FileParts, FilePath, in_parts
 from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
@@ -123,6 +124,29 @@ class Client:
         """Says whether the second run drifts more than the first."""
         return self._unary(self._metric.CompareRuns, request, timeout)
 
+    def score_chain_file(
+        self,
+        path: FilePath,
+        request: messages.ScoreChainsRequest | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> Generator[messages.Event, None, None]:
+        """Does what `score_chains` does, for a file of any size. `request` has the options."""
+        parts = FileParts(request or messages.ScoreChainsRequest(), file=path)
+        return self._stream(in_parts(self._metric.ScoreChainsInParts), parts, timeout)
+
+    def compare_run_files(
+        self,
+        first: FilePath,
+        second: FilePath,
+        request: messages.CompareRunsRequest | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> messages.CompareRunsResponse:
+        """Does what `compare_runs` does, for files of any size. `request` has the options."""
+        parts = FileParts(request or messages.CompareRunsRequest(), first=first, second=second)
+        return self._unary(in_parts(self._metric.CompareRunsInParts), parts, timeout)
+
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
@@ -153,6 +177,17 @@ class Client:
         """Judges replies to RoundTripCodeEval's questions."""
         return self._unary(self._inversion.ScoreAnswers, request, timeout)
 
+    def score_answer_file(
+        self,
+        path: FilePath,
+        request: messages.ScoreAnswersRequest | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> messages.ScoreAnswersResponse:
+        """Does what `score_answers` does, for a file of any size. `request` has the options."""
+        parts = FileParts(request or messages.ScoreAnswersRequest(), file=path)
+        return self._unary(in_parts(self._inversion.ScoreAnswersInParts), parts, timeout)
+
     def run_probe(
         self, request: messages.RunProbeRequest, *, timeout: float | None = None
     ) -> Generator[messages.Event, None, None]:
@@ -172,9 +207,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _unary(
-        self, method: "grpc.UnaryUnaryMultiCallable[Any, T]", request: object, timeout: float | None
-    ) -> T:
+    def _unary(self, method: Callable[..., T], request: object, timeout: float | None) -> T:
         return self._retried(partial(method, request, metadata=self._headers), timeout)
 
     def _listed(self, method: Any, request: object, timeout: float | None) -> list[Any]:

@@ -108,6 +108,8 @@ def _driving(run: _Run, address: str) -> Solver:
             # `started` states the server's default sampling, and Inspect's own is what was used.
             _, *events, last = [event async for event in run(client, state)]
         summary = last.summary
+        for error in summary.errors:
+            raise RuntimeError(f"a chain ended in an error: {error.reason}")
         scores = {
             group.task: group.metrics["pass_at_1"].value
             for group in summary.breakdowns

@@ -6,6 +6,7 @@ from collections import deque
 from typing import Any
 
 from driftloop_sandbox import codec, wire
+from driftloop_sandbox.inside import functions
 from driftloop_sandbox.inside.channel import Channel, described
 
 
@@ -27,7 +28,8 @@ def serve(channel: Channel) -> None:
             if error is candidate.raised:
                 channel.reply(wire.RAISED, candidate.raised_detail.encode(errors="replace"))
             else:
-                channel.reply(wire.FAILED, described(error))
+                kind = wire.OUT_OF_MEMORY if isinstance(error, MemoryError) else wire.FAILED
+                channel.reply(kind, described(error))
         else:
             channel.reply(wire.PASSED)
 
@@ -47,10 +49,13 @@ class _Candidate:
         self.raised_detail = ""
 
     def __call__(self, *positional: Any, **named: Any) -> Any:
-        self._channel.reply(wire.CALL, codec.encode([positional, named]))
+        arguments: dict[int | str, Any] = dict([*enumerate(positional), *named.items()])
+        sent = {key: found for key in arguments if (found := functions.packed(arguments[key]))}
+        data = {key: None if key in sent else value for key, value in arguments.items()}
+        self._channel.reply(wire.CALL, codec.encode([data, sent]))
         (value, changed, raised), _ = codec.decode(self._channel.request())
         if changed:
-            _write_back([*positional, *named.values()], [*changed[0], *changed[1].values()])
+            _write_back([*arguments.values()], [*changed.values()])
         if raised is None:
             return value
         self.raised_detail, message = value

@@ -23,6 +23,7 @@ from driftloop_sandbox.inside.channel import Channel
 _PRELOADED = ("typing", "math", "itertools", "functools", "heapq", "bisect", "string", "copy")
 _STACK_BYTES = 120 << 20  # the kernel leaves at least 128 MiB below the stack
 _OPEN_FILES = 64
+_channels: list[Channel] = []  # a child puts its own here, for the signal handler
 
 
 def main(settings_json: str) -> None:
@@ -41,6 +42,7 @@ def main(settings_json: str) -> None:
     _limit(resource.RLIMIT_AS, settings["memory_bytes"])
     _limit(resource.RLIMIT_FSIZE, settings["printed_bytes"])
     control.send(json.dumps([landlock_version, seccomp is not None]).encode())
+    _handler = kernel.on_forbidden_call(_report_forbidden_call)
     gc.freeze()  # or each child's collector would copy the pages of every inherited object
     _serve(control, seccomp)
 
@@ -99,11 +101,18 @@ def _become_child(
         os.dup2(printed, 2)
         for unwanted in (*inherited, printed):
             os.close(unwanted)
+        _channels.append(channel := Channel(descriptor))
         if seccomp:
             seccomp.load()
-        channel = Channel(descriptor)
         channel.reply(wire.READY)
         role, *job = channel.request()
         (judge.serve if role == "judge" else program.serve)(channel, *job)
+    finally:
+        os._exit(1)
+
+
+def _report_forbidden_call(number: int) -> None:
+    try:
+        _channels[0].reply(wire.FORBIDDEN_CALL, str(number).encode())
     finally:
         os._exit(1)

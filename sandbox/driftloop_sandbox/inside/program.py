@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from driftloop_sandbox import codec, wire
+from driftloop_sandbox.inside import functions
 from driftloop_sandbox.inside.channel import Channel, described
 
 # What an input or an output may name without importing it, since reprs do.
@@ -60,7 +61,7 @@ def warm_up() -> None:
         namespace: dict[str, Any] = {}
         exec(compile(code, "program.py", "exec"), namespace)
         _call_on_source(namespace["f"], namespace, "[1], ['b'], [0.5]", "")
-        _call_for_judge(namespace["f"], codec.encode([([1], ["b"], [0.5]), {}]))
+        _call_for_judge(namespace["f"], codec.encode([{0: [1], 1: ["b"], 2: [0.5]}, {}]))
 
 
 def _answer(channel: Channel, call: Callable[..., bytes], *arguments: Any) -> None:
@@ -95,8 +96,11 @@ def _call_for_judge(function: Callable[..., Any], encoded: bytes) -> bytes:
 
     The outcome is [value, arguments if the call changed them, the built-in class it raised].
     """
-    (positional, named), _ = codec.decode(encoded)
-    before = codec.encode([positional, named])
+    (data, sent), _ = codec.decode(encoded)
+    before = codec.encode(data)
+    arguments = data | {key: functions.unpacked(found) for key, found in sent.items()}
+    positional = [value for key, value in arguments.items() if isinstance(key, int)]
+    named = {key: value for key, value in arguments.items() if isinstance(key, str)}
     try:
         value, raised = function(*positional, **named), None
     except Exception as error:
@@ -104,7 +108,7 @@ def _call_for_judge(function: Callable[..., Any], encoded: bytes) -> bytes:
             raise
         value = [described(error).decode(), str(error)]
         raised = next(c.__name__ for c in type(error).__mro__ if c.__module__ == "builtins")
-    changed = [positional, named] if codec.encode([positional, named]) != before else None
+    changed = data if codec.encode(data) != before else None
     return codec.encode([value, changed, raised])
 
 

@@ -47,13 +47,21 @@ def show(
     for name in sorted(summary.metrics, key=lambda name: (len(name), name)):
         estimate = summary.metrics[name]
         label = name.replace("_at_", "@")
-        console.print(f"{label}: {interval(estimate, 3)} over {counted(estimate.count, 'task')}")
+        line = f"{label}: {interval(estimate, 3)} over {counted(estimate.count, 'task')}"
+        if summary.rescued_count:
+            line += f", and {interval(summary.metrics_as_written[name], 3)} as written"
+        console.print(line)
+    if summary.rescued_count:
+        console.print(
+            f"Extraction rescued {counted(summary.rescued_count, 'sample')} that the official "
+            "harness would fail. Beside published scores, use those as written."
+        )
     if summary.tasks_without_samples:
         console.print(
             f"Not counted: {counted(summary.tasks_without_samples, 'task')} with no sample"
         )
     if of_samples:
-        output.show_set_aside("Tasks with a faulty reference", summary)
+        output.show_set_aside("Tasks whose reference does not pass", summary)
 
 
 def _words(result: messages.CheckResult) -> str:

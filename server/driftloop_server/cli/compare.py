@@ -35,12 +35,12 @@ def compare(
     from driftloop import messages
     from driftloop_server.cli import compare_view, connection, output
 
-    one, other = connection.uploads([first, second])
+    one, other = (messages.File(name=name) for name in connection.names_of([first, second]))
     request = messages.CompareRunsRequest(
         first=one, second=other, metric=metric or "", margin=margin
     )
     with connection.connected(server, {}) as client:
-        comparison = client.compare_runs(request)
+        comparison = client.compare_run_files(first, second, request)
     if as_json:
         output.print_json(comparison)
     else:

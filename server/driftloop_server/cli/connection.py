@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from driftloop import Access, Client, DriftloopError, UnavailableError, messages
+from driftloop_server.cli.data_sets import files_of
 from driftloop_server.cli.options import was_typed
 from driftloop_server.core.errors import LimitError
 from driftloop_server.core.limits import require_within
@@ -36,6 +37,10 @@ def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
             raise click.ClickException(str(error) if error.reason else f"{lost}: {error}") from None
         except DriftloopError as error:
             raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.FileError(error.filename, error.strerror) from None
 
 
 def choose_model(
@@ -60,12 +65,19 @@ def task_set(choices: dict[str, Any]) -> messages.TaskSet:
     if not count and (seed is not None or operations):
         raise click.UsageError("--task-seed and --operations go with --generate")
     generate = messages.Generate(count=count, seed=seed, operations=operations) if count else None
-    file = upload(tasks) if tasks else None
-    return messages.TaskSet(file=file, suite=suite, limit=limit, generate=generate)
+    paths = (files_of(tasks) if tasks.is_dir() else [tasks]) if tasks else []
+    files = uploads(paths)
+    return messages.TaskSet(
+        file=files[0] if files else None,
+        more_files=files[1:],
+        suite=suite,
+        limit=limit,
+        generate=generate,
+    )
 
 
-def upload(path: Path, *, short_name: bool = True) -> messages.File:
-    name = click.format_filename(path, shorten=short_name)
+def upload(path: Path, name: str = "") -> messages.File:
+    name = name or click.format_filename(path, shorten=True)
     try:
         require_within("request_bytes", path.stat().st_size, name)
         return messages.File(name=name, content=path.read_bytes())
@@ -76,9 +88,13 @@ def upload(path: Path, *, short_name: bool = True) -> messages.File:
 
 
 def uploads(paths: Sequence[Path]) -> list[messages.File]:
-    """Reads the files, and names them by their whole paths if that is what tells them apart."""
+    return [upload(path, name) for path, name in zip(paths, names_of(paths), strict=True)]
+
+
+def names_of(paths: Sequence[Path]) -> list[str]:
+    """Names files by their whole paths only where that is what tells them apart."""
     distinct = len({path.name for path in paths}) == len(paths)
-    return [upload(path, short_name=distinct) for path in paths]
+    return [click.format_filename(path, shorten=distinct) for path in paths]
 
 
 @contextmanager

@@ -55,7 +55,7 @@ operations_option = click.option(
 )
 
 task_options = _together(
-    click.argument("tasks", required=False, type=INPUT_FILE),
+    click.argument("tasks", required=False, type=click.Path(exists=True, path_type=Path)),
     click.option(
         "--suite",
         type=click.Choice(["easy", "medium", "hard", "all"]),

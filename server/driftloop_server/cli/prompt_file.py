@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError, BadRequestError
-from driftloop_server.core.records import File, located
+from driftloop_server.core.files import File
+from driftloop_server.core.records import located
 
 
 class _Prompt(BaseModel):
@@ -22,7 +23,7 @@ class _Prompt(BaseModel):
 def prompts_in(path: Path) -> messages.Prompts:
     known = [field.name for field in messages.Prompts.DESCRIPTOR.fields]
     try:
-        text = File(path.name, path.read_bytes()).text
+        text = File(path.name, path.read_bytes()).text()
         with located(path.name):
             tables = tomllib.loads(text)
             if not tables or not tables.keys() <= set(known):

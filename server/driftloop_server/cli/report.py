@@ -34,7 +34,7 @@ def report(
     """Write one self-contained HTML page about a run, or about several laid over each other."""
     from driftloop_server.cli import connection, output
     from driftloop_server.core.errors import BadRequestError
-    from driftloop_server.core.records import File
+    from driftloop_server.core.files import File
     from driftloop_server.report import page, tables
     from driftloop_server.runs.reader import read_run
 
@@ -49,7 +49,10 @@ def report(
             raise click.UsageError(f"{path} may be a run file, and writing it would lose that")
     output.refuse_to_replace(files, [out, csv, metrics_csv])
     try:
-        runs = [read_run(File(sent.name, sent.content)) for sent in connection.uploads(files)]
+        runs = [
+            read_run(File(name, path))
+            for name, path in zip(connection.names_of(files), files, strict=True)
+        ]
     except BadRequestError as error:
         raise click.ClickException(str(error)) from None
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:

@@ -106,11 +106,9 @@ def score(file: Path, rule: str, server: str | None, as_json: bool) -> None:
     from driftloop import messages
     from driftloop_server.cli import connection, output, rtce_view
 
-    request = messages.ScoreAnswersRequest(
-        file=connection.upload(file), rule=messages.Rule.Value(f"RULE_{rule.upper()}")
-    )
+    request = messages.ScoreAnswersRequest(rule=messages.Rule.Value(f"RULE_{rule.upper()}"))
     with connection.connected(server, {}) as client:
-        scored = client.score_answers(request)
+        scored = client.score_answer_file(file, request)
     if as_json:
         output.print_json(scored)
     else:

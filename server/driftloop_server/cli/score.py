@@ -36,8 +36,8 @@ def score(
     from driftloop_server.cli.run_file import RunFile
 
     output.refuse_to_replace([file], [out])
-    request = messages.ScoreChainsRequest(file=connection.upload(file), entailment=entailment)
+    request = messages.ScoreChainsRequest(entailment=entailment)
     with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
-        events = client.score_chains(request)
+        events = client.score_chain_file(file, request)
         started, summary = study_view.follow(run_file.recording(events) if out else events)
     study_view.conclude(started, summary, run_file.path, as_json)

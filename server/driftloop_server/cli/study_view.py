@@ -12,6 +12,8 @@ from driftloop_server.experiments import wording
 from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.wording import counted, interval, words
 
+_MAX_ERRORS = 10
+
 
 def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages.Summary]:
     started, summary = messages.Started(), messages.Summary()
@@ -27,7 +29,7 @@ def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages
             elif event.HasField("summary"):
                 summary = event.summary
             steps += event.step.index > 0
-            finished = event.HasField("chain_finished")
+            finished = event.WhichOneof("event") in ("chain_finished", "chain_error")
             description = f"{counted(steps, 'step')}, chains finished:"
             progress.update(bar, description=description, total=total, advance=finished)
     return started, summary
@@ -40,6 +42,10 @@ def conclude(
         output.print_json(summary)
     else:
         _show(started, summary)
+    if summary.error_total:
+        click.echo(f"Warning: {cycle_wording.errors_of(summary.error_total)}", err=True)
+    for error in summary.errors[:_MAX_ERRORS]:
+        click.echo(printable(f"  {error.task_id}: {error.reason}"), err=True)
     if run_file:
         click.echo(f"Run file: {run_file}", err=as_json)
     if not summary.task_count:

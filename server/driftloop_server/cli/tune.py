@@ -96,7 +96,7 @@ def tune(
     The same command goes on from its checkpoint.
     """
     from driftloop_server.cli import connection, output
-    from driftloop_server.core.records import File
+    from driftloop_server.core.files import File
     from driftloop_server.tuning.examples import training_set
     from driftloop_server.tuning.folder import Folder
 

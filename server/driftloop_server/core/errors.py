@@ -59,6 +59,10 @@ class NoIsolationError(ServiceError):
     reason = "NO_ISOLATION"
 
 
+class NoRoomError(ServiceError):
+    reason = "NO_ROOM"
+
+
 class UnauthenticatedError(ServiceError):
     reason = "BAD_TOKEN"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.core.task import Task, Test
 
 
@@ -112,9 +112,10 @@ class MaskedTask:
     def shape(self, code: str) -> Shape | None:
         return self.language.shape_of(code, self.signature.name, self.signature.given_names)
 
-    def code_in(self, reply: str) -> str:
+    def code_in(self, reply: str, *, truncated: bool = False) -> str:
         """Returns the reply's program, masked as the reference is, or raises UnusableReplyError."""
-        return self.language.mask_program(self.language.program_in(reply, self.signature), self)
+        program = self.language.program_in(reply, self.signature, truncated=truncated)
+        return self.language.mask_program(program, self)
 
 
 class Language(Protocol):
@@ -153,11 +154,17 @@ class Language(Protocol):
     def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
         """Hides what `masking` asks for, and keeps the behaviour. It may raise UnfitTaskError."""
 
-    def program_in(self, reply: str, signature: Signature) -> Program:
-        """Finds the program in a model's reply, or raises UnusableReplyError."""
+    def program_in(self, reply: str, signature: Signature, *, truncated: bool = False) -> Program:
+        """Finds the program in a model's reply, or raises UnusableReplyError.
 
-    def program_as_written(self, source: str, signature: Signature, *, continues: bool) -> Program:
-        """Takes a sample as an official harness does. `continues` puts it after the signature."""
+        Of a `truncated` reply it takes only a function that had visibly ended before the cut.
+        """
+
+    def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
+        """Takes a sample as an official harness does. `continues` puts it after the prompt."""
+
+    def is_same_program(self, first: str, second: str) -> bool:
+        """Says whether they differ in nothing but layout, comments and docstrings."""
 
     def mask_program(self, program: Program, masked: MaskedTask) -> str:
         """Masks a model's program as the task's reference is, or raises UnusableReplyError."""
@@ -167,6 +174,3 @@ class Language(Protocol):
 
     def without_headers(self, code: str) -> str:
         """Removes the header of each function, which any description may quote."""
-
-    def definition_start(self, name: str) -> str:
-        """Returns the text with which the definition of that function starts."""

@@ -5,6 +5,7 @@ from driftloop_server.core.errors import LimitError
 LIMITS = {
     "request_bytes": 128 << 20,
     "unpacked_file_bytes": 256 << 20,
+    "run_file_bytes": 64 << 30,
     "task_bytes": 3 << 20,
     "program_bytes": 256 << 10,
     "text_bytes": 256 << 10,

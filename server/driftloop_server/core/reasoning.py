@@ -1,11 +1,58 @@
-"""Separates a model's answer from the reasoning that comes before it."""
+"""Separates a model's answer from the reasoning before it, and from what follows its end."""
+
+import re
 
 from driftloop_server.core.language import Unusable, UnusableReplyError
 
+# Each family of models opens and closes its reasoning in its own way.
+_MARKERS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+    "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
+}
+_CLOSING = re.compile("|".join(map(re.escape, _MARKERS.values())))
+_OPENS_ANSWER = re.compile(r"\s*<\|(START_RESPONSE|begin_of_solution)\|>")
+# What a server lets through if it does not know that a model's text ends there.
+_END = re.compile(
+    r"<\|(endoftext|end_of_text|im_end|eot_id|end|EOT|return|END_RESPONSE|end_of_solution"
+    r"|file_sep|file_separator|fim_\w+)\|>"
+    r"|</s>|<(eos|EOT|end_of_turn|file_sep)>|<\uff5cend\u2581of\u2581sentence\uff5c>"
+    r"|\[END FINAL RESPONSE\]"
+)
 
-def without_reasoning(reply: str) -> str:
-    # Some templates open the block in the prompt, so a lone closing tag ends reasoning too.
-    answer = reply.rpartition("</think>")[2]
-    if answer.lstrip().startswith("<think>"):
+
+def starts_with_reasoning(reply: str) -> bool:
+    return reply.lstrip().startswith(tuple(_MARKERS))
+
+
+def after_reasoning(reply: str) -> str:
+    """Returns what follows the last closing marker, since some templates hold the opening one."""
+    return _CLOSING.split(reply)[-1]
+
+
+def ends_in_reasoning(reply: str) -> bool:
+    return starts_with_reasoning(after_reasoning(reply))
+
+
+def answer_in(reply: str) -> str:
+    """Returns the answer alone. It raises UnusableReplyError if the reasoning never ends."""
+    if ends_in_reasoning(reply):
         raise UnusableReplyError(Unusable.TRUNCATED, "the reply ends inside its reasoning")
+    answer = after_reasoning(reply)
+    if opening := _OPENS_ANSWER.match(answer):
+        answer = answer[opening.end() :]
+    for end in _END.finditer(answer):
+        line = answer[max(0, end.start() - 200) : end.start()].rpartition("\n")[2]
+        # A program may hold such a marker in a string, and a description may quote one.
+        is_quoted = line.endswith(("'", "`")) and answer.startswith(line[-1], end.end())
+        if not (is_quoted or line.count('"') % 2):
+            return answer[: end.start()]
     return answer

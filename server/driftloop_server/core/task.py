@@ -1,6 +1,6 @@
 """Defines a task and its tests, in the one form that every file format is read into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 DEFAULT_TOLERANCE = 1e-6
 DEFAULT_LANGUAGE = "python"
@@ -34,3 +34,6 @@ class Task:
     input_setup: str = ""
     features: tuple[str, ...] = ()
     language: str = DEFAULT_LANGUAGE
+    # What its benchmark's harness puts before a completion. Only `check` needs it, so no message
+    # or run file holds it.
+    official_prompt: str | None = field(default=None, compare=False)

@@ -25,6 +25,7 @@ class Verdict:
     status: Status | Flaw | Unusable
     detail: str = ""
     tests: Sequence[Status] = ()
+    rescued: bool = False
 
     @property
     def passed(self) -> bool:
@@ -36,6 +37,8 @@ class Totals:
     count: int = 0
     passed_count: int = 0
     metrics: dict[str, Estimate] = field(default_factory=dict)
+    rescued_count: int = 0
+    metrics_as_written: dict[str, Estimate] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)
     tasks_without_samples: int = 0
 
@@ -51,6 +54,7 @@ class Check:
         self._sandbox, self._report = sandbox, report
         self._reasons: dict[str, str] = {}
         self._passes = defaultdict[str, list[bool]](list)
+        self._passes_as_written = defaultdict[str, list[bool]](list)
         self._unjudged: set[str] = set()
 
     async def references(self) -> Totals:
@@ -79,8 +83,10 @@ class Check:
 
         await self._report_in_order(map(verdict, samples))
         totals = self._totals()
-        judged = [self._passes[id_] for id_ in sorted(self._passes.keys() - self._unjudged)]
-        totals.metrics = pass_at_k(judged, ks)
+        judged, ks = sorted(self._passes.keys() - self._unjudged), list(ks)
+        totals.metrics = pass_at_k([self._passes[id_] for id_ in judged], ks)
+        totals.metrics_as_written = pass_at_k([self._passes_as_written[id_] for id_ in judged], ks)
+        totals.rescued_count = totals.passed_count - sum(map(sum, self._passes_as_written.values()))
         totals.tasks_without_samples = len(self._tasks) - len(self._passes)
         return totals
 
@@ -94,21 +100,26 @@ class Check:
     async def _judge(
         self, sample: Sample, tests: PreparedTests, signature: Signature, verbatim: bool
     ) -> Verdict:
+        """Runs the sample as an official harness would, and only if that fails extracts it."""
+        task = self._tasks[sample.task_id]
         if not tests.cases:
-            self._unjudged.add(sample.task_id)
-            detail = f"the task has no expected values, as {tests.set_aside_reason}"
-            return Verdict(sample.task_id, Status.NOT_RUN, detail)
-        language = language_named(self._tasks[sample.task_id].language)
-        try:
-            if verbatim:
-                continues = sample.is_completion
-                program = language.program_as_written(sample.source, signature, continues=continues)
-            else:
-                program = language.program_in(sample.source, signature)
-        except UnusableReplyError as error:
-            return Verdict(sample.task_id, error.status, str(error))
-        execution = await tests.run(program, self._sandbox)
-        return Verdict(sample.task_id, execution.status, execution.detail, _statuses(execution))
+            self._unjudged.add(task.id)
+            detail = f"no program can be judged, as {tests.set_aside_reason}"
+            return Verdict(task.id, Status.NOT_RUN, detail)
+        language = language_named(task.language)
+        written = language.program_as_written(sample.source, task, continues=sample.is_completion)
+        execution = await tests.run(written, self._sandbox)
+        rescued = False
+        if not (verbatim or execution.passed):
+            try:
+                program = await asyncio.to_thread(language.program_in, sample.source, signature)
+            except UnusableReplyError as error:
+                return Verdict(task.id, error.status, str(error))
+            is_same = program.entry_point == written.entry_point
+            if not (is_same and language.is_same_program(program.code, written.code)):
+                execution = await tests.run(program, self._sandbox)
+                rescued = execution.passed
+        return Verdict(task.id, execution.status, execution.detail, _statuses(execution), rescued)
 
     async def _report_in_order(self, jobs: Iterable[Coroutine[Any, Any, Verdict]]) -> None:
         running = deque[asyncio.Task[Verdict]]()
@@ -122,6 +133,7 @@ class Check:
 
     async def _record(self, verdict: Verdict) -> None:
         self._passes[verdict.task_id].append(verdict.passed)
+        self._passes_as_written[verdict.task_id].append(verdict.passed and not verdict.rescued)
         await self._report(verdict)
 
     def _totals(self) -> Totals:

@@ -13,6 +13,7 @@ from driftloop_server.core.task import Task, Test
 # times what the reference took if that is more, so that a slow task stays fair.
 _SLOW_FACTOR = 3
 _FINE = (Status.PASSED, Status.RETURNED)
+_OUR_LIMITS = (Status.OUT_OF_MEMORY, Status.OUTPUT_LIMIT)
 
 
 class Flaw(StrEnum):
@@ -60,13 +61,16 @@ class PreparedTests:
             return ""
         if self.flaw is Flaw.NOT_DETERMINISTIC:
             return f"its reference is not deterministic: {self.detail}"
+        if self.flaw in _OUR_LIMITS:
+            limit = self.flaw.replace("_", " ")
+            return f"its reference needs more than the sandbox allows ({limit}): {self.detail}"
         return f"its reference fails ({self.flaw.replace('_', ' ')}): {self.detail}"
 
     async def run(self, program: Program, sandbox: Sandbox) -> Execution:
         return Execution(await sandbox.run(program.code, program.entry_point, self.cases))
 
 
-def tests_as_written(task: Task) -> PreparedTests:
+def unchecked_tests(task: Task) -> PreparedTests:
     """Returns the tests as they are written, without checking them against a reference."""
     given = task.entry_point, task.tolerance, task.script_setup, task.input_setup
     return PreparedTests([case_of(test, *given) for test in task.tests], Execution([]))
@@ -75,7 +79,7 @@ def tests_as_written(task: Task) -> PreparedTests:
 async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> PreparedTests:
     """Runs the reference twice: to learn its values and its speed, and to see them repeat."""
     reference_seconds = _SLOW_FACTOR * sandbox.cpu_seconds
-    cases = [replace(case, cpu_seconds=reference_seconds) for case in tests_as_written(task).cases]
+    cases = [replace(case, cpu_seconds=reference_seconds) for case in unchecked_tests(task).cases]
     try:
         first = await sandbox.run(reference.code, reference.entry_point, cases)
     except InvalidTestError as error:
@@ -89,7 +93,9 @@ async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> Pre
     else:
         tests = replace(tests, flaw=Flaw.NOT_DETERMINISTIC, detail=second.detail)
 
-    if tests.flaw and any(test.output is None and not test.script for test in task.tests):
+    lacks_values = any(test.output is None and not test.script for test in task.tests)
+    # A limit of ours that stops the reference would stop a right program too.
+    if tests.flaw and (lacks_values or tests.flaw in _OUR_LIMITS):
         return replace(tests, cases=[])
     timed = [
         replace(case, cpu_seconds=max(sandbox.cpu_seconds, _SLOW_FACTOR * result.cpu_seconds))

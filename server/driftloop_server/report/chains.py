@@ -9,6 +9,7 @@ from driftloop import messages
 from driftloop_server.experiments.wording import words
 from driftloop_server.runs.run import ChainKey, Run
 
+MAX_CHAINS = 3000
 _MAX_DIFF_LINES = 2000  # matching takes quadratic time
 
 
@@ -32,12 +33,16 @@ class ChainView:
 
 
 def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
+    """Yields whole tasks until the page has `MAX_CHAINS`, as a browser could not open more."""
     keys = defaultdict[str, list[ChainKey]](list)
     for key in sorted(run.chains):
         keys[key.task_id].append(key)
-    for task_id, checked in run.tasks.items():
-        if task_id in keys:
-            yield checked.task, [_view(run, key, checked.task) for key in keys[task_id]]
+    shown = 0
+    for task_id in filter(keys.__contains__, run.tasks):
+        if shown >= MAX_CHAINS:
+            return
+        task, shown = run.tasks[task_id].task, shown + len(keys[task_id])
+        yield task, [_view(run, key, task) for key in keys[task_id][:MAX_CHAINS]]
 
 
 def _view(run: Run, key: ChainKey, task: messages.Task) -> ChainView:

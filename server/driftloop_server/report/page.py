@@ -12,7 +12,7 @@ from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.probes import wording as probe_wording
 from driftloop_server.experiments.rtce import wording as rtce_wording
 from driftloop_server.report import charts, figure, probes, rtce
-from driftloop_server.report.chains import chains_by_task
+from driftloop_server.report.chains import MAX_CHAINS, chains_by_task
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, Run
 
@@ -55,6 +55,7 @@ _templates.globals.update(
     rtce=rtce,
     probes=probes,
     chains_by_task=chains_by_task,
+    max_chains=MAX_CHAINS,
     differences=differences,
     metric_names=_metric_names,
 )

@@ -10,7 +10,7 @@ from driftloop import messages
 from driftloop_server.experiments.rtce.wording import by_task, grouped_by
 from driftloop_server.experiments.wording import cycles_shown
 from driftloop_server.report.figure import COLOURS, Entry, entries_of, label_of, svg_of
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import Run, TrialKey
 
 _Groups = dict[str, list[messages.Breakdown | None]]  # by name, with one for each run
 _MAX_CHARTED = 12
@@ -55,10 +55,12 @@ def chart(runs: Sequence[Run]) -> str:
 
 def attempts_by_item(run: Run) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
     order = {task: place for place, task in enumerate(run.started.inversion.tasks)}
-    attempts = defaultdict[str, list[messages.Attempt]](list)
+    keys = defaultdict[str, list[TrialKey]](list)
     for key in sorted(run.attempts, key=lambda key: (order[key.task], key.sample)):
-        attempts[key.item_id] += run.attempts[key]
-    return ((item, attempts[id_]) for id_, item in run.items.items() if id_ in attempts)
+        keys[key.item_id].append(key)
+    for id_, item in run.items.items():
+        if id_ in keys:
+            yield item, [attempt for key in keys[id_] for attempt in run.attempts[key]]
 
 
 def items_shown(run: Run, most: int) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:

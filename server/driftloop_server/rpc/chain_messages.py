@@ -5,10 +5,18 @@ from dataclasses import fields, replace
 from driftloop import messages
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.language import Unusable
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Route, Step
+from driftloop_server.experiments.cycle.chain import (
+    ChainError,
+    ChainId,
+    Modality,
+    Orbit,
+    Route,
+    Step,
+)
 from driftloop_server.experiments.cycle.scoring import Chain, Loss, ScoredStep
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.to_proto import plain
+from driftloop_server.runs.run import ChainKey
 
 _SERIES = [
     field.name
@@ -59,6 +67,10 @@ def chain_message(chain: Chain) -> messages.ChainFinished:
     return messages.ChainFinished(**place, **scores)
 
 
+def error_message(error: ChainError) -> messages.ChainError:
+    return messages.ChainError(**plain(error.id), reason=to_proto.one_line(error.reason))
+
+
 def chain_of(message: messages.ChainFinished) -> Chain:
     orbit, has_failed = message.orbit, message.HasField("failure")
     return Chain(
@@ -71,7 +83,7 @@ def chain_of(message: messages.ChainFinished) -> Chain:
     )
 
 
-def chain_id_of(message: messages.Step | messages.ChainFinished) -> ChainId:
+def chain_id_of(message: messages.Step | messages.ChainFinished | ChainKey) -> ChainId:
     start = from_proto.member(Modality, message.start, "a start")
     route = from_proto.member(Route, message.route, "a route")
     return ChainId(message.task_id, start, message.repeat, route)

@@ -5,6 +5,7 @@ from typing import Any
 
 from driftloop import messages
 from driftloop_server.core.errors import NotComparableError
+from driftloop_server.core.files import File
 from driftloop_server.core.records import located
 from driftloop_server.experiments.cycle import comparison as cycles
 from driftloop_server.experiments.cycle.scoring import Chain
@@ -21,11 +22,8 @@ from driftloop_server.runs.run import Kind, Run
 _MAX_FLIPS = 10_000  # keeps the response within 4 MiB
 
 
-def compared(request: messages.CompareRunsRequest) -> messages.CompareRunsResponse:
-    first, second = (
-        read_run(from_proto.file(file), with_steps=False)
-        for file in (request.first, request.second)
-    )
+def compared(request: messages.CompareRunsRequest, *files: File) -> messages.CompareRunsResponse:
+    first, second = (read_run(file, with_steps=False) for file in files)
     for run in (first, second):
         if run.summary.partial:
             raise NotComparableError(f"{run.name} is from a run that did not finish. {FINISH_IT}")

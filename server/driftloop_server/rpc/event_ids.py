@@ -20,6 +20,7 @@ class EventIds:
         if kind == "token":
             event.id.key = json.dumps(["step", *_chain(body), body.index])
             return
+        kind = kind.replace("chain_error", "chain_finished")  # a replay must end the chain alike
         self._counts[kind] += 1
         place, content = _place_and_content(body)
         event.id.key = json.dumps([kind, *(place or [self._counts[kind]])])
@@ -45,6 +46,8 @@ def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
             return [*_chain(body), body.index], [body.content, body.status]
         case messages.ChainFinished():
             return _chain(body), [*body.passed, *body.code_similarity]
+        case messages.ChainError():
+            return _chain(body), ["error"]
         case messages.Attempt():
             return [body.item_id, body.task, body.sample, body.round], [body.generation.reply]
         case messages.Probed():
@@ -54,5 +57,5 @@ def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
     return [], []
 
 
-def _chain(body: messages.Step | messages.Token | messages.ChainFinished) -> list[object]:
+def _chain(body: Any) -> list[object]:
     return [body.task_id, body.start, body.repeat, body.route]

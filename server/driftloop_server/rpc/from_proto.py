@@ -1,6 +1,6 @@
 """Converts requests to the experiments' types, with defaults filled in and limits checked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from enum import StrEnum
 from typing import TypeVar
@@ -11,9 +11,9 @@ from driftloop import messages
 from driftloop_sandbox import Call, Script
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import File
 from driftloop_server.core.task import DEFAULT_LANGUAGE, DEFAULT_TOLERANCE, Task, Test
 from driftloop_server.execution.prepared_tests import case_of
 from driftloop_server.experiments.cycle.chain import Modality
@@ -48,13 +48,15 @@ def file(message: messages.File) -> File:
 
 
 def task_set(message: messages.TaskSet) -> list[Task]:
-    if sum(field.name != "limit" for field, _ in message.ListFields()) > 1:
+    if message.more_files and not message.HasField("file"):
+        raise BadRequestError("`more_files` goes with `file`")
+    if sum(field.name not in ("limit", "more_files") for field, _ in message.ListFields()) > 1:
         raise BadRequestError("give only one of `tasks`, `file`, `suite` and `generate`")
     limit = message.limit or None
     if message.tasks:
         return tasks(message.tasks[:limit])
     if message.HasField("file"):
-        return read_tasks(file(message.file), limit)
+        return read_tasks(*map(file, [message.file, *message.more_files]), limit=limit)
     if message.HasField("generate"):
         operations = given(wanted := message.generate, "operations", DEFAULT_OPERATIONS)
         return generated_tasks(min(wanted.count, limit or wanted.count), wanted.seed, operations)
@@ -76,7 +78,7 @@ def tolerance(message: Message) -> float:
     return given(message, "tolerance", DEFAULT_TOLERANCE)
 
 
-def study(request: messages.RunStudyRequest, study_tasks: Sequence[Task], parallel: int) -> Study:
+def study(request: messages.RunStudyRequest, study_tasks: Collection[Task], parallel: int) -> Study:
     options = request.options
     starts = {member(Modality, start, "a start") for start in request.starts}
     result = Study(

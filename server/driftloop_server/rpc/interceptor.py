@@ -75,4 +75,5 @@ async def _answer(handler: Any, context: Context) -> Any:
     if (request := await context.read()) is grpc.aio.EOF:
         raise BadRequestError("the call ended without a request")
     serve = handler.unary_unary or handler.unary_stream or handler.stream_stream
+    serve = serve or handler.stream_unary
     return await serve(request, context)

@@ -6,6 +6,7 @@ from typing import Any
 from driftloop import messages
 from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadFileError, BadRequestError
+from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located, records_in
 from driftloop_server.experiments.rtce.generator import DEFAULT_COUNT, generated_texts
@@ -51,20 +52,19 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
     return design
 
 
-def answers_in(request: messages.ScoreAnswersRequest) -> tuple[Iterator[_Record], bool]:
+def answers_in(request: messages.ScoreAnswersRequest, file: File) -> tuple[Iterator[_Record], bool]:
     """Returns the answers to judge, and whether they are from a partial run."""
     if bool(request.answers) == request.HasField("file"):
         raise BadRequestError("give one of `answers` and `file`")
     if request.answers:
         require_within("solutions", len(request.answers), "the number of answers")
         return _given_answers(request), False
-    file = from_proto.file(request.file)
     if (first := next(records_in(file), None)) is None:
         raise BadFileError(f"{file.name} holds no answers")
     if "started" in first[1]:
         return _answers_of(run := read_run(file), rule_of(request.rule)), run.summary.partial
     require_within("solutions", file.fewest_records(), "the number of answers")
-    return ((f"{file.name}, line {line}", record) for line, record in records_in(file)), False
+    return records_in(file), False
 
 
 def trials_of(run: Run) -> list[Trial]:

@@ -5,12 +5,14 @@ import asyncio
 from driftloop import messages
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.recorded import judged
 from driftloop_server.experiments.rtce.trials import Design, Trials, default_max_tokens
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.rpc import inversion_events, inversion_requests, to_proto
+from driftloop_server.rpc import from_proto, inversion_events, inversion_requests, to_proto
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
 from driftloop_server.rpc.streams import Context, Write, writer_of
+from driftloop_server.rpc.uploads import received
 
 
 class InversionService:
@@ -42,7 +44,13 @@ class InversionService:
     async def ScoreAnswers(
         self, request: messages.ScoreAnswersRequest, _: object
     ) -> messages.ScoreAnswersResponse:
-        return await asyncio.to_thread(_scored, request)
+        return await asyncio.to_thread(_scored, request, from_proto.file(request.file))
+
+    async def ScoreAnswersInParts(
+        self, first: messages.ScoreAnswersRequest, context: Context
+    ) -> messages.ScoreAnswersResponse:
+        async with received(first, context, "file") as (file,):
+            return await asyncio.to_thread(_scored, first, file)
 
     async def _design(self, request: messages.RunInversionRequest) -> Design:
         in_flight = 2 * self._catalog.slots
@@ -56,9 +64,9 @@ async def _run(design: Design, model: Backend, info: messages.ModelInfo, write: 
     await write(await asyncio.to_thread(inversion_events.summary, design, finished))
 
 
-def _scored(request: messages.ScoreAnswersRequest) -> messages.ScoreAnswersResponse:
+def _scored(request: messages.ScoreAnswersRequest, file: File) -> messages.ScoreAnswersResponse:
     rule = inversion_requests.rule_of(request.rule)
-    answers, partial = inversion_requests.answers_in(request)
+    answers, partial = inversion_requests.answers_in(request, file)
     if not (trials := judged(answers, rule)):
         raise BadFileError("there is no reply to judge")
     results = [

@@ -4,6 +4,7 @@ import asyncio
 
 from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import DEFAULT_LANGUAGE
 from driftloop_server.execution.prepared_tests import Execution
@@ -17,6 +18,7 @@ from driftloop_server.rpc.recordings import recording_in
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.study_stream import StudyStream
+from driftloop_server.rpc.uploads import received
 
 
 class MetricService:
@@ -61,11 +63,27 @@ class MetricService:
         )
 
     async def ScoreChains(self, request: messages.ScoreChainsRequest, context: Context) -> None:
-        recorded = await asyncio.to_thread(recording_in, from_proto.file(request.file))
-        stream = StudyStream(writer_of(context), self._catalog, self._sandbox)
-        await stream.run(*recorded, entailment=request.entailment)
+        await self._score(from_proto.file(request.file), request.entailment, context)
+
+    async def ScoreChainsInParts(
+        self, first: messages.ScoreChainsRequest, context: Context
+    ) -> None:
+        async with received(first, context, "file") as (file,):
+            await self._score(file, first.entailment, context)
 
     async def CompareRuns(
         self, request: messages.CompareRunsRequest, _: object
     ) -> messages.CompareRunsResponse:
-        return await asyncio.to_thread(compared, request)
+        files = map(from_proto.file, (request.first, request.second))
+        return await asyncio.to_thread(compared, request, *files)
+
+    async def CompareRunsInParts(
+        self, first: messages.CompareRunsRequest, context: Context
+    ) -> messages.CompareRunsResponse:
+        async with received(first, context, "first", "second") as files:
+            return await asyncio.to_thread(compared, first, *files)
+
+    async def _score(self, file: File, entailment: bool, context: Context) -> None:
+        recorded = await asyncio.to_thread(recording_in, file)
+        stream = StudyStream(writer_of(context), self._catalog, self._sandbox)
+        await stream.run(*recorded, entailment=entailment)

@@ -1,13 +1,16 @@
 """Reads a file of recorded chains as a study that can be scored again."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.core.records import File, located, records_in
+from driftloop_server.core.files import File
+from driftloop_server.core.records import located, records_in
 from driftloop_server.core.task import Task
-from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
 from driftloop_server.experiments.cycle.identity_chain import (
     is_identity_chain,
     read_identity_chains,
@@ -30,7 +33,7 @@ class Recorded(NamedTuple):
 
 
 def recording_in(file: File) -> Recorded:
-    _, first = next(records_in(file), (0, {}))
+    _, first = next(records_in(file), ("", {}))
     if not is_identity_chain(first):
         if (run := read_run(file)).kind is not Kind.CYCLE:
             advice = ". `driftloop rtce score` takes it" * (run.kind is Kind.RTCE)
@@ -42,7 +45,7 @@ def recording_in(file: File) -> Recorded:
     tasks, steps, cycles = read_identity_chains(file)
     study = Study(tasks=tasks, starts=[Modality.TEXT], cycles=cycles)
     written_by = messages.Started(model=messages.ModelInfo(alias=file.name))
-    return Recorded(study, RecordedSteps(steps, greedy=False), written_by)
+    return Recorded(study, RecordedSteps(steps.__getitem__, greedy=False), written_by)
 
 
 def _of_run(run: Run) -> Recorded:
@@ -53,23 +56,40 @@ def _of_run(run: Run) -> Recorded:
     request = messages.RunStudyRequest(
         starts=started.starts, repeats=started.repeats, controls=started.controls, options=options
     )
-    study = from_proto.study(
-        request, [_task(checked.task) for checked in run.tasks.values()], Study.parallel
-    )
+    study = from_proto.study(request, _StoredTasks(run), Study.parallel)
+    for task in study.tasks:
+        with located(f"task {task.id[:80]}"):
+            validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have none
     reasons = {
         id_: checked.set_aside_reason
         for id_, checked in run.tasks.items()
         if checked.set_aside_reason
     }
-    steps = {chain_id_of(chain[0]): list(map(step_of, chain)) for chain in run.steps.values()}
+    keys = {chain_id_of(key): key for key in run.steps}
+    errors = {chain_id_of(key): error.reason for key, error in run.errors.items()}
+
+    @lru_cache(maxsize=2 * Study.parallel)
+    def steps_of(chain: ChainId) -> list[Step]:
+        with located(run.name):
+            return list(map(step_of, run.steps[keys[chain]])) if chain in keys else []
+
     kept = "model", "describer", "sampling", "prompts", "runs_every_cycle"
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
     study = replace(study, set_aside=reasons, partial=run.summary.partial)
-    return Recorded(study, RecordedSteps(steps, is_greedy(started)), written_by)
+    return Recorded(study, RecordedSteps(steps_of, is_greedy(started), errors), written_by)
 
 
-def _task(message: messages.Task) -> Task:
-    task = from_proto.task(message)
-    with located(f"task {task.id[:80]}"):
-        validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have no reference
-    return task
+class _StoredTasks(Collection[Task]):
+    """This reads a run's tasks from disk as they are needed."""
+
+    def __init__(self, run: Run) -> None:
+        self._tasks = run.tasks
+
+    def __iter__(self) -> Iterator[Task]:
+        return (from_proto.task(checked.task) for checked in self._tasks.values())
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __contains__(self, task: object) -> bool:
+        return any(task == each for each in self)

@@ -57,7 +57,7 @@ def _read(request: messages.CheckRequest) -> tuple[list[Task], list[Sample]]:
     limit = request.task_set.limit or None
     request.task_set.limit = 0
     tasks = from_proto.task_set(request.task_set)
-    samples = read_samples(from_proto.file(request.solutions), {task.id for task in tasks})
+    samples = read_samples(from_proto.file(request.solutions), [task.id for task in tasks], limit)
     chosen = {task.id for task in tasks[:limit]}
     if not (samples := [sample for sample in samples if sample.task_id in chosen]):
         raise BadRequestError(f"no sample belongs to the first {limit} tasks")

@@ -4,16 +4,19 @@ import asyncio
 from typing import assert_never
 
 from driftloop import messages
+from driftloop_server.experiments.cycle.chain import ChainError
 from driftloop_server.experiments.cycle.scoring import Chain, ScoredStep, Scorers
 from driftloop_server.experiments.cycle.step_sources import StepSource, Token
 from driftloop_server.experiments.cycle.study import CheckedTask, Event, Study, StudyRun
 from driftloop_server.experiments.cycle.summary import Summary
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import to_proto
-from driftloop_server.rpc.chain_messages import chain_message, step_message
+from driftloop_server.rpc.chain_messages import chain_message, error_message, step_message
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Write
 from driftloop_server.rpc.to_proto import plain
+
+_MAX_ERRORS = 500  # keeps the summary within 4 MiB
 
 
 class StudyStream:
@@ -68,7 +71,11 @@ def _event(happened: Event) -> messages.Event:
             return messages.Event(token=messages.Token(**plain(chain), index=index, text=text))
         case Chain():
             return messages.Event(chain_finished=chain_message(happened))
+        case ChainError():
+            return messages.Event(chain_error=error_message(happened))
         case Summary():
             summary = plain(happened) | to_proto.set_aside(happened.set_aside)
+            summary["errors"] = map(error_message, happened.errors[:_MAX_ERRORS])
+            summary["error_total"] = len(happened.errors)
             return messages.Event(summary=messages.Summary(**summary))
     assert_never(happened)

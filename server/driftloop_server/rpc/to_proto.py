@@ -46,7 +46,9 @@ def task(source: Task) -> messages.Task:
     It leaves out the default language, so that the task equals its copy in any older run file.
     """
     language = None if source.language == DEFAULT_LANGUAGE else source.language
-    return messages.Task(**plain(source) | {"language": language})
+    task_fields = plain(source) | {"language": language}
+    del task_fields["official_prompt"]
+    return messages.Task(**task_fields)
 
 
 def model_info(model: OnDemand[Backend]) -> messages.ModelInfo:
@@ -102,6 +104,7 @@ def check_result(verdict: Verdict) -> messages.CheckResponse:
         status=plain(verdict.status),
         detail=one_line(verdict.detail),
         tests=plain(verdict.tests),
+        rescued=verdict.rescued,
     )
     return messages.CheckResponse(result=result)
 
@@ -111,6 +114,8 @@ def check_summary(totals: Totals) -> messages.CheckResponse:
         passed_count=totals.passed_count,
         count=totals.count,
         metrics=plain(totals.metrics),
+        metrics_as_written=plain(totals.metrics_as_written),
+        rescued_count=totals.rescued_count,
         **set_aside(totals.set_aside),
         tasks_without_samples=totals.tasks_without_samples,
     )

@@ -15,11 +15,9 @@ def add(run: Run, event: messages.Event) -> None:
         attempt, design = event.attempt, run.started.inversion
         if attempt.item_id not in run.items:
             raise BadFileError(f"no earlier line has the item {attempt.item_id[:80]!r}")
-        rounds = run.attempts.setdefault(
-            TrialKey(attempt.item_id, attempt.task, attempt.sample), []
-        )
-        if attempt.round != len(rounds):
-            raise BadFileError(f"this is round {attempt.round}, where {len(rounds)} should be")
+        key = TrialKey(attempt.item_id, attempt.task, attempt.sample)
+        if attempt.round != (due := run.attempts.count(key)):
+            raise BadFileError(f"this is round {attempt.round}, where {due} should be")
         if (
             attempt.task not in design.tasks
             or attempt.sample >= design.samples
@@ -27,11 +25,11 @@ def add(run: Run, event: messages.Event) -> None:
             or attempt.passed != (attempt.status == messages.STATUS_PASSED)
         ):
             raise BadFileError("the attempt does not fit its run")
-        rounds.append(attempt)
+        run.attempts.append(key, attempt)
 
 
 def require_whole(run: Run) -> None:
-    design, found = run.started.inversion, sum(map(len, run.attempts.values()))
+    design, found = run.started.inversion, sum(map(run.attempts.count, run.attempts))
     expected = len({key.item_id for key in run.attempts}) * _attempts_an_item(design)
     if not found or not found == expected == design.attempt_count:
         raise BadFileError(f"{run.name} has {found} of its {design.attempt_count} attempts")
@@ -39,11 +37,9 @@ def require_whole(run: Run) -> None:
 
 def keep_finished(run: Run) -> int:
     """Drops the attempts of each item that lacks one, and counts the items that have all."""
-    counts = Counter(key.item_id for key, rounds in run.attempts.items() for _ in rounds)
+    counts = Counter(key.item_id for key in run.attempts for _ in range(run.attempts.count(key)))
     needed = _attempts_an_item(run.started.inversion)
-    run.attempts = {
-        key: rounds for key, rounds in run.attempts.items() if counts[key.item_id] == needed
-    }
+    run.attempts.keep(lambda key: counts[key.item_id] == needed)
     return len({key.item_id for key in run.attempts})
 
 

@@ -12,53 +12,57 @@ from driftloop_server.runs.run import ChainKey, Run
 def add(run: Run, event: messages.Event) -> None:
     match event.WhichOneof("event"):
         case "task":
-            if run.tasks.setdefault(event.task.task.id, event.task) is not event.task:
-                raise BadFileError(f"the task {event.task.task.id[:80]!r} comes twice")
+            if (task := event.task.task).id in run.tasks:
+                raise BadFileError(f"the task {task.id[:80]!r} comes twice")
+            run.tasks.add(task.id, event.task)
+            run.test_counts[task.id] = len(task.tests)
         case "step":
             step = event.step
-            tests = len(_task_of(run, step.task_id).tests)
-            steps = run.steps.setdefault(_key_of(step), [])
-            if step.index != len(steps):
-                raise BadFileError(f"this is step {step.index}, where step {len(steps)} should be")
+            tests, due = _test_count(run, step.task_id), run.steps.count(_key_of(step))
+            if step.index != due:
+                raise BadFileError(f"this is step {step.index}, where step {due} should be")
             if step.HasField("execution") and len(step.execution.tests) != tests:
                 raise BadFileError(f"the step lacks a result for each of its task's {tests} tests")
-            require_within("program_bytes", len(step.content.encode()), "`content`")
-            steps.append(step)
+            # A step is a task's context and a reply, in a message of at most 4 MiB.
+            require_within("task_bytes", len(step.content.encode()), "`content`")
+            run.steps.append(_key_of(step), step)
         case "chain_finished":
             _check_chain(run, event.chain_finished)
             run.chains[_key_of(event.chain_finished)] = event.chain_finished
+        case "chain_error":
+            _test_count(run, event.chain_error.task_id)
+            run.errors[_key_of(event.chain_error)] = event.chain_error
 
 
 def require_whole(run: Run) -> None:
     expected = run.started.chains_per_task * run.summary.task_count
-    if len(run.chains) != expected:
+    if len(run.chains.keys() | run.errors.keys()) != expected:
         raise BadFileError(f"{run.name} has {len(run.chains)} of its {expected} finished chains")
 
 
 def keep_finished(run: Run) -> int:
     """Drops each task that lacks a chain, and counts those that have all."""
-    counts = Counter(key.task_id for key in run.chains)
+    counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
     finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
-    run.tasks = {
-        k: checked for k, checked in run.tasks.items() if k in finished or checked.set_aside_reason
-    }
-    run.steps = {key: steps for key, steps in run.steps.items() if key.task_id in finished}
+    run.tasks.keep(lambda id_: id_ in finished or bool(run.tasks[id_].set_aside_reason))
+    run.steps.keep(lambda key: key.task_id in finished)
     run.chains = {key: chain for key, chain in run.chains.items() if key.task_id in finished}
+    run.errors = {key: error for key, error in run.errors.items() if key.task_id in finished}
     return len(finished)
 
 
-def _key_of(part: messages.Step | messages.ChainFinished) -> ChainKey:
+def _key_of(part: messages.Step | messages.ChainFinished | messages.ChainError) -> ChainKey:
     return ChainKey(part.task_id, part.route, part.start, part.repeat)
 
 
-def _task_of(run: Run, task_id: str) -> messages.Task:
-    if task_id not in run.tasks:
+def _test_count(run: Run, task_id: str) -> int:
+    if task_id not in run.test_counts:
         raise BadFileError(f"no earlier line has the task {task_id[:80]!r}")
-    return run.tasks[task_id].task
+    return run.test_counts[task_id]
 
 
 def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
-    tests = len(_task_of(run, chain.task_id).tests)
+    tests = _test_count(run, chain.task_id)
     text_points = code_points = run.started.cycles + 1
     if chain.route == messages.ROUTE_SAME_MODALITY:
         from_text = chain.start == messages.MODALITY_TEXT
@@ -79,7 +83,7 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
 
 def require_steps(run: Run, chain: messages.ChainFinished) -> None:
     needed = max((loss.index for loss in chain.losses), default=0)
-    if len(run.steps.get(_key_of(chain), [])) <= needed:
+    if run.steps.count(_key_of(chain)) <= needed:
         raise BadFileError(f"no earlier line has step {needed} of this chain")
 
 

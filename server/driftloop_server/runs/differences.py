@@ -1,5 +1,6 @@
 """Finds what keeps two runs from being measurements of the same thing."""
 
+import hashlib
 from collections.abc import Iterator
 
 from driftloop import messages
@@ -75,5 +76,9 @@ def _tasks(run: Run) -> dict[str, object]:
     return {
         **{f"{item.codec} {item.input!r}": item.encoding for item in items},
         **{id_: (item.task, item.input, [*item.outputs]) for id_, item in run.probed.items()},
-        **{id_: checked.task for id_, checked in run.tasks.items() if not checked.set_aside_reason},
+        **{
+            id_: hashlib.sha256(checked.task.SerializeToString(deterministic=True)).digest()
+            for id_, checked in run.tasks.items()
+            if not checked.set_aside_reason
+        },
     }

@@ -1,11 +1,16 @@
 """Reads a run file, and checks that its events fit together."""
 
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
 from google.protobuf import json_format
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError, TornFileError
+from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import File, located, records_in
+from driftloop_server.core.records import located, records_in
 from driftloop_server.runs import attempts, chains, probed
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
 
@@ -19,14 +24,16 @@ def read_run(file: File, *, with_steps: bool = True) -> Run:
     """
     run = Run(file.name)
     try:
-        for line, record in records_in(file):
-            with located(f"{file.name}, line {line}"):
+        for place, record in records_in(replace(file, limit="run_file_bytes")):
+            with located(place):
                 if not run.started.format_version and "started" not in record:
                     raise BadFileError("this is not a run file, which begins with `started`")
                 if with_steps or "step" not in record:
                     _add(run, event := _event(record))
                 if with_steps and event.HasField("chain_finished"):
                     chains.require_steps(run, event.chain_finished)
+    except OSError as error:
+        raise BadFileError(f"cannot read {file.name}: {error.strerror or error}") from None
     except TornFileError:
         if not run.started.format_version or run.summary.ListFields():
             raise
@@ -40,7 +47,9 @@ def read_run(file: File, *, with_steps: bool = True) -> Run:
     return run
 
 
-def _event(record: dict[str, object]) -> messages.Event:
+def _event(record: dict[str, Any]) -> messages.Event:
+    with suppress(ValueError, TypeError, AttributeError):
+        return messages.Event(**record)  # many times as fast, and it takes all that we write
     try:
         return json_format.ParseDict(record, messages.Event(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, AttributeError) as error:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from driftloop import messages
+from driftloop_server.runs.message_lists import MessageLists, Messages
 
 FORMAT_VERSION = 1
 
@@ -37,11 +38,19 @@ class Run:
 
     name: str
     started: messages.Started = field(default_factory=messages.Started)
-    tasks: dict[str, messages.TaskChecked] = field(default_factory=dict)
-    steps: dict[ChainKey, list[messages.Step]] = field(default_factory=dict)
+    tasks: Messages[str, messages.TaskChecked] = field(
+        default_factory=lambda: Messages(messages.TaskChecked)
+    )
+    test_counts: dict[str, int] = field(default_factory=dict)
+    steps: MessageLists[ChainKey, messages.Step] = field(
+        default_factory=lambda: MessageLists(messages.Step)
+    )
     chains: dict[ChainKey, messages.ChainFinished] = field(default_factory=dict)
+    errors: dict[ChainKey, messages.ChainError] = field(default_factory=dict)
     items: dict[str, messages.Item] = field(default_factory=dict)
-    attempts: dict[TrialKey, list[messages.Attempt]] = field(default_factory=dict)
+    attempts: MessageLists[TrialKey, messages.Attempt] = field(
+        default_factory=lambda: MessageLists(messages.Attempt)
+    )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
     summary: messages.Summary = field(default_factory=messages.Summary)
 

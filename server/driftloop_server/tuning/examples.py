@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.core.records import File
+from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.generator import generated_texts
 from driftloop_server.experiments.rtce.item_files import inputs_in
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task

@@ -482,3 +482,41 @@ class Loss(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Loss: _TypeAlias = Loss  # noqa: Y015
+
+@_typing.final
+class ChainError(_message.Message):
+    """A chain that a fault of the server ended. That says nothing of the model, so no metric counts it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    REPEAT_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    """The task's id."""
+    start: Global___Modality.ValueType
+    """The modality of the chain's first step."""
+    repeat: _builtins.int
+    """Which repeat, from 0."""
+    route: Global___Route.ValueType
+    """The chain's route."""
+    reason: _builtins.str
+    """What went wrong, in a line. The server's log has more."""
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        start: Global___Modality.ValueType = ...,
+        repeat: _builtins.int = ...,
+        route: Global___Route.ValueType = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "repeat", b"repeat", "route", b"route", "start", b"start", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChainError: _TypeAlias = ChainError  # noqa: Y015

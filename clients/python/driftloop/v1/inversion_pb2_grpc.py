@@ -58,6 +58,11 @@ class InversionServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.FromString,
                 _registered_method=True)
+        self.ScoreAnswersInParts = channel.stream_unary(
+                '/driftloop.v1.InversionService/ScoreAnswersInParts',
+                request_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.FromString,
+                _registered_method=True)
 
 
 class InversionServiceServicer(object):
@@ -93,6 +98,14 @@ class InversionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ScoreAnswersInParts(self, request_iterator, context):
+        """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
+        next piece of `file.content`, and close the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InversionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -113,6 +126,11 @@ def add_InversionServiceServicer_to_server(servicer, server):
             ),
             'ScoreAnswers': grpc.unary_unary_rpc_method_handler(
                     servicer.ScoreAnswers,
+                    request_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.SerializeToString,
+            ),
+            'ScoreAnswersInParts': grpc.stream_unary_rpc_method_handler(
+                    servicer.ScoreAnswersInParts,
                     request_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.SerializeToString,
             ),
@@ -225,6 +243,33 @@ class InversionService(object):
             request,
             target,
             '/driftloop.v1.InversionService/ScoreAnswers',
+            driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
+            driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScoreAnswersInParts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/driftloop.v1.InversionService/ScoreAnswersInParts',
             driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
             driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.FromString,
             options,

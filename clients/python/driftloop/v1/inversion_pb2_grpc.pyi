@@ -45,6 +45,10 @@ class InversionServiceStub:
     """The items of a set, for a caller that runs them one by one."""
     ScoreAnswers: _grpc.UnaryUnaryMultiCallable[_inversion_pb2.ScoreAnswersRequest, _inversion_pb2.ScoreAnswersResponse]
     """Judges replies that were made elsewhere. Needs no model."""
+    ScoreAnswersInParts: _grpc.StreamUnaryMultiCallable[_inversion_pb2.ScoreAnswersRequest, _inversion_pb2.ScoreAnswersResponse]
+    """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
+    next piece of `file.content`, and close the stream.
+    """
 
 @_typing.type_check_only
 class InversionServiceAsyncStub(InversionServiceStub):
@@ -61,6 +65,10 @@ class InversionServiceAsyncStub(InversionServiceStub):
     """The items of a set, for a caller that runs them one by one."""
     ScoreAnswers: _aio.UnaryUnaryMultiCallable[_inversion_pb2.ScoreAnswersRequest, _inversion_pb2.ScoreAnswersResponse]  # type: ignore[assignment]
     """Judges replies that were made elsewhere. Needs no model."""
+    ScoreAnswersInParts: _aio.StreamUnaryMultiCallable[_inversion_pb2.ScoreAnswersRequest, _inversion_pb2.ScoreAnswersResponse]  # type: ignore[assignment]
+    """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
+    next piece of `file.content`, and close the stream.
+    """
 
 class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
@@ -98,5 +106,15 @@ class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inversion_pb2.ScoreAnswersResponse, _abc.Awaitable[_inversion_pb2.ScoreAnswersResponse]]:
         """Judges replies that were made elsewhere. Needs no model."""
+
+    @_abc_1.abstractmethod
+    def ScoreAnswersInParts(
+        self,
+        request_iterator: _MaybeAsyncIterator[_inversion_pb2.ScoreAnswersRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_inversion_pb2.ScoreAnswersResponse, _abc.Awaitable[_inversion_pb2.ScoreAnswersResponse]]:
+        """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
+        next piece of `file.content`, and close the stream.
+        """
 
 def add_InversionServiceServicer_to_server(servicer: InversionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -56,6 +56,16 @@ class MetricServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsResponse.FromString,
                 _registered_method=True)
+        self.ScoreChainsInParts = channel.stream_stream(
+                '/driftloop.v1.MetricService/ScoreChainsInParts',
+                request_serializer=driftloop_dot_v1_dot_metric__pb2.ScoreChainsRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_event__pb2.Event.FromString,
+                _registered_method=True)
+        self.CompareRunsInParts = channel.stream_unary(
+                '/driftloop.v1.MetricService/CompareRunsInParts',
+                request_serializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsResponse.FromString,
+                _registered_method=True)
 
 
 class MetricServiceServicer(object):
@@ -91,6 +101,22 @@ class MetricServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ScoreChainsInParts(self, request_iterator, context):
+        """ScoreChains for a file of any size. Send the request, then further ones that hold only the
+        next piece of `file.content`, and close the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompareRunsInParts(self, request_iterator, context):
+        """CompareRuns for files of any size. Send the request, then further ones that hold only the next
+        piece of `first.content` or `second.content`, and close the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MetricServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -111,6 +137,16 @@ def add_MetricServiceServicer_to_server(servicer, server):
             ),
             'CompareRuns': grpc.unary_unary_rpc_method_handler(
                     servicer.CompareRuns,
+                    request_deserializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsResponse.SerializeToString,
+            ),
+            'ScoreChainsInParts': grpc.stream_stream_rpc_method_handler(
+                    servicer.ScoreChainsInParts,
+                    request_deserializer=driftloop_dot_v1_dot_metric__pb2.ScoreChainsRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_event__pb2.Event.SerializeToString,
+            ),
+            'CompareRunsInParts': grpc.stream_unary_rpc_method_handler(
+                    servicer.CompareRunsInParts,
                     request_deserializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_metric__pb2.CompareRunsResponse.SerializeToString,
             ),
@@ -222,6 +258,60 @@ class MetricService(object):
             request,
             target,
             '/driftloop.v1.MetricService/CompareRuns',
+            driftloop_dot_v1_dot_metric__pb2.CompareRunsRequest.SerializeToString,
+            driftloop_dot_v1_dot_metric__pb2.CompareRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScoreChainsInParts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/driftloop.v1.MetricService/ScoreChainsInParts',
+            driftloop_dot_v1_dot_metric__pb2.ScoreChainsRequest.SerializeToString,
+            driftloop_dot_v1_dot_event__pb2.Event.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompareRunsInParts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/driftloop.v1.MetricService/CompareRunsInParts',
             driftloop_dot_v1_dot_metric__pb2.CompareRunsRequest.SerializeToString,
             driftloop_dot_v1_dot_metric__pb2.CompareRunsResponse.FromString,
             options,

@@ -44,6 +44,14 @@ class MetricServiceStub:
     """Says whether a second run drifts more than a first, task by task. Runs that differ in their
     tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
     """
+    ScoreChainsInParts: _grpc.StreamStreamMultiCallable[_metric_pb2.ScoreChainsRequest, _event_pb2.Event]
+    """ScoreChains for a file of any size. Send the request, then further ones that hold only the
+    next piece of `file.content`, and close the stream.
+    """
+    CompareRunsInParts: _grpc.StreamUnaryMultiCallable[_metric_pb2.CompareRunsRequest, _metric_pb2.CompareRunsResponse]
+    """CompareRuns for files of any size. Send the request, then further ones that hold only the next
+    piece of `first.content` or `second.content`, and close the stream.
+    """
 
 @_typing.type_check_only
 class MetricServiceAsyncStub(MetricServiceStub):
@@ -59,6 +67,14 @@ class MetricServiceAsyncStub(MetricServiceStub):
     CompareRuns: _aio.UnaryUnaryMultiCallable[_metric_pb2.CompareRunsRequest, _metric_pb2.CompareRunsResponse]  # type: ignore[assignment]
     """Says whether a second run drifts more than a first, task by task. Runs that differ in their
     tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+    """
+    ScoreChainsInParts: _aio.StreamStreamMultiCallable[_metric_pb2.ScoreChainsRequest, _event_pb2.Event]  # type: ignore[assignment]
+    """ScoreChains for a file of any size. Send the request, then further ones that hold only the
+    next piece of `file.content`, and close the stream.
+    """
+    CompareRunsInParts: _aio.StreamUnaryMultiCallable[_metric_pb2.CompareRunsRequest, _metric_pb2.CompareRunsResponse]  # type: ignore[assignment]
+    """CompareRuns for files of any size. Send the request, then further ones that hold only the next
+    piece of `first.content` or `second.content`, and close the stream.
     """
 
 class MetricServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -96,6 +112,26 @@ class MetricServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_metric_pb2.CompareRunsResponse, _abc.Awaitable[_metric_pb2.CompareRunsResponse]]:
         """Says whether a second run drifts more than a first, task by task. Runs that differ in their
         tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+        """
+
+    @_abc_1.abstractmethod
+    def ScoreChainsInParts(
+        self,
+        request_iterator: _MaybeAsyncIterator[_metric_pb2.ScoreChainsRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_event_pb2.Event], _abc.AsyncIterator[_event_pb2.Event]]:
+        """ScoreChains for a file of any size. Send the request, then further ones that hold only the
+        next piece of `file.content`, and close the stream.
+        """
+
+    @_abc_1.abstractmethod
+    def CompareRunsInParts(
+        self,
+        request_iterator: _MaybeAsyncIterator[_metric_pb2.CompareRunsRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_metric_pb2.CompareRunsResponse, _abc.Awaitable[_metric_pb2.CompareRunsResponse]]:
+        """CompareRuns for files of any size. Send the request, then further ones that hold only the next
+        piece of `first.content` or `second.content`, and close the stream.
         """
 
 def add_MetricServiceServicer_to_server(servicer: MetricServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -94,8 +94,8 @@ class CheckRequest(_message.Message):
     VERBATIM_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
     verbatim: _builtins.bool
-    """Run samples as they are, as human-eval and EvalPlus do. Default: extract the program from
-    each, as from a model's reply.
+    """Run samples as they are, as human-eval and EvalPlus do. Default: if one fails so, extract
+    the program from it, as from a model's reply, and run that.
     """
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
@@ -103,7 +103,9 @@ class CheckRequest(_message.Message):
 
     @_builtins.property
     def solutions(self) -> _task_pb2.File:
-        """Samples with `task_id`, and `completion` or `solution`. Default: the references."""
+        """Samples with `task_id`, and `completion` or `solution`, or a list of whole programs for each
+        task. Default: the references.
+        """
 
     @_builtins.property
     def k(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -208,6 +210,7 @@ class CheckResult(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
+    RESCUED_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     passed: _builtins.bool
@@ -216,6 +219,10 @@ class CheckResult(_message.Message):
     """The status of the first test that failed, if one did."""
     detail: _builtins.str
     """That test and why it failed, in a line. Empty if none did."""
+    rescued: _builtins.bool
+    """Whether it fails as written, which is how the official harness runs it, and passed only once
+    the program was extracted from it.
+    """
     @_builtins.property
     def tests(self) -> _containers.RepeatedScalarFieldContainer[_result_pb2.Status.ValueType]:
         """The status of each test, in order. Empty if there was no program to run."""
@@ -228,10 +235,11 @@ class CheckResult(_message.Message):
         status: _result_pb2.Status.ValueType = ...,
         detail: _builtins.str = ...,
         tests: _abc.Iterable[_result_pb2.Status.ValueType] | None = ...,
+        rescued: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "passed", b"passed", "status", b"status", "task_id", b"task_id", "tests", b"tests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "passed", b"passed", "rescued", b"rescued", "status", b"status", "task_id", b"task_id", "tests", b"tests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,12 +272,35 @@ class CheckSummary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class MetricsAsWrittenEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PASSED_COUNT_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     SET_ASIDE_FIELD_NUMBER: _builtins.int
     TASKS_WITHOUT_SAMPLES_FIELD_NUMBER: _builtins.int
     SET_ASIDE_TOTAL_FIELD_NUMBER: _builtins.int
+    METRICS_AS_WRITTEN_FIELD_NUMBER: _builtins.int
+    RESCUED_COUNT_FIELD_NUMBER: _builtins.int
     passed_count: _builtins.int
     """The number of programs that passed."""
     count: _builtins.int
@@ -278,6 +309,8 @@ class CheckSummary(_message.Message):
     """The number of tasks that have no sample. They do not count in `metrics`."""
     set_aside_total: _builtins.int
     """The number of tasks that a study would set aside."""
+    rescued_count: _builtins.int
+    """The number of samples in `passed_count` that were rescued."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """For samples, unbiased pass@k from 0 to 1, as "pass_at_1" and so on."""
@@ -285,6 +318,10 @@ class CheckSummary(_message.Message):
     @_builtins.property
     def set_aside(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.SetAside]:
         """The tasks that a study would set aside, up to the first 500."""
+
+    @_builtins.property
+    def metrics_as_written(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """As `metrics`, but a sample that was rescued counts as failed. Set these beside published scores."""
 
     def __init__(
         self,
@@ -295,10 +332,12 @@ class CheckSummary(_message.Message):
         set_aside: _abc.Iterable[_task_pb2.SetAside] | None = ...,
         tasks_without_samples: _builtins.int = ...,
         set_aside_total: _builtins.int = ...,
+        metrics_as_written: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        rescued_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "metrics", b"metrics", "passed_count", b"passed_count", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "tasks_without_samples", b"tasks_without_samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "metrics", b"metrics", "metrics_as_written", b"metrics_as_written", "passed_count", b"passed_count", "rescued_count", b"rescued_count", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "tasks_without_samples", b"tasks_without_samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

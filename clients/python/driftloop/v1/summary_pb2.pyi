@@ -113,6 +113,8 @@ class Summary(_message.Message):
     FIGURES_FIELD_NUMBER: _builtins.int
     SET_ASIDE_TOTAL_FIELD_NUMBER: _builtins.int
     PARTIAL_FIELD_NUMBER: _builtins.int
+    ERRORS_FIELD_NUMBER: _builtins.int
+    ERROR_TOTAL_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -121,6 +123,8 @@ class Summary(_message.Message):
     """Whether this scores a run that was cut short. Only its finished tasks count, and those are
     no fair sample, since short chains finish first.
     """
+    error_total: _builtins.int
+    """The number of those."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent."""
@@ -155,6 +159,10 @@ class Summary(_message.Message):
     def figures(self) -> _containers.RepeatedCompositeFieldContainer[_probed_pb2.ProbeFigure]:
         """Each metric of a probe run, with chance and its baselines."""
 
+    @_builtins.property
+    def errors(self) -> _containers.RepeatedCompositeFieldContainer[_chain_pb2.ChainError]:
+        """The chains that a fault of the server ended, up to the first 500. No metric counts them."""
+
     def __init__(
         self,
         *,
@@ -169,10 +177,12 @@ class Summary(_message.Message):
         figures: _abc.Iterable[_probed_pb2.ProbeFigure] | None = ...,
         set_aside_total: _builtins.int = ...,
         partial: _builtins.bool = ...,
+        errors: _abc.Iterable[_chain_pb2.ChainError] | None = ...,
+        error_total: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -146,9 +146,11 @@ class File(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Used in error messages. A task file whose name ends in ".py" is Python. Default: "input"."""
+    """Used in error messages. A name that ends in ".csv" or ".tsv" marks a table, and ".py" a Python
+    task file. Default: "input".
+    """
     content: _builtins.bytes
-    """JSON or JSON Lines in UTF-8, plain or gzipped."""
+    """JSON, JSON Lines or CSV in UTF-8, or Parquet or Arrow. It may be gzipped."""
     def __init__(
         self,
         *,
@@ -174,6 +176,7 @@ class TaskSet(_message.Message):
     SUITE_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     GENERATE_FIELD_NUMBER: _builtins.int
+    MORE_FILES_FIELD_NUMBER: _builtins.int
     suite: _builtins.str
     """A tier of the built-in suite: "easy", "medium", "hard" or "all". Default: "easy"."""
     limit: _builtins.int
@@ -190,6 +193,10 @@ class TaskSet(_message.Message):
     def generate(self) -> Global___Generate:
         """Fresh tasks from the generator."""
 
+    @_builtins.property
+    def more_files(self) -> _containers.RepeatedCompositeFieldContainer[Global___File]:
+        """Further shards of the data set whose first is `file`. Default: none."""
+
     def __init__(
         self,
         *,
@@ -198,10 +205,11 @@ class TaskSet(_message.Message):
         suite: _builtins.str = ...,
         limit: _builtins.int = ...,
         generate: Global___Generate | None = ...,
+        more_files: _abc.Iterable[Global___File] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate", "limit", b"limit", "suite", b"suite", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate", "limit", b"limit", "more_files", b"more_files", "suite", b"suite", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

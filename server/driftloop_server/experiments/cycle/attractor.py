@@ -53,7 +53,7 @@ async def end_state_of(
         and (other := ends.get(replace(chain, start=Modality.CODE))) is not None
     ]
     end_state = EndState(float(np.mean(ends_alike)) if ends_alike else None)
-    if unrelated_task is masked or not unrelated_task.code:
+    if unrelated_task.task.id == masked.task.id or not unrelated_task.code:
         return end_state
 
     original, unrelated = [await scorers.encoder.embed(s.text) for s in (masked, unrelated_task)]

@@ -60,6 +60,14 @@ class ChainId:
 
 
 @dataclass(frozen=True)
+class ChainError:
+    """A fault of ours ended this chain. That says nothing of the model, so no metric counts it."""
+
+    id: ChainId
+    reason: str
+
+
+@dataclass(frozen=True)
 class Step:
     """A step is one text or program. Step 0 is the task's own, and has no prompt or reply."""
 

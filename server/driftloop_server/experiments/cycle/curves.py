@@ -97,6 +97,7 @@ def _facet_survival(
         tested = [chain for chain in chains if facet in facets[chain.id.task_id]]
         return FacetSurvival(facet, _curve(_by_task(tested, alive), given))
 
+    facets = {chain.id.task_id: facets[chain.id.task_id] for chain in chains}
     counts = Counter(sorted(facet for of_task in facets.values() for facet in of_task))
     most = min(_MAX_FACETS, _MAX_FACET_POINTS // len(chains[0].passed))
     return [survival(facet) for facet, _ in counts.most_common(most)]

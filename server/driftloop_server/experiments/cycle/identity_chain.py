@@ -12,9 +12,10 @@ from itertools import count, takewhile
 from typing import Any
 
 from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.files import File
 from driftloop_server.core.language import MaskedTask, Program, Shape
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import Fields, File, located, records_in
+from driftloop_server.core.records import Fields, located, records_in
 from driftloop_server.core.task import Task
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
 from driftloop_server.languages.python.language import Python
@@ -66,8 +67,8 @@ def is_identity_chain(record: dict[str, Any]) -> bool:
 def read_identity_chains(file: File) -> tuple[list[Task], dict[ChainId, list[Step]], int]:
     """Returns the file's tasks, their chains, and the number of cycles."""
     sources, chains, cycles = [], {}, 0
-    for line, record in records_in(file):
-        with located(place := f"{file.name}, line {line}"):
+    for place, record in records_in(file):
+        with located(place):
             fields = _Record.model_validate(record)
             given = record | {"problem": fields.NL_0, "canonical_solution": ""}
             task = _as_recorded(IdentityChainTask.model_validate(given))

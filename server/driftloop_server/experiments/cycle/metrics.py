@@ -88,8 +88,9 @@ def _code_drift(description: str, n: int, route: Route = Route.CYCLE) -> ChainMe
     return ChainMetric(description, CODE, lambda c: 1 - c.code_similarity[n], route, True, n)
 
 
-def _share_copied(result: TaskResult) -> float:
-    return fmean(c.first_copy > 0 for c in result.chains if c.id.route is Route.CYCLE)
+def _share_copied(result: TaskResult) -> float | None:
+    copied = [chain.first_copy > 0 for chain in result.chains if chain.id.route is Route.CYCLE]
+    return fmean(copied) if copied else None
 
 
 # They are shown in this order.

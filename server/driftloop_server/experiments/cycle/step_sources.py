@@ -1,17 +1,18 @@
 """Returns the names that these depend on and neither the module nor Python defines."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Protocol
 
 from driftloop_server.core.backend import Backend, Sampling
 from driftloop_server.core.errors import BadFileError, PromptTooLongError
-from driftloop_server.core.language import MaskedTask, Unusable, UnusableReplyError
+from driftloop_server.core.language import MaskedTask, UnusableReplyError
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route, Step
-from driftloop_server.experiments.cycle.descriptions import description_in, up_to_stop
+from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.replies import code_in, description_in
 
 
 class StepSource(Protocol):
@@ -78,20 +79,10 @@ class GeneratedSteps:
         on_text = partial(self._send_token, chain, index) if self.on_token else None
         reply = await self.writers[modality].generate(prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
-        stopped = None
-        if not self.writers[modality].prefills:
-            # Cut here, since a fence in its reasoning or before its program must not end it.
-            begun = masked.language.definition_start(masked.signature.name) * (
-                modality is Modality.CODE
-            )
-            stopped = up_to_stop(reply.text, prompt.stop, after=begun)
-        if reply.truncated and stopped is None:
-            return replace(step, failure=Unusable.TRUNCATED)
-        text = reply.text if stopped is None else stopped
         try:
             if modality is Modality.TEXT:
-                return replace(step, content=description_in(text, prompt.prefill))
-            return replace(step, content=masked.code_in(prompt.prefill + text))
+                return replace(step, content=description_in(reply, prompt))
+            return replace(step, content=code_in(reply, prompt, masked))
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
 
@@ -102,11 +93,15 @@ class GeneratedSteps:
 
 @dataclass(frozen=True)
 class RecordedSteps:
-    steps: Mapping[ChainId, Sequence[Step]]
+    """This replays recorded chains. `errors` has the reason of each that a fault had ended."""
+
+    steps_of: Callable[[ChainId], Sequence[Step]]
     greedy: bool
+    errors: Mapping[ChainId, str] = field(default_factory=dict)
 
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
-        self.origin(masked, chain)
+        if chain not in self.errors:
+            self.origin(masked, chain)
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         return self._step(chain, 0, chain.start)
@@ -117,7 +112,9 @@ class RecordedSteps:
         return self._step(chain, previous.index + 1, modality)
 
     def _step(self, chain: ChainId, index: int, modality: Modality) -> Step:
-        steps = self.steps.get(chain, [])
+        steps = self.steps_of(chain)
+        if index >= len(steps) and chain in self.errors:
+            raise RecordedFaultError(self.errors[chain])
         if index >= len(steps) or steps[index].modality is not modality:
             raise BadFileError(
                 f"task {chain.task_id}: its chain from {chain.start} lacks step {index}, "

@@ -2,22 +2,28 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+import structlog
+
+from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError
 from driftloop_server.core.task import Task
-from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, tests_as_written
-from driftloop_server.experiments.cycle.attractor import end_state_of
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route, walk
+from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
+from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
+from driftloop_server.experiments.cycle.chain import ChainError, ChainId, Modality, Route, walk
+from driftloop_server.experiments.cycle.faults import Faults
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.scoring import Chain, End, ScoredStep, Scorer, Scorers
 from driftloop_server.experiments.cycle.step_sources import StepSource, Token
 from driftloop_server.experiments.cycle.summary import Summary, summarize
 from driftloop_server.languages import language_named
+
+log = structlog.get_logger()
 
 _CONTROLS = (
     (Modality.TEXT, Route.SAME_MODALITY),
@@ -35,7 +41,7 @@ class Study:
     tasks are missing, because the run was cut short.
     """
 
-    tasks: Sequence[Task]
+    tasks: Collection[Task]
     starts: Sequence[Modality] = tuple(Modality)
     repeats: int = 1
     cycles: int = 3
@@ -60,21 +66,24 @@ class CheckedTask:
     set_aside_reason: str = ""
 
 
-Event = CheckedTask | ScoredStep | Token | Chain | Summary
+Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Summary
 Emit = Callable[[Event], Awaitable[None]]
 
 
 class StudyRun:
+    """This runs one study. It holds a task's tests only while that task's chains are in flight."""
+
     def __init__(self, study: Study, step_source: StepSource, scorers: Scorers) -> None:
         self._study, self._step_source, self._scorers = study, step_source, scorers
         self._set_aside = dict(study.set_aside)
         self._masked_tasks = {
-            task.id: masked for task in study.tasks if (masked := self._masked(task))
+            task.id: masked for task in study.tasks if (masked := self._mask(task))
         }
-        # Each task is paired with the next by hash, since neighbouring ids are often related.
-        shuffled = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
-        self._unrelated_ids = dict(zip(shuffled, shuffled[1:] + shuffled[:1], strict=True))
+        # Pair by hash, since tasks with neighbouring ids are often related.
+        ids = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
+        self._unrelated_ids = dict(zip(ids, ids[1:] + ids[:1], strict=True))
         self._results: dict[str, TaskResult] = {}
+        self._faults = Faults()
 
     async def require_ready(self) -> None:
         """Raises if a chain could not be walked, so that a study fails before it starts."""
@@ -84,81 +93,107 @@ class StudyRun:
                     await self._step_source.require_ready(masked, chain)
 
     async def run(self, emit: Emit) -> None:
-        """Runs every chain and emits its events, then the summary.
-
-        A slow `emit` holds back this study and no other.
-        """
-        study = self._study
-        semaphore = asyncio.Semaphore(study.parallel)
+        """Emits each event, and last the summary. A slow `emit` holds back only this study."""
+        study, set_aside = self._study, dict[str, str]()
+        in_flight = asyncio.Semaphore(study.parallel)
         async with asyncio.TaskGroup() as group:
             for task in study.tasks:
                 tests = await self._prepare_tests(task)
                 await emit(CheckedTask(task, self._set_aside.get(task.id, "")))
                 if tests is None:
+                    set_aside[task.id] = self._set_aside[task.id]
                     continue
-                running = []
+                masked, running = replace(self._masked_tasks[task.id], task=task), []
                 for chain in study.chains_of(task.id):
-                    await semaphore.acquire()
-                    running.append(group.create_task(self._run_chain(chain, tests, emit)))
-                    running[-1].add_done_callback(lambda _: semaphore.release())
-                group.create_task(self._gather(task, tests, running))
-        set_aside = {t.id: self._set_aside[t.id] for t in study.tasks if t.id in self._set_aside}
-        masked = study.masking is not Masking.NONE
+                    await in_flight.acquire()
+                    running.append(group.create_task(self._run_chain(chain, masked, tests, emit)))
+                    running[-1].add_done_callback(lambda _: in_flight.release())
+                group.create_task(self._gather(masked, tests, running))
+        self._faults.require_a_finished_chain()
         summary = await asyncio.to_thread(
-            summarize, self._results, set_aside, masked=masked, partial=study.partial
+            summarize,
+            self._results,
+            set_aside,
+            sorted(self._faults.errors, key=lambda error: error.id),
+            masked=study.masking is not Masking.NONE,
+            partial=study.partial,
         )
         await emit(summary)
 
-    def _masked(self, task: Task) -> MaskedTask | None:
+    def _mask(self, task: Task) -> MaskedTask | None:
+        """Masks the task, and leaves out its tests until they are needed."""
+        language = language_named(task.language)
         try:
-            if not task.code:
-                return recorded_task(task)
-            return language_named(task.language).mask_task(task, self._study.masking)
+            masked = (
+                language.mask_task(task, self._study.masking) if task.code else recorded_task(task)
+            )
         except UnfitTaskError as error:
             self._set_aside[task.id] = str(error)
             return None
+        return replace(masked, task=replace(task, tests=()))
 
-    async def _prepare_tests(self, task: Task) -> PreparedTests | None:
+    async def _prepare_tests(self, task: Task) -> PreparedTests | Exception | None:
+        """Returns None for a task that is set aside, and a fault for its chains to report."""
         if task.id in self._set_aside:
             return None
         if not (masked := self._masked_tasks[task.id]).code:
-            return tests_as_written(task)
-        # The masked reference is run, so that a fault in masking cannot pass for drift.
-        tests = await prepare_tests(task, masked.program(masked.code), self._scorers.sandbox)
+            return unchecked_tests(task)
+        try:
+            # Run the masked reference, so that a fault in masking cannot pass for drift.
+            tests = await prepare_tests(task, masked.program(masked.code), self._scorers.sandbox)
+        except Exception as fault:
+            return fault
         if tests.flaw:
             self._set_aside[task.id] = tests.set_aside_reason
         return None if tests.flaw else tests
 
     async def _run_chain(
-        self, chain: ChainId, tests: PreparedTests, emit: Emit
-    ) -> tuple[Chain, End]:
-        masked, step_source, cycles = (
-            self._masked_tasks[chain.task_id],
-            self._step_source,
-            self._study.cycles,
-        )
-        greedy = step_source.greedy and chain.route.loops
-        scorer = Scorer(chain, masked, tests, self._scorers, cycles=cycles, greedy=greedy)
-        translate = partial(step_source.translate, masked, chain)
-        steps = walk(step_source.origin(masked, chain), translate, chain.plan(cycles), greedy)
-        async with aclosing(steps):
-            async for step in steps:
-                await emit(await scorer.score(step))
-        finished, end = scorer.finish()
+        self, chain: ChainId, masked: MaskedTask, tests: PreparedTests | Exception, emit: Emit
+    ) -> tuple[Chain, End] | None:
+        """Returns None if a fault ended the chain. If `emit` failed, it fails again and raises."""
+        try:
+            if isinstance(tests, Exception):
+                raise tests
+            finished, end = await self._walk(chain, masked, tests, emit)
+        except Exception as fault:
+            await emit(self._faults.error_of(chain, fault))
+            return None
+        self._faults.finished_chains += 1
         await emit(finished)
         return finished, end
 
+    async def _walk(
+        self, chain: ChainId, masked: MaskedTask, tests: PreparedTests, emit: Emit
+    ) -> tuple[Chain, End]:
+        source, cycles = self._step_source, self._study.cycles
+        greedy = source.greedy and chain.route.loops
+        scorer = Scorer(chain, masked, tests, self._scorers, cycles=cycles, greedy=greedy)
+        translate = partial(source.translate, masked, chain)
+        steps = walk(source.origin(masked, chain), translate, chain.plan(cycles), greedy)
+        async with aclosing(steps):
+            async for step in steps:
+                await emit(await scorer.score(step))
+        return scorer.finish()
+
     async def _gather(
-        self, task: Task, tests: PreparedTests, running: Sequence[Awaitable[tuple[Chain, End]]]
+        self,
+        masked: MaskedTask,
+        tests: PreparedTests | Exception,
+        running: Sequence[Awaitable[tuple[Chain, End] | None]],
     ) -> None:
-        finished = [await chain for chain in running]
+        task, end_state = masked.task, EndState(None)
+        finished = [result for chain in running if (result := await chain)]
         ends = {chain.id: end for chain, end in finished if chain.id.route is Route.CYCLE}
-        masked, unrelated_task = (
-            self._masked_tasks[task.id],
-            self._masked_tasks[self._unrelated_ids[task.id]],
-        )
+        if ends and isinstance(tests, PreparedTests):
+            unrelated = self._masked_tasks[self._unrelated_ids[task.id]]
+            try:
+                end_state = await end_state_of(ends, masked, tests, unrelated, self._scorers)
+            except ServiceError:
+                raise
+            except Exception:  # the attractor's count shows that it lacks this task
+                log.exception("a fault kept a task out of the attractor", task=task.id)
         self._results[task.id] = TaskResult(
             facets={test.facet for test in task.tests if test.facet},
             chains=[chain for chain, _ in finished],
-            end_state=await end_state_of(ends, masked, tests, unrelated_task, self._scorers),
+            end_state=end_state,
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from driftloop_server.experiments.cycle.attractor import attractor_of
-from driftloop_server.experiments.cycle.chain import Modality, Route
+from driftloop_server.experiments.cycle.chain import ChainError, Modality, Route
 from driftloop_server.experiments.cycle.curves import Curves, curves_of
 from driftloop_server.experiments.cycle.metrics import TaskResult, metrics_of
 from driftloop_server.experiments.cycle.verdict import PARTIAL, Verdict, verdict_of
@@ -23,10 +23,16 @@ class Summary:
     task_count: int
     set_aside: Mapping[str, str]
     partial: bool
+    errors: Sequence[ChainError]
 
 
 def summarize(
-    results: Mapping[str, TaskResult], set_aside: Mapping[str, str], *, masked: bool, partial: bool
+    results: Mapping[str, TaskResult],
+    set_aside: Mapping[str, str],
+    errors: Sequence[ChainError],
+    *,
+    masked: bool,
+    partial: bool,
 ) -> Summary:
     chains = [chain for result in results.values() for chain in result.chains]
     end_states = [result.end_state for result in results.values()]
@@ -52,4 +58,5 @@ def summarize(
         task_count=len(results),
         set_aside=set_aside,
         partial=partial,
+        errors=errors,
     )

@@ -37,3 +37,7 @@ def nearer_of(attractor: messages.Attractor) -> str:
     if attractor.HasField("nearer"):
         return f"nearer the original {words(messages.Modality, attractor.nearer)}"
     return "not clearly nearer either original"
+
+
+def errors_of(count: int) -> str:
+    return f"A fault of the server ended {counted(count, 'chain')}, which no figure counts."

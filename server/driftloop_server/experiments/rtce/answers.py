@@ -8,6 +8,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from driftloop_sandbox.parsing import literal_of
+from driftloop_server.core.reasoning import ends_in_reasoning
 from driftloop_server.languages.python.syntax import parse
 
 _TAG = re.compile(r"\[(/?)ANSWER\]", re.IGNORECASE)
@@ -45,11 +47,7 @@ def published_answer(reply: str) -> Any:
 
 
 def is_left_open(reply: str) -> bool:
-    return _TAG.findall(reply)[-1:] == [""] or ends_in_thought(reply)
-
-
-def ends_in_thought(reply: str) -> bool:
-    return reply.rpartition("</think>")[2].lstrip().startswith("<think>")
+    return _TAG.findall(reply)[-1:] == [""] or ends_in_reasoning(reply)
 
 
 def literal(source: str) -> Any:
@@ -60,7 +58,7 @@ def literal(source: str) -> Any:
     with suppress(*_UNREADABLE):
         match parse(source).body:
             case [ast.Expr(value)]:
-                return ast.literal_eval(_with_decimals(value, source.encode().splitlines()))
+                return literal_of(_with_decimals(value, source.encode().splitlines()))
     return None
 
 

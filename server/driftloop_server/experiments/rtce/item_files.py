@@ -9,8 +9,9 @@ from typing import Any
 
 from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadFileError, BadRequestError
+from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import Fields, File, located, records_in
+from driftloop_server.core.records import Fields, located, records_in
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, require_usable
 
 OWN_FAMILY = "own"
@@ -101,14 +102,13 @@ def require_few_families(families: Iterable[str]) -> None:
 
 
 def _lines(file: File) -> Iterator[Input]:
-    for number, line in enumerate(file.text.replace("\r\n", "\n").split("\n"), start=1):
+    for number, line in enumerate(file.text().replace("\r\n", "\n").split("\n"), start=1):
         if line.strip():
             yield Input(f"{file.name}, line {number}", line)
 
 
 def _records(file: File) -> Iterator[Input]:
-    for line, record in records_in(file, string_as="input"):
-        place = f"{file.name}, line {line}"
+    for place, record in records_in(file, string_as="input"):
         if "ios" not in record:
             yield _input(place, record)
             continue

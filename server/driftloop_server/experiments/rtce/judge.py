@@ -9,8 +9,8 @@ from fractions import Fraction
 from typing import Any
 
 from driftloop_server.core.limits import LIMITS
+from driftloop_server.core.reasoning import ends_in_reasoning
 from driftloop_server.experiments.rtce.answers import (
-    ends_in_thought,
     is_left_open,
     literal,
     published_answer,
@@ -51,7 +51,7 @@ def judge(item: Item, task: Task, reply: str, truncated: bool | None = None) -> 
     """Judges a reply under its item's rule. `truncated` is None where it is not known."""
     strict = item.rule is Rule.STRICT
     # Only the last block counts, and a reply that was cut short may not have reached it.
-    if strict and (truncated or ends_in_thought(reply)):
+    if strict and (truncated or ends_in_reasoning(reply)):
         return Verdict(Status.TRUNCATED)
     answer = strict_answer(reply) if strict else published_answer(reply)
     if answer is None:

@@ -8,9 +8,11 @@ from functools import cache
 from string import Template
 
 from driftloop_server.core.backend import OpenPrompt, Prompt
+from driftloop_server.core.reasoning import after_reasoning
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
 from driftloop_server.languages.python.masking import masked_code, masks_for
-from driftloop_server.languages.python.syntax import Module, parse, source_of
+from driftloop_server.languages.python.module import Module
+from driftloop_server.languages.python.syntax import parse, source_of
 
 _TITLES = {
     Codec.RLE: "run-length encoding",
@@ -140,4 +142,4 @@ def _earlier(question: str, reply: str) -> str:
 
 
 def _without_thought(reply: str) -> str:
-    return reply.rpartition("</think>")[2].strip()
+    return after_reasoning(reply).strip()

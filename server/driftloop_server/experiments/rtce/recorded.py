@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from driftloop_server.core.calls import checkpoint
 from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
@@ -26,12 +25,11 @@ class _AnswerFields(Fields):
 
 def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[Trial]:
     """Returns a judged trial for each record, which comes with the place to name if it is bad."""
-    answers = list(_checked(records, rule))
-    require_few_families(item.family for item, _, _ in answers)
-    trials = []
-    for item, task, fields in answers:
-        checkpoint()
-        trials.append(Trial(item, task, [judge(item, task, fields.reply, fields.truncated).status]))
+    trials = [
+        Trial(item, task, [judge(item, task, fields.reply, fields.truncated).status])
+        for item, task, fields in _checked(records, rule)
+    ]
+    require_few_families(trial.item.family for trial in trials)
     return trials
 
 

@@ -7,9 +7,12 @@ script, which costs a second process.
 import ast
 from collections.abc import Callable
 
+from driftloop_sandbox.parsing import literal_of
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.task import Test
+from driftloop_server.languages.python.loops import tests_from_loop
 from driftloop_server.languages.python.syntax import (
+    Function,
     find_function,
     is_string,
     names_in,
@@ -45,6 +48,8 @@ def tests_from_check(script: str) -> tuple[list[Test], str]:
     setup = [s for s in module.body if s is not check and "check" not in names_in(s)]
     setup += [s for s in check.body if isinstance(s, _IMPORT)]
     body = [s for s in check.body if not isinstance(s, _IMPORT) and not _does_nothing(s)]
+    if unrolled := tests_from_loop(body, candidate):
+        return unrolled, source_of(setup)
 
     others = [node for s in body if not isinstance(s, ast.Assert) for node in ast.walk(s)]
     local = {n.id for n in others if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
@@ -95,7 +100,7 @@ def _call_test(statement: ast.stmt, function: str, allowed: Callable[[str], bool
 
 def _is_literal(node: ast.expr) -> bool:
     try:
-        ast.literal_eval(node)
+        literal_of(node)
     except (ValueError, TypeError):
         return False
     return True
@@ -108,3 +113,21 @@ def _script_test(statements: list[ast.stmt], candidate: str) -> Test:
     assert isinstance(wrapper.body[0], ast.FunctionDef)
     wrapper.body[0].body = statements
     return Test(script=ast.unparse(wrapper))
+
+
+def tests_from_script(script: str, entry_point: str) -> tuple[list[Test], str]:
+    """Returns the tests of a script that calls the function by name, and the source they need."""
+    module = parse(script)
+    check = find_function(module, "check")
+    if check and entry_point != "check" and len(check.args.args) == 1:
+        return tests_from_check(script)
+    definitions = _IMPORT | Function | ast.ClassDef
+    setup = source_of(s for s in module.body if isinstance(s, definitions))
+    body = [s for s in module.body if not isinstance(s, definitions) and not _does_nothing(s)]
+    if entry_point not in names_in(module):
+        raise BadTaskError(f"`test` never calls {entry_point[:80]}")
+    if unrolled := tests_from_loop(body, entry_point):
+        return unrolled, setup
+    if all(isinstance(statement, ast.Assert) for statement in body):
+        return [test_from_line(ast.unparse(line), entry_point) for line in body], setup
+    return [Test(script=source_of(body))], setup

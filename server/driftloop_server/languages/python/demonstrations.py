@@ -1,8 +1,11 @@
 """Removes what models add around a function to show it off: calls, prints, asserts, input()."""
 
 import ast
-from collections.abc import Iterable
+import builtins
+import sys
+from collections.abc import Collection
 
+from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import (
     Function,
     Globals,
@@ -10,24 +13,26 @@ from driftloop_server.languages.python.syntax import (
     names_in,
     parse,
     reachable,
+    reads_on_loading,
     source_of,
 )
 
-_IMPORT = ast.Import | ast.ImportFrom
+_IMPORTABLE = sys.stdlib_module_names | {"numpy"}
 _CONSOLE_CALLS = frozenset({"print", "input"})
 _RUNNERS = frozenset({"doctest", "unittest", "pytest"})
 
 
-def without_demonstrations(code: str, entry_point: str, keep: Iterable[str] = ()) -> str:
+def without_demonstrations(code: str, entry_point: str, keep: Collection[str] = ()) -> str:
     """Returns the code without the statements that only demonstrate it.
 
     It keeps all that the entry point or `keep` rely on, and every other effect, such as setting a
     limit.
     """
     body = parse(code).body
-    if sum(not isinstance(statement, _IMPORT) for statement in body) <= 1:
+    if len(body) <= 1:
         return code
-    live = [s for s in body if not _never_matters(s)]
+    live = _loadable([s for s in body if not _never_matters(s)], entry_point, keep)
+    filling = set(map(id, Module(live).definitions_for({entry_point, *keep}, entry_point)))
     live_globals = [globals_of(statement) for statement in live]
     needed = reachable(live_globals, {entry_point, *keep})
     # Reversed, the graph leads from the entry point to all that would call it.
@@ -43,10 +48,46 @@ def without_demonstrations(code: str, entry_point: str, keep: Iterable[str] = ()
         or _sets_attribute(statement, entry_point)
         or not names.reads & demo_names
     ]
-    effects = [names for statement, names in kept if not _only_names(statement)]
+    kept_for_effect = {id(s) for s, _ in kept if id(s) in filling or not _only_names(s)}
+    effects = [names for statement, names in kept if id(statement) in kept_for_effect]
     used = reachable(live_globals, needed.union(*(names.reads for names in effects)))
-    result = [s for s, names in kept if not _only_names(s) or names.binds & used]
+    result = [s for s, names in kept if id(s) in kept_for_effect or names.binds & used]
     return code if len(result) == len(body) else _cut(code, body, result)
+
+
+def _loadable(body: list[ast.stmt], entry_point: str, keep: Collection[str]) -> list[ast.stmt]:
+    """Drops what the function does not need, and what would keep it from loading.
+
+    That is mostly a test file which a base model ran on into, with its imports.
+    """
+    defined = {s.name for s in body if isinstance(s, Function | ast.ClassDef)}
+    # `from solution import f` would replace the function that is under test.
+    body = [
+        s for s in body if not (_is_foreign(s) and entry_point in defined & globals_of(s).binds)
+    ]
+    needed = set(map(id, Module(body).definitions_for({entry_point, *keep}, entry_point)))
+    known, kept = set(vars(builtins)), []
+    for statement in body:
+        reads = reads_on_loading(statement)
+        binds = globals_of(statement).binds
+        is_a_trial = (
+            entry_point in known and not binds & defined and reads & defined - {entry_point}
+        )
+        lacks_a_name = "*" not in known and reads - known - binds
+        if id(statement) in needed or not (_is_foreign(statement) or is_a_trial or lacks_a_name):
+            kept.append(statement)
+            known |= binds
+    return kept
+
+
+def _is_foreign(statement: ast.stmt) -> bool:
+    """Says whether the statement imports a package that no sandbox has."""
+    match statement:
+        case ast.Import(aliases):
+            return any(alias.name.partition(".")[0] not in _IMPORTABLE for alias in aliases)
+        case ast.ImportFrom(module, level=level):
+            return bool(level) or str(module).partition(".")[0] not in _IMPORTABLE
+    return False
 
 
 def _never_matters(statement: ast.stmt) -> bool:

@@ -9,23 +9,26 @@ from collections.abc import Iterator
 from importlib.util import decode_source
 from pathlib import PurePath
 
+from driftloop_sandbox.parsing import literal_of
 from driftloop_server.core.errors import BadFileError, BadTaskError
+from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import File, located
+from driftloop_server.core.records import located
 from driftloop_server.core.task import Task, Test
-from driftloop_server.languages.python.syntax import Function, Module, names_in, parse, source_of
+from driftloop_server.languages.python.module import Module
+from driftloop_server.languages.python.syntax import Function, names_in, parse, source_of
 
 _EXAMPLES_HEADING = re.compile(r"^ *(examples?|doctests?):? *(\n *-+ *)?$", re.I | re.MULTILINE)
 
 
 def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
     """Yields a task for each documented function with doctests, with the place where it starts."""
-    require_within("program_bytes", len(file.content), file.name)
+    require_within("program_bytes", len(content := file.content()), file.name)
     try:
-        source = decode_source(file.content)
+        source = decode_source(content)
         tree = parse(source)
     except UnicodeDecodeError as error:
-        line = file.content.count(b"\n", 0, error.start) + 1
+        line = content.count(b"\n", 0, error.start) + 1
         raise BadFileError(f"{file.name}, line {line}: not UTF-8. Save the file as UTF-8") from None
     except SyntaxError as error:
         raise BadFileError(f"{file.name}, line {error.lineno or 1}: {error.msg}") from None
@@ -40,8 +43,12 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
     headers = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
     stars = [s for s in body if isinstance(s, ast.ImportFrom) and "*" in _imports(s)]
 
-    def needed_by(names: set[str]) -> list[ast.stmt]:
-        return [*headers, *stars * bool(module.unbound(names)), *module.definitions_for(names)]
+    def needed_by(names: set[str], under_test: str) -> list[ast.stmt]:
+        return [
+            *headers,
+            *stars * bool(module.unbound(names)),
+            *module.definitions_for(names, under_test),
+        ]
 
     for name, (place, text, examples) in documented.items():
         with located(place):
@@ -51,7 +58,7 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
             if not text:
                 raise BadTaskError(f"the docstring of {name} has examples but no description")
             used = {used for example in examples for used in names_in(parse(example.source))}
-            code = needed_by({name})
+            code = needed_by({name}, name)
             task = Task(
                 id=name,
                 text=text,
@@ -60,7 +67,7 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
                 tests=tuple(tests),
                 # A docstring may name the module's constants and helpers, so the model gets them.
                 context=source_of(s for s in code if not _needs_or_is(s, name)),
-                script_setup=source_of(needed_by(used - {name})),
+                script_setup=source_of(needed_by(used - {name}, name)),
             )
         yield place, task
 
@@ -180,7 +187,7 @@ def _literal(example: doctest.Example) -> str | None:
     if example.exc_msg or example.options.get(doctest.ELLIPSIS):
         return None
     try:
-        ast.literal_eval(want := example.want.strip() or "None")
+        literal_of(want := example.want.strip() or "None")
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
     return want

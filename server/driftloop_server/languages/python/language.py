@@ -7,7 +7,7 @@ from driftloop_server.core.language import MaskedTask, Masking, Program, Signatu
 from driftloop_server.core.task import Task
 from driftloop_server.languages.python import doctests, masked_task, replies, shape, validation
 from driftloop_server.languages.python.signature import signature_from, signature_of, with_context
-from driftloop_server.languages.python.syntax import CANNOT_REWRITE
+from driftloop_server.languages.python.syntax import CANNOT_REWRITE, without_docstrings
 
 _HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
 
@@ -39,13 +39,18 @@ class Python:
     def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
         return masked_task.mask_task(self, task, masking)
 
-    def program_as_written(self, source: str, signature: Signature, *, continues: bool) -> Program:
-        # A prompt ends in a docstring, which is what lets a completion be a whole new function.
-        prompt = f'{signature}\n    """"""\n' if continues else ""
-        return Program(prompt + source, signature.name)
+    def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
+        prompt = task.official_prompt if continues else ""
+        if prompt is None:
+            # A prompt ends in a docstring, which is what lets a completion be a whole new function.
+            prompt = f'{self.signature_of(task)}\n    """"""\n'
+        return Program(prompt + source, task.entry_point)
+
+    def is_same_program(self, first: str, second: str) -> bool:
+        try:
+            return without_docstrings(first) == without_docstrings(second)
+        except (SyntaxError, *CANNOT_REWRITE):
+            return False
 
     def without_headers(self, code: str) -> str:
         return _HEADER.sub("", code)
-
-    def definition_start(self, name: str) -> str:
-        return f"def {name}("

@@ -67,9 +67,12 @@ class _Masker(ast.NodeTransformer):
         taken = identifiers_in(tree) | set(masks.values())
         self._free = (name for n in itertools.count(1) if (name := f"helper_{n}") not in taken)
         self.module_names = dict(masks)
+        # A decorator that fills a table may take its key from the function's name.
+        reads_names = any(getattr(node, "attr", "") == "__name__" for node in ast.walk(tree))
         for node in _in_scope(tree.body):
             if isinstance(node, Function) and node.name not in self.module_names:
-                self.module_names[node.name] = self._mask(node.name)
+                is_a_key = reads_names and node.decorator_list
+                self.module_names[node.name] = node.name if is_a_key else self._mask(node.name)
         self._names = self._outside_class = self.module_names
 
     def _mask(self, name: str) -> str:

@@ -1,40 +1,72 @@
 """Finds the program in a reply, as models really write them."""
 
 import ast
+import builtins
 import re
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from enum import IntEnum, auto
+from typing import NamedTuple
 
+from driftloop_server.core.fences import Block, blocks_in, has_markers
 from driftloop_server.core.language import Program, Signature, Unusable, UnusableReplyError
-from driftloop_server.core.reasoning import without_reasoning
+from driftloop_server.core.reasoning import answer_in, starts_with_reasoning
+from driftloop_server.core.versions import Label, chosen, label_of
 from driftloop_server.languages.python.demonstrations import without_demonstrations
+from driftloop_server.languages.python.entry_point import entry_point_of, with_method_exposed
+from driftloop_server.languages.python.module import Module, is_import
+from driftloop_server.languages.python.repair import Code, as_python, repaired
 from driftloop_server.languages.python.signature import with_context
 from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,
     TOO_INTRICATE,
     Function,
+    functions_in,
     globals_of,
     is_string,
     parse,
+    source_of,
 )
 
-_FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})[ \t]*([\w+#.-]*)[^`]*")
-_PYTHON_TAGS = ("", "py", "py3", "python", "python3")
-_CODE_START = re.compile(
-    r"(async +)?def +\w+ *\(|class +\w+ *[:(]|@\w|import +[\w.]+ *($|,|as )"
-    r"|from +[\w.]+ +import |\w+ *= "
-)
-_MAX_PROSE_RUNS = 50
+_PYTHON_TAGS = ("", "py", "py3", "python", "python3", "ipython")
+_LONG_QUOTES = ('"""', "'''")
+_LOOKS_LIKE_CODE = re.compile(r"^[ \t]*(def +\w+|return\b)", re.MULTILINE)
 
 
-def program_in(reply: str, signature: Signature) -> Program:
-    """Returns the reply's program, with the signature's context and without demonstrations."""
+class _Rank(IntEnum):
+    """The answer is among the blocks of the first rank that the reply has."""
+
+    NAMED = auto()  # it has the function, in a Python fence or at the very start of the reply
+    NAMED_ELSEWHERE = auto()  # it has it amid prose, or in a fence of another language
+    RENAMED = auto()
+    BODY = auto()
+
+
+class _Piece(NamedTuple):
+    """A piece is a block as Python, or else the reason why it is not."""
+
+    code: Code | SyntaxError
+    label: Label
+    rank: _Rank | None
+
+
+def program_in(reply: str, signature: Signature, *, truncated: bool = False) -> Program:
+    """Returns the reply's program, with the signature's context and without demonstrations.
+
+    Of a `truncated` reply it takes only a function that had visibly ended before the cut.
+    """
     reply = reply.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        code = _as_written(reply, signature) or _extracted(without_reasoning(reply), signature)
-        entry_point = _entry_point(parse(code), signature)
+        whole = None if truncated else _as_written(reply, signature)
+        code = _one_version(whole, signature) if whole else _extracted(reply, signature, truncated)
+        code = with_method_exposed(code, signature)
+        entry_point = entry_point_of(parse(code), signature)
+        if entry_point is None:
+            raise UnusableReplyError(Unusable.NO_CODE, "the reply holds no function that fits")
         code = with_context(code, signature.context)
         code = without_demonstrations(code, entry_point, signature.given_names)
+        if truncated and Module(parse(code).body).unbound([entry_point]) and "import *" not in code:
+            raise UnusableReplyError(Unusable.TRUNCATED, "the reply ends before a helper")
     except SyntaxError as error:
         raise UnusableReplyError(Unusable.SYNTAX_ERROR, f"SyntaxError: {error.msg}") from None
     except CANNOT_REWRITE:
@@ -42,175 +74,154 @@ def program_in(reply: str, signature: Signature) -> Program:
     return Program(code, entry_point)
 
 
-def _as_written(text: str, signature: Signature) -> str | None:
-    """Returns the whole text as code if it is valid Python with a function, and None otherwise.
-
-    It is taken whole even if one of its strings holds a fence or a tag.
-    """
-    try:
-        code = _completed(text, signature)
-        return code if _functions(parse(code)) else None
-    except SyntaxError:
-        return None
-
-
-def _extracted(answer: str, signature: Signature) -> str:
-    """Joins the blocks that parse, so that a later version of a function replaces an earlier."""
-    outside, blocks = _split_at_fences(answer)
-    pieces: list[str] = []
-    failure = None
-    for index, block in enumerate([*blocks, outside]):
-        if index == len(blocks) and any(_functions(parse(piece)) for piece in pieces):
-            break  # text outside the fences counts only if they hold no function
-        try:
-            piece = _without_prose(block, signature, whole=not pieces)
-        except SyntaxError as error:
-            looks_like_code = re.search(r"^[ \t]*(def +\w+|return\b)", block, re.MULTILINE)
-            failure = failure or (error if looks_like_code else None)
-            continue
-        if not _only_stubs(parse(piece)):
-            pieces.append(piece)
-    code = "\n\n".join(pieces)
-    defined = {function.name for function in _functions(parse(code))}
-    if failure and signature.name not in defined:
-        raise failure
-    return code
-
-
-def _split_at_fences(text: str) -> tuple[str, list[str]]:
-    """Returns the text before the first fence, and the Python blocks. The last may be unclosed."""
-    lines = text.split("\n")
-    blocks: list[list[str]] = []
-    opening: re.Match[str] | None = None
-    current: list[str] = []
-    outside = current
-    for line in lines:
-        fence = _FENCE.fullmatch(line.rstrip())
-        if opening is None and (fence := fence or _FENCE.fullmatch(_from_inline_fence(line))):
-            opening, current = fence, []
-            if fence[3].lower() in _PYTHON_TAGS:
-                blocks.append(current)
-        elif opening and line.rstrip().endswith(opening[2]):
-            current.append(line.rstrip().rstrip(opening[2][0]).removeprefix(opening[1]))
-            opening, current = None, []
-        else:
-            current.append(line.removeprefix(opening[1]) if opening else line)
-    return "\n".join(outside), ["\n".join(block) for block in blocks]
-
-
-def _from_inline_fence(line: str) -> str:
-    """Returns the fence that ends a line such as "Here it is: ```python", or an empty string."""
-    _, fence, tag = line.rstrip().rpartition("```")
-    return fence + tag if fence and tag and tag.lower() in _PYTHON_TAGS else ""
-
-
-def _without_prose(text: str, signature: Signature, *, whole: bool) -> str:
-    """Drops unindented lines that are not Python. An indented one stays, as it is broken code."""
-    lines = text.split("\n")
-    for _ in range(_MAX_PROSE_RUNS):
-        text = "\n".join(lines)
-        try:
-            # A bare body can only be the first thing in a reply. Later ones are quotations.
-            return _completed(text, signature) if whole else _checked(textwrap.dedent(text))
-        except SyntaxError as error:
-            start = _first_prose_line(lines, signature)
-            if start is None:
-                raise
-            rest = range(start + 1, len(lines))
-            has_body = any(line.strip() for line in lines[:start])
-            resumes = (i for i in rest if _resumes_code(lines[i], indented=not has_body))
-            lines[start : next(resumes, len(lines))] = []
-            failure = error
-    raise failure
-
-
-def _first_prose_line(lines: list[str], signature: Signature) -> int | None:
-    first = next((line for line in lines if line.strip()), "")
-    header = [signature.header] if first[:1].isspace() else []
-    try:
-        parse("\n".join(header + lines))
-    except SyntaxError as error:
-        index = (error.lineno or 0) - len(header) - 1
-        line = lines[index] if 0 <= index < len(lines) else " "
-        if line[:1].strip() and not _CODE_START.match(line) and not line.startswith("return"):
-            return index
+def _as_written(reply: str, signature: Signature) -> Code | None:
+    """Takes valid Python whole, even if one of its strings holds a fence or a marker."""
+    if not (starts_with_reasoning(reply) or has_markers(reply)):
+        with suppress(SyntaxError):
+            code = as_python(reply, signature)
+            return code if functions_in(code.tree) else None
     return None
 
 
-def _resumes_code(line: str, *, indented: bool) -> bool:
-    return bool(_CODE_START.match(line)) or (indented and line.startswith(("    ", "\t")))
+def _extracted(reply: str, signature: Signature, truncated: bool) -> str:
+    """Returns the block that is the answer, with what it needs from the other blocks."""
+    answer = answer_in(reply)
+    blocks = blocks_in(answer, _LONG_QUOTES)
+    if truncated and reply.endswith(answer) and not blocks[-1].closed:
+        blocks[-1] = Block(blocks[-1].tag, _without_last_statement(blocks[-1].text))
+    pieces = list(_pieces(blocks, signature))
+    ranks = [piece.rank for piece in pieces if piece.rank]
+    if not ranks:
+        return ""
+    candidates = [piece for piece in pieces if piece.rank is min(ranks)]
+    # A broken block is the answer only if it claims to be. Others quote parts of the function.
+    valid = [p for p in candidates if isinstance(p.code, Code) or p.label is Label.FINAL]
+    candidates = valid or candidates
+    answer_piece = candidates[chosen([piece.label for piece in candidates])]
+    if isinstance(answer_piece.code, SyntaxError):
+        raise answer_piece.code
+    place = next(at for at, piece in enumerate(pieces) if piece is answer_piece)
+    return _joined(pieces[:place], answer_piece.code, pieces[place + 1 :], signature)
 
 
-def _completed(text: str, signature: Signature) -> str:
-    """Returns the first reading of the text that is valid Python, or raises SyntaxError."""
-    failures = []
-    for reading in _readings(text, signature):
+def _without_last_statement(text: str) -> str:
+    """Cuts at the last line that starts at the margin, since what it starts may be unfinished."""
+    starts = [found.start() for found in re.finditer(r"^[^\s#)\]}]", text, re.MULTILINE)]
+    return text[: starts[-1]] if starts else ""
+
+
+def _pieces(blocks: Sequence[Block], signature: Signature) -> Iterator[_Piece]:
+    header = re.compile(rf"^[ \t]*(async +)?def +{signature.name}\b", re.MULTILINE)
+    continues_prompt = False
+    for index, block in enumerate(blocks):
+        is_python, is_named = block.tag in _PYTHON_TAGS, bool(header.search(block.text))
+        is_prose = block.tag is None
+        may_hold_code = is_prose and (index == 0 or _LOOKS_LIKE_CODE.search(block.text))
+        if not (is_python or is_named or may_hold_code):
+            continue
+        label = Label.NONE if is_prose else _label_at(blocks, index)
+        if continues_prompt and label is Label.NONE:
+            label = Label.ALTERNATIVE  # a base model runs on, and may define it again
+        code: Code | SyntaxError
         try:
-            return _checked(reading)
+            code = repaired(block.text, signature, may_be_body=is_python or index == 0)
+            is_stub = _only_stubs(code.tree)
+            has_function = entry_point_of(
+                parse(with_method_exposed(code.source, signature)), signature
+            )
+            is_named, is_body = has_function == signature.name, code.is_body
         except SyntaxError as error:
-            failures.append(error)
-    raise failures[0]
+            code, is_stub, is_body = error, False, not re.search(r"\bdef ", block.text)
+            has_function = signature.name if _LOOKS_LIKE_CODE.search(block.text) else None
+        leads = index == 0 and _starts_as_code(block.text, code)
+        continues_prompt |= leads and is_body
+        if is_stub or not has_function:
+            rank = None
+        elif is_body:
+            rank = _Rank.NAMED if leads else _Rank.BODY
+        elif is_named:
+            rank = _Rank.NAMED if is_python or leads else _Rank.NAMED_ELSEWHERE
+        else:
+            rank = _Rank.RENAMED
+        if not is_stub and (rank or is_python):
+            yield _Piece(code, label, rank)
 
 
-def _readings(text: str, signature: Signature) -> Iterator[str]:
-    lines = [line for line in text.split("\n") if line.strip() and line.lstrip()[0] != "#"]
-    indented = bool(lines) and lines[0][0].isspace()
-    margin = lines[0][: -len(lines[0].lstrip())] if indented else ""
-    returns = any(line.startswith((margin + "return", margin + "yield")) for line in lines)
-    if indented and (returns or f"def {signature.name}(" not in text):
-        yield f"{signature.header}\n{text}"  # a completion of the prompt
-    yield textwrap.dedent(text)
-    if lines and not re.search(rf"^def +{signature.name}\b", text, re.MULTILINE):
-        body = text.strip("\n")
-        yield f"{signature.header}\n{textwrap.indent(body, '    ')}"
-        yield f"{signature.header}\n    {body.lstrip()}"  # chat APIs strip the first line's indent
+def _label_at(blocks: Sequence[Block], index: int) -> Label:
+    after = blocks[index + 1].text if index + 1 < len(blocks) else ""
+    comment = re.match(r"\s*#(.*)", blocks[index].text)
+    label = label_of(blocks[index - 1].text, after)
+    return label_of(comment[1][:40]) if comment and label is Label.NONE else label
 
 
-def _checked(code: str) -> str:
-    """Compiles without running, which also catches a `return` outside a function."""
-    compile(parse(code), "program", "exec", dont_inherit=True)
-    return code
-
-
-def _functions(tree: ast.Module) -> list[Function]:
-    return [statement for statement in tree.body if isinstance(statement, Function)]
+def _starts_as_code(text: str, code: Code | SyntaxError) -> bool:
+    """Says whether the text starts with code, and not with prose that had to be dropped."""
+    line = next((line for line in text.split("\n") if line.strip()), "")
+    return isinstance(code, Code) and line.strip() in code.source
 
 
 def _only_stubs(tree: ast.Module) -> bool:
-    """Says whether a block only quotes a signature."""
-
-    def is_filler(statement: ast.stmt) -> bool:
-        return is_string(statement) or ast.unparse(statement) in ("pass", "...")
-
-    functions = _functions(tree)
-    return bool(functions) and all(all(map(is_filler, f.body)) for f in functions)
+    functions = functions_in(tree)
+    return bool(functions) and all(map(_is_stub, functions))
 
 
-def _entry_point(tree: ast.Module, signature: Signature) -> str:
-    """Returns the name of the function that was asked for.
-
-    If the model renamed it, this is the last function that fits, preferring one that no other
-    calls.
-    """
-    functions = _functions(tree)
-    if any(function.name == signature.name for function in functions):
-        return signature.name
-    if any(signature.name in globals_of(statement).binds for statement in tree.body):
-        return signature.name
-    given = signature.given_names
-    [wanted] = _functions(parse(signature.header + " pass"))
-    fitting = [f for f in functions if f.name not in given and _takes(f, len(wanted.args.args))]
-    if not fitting:
-        raise UnusableReplyError(Unusable.NO_CODE, "the reply holds no function that fits")
-    helpers = _called_by_others(fitting)
-    return ([f for f in fitting if f.name not in helpers] or fitting)[-1].name
+def _is_stub(function: Function) -> bool:
+    """Says whether a definition only quotes a signature."""
+    return all(is_string(s) or ast.unparse(s) in ("pass", "...") for s in function.body)
 
 
-def _takes(function: Function, count: int) -> bool:
-    positional = len(function.args.posonlyargs) + len(function.args.args)
-    required = positional - len(function.args.defaults)
-    return required <= count and (count <= positional or function.args.vararg is not None)
+def _one_version(code: Code, signature: Signature) -> str:
+    """Drops the definitions that Python would let replace the answer, but that are not it."""
+    body, lines = code.tree.body, code.source.split("\n")
+    versions = [f for f in functions_in(code.tree) if f.name == signature.name and not _is_stub(f)]
+    if not versions:
+        return code.source
+    if code.is_body and versions[0] is body[0]:
+        # A base model runs on into other functions, which must not replace what this one calls.
+        answer, taken = versions[0], {signature.name, *signature.given_names, *vars(builtins)}
+    else:
+        comments = (lines[max(0, version.lineno - 2)] for version in versions)
+        answer = versions[
+            chosen([label_of(comment * comment.startswith("#")) for comment in comments])
+        ]
+        taken = {signature.name}
+    kept = [
+        statement
+        for statement in body
+        if statement.lineno <= answer.lineno
+        or not (isinstance(statement, Function) and statement.name in taken)
+    ]
+    return code.source if len(kept) == len(body) else source_of(kept)
 
 
-def _called_by_others(functions: Iterable[Function]) -> set[str]:
-    return {name for f in functions for name in globals_of(f).reads if name != f.name}
+def _joined(
+    before: Iterable[_Piece], answer: Code, after: Iterable[_Piece], signature: Signature
+) -> str:
+    """Adds the imports, constants and helpers that the answer needs, and other blocks hold."""
+    source = _one_version(answer, signature)
+    bound = {name for statement in answer.tree.body for name in globals_of(statement).binds}
+
+    def offered(pieces: Iterable[_Piece], taken: set[str], *, may_correct: bool) -> list[ast.stmt]:
+        return [
+            statement
+            for code, label, _ in pieces
+            if isinstance(code, Code) and not code.is_body and label is not Label.WRONG
+            for statement in code.tree.body
+            if signature.name not in (binds := globals_of(statement).binds)
+            if is_import(statement) or not binds & taken or (may_correct and label is Label.FINAL)
+        ]
+
+    earlier = offered(before, bound, may_correct=False)
+    later = offered(after, {*bound, *signature.given_names, *vars(builtins)}, may_correct=True)
+    if not (earlier or later):
+        return source
+    module = Module([*earlier, *parse(source).body, *later])
+    needed = set(map(id, module.definitions_for([*bound, "*"], signature.name)))
+    present = set(map(ast.dump, answer.tree.body))
+
+    def used(statements: Iterable[ast.stmt]) -> str:
+        return source_of(s for s in statements if id(s) in needed and ast.dump(s) not in present)
+
+    first = used([*earlier, *filter(is_import, later)])
+    last = used(statement for statement in later if not is_import(statement))
+    return with_context("\n\n".join(filter(None, [source, last])), first)

@@ -2,14 +2,17 @@
 
 import ast
 import copy
+from itertools import takewhile
 
 from driftloop_server.core.language import Signature
+from driftloop_server.languages.python.module import Module, is_import
 from driftloop_server.languages.python.syntax import (
     Function,
-    Module,
     find_function,
     globals_of,
     parse,
+    reachable,
+    reads_on_loading,
     source_of,
 )
 
@@ -30,7 +33,7 @@ def signature_of(code: str, entry_point: str, context: str) -> Signature | None:
     if function is None:
         return None
     stub = _stub(function)
-    needed = Module(tree.body).definitions_for(globals_of(stub).reads - {entry_point})
+    needed = Module(tree.body).definitions_for(globals_of(stub).reads - {entry_point}, entry_point)
     if (
         any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
         or stub.returns
@@ -41,27 +44,35 @@ def signature_of(code: str, entry_point: str, context: str) -> Signature | None:
 
 
 def with_context(code: str, context: str) -> str:
-    """Returns `code`, preceded by those statements of `context` that it does not supply itself."""
+    """Returns `code`, after those statements of `context` that it does not supply itself."""
     if not context.strip() or code.startswith(context):
         return code
-    tree = parse(code)
-    bound = {name for statement in tree.body for name in globals_of(statement).binds}
-    present = {ast.dump(statement) for statement in tree.body}
+    body, given = parse(code).body, parse(context).body
+    # An import comes too late once a definition has needed it, as for its annotations.
+    early = len(list(takewhile(lambda s: not isinstance(s, Function | ast.ClassDef), body)))
+    supplied = [s for place, s in enumerate(body) if place < early or not is_import(s)]
+    bound = {name for statement in supplied for name in globals_of(statement).binds}
+    present = set(map(ast.dump, supplied))
     missing = [
         statement
-        for statement in parse(context).body
+        for statement in given
         if ast.dump(statement) not in present
         and not set() < globals_of(statement).binds - {"*"} <= bound
     ]
     if not missing:
         return code
+    futures = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+    needed_at_once = {name for statement in missing for name in reads_on_loading(statement)}
+    if reachable(list(map(globals_of, given)), needed_at_once) & bound:
+        # Those could not run before the code's copies of what they read, so the copies go.
+        copies = set(map(ast.dump, [*given, *futures]))
+        return source_of([*futures, *given, *(s for s in body if ast.dump(s) not in copies)])
     lines = code.split("\n")
-    futures = [s for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
     lines.insert(futures[-1].end_lineno or 0 if futures else 0, source_of(missing) + "\n")
     return "\n".join(lines)
 
 
-_ALL_OF_TYPING = ast.dump(ast.parse("from typing import *").body[0])
+_ALL_OF_TYPING = ast.dump(parse("from typing import *").body[0])
 
 
 def _stub(function: Function) -> Function:

@@ -1,12 +1,13 @@
 """Parses Python, and finds the module-level names that a statement binds and reads."""
 
 import ast
-import builtins
 import re
 import symtable
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from driftloop_sandbox import parsing
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 # What rewriting valid Python can raise: on deep nesting, and on a few f-strings before 3.12.
@@ -17,7 +18,8 @@ TOO_INTRICATE = "it nests too deeply, or has an f-string that cannot be rewritte
 def parse(source: str) -> ast.Module:
     """Parses the source, or raises SyntaxError, even for null bytes and deep nesting."""
     try:
-        return ast.parse(source)
+        tree: ast.Module = parsing.parse(source)
+        return tree
     except ValueError as error:
         raise SyntaxError(str(error)) from None
     except (RecursionError, MemoryError):
@@ -97,40 +99,21 @@ def reachable(statements: Sequence[Globals], names: Iterable[str]) -> set[str]:
     return found
 
 
-class Module:
-    """A module holds top-level statements, with the names that each binds and reads."""
-
-    def __init__(self, statements: Iterable[ast.stmt]) -> None:
-        self._statements = list(statements)
-        self._globals = [
-            used._replace(binds=used.binds | (used.reads & _changed_by(statement)))
-            for statement, used in ((s, globals_of(s)) for s in self._statements)
-        ]
-
-    def definitions_for(self, names: Iterable[str]) -> list[ast.stmt]:
-        """Returns the statements that define these names and all that they depend on."""
-        needed = reachable(self._globals, names)
-        pairs = zip(self._statements, self._globals, strict=True)
-        return [statement for statement, used in pairs if used.binds & needed]
-
-    def unbound(self, names: Iterable[str]) -> set[str]:
-        """Returns the names that these depend on and neither the module nor Python defines."""
-        bound = {name for used in self._globals for name in used.binds}
-        return reachable(self._globals, names) - bound - vars(builtins).keys()
+def reads_on_loading(statement: ast.stmt) -> set[str]:
+    """Returns the names that a top-level statement needs at once, and not only in later calls."""
+    if not isinstance(statement, Function):
+        return set(globals_of(statement).reads)
+    parts = [*statement.decorator_list, statement.args, statement.returns]
+    return {name for part in parts if part for name in names_in(part)} & globals_of(statement).reads
 
 
-def _changed_by(statement: ast.stmt) -> set[str]:
-    """Returns the names whose values the statement may change in place.
+def functions_in(owner: ast.Module | ast.ClassDef) -> list[Function]:
+    return [statement for statement in owner.body if isinstance(statement, Function)]
 
-    An example is `table` in `table[key] = 1` and in `table.update(more)`.
-    """
-    changed = set()
-    for node in () if isinstance(statement, Function | ast.ClassDef) else ast.walk(statement):
-        match node:
-            case (
-                ast.Attribute(owner, ctx=ast.Store())
-                | ast.Subscript(owner, ctx=ast.Store())
-                | ast.Expr(ast.Call(ast.Attribute(owner)))
-            ):
-                changed |= names_in(owner)
-    return changed
+
+def without_docstrings(code: str) -> str:
+    """Returns a dump of the tree that differs only if the programs may behave differently."""
+    tree = parse(code)
+    for owner in (tree, *functions_in(tree)):
+        owner.body = [statement for statement in owner.body if not is_string(statement)]
+    return ast.dump(tree)

@@ -1,1 +1,1 @@
-"""Each module reads one layout of task records. `tasks/reader.py` lists them."""
+"""Each module reads one layout of task records. `recognition.py` lists them."""

@@ -9,7 +9,7 @@ from driftloop_server.core.records import Fields
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task, Test
 from driftloop_server.languages.python.syntax import is_string, parse
 from driftloop_server.tasks.formats.humaneval import split_prompt
-from driftloop_server.tasks.formats.mbpp_plus import VIEWS, restored
+from driftloop_server.tasks.formats.mbpp_plus import ORACLES, restored
 
 
 class EvalPlusTask(Fields):
@@ -37,6 +37,7 @@ class EvalPlusTask(Fields):
             code=self.prompt + self.canonical_solution,
             entry_point=self.entry_point,
             tests=tuple(tests),
+            official_prompt=self.prompt,
             tolerance=self.atol or DEFAULT_TOLERANCE,
         )
 
@@ -55,13 +56,13 @@ class EvalPlusTask(Fields):
             inputs = [_source(restored(self.task_id, arguments)) for arguments in self._inputs()]
         except (TypeError, ValueError):
             raise BadTaskError("its inputs are not those of the MBPP+ task with its id") from None
-        view = VIEWS.get(self.entry_point)
-        if not view:
+        oracle = ORACLES.get(self.entry_point)
+        if not oracle:
             return self._task(text, list(map(Test, inputs)))
-        scripts = [f"assert {view}(candidate({i})) == {view}(_reference({i}))" for i in inputs]
+        scripts = [f"assert _accepts(candidate({i}), _reference({i}), {i})" for i in inputs]
         # The reference gets its own scope, where its name does not lead to the candidate.
         setup = (
-            "from math import inf, nan\n_scope = {}\n"
+            f"from math import hypot, inf, nan\n_accepts = {oracle}\n_scope = {{}}\n"
             f"exec({self.canonical_solution!r}, _scope)\n_reference = _scope[{self.entry_point!r}]"
         )
         return replace(self._task(text, [Test(script=s) for s in scripts]), script_setup=setup)

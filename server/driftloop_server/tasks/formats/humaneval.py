@@ -2,16 +2,18 @@
 
 import ast
 import inspect
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic import field_validator
-
+from driftloop_sandbox.parsing import literal_of
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.records import Fields
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
 from driftloop_server.languages.python.asserts import test_from_line, tests_from_check
 from driftloop_server.languages.python.syntax import find_function, is_string, parse, source_of
 from driftloop_server.tasks.formats.native import TestFields
+
+# The hub's HumanEval+ has this line's arguments the wrong way round, so no program could pass.
+_FIND_ZERO_MENDED = "_poly(*candidate(*inp), inp) <=", "abs(_poly(*inp, candidate(*inp))) <="
 
 
 class SplitPrompt(NamedTuple):
@@ -27,7 +29,7 @@ def split_prompt(prompt: str, entry_point: str) -> SplitPrompt:
         raise BadTaskError(f"the prompt does not define {entry_point[:80]}")
     # The docstring is not always first: one HumanEval prompt imports a module above it.
     strings = [
-        ast.literal_eval(s.value) for s in function.body if isinstance(s, ast.Expr) and is_string(s)
+        literal_of(s.value) for s in function.body if isinstance(s, ast.Expr) and is_string(s)
     ]
     if not strings:
         raise BadTaskError(f"{entry_point} has no docstring in the prompt, so the task has no text")
@@ -39,22 +41,31 @@ def split_prompt(prompt: str, entry_point: str) -> SplitPrompt:
 class HumanEvalTask(Fields):
     task_id: str
     prompt: str
-    entry_point: str
+    entry_point: str = ""  # HumanEval-X leaves it to the script's last line
     canonical_solution: str
     test: str
 
     def task(self) -> Task:
-        text, context = split_prompt(self.prompt, self.entry_point)
-        tests, setup = tests_from_check(self.test)
+        entry_point = self.entry_point or _checked_function(self.test)
+        text, context = split_prompt(self.prompt, entry_point)
+        tests, setup = tests_from_check(self.test.replace(*_FIND_ZERO_MENDED))
         return Task(
             id=self.task_id,
             text=text,
             code=self.prompt + self.canonical_solution,
-            entry_point=self.entry_point,
+            entry_point=entry_point,
+            official_prompt=self.prompt,
             tests=tuple(tests),
             context=context,
             script_setup=f"{context}\n{setup}" if any(test.script for test in tests) else "",
         )
+
+
+def _checked_function(script: str) -> str:
+    match parse(script).body[-1:]:
+        case [ast.Expr(ast.Call(ast.Name("check"), [ast.Name(name)]))]:
+            return name
+    raise BadTaskError("`entry_point` is missing")
 
 
 class IdentityChainTask(Fields):
@@ -64,11 +75,6 @@ class IdentityChainTask(Fields):
     canonical_solution: str
     tests: list[TestFields | str]
     atol: float = 0
-
-    @field_validator("atol", mode="before")
-    @classmethod
-    def _blank_is_zero(cls, atol: Any) -> Any:
-        return atol or 0
 
     def task(self) -> Task:
         text, context = split_prompt(self.problem, self.function_name)
@@ -81,6 +87,7 @@ class IdentityChainTask(Fields):
             text=text,
             code=self.problem + self.canonical_solution,
             entry_point=self.function_name,
+            official_prompt=self.problem,
             tests=tests,
             context=context,
             tolerance=self.atol or DEFAULT_TOLERANCE,

@@ -7,8 +7,9 @@ from pydantic import AliasChoices, Field
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.records import Fields
 from driftloop_server.core.task import Task
-from driftloop_server.languages.python.asserts import test_from_line
-from driftloop_server.languages.python.syntax import Function, Module, names_in, parse, source_of
+from driftloop_server.languages.python.asserts import test_from_line, tests_from_script
+from driftloop_server.languages.python.module import Module
+from driftloop_server.languages.python.syntax import Function, names_in, parse, source_of
 
 
 class MbppTask(Fields):
@@ -18,16 +19,24 @@ class MbppTask(Fields):
     test_list: list[str] = Field(min_length=1)
     test_imports: list[str] = Field(default_factory=list)
     test_setup_code: str = ""
+    entry_point: str = ""
+    test: str = ""  # the hub's MBPP+ has all its tests here, and only MBPP's in `test_list`
 
     def task(self) -> Task:
         code = self.code.replace("\r\n", "\n")
         reference = parse(code)
-        entry_point = _function_under_test(reference, self.test_list[0])
+        entry_point = self.entry_point or _function_under_test(reference, self.test_list[0])
         tests = tuple(test_from_line(line, entry_point) for line in self.test_list)
         setup = "\n".join([*self.test_imports, self.test_setup_code.replace("\r\n", "\n")]).strip()
         # Some inputs are instances of a class in the reference, so every program needs it.
         inputs = "\n".join([setup, *(f"({test.input},)" for test in tests if test.input)])
-        given = Module(reference.body).definitions_for(names_in(parse(inputs)) - {entry_point})
+        given = Module(reference.body).definitions_for(
+            names_in(parse(inputs)) - {entry_point}, entry_point
+        )
+        script_setup = f"{code}\n{setup}"
+        if self.test.strip():
+            added, definitions = tests_from_script(self.test, entry_point)
+            tests, script_setup = tuple(added), f"{script_setup}\n{definitions}"
         return Task(
             id=self.task_id,
             text=self.text,
@@ -35,7 +44,8 @@ class MbppTask(Fields):
             entry_point=entry_point,
             tests=tests,
             context=source_of(given),
-            script_setup=f"{code}\n{setup}" if any(test.script for test in tests) else "",
+            official_prompt="" if self.test.strip() else None,
+            script_setup=script_setup if any(test.script for test in tests) else "",
             input_setup=setup,
         )
 

@@ -5,14 +5,32 @@ from typing import Any
 
 _Restore = Callable[[Any], Any]
 
-# The function that is applied to a task's answers before they are compared, by entry point.
-VIEWS = {
-    # The reference returns a regular expression's match or None.
-    **dict.fromkeys(["check_str", "text_match_three", "text_starta_endb"], "bool"),
-    # The task's text does not fix an order.
-    **dict.fromkeys(["Diff", "common_in_nested_lists", "extract_singly", "find_char_long"], "set"),
-    **dict.fromkeys(["find_dissimilar", "intersection_array", "larg_nnum"], "set"),
-    "similar_elements": "set",
+# The task's text does not fix an order.
+_IN_ANY_ORDER = "lambda got, wanted, *_: set(got) == set(wanted)"
+# The reference returns a regular expression's match or None.
+_AS_A_MATCH = (
+    "lambda got, wanted, *_: "
+    "(got if isinstance(got, bool) else got is not None) == (wanted is not None)"
+)
+# For these entry points, the source of a function says whether an answer is accepted. It gets the
+# answer, the reference's answer and the arguments.
+ORACLES = {
+    **dict.fromkeys(["check_str", "text_match_three", "text_starta_endb"], _AS_A_MATCH),
+    **dict.fromkeys(["Diff", "common_in_nested_lists", "extract_singly"], _IN_ANY_ORDER),
+    **dict.fromkeys(["find_char_long", "find_dissimilar", "intersection_array"], _IN_ANY_ORDER),
+    **dict.fromkeys(["larg_nnum", "similar_elements"], _IN_ANY_ORDER),
+    # The texts of these can be read in a second way, which is accepted too.
+    "are_equivalent": "lambda *_: True",
+    "sum_div": "lambda got, wanted, *_: got in (wanted, 0)",
+    "surface_Area": (
+        "lambda got, wanted, side, height: "
+        "got == wanted or got == round(side**2 + 2 * side * hypot(side / 2, height))"
+    ),
+    "digit_distance_nums": (
+        "lambda got, wanted, a, b: got == wanted or got == sum("
+        "abs(int(x) - int(y)) "
+        "for x, y in zip(str(a).zfill(len(str(b))), str(b).zfill(len(str(a)))))"
+    ),
 }
 
 

@@ -19,6 +19,11 @@ def _as_source(value: Any) -> Any:
 
 _Source = Annotated[str, BeforeValidator(_as_source)]
 
+# Other formats use these, and each would change what a test means.
+_NOT_OURS = frozenset(
+    {"args", "kwargs", "raises", "exception", "tolerance", "atol", "rtol", "setup"}
+)
+
 
 class TestFields(Fields):
     input: _Source = ""
@@ -33,9 +38,12 @@ class TestFields(Fields):
         if isinstance(fields, dict) and not fields.keys() & {"input", "script"}:
             raise ValueError("`input` is missing")
         # Ignoring these would quietly take the answer from the reference instead.
-        if isinstance(fields, dict) and "output" not in fields:
+        if isinstance(fields, dict) and fields.get("output") is None:
             for name in fields.keys() & {"expected", "expected_output", "outputs", "Output"}:
                 raise ValueError(f"the expected value is named `output`, not `{name}`")
+        if isinstance(fields, dict):
+            for name in _NOT_OURS.intersection(key for key in fields if fields[key] is not None):
+                raise ValueError(f"`{name}` would be ignored. A test has no such field")
         return fields
 
     def test(self) -> Test:

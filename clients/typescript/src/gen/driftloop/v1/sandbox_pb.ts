@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/sandbox.proto.
  */
 export const file_driftloop_v1_sandbox: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvc2FuZGJveC5wcm90bxIMZHJpZnRsb29wLnYxInwKDkV4ZWN1dGVSZXF1ZXN0EgwKBGNvZGUYASABKAkSEwoLZW50cnlfcG9pbnQYAiABKAkSIQoFdGVzdHMYAyADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBIWCgl0b2xlcmFuY2UYBCABKAFIAIgBAUIMCgpfdG9sZXJhbmNlIj0KD0V4ZWN1dGVSZXNwb25zZRIqCglleGVjdXRpb24YASABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uInsKDENoZWNrUmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiUKCXNvbHV0aW9ucxgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEhAKCHZlcmJhdGltGAMgASgIEgkKAWsYBCADKA0ixgEKDUNoZWNrUmVzcG9uc2USLQoHc3RhcnRlZBgBIAEoCzIaLmRyaWZ0bG9vcC52MS5DaGVja1N0YXJ0ZWRIABIrCgZyZXN1bHQYAiABKAsyGS5kcmlmdGxvb3AudjEuQ2hlY2tSZXN1bHRIABItCgdzdW1tYXJ5GAMgASgLMhouZHJpZnRsb29wLnYxLkNoZWNrU3VtbWFyeUgAEiEKAmlkGAQgASgLMhUuZHJpZnRsb29wLnYxLkV2ZW50SWRCBwoFZXZlbnQiSQoMQ2hlY2tTdGFydGVkEg0KBWNvdW50GAEgASgNEioKB3NhbmRib3gYAiABKAsyGS5kcmlmdGxvb3AudjEuU2FuZGJveEluZm8iiQEKC0NoZWNrUmVzdWx0Eg8KB3Rhc2tfaWQYASABKAkSDgoGcGFzc2VkGAIgASgIEiQKBnN0YXR1cxgDIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSDgoGZGV0YWlsGAQgASgJEiMKBXRlc3RzGAUgAygOMhQuZHJpZnRsb29wLnYxLlN0YXR1cyKYAgoMQ2hlY2tTdW1tYXJ5EhQKDHBhc3NlZF9jb3VudBgBIAEoDRINCgVjb3VudBgCIAEoDRI4CgdtZXRyaWNzGAMgAygLMicuZHJpZnRsb29wLnYxLkNoZWNrU3VtbWFyeS5NZXRyaWNzRW50cnkSKQoJc2V0X2FzaWRlGAQgAygLMhYuZHJpZnRsb29wLnYxLlNldEFzaWRlEh0KFXRhc2tzX3dpdGhvdXRfc2FtcGxlcxgFIAEoDRIXCg9zZXRfYXNpZGVfdG90YWwYBiABKA0aRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEynAEKDlNhbmRib3hTZXJ2aWNlEkYKB0V4ZWN1dGUSHC5kcmlmdGxvb3AudjEuRXhlY3V0ZVJlcXVlc3QaHS5kcmlmdGxvb3AudjEuRXhlY3V0ZVJlc3BvbnNlEkIKBUNoZWNrEhouZHJpZnRsb29wLnYxLkNoZWNrUmVxdWVzdBobLmRyaWZ0bG9vcC52MS5DaGVja1Jlc3BvbnNlMAFCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_info, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvc2FuZGJveC5wcm90bxIMZHJpZnRsb29wLnYxInwKDkV4ZWN1dGVSZXF1ZXN0EgwKBGNvZGUYASABKAkSEwoLZW50cnlfcG9pbnQYAiABKAkSIQoFdGVzdHMYAyADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBIWCgl0b2xlcmFuY2UYBCABKAFIAIgBAUIMCgpfdG9sZXJhbmNlIj0KD0V4ZWN1dGVSZXNwb25zZRIqCglleGVjdXRpb24YASABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uInsKDENoZWNrUmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiUKCXNvbHV0aW9ucxgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEhAKCHZlcmJhdGltGAMgASgIEgkKAWsYBCADKA0ixgEKDUNoZWNrUmVzcG9uc2USLQoHc3RhcnRlZBgBIAEoCzIaLmRyaWZ0bG9vcC52MS5DaGVja1N0YXJ0ZWRIABIrCgZyZXN1bHQYAiABKAsyGS5kcmlmdGxvb3AudjEuQ2hlY2tSZXN1bHRIABItCgdzdW1tYXJ5GAMgASgLMhouZHJpZnRsb29wLnYxLkNoZWNrU3VtbWFyeUgAEiEKAmlkGAQgASgLMhUuZHJpZnRsb29wLnYxLkV2ZW50SWRCBwoFZXZlbnQiSQoMQ2hlY2tTdGFydGVkEg0KBWNvdW50GAEgASgNEioKB3NhbmRib3gYAiABKAsyGS5kcmlmdGxvb3AudjEuU2FuZGJveEluZm8imgEKC0NoZWNrUmVzdWx0Eg8KB3Rhc2tfaWQYASABKAkSDgoGcGFzc2VkGAIgASgIEiQKBnN0YXR1cxgDIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSDgoGZGV0YWlsGAQgASgJEiMKBXRlc3RzGAUgAygOMhQuZHJpZnRsb29wLnYxLlN0YXR1cxIPCgdyZXNjdWVkGAYgASgIIs4DCgxDaGVja1N1bW1hcnkSFAoMcGFzc2VkX2NvdW50GAEgASgNEg0KBWNvdW50GAIgASgNEjgKB21ldHJpY3MYAyADKAsyJy5kcmlmdGxvb3AudjEuQ2hlY2tTdW1tYXJ5Lk1ldHJpY3NFbnRyeRIpCglzZXRfYXNpZGUYBCADKAsyFi5kcmlmdGxvb3AudjEuU2V0QXNpZGUSHQoVdGFza3Nfd2l0aG91dF9zYW1wbGVzGAUgASgNEhcKD3NldF9hc2lkZV90b3RhbBgGIAEoDRJMChJtZXRyaWNzX2FzX3dyaXR0ZW4YByADKAsyMC5kcmlmdGxvb3AudjEuQ2hlY2tTdW1tYXJ5Lk1ldHJpY3NBc1dyaXR0ZW5FbnRyeRIVCg1yZXNjdWVkX2NvdW50GAggASgNGkYKDE1ldHJpY3NFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGk8KFU1ldHJpY3NBc1dyaXR0ZW5FbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBMpwBCg5TYW5kYm94U2VydmljZRJGCgdFeGVjdXRlEhwuZHJpZnRsb29wLnYxLkV4ZWN1dGVSZXF1ZXN0Gh0uZHJpZnRsb29wLnYxLkV4ZWN1dGVSZXNwb25zZRJCCgVDaGVjaxIaLmRyaWZ0bG9vcC52MS5DaGVja1JlcXVlc3QaGy5kcmlmdGxvb3AudjEuQ2hlY2tSZXNwb25zZTABQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_info, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * A program and its tests.
@@ -95,15 +95,16 @@ export type CheckRequest = Message<"driftloop.v1.CheckRequest"> & {
   taskSet?: TaskSet | undefined;
 
   /**
-   * Samples with `task_id`, and `completion` or `solution`. Default: the references.
+   * Samples with `task_id`, and `completion` or `solution`, or a list of whole programs for each
+   * task. Default: the references.
    *
    * @generated from field: driftloop.v1.File solutions = 2;
    */
   solutions?: File | undefined;
 
   /**
-   * Run samples as they are, as human-eval and EvalPlus do. Default: extract the program from
-   * each, as from a model's reply.
+   * Run samples as they are, as human-eval and EvalPlus do. Default: if one fails so, extract
+   * the program from it, as from a model's reply, and run that.
    *
    * @generated from field: bool verbatim = 3;
    */
@@ -244,6 +245,14 @@ export type CheckResult = Message<"driftloop.v1.CheckResult"> & {
    * @generated from field: repeated driftloop.v1.Status tests = 5;
    */
   tests: Status[];
+
+  /**
+   * Whether it fails as written, which is how the official harness runs it, and passed only once
+   * the program was extracted from it.
+   *
+   * @generated from field: bool rescued = 6;
+   */
+  rescued: boolean;
 };
 
 /**
@@ -300,6 +309,20 @@ export type CheckSummary = Message<"driftloop.v1.CheckSummary"> & {
    * @generated from field: uint32 set_aside_total = 6;
    */
   setAsideTotal: number;
+
+  /**
+   * As `metrics`, but a sample that was rescued counts as failed. Set these beside published scores.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> metrics_as_written = 7;
+   */
+  metricsAsWritten: { [key: string]: Estimate };
+
+  /**
+   * The number of samples in `passed_count` that were rescued.
+   *
+   * @generated from field: uint32 rescued_count = 8;
+   */
+  rescuedCount: number;
 };
 
 /**

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/task.proto.
  */
 export const file_driftloop_v1_task: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIv4BCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQFCDAoKX3RvbGVyYW5jZUILCglfbGFuZ3VhZ2UiYwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAlCCQoHX291dHB1dCIlCgRGaWxlEgwKBG5hbWUYASABKAkSDwoHY29udGVudBgCIAEoDCKWAQoHVGFza1NldBIhCgV0YXNrcxgBIAMoCzISLmRyaWZ0bG9vcC52MS5UYXNrEiAKBGZpbGUYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRINCgVzdWl0ZRgDIAEoCRINCgVsaW1pdBgEIAEoDRIoCghnZW5lcmF0ZRgFIAEoCzIWLmRyaWZ0bG9vcC52MS5HZW5lcmF0ZSJPCghHZW5lcmF0ZRINCgVjb3VudBgBIAEoDRIMCgRzZWVkGAIgASgNEhcKCm9wZXJhdGlvbnMYAyABKA1IAIgBAUINCgtfb3BlcmF0aW9ucyIrCghTZXRBc2lkZRIPCgd0YXNrX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIv4BCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQFCDAoKX3RvbGVyYW5jZUILCglfbGFuZ3VhZ2UiYwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAlCCQoHX291dHB1dCIlCgRGaWxlEgwKBG5hbWUYASABKAkSDwoHY29udGVudBgCIAEoDCK+AQoHVGFza1NldBIhCgV0YXNrcxgBIAMoCzISLmRyaWZ0bG9vcC52MS5UYXNrEiAKBGZpbGUYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRINCgVzdWl0ZRgDIAEoCRINCgVsaW1pdBgEIAEoDRIoCghnZW5lcmF0ZRgFIAEoCzIWLmRyaWZ0bG9vcC52MS5HZW5lcmF0ZRImCgptb3JlX2ZpbGVzGAYgAygLMhIuZHJpZnRsb29wLnYxLkZpbGUiTwoIR2VuZXJhdGUSDQoFY291bnQYASABKA0SDAoEc2VlZBgCIAEoDRIXCgpvcGVyYXRpb25zGAMgASgNSACIAQFCDQoLX29wZXJhdGlvbnMiKwoIU2V0QXNpZGUSDwoHdGFza19pZBgBIAEoCRIOCgZyZWFzb24YAiABKAlCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z");
 
 /**
  * A function, described in text and in code, with tests that the model never sees.
@@ -162,14 +162,15 @@ export const TestSchema: GenMessage<Test> = /*@__PURE__*/
  */
 export type File = Message<"driftloop.v1.File"> & {
   /**
-   * Used in error messages. A task file whose name ends in ".py" is Python. Default: "input".
+   * Used in error messages. A name that ends in ".csv" or ".tsv" marks a table, and ".py" a Python
+   * task file. Default: "input".
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * JSON or JSON Lines in UTF-8, plain or gzipped.
+   * JSON, JSON Lines or CSV in UTF-8, or Parquet or Arrow. It may be gzipped.
    *
    * @generated from field: bytes content = 2;
    */
@@ -223,6 +224,13 @@ export type TaskSet = Message<"driftloop.v1.TaskSet"> & {
    * @generated from field: driftloop.v1.Generate generate = 5;
    */
   generate?: Generate | undefined;
+
+  /**
+   * Further shards of the data set whose first is `file`. Default: none.
+   *
+   * @generated from field: repeated driftloop.v1.File more_files = 6;
+   */
+  moreFiles: File[];
 };
 
 /**

@@ -1,0 +1,83 @@
+"""Splits a reply into prose and fenced blocks, as models write them and not as Markdown asks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# A fence may follow a list's bullet, and have a title after its tag.
+_FENCE = re.compile(r"([ \t]*+(?:[-*] +|\d+[.)] +)?)(`{3,}+|~{3,}+)[ \t]*+\{?\.?([\w+#-]*+)[^`]*")
+_FENCE_AFTER_PROSE = re.compile(r"(.*[:.]) *```(\w+)")
+# These stand in place of fences, each on a line of its own.
+_OPENING_MARKER = re.compile(r"(?i)\[(BEGIN|PYTHON|CODE|ANSWER)\]|(<pre>)?<(code|answer|solution)>")
+_CLOSING_MARKER = re.compile(
+    r"(?i)\[(DONE|/PYTHON|/CODE|/ANSWER)\]|</(code|answer|solution)>(</pre>)?"
+)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A block is fenced text with its tag in lower case, or prose, whose tag is None."""
+
+    tag: str | None
+    text: str
+    closed: bool = True
+
+
+def has_markers(text: str) -> bool:
+    """Says whether a line such as `[BEGIN]` stands in for a fence. It may pass for code."""
+    lines = map(str.strip, text.split("\n"))
+    return any(_OPENING_MARKER.fullmatch(line) or _CLOSING_MARKER.fullmatch(line) for line in lines)
+
+
+def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
+    """Returns prose and fenced blocks in turn, starting with prose, which may be empty.
+
+    No fence counts between two of the same `long_quotes`, which enclose a string of many lines.
+    A fence with a tag always opens a block, so one that was left open, or is nested, loses nothing.
+    """
+    quotes = re.compile("|".join(map(re.escape, long_quotes)) or "(?!)")
+    blocks: list[Block] = []
+    lines: list[str] = []
+    tag: str | None = None
+    fence, margin, quote = "", 0, ""
+
+    def turn_to(next_tag: str | None, *, closed: bool = True) -> None:
+        nonlocal tag, quote
+        blocks.append(Block(tag, "\n".join(lines), closed))
+        if tag is not None and next_tag is not None:
+            blocks.append(Block(None, ""))
+        tag, quote = next_tag, ""
+        lines.clear()
+
+    for line in text.split("\n"):
+        bare = line.strip()
+        opening = None if quote else _FENCE.fullmatch(line.rstrip())
+        if opening and (tag is None or opening[3]):
+            turn_to(opening[3].lower())
+            fence, margin = opening[2], len(opening[1])
+        elif tag is None and (inline := _FENCE_AFTER_PROSE.fullmatch(bare)):
+            lines.append(inline[1])
+            turn_to(inline[2].lower())
+            fence, margin = "```", 0
+        elif not quote and _OPENING_MARKER.fullmatch(bare):
+            if tag is None:
+                turn_to("")
+                fence, margin = "```", 0
+        elif not quote and _CLOSING_MARKER.fullmatch(bare):
+            if tag is not None:
+                turn_to(None)
+            if bare == "[DONE]":  # a base model goes on to another task
+                break
+        elif tag is None:
+            lines.append(line)
+        else:
+            for found in quotes.findall(line):
+                quote = found if not quote else "" if found == quote else quote
+            line = line[min(margin, len(line) - len(line.lstrip())) :]
+            if not quote and bare.endswith(fence):
+                lines.append(line.rstrip().rstrip(fence[0]))
+                turn_to(None)
+            else:
+                lines.append(line)
+    turn_to(None, closed=False)
+    return blocks

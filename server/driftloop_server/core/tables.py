@@ -1,0 +1,75 @@
+"""Reads the rows of Parquet, Arrow and CSV files, as the hub and spreadsheets save data sets."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from driftloop_server.core.calls import checkpoint
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.files import ARROW_FILE_MARK, PARQUET_MARK, File
+from driftloop_server.core.limits import LIMITS, require_within
+
+_DELIMITERS = ",;\t"
+_BATCH_ROWS = 16  # a cell of megabytes can be repeated at almost no cost in the file
+
+csv.field_size_limit(LIMITS["unpacked_file_bytes"])
+
+
+def columnar_rows(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each row of a Parquet or Arrow file, numbered from 1."""
+    import pyarrow  # it takes a fifth of a second
+
+    number = size = 0
+    try:
+        for batch in _batches(file):
+            checkpoint()
+            require_within("unpacked_file_bytes", size := size + batch.nbytes, file.name)
+            yield from enumerate(batch.to_pylist(), start=number + 1)
+            number += batch.num_rows
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise BadFileError(f"{file.name} is a damaged Parquet or Arrow file: {cause}") from None
+
+
+def _batches(file: File) -> Iterator[Any]:
+    from pyarrow import BufferReader, ipc, parquet
+
+    content = BufferReader(file.content())
+    if file.starts_with(PARQUET_MARK):
+        reader = parquet.ParquetFile(content)
+        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+        require_within("unpacked_file_bytes", sum(g.total_byte_size for g in groups), file.name)
+        yield from reader.iter_batches(_BATCH_ROWS, use_threads=False)
+    elif file.starts_with(ARROW_FILE_MARK):
+        batches = ipc.open_file(content)
+        yield from map(batches.get_batch, range(batches.num_record_batches))
+    else:
+        yield from ipc.open_stream(content)
+
+
+def csv_rows(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each row under the header, with the line that it starts on. Every cell is text."""
+    text = file.text()
+    first = text.lstrip().partition("\n")[0]
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=max(_DELIMITERS, key=first.count), strict=True
+    )
+    header, line = list[str](), 1
+    try:
+        for cells in reader:
+            place = f"{file.name}, line {line}"
+            if not "".join(cells).strip():
+                pass
+            elif not header:
+                header = [cell.strip().lower() for cell in cells]
+                if len(named := list(filter(None, header))) != len(set(named)):
+                    raise BadFileError(f"{place}: two columns have the same name")
+            elif len(cells) < len(header) or any(cells[len(header) :]):
+                raise BadFileError(f"{place}: {len(cells)} cells under {len(header)} column names")
+            else:
+                unix_cells = (cell.replace("\r\n", "\n") for cell in cells)
+                yield line, dict(zip(header, unix_cells, strict=False))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise BadFileError(f"{file.name}, line {line}: not valid CSV: {error}") from None

@@ -1,0 +1,52 @@
+"""Chooses among several versions of a function in one reply, by what the reply says of each.
+
+The tests never choose, since the best of several tries would pass for one.
+"""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+
+_CUES = {
+    "FINAL": (
+        r"(?<!not )correct(ed)?|fix(ed|es|ing)?|final|revised|updated|improved|try again"
+        r"|rather(?! than)|instead(?! of)|should (be|read)|avoids? th\w+"
+    ),
+    "WRONG": (
+        r"wrong(ly)?|incorrect(ly)?|buggy|broken|bad|mistakes?|pitfalls?|^\W*not|not correct"
+        r"|(don['\u2019]t|do not|never) (do|write|use)|(not|n['\u2019]t) work|fails?"
+        r"|instead of|rather than|(original|your) (code|version|function)"
+    ),
+    "ALTERNATIVE": r"alternative(ly)?|another (way|approach|option)|(could|can) also|comparison",
+}
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_DISOWNS = re.compile(
+    r"(?i)\W*(but |however, )?(this|that|the above)( \w+){0,2} "
+    r"((is|was|would be) (wrong|incorrect|buggy)|fails|(does|would|will)( not|n't) work)"
+)
+
+
+class Label(Enum):
+    """A label is what a reply says of a version."""
+
+    NONE = auto()
+    FINAL = auto()
+    WRONG = auto()
+    ALTERNATIVE = auto()
+
+
+def label_of(before: str, after: str = "") -> Label:
+    """Reads the last sentence before a version, and the first words after it."""
+    if _DISOWNS.match(after[:200]):
+        return Label.WRONG
+    sentence = _SENTENCE_END.split(before.rstrip()[-300:])[-1]
+    cued = (name for name, cue in _CUES.items() if re.search(rf"(?i)(?<!\w)({cue})\b", sentence))
+    return Label[next(cued, "NONE")]
+
+
+def chosen(labels: Sequence[Label]) -> int:
+    """Returns the index of the last version that is called neither wrong nor an alternative."""
+    places = range(len(labels))
+    standing = [place for place in places if labels[place] in (Label.NONE, Label.FINAL)]
+    others = [place for place in places if labels[place] is Label.ALTERNATIVE]
+    return [*standing[-1:], *others[:1], places[-1]][0]

@@ -1,0 +1,45 @@
+"""Decides which faults end only their chain, and which end the study."""
+
+import structlog
+
+from driftloop_server.core.errors import LimitError, PromptTooLongError, ServiceError
+from driftloop_server.experiments.cycle.chain import ChainError, ChainId
+
+_ENOUGH_TO_STOP = 20  # chains with a fault, once they are also more than those without
+
+log = structlog.get_logger()
+
+
+class RecordedFaultError(Exception):
+    """The chain had ended in an error when it was recorded, so its later steps do not exist."""
+
+
+class Faults:
+    """This collects the chains of one study that a fault of ours ended."""
+
+    def __init__(self) -> None:
+        self.errors: list[ChainError] = []
+        self.finished_chains = 0
+        self._last: Exception | None = None
+
+    def error_of(self, chain: ChainId, fault: Exception) -> ChainError:
+        """Returns the chain's error, or raises the fault again if every chain would meet it."""
+        if isinstance(fault, RecordedFaultError):
+            self.errors.append(ChainError(chain, str(fault)))
+            return self.errors[-1]
+        # A prompt can outgrow what was checked beforehand, as when masking lengthens a program.
+        is_too_long = isinstance(fault, PromptTooLongError | LimitError)
+        if isinstance(fault, ServiceError) and not is_too_long:
+            raise fault
+        if len(self.errors) >= max(_ENOUGH_TO_STOP, self.finished_chains):
+            raise fault
+        if fault is not self._last:
+            log.error("a fault ended a chain", task=chain.task_id, exc_info=fault)
+        reason = str(fault) if is_too_long else f"the server failed with {type(fault).__name__}"
+        self.errors.append(ChainError(chain, reason))
+        self._last = fault
+        return self.errors[-1]
+
+    def require_a_finished_chain(self) -> None:
+        if self._last and not self.finished_chains:
+            raise self._last

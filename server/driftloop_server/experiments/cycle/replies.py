@@ -1,0 +1,55 @@
+"""Takes the next step's text or program from a reply."""
+
+from dataclasses import replace
+
+from driftloop_server.core.backend import Prompt, Reply
+from driftloop_server.core.fences import blocks_in
+from driftloop_server.core.language import MaskedTask, Unusable, UnusableReplyError
+from driftloop_server.core.reasoning import after_reasoning, answer_in, ends_in_reasoning
+
+_FENCE = "```"
+_PROSE_TAGS = ("text", "txt", "plaintext", "markdown", "md")
+
+
+def code_in(reply: Reply, prompt: Prompt, masked: MaskedTask) -> str:
+    """Reads the reply as `check` reads a sample, or raises UnusableReplyError."""
+    reply = _stopped(reply, prompt)
+    try:
+        return masked.code_in(prompt.prefill + reply.text, truncated=reply.truncated)
+    except UnusableReplyError:
+        if reply.truncated:  # whatever is wrong, the rest might have mended it
+            raise _truncated() from None
+        raise
+
+
+def description_in(reply: Reply, prompt: Prompt) -> str:
+    """Returns the description, or raises UnusableReplyError.
+
+    If the prompt stops at a fence, no fenced code is part of it.
+    """
+    reply = _stopped(reply, prompt)
+    text = answer_in(prompt.prefill + reply.text)
+    is_whole = not reply.truncated
+    if any(_FENCE in stop for stop in prompt.stop) and _FENCE in text:
+        prose = [b.text.strip() for b in blocks_in(text) if b.tag is None or b.tag in _PROSE_TAGS]
+        # A model that is stopped at the fence would have ended there, within the limit.
+        text = "\n\n".join(filter(None, prose if is_whole else prose[:1]))
+        text, is_whole = text.partition(_FENCE)[0], is_whole or bool(prose[0])
+    if not is_whole:
+        raise _truncated()
+    if not any(c.isalnum() for c in text.strip().removeprefix(prompt.prefill.strip())):
+        raise UnusableReplyError(Unusable.NO_TEXT, "the reply holds no description")
+    return text.strip()
+
+
+def _stopped(reply: Reply, prompt: Prompt) -> Reply:
+    """Applies the stop strings for a backend that does not, but for fences, which are read."""
+    if ends_in_reasoning(reply.text):
+        return reply
+    answer = after_reasoning(reply.text)
+    ends = [answer.index(stop) for stop in prompt.stop if _FENCE not in stop and stop in answer]
+    return replace(reply, text=answer[: min(ends)], truncated=False) if ends else reply
+
+
+def _truncated() -> UnusableReplyError:
+    return UnusableReplyError(Unusable.TRUNCATED, "the reply reached the token limit")

@@ -1,0 +1,174 @@
+"""Finds the top-level statements that give a name its meaning, including those that fill it."""
+
+import ast
+import builtins
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from driftloop_server.languages.python.syntax import (
+    Function,
+    Globals,
+    globals_of,
+    names_in,
+    reachable,
+)
+
+_READING_METHODS = frozenset(
+    "copy count endswith find findall format fullmatch get index items join keys lower match "  # noqa: SIM905
+    "replace search split startswith strip sub upper values".split()
+)
+_CHANGING_BUILTINS = frozenset({"setattr", "delattr", "next", "exec", "eval", "vars"})
+_READS_ITS_OPERAND = ast.Compare | ast.BinOp | ast.UnaryOp | ast.FormattedValue | ast.Starred
+
+
+class _Effects(NamedTuple):
+    """Code changes some names outright. It hands others on, so they may be changed elsewhere."""
+
+    changed: frozenset[str]
+    handed_on: frozenset[str]
+
+
+class Module:
+    """A module is a list of top-level statements. It is only parsed, so it errs towards keeping."""
+
+    def __init__(self, statements: Iterable[ast.stmt]) -> None:
+        self._statements = list(statements)
+        self._globals = list(map(globals_of, self._statements))
+        pairs = list(zip(self._statements, self._globals, strict=True))
+        self._imported = {n for s, names in pairs if is_import(s) for n in names.binds}
+        self._mutable = {n for s, names in pairs if _makes_state(s) for n in names.binds}
+        self._definitions = {
+            statement.name: (self._effects_of([statement], names.reads), names.reads)
+            for statement, names in pairs
+            if isinstance(statement, Function | ast.ClassDef)
+        }
+
+    def definitions_for(self, names: Iterable[str], under_test: str = "") -> list[ast.stmt]:
+        """Returns the statements that bind or change these names, or any that those rely on.
+
+        A statement that calls the function `under_test` only shows it off, whatever that changes.
+        """
+        graph = []
+        for statement, (binds, reads) in zip(self._statements, self._globals, strict=True):
+            changed = self._changed_by(statement, reads, under_test)
+            # What it binds may be another name for what it was handed, as in `alias = TABLE`.
+            aliases = binds & self._mutable if changed else frozenset()
+            graph.append(Globals(binds | changed, reads | aliases))
+        needed = reachable(graph, names)
+        return [s for s, names in zip(self._statements, graph, strict=True) if names.binds & needed]
+
+    def unbound(self, names: Iterable[str]) -> set[str]:
+        """Returns what those names rely on, and neither the module nor Python defines."""
+        bound = {name for each in self._globals for name in each.binds}
+        return reachable(self._globals, names) - bound - vars(builtins).keys()
+
+    def _changed_by(
+        self, statement: ast.stmt, reads: frozenset[str], under_test: str
+    ) -> frozenset[str]:
+        """Returns the names that running the statement may change, by itself or through calls."""
+        run_now = list(_run_at_once(statement))
+        changed, handed_on = self._effects_of(run_now, reads)
+        changed |= {name for name in _owners_of_plain_calls(run_now) if name in reads}
+        called = {n for node in run_now for n in _called_in(node)} & reads
+        if isinstance(statement, Function | ast.ClassDef):
+            called |= {name for node in run_now for name in names_in(node)} & reads
+        if isinstance(statement, ast.Assert) or called & {under_test, "print"}:
+            return changed  # it only shows the function off
+        if called:  # a function that is handed to another is as good as called
+            called |= {name for node in run_now for name in names_in(node)} & reads
+        changed |= handed_on
+        pending, seen = list(called), set(called)
+        while pending:
+            if (name := pending.pop()) in self._definitions and name != under_test:
+                effects, further = self._definitions[name]
+                changed |= effects.changed | effects.handed_on
+                pending += further - seen
+                seen |= further
+        return changed
+
+    def _effects_of(self, roots: Iterable[ast.AST], reads: frozenset[str]) -> _Effects:
+        changed, handed_on = set[str](), set[str]()
+        for root in roots:
+            parents = {
+                child: node for node in ast.walk(root) for child in ast.iter_child_nodes(node)
+            }
+            for node in ast.walk(root):
+                if isinstance(node, ast.Global):
+                    changed.update(node.names)
+                elif isinstance(node, ast.Name) and node.id in reads:
+                    used: ast.AST = node
+                    while getattr(
+                        parent := parents.get(used), "value", None
+                    ) is used and isinstance(parent, ast.Attribute | ast.Subscript):
+                        used = parent
+                    if used is not node and not isinstance(getattr(used, "ctx", None), ast.Load):
+                        changed.add(node.id)
+                    elif isinstance(parent, ast.Call) and parent.func is used:
+                        method = used.attr if isinstance(used, ast.Attribute) else None
+                        if (
+                            method
+                            and method not in _READING_METHODS
+                            and node.id not in self._imported
+                        ):
+                            changed.add(node.id)
+                    elif node.id in self._mutable and not _only_reads(parent, used):
+                        handed_on.add(node.id)
+        return _Effects(frozenset(changed), frozenset(handed_on))
+
+
+def is_import(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _run_at_once(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Yields the parts of a statement that run when the module loads."""
+    if isinstance(statement, Function):
+        # A decorator is called, as in `@show.register`.
+        yield from (ast.Call(decorator, [], []) for decorator in statement.decorator_list)
+    elif isinstance(statement, ast.ClassDef):
+        yield from (ast.Call(decorator, [], []) for decorator in statement.decorator_list)
+        yield from (*statement.bases, *statement.keywords)
+        yield from (part for member in statement.body for part in _run_at_once(member))
+    else:
+        yield statement
+
+
+def _called_in(root: ast.AST) -> Iterator[str]:
+    for node in ast.walk(root):
+        if isinstance(node, ast.Call):
+            yield from names_in(node.func)
+
+
+def _owners_of_plain_calls(roots: Iterable[ast.AST]) -> Iterator[str]:
+    """Yields `sys` for `sys.setrecursionlimit(n)`. A call whose value is unused has an effect."""
+    for node in (node for root in roots for node in ast.walk(root)):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(owner))):
+                yield from names_in(owner)
+
+
+def _only_reads(parent: ast.AST | None, used: ast.AST) -> bool:
+    match parent:
+        case ast.Call(ast.Name(name)):
+            return hasattr(builtins, name) and name not in _CHANGING_BUILTINS
+        case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Subscript(slice=test):
+            return test is used
+    return isinstance(parent, _READS_ITS_OPERAND)
+
+
+def _makes_state(statement: ast.stmt) -> bool:
+    """Says whether the statement may bind a name to something that can be changed."""
+    match statement:
+        case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+            return not _is_immutable(value)
+    return not (is_import(statement) or isinstance(statement, Function | ast.ClassDef))
+
+
+def _is_immutable(value: ast.expr) -> bool:
+    match value:
+        case ast.Tuple(members):
+            return all(map(_is_immutable, members))
+        case ast.Call(function):
+            return ast.unparse(function) in ("re.compile", "frozenset", "int", "float", "str")
+    simple = ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop
+    return isinstance(value, ast.JoinedStr) or all(isinstance(n, simple) for n in ast.walk(value))

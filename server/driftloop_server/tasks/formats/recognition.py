@@ -1,0 +1,92 @@
+"""Tells a record's format by its fields, and refuses one that would be read only in part."""
+
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
+from driftloop_server.languages import language_named
+from driftloop_server.tasks.formats.evalplus import EvalPlusTask
+from driftloop_server.tasks.formats.humaneval import HumanEvalTask, IdentityChainTask
+from driftloop_server.tasks.formats.mbpp import MbppTask
+from driftloop_server.tasks.formats.native import NativeTask
+
+
+class _Format(NamedTuple):
+    """A record with any of the `telling` fields is read by `fields`.
+
+    The `spare` ones only repeat what the format holds in other fields.
+    """
+
+    name: str
+    telling: set[str]
+    fields: type[EvalPlusTask | HumanEvalTask | IdentityChainTask | MbppTask | NativeTask]
+    spare: tuple[str, ...] = ()
+
+
+_NATIVE = _Format("driftloop's own format", set(), NativeTask)
+# The first that fits reads the record. A new format gets one line here.
+_FORMATS = (
+    _Format("EvalPlus's format", {"base_input", "plus_input"}, EvalPlusTask, ("test",)),
+    _Format("MBPP's format", {"test_list"}, MbppTask),
+    _Format("IdentityChain's format", {"problem", "function_name"}, IdentityChainTask),
+    _Format("HumanEval's format", {"test", "canonical_solution"}, HumanEvalTask),
+)
+# Each of these changes what passes, so a format that does not read one must not ignore it.
+_DECISIVE = {
+    *("test", "tests", "test_list", "base_input", "plus_input", "atol", "rtol", "tolerance"),
+    *("test_imports", "test_setup", "test_setup_code", "import", "script_setup", "input_setup"),
+}
+# Each is known by all of its fields.
+_UNSUPPORTED = {
+    "APPS or TACO": {"input_output", "solutions"},
+    "BigCodeBench": {"complete_prompt", "instruct_prompt"},
+    "ClassEval": {"skeleton", "class_name"},
+    "CodeContests": {"public_tests", "private_tests"},
+    "CRUXEval": {"code", "input", "output"},
+    "DS-1000": {"code_context", "reference_code"},
+    "LiveCodeBench": {"question_content", "public_test_cases"},
+    "MultiPL-E": {"stop_tokens", "tests", "prompt"},
+    "SWE-bench": {"instance_id", "patch"},
+}
+_SPELLINGS = {"py": "python", "python3": "python", "js": "javascript", "c++": "cpp"}
+# HumanEval-X and HumanEvalPack name the language only in the id.
+_LANGUAGE_IN_ID = re.compile(r"(CPP|Go|Java|JavaScript|Python|Rust)/\d+")
+
+
+def task_in(record: dict[str, Any]) -> Task:
+    """Reads one record, or raises a BadRequestError or a ValidationError."""
+    for benchmark, fields in _UNSUPPORTED.items():
+        if fields <= record.keys() and not _is_native(record):
+            raise BadFileError(
+                f"this is a task of {benchmark}, which driftloop does not support. It reads "
+                "HumanEval, MBPP, their EvalPlus versions, and tasks that test one function"
+            )
+    if not _is_native(record) and _is_sample(record):
+        raise BadFileError("this is a sample, not a task. Samples go with --solutions")
+    language = language_named(_language_of(record)).name
+    given = {name for name, value in record.items() if value not in ("", [], "[]", 0)}
+    fitting = (each for each in _FORMATS if each.telling & given or each.telling <= record.keys())
+    chosen = _NATIVE if _is_native(record) else next(fitting, _NATIVE)
+    for name in sorted(given & _DECISIVE - {*chosen.fields.model_fields, *chosen.spare}):
+        raise BadFileError(
+            f"`{name}` would be ignored, since the other fields are those of {chosen.name}"
+        )
+    return replace(chosen.fields.model_validate(record).task(), language=language)
+
+
+def _is_native(record: dict[str, Any]) -> bool:
+    return record.keys() >= {"text", "code", "tests"}
+
+
+def _is_sample(record: dict[str, Any]) -> bool:
+    has_reply = record.keys() & {"completion", "solution", "generation"}
+    return bool(has_reply) and not record.keys() & {"test", "test_list", "tests", "base_input"}
+
+
+def _language_of(record: dict[str, Any]) -> str:
+    in_id = _LANGUAGE_IN_ID.fullmatch(str(record.get("task_id", "")))
+    named = record.get("language") or record.get("lang") or (in_id and in_id[1])
+    name = str(named or DEFAULT_LANGUAGE).strip().lower()
+    return _SPELLINGS.get(name, name)
