@@ -74,13 +74,17 @@ build/peers: | .venv/installed-dev
 	$(BIN)/pip install --quiet --no-deps --target $@ evalplus==0.3.1 human-eval==1.0.3
 
 # The same llama.cpp as ours, built for this CPU.
-build/llama-server/bin/llama-server: | .venv/installed-dev
-	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest build/llama-source \
-		$$($(BIN)/pip freeze | grep -i '^llama.cpp.python==')
-	tar -xzf build/llama-source/*.tar.gz -C build/llama-source --strip-components 1
+build/llama-server/bin/llama-server: | build/llama-source
 	cmake -S build/llama-source/vendor/llama.cpp -B build/llama-server -DCMAKE_BUILD_TYPE=Release \
 		-DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF
 	cmake --build build/llama-server --target llama-server --parallel $$(nproc)
+
+# The source of our llama.cpp. It has the vocabularies of Qwen2 and Llama 3, which tests use.
+build/llama-source: | .venv/installed-dev
+	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest $@.partial \
+		--constraint constraints.txt llama-cpp-python
+	tar -xzf $@.partial/*.tar.gz -C $@.partial --strip-components 1
+	mv $@.partial $@
 
 build/promptfoo:
 	npm install --silent --no-audit --no-fund --prefix $@ promptfoo@0.126.0

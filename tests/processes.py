@@ -20,7 +20,11 @@ from driftloop_server.core.settings import Settings
 from in_process import in_process
 
 COMMAND = [sys.executable, "-m", "driftloop_server"]
-WORKER, SANDBOX = "worker_main", "driftloop_sandbox"  # for `children_of`
+WORKER, SCORERS, SANDBOX = (
+    "worker_main models",
+    "worker_main scorers",
+    "driftloop_sandbox",
+)  # for `children_of`
 
 
 def driftloop(*arguments, cwd=".", env=None):

@@ -9,6 +9,7 @@ from driftloop_server.cli.main import main
 from driftloop_server.core.backend import Provenance, Reply
 from driftloop_server.core.protocols import Inference
 from driftloop_server.models.catalog import Catalog
+from driftloop_server.models.scorers.provenance import ScorerProvenance
 
 
 class ScriptedBackend:
@@ -44,7 +45,7 @@ class ScriptedBackend:
 class WordEncoder:
     """Cosine is the overlap of the texts' words."""
 
-    weights_sha256, device = "1" * 64, "cpu"
+    provenance = ScorerProvenance("1" * 64, "cpu")
 
     async def embed(self, text):
         vector = np.zeros(1 << 16)
@@ -55,12 +56,12 @@ class WordEncoder:
 class WordEntailer:
     """A text entails those whose words it holds."""
 
-    weights_sha256, device = "2" * 64, "cpu"
+    provenance = ScorerProvenance("2" * 64, "cpu")
 
     async def infer(self, premise, hypothesis):
         return Inference(float(set(hypothesis.split()) <= set(premise.split())), 0.0)
 
 
 if __name__ == "__main__":  # the command, for a server that need not wait for torch
-    Catalog._load_encoder = lambda _: WordEncoder()
+    Catalog._load_scorer = lambda *_: WordEncoder()
     main()

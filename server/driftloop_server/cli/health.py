@@ -33,5 +33,7 @@ def health(server: str) -> None:
         except grpc.RpcError:
             raise click.ClickException(f"no answer from the server at {server}") from None
     if answer.status != health_pb2.HealthCheckResponse.SERVING:
-        raise click.ClickException(f"the server at {server} is loading or stopping")
+        raise click.ClickException(
+            f"the server at {server} is loading or stopping, or has lost a model"
+        )
     click.echo("SERVING")

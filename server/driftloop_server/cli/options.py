@@ -134,6 +134,12 @@ scoring_settings = _together(
 )
 
 server_settings = _together(
+    _setting(
+        "--max-programs",
+        "The most programs in the sandbox at once.  [default: 4 a core, and at least 16]",
+        type=click.IntRange(1, 4096),
+        metavar="N",
+    ),
     _setting("--max-loaded", "The most models in memory at once.", type=COUNT, metavar="N"),
     _setting(
         "--log-level", "The least that is logged.", type=click.Choice(["info", "warning", "error"])

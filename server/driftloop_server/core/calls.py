@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 class _Call(NamedTuple):
     id: int
+    peer: str
     ended: Event
 
 
@@ -19,9 +20,9 @@ _current = ContextVar[_Call | None]("call", default=None)  # `asyncio.to_thread`
 
 
 @contextmanager
-def scope() -> Iterator[None]:
+def scope(peer: str = "") -> Iterator[None]:
     """Marks all work that starts inside it as one call's."""
-    token = _current.set(call := _Call(next(_ids), Event()))
+    token = _current.set(call := _Call(next(_ids), peer, Event()))
     try:
         yield
     finally:
@@ -32,6 +33,11 @@ def scope() -> Iterator[None]:
 def current_id() -> int:
     """Returns the number by which slots and cores are shared between calls, or 0 outside one."""
     return call.id if (call := _current.get()) else 0
+
+
+def current_peer() -> str:
+    """Returns the address of the connection that the call came on."""
+    return call.peer if (call := _current.get()) else ""
 
 
 def checkpoint() -> None:

@@ -26,6 +26,7 @@ class Settings:
     encoder_device: str = "cpu"
     cpu_seconds: float = 3.0
     memory_mib: int = 1024
+    max_programs: int | None = None
     unsafe_sandbox: bool = False
     cache_dir: str | None = None
     log_level: str = "info"

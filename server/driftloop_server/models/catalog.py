@@ -7,24 +7,25 @@ from contextlib import asynccontextmanager
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import cast
 
 from driftloop_server.core.backend import Backend
-from driftloop_server.core.errors import ModelLoadError, UnknownModelError
+from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
+from driftloop_server.models.pooled_backend import pooled
 from driftloop_server.models.reply_cache import ReplyCache
+from driftloop_server.models.scorers.source import ScorerSource
 from driftloop_server.models.sources import RemoteSource, sources_of
 from driftloop_server.models.weights.source import Source
 from driftloop_server.models.workers.backend import WorkerBackend
 from driftloop_server.models.workers.local_worker import LocalWorker
+from driftloop_server.models.workers.scorer import WorkerScorer
 from driftloop_server.models.workers.worker import Workers
 
-if TYPE_CHECKING:  # torch takes seconds to import, and `check` does not need it
-    from driftloop_server.models.scorers.encoder import SentenceEncoder
-    from driftloop_server.models.scorers.entailer import CrossEncoderEntailer
+_ANSWER_SECONDS = 15  # a worker that takes longer than this is not serving
 
 
 class Catalog:
@@ -33,10 +34,21 @@ class Catalog:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._loop = settings, asyncio.get_running_loop()
         self._replies = ReplyCache(settings.cache_folder / "replies-2.sqlite")
-        # One at a time: importing transformers from two threads at once fails.
-        self._importer = importer = ThreadPoolExecutor(1, "importer")
-        self.encoder = OnDemand(_public_name(settings.encoder), self._load_encoder, importer)
-        self.entailer = OnDemand(_public_name(settings.entailer), self._load_entailer, importer)
+        # Apart from the language models, so that a crash of torch costs no reply.
+        roles = ScorerSource("encoder"), ScorerSource("entailer")
+        self._scoring_worker, self._scoring_lock = (
+            LocalWorker(settings, roles, "scorers"),
+            asyncio.Lock(),
+        )
+        self._background = background = ThreadPoolExecutor(1, "scorers")
+        self.encoder, self.entailer = (
+            OnDemand(
+                _public_name(getattr(settings, role.alias)),
+                partial(self._load_scorer, role),
+                background,
+            )
+            for role in roles
+        )
         loader = ThreadPoolExecutor(1, "loader")
         sources = sources_of(settings.models, settings.adapters)
         self.models = {
@@ -66,12 +78,33 @@ class Catalog:
 
     @asynccontextmanager
     async def holding(self, *wanted: OnDemand[Backend]) -> AsyncIterator[list[Backend]]:
-        """Keeps the models loaded. An endpoint takes no memory, so the pool does not count it."""
-        async with self._pool.holding(*filter(self._gguf_sources.get, wanted)):
-            yield [await model.get() for model in wanted]
+        """Yields a backend for each model. One that runs elsewhere is outside the pool."""
+        with self._pool.wanted(*filter(self._gguf_sources.get, wanted)):
+            yield [
+                await (pooled(model, self._pool) if model in self._gguf_sources else model.get())
+                for model in wanted
+            ]
 
-    async def for_one_call(self, held: OnDemand[Backend], *, cached: bool) -> Backend:
-        return CachingBackend(held.name, await held.get(), self._replies if cached else None)
+    def caching(self, alias: str, backend: Backend, *, cached: bool) -> Backend:
+        """Adds the counts for Prometheus and, if asked for, the cache of replies."""
+        return CachingBackend(alias, backend, self._replies if cached else None)
+
+    async def fault(self) -> str:
+        """Says why a model that was loaded can no longer be served, or returns "" if all can."""
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                for model in self._gguf_sources:
+                    if self._pool.is_open(model) and isinstance(model.loaded, WorkerBackend):
+                        async with self._pool.lease(model, counts_as_use=False) as backend:
+                            await cast(WorkerBackend, backend).require_serving()
+                for scorer in (self.encoder.loaded, self.entailer.loaded):
+                    if isinstance(scorer, WorkerScorer):
+                        await scorer.require_serving()
+        except ServiceError as error:
+            return str(error)
+        except TimeoutError:
+            return f"a worker has not answered for {_ANSWER_SECONDS} s"
+        return ""
 
     async def warm_up(self, most: int) -> None:
         """Loads the encoder and the first `most` models, and fetches the others.
@@ -89,9 +122,10 @@ class Catalog:
         await asyncio.gather(load_models(), self.encoder.get())
         for model in later:
             fetch = partial(self._gguf_sources[model].gguf, self._settings.cache_folder)
-            await OnDemand(model.name, fetch, self._importer).get()
+            await OnDemand(model.name, fetch, self._background).get()
 
     async def close(self) -> None:
+        await self._scoring_worker.close()
         if self._workers:
             await self._workers.close()
 
@@ -104,22 +138,15 @@ class Catalog:
     def _start_workers(self) -> Workers:
         sources = list(self._gguf_sources.values())
         if not self._settings.ray:
-            return LocalWorker(self._settings, sources)
+            return LocalWorker(self._settings, sources, "models")
         if not find_spec("ray"):
             raise ModelLoadError("--ray needs Ray. In the checkout: pip install '.[ray]'")
         from driftloop_server.models.workers.ray_workers import RayWorkers
 
         return RayWorkers(self._settings, sources)
 
-    def _load_encoder(self) -> "SentenceEncoder":
-        from driftloop_server.models.scorers.encoder import SentenceEncoder
-
-        return SentenceEncoder(self._settings.encoder, self._settings.encoder_device)
-
-    def _load_entailer(self) -> "CrossEncoderEntailer":
-        from driftloop_server.models.scorers.entailer import CrossEncoderEntailer
-
-        return CrossEncoderEntailer(self._settings.entailer, self._settings.encoder_device)
+    def _load_scorer(self, source: ScorerSource) -> WorkerScorer:
+        return WorkerScorer(source.alias, self._scoring_worker, self._scoring_lock, self._loop)
 
 
 def _public_name(source: str) -> str:

@@ -1,8 +1,12 @@
-"""Limits how many models are in memory, and unloads idle ones to make room."""
+"""Keeps at most so many models in memory, and gives each model that is wanted its turn."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Generic
 
 import structlog
@@ -10,39 +14,113 @@ import structlog
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.models.on_demand import C, OnDemand
 
+# While another model waits, a busy one stays this long, or ten times as long as it took to load.
+_SHORTEST_TURN_SECONDS, _TURN_FACTOR = 5.0, 10
+_IDLE_SECONDS = 2.0  # after this, a call that asks for nothing is taken to have stalled
+
 log = structlog.get_logger()
 
 
+@dataclass
+class _Residence:
+    leases: int = 0
+    last_used: float = 0.0
+    turn_ends: float = math.inf
+
+
 class ModelPool(Generic[C]):
+    """A call leases a model for one reply at a time, so no call can hold a place for ever."""
+
     def __init__(self, most: int) -> None:
         self._most = most
-        self._users: dict[OnDemand[C], int] = {}  # of those loaded, longest unused first
-        self._released = asyncio.Event()
+        self._resident: dict[OnDemand[C], _Residence] = {}
+        self._calls = Counter[OnDemand[C]]()
+        self._waiting = Counter[OnDemand[C]]()  # longest waiting first
+        self._leaving: OnDemand[C] | None = None
+        self._changed = asyncio.Event()
 
-    @asynccontextmanager
-    async def holding(self, *wanted: OnDemand[C]) -> AsyncIterator[list[C]]:
-        """Keeps the models loaded. It unloads idle ones for room, and waits if too few are idle."""
-        if len(distinct := set(wanted)) > self._most:
+    @contextmanager
+    def wanted(self, *models: OnDemand[C]) -> Iterator[None]:
+        """Marks models as a running call's, so that others are unloaded before them."""
+        if len(distinct := Counter(set(models))) > self._most:
             raise BadRequestError(
                 f"this needs {len(distinct)} models at once, and the server holds {self._most}. "
                 "Raise its --max-loaded"
             )
-        while len(distinct.union(filter(self._users.get, self._users))) > self._most:
-            log.info("waiting for a model to fall idle")
-            await self._released.wait()
-        self._count(distinct, +1)
+        self._calls += distinct
         try:
-            idle = [model for model, users in self._users.items() if not users]
-            idle.sort(key=lambda model: model.loaded is not None)  # first those that failed to load
-            for model in idle[: max(0, len(self._users) - self._most)]:
-                del self._users[model]
-                model.unload()
-            yield [await model.get() for model in wanted]
+            yield
         finally:
-            self._count(distinct, -1)
-            self._released.set()  # wakes those who wait now
-            self._released.clear()
+            self._calls -= distinct
+            self._wake()
 
-    def _count(self, used: set[OnDemand[C]], change: int) -> None:
-        for model in used:
-            self._users[model] = self._users.pop(model, 0) + change
+    def is_open(self, model: OnDemand[C]) -> bool:
+        """Says whether a lease would be given at once."""
+        return model in self._resident and model is not self._leaving
+
+    @asynccontextmanager
+    async def lease(self, model: OnDemand[C], *, counts_as_use: bool = True) -> AsyncIterator[C]:
+        """Yields the loaded model, after waiting for its turn if it is not in memory."""
+        if not self.is_open(model):
+            await self._wait_for_a_place(model)
+        residence, began = self._resident[model], time.monotonic()
+        residence.leases += 1
+        try:
+            loaded = await model.get()
+            if residence.turn_ends == math.inf:
+                now = time.monotonic()
+                residence.turn_ends = now + max(
+                    _SHORTEST_TURN_SECONDS, _TURN_FACTOR * (now - began)
+                )
+            yield loaded
+        finally:
+            residence.leases -= 1
+            if counts_as_use:
+                residence.last_used = time.monotonic()
+            self._wake()
+
+    async def _wait_for_a_place(self, model: OnDemand[C]) -> None:
+        self._waiting[model] += 1
+        try:
+            while not self.is_open(model):
+                is_next = model is next(each for each in self._waiting if not self.is_open(each))
+                seconds = self._make_room(model) if is_next else None
+                if not self.is_open(model):
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._changed.wait(), seconds)
+        finally:
+            was_next = model is next((m for m in self._waiting if not self.is_open(m)), None)
+            self._waiting -= Counter([model])
+            if was_next and model not in self._waiting:  # nobody needs the room any more
+                self._leaving = None
+            self._wake()
+
+    def _make_room(self, model: OnDemand[C]) -> float | None:
+        """Gives the model a place if it can, or returns the seconds after which to try again."""
+        if len(self._resident) == self._most:
+            leaving = self._leaving or min(self._resident, key=self._order_of_leaving)
+            if not self._leaving and (left := self._free_at(leaving) - time.monotonic()) > 0:
+                return min(left, _IDLE_SECONDS)
+            self._leaving = leaving
+            if self._resident[leaving].leases:  # it gets no new ones, so these soon end
+                return None
+            if self._calls[leaving]:
+                log.info("a model in use makes way", leaving=leaving.name, coming=model.name)
+            del self._resident[leaving]
+            leaving.unload()
+        self._resident[model], self._leaving = _Residence(), None
+        return None
+
+    def _order_of_leaving(self, model: OnDemand[C]) -> tuple[float, bool, float]:
+        return self._free_at(model), model.loaded is not None, self._resident[model].last_used
+
+    def _free_at(self, model: OnDemand[C]) -> float:
+        residence = self._resident[model]
+        if not self._calls[model]:
+            return 0.0
+        idle_at = math.inf if residence.leases else residence.last_used + _IDLE_SECONDS
+        return min(residence.turn_ends, idle_at)
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()

@@ -62,13 +62,13 @@ class CycleService:
         stream = StudyStream(writer_of(context), catalog, self._sandbox)
         coder = catalog.model(options.model)
         describer = catalog.model(options.describer or options.model)
-        async with catalog.holding(coder, describer):
-            code = await catalog.for_one_call(coder, cached=not options.no_cache)
-            text = await catalog.for_one_call(describer, cached=not options.no_cache)
-            writers = {Modality.CODE: code, Modality.TEXT: code if describer is coder else text}
+        async with catalog.holding(coder, describer) as (writing, describing):
+            code = catalog.caching(coder.name, writing, cached=not options.no_cache)
+            text = catalog.caching(describer.name, describing, cached=not options.no_cache)
+            writers = {Modality.CODE: code, Modality.TEXT: text}
             written_by = messages.Started(
-                model=to_proto.model_info(coder),
-                describer=None if describer is coder else to_proto.model_info(describer),
+                model=to_proto.model_info(coder.name, code),
+                describer=None if describer is coder else to_proto.model_info(describer.name, text),
             )
             await plan.run(stream, writers, written_by)
 

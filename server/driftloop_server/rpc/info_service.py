@@ -16,7 +16,7 @@ class InfoService:
     ) -> messages.GetInfoResponse:
         return messages.GetInfoResponse(
             version=to_proto.VERSION,
-            models=map(to_proto.model_info, self._catalog.models.values()),
+            models=[to_proto.model_info(m.name, m.loaded) for m in self._catalog.models.values()],
             encoder=to_proto.encoder_info(self._catalog.encoder),
             entailer=to_proto.encoder_info(self._catalog.entailer),
             sandbox=self._sandbox.info,

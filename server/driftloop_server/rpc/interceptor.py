@@ -52,7 +52,7 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
         began, outcome = time.monotonic(), "OK"
         try:
             async with self._admission.of_a_call(headers["authorization"]):
-                with calls.scope():
+                with calls.scope(context.peer()):
                     return await _answer(handler, context)
         except asyncio.CancelledError:
             outcome = "CANCELLED"

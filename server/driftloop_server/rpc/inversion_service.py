@@ -21,9 +21,9 @@ class InversionService:
 
     async def RunInversion(self, request: messages.RunInversionRequest, context: Context) -> None:
         design, served = await self._design(request), self._catalog.model(request.model)
-        async with self._catalog.holding(served):
-            model = await self._catalog.for_one_call(served, cached=not request.no_cache)
-            await _run(design, model, to_proto.model_info(served), writer_of(context))
+        async with self._catalog.holding(served) as (backend,):
+            model = self._catalog.caching(served.name, backend, cached=not request.no_cache)
+            await _run(design, model, to_proto.model_info(served.name, model), writer_of(context))
 
     async def DriveInversion(self, first: messages.DriveInversionRequest, context: Context) -> None:
         require_first(first, "inversion")

@@ -53,7 +53,7 @@ class ProbeService:
             started = messages.Started(
                 format_version=FORMAT_VERSION,
                 version=to_proto.VERSION,
-                model=to_proto.model_info(model),
+                model=to_proto.model_info(model.name, loaded),
                 probe=design,
             )
             await write(messages.Event(started=started))

@@ -16,6 +16,7 @@ from driftloop_sandbox import Call, Limits, Result, Sandbox, SandboxError, Scrip
 from driftloop_server.core import telemetry
 from driftloop_server.core.errors import NoIsolationError
 from driftloop_server.core.settings import Settings
+from driftloop_server.rpc.sandbox_queue import SandboxQueue
 
 log = structlog.get_logger()
 
@@ -30,10 +31,11 @@ class SandboxPool:
         )
         limits = Limits(cpu_seconds=settings.cpu_seconds, memory_bytes=settings.memory_mib << 20)
         self._sandbox: Sandbox | None = None
+        cores = joblib.cpu_count()
+        most = settings.max_programs or max(16, 4 * cores)
+        self._queue = SandboxQueue(cores, most)
         try:
-            self._sandbox = Sandbox(
-                limits, workers=joblib.cpu_count(), unsafe=settings.unsafe_sandbox
-            )
+            self._sandbox = Sandbox(limits, workers=most, unsafe=settings.unsafe_sandbox)
         except SandboxError as error:
             self.info.refusal = str(error)
             log.info("execution is refused", cause=self.info.refusal)
@@ -63,7 +65,11 @@ class SandboxPool:
         )
         try:
             with telemetry.PROGRAMS_PENDING.track_inprogress():
-                results = await asyncio.get_running_loop().run_in_executor(self._threads, run)
+                give_back = await self._queue.place()
+                running = asyncio.get_running_loop().run_in_executor(self._threads, run)
+                # A cancelled call's program keeps its place until it has really ended.
+                running.add_done_callback(lambda _: give_back())
+                results = await asyncio.shield(running)
         finally:
             stop.set()  # or a cancelled call's program would go through all its tests
         for status, count in Counter(result.status for result in results).items():

@@ -52,6 +52,7 @@ _OPTIONS = [
     ("grpc.keepalive_time_ms", 300_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
+_HEALTHY_SECONDS, _UNHEALTHY_SECONDS = 1, 5  # between checks, which may load a model again
 _FLUSH_SECONDS = 1  # for the last messages of the calls that have ended
 
 log = structlog.get_logger()
@@ -121,8 +122,22 @@ def serve(settings: Settings, listener: Listener) -> NoReturn:
         await server.catalog.warm_up(most=settings.max_loaded)
         await server.set_health(health_pb2.HealthCheckResponse.SERVING)
         log.info("serving", address=server.address)
+        await _keep_health_true(server)
 
     run_to_exit(main(), settings)
+
+
+async def _keep_health_true(server: Listening) -> None:
+    """Asks the workers again and again. That also restarts a lost one before a call needs it."""
+    states, fault = health_pb2.HealthCheckResponse, ""
+    while True:
+        await asyncio.sleep(_UNHEALTHY_SECONDS if fault else _HEALTHY_SECONDS)
+        earlier, fault = fault, await server.catalog.fault()
+        if fault and fault != earlier:
+            log.error("not serving", cause=fault)
+        elif earlier and not fault:
+            log.info("serving again")
+        await server.set_health(states.NOT_SERVING if fault else states.SERVING)
 
 
 def fetch(settings: Settings) -> NoReturn:

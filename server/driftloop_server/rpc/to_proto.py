@@ -51,17 +51,15 @@ def task(source: Task) -> messages.Task:
     return messages.Task(**task_fields)
 
 
-def model_info(model: OnDemand[Backend]) -> messages.ModelInfo:
-    provenance = plain(loaded.provenance) if (loaded := model.loaded) else {}
-    return messages.ModelInfo(alias=model.name, loaded=bool(provenance), **provenance)
+def model_info(alias: str, backend: Backend | None) -> messages.ModelInfo:
+    provenance = plain(backend.provenance) if backend else {}
+    return messages.ModelInfo(alias=alias, loaded=backend is not None, **provenance)
 
 
 def encoder_info(encoder: OnDemand[Any]) -> messages.EncoderInfo:
     if not (loaded := encoder.loaded):
         return messages.EncoderInfo(name=encoder.name)
-    return messages.EncoderInfo(
-        name=encoder.name, weights_sha256=loaded.weights_sha256, device=loaded.device
-    )
+    return messages.EncoderInfo(name=encoder.name, **plain(loaded.provenance))
 
 
 def started(study: Study) -> messages.Started:

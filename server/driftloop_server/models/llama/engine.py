@@ -8,6 +8,7 @@ from driftloop_server.models.llama.context import Context, Logits, Span
 from driftloop_server.models.llama.drafts import Drafter
 from driftloop_server.models.llama.scheduler import PASS_COST, Scheduler
 from driftloop_server.models.llama.sequence import Sequence
+from driftloop_server.models.llama.token_tree import shared_length
 
 # In a wider pass, a guess costs as much as the token that it might save.
 _DRAFTING_REPLIES, _DRAFTED_ROWS = 4, 16
@@ -72,7 +73,9 @@ class Engine:
         every_logits = self._context.decode(list(spans.values()))
         self._scheduler.charge({sequence: len(span.tokens) for sequence, span in spans.items()})
         for (sequence, span), logits in zip(spans.items(), every_logits, strict=True):
-            if span.outputs:
+            if span.outputs and sequence.is_healing:
+                self._heal(sequence, span, logits)
+            elif span.outputs:
                 self._advance(sequence, span, logits)
 
     def _prompt_piece(self, due: list[Sequence]) -> dict[Sequence, Span]:
@@ -107,11 +110,23 @@ class Engine:
         # llama.cpp batches recurrent sequences only if their ids are consecutive.
         for sequence in sorted(writers, key=self._seq_ids.__getitem__):
             tokens = sequence.tokens[-1:]
-            if self._drafter:
+            if self._drafter and not sequence.is_healing:
                 most = min(room, sequence.tokens_left - 1)
                 tokens += self._drafter.draft(sequence.tokens, most, worth_a_row)
             spans[sequence] = Span(self._seq_ids[sequence], tokens, outputs=len(tokens))
         return spans
+
+    def _heal(self, sequence: Sequence, span: Span, rows: Logits) -> None:
+        """Takes a step in the choice of the prompt's end, and forgets the tokens that it undid."""
+        before = list(sequence.tokens)
+        if not sequence.advance(rows[0]):
+            self._release(sequence)
+            return
+        kept = shared_length(before, sequence.tokens[:-1])
+        if self._context.rewinds:
+            self._kv_cache.rewind(span.seq_id, kept)
+        elif kept < len(before):  # so the prompt is read again
+            self._kv_cache.close(self._seq_ids.pop(sequence))
 
     def _advance(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a token from each row, for as long as the draft guessed the one before."""

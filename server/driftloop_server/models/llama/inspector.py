@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from driftloop_server.core.backend import Passage
 from driftloop_server.core.errors import PromptTooLongError
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.models.llama.context import passes
+from driftloop_server.models.llama.endings import EndingFinder, Endings, Path
 from driftloop_server.models.llama.layer_watcher import LayerWatcher
+from driftloop_server.models.llama.sampler import log_chances
 from driftloop_server.models.llama.token_tree import TokenTree, shared_length, trees_of
 from driftloop_server.models.llama.tokenizer import Tokenizer
 from driftloop_server.models.llama.tree_context import Setup, TreeContext
@@ -26,31 +29,77 @@ class _Tokens(NamedTuple):
     start: int
 
 
+@dataclass(frozen=True)
+class _Text:
+    """This is a text to score from its token `first` on, and over all its endings."""
+
+    tokens: Path
+    first: int
+    endings: Endings = field(compare=False)
+
+    @property
+    def settled(self) -> Path:
+        return self.tokens[: len(self.tokens) - self.endings.dropped]
+
+    def read_for(self, start: Path) -> list[int]:
+        """Returns the tokens to feed, to learn what follows that start of an ending."""
+        return [*self.settled, *start] if self.endings.dropped else [*self.tokens[:-1]]
+
+
 class Inspector:
-    def __init__(self, setup: Setup, tokenizer: Tokenizer, context_tokens: int) -> None:
-        self._setup, self._tokenizer, self._context_tokens = setup, tokenizer, context_tokens
-        self._one_at_a_time = asyncio.Lock()  # each call allocates a context while it runs
+    def __init__(
+        self, setup: Setup, tokenizer: Tokenizer, endings: EndingFinder, context_tokens: int
+    ) -> None:
+        self._setup, self._tokenizer, self._endings = setup, tokenizer, endings
+        self._context_tokens = context_tokens
+        self._one_at_a_time = asyncio.Lock()  # each call has a context of its own, while it lasts
 
     async def log_likelihoods(self, passages: Sequence[Passage]) -> Vector:
-        measured, totals = list(map(self._tokens, passages)), np.zeros(len(passages))
+        """Divides the chance of the whole text by that of the context, each over all its endings.
+
+        So a score does not depend on where the tokens happen to split, at either end.
+        """
+        pairs = []
+        for passage in passages:
+            pairs.append(self._texts(passage))
+            await asyncio.sleep(0)  # finding endings takes long enough to hold up replies
+        texts = list(dict.fromkeys(text for pair in pairs for text in pair))
+        chances: dict[_Text, dict[Path, Vector]] = {text: {} for text in texts}
+        totals = dict.fromkeys(texts, 0.0)
+        readings = [
+            (text, start)
+            for text in texts
+            for start in text.endings.children or {(): ()}
+            if text.first < len(text.tokens)
+        ]
 
         def score(context: TreeContext, tree: TokenTree) -> Iterator[None]:
-            wanted = defaultdict[int, list[tuple[int, int]]](list)
+            steps = defaultdict[int, list[tuple[_Text, int]]](list)
+            forks = defaultdict[int, list[tuple[_Text, Path]]](list)
             for number, path in tree.paths.items():
-                tokens, start = measured[number]
-                for row, token in zip(path[start - 1 :], tokens[start:], strict=True):
-                    wanted[row].append((number, token))
-            for rows, every_logits in context.read(tree, wanted):
+                text, start = readings[number]
+                if not start:
+                    for at in range(text.first, len(text.settled)):
+                        steps[path[at - 1]].append((text, text.tokens[at]))
+                if text.endings.dropped:
+                    forks[path[-1]].append((text, start))
+            for rows, every_logits in context.read(tree, steps.keys() | forks.keys()):
                 for row, logits in zip(rows, every_logits, strict=True):
-                    best = logits.max()
-                    whole = best + np.log(np.exp(logits - best).sum(), dtype=float)
-                    for number, token in wanted[row]:
-                        totals[number] += logits[token] - whole
+                    asked = [[token for _, token in steps[row]]]
+                    asked += [list(text.endings.children[start]) for text, start in forks[row]]
+                    found = log_chances(logits, [token for tokens in asked for token in tokens])
+                    first, *rest = np.split(found, np.cumsum(list(map(len, asked)))[:-1])
+                    for (text, _), chance in zip(steps[row], first, strict=True):
+                        totals[text] += chance
+                    for (text, start), following in zip(forks[row], rest, strict=True):
+                        chances[text][start] = following
                 yield
 
-        await self._read([passage.tokens[:-1] for passage in measured], score)
-        _require_finite(totals)
-        return totals
+        await self._read([text.read_for(start) for text, start in readings], score)
+        whole = {text: totals[text] + _chance_of_any(text.endings, chances[text]) for text in texts}
+        scores = np.array([whole[text] - whole[context] for context, text in pairs])
+        _require_finite(scores)
+        return scores
 
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         measured, watcher = list(map(self._tokens, passages)), LayerWatcher(self._setup.weights)
@@ -97,6 +146,14 @@ class Inspector:
             finally:
                 passes.submit(context.close)
 
+    def _texts(self, passage: Passage) -> tuple[_Text, _Text]:
+        """Returns the context and the whole text, both scored from where they may part."""
+        whole, shared = self._tokens(passage)
+        both = self._tokenizer.plain_tokens(passage.context), whole
+        endings = list(map(self._endings.endings_of, both))
+        first = min(shared, *(len(t) - e.dropped for t, e in zip(both, endings, strict=True)))
+        return _Text(tuple(both[0]), first, endings[0]), _Text(tuple(whole), first, endings[1])
+
     def _tokens(self, passage: Passage) -> _Tokens:
         """Tokenizes a passage. A token that spans the border belongs to the continuation."""
         tokens = self._tokenizer.plain_tokens(passage.context + passage.continuation)
@@ -109,6 +166,14 @@ class Inspector:
                 f"{self._context_tokens}. Raise --context"
             )
         return _Tokens(tokens, start)
+
+
+def _chance_of_any(endings: Endings, chances: Mapping[Path, Vector], start: Path = ()) -> float:
+    """Returns the log-probability that one of the endings follows `start`."""
+    if start not in endings.children:
+        return 0.0
+    rest = [_chance_of_any(endings, chances, (*start, token)) for token in endings.children[start]]
+    return float(np.logaddexp.reduce(chances[start] + rest))
 
 
 def _require_finite(values: Vector | States) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import abc
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.models.files import parts_of, sha256_of
 from driftloop_server.models.llama import long_rope, native
 from driftloop_server.models.llama.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS, Context
+from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder
 from driftloop_server.models.llama.engine import Engine
 from driftloop_server.models.llama.exactness import can_be_batch_invariant, is_batch_invariant
 from driftloop_server.models.llama.inspector import Inspector
@@ -44,6 +45,7 @@ class LlamaModel:
             )
             resources.callback(llama.llama_model_free, weights)
             self.tokenizer = Tokenizer(weights)
+            self._endings = EndingFinder(self.tokenizer)
             context_tokens = min(settings.context, llama.llama_model_n_ctx_train(weights))
             threads = settings.threads or joblib.cpu_count(only_physical_cores=True)
             # A GPU's kernels go by the shape of the batch in more ways than a check could try.
@@ -82,6 +84,7 @@ class LlamaModel:
             self._inspector = Inspector(
                 Setup(weights, lora, threads, context.pass_tokens, gpu=settings.gpu_layers != 0),
                 self.tokenizer,
+                self._endings,
                 context_tokens,
             )
             resources.callback(self._inspector.close)
@@ -109,12 +112,17 @@ class LlamaModel:
             loop.call_soon_threadsafe(updates.put_nowait, update)
 
         tokens = self._fitting_tokens(prompt, sampling.max_tokens)
+        # A chat template ends where the model was trained to begin, and needs no healing.
+        with self._vocabulary():
+            is_begun = prompt.prefill or not self.tokenizer.chat_template
+            endings = self._endings.endings_of(tokens) if is_begun else NO_CHOICE
         sequence = Sequence(
             tokens,
             prompt.stop,
             sampling,
             self.tokenizer,
             listener,
+            endings=endings,
             call_id=call_id,
             streamed=bool(on_text),
         )
@@ -140,10 +148,15 @@ class LlamaModel:
             self._closed = True
         self._resources.close()
 
-    def _fitting_tokens(self, prompt: Prompt, reply_tokens: int) -> list[int]:
+    @contextmanager
+    def _vocabulary(self) -> abc.Iterator[None]:
         with self._tokenizing:
             if self._closed:
                 raise RuntimeError("the model was unloaded")
+            yield
+
+    def _fitting_tokens(self, prompt: Prompt, reply_tokens: int) -> list[int]:
+        with self._vocabulary():
             tokens = self.tokenizer.prompt_tokens(prompt)
         if len(tokens) + reply_tokens > (room := self.provenance.context_tokens):
             raise PromptTooLongError(

@@ -12,7 +12,7 @@ import llama_cpp as llama
 
 from driftloop_server.core.errors import ModelLoadError
 
-_ENGINE_VERSION = 2  # raise it when the same prompt and settings would give another reply
+_ENGINE_VERSION = 3  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
 _CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
 _library = llama.llama_cpp._lib

@@ -1,8 +1,11 @@
 """Chooses the next token. llama.cpp's sampler is not used, as its defaults add top-k and min-p."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from driftloop_server.core.backend import Sampling
+from driftloop_server.core.protocols import Vector
 from driftloop_server.models.llama.context import Logits
 
 
@@ -26,3 +29,11 @@ class Sampler:
             weights[weights < descending[mass.searchsorted(self._sampling.top_p * mass[-1])]] = 0
         mass = weights.cumsum()
         return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
+
+
+def log_chances(logits: Logits, tokens: Sequence[int]) -> Vector:
+    """Returns the log-probability of each of those tokens."""
+    best = logits.max()
+    whole = best + np.log(np.exp(logits - best).sum(), dtype=np.float64)
+    chances: Vector = logits[list(tokens)].astype(np.float64) - whole
+    return chances

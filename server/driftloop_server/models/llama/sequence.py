@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 
 from driftloop_server.core.backend import Reply, Sampling
 from driftloop_server.models.llama.context import Logits
+from driftloop_server.models.llama.endings import NO_CHOICE, Endings
+from driftloop_server.models.llama.healing import EndingSearch
 from driftloop_server.models.llama.sampler import Sampler
 from driftloop_server.models.llama.tokenizer import Tokenizer
 
@@ -22,16 +24,21 @@ class Sequence:
         tokenizer: Tokenizer,
         listener: Callable[[Update], None],
         *,
+        endings: Endings = NO_CHOICE,
         call_id: Hashable = None,
         streamed: bool = False,
     ) -> None:
-        self.tokens = list(prompt)
+        self.tokens = prompt[: len(prompt) - endings.dropped]
+        self._settled = len(self.tokens)
         self.cancelled = False
         self.listener, self.call_id = listener, call_id
-        self._prompt_length = len(prompt)
+        self._prompt_length, self._generated = len(prompt), 0
         self._tokenizer, self._stop, self._streamed = tokenizer, stop, streamed
         self._max_tokens = sampling.max_tokens
         self._sampler = Sampler(sampling)
+        self._search = None
+        if endings.dropped:
+            self._search = EndingSearch(endings, self._sampler, sampling.temperature)
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._text = ""
         self._sent = 0
@@ -39,19 +46,40 @@ class Sequence:
 
     @property
     def tokens_left(self) -> int:
-        return self._prompt_length + self._max_tokens - len(self.tokens)
+        return self._max_tokens - self._generated
+
+    @property
+    def is_healing(self) -> bool:
+        """Says whether the prompt's end is still being chosen, so that its tokens may change."""
+        return self._search is not None
 
     def advance(self, logits: Logits) -> bool:
         """Takes the next token, and says whether the reply goes on."""
         try:
+            if self._search:
+                return self._heal(self._search, logits)
             self.tokens.append(token := self._sampler.choose(logits))
         except FloatingPointError as error:
             self.listener(error)
             return False
+        self._generated += 1
         if self._tokenizer.ends_reply(token):
             return self._finish(truncated=False)
+        return self._write(self._tokenizer.piece(token))
+
+    def _heal(self, search: EndingSearch, logits: Logits) -> bool:
+        beyond = search.advance(logits)
+        self.tokens[self._settled :] = search.path
+        if beyond is not None:
+            self._search = None
+        if not beyond:
+            return True
+        self._generated += 1
+        return self._write(beyond)
+
+    def _write(self, piece: bytes) -> bool:
         unsearched = max(0, len(self._text) - self._held_back)
-        self._text += self._utf8.decode(self._tokenizer.piece(token))
+        self._text += self._utf8.decode(piece)
         if stops := [at for stop in self._stop if (at := self._text.find(stop, unsearched)) >= 0]:
             self._text = self._text[: min(stops)]
             return self._finish(truncated=False)
@@ -67,6 +95,5 @@ class Sequence:
 
     def _finish(self, *, truncated: bool) -> bool:
         self._send(len(self._text))
-        generated = len(self.tokens) - self._prompt_length
-        self.listener(Reply(self._text, truncated, self._prompt_length, generated))
+        self.listener(Reply(self._text, truncated, self._prompt_length, self._generated))
         return False

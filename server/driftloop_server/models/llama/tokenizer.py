@@ -62,5 +62,12 @@ class Tokenizer:
             self._pieces[token] = buffer.raw
         return self._pieces[token]
 
+    def is_text(self, token: int) -> bool:
+        """Says whether plain text can be split into this token, as it cannot into a control one."""
+        kinds = llama.LLAMA_TOKEN_ATTR_NORMAL | llama.LLAMA_TOKEN_ATTR_BYTE
+        kinds |= llama.LLAMA_TOKEN_ATTR_USER_DEFINED
+        is_text = llama.llama_vocab_get_attr(self._vocabulary, token) & kinds
+        return bool(is_text) and not self.ends_reply(token)
+
     def ends_reply(self, token: int) -> bool:
         return bool(llama.llama_vocab_is_eog(self._vocabulary, token))

@@ -8,6 +8,7 @@ import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from driftloop_server.core.protocols import Vector
+from driftloop_server.models.scorers.provenance import ScorerProvenance
 from driftloop_server.models.scorers.text_models import (
     halves,
     loading,
@@ -26,8 +27,7 @@ class SentenceEncoder:
             require_known_architecture(self._model)
             self._prompt = self._model.prompts.get(self._model.default_prompt_name) or ""
             self._embed("A model that cannot do this should fail now.")
-        self.weights_sha256 = weights_sha256(self._model)
-        self.device = str(self._model.device)
+        self.provenance = ScorerProvenance(weights_sha256(self._model), str(self._model.device))
         # Chains repeat themselves and each other.
         self._cached_embed = lru_cache(_CACHED_TEXTS)(self._embed)
         self._thread = torch_thread("encoder")

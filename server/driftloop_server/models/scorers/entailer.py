@@ -8,6 +8,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.protocols import Inference
+from driftloop_server.models.scorers.provenance import ScorerProvenance
 from driftloop_server.models.scorers.text_models import (
     halves,
     loading,
@@ -26,14 +27,13 @@ class CrossEncoderEntailer:
             if missing := report["missing_keys"]:  # they would be random
                 raise ValueError(f"it has no weights for {min(missing)}")
             self._model.to(device).eval()
-        self.device = str(self._model.device)
         config = self._model.config
         labels = {label.lower(): index for index, label in config.id2label.items()}
         if not labels.keys() >= set(Inference._fields):
             raise ModelLoadError(f"{name} has no labels for entailment and contradiction")
         self._columns = [labels[label] for label in Inference._fields]
         self._max_tokens = min(self._tokenizer.model_max_length, config.max_position_embeddings)
-        self.weights_sha256 = weights_sha256(self._model)
+        self.provenance = ScorerProvenance(weights_sha256(self._model), str(self._model.device))
         self._thread = torch_thread("entailer")
 
     async def infer(self, premise: str, hypothesis: str) -> Inference:
@@ -51,7 +51,9 @@ class CrossEncoderEntailer:
         pair = self._tokenizer(premise, hypothesis, return_tensors="pt", verbose=False)
         if pair.input_ids.shape[1] <= self._max_tokens:
             with torch.inference_mode():
-                chances = self._model(**pair.to(self.device)).logits[0].float().softmax(dim=0)
+                chances = (
+                    self._model(**pair.to(self._model.device)).logits[0].float().softmax(dim=0)
+                )
             return Inference(*chances[self._columns].tolist())
         if len(premise) > len(hypothesis):
             parts, combine = [self._infer(half, hypothesis) for half in halves(premise)], max

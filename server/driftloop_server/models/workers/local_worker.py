@@ -18,6 +18,7 @@ import structlog
 from driftloop_server.core import telemetry
 from driftloop_server.core.backend import OnText
 from driftloop_server.core.settings import Settings
+from driftloop_server.models.scorers.source import ScorerSource
 from driftloop_server.models.weights.source import Source
 from driftloop_server.models.workers.worker import Job, WorkerLostError
 from driftloop_server.models.workers.worker_link import Piece, exchange
@@ -30,8 +31,11 @@ class LocalWorker:
 
     count = 1
 
-    def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
-        self._setup = settings, sources
+    def __init__(
+        self, settings: Settings, sources: Sequence[Source | ScorerSource], name: str
+    ) -> None:
+        """`name` goes on the process's command line and into the log."""
+        self._setup, self._name = (settings, sources), name
         self._numbers = count()
         self._outbox = asyncio.Queue[object]()
         self._inboxes: dict[int, asyncio.Queue[object]] = {}
@@ -75,7 +79,7 @@ class LocalWorker:
     async def _run_process(self) -> None:
         try:
             ours, theirs = socket.socketpair()
-            with ours, _started(theirs) as process:
+            with ours, _started(theirs, self._name) as process:
                 try:
                     await exchange(ours, self._outbox, self._deliver)
                 finally:
@@ -84,6 +88,7 @@ class LocalWorker:
             log.warning(
                 "the inference process ended, and another takes its work",
                 exit_code=process.returncode,
+                worker=self._name,
             )
         except OSError as error:
             log.error("the inference process cannot start", cause=str(error))
@@ -98,10 +103,10 @@ class LocalWorker:
             self._inboxes[number].put_nowait(answer)
 
 
-def _started(connection: socket.socket) -> subprocess.Popen[bytes]:
+def _started(connection: socket.socket, name: str) -> subprocess.Popen[bytes]:
     with connection:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "driftloop_server.models.workers.worker_main"],
+            [sys.executable, "-P", "-m", "driftloop_server.models.workers.worker_main", name],
             stdin=connection.fileno(),
             stdout=subprocess.DEVNULL,
             env={"GGML_NO_BACKTRACE": "1", **os.environ},  # or an abort waits for a debugger

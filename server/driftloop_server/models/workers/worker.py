@@ -1,24 +1,25 @@
-"""Defines a worker, which holds GGUF models and runs jobs on them, on Ray or beside the server."""
+"""Defines a worker, which holds models and runs jobs on them, on Ray or beside the server."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from driftloop_server.core.backend import OnText
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.on_demand import OnDemand
+from driftloop_server.models.scorers.source import ScorerSource
 from driftloop_server.models.weights.source import Source
-
-if TYPE_CHECKING:
-    from driftloop_server.models.llama.model import LlamaModel
 
 
 @dataclass(frozen=True)
 class Job:
-    """A job names a method of LlamaModel to call. Without one, it asks for the Provenance."""
+    """A job names a method to call, on a model that must still have the given `identity`.
+
+    Without an identity it loads the model and asks for its provenance.
+    """
 
     alias: str
     method: str = ""
@@ -45,7 +46,7 @@ class Workers(Protocol):
 
 
 class Worker:
-    def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
+    def __init__(self, settings: Settings, sources: Sequence[Source | ScorerSource]) -> None:
         loader = ThreadPoolExecutor(1, "loader")
         self._models = {
             source.alias: OnDemand(source.alias, partial(_load, source, settings), loader)
@@ -54,7 +55,7 @@ class Worker:
 
     async def do(self, job: Job, on_text: OnText | None = None) -> Any:
         model = await self._models[job.alias].get()
-        if not job.method:
+        if not job.identity:
             return model.provenance
         # After a restart the file may be another, or the node.
         for found, expected in zip(model.provenance.identity, job.identity, strict=True):
@@ -63,6 +64,8 @@ class Worker:
                     f"a worker's {job.alias} has {found!r} where it had {expected!r}. Give every "
                     "worker the same files and the same build, and start the server again"
                 )
+        if not job.method:
+            return None
         method = getattr(model, job.method)
         return await method(**job.arguments, **({"on_text": on_text} if on_text else {}))
 
@@ -70,7 +73,9 @@ class Worker:
         self._models[alias].unload()
 
 
-def _load(source: Source, settings: Settings) -> "LlamaModel":
+def _load(source: Source | ScorerSource, settings: Settings) -> Any:
+    if isinstance(source, ScorerSource):
+        return source.load(settings)
     from driftloop_server.models.llama.model import LlamaModel  # not in the server's own process
 
     return LlamaModel(source.gguf(settings.cache_folder), settings, source.adapter)
