@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
+RELEASED_PROTO := tests/stored/proto_35a367b.binpb.gz
 GENERATED := clients/python
 TYPESCRIPT := clients/typescript
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --grpc_python_out=$(1) \
@@ -9,17 +10,23 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --grpc_pyt
 PROTOC_ES = $(BIN)/buf generate --template $(TYPESCRIPT)/buf.gen.yaml --output $(1)
 REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
-.PHONY: run test test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
-	soak refusals
+.PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
+	soak refusals large-files
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
 
-test: lint
+test: lint build/llama-source
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m "not slow"
 
+# Scripted and tiny random models only, so nothing is downloaded.
+test-fast: .venv/installed-dev $(TYPESCRIPT)/node_modules
+	cd $(TYPESCRIPT) && npm run --silent build
+	HF_HUB_OFFLINE=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow \
+		--ignore tests/real_model --ignore tests/public_data -m "not slow and not thorough"
+
 # The larger cases, then promptfoo and Ray on a network with nothing but loopback, and then the image.
-test-slow: .venv/installed-dev build/promptfoo
+test-slow: lint build/llama-source build/promptfoo
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m slow
 	$(BIN)/pip install --quiet --constraint constraints.txt ray
 	$(BIN)/driftloop serve --fetch-only
@@ -34,6 +41,7 @@ lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(BIN)/mypy clients/promptfoo/*.py proto/*.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against $(RELEASED_PROTO)
 	@rm -rf build/proto && mkdir -p build/proto
 	$(call PROTOC,build/proto)
 	diff -r -x __init__.py -x __pycache__ build/proto/driftloop/v1 $(GENERATED)/driftloop/v1
@@ -63,8 +71,11 @@ soak: .venv/installed-dev
 refusals: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/limit_refusals.py
 
+large-files: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/large_run_files.py
+
 agreement: build/peers
-	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py
+	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py $(ARGS)
 
 calibration: .venv/installed-dev
 	$(BIN)/python tests/planted.py

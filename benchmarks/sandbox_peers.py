@@ -4,8 +4,10 @@ import copy
 import gzip
 import json
 import os
+import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 
 def reference_file(name):
@@ -26,14 +28,27 @@ def human_eval_passes(problem, completion):
     return check_correctness(problem, completion, timeout=3.0)["passed"]
 
 
+def mbpp_plus_inputs(problem):
+    # EvalPlus's loader imports these only to download the data.
+    sys.modules.update(dict.fromkeys(["appdirs", "datasets", "tempdir", "wget"], Mock()))
+    from evalplus.data.mbpp import mbpp_deserialize_inputs
+
+    inputs = [*problem["base_input"], *problem["plus_input"]]
+    return mbpp_deserialize_inputs(problem["task_id"], inputs)
+
+
 def evalplus_answers(problem, inputs):
     """Returns the inputs, and the reference's values and times, which EvalPlus computes once."""
+    from evalplus.eval._special_oracle import MBPP_OUTPUT_NOT_NONE_TASKS
+
     exec(problem["prompt"] + problem["canonical_solution"], namespace := {})
     values, seconds = [], []
     for arguments in copy.deepcopy(inputs):
         began = time.perf_counter()
         values.append(namespace[problem["entry_point"]](*arguments))
         seconds.append(time.perf_counter() - began)
+    if problem["entry_point"] in MBPP_OUTPUT_NOT_NONE_TASKS:
+        values = [value is not None for value in values]
     return inputs, values, seconds
 
 
@@ -42,5 +57,6 @@ def evalplus_passes(problem, completion, answers):
 
     inputs, values, seconds = answers
     code, name, atol = problem["prompt"] + completion, problem["entry_point"], problem["atol"]
-    status, _ = untrusted_check("humaneval", code, inputs, name, values, atol, seconds, True)
+    dataset = problem["task_id"].partition("/")[0].lower()
+    status, _ = untrusted_check(dataset, code, inputs, name, values, atol, seconds, True)
     return status == PASS

@@ -64,6 +64,11 @@ def humaneval_plus(problem):
     return lambda code: peers.evalplus_passes(problem | {"prompt": ""}, code, answers)
 
 
+def mbpp_plus(problem):
+    answers = peers.evalplus_answers(problem, peers.mbpp_plus_inputs(problem))
+    return lambda code: peers.evalplus_passes(problem | {"prompt": ""}, code, answers)
+
+
 def mbpp(problem):
     """Returns a judge that runs the assert lines after the program, as MBPP has no harness."""
     lines = [*problem["test_imports"], *problem["test_list"], "def check(_): pass"]
@@ -79,7 +84,7 @@ def our_verdicts(tasks, samples):
     return json.loads(printed)["results"]
 
 
-def compare(name, official):
+def compare(name, official, *other_layouts):
     path, samples, theirs = peers.reference_file(name), [], []
     for problem in peers.records(path):
         prompt = "" if "code" in problem else problem["prompt"]
@@ -88,14 +93,21 @@ def compare(name, official):
         for code in mutants(reference, from_line=prompt.count("\n") + 1):
             samples.append({"task_id": problem["task_id"], "solution": code})
             theirs.append(passes(code))
-    ours = our_verdicts(path, samples)
-    differing = [our for our, their in zip(ours, theirs, strict=True) if our["passed"] != their]
-    print(f"{name}: {len(ours)} programs, {sum(theirs)} pass officially, {len(differing)} differ")
-    for our in differing:
-        print(f"  {our['task_id']}: here {our['status']} {our['detail']}")
+    for layout in (name, *other_layouts):
+        ours = our_verdicts(peers.reference_file(layout), samples)
+        differing = [our for our, their in zip(ours, theirs, strict=True) if our["passed"] != their]
+        print(f"{layout}: {len(ours)} programs, {sum(theirs)} pass there, {len(differing)} differ")
+        for our in differing:
+            print(f"  {our['task_id']}: here {our['status']} {our['detail']}", flush=True)
 
+
+BENCHMARKS = {
+    "humaneval": ("HumanEval.jsonl.gz", humaneval),
+    "humaneval+": ("HumanEvalPlus-Mini-v0.1.10.jsonl.gz", humaneval_plus),
+    "mbpp": ("MBPP-S.jsonl.gz", mbpp),
+    "mbpp+": ("MbppPlus.jsonl.gz", mbpp_plus, "MbppPlus-OriginFmt.jsonl.gz"),
+}
 
 if __name__ == "__main__":
-    compare("HumanEval.jsonl.gz", humaneval)
-    compare("HumanEvalPlus-Mini-v0.1.10.jsonl.gz", humaneval_plus)
-    compare("MBPP-S.jsonl.gz", mbpp)
+    for benchmark in sys.argv[1:] or BENCHMARKS:
+        compare(*BENCHMARKS[benchmark])

@@ -19,10 +19,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_USING_TORCH = {"test_conversion.py", "test_engine.py", "test_probes.py", "test_tuning.py"}
+
 
 def pytest_configure(config):
     # As a server does. Its log goes to pytest, and not into the output of a command under test.
-    structlog.configure(logger_factory=lambda *_: logging.getLogger("driftloop_server"))
+    structlog.configure(
+        processors=[structlog.processors.format_exc_info, structlog.processors.JSONRenderer()],
+        logger_factory=lambda *_: logging.getLogger("driftloop_server"),
+    )
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     # Each worker gets cores of its own, as llama.cpp slows many times over on one that is shared.
     if worker := getattr(config, "workerinput", None):
@@ -32,10 +37,13 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes the tests that share a server of the real model, as it is slow to start."""
+    """One worker takes all the tests that share a server or a model which is slow to load."""
     for item in items:
-        if {"server_flags", "sidecar", "damaged"} & set(item.fixturenames):
+        is_real = item.path.parent.name == "real_model"
+        if is_real and {"server", "llama_server"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("served"))
+        elif item.path.name in _USING_TORCH and is_real:
+            item.add_marker(pytest.mark.xdist_group("torch"))
 
 
 @pytest.fixture(scope="session")

@@ -20,11 +20,8 @@ from driftloop_server.core.settings import Settings
 from in_process import in_process
 
 COMMAND = [sys.executable, "-m", "driftloop_server"]
-WORKER, SCORERS, SANDBOX = (
-    "worker_main models",
-    "worker_main scorers",
-    "driftloop_sandbox",
-)  # for `children_of`
+# These are in the command lines of a server's processes, for `children_of`.
+WORKER, SCORERS, SANDBOX = "worker_main models", "worker_main scorers", "driftloop_sandbox"
 
 
 def driftloop(*arguments, cwd=".", env=None):

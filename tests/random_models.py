@@ -94,9 +94,17 @@ _REFUSED = {"diffusion": ("dream", dense)}
 
 
 def random_model(
-    path, kind="dense", quantization=None, *, width=256, layers=4, template=None, tensors_a_file=0
+    path,
+    kind="dense",
+    quantization=None,
+    *,
+    width=256,
+    layers=4,
+    template=None,
+    tensors_a_file=0,
+    pieces=(),
 ):
-    """Its tokens are bytes. Without a quantization it is F32."""
+    """Its tokens are bytes, and any `pieces`. Without a quantization it is F32."""
     architecture, layers_of = (KINDS | _REFUSED)[kind]
     exact = path.with_suffix(".f32") if quantization else path
     writer = gguf.GGUFWriter(exact, architecture, split_max_tensors=tensors_a_file)
@@ -107,7 +115,7 @@ def random_model(
     writer.add_feed_forward_length(0 if kind == "recurrent" else 2 * width)
     writer.add_head_count(0 if kind == "recurrent" else 4)
     writer.add_layer_norm_rms_eps(1e-5)
-    add_vocabulary(writer, template)
+    add_vocabulary(writer, template, pieces)
     last_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
     shapes = {"token_embd": (WORDS, width), "output": (WORDS, width), last_norm: (width,)}
     for number, layer in enumerate(layers_of(writer, width, layers)):
@@ -124,15 +132,16 @@ def random_model(
     return min(path.parent.glob(f"{path.stem}-00001-*")) if tensors_a_file else path
 
 
-def add_vocabulary(writer, template):
+def add_vocabulary(writer, template, pieces=()):
     kinds = gguf.TokenType
     words = dict.fromkeys(SPECIAL, kinds.CONTROL)
     words |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+    words |= dict.fromkeys(pieces, kinds.NORMAL)
     words |= {f"w{number}": kinds.NORMAL for number in range(len(words), WORDS)}
     writer.add_tokenizer_model("llama")
     writer.add_token_list(list(words))
     writer.add_token_types(list(words.values()))
-    writer.add_token_scores([0.0] * WORDS)
+    writer.add_token_scores([-float(n) for n in range(WORDS)])  # earlier pieces merge first
     writer.add_add_space_prefix(False)
     if template:
         writer.add_chat_template(template)

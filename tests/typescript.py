@@ -1,4 +1,4 @@
-"""Runs programs against the TypeScript client, which `make lint` builds."""
+"""Runs programs against the TypeScript client, which `make test` and `make test-fast` build."""
 
 import json
 import subprocess

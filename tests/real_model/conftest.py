@@ -1,20 +1,22 @@
-"""The quick-start model, converted afresh for each run of the tests."""
+"""The quick-start model, converted once for each run of the tests, and a tiny random one.
 
-import numpy as np
+A test takes the tiny model when it needs llama.cpp and its worker, but not sensible replies.
+"""
+
 import pytest
 
 from driftloop import Client
 from driftloop_server.core.settings import QUICK_START_MODEL
 from driftloop_server.models.weights import hub
 from processes import serving
-from random_models import write_adapter
+from random_models import random_model
 
 
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory, worker_id):
     """One for all the workers."""
-    own = tmp_path_factory.getbasetemp()
-    (folder := (own if worker_id == "master" else own.parent) / "cache").mkdir(exist_ok=True)
+    base = tmp_path_factory.getbasetemp()
+    (folder := (base if worker_id == "master" else base.parent) / "cache").mkdir(exist_ok=True)
     return folder
 
 
@@ -24,19 +26,13 @@ def safetensors():
 
 
 @pytest.fixture(scope="session")
-def server_flags(cache):
-    repository, _ = QUICK_START_MODEL.split(":")
-    models = [f"--model={own}={repository}:{own}" for own in ("Q8_0", "Q4_0", "Q4_K_M")]
-    random = np.random.default_rng(0)
-    change = [random.standard_normal(shape, np.float32) / 8 for shape in ((8, 576), (576, 8))]
-    adapter = write_adapter(cache / "adapter.gguf", {"blk.29.attn_output": change})
-    models += [f"--model=adapted={QUICK_START_MODEL}", f"--adapter=adapted={adapter}"]
-    return [*models, "--cache-dir", cache]
+def tiny(tmp_path_factory):
+    return random_model(tmp_path_factory.mktemp("tiny") / "tiny.gguf", quantization="Q8_0")
 
 
 @pytest.fixture(scope="session")
-def server(server_flags):
-    with serving(*server_flags) as server:
+def server(cache):
+    with serving(f"--model=Q8_0={QUICK_START_MODEL}", "--cache-dir", cache) as server:
         yield server
 
 

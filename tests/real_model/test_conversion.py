@@ -37,7 +37,7 @@ def weights_of(folder, quantization, cache):
 def logits_of(weights, tokens):
     """The first half is read at once and the rest a token at a time, as in generation."""
     half = len(tokens) // 2
-    with closing(Context(weights, slots=1, slot_tokens=256, threads=2)) as context:
+    with closing(Context(weights, slots=1, slot_tokens=256, threads=1)) as context:
         seq_id = context.kv_cache.open()
         pieces = [tokens[:half], *([token] for token in tokens[half:])]
         return np.array([context.decode([Span(seq_id, piece)])[0][0].copy() for piece in pieces])
@@ -141,11 +141,14 @@ def test_other_llama_shapes(tmp_path, cache, config):
     assert np.abs(logits_of(weights, tokens) - original_logits(tmp_path, tokens)).max() < 0.05
 
 
-def test_a_folder_is_converted_once_and_again_when_its_weights_change(tmp_path, cache):
+def test_a_folder_is_converted_once_and_again_when_damaged_or_changed(tmp_path, cache):
     first = converted(small_model(tmp_path / "a"), "Q8_0", cache, name="a")
     made_at = first.stat().st_mtime_ns
     copy = shutil.copytree(tmp_path / "a", tmp_path / "b")
     assert converted(copy, "Q8_0", cache, name="b").stat().st_mtime_ns == made_at
+    sound = first.read_bytes()
+    first.write_bytes(sound[:-1000] + bytes(1000))  # llama.cpp would load this without a word
+    assert converted(copy, "Q8_0", cache, name="b").read_bytes() == sound
     shard = next(copy.glob("*.safetensors"))
     shard.write_bytes(shard.read_bytes()[:-4] + bytes(4))
     assert converted(copy, "Q8_0", cache, name="b") != first

@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import closing
 from dataclasses import replace
 
@@ -42,7 +43,9 @@ def test_a_greedy_reply_is_the_one_transformers_gives(load, safetensors):
     assert (reply.truncated, reply.prompt_tokens, reply.tokens) == (True, len(prompt), 16)
 
 
-@pytest.mark.parametrize("quantization", ["Q8_0", "Q4_0", "Q4_K_M"])
+@pytest.mark.parametrize(
+    "quantization", ["Q8_0", *(pytest.param(q, marks=pytest.mark.slow) for q in ("Q4_0", "Q4_K_M"))]
+)
 def test_no_bit_of_any_logit_depends_on_what_shares_the_batch(load, quantization):
     # More requests than slots, so that slots are reused, and one prompt of many passes.
     requests = [
@@ -54,7 +57,10 @@ def test_no_bit_of_any_logit_depends_on_what_shares_the_batch(load, quantization
     ]
     with load(quantization, parallel=1, threads=1) as model, watching() as alone:
         expected = replies(without_shortcuts(model), *requests)
-    with load(quantization, parallel=6, threads=2) as model, watching() as together:
+    with (
+        load(quantization, parallel=6, threads=min(2, len(os.sched_getaffinity(0)))) as model,
+        watching() as together,
+    ):
         assert replies(model, *reversed(requests)) == expected[::-1]
     assert together.logits == alone.logits
     assert alone.logits.total() == sum(reply.tokens for reply in expected)
@@ -74,7 +80,7 @@ def test_a_stop_that_spans_tokens_ends_the_reply_and_is_never_streamed(load):
     assert "".join(pieces) == cut.text
 
 
-def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tmp_path):
+def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tiny, tmp_path):
     store, hot = ReplyCache(tmp_path / "replies"), Sampling(max_tokens=4, temperature=1)
     others = [
         (STORY, replace(hot, seed=1)),
@@ -85,7 +91,7 @@ def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tmp_pat
     with load() as model:
         [first] = replies(CachingBackend("m", model, store), (STORY, hot))
         again, *rest = replies(CachingBackend("m", model, store), (STORY, hot), *others)
-    with load("Q4_K_M") as model:
+    with closing(LlamaModel(tiny, Settings())) as model:
         rest += replies(CachingBackend("m", model, store), (STORY, hot))
         (tmp_path / "damaged").write_text("not a database" * 100)
         unaided = replies(

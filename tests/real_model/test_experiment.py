@@ -5,7 +5,6 @@ import json
 import pytest
 
 from driftloop import messages as m
-from driftloop_server.core.settings import QUICK_START_MODEL
 from processes import driftloop, json_from, spawned
 
 SHAPES = '''
@@ -30,7 +29,7 @@ def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path
     def command(*arguments):
         return json_from(*arguments, "--server", server.address, cwd=tmp_path)
 
-    summary = command("run", "--limit", 3, *SMALL, "--controls", "--out", "run")
+    summary = command("run", "--limit", 2, *SMALL, "--controls", "--out", "run")
     metrics = {name: metric["value"] for name, metric in summary["metrics"].items()}
     assert metrics["pass_at_1"] > metrics["signature_correctness"]
     assert 0 < metrics["control_drift_text"] < 1
@@ -39,22 +38,28 @@ def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path
     assert command("compare", "run", "again")["outcome"] == "OUTCOME_EQUIVALENT"
     assert driftloop("report", "run", cwd=tmp_path).stdout == "Wrote run.html\n"
 
+
+@pytest.mark.slow
+def test_another_encoder_moves_only_the_figures_of_text(server, tmp_path):
+    out = tmp_path / "run"
+    first = json_from("run", "--limit", 3, *SMALL, "--server", server.address, "--out", out)
     encoder = "sentence-transformers/all-MiniLM-L12-v2"
-    other = json_from("score", tmp_path / "run", "--encoder", encoder, run=spawned)["metrics"]
-    assert other["loss_code"]["value"] == metrics["loss_code"]
-    assert other["loss_text"]["value"] != metrics["loss_text"]
+    other = json_from("score", out, "--encoder", encoder, run=spawned)
+    assert other["metrics"]["loss_code"] == first["metrics"]["loss_code"]
+    assert other["metrics"]["loss_text"] != first["metrics"]["loss_text"]
 
 
-def test_a_python_file_with_a_second_model_as_describer_and_inexact_kernels(cache, tmp_path):
+def test_a_python_file_with_a_second_model_as_describer_and_inexact_kernels(cache, tiny, tmp_path):
     (tasks := tmp_path / "shapes.py").write_text(SHAPES)
-    describer = "--describer", QUICK_START_MODEL.replace("Q8_0", "Q4_0"), "--cache-dir", cache
+    describer = "--describer", tiny, "--cache-dir", cache
     summary = json_from("run", tasks, *SMALL, *describer, "--inexact", "--out", tmp_path / "run")
     [started] = events_of(tmp_path / "run", "started")
-    assert [started[role]["quantization"] for role in ("model", "describer")] == ["Q8_0", "Q4_0"]
+    assert started["describer"]["alias"] == "tiny" != started["model"]["alias"]
     assert [started[role]["exact"] for role in ("model", "describer")] == [False, False]
     assert summary["metrics"]["pass_at_1"]["value"] == 1
 
 
+@pytest.mark.slow
 def test_generated_tasks_sampled_with_every_name_masked(server, tmp_path):
     design = (
         "--generate",
@@ -90,6 +95,7 @@ def test_entailment_sees_what_cosine_does_not(client, second, relation):
     assert answer.similarity > 0.99 or relation != m.RELATION_CONTRADICTED
 
 
+@pytest.mark.slow
 def test_the_recorded_gpt35_chain_gets_its_recorded_figures(server, reference, tmp_path):
     out = "--out", tmp_path / "run", "--server", server.address
     metrics = json_from("score", reference / "gpt35_chain.jsonl.gz", *out)["metrics"]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -15,11 +17,20 @@ def installed(project, folder):
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
-def test_the_wheel_runs_a_study(tmp_path, cache):
+@pytest.mark.parametrize("with_a_model", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_wheel_has_its_code_tasks_and_pages(tmp_path, cache, with_a_model):
     options = {"env": installed(ROOT, tmp_path / "site"), "cwd": tmp_path, "text": True}
+
+    def command(*arguments):
+        return subprocess.check_output([tmp_path / "site/bin/driftloop", *arguments], **options)
+
     where = "import driftloop as a, driftloop_sandbox as b, driftloop_server as c; print(a, b, c)"
     assert str(ROOT) not in subprocess.check_output([sys.executable, "-c", where], **options)
-    command = [tmp_path / "site/bin/driftloop", "run", "--limit=1", "--cycles=1", "--json"]
-    summary = json.loads(subprocess.check_output([*command, "--cache-dir", cache], **options))
-    assert summary["metrics"]["pass_at_1"]["value"] == 1
-    assert len(list(tmp_path.glob("runs/*.jsonl"))) == 1
+    assert "3 of 3 references passed" in command("check", "--limit=3")
+    run = next((ROOT / "tests/stored").glob("**/*rtce*"))
+    if with_a_model:
+        summary = command("run", "--limit=1", "--cycles=1", "--json", "--cache-dir", cache)
+        assert json.loads(summary)["metrics"]["pass_at_1"]["value"] == 1
+        [run] = tmp_path.glob("runs/*.jsonl")
+    command("report", run, "--out", "page.html")
+    assert "<table" in (tmp_path / "page.html").read_text()

@@ -8,11 +8,11 @@ from processes import json_from
 
 
 def test_a_run_with_reflection_is_scored_again_alike(server, tmp_path):
-    (texts := tmp_path / "texts.txt").write_text("aaa\nbb\n")
+    (texts := tmp_path / "texts.txt").write_text("aaa\n")
     flags = "--codec=rle", "--direct", "--rounds=1", "--max-tokens=24", "--server", server.address
     summary = json_from("rtce", "run", texts, *flags, "--out", run := tmp_path / "run.jsonl")
     first = summary["breakdowns"][0]
-    assert sum(first["statuses"].values()) == 8
+    assert sum(first["statuses"].values()) == 4
     assert first["statuses"]["wrong_value"] >= 1
     assert summary["metrics"].keys() >= {"all_four", "chained_round_trip", "reflection_gain"}
     again = json_from("rtce", "score", run, "--server", server.address)

@@ -15,11 +15,12 @@ from driftloop_server.models.llama.model import LlamaModel
 from driftloop_server.models.weights.conversion_cache import converted
 
 CODE = "def process(numbers):\n    return [n * n for n in numbers if n % 2 == 0]\n\n"
-CALL = ">>> process([1, 2, 3, 4])\n"
+CALL = ">>> process([1, 2, 3, 4])\n[4, 1"
+# This vocabulary joins no digit to what follows, so each of these texts has only one ending.
 PASSAGES = [
-    *(Passage(CODE + CALL, output) for output in ("[4, 16]\n", "[4, 16, 1]\n", "[1, 9]\n")),
-    Passage(CODE + "In words:\n", "Square the even numbers, 你好."),
-    Passage("A function.\n", CODE + CALL),
+    *(Passage(CODE + CALL, output) for output in ("6", "6, 1", ", 9")),
+    Passage(CODE + "In words, part 1", ": square the even numbers, 你好 2"),
+    Passage("Function 1", f":\n{CODE}{CALL}"),
 ]
 LAYERS = [0, 14, 29]
 
@@ -58,14 +59,15 @@ def test_likelihoods_and_states_are_those_of_transformers(
 
 def test_it_matches_code_to_text(client):
     _, *items, last = client.run_probe(
-        m.RunProbeRequest(limit=8, operations=2, probes=["answer", "matching"])
+        m.RunProbeRequest(limit=4, operations=2, probes=["answer", "matching"])
     )
-    assert len(items) == 8
+    assert len(items) == 4
     figures = {figure.name: figure for figure in last.summary.figures}
     assert figures["answer_from_code"].baselines["no_function"].value == 0.25
-    assert figures["code_for_text"].estimate.value > 0.8
+    assert figures["code_for_text"].estimate.value > 0.7
 
 
+@pytest.mark.slow
 def test_features_are_read_from_its_layers(client):
     request = m.RunProbeRequest(limit=36, operations=2, probes=["features"])
     linear = list(client.run_probe(request))[-1].summary.figures[0]

@@ -1,23 +1,39 @@
 """The same steps over real gRPC, whatever the batch, the order, the company or a crash."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 from driftloop import Client, UnavailableError
 from driftloop import messages as m
+from driftloop_server.core.settings import QUICK_START_MODEL
 from driftloop_server.rpc import to_proto
 from driftloop_server.tasks.suite import suite_tasks
 from processes import json_from, serving
+from random_models import random_model, write_adapter
 
 TASKS = suite_tasks("easy")[:3]
 GREEDY, SAMPLED = {"max_tokens": 32}, {"max_tokens": 32, "temperature": 0.7, "top_p": 0.9}
 
 
-@pytest.fixture(scope="module")
-def serial(server_flags):
-    with serving(*server_flags, "--parallel", 1) as server:
-        yield server
+@pytest.fixture
+def tiny_flags(tiny, tmp_path):
+    """The tiny model, the same with an adapter, and another quantization of it."""
+    random = np.random.default_rng(0)
+    change = [random.standard_normal(shape, np.float32) / 8 for shape in ((8, 256), (256, 8))]
+    adapter = write_adapter(tmp_path / "adapter.gguf", {"blk.3.attn_output": change})
+    other = random_model(tmp_path / "other.gguf", quantization="Q4_0")
+    models = f"--model=Q8_0={tiny}", f"--model=adapted={tiny}", f"--model=Q4_0={other}"
+    return *models, f"--adapter=adapted={adapter}", "--cache-dir", tmp_path
+
+
+@contextmanager
+def connected(*flags):
+    with serving(*flags, real_encoder=False) as server, Client(server.address, retries=0) as client:
+        client.process = server.process
+        yield client
 
 
 def study(tasks, **options):
@@ -38,76 +54,78 @@ def outcome(events):
 
 
 @pytest.mark.parametrize(
-    "quantization", ["Q8_0", "Q4_0", pytest.param("Q4_K_M", marks=pytest.mark.slow)]
+    "quantization",
+    [None, *(pytest.param(name, marks=pytest.mark.slow) for name in ("Q8_0", "Q4_0", "Q4_K_M"))],
 )
-def test_slots_task_order_and_a_second_caller_change_no_step(serial, client, quantization):
+def test_slots_task_order_and_a_second_caller_change_no_step(tiny, cache, quantization):
     def run(client, tasks, sampling):
-        request = study(tasks, model=quantization, sampling=sampling, no_cache=True)
-        return outcome(client.run_study(request))
+        return outcome(client.run_study(study(tasks, sampling=sampling, no_cache=True)))
 
-    with Client(serial.address) as one_slot:
+    model = QUICK_START_MODEL.replace("Q8_0", quantization) if quantization else tiny
+    flags = "--model", model, "--cache-dir", cache
+    with connected(*flags, "--parallel", 1) as one_slot:
         greedy, sampled = (run(one_slot, TASKS, sampling) for sampling in (GREEDY, SAMPLED))
-    with ThreadPoolExecutor() as callers:
-        together = [callers.submit(run, client, TASKS[::-1], own) for own in (GREEDY, SAMPLED)]
-    assert [call.result() for call in together] == [greedy, sampled]
+    with connected(*flags) as client, ThreadPoolExecutor() as callers:
+        together = [callers.submit(run, client, TASKS[::-1], each) for each in (GREEDY, SAMPLED)]
+        assert [call.result() for call in together] == [greedy, sampled]
+        assert client.get_info().models[0].exact
     assert greedy[0] != sampled[0]
-    loaded = [model for model in client.get_info().models if model.loaded]
-    assert len(loaded) == 2
-    assert (quantization, True) in [(model.quantization, model.exact) for model in loaded]
 
 
-def test_a_study_killed_halfway_generates_only_what_is_missing(serial, client):
-    sampling = SAMPLED | {"seed": 5}
-    steps, summary, _ = outcome(client.run_study(study(TASKS, sampling=sampling, no_cache=True)))
-    received = []
+def test_a_study_killed_halfway_generates_only_what_is_missing(tiny_flags):
+    tasks, sampling, received = suite_tasks("all"), SAMPLED | {"seed": 5}, []
 
     def run_and_kill(doomed):
-        for event in doomed.run_study(study(TASKS, sampling=sampling)):
+        for event in doomed.run_study(study(tasks, sampling=sampling)):
             received.extend([event] * event.step.HasField("generation"))
-            if len(received) == len(steps) // 2:
-                serial.process.kill()
+            if len(received) == 3:
+                doomed.process.kill()
 
-    with Client(serial.address, retries=0) as doomed, pytest.raises(UnavailableError):
+    with connected(*tiny_flags, "--parallel", 1) as doomed, pytest.raises(UnavailableError):
         run_and_kill(doomed)
-    *again, replayed = outcome(client.run_study(study(TASKS, sampling=sampling)))
+    tasks = [task for task in tasks if task.id in {event.step.task_id for event in received}]
+    tasks.append(suite_tasks("all")[-1])
+    with connected(*tiny_flags) as client:
+        steps, summary, _ = outcome(
+            client.run_study(study(tasks, sampling=sampling, no_cache=True))
+        )
+        *again, replayed = outcome(client.run_study(study(tasks, sampling=sampling)))
+        other = outcome(client.run_study(study(tasks[:1], sampling=sampling, model="Q4_0")))
     assert again == [steps, summary]
     assert outcome(received)[0].keys() <= replayed < steps.keys()
-    other = study(TASKS[:1], sampling=sampling, model="Q4_K_M")
-    assert outcome(client.run_study(other))[2] == set()
+    assert other[2] == set()
 
 
-def test_an_adapter_is_recorded_and_gets_replies_of_its_own(client):
-    (base_start, *base), (start, *adapted) = (
-        client.run_study(study(TASKS[:1], sampling=SAMPLED, model=own)) for own in ("", "adapted")
-    )
+def test_an_adapter_gets_replies_of_its_own_and_a_third_model_takes_a_place(tiny_flags):
+    with connected(*tiny_flags) as client:
+        (base_start, *base), (start, *adapted), _ = (
+            list(client.run_study(study(TASKS[:1], sampling=SAMPLED, model=alias)))
+            for alias in ("", "adapted", "Q4_0")
+        )
+        loaded = [model.alias for model in client.get_info().models if model.loaded]
     one, other = base_start.started.model, start.started.model
     assert one.weights_sha256 == other.weights_sha256
     assert (one.adapter_sha256, len(other.adapter_sha256), other.exact) == ("", 64, True)
     assert outcome(base)[0] != outcome(adapted)[0]
+    assert loaded == ["adapted", "Q4_0"]
 
 
-def test_a_chain_finishes_early_in_a_large_study(client):
-    large = client.run_study(study(suite_tasks("all"), sampling=GREEDY, no_cache=True))
-    next(event for event in large if event.step.HasField("generation"))
-    finished = []
-
-    def follow():
-        for event in large:
-            if small.done():
-                return large.close()
-            finished.extend([event] * event.HasField("chain_finished"))
-        pytest.fail("the study ended first")
-
-    options = {"cycles": 1, "sampling": GREEDY, "no_cache": True}
+def test_a_chain_finishes_early_in_a_large_study(tiny):
+    options = {"cycles": 1, "sampling": SAMPLED, "no_cache": True}
     request = m.RunCycleRequest(task=to_proto.task(TASKS[0]), options=options)
-    with ThreadPoolExecutor() as callers:
+    large_request = m.RunStudyRequest(task_set={"suite": "all"}, repeats=100, options=options)
+    with connected("--model", tiny) as client, ThreadPoolExecutor() as callers:
+        large = client.run_study(large_request)
+        next(event for event in large if event.step.HasField("generation"))
         small = callers.submit(list, client.run_cycle(request))
-        follow()
+        assert any(small.done() and not event.HasField("summary") for event in large)
+        large.close()
     assert small.result()[-1].summary.task_count == 1
-    assert len(finished) < 60
 
 
-def test_doctor_finds_the_model_exact(server):
-    found = json_from("doctor", "--server", server.address, "--model", "Q8_0")["exactness"]
+@pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_doctor_finds_the_model_exact(tiny, cache, is_real):
+    model = QUICK_START_MODEL if is_real else tiny
+    found = json_from("doctor", "--model", model, "--cache-dir", cache)["exactness"]
     assert (found["exact"], found["equal_replies"]) == (True, found["replies"])
     assert found["replies"] >= 16

@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from driftloop import InvalidRequestError
 from driftloop import messages as m
-from processes import driftloop, error_from, json_from, write_lines
+from processes import driftloop, error_from, eventually, json_from, write_lines
 
 NEGATE = {
     "id": "negate",
@@ -23,7 +23,7 @@ NEGATE = {
 
 
 def test_a_study_measures_drift_and_asking_again_replays_it(server, tmp_path):
-    command = "run", "--server", server.address, "--limit", 6, "--cycles", 2, "--max-tokens", 128
+    command = "run", "--server", server.address, "--limit", 4, "--cycles", 2, "--max-tokens", 96
     summary = json_from(*command, "--out", tmp_path / "first")
     metrics = {name: metric["value"] for name, metric in summary["metrics"].items()}
     assert metrics["pass_at_1"] >= 0.5
@@ -44,11 +44,11 @@ def test_a_study_measures_drift_and_asking_again_replays_it(server, tmp_path):
 
 
 def test_humaneval_runs(server, reference, tmp_path):
-    sizes = "--limit", 3, "--cycles", 1, "--max-tokens", 96
+    sizes = "--limit", 1, "--cycles", 1, "--max-tokens", 64
     tasks = reference / "HumanEval.jsonl.gz"
     summary = json_from("run", tasks, *sizes, "--server", server.address, cwd=tmp_path)
-    assert (summary["task_count"], summary["set_aside"]) == (3, [])
-    assert [sum(curves["endings"].values()) for curves in summary["curves"]] == [3, 3]
+    assert (summary["task_count"], summary["set_aside"]) == (1, [])
+    assert [sum(curves["endings"].values()) for curves in summary["curves"]] == [1, 1]
 
 
 def test_streamed_tokens_add_up_to_each_reply(client):
@@ -90,10 +90,7 @@ def test_health_and_a_log_line_for_each_call(server, client):
     assert answer.status == health_pb2.HealthCheckResponse.SERVING
     with pytest.raises(InvalidRequestError) as raised:
         client.compare_text(m.CompareTextRequest())
-    for _ in range(1000):
-        if lines := [line for line in server.logs if raised.value.request_id in line]:
-            break
-        client.get_info()
+    lines = eventually(lambda: [line for line in server.logs if raised.value.request_id in line])
     assert [json.loads(line)["outcome"] for line in lines] == ["BAD_REQUEST"]
 
 

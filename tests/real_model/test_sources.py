@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from driftloop_server.models.weights.source import Source
-from processes import error_from
+from processes import error_from, spawned
 
 FILES = {
     "README.md": b"",
@@ -48,12 +47,15 @@ def failure_of(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever).start()
         environment = {
-            "PATH": os.environ["PATH"],
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
             "HF_HOME": str(tmp_path),
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         }
-        yield lambda source, **more: error_from("run", "--model", source, env=environment | more)
+        yield lambda source, **more: error_from(
+            "run", "--model", source, env=environment | more, run=spawned
+        )
         hub.shutdown()
 
 

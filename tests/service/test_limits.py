@@ -24,7 +24,8 @@ def test_input_just_past_a_limit_is_refused_by_its_name(client, model, case):
 def test_each_limit_is_tried_and_documented():
     page = (Path(__file__).parents[2] / "docs/service.md").read_text()
     rows = re.findall(r"^\| (`.*?) \|", page.partition("## Limits")[2], re.MULTILINE)
-    assert set(re.findall(r"\w+", " ".join(rows))) == LIMITS.keys() <= CALLS.keys()
+    assert set(re.findall(r"\w+", " ".join(rows))) == LIMITS.keys()
+    assert LIMITS.keys() - CALLS.keys() == {"run_file_mebibytes"}  # see test_large_files.py
 
 
 def test_the_most_tests_with_the_longest_output_fit_a_message(client):

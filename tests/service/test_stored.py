@@ -23,6 +23,10 @@ def stored(kind):
     return {"name": kind, "content": (STORED / f"{kind}.jsonl.gz").read_bytes()}
 
 
+def run_of(kind):
+    return read_run(File(kind, stored(kind)["content"]))
+
+
 def values(metrics, *names):
     return {name: metrics[name].value for name in names}
 
@@ -31,7 +35,7 @@ def values(metrics, *names):
 def test_every_field_is_still_known_and_the_report_has_every_metric(kind, tmp_path):
     for line in gzip.decompress(stored(kind)["content"]).splitlines():
         json_format.Parse(line, m.Event())
-    page.write([read_run(File(**stored(kind)))], tmp_path / "page")
+    page.write([run_of(kind)], tmp_path / "page")
     metrics = json.loads(line)["summary"]["metrics"]
     assert metrics
     assert all(f"<code>{name}</code>" in (tmp_path / "page").read_text() for name in metrics)
@@ -40,7 +44,7 @@ def test_every_field_is_still_known_and_the_report_has_every_metric(kind, tmp_pa
 def test_the_cycle_scores_as_it_did_and_compares(client):
     names = "pass_at_1", "loss_code", "drift_code", "paraphrase_correctness"
     *_, last = client.score_chains(m.ScoreChainsRequest(file=(file := stored("cycle"))))
-    recorded = read_run(File(**file)).summary.metrics
+    recorded = run_of("cycle").summary.metrics
     assert values(last.summary.metrics, *names) == values(recorded, *names)
     compared = client.compare_runs(m.CompareRunsRequest(first=file, second=file))
     assert compared.outcome == m.OUTCOME_EQUIVALENT
@@ -48,7 +52,7 @@ def test_the_cycle_scores_as_it_did_and_compares(client):
 
 def test_rtce_is_judged_as_it_was(client):
     scored = client.score_answers(m.ScoreAnswersRequest(file=stored("rtce")))
-    recorded = read_run(File(**stored("rtce"))).summary.breakdowns
+    recorded = run_of("rtce").summary.breakdowns
     last = next(own for own in recorded if own.round == 1)
     assert dict(scored.breakdowns[0].statuses) == dict(last.statuses)
 

@@ -11,18 +11,18 @@ from typing import IO
 
 from driftloop_server.core.calls import checkpoint
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.core.limits import LIMITS, require_within
+from driftloop_server.core.limits import LIMITS, require_run_file_within, require_within
 
 _CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
 class File:
-    """`source` is the file's bytes or its path. `limit` names the limit on its unpacked size."""
+    """`source` is the file's bytes or its path. A run file has a far higher limit on its size."""
 
     name: str
     source: bytes | Path
-    limit: str = "unpacked_file_bytes"
+    is_run_file: bool = False
 
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
@@ -56,7 +56,11 @@ class File:
             while chunk := stream.read(_CHUNK):
                 checkpoint()
                 chunk += stream.readline(longest)
-                require_within(self.limit, size := size + len(chunk), self.name)
+                size += len(chunk)
+                if self.is_run_file:
+                    require_run_file_within(size, self.name)
+                else:
+                    require_within("unpacked_file_bytes", size, self.name)
                 require_within("unpacked_file_bytes", len(chunk), f"{self.name}, line {line}: it")
                 try:
                     yield chunk.decode("utf-8-sig" if line == 1 else "utf-8")

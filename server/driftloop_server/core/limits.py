@@ -5,7 +5,7 @@ from driftloop_server.core.errors import LimitError
 LIMITS = {
     "request_bytes": 128 << 20,
     "unpacked_file_bytes": 256 << 20,
-    "run_file_bytes": 64 << 30,
+    "run_file_mebibytes": 64 << 10,
     "task_bytes": 3 << 20,
     "program_bytes": 256 << 10,
     "text_bytes": 256 << 10,
@@ -38,3 +38,8 @@ def require_within(name: str, amount: int, subject: str) -> None:
 
 def past_the_limit(name: str, subject: str) -> LimitError:
     return LimitError(f"{subject} is past the limit of {LIMITS[name]:,} ({name})")
+
+
+def require_run_file_within(size: int, subject: str) -> None:
+    """Takes the size in bytes. The limit is in mebibytes because GetInfo gives limits 32 bits."""
+    require_within("run_file_mebibytes", -(-size >> 20), subject)

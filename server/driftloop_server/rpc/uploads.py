@@ -12,7 +12,7 @@ import grpc
 
 from driftloop_server.core.errors import NoRoomError
 from driftloop_server.core.files import File
-from driftloop_server.core.limits import require_within
+from driftloop_server.core.limits import require_run_file_within
 from driftloop_server.rpc import from_proto
 from driftloop_server.rpc.streams import Context
 
@@ -26,7 +26,7 @@ async def received(first: Any, context: Context, *fields: str) -> AsyncIterator[
         while request is not grpc.aio.EOF:
             for name, path in paths.items():
                 sizes[name] += len(content := getattr(request, name).content)
-                require_within("run_file_bytes", sizes[name], f"`{name}`")
+                require_run_file_within(sizes[name], f"`{name}`")
                 await asyncio.to_thread(_append, path, content)
             request = await context.read()
         yield [replace(from_proto.file(getattr(first, n)), source=paths[n]) for n in fields]

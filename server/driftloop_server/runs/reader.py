@@ -24,7 +24,7 @@ def read_run(file: File, *, with_steps: bool = True) -> Run:
     """
     run = Run(file.name)
     try:
-        for place, record in records_in(replace(file, limit="run_file_bytes")):
+        for place, record in records_in(replace(file, is_run_file=True)):
             with located(place):
                 if not run.started.format_version and "started" not in record:
                     raise BadFileError("this is not a run file, which begins with `started`")

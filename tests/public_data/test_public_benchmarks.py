@@ -9,7 +9,8 @@ from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
 from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.reader import read_tasks
-from processes import json_from, write_lines
+from processes import error_from, json_from, write_lines
+from vocabularies import fed_and_written, real_tokenizer
 
 COUNTS = {
     "HumanEval.jsonl.gz": 164,
@@ -18,6 +19,8 @@ COUNTS = {
     "MBPP.jsonl.gz": 974,
     "MBPP-S.jsonl.gz": 427,
     "MBPP-S_test_reformatted.jsonl.gz": 257,
+    "languages/humanevalx_python.jsonl.gz": 164,
+    "languages/humanevalpack_python.jsonl.gz": 164,
 }
 
 
@@ -29,7 +32,10 @@ def failures(checked):
     return [result for result in checked["results"] if not result["passed"]]
 
 
-@pytest.mark.parametrize("name", [slow(own) if "MBPP-S" in own else own for own in COUNTS])
+@pytest.mark.parametrize(
+    "name",
+    [slow(name) if "MBPP" in name or "Plus-Mini-v0.1.10." in name else name for name in COUNTS],
+)
 def test_every_reference_passes(reference, name):
     checked = json_from("check", reference / name)
     assert (failures(checked), checked["count"]) == ([], COUNTS[name])
@@ -81,3 +87,18 @@ def test_recorded_gpt35_programs_get_their_recorded_verdicts(reference, tmp_path
     differing = [r["task_id"] for r in results if r["passed"] != recorded[r["task_id"]]["pass0"]]
     assert len(results) > 150
     assert differing == ["HumanEval/21"]  # off by 1e-16, which IdentityChain counts as wrong
+
+
+def test_the_files_of_another_language_are_refused_as_such(reference):
+    for name in ("humanevalx_js", "humanevalpack_cpp"):
+        assert "runs only python" in error_from("check", reference / f"languages/{name}.jsonl.gz")
+
+
+@pytest.mark.parametrize("name", ["qwen2", "llama-bpe"])
+def test_no_humaneval_header_is_fed_in_tokens_that_its_program_lacks(reference, name):
+    tokenizer = real_tokenizer(name)
+    for task in read_tasks(File("tasks", reference / "HumanEval.jsonl.gz")):
+        masked = Python().mask_task(task, Masking.FUNCTIONS)
+        before, header, rest = f"```python\n{masked.code}".partition(masked.signature.header)
+        natural = tokenizer.tokens(before + header + rest[:20])
+        assert fed_and_written(tokenizer, before + header, rest[:20]) == (natural, rest[:20])

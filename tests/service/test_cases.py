@@ -1,0 +1,79 @@
+"""The small model-written inputs in `tests/cases`, each of which states its right answer."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from driftloop import messages as m
+from processes import driftloop, json_from
+
+CASES = Path(__file__).parents[1] / "cases"
+
+
+def samples_in(name):
+    return list(map(json.loads, (CASES / name).read_text().splitlines()))
+
+
+@pytest.fixture
+def check(server):
+    return lambda *arguments: json_from("check", *arguments, "--server", server.address, cwd=CASES)
+
+
+def statuses(checked):
+    return [result["status"].removeprefix("STATUS_").lower() for result in checked["results"]]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "samples"),
+    [("sum_odd.jsonl", "replies.jsonl"), ("plus_tests_task.jsonl", "plus_tests_samples.jsonl")],
+)
+def test_each_sample_gets_its_right_status(check, tasks, samples):
+    wanted = [sample["right"] for sample in samples_in(samples)]
+    assert statuses(check(tasks, "--solutions", samples)) == wanted
+
+
+def test_pass_at_k_is_given_with_and_without_the_rescued_samples(check, server):
+    arguments = "sum_odd.jsonl", "--solutions", "replies.jsonl"
+    extracted, verbatim = check(*arguments), check(*arguments, "--verbatim")
+    for one, other in zip(extracted["results"], verbatim["results"], strict=True):
+        assert one["passed"] == (one["rescued"] != other["passed"])
+    assert (extracted["passed_count"], extracted["rescued_count"]) == (9, 8)
+    assert extracted["metrics"]["pass_at_1"]["value"] == pytest.approx(0.9)
+    assert extracted["metrics_as_written"] == verbatim["metrics"]
+    assert verbatim["metrics"]["pass_at_1"]["value"] == pytest.approx(0.1)
+    assert (
+        "as written" in driftloop("check", *arguments, "--server", server.address, cwd=CASES).stdout
+    )
+
+
+def test_the_cycle_reads_a_chat_reply_as_check_does(client, model):
+    model.prefills, samples = False, samples_in("replies.jsonl")
+    file = {"name": "t", "content": (CASES / "sum_odd.jsonl").read_bytes()}
+    options = {"cycles": 1, "masking": m.MASKING_NONE, "no_cache": True}
+    request = m.RunStudyRequest(task_set={"file": file}, starts=[m.MODALITY_TEXT], options=options)
+    passed = []
+    for sample in samples:
+        model.script = {"": sample.get("completion") or sample["solution"]}
+        passed.append(list(client.run_study(request))[-1].summary.metrics["pass_at_1"].value)
+    assert passed == [sample["right"] == "passed" for sample in samples]
+
+
+def test_generations_are_one_list_of_programs_a_task(check):
+    assert statuses(check("sum_odd.jsonl", "--solutions", "generations.json")) == ["passed"]
+
+
+def test_values_may_together_pass_the_limit_on_one():
+    assert statuses(json_from("check", CASES / "large_values.jsonl")) == ["passed"]
+
+
+def test_a_function_has_the_table_that_its_module_fills(check, client):
+    assert statuses(check("module_with_table.py")) == ["passed"] * 3
+    file = {"name": "module.py", "content": (CASES / "module_with_table.py").read_bytes()}
+    tasks = client.list_tasks(m.ListTasksRequest(task_set={"file": file}))
+    [plural] = [task for task in tasks if task.entry_point == "plural"]
+    tests = [{"input": "'person'", "output": "'people'"}]
+    code = f"{plural.context}\n{plural.code}"
+    assert client.execute(
+        m.ExecuteRequest(code=code, entry_point="plural", tests=tests)
+    ).execution.passed
