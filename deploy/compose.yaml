@@ -10,7 +10,7 @@ x-driftloop: &driftloop
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   tmpfs: [/tmp]
-  mem_limit: 4g  # the server's 2 GiB, and a sandbox of 1 GiB for each CPU
+  mem_limit: 6g  # the server's 2 GiB, and 1 GiB for each of 4 programs
   cpus: 2
 
 x-environment: &environment
@@ -22,6 +22,7 @@ services:
     environment:
       <<: *environment
       DRIFTLOOP_LISTEN: 0.0.0.0:50051
+      DRIFTLOOP_MAX_PROGRAMS: "4"
       DRIFTLOOP_TOKEN: ${DRIFTLOOP_TOKEN:?set a token, which callers must send}
     ports: ["127.0.0.1:50051:50051"]  # for other hosts, add TLS
     stop_grace_period: 30s  # it drains for 25

@@ -21,6 +21,7 @@ spec:
           restartPolicy: Always
           env:
             - { name: DRIFTLOOP_MODELS, value: "HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0" }
+            - { name: DRIFTLOOP_MAX_PROGRAMS, value: "4" }
           # The kubelet's own gRPC probe calls the pod's address, and this listens on loopback.
           startupProbe:
             exec: &health { command: [driftloop, health] }
@@ -33,8 +34,8 @@ spec:
             periodSeconds: 30
             failureThreshold: 4
           resources:
-            # The server's 2 GiB, and a sandbox of 1 GiB for each CPU.
-            limits: { cpu: "2", memory: 4Gi }
+            # The server's 2 GiB, and 1 GiB for each of 4 programs.
+            limits: { cpu: "2", memory: 6Gi }
           securityContext: &confined
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
