@@ -18,10 +18,12 @@ class Knowing:
         }
 
     async def log_likelihoods(self, passages):
-        return np.array([self._liking(own[1]) + 10 * self._is_right(*own) - 20 for own in passages])
+        return np.array(
+            [self._liking(passage[1]) + 10 * self._is_right(*passage) - 20 for passage in passages]
+        )
 
     async def hidden_states(self, passages):
-        seeds = (zlib.crc32(own.continuation.encode()) for own in passages)
+        seeds = (zlib.crc32(passage.continuation.encode()) for passage in passages)
         return np.array([np.random.default_rng(seed).standard_normal((2, 8)) for seed in seeds])
 
     def _is_right(self, context, continuation):

@@ -60,21 +60,23 @@ class PlantedModel:
     def __init__(self, plant, masked_tasks, population):
         self._plant = plant
         random = Random(population)
-        self._difficulty = {own.task.id: random.gauss(0, plant.spread) for own in masked_tasks}
-        self._masked_tasks = {form: own for own in masked_tasks for form in (own.text, own.code)}
+        self._difficulty = {task.task.id: random.gauss(0, plant.spread) for task in masked_tasks}
+        self._masked_tasks = {
+            form: task for task in masked_tasks for form in (task.text, task.code)
+        }
 
     async def require_room(self, prompt, reply_tokens):
         pass
 
     async def generate(self, prompt, sampling, on_text=None):
         kind, given = prompt.message.split(" ", 1)
-        own = self._masked_tasks.get(given)
-        kept = own and Random(sampling.seed).random() >= self._chance_of_loss(kind, own)
+        masked = self._masked_tasks.get(given)
+        kept = masked and Random(sampling.seed).random() >= self._chance_of_loss(kind, masked)
         if kind in ("write", "rewrite"):
-            return Reply(own.code if kept else WRONG_CODE)
-        return Reply(own.text if kept else WRONG_TEXT)
+            return Reply(masked.code if kept else WRONG_CODE)
+        return Reply(masked.text if kept else WRONG_TEXT)
 
-    def _chance_of_loss(self, kind, own):
+    def _chance_of_loss(self, kind, masked):
         mean, normal = getattr(self._plant, kind), NormalDist()
         stretch = (1 + self._plant.spread**2) ** 0.5
         return mean and normal.cdf(normal.inv_cdf(mean) * stretch + self._difficulty[own.task.id])

@@ -89,7 +89,7 @@ def serving(*arguments, env=None, prefix=(), until="serving", real_encoder=True)
 
 def logged(server, event):
     """Waits for a line of the log."""
-    return eventually(lambda: [json.loads(own) for own in server.logs if f'"{event}' in own])[0]
+    return eventually(lambda: [json.loads(line) for line in server.logs if f'"{event}' in line])[0]
 
 
 def eventually(find):

@@ -119,8 +119,8 @@ def random_model(
     last_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
     shapes = {"token_embd": (WORDS, width), "output": (WORDS, width), last_norm: (width,)}
     for number, layer in enumerate(layers_of(writer, width, layers)):
-        own = layer | {"attn_norm": (width,)}
-        shapes |= {f"blk.{number}.{name}": shape for name, shape in own.items()}
+        tensors = layer | {"attn_norm": (width,)}
+        shapes |= {f"blk.{number}.{name}": shape for name, shape in tensors.items()}
     random = np.random.default_rng(0)
     for name, shape in shapes.items():
         values = random.standard_normal(shape, np.float32) * np.float32(2 * shape[-1] ** -0.5)

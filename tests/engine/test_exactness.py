@@ -37,6 +37,7 @@ def assert_exact(load, path, adapter=None):
     return alone, together
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"recurrent"}))
 def test_each_architecture(make, load, kind):
     alone, together = assert_exact(load, make(kind, "Q4_K_M", layers=2))
@@ -46,6 +47,7 @@ def test_each_architecture(make, load, kind):
     assert drafted == shared == (kind != "hybrid")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "model",
     ["dense BF16", "dense IQ4_NL", "dense Q6_K", "experts F16", "hybrid F16"],

@@ -30,12 +30,12 @@ def test_trees_hold_each_sequence_once_and_each_start_once(sequences, rows):
     found = {}
     for tree in trees_of(sequences, rows=rows, paths=3):
         assert len(tree.paths) == 1 or (len(tree.paths) <= 3 and len(tree.tokens) <= rows)
-        own = {number: [tree.tokens[row] for row in path] for number, path in tree.paths.items()}
-        starts = {tuple(tokens[: n + 1]) for tokens in own.values() for n in range(len(tokens))}
+        held = {number: [tree.tokens[row] for row in path] for number, path in tree.paths.items()}
+        starts = {tuple(tokens[: n + 1]) for tokens in held.values() for n in range(len(tokens))}
         assert len(tree.tokens) == len(starts)
         for path in tree.paths.values():
             assert [tree.positions[row] for row in path] == list(range(len(path)))
-        found |= own
+        found |= held
     assert found == dict(enumerate(sequences))
 
 
@@ -56,12 +56,12 @@ def test_passages_read_together_measure_as_each_does_alone(make, load, kind):
         return await model.log_likelihoods(passages), await model.hidden_states(passages)
 
     async def both_ways():
-        return await measured(PASSAGES), [await measured([own]) for own in PASSAGES[2::3]]
+        return await measured(PASSAGES), [await measured([passage]) for passage in PASSAGES[2::3]]
 
     (scores, states), alone = asyncio.run(both_ways())
     assert states.shape == (len(PASSAGES), 2, 128)
-    np.testing.assert_allclose(scores[2::3], [own[0] for own, _ in alone], rtol=2e-3)
-    np.testing.assert_allclose(states[2::3], [own[0] for _, own in alone], rtol=0.02, atol=0.05)
+    np.testing.assert_allclose(scores[2::3], [each[0] for each, _ in alone], rtol=2e-3)
+    np.testing.assert_allclose(states[2::3], [each[0] for _, each in alone], rtol=0.02, atol=0.05)
     assert scores[-1] == pytest.approx(as_generated(model, PASSAGES[-1]), rel=2e-3)
 
 
@@ -70,7 +70,7 @@ def test_an_adapter_changes_its_layer_and_not_the_one_before(make, load, tmp_pat
     change = [random.standard_normal(shape, np.float32) / 8 for shape in ((8, 256), (256, 8))]
     adapter = write_adapter(tmp_path / "adapter.gguf", {"blk.1.attn_output": change})
     base, adapted = (
-        asyncio.run(load(path, own).hidden_states(PASSAGES)) for own in (None, adapter)
+        asyncio.run(load(path, each).hidden_states(PASSAGES)) for each in (None, adapter)
     )
     assert (np.abs(base - adapted).max(axis=(0, 2)) > 0).tolist() == [False, True]
 

@@ -56,5 +56,5 @@ def test_tree_similarity_falls_with_each_edit():
 
 
 def test_what_every_program_is_given_does_not_make_two_alike():
-    given, own = "import re\ndef helper(): return 1\n", "def f(): return helper()"
-    assert shape_of(given + own, "f", {"re", "helper"}).nodes == shape_of(own, "f").nodes
+    given, written = "import re\ndef helper(): return 1\n", "def f(): return helper()"
+    assert shape_of(given + written, "f", {"re", "helper"}).nodes == shape_of(written, "f").nodes

@@ -23,14 +23,14 @@ WIDTH = 64
 
 def chosen_by(model):
     async def measured():
-        return [own async for own in measure(model, GROUPS, [Probe.ANSWER, Probe.MATCHING])]
+        return [each async for each in measure(model, GROUPS, [Probe.ANSWER, Probe.MATCHING])]
 
     items = asyncio.run(measured())
-    return {own.name: own for own in (*answer_figures(items), *matching_figures(items))}
+    return {each.name: each for each in (*answer_figures(items), *matching_figures(items))}
 
 
 @pytest.mark.parametrize(
-    "liking", [lambda own: -len(own), lambda own: zlib.crc32(own.encode()) % 7, lambda _: 0]
+    "liking", [lambda text: -len(text), lambda text: zlib.crc32(text.encode()) % 7, lambda _: 0]
 )
 def test_a_model_that_ignores_the_function_scores_exactly_chance(liking):
     for figure in chosen_by(Knowing(GROUPS, reads=(), liking=liking)).values():
@@ -38,7 +38,7 @@ def test_a_model_that_ignores_the_function_scores_exactly_chance(liking):
 
 
 def test_a_model_that_reads_only_text_has_a_gap_whatever_it_likes():
-    figures = chosen_by(Knowing(GROUPS, reads=["text"], liking=lambda own: -3 * len(own)))
+    figures = chosen_by(Knowing(GROUPS, reads=["text"], liking=lambda text: -3 * len(text)))
     values = {name: figure.estimate.value for name, figure in figures.items()}
     assert 0.25 < values["answer_from_text"] < values["answer_from_text_corrected"] == 1
     assert values["answer_from_code"] == values["answer_from_code_corrected"] == 0.25
@@ -79,13 +79,18 @@ def test_a_planted_signal_is_found_where_it_is_and_nowhere_else(planted, name, l
 
 
 def test_a_gap_is_paired_and_found_only_in_its_layer(planted):
-    assert [own.low > 0 for own in planted["features_gap"].by_layer] == [False, False, True, False]
+    assert [each.low > 0 for each in planted["features_gap"].by_layer] == [
+        False,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_rare_feature_that_is_always_found_keeps_a_wide_interval():
     states = np.broadcast_to(LABELS[:, None, None], (len(ITEMS), len(View), 1, len(FEATURES)))
     found = feature_figures(ITEMS, states)[0].by_feature.values()
-    rarest = min((own for own in found if own.value == 1), key=lambda own: own.count)
+    rarest = min((each for each in found if each.value == 1), key=lambda own: own.count)
     assert rarest.count < 12
     assert rarest.low < 0.92
 

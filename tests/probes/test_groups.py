@@ -13,20 +13,20 @@ ITEMS = [item for group in GROUPS for item in group.items]
 
 
 def operations_of(item):
-    return [re.sub(r"\d+$", "", own) for own in re.split(r"-(?=[a-z])", item.task.id[10:])]
+    return [re.sub(r"\d+$", "", each) for each in re.split(r"-(?=[a-z])", item.task.id[10:])]
 
 
 def test_a_group_differs_in_one_operation_and_each_output_is_right_once():
     assert len(ITEMS) == 200
     for group in GROUPS:
         places = zip(*map(operations_of, group.items), strict=True)
-        assert [len(set(own)) for own in places if len(set(own)) > 1] == [4]
+        assert [len(set(place)) for place in places if len(set(place)) > 1] == [4]
         assert len({item.output for item in group.items}) == 4
 
 
 def test_every_view_in_code_is_the_same_function():
     assert {name for item in ITEMS for name in operations_of(item)} == OTHER_WAYS.keys()
-    assert OTHER_WAYS.keys() == {own.name for own in (*TRANSFORMS, *AGGREGATES)}
+    assert OTHER_WAYS.keys() == {each.name for each in (*TRANSFORMS, *AGGREGATES)}
     for group in GROUPS:
         for item in group.items:
             cases = [(group.input, item.output), *((t.input, t.output) for t in item.task.tests)]
@@ -40,7 +40,7 @@ def test_no_composition_is_both_learned_and_tested():
     tested_once = []
     for learned, tested in folds_of(len(ITEMS)):
         one, other = (
-            {frozenset(operations_of(ITEMS[n])) for n in own} for own in (learned, tested)
+            {frozenset(operations_of(ITEMS[n])) for n in each} for each in (learned, tested)
         )
         assert not one & other
         assert not {*(learned // 4)} & {*(tested // 4)}
@@ -55,7 +55,9 @@ def test_no_wording_is_both_learned_and_tested(condition):
 
     def wordings(view):
         shown = (re.sub(r"\d+", "K", item.views[view]) for item in ITEMS)
-        parts = (part for own in shown for part in re.split(r"\.( |$)|\n|, and then ", own) if part)
+        parts = (
+            part for each in shown for part in re.split(r"\.( |$)|\n|, and then ", each) if part
+        )
         said = {re.sub(frame, "", part).strip() for part in parts}
         return said - {"", "def process(numbers):"}
 

@@ -31,8 +31,8 @@ INTACT = {"answer_gap": 0, "features_gap": 0, "answer_from_code": 0.6, "features
     ],
 )
 def test_the_cause(finding, changes, by_tokens, cause):
-    values = {name: own for name, own in (INTACT | changes).items() if own is not None}
-    metrics = {name: Estimate(own, own - 0.05, own + 0.05, 200) for name, own in values.items()}
+    values = {name: each for name, each in (INTACT | changes).items() if each is not None}
+    metrics = {name: Estimate(each, each - 0.05, each + 0.05, 200) for name, each in values.items()}
     assert cause_of(finding, metrics, by_tokens)[0] == cause
 
 
@@ -55,7 +55,7 @@ def drifted(strength, seed=0, count=200):
         (drifted(-1), "goes with less drift"),
         (drifted(0), "does not clearly predict"),
         (drifted(1, count=16), "there are 16"),
-        ([own._replace(drift=1.0) for own in drifted(1)], "nothing to predict"),
+        ([each._replace(drift=1.0) for each in drifted(1)], "nothing to predict"),
     ],
 )
 def test_the_prediction(tasks, says):
@@ -66,4 +66,4 @@ def test_the_correlation_is_spearmans_and_its_interval_allows_for_groups():
     _, gaps, drifts = zip(*(tasks := drifted(1)), strict=True)
     assert rank_correlation(tasks).value == pytest.approx(spearmanr(gaps, drifts).statistic)
     unrelated = [rank_correlation(drifted(0, seed)) for seed in range(100)]
-    assert sum(own.low > 0 or own.high < 0 for own in unrelated) <= 10
+    assert sum(each.low > 0 or each.high < 0 for each in unrelated) <= 10

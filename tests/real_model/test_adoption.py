@@ -45,7 +45,8 @@ def sidecar(llama_server, tmp_path_factory):
     variables = {"LISTEN": address, "API_KEY": "wrong", "API_KEY_HOSTED": KEY}
     variables["MODELS"] = f"hosted={llama_server} locked={llama_server}"
     with serving(
-        env=os.environ | {f"DRIFTLOOP_{n}": own for n, own in variables.items()}, real_encoder=False
+        env=os.environ | {f"DRIFTLOOP_{n}": each for n, each in variables.items()},
+        real_encoder=False,
     ) as server:
         assert server.address == address
         yield server
@@ -68,9 +69,11 @@ def test_an_endpoint_is_measured_and_its_key_goes_nowhere(sidecar, tmp_path):
     finished = driftloop(*flags, "--out", run := tmp_path / "run.jsonl")
     events = [json.loads(line) for line in run.read_text().splitlines()]
     assert events[0]["started"]["model"]["endpoint_model"] == "hosted"
-    replies = [own["step"]["generation"] for own in events if own.get("step", {}).get("index")]
-    assert all(own["prompt_tokens"] > 30 and own["reply"] for own in replies)
-    assert any("a + b" in own["reply"] for own in replies)
+    replies = [
+        event["step"]["generation"] for event in events if event.get("step", {}).get("index")
+    ]
+    assert all(reply["prompt_tokens"] > 30 and reply["reply"] for reply in replies)
+    assert any("a + b" in reply["reply"] for reply in replies)
     refused = driftloop(*flags, "--model=locked", "--out", tmp_path / "locked.jsonl")
     assert "answered 401. Check DRIFTLOOP_API_KEY" in refused.stderr
     assert KEY not in "".join([run.read_text(), finished.stdout, refused.stderr, *sidecar.logs])
@@ -88,17 +91,17 @@ def test_inspect_finds_both_tasks_and_gives_every_sample_the_same_scores(
     def evaluated(task, most, *arguments):
         command = [sys.executable, "-m", "inspect_ai._cli.main", "eval", f"driftloop/{task}"]
         command += ["--model=openai-api/local/it", f"--max-tokens={most}", "--log-format=json"]
-        command += [f"-T{own}" for own in (*arguments, f"server={sidecar.address}")]
+        command += [f"-T{each}" for each in (*arguments, f"server={sidecar.address}")]
         options = {"cwd": tmp_path, "env": os.environ | variables, "check": True}
         subprocess.run([*command, "--log-dir", task, "--display=none"], **options)
         log = json.loads(next((tmp_path / task).glob("*.json")).read_text())
         assert log["status"] == "success", log.get("error")
-        asked = [own for own in log["samples"][0]["events"] if own["event"] == "model"]
-        assert {(own["config"]["temperature"], own["config"]["max_tokens"]) for own in asked} == {
-            (0, most)
-        }
-        scores = {own["id"]: own["scores"]["driftloop"]["value"] for own in log["samples"]}
-        return scores, {own["name"]: own for own in log["results"]["scores"]}
+        asked = [event for event in log["samples"][0]["events"] if event["event"] == "model"]
+        assert {
+            (each["config"]["temperature"], each["config"]["max_tokens"]) for each in asked
+        } == {(0, most)}
+        scores = {sample["id"]: sample["scores"]["driftloop"]["value"] for sample in log["samples"]}
+        return scores, {score["name"]: score for score in log["results"]["scores"]}
 
     scores, totals = evaluated("cycle", 100, "tasks=tasks.jsonl", "cycles=1")
     assert scores["add"].keys() == scores["unfit"].keys() == totals.keys()
@@ -116,7 +119,7 @@ def test_the_client_runs_a_study_from_a_clean_environment(server, tmp_path):
         [*pip, "install", "--quiet", "--no-compile", ROOT / "clients/python"], check=True
     )
     installed = json.loads(subprocess.check_output([*pip, "list", "--format=json"]))
-    names = {own["name"].replace("_", "-") for own in installed}
+    names = {each["name"].replace("_", "-") for each in installed}
     assert names - {"typing-extensions"} == {"driftloop-client", "grpcio", "protobuf"}
     program = f"""if True:
         from driftloop import Client, messages
@@ -129,7 +132,9 @@ def test_the_client_runs_a_study_from_a_clean_environment(server, tmp_path):
 
 def test_a_step_names_its_hardware(client):
     request = m.RunStudyRequest(task_set={"limit": 1}, options={"cycles": 1})
-    made = {own.step.generation.hardware for own in client.run_study(request) if own.step.index}
+    made = {
+        event.step.generation.hardware for event in client.run_study(request) if event.step.index
+    }
     [hardware] = made
     assert hardware in (
         line.partition(": ")[2].strip()

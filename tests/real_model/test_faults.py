@@ -47,11 +47,13 @@ def study(seed=0, **options):
 def steps_of(events):
     """Sorted, and with any that came twice."""
     steps = [event.step for event in events if event.HasField("step")]
-    return sorted((own.task_id, own.start, own.index, own.content, own.status) for own in steps)
+    return sorted(
+        (step.task_id, step.start, step.index, step.content, step.status) for step in steps
+    )
 
 
 def replayed(events):
-    return {own.step.generation.cached for own in events if own.step.HasField("generation")}
+    return {event.step.generation.cached for event in events if event.step.HasField("generation")}
 
 
 def health_of(server):
@@ -82,7 +84,7 @@ def test_a_native_crash_changes_no_step_and_no_token(server, client):
     events, expected = [], steps_of(client.run_study(study(no_cache=True)))
     with grpc.insecure_channel(server.address) as channel:  # our client would hide a repeat
         for event in CycleServiceStub(channel).RunStudy(study(no_cache=True, stream_tokens=True)):
-            if event.HasField("token") and not any(own.HasField("token") for own in events):
+            if event.HasField("token") and not any(event.HasField("token") for event in events):
                 [crashed] = children_of(server.process, WORKER)
                 crashed.send_signal(signal.SIGSEGV)
             events.append(event)
@@ -179,13 +181,15 @@ def test_metrics_count_a_study_and_the_log_is_json_without_its_text_or_token(sma
     def counts():
         url = f"http://{logged(server, 'listening')['metrics']}/metrics"
         page = build_opener(ProxyHandler({})).open(url).read().decode()
-        samples = (own for family in text_string_to_metric_families(page) for own in family.samples)
-        return {(own.name, *sorted(own.labels.values())): own.value for own in samples}
+        samples = (
+            sample for family in text_string_to_metric_families(page) for sample in family.samples
+        )
+        return {(sample.name, *sorted(sample.labels.values())): sample.value for sample in samples}
 
     before, events = counts(), list(server.client.run_study(study(seed=2)))
     eventually(lambda: ("driftloop_call_seconds_count", "OK", "RunStudy") in counts())
     grown = {key: value - before.get(key, 0) for key, value in counts().items()}
-    made = [own.step.generation for own in events if own.step.HasField("generation")]
+    made = [event.step.generation for event in events if event.step.HasField("generation")]
     assert grown["driftloop_tokens_total", "reply", "tiny"] == sum(g.reply_tokens for g in made)
     assert grown["driftloop_cache_lookups_total", "miss"] == len(made)
     assert grown["driftloop_call_seconds_count", "OK", "RunStudy"] == 1
@@ -212,7 +216,7 @@ def test_sigterm_to_pid_1_lets_calls_finish_and_leaves_nothing(small_server):
     assert (refused.value.reason, steps_of([begun, *short])) == ("DRAINING", expected)
     assert list(waiting)[-1].summary.task_count == 1
     assert server.process.wait(60) == 0
-    assert not any(own.is_running() for own in family)
+    assert not any(process.is_running() for process in family)
 
 
 def test_a_call_that_outlasts_the_drain_is_unavailable():
@@ -248,7 +252,9 @@ def test_ctrl_c_leaves_no_process_and_a_run_file_that_opens_as_partial(tiny, tmp
         family = psutil.Process(run.pid).children(recursive=True)
         os.killpg(run.pid, signal.SIGINT)
         assert run.wait() == 1
-        assert not [own for own in family if own.is_running() and own.status() != "zombie"]
+        assert not [
+            process for process in family if process.is_running() and process.status() != "zombie"
+        ]
         said = run.stderr.read()
     assert ("holds a partial run" in said, "Traceback" in said) == (True, False)
     finished = out.read_text().count('"chain_finished"')

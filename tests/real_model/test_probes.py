@@ -38,7 +38,7 @@ def original(safetensors):
         with torch.no_grad():
             logits = model(tokens[None]).logits[0, start - 1 : -1]
         scores.append(logits.log_softmax(-1)[range(len(logits)), tokens[start:]].sum().item())
-        states.append([own[start:].mean(0).numpy() for own in outputs[-len(LAYERS) :]])
+        states.append([output[start:].mean(0).numpy() for output in outputs[-len(LAYERS) :]])
     return scores, np.array(states)
 
 

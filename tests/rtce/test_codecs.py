@@ -27,23 +27,26 @@ def round_trip(codec, text):
 def test_every_released_encoding(reference, codec):
     [released] = lines_of(reference / f"rtce/released_{codec}.jsonl")
     assert len(released["ios"]) == 250
-    for own in released["ios"]:
-        published, strict = (Item(codec, own["input"], rule).encoding for rule in reversed(Rule))
+    for each in released["ios"]:
+        published, strict = (Item(codec, each["input"], rule).encoding for rule in reversed(Rule))
         if codec is Codec.AE:
-            assert abs(published - own["output"]) < 1e-12
-            assert abs(Fraction(strict) - Fraction(own["output"])) < 1e-12
+            assert abs(published - each["output"]) < 1e-12
+            assert abs(Fraction(strict) - Fraction(each["output"])) < 1e-12
         else:
-            assert published == strict == own["output"]
-        assert round_trip(codec, own["input"]) == own["input"]
+            assert published == strict == each["output"]
+        assert round_trip(codec, each["input"]) == each["input"]
 
 
 def test_the_released_tables_and_which_floats_decode(reference):
-    for own in lines_of(reference / "rtce/vectors_huffman.jsonl"):
-        side = {"table": own["codebook"], "padding": own["padding"]}
-        assert Item(Codec.HUFFMAN, own["input"]).side == side
-    for own in lines_of(reference / "rtce/vectors_ae.jsonl"):
-        item = Item(Codec.AE, own["input"], Rule.PUBLISHED)
-        assert (item.side, item.invertible) == ({"counts": own["freq"]}, own["decoder_round_trips"])
+    for each in lines_of(reference / "rtce/vectors_huffman.jsonl"):
+        side = {"table": each["codebook"], "padding": each["padding"]}
+        assert Item(Codec.HUFFMAN, each["input"]).side == side
+    for each in lines_of(reference / "rtce/vectors_ae.jsonl"):
+        item = Item(Codec.AE, each["input"], Rule.PUBLISHED)
+        assert (item.side, item.invertible) == (
+            {"counts": each["freq"]},
+            each["decoder_round_trips"],
+        )
 
 
 @pytest.mark.parametrize("codec", Codec)

@@ -47,16 +47,20 @@ def test_every_short_text_gives_four_examples(codec):
 def test_a_trace_that_ends_wrong_or_runs_long_is_left_out(monkeypatch):
     rounded = training_set("ae", **SHORT | {"length": 60, "rule": "published"})
     assert rounded.left_out.keys() == {"their trace ends in a wrong answer"}
-    assert all(own.task.asks_encoding or own.item.invertible for own in rounded.examples)
+    assert all(
+        example.task.asks_encoding or example.item.invertible for example in rounded.examples
+    )
     assert "passes 16,000" in str(training_set("ae", **SHORT | {"length": 90}).left_out)
     monkeypatch.setattr(rle, "decode", lambda pairs: "")
     assert len(training_set("rle", **SHORT).examples) == 20
 
 
 def test_a_users_test_inputs_are_kept_out():
-    texts = {own.item.text for own in training_set("rle", **SHORT).examples}
+    texts = {example.item.text for example in training_set("rle", **SHORT).examples}
     tested = File("tests.json", json.dumps([*texts]).encode())
-    others = {own.item.text for own in training_set("rle", **SHORT, test_files=[tested]).examples}
+    others = {
+        example.item.text for example in training_set("rle", **SHORT, test_files=[tested]).examples
+    }
     assert len(others - texts) == 10
 
 

@@ -93,6 +93,7 @@ def test_an_output_may_be_code_but_must_be_a_value(sandbox):
         sandbox.run(EVALUATES, "f", [Call("'1'", "no_such_name")])
 
 
+@pytest.mark.thorough
 def test_waiting_for_a_busy_cpu_is_not_a_timeout():
     """Twelve spinners on its one core hold the program for longer than it may sleep."""
     work = (

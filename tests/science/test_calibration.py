@@ -6,6 +6,7 @@ import planted
 from planted import EQUAL, READING, WRITING
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("plant", "finding"),
     [(READING, "supports"), (WRITING, "contradicts"), (EQUAL, "inconclusive")],

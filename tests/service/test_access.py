@@ -51,7 +51,7 @@ def right(pem):
 def test_each_client_gets_in_with_a_certificate_and_the_token(guarded, right):
     async def asynchronous():
         async with AsyncClient(guarded, access=Access(**right)) as client:
-            *_, last = [own async for own in client.check(m.CheckRequest(**ONE_TASK))]
+            *_, last = [each async for each in client.check(m.CheckRequest(**ONE_TASK))]
             return last.summary.passed_count, len(await client.list_tasks(listing))
 
     listing = m.ListTasksRequest(**ONE_TASK)

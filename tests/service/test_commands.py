@@ -101,6 +101,7 @@ def test_doctor_fails_a_model_whose_replies_vary(server, model):
     assert "scripted is NOT exact here. 0 of " in failed.stdout
 
 
+@pytest.mark.thorough
 def test_without_landlock_execution_is_refused_unless_asked_for(tasks):
     for command in ("check", "run"):
         message = error_from(command, tasks, prefix=WITHOUT_LANDLOCK, run=spawned)
@@ -181,9 +182,9 @@ def test_a_busy_port_is_an_error():
 
 
 def test_every_setting_of_the_server_has_a_flag_and_a_variable():
-    settings = {own.name for own in (*fields(Settings), *fields(Listener))} - {"token"}
-    assert {own.name for own in serve.params if own.envvar} >= settings
-    assert all(own.envvar for own in serve.params)
+    settings = {each.name for each in (*fields(Settings), *fields(Listener))} - {"token"}
+    assert {param.name for param in serve.params if param.envvar} >= settings
+    assert all(param.envvar for param in serve.params)
 
 
 def test_health_fails_while_the_server_is_not_ready(server):

@@ -35,14 +35,14 @@ def test_a_chat_model_is_told_the_signature_and_may_think_and_chat(client):
     def chat(question):
         asked.append(question.prompt)
         if "Write the Python" in question.prompt.message:
-            blocks = (f"```python\ndef func(n):\n    return {own}\n```" for own in ("n + n", 0))
+            blocks = (f"```python\ndef func(n):\n    return {each}\n```" for each in ("n + n", 0))
             return m.Completion(reply="Sure:\n{}\nNot:\n{}\nSince".format(*blocks), truncated=True)
         text = "<think>It is ```n + n```.</think>It doubles n.\n```python\nn + n"
         return m.Completion(reply=text, truncated=True)
 
     events = list(client.drive_study(request(starts=[m.MODALITY_TEXT], cycles=2), chat))
     assert asked[0].message.endswith("whole function:\n\n```python\ndef func(n):\n```")
-    assert not any(own.prefill or own.stop for own in asked)
+    assert not any(each.prefill or each.stop for each in asked)
     assert events[0].started.prompts.write.message.endswith("```python\n$signature\n```")
     assert of_kind(events, "step")[2].content == "It doubles n."
     assert events[-1].summary.metrics["strong_self_consistency"].value == 1
@@ -88,7 +88,7 @@ def test_questions_are_open_together_and_a_fault_of_the_model_ends_the_run(serve
 )
 def test_a_caller_that_breaks_the_protocol_is_told_how(server, sent, message):
     with grpc.insecure_channel(server.address) as channel:
-        call = CycleServiceStub(channel).DriveStudy(m.DriveStudyRequest(**own) for own in sent)
+        call = CycleServiceStub(channel).DriveStudy(m.DriveStudyRequest(**each) for each in sent)
         with pytest.raises(grpc.RpcError, match=message):
             list(call)
     assert call.code() == grpc.StatusCode.INVALID_ARGUMENT
@@ -105,7 +105,7 @@ def test_rtce_is_listed_and_driven(client):
         return m.Completion(reply=f"[ANSWER]{json.dumps({'output': output})}[/ANSWER]")
 
     *_, last = client.drive_inversion(m.RunInversionRequest(item_set=wanted), knowing)
-    assert {own.value for own in last.summary.metrics.values()} == {1}
+    assert {each.value for each in last.summary.metrics.values()} == {1}
     with pytest.raises(InvalidRequestError, match="`direct` begins the model's reply"):
         next(client.drive_inversion(m.RunInversionRequest(item_set=wanted, direct=True), knowing))
 

@@ -177,6 +177,7 @@ def test_entailment_is_measured_only_on_request(client, model):
     assert values(events[-1].summary.curves[0].entailment) == [1, 0, 0]
 
 
+@pytest.mark.thorough
 def test_a_hundred_sampled_cycles(client, model):
     model.script = DECAY
     study = request(cycles=100, repeats=2, sampling=m.Sampling(temperature=1))

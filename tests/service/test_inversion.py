@@ -55,10 +55,10 @@ def values(scored):
 
 def group(summary, round=0, codec="", task="", family="", length=""):
     wanted = round, codec, task, family, length
-    [own] = (
+    [found] = (
         b for b in summary.breakdowns if (b.round, b.codec, b.task, b.family, b.length) == wanted
     )
-    return own
+    return found
 
 
 def test_each_failure_keeps_its_name_and_its_place(client, model):
@@ -119,7 +119,9 @@ def test_a_run_is_not_scored_again_on_what_it_was_never_asked(client, model):
         content = "\n".join(map(json_of, client.run_inversion(asked))).encode()
         return client.score_answers(m.ScoreAnswersRequest(file={"content": content}))
 
-    answer_with(model, lambda own, _: block(truth(own)) if "A check of it" in own.message else "?")
+    answer_with(
+        model, lambda prompt, _: block(truth(prompt)) if "A check of it" in prompt.message else "?"
+    )
     assert values(scored(request("ab", rounds=1)))["pass_at_1"] == 1
     assert values(scored(request("ab", rounds=1, steered=True)))["pass_at_1"] == 0
     floats = m.RunInversionRequest(item_set={"inputs": ["a"]}, rule=m.RULE_PUBLISHED, no_cache=True)
@@ -152,8 +154,8 @@ def test_samples_give_the_unbiased_pass_at_k_whatever_the_schedule(client, model
         "pass_at_10": 1,
     }
     again, _ = run(client, "other", "aab", parallel=1, **options)
-    assert [own.passed for own in again[10:]] == [
-        own.passed for own in sorted(attempts, key=lambda a: a.sample)
+    assert [each.passed for each in again[10:]] == [
+        member.passed for member in sorted(attempts, key=lambda a: a.sample)
     ]
 
 
@@ -173,13 +175,13 @@ def test_reflection_on_a_model_that_always_changes_its_mind(client, model, steer
     answer_with(model, write)
     attempts, summary = run(client, "aa", "bb", "cc", tasks=["output"], rounds=2, steered=steered)
     found = [group(summary, round=n) for n in range(3)]
-    assert [(own.statuses["passed"], own.fixed, own.broken) for own in found] == rounds
+    assert [(each.statuses["passed"], each.fixed, each.broken) for each in found] == rounds
     assert values(summary)["reflection_gain"] == round((rounds[2][0] - 1) / 3, 6)
-    revised = [own for own in attempts if own.HasField("critique")]
+    revised = [attempt for attempt in attempts if attempt.HasField("critique")]
     assert len(revised) == (2 if steered else 6)
-    for own in revised:
-        assert ("is wrong" in own.critique.prompt.message) == steered
-        assert "said:\n\nDoubtful." in own.generation.prompt.message
+    for each in revised:
+        assert ("is wrong" in each.critique.prompt.message) == steered
+        assert "said:\n\nDoubtful." in each.generation.prompt.message
 
 
 @pytest.mark.parametrize(
@@ -217,9 +219,9 @@ def test_the_recorded_verdicts_of_qwq(reference, server, tmp_path):
         for row in rows
     ]
     found = {
-        own["task"]: own["metrics"]["pass_at_5"]["value"]
-        for own in scored["breakdowns"]
-        if own["task"]
+        breakdown["task"]: breakdown["metrics"]["pass_at_5"]["value"]
+        for breakdown in scored["breakdowns"]
+        if breakdown["task"]
     }
     assert [round(100 * found[task], 6) for task in TASKS] == [12.4, 8.8, 8.4, 2.4]
 
@@ -259,7 +261,7 @@ def test_runs_are_scored_again_compared_and_reported(server, client, model, othe
 
     files = [m.File(name=path.name, content=path.read_bytes()) for path in (before, after)]
     rescored = client.score_answers(m.ScoreAnswersRequest(file=files[1]))
-    assert [own.passed for own in rescored.results] == [True] * 40
+    assert [result.passed for result in rescored.results] == [True] * 40
     compared = client.compare_runs(m.CompareRunsRequest(first=files[0], second=files[1]))
     assert (compared.outcome, compared.metric) == (m.OUTCOME_BETTER, "pass_at_1")
     assert compared.metrics["pass_at_1_input"].difference.value == 1

@@ -42,6 +42,7 @@ def test_a_summary_lists_some_of_the_tasks_set_aside_and_counts_all(client):
     assert (len(summary.set_aside), summary.set_aside_total) == (500, 501)
 
 
+@pytest.mark.thorough
 def test_the_most_cycles_with_controls_and_many_facets_fit_a_message(client, model):
     model.script = {
         "in another way": "\n    return n * 2",

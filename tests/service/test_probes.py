@@ -64,11 +64,12 @@ def test_the_page_and_the_tables_show_each_figure_with_its_baselines(probed, tmp
     assert ("features_gap", "shuffled_labels", "2", "") in rows
 
 
+@pytest.mark.thorough
 def test_with_a_cycle_that_loses_at_reading_it_points_at_representation(
     probed, model, other_model, record
 ):
     path, events = probed
-    tasks = [own.task for own in of_kind(events, "probed")]
+    tasks = [each.task for each in of_kind(events, "probed")]
     bodies = {task.text: "\n" + task.code.partition("\n")[2] for task in tasks}
     paraphrases = {f"{text}\n\nIn your own words": f" does so: {text}" for text in bodies}
     rest = {"Say exactly": " does something", "": "\n    return 0"}

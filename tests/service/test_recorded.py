@@ -127,6 +127,7 @@ def test_a_damaged_run_file_is_refused(client, model, record, damage, message):
         scored(client, *damage(records_of(record("run", request(starts=[CODE])))))
 
 
+@pytest.mark.thorough
 def test_a_run_file_with_any_field_changed_is_read_or_refused(client, model, record, tmp_path):
     model.script = DECAY | {"": " doubles n"}
     path = record("run", request(cycles=1, controls=True))

@@ -26,7 +26,9 @@ def test_the_page_leads_with_the_verdict_and_shows_where_a_behaviour_was_lost(ru
     for shown in ("large", "777", "returned 603729, expected 1554", "+    return n * n"):
         assert shown in page.text
     assert ("div", {"class": "step code lost"}) in page.tags
-    links = [value for _, own in page.tags for key, value in own.items() if key in ("src", "href")]
+    links = [
+        value for _, each in page.tags for key, value in each.items() if key in ("src", "href")
+    ]
     assert {link[:5] if link[0] != "#" else "#" for link in links} == {"data:", "#"}
     figures = {
         (r["name"], r["facet"], r["n"]): r["value"] for r in rows_of(tmp_path / "metrics.csv")
@@ -38,7 +40,7 @@ def test_runs_overlay_and_unlike_ones_carry_a_warning(run, record):
     report(run, record("short.jsonl", request(cycles=1, starts=[m.MODALITY_CODE])))
     page = Page(run.with_suffix(".html"))
     assert "`cycles` is 3 in run.jsonl and 1 in short.jsonl" in page.text
-    source = next(own["src"] for tag, own in page.tags if tag == "img")
+    source = next(each["src"] for tag, each in page.tags if tag == "img")
     chart = "".join(ElementTree.fromstring(base64.b64decode(source.split(",")[1])).itertext())
     assert {"run.jsonl", "short.jsonl"} <= set(chart.split())
 
@@ -51,7 +53,7 @@ def test_markup_and_formulas_stay_text(model, record, tmp_path):
     report(record("<script>$\\frac{$", study), *outputs)
     page = Page(tmp_path / "p")
     assert FORMULA in page.text
-    assert [tag for tag, own in page.tags if tag == "script" or "onerror" in own] == []
+    assert [tag for tag, each in page.tags if tag == "script" or "onerror" in each] == []
     steps = rows_of(tmp_path / "s")
     assert "'" + FORMULA in [step["content"] for step in steps]
     assert {step["task_id"] for step in steps} == {"'@" + MARKUP}

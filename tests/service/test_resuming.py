@@ -98,7 +98,7 @@ def test_no_event_is_lost_or_delivered_twice(server, model, relay, seen, run):
     assert [e for e in resumed if not e.HasField("token")] == [
         e for e in whole if not e.HasField("token")
     ]
-    texts = [[token.text for token in of_kind(own, "token")] for own in (resumed, whole)]
+    texts = [[token.text for token in of_kind(each, "token")] for each in (resumed, whole)]
     assert ("".join(texts[0]), len(texts[0])) == ("".join(texts[1]), len(texts[1]) + 2)
 
 
@@ -117,7 +117,10 @@ def test_tries_are_bounded_in_number_and_by_the_timeout(
     cut_in(model, seen, [1], relay.close)
     with pytest.raises(UnavailableError):
         blocking(relay.address, seen, retries=2)
-    assert [own.args for own in caplog.records if own.name == "driftloop"] == [(1, 2), (2, 2)]
+    assert [record.args for record in caplog.records if record.name == "driftloop"] == [
+        (1, 2),
+        (2, 2),
+    ]
     cut_in(model, seen, [1], (other := Relay(server.address)).close)
     seen.write_text("")
     monkeypatch.setattr(resumption, "_FIRST_PAUSE", 600)

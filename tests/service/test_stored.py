@@ -53,7 +53,7 @@ def test_the_cycle_scores_as_it_did_and_compares(client):
 def test_rtce_is_judged_as_it_was(client):
     scored = client.score_answers(m.ScoreAnswersRequest(file=stored("rtce")))
     recorded = run_of("rtce").summary.breakdowns
-    last = next(own for own in recorded if own.round == 1)
+    last = next(each for each in recorded if each.round == 1)
     assert dict(scored.breakdowns[0].statuses) == dict(last.statuses)
 
 

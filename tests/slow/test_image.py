@@ -52,7 +52,7 @@ def container(request, image, tmp_path_factory):
     if request.param == "no namespaces":  # as under Docker's default
         profile = json.loads(Path("/usr/share/containers/seccomp.json").read_text())
         for rule in profile["syscalls"]:
-            rule["names"] = [own for own in rule["names"] if own not in NAMESPACE_CALLS]
+            rule["names"] = [name for name in rule["names"] if name not in NAMESPACE_CALLS]
         (folder / "seccomp.json").write_text(json.dumps(profile))
         flags.append(f"--security-opt=seccomp={folder}/seccomp.json")
     name = podman("run", "--detach", "--pull=never", *LIMITS, *CONFINED, *flags, IMAGE)

@@ -26,10 +26,10 @@ def test_the_example_passes_the_easy_task_and_fails_the_one_that_loses_order(
         ]
         finished = subprocess.run(command, env=os.environ | variables)
     results = sorted(
-        json.loads(out.read_text())["results"]["results"], key=lambda own: own["testIdx"]
+        json.loads(out.read_text())["results"]["results"], key=lambda result: result["testIdx"]
     )
-    assert (finished.returncode, [own["success"] for own in results]) == (100, [True, False])
-    for own in results:
-        assert own["response"]["output"].startswith("def func(")
-        assert own["response"]["metadata"]["chain"]["passed"][-1] == own["success"]
+    assert (finished.returncode, [result["success"] for result in results]) == (100, [True, False])
+    for each in results:
+        assert each["response"]["output"].startswith("def func(")
+        assert each["response"]["metadata"]["chain"]["passed"][-1] == each["success"]
     assert "expected [3, 1, 2]" in results[1]["gradingResult"]["reason"]

@@ -62,7 +62,7 @@ def interrupted(client, interrupt):
 
 def actors():
     everyone = psutil.Process().children(recursive=True)
-    return [own for own in everyone if "".join(own.cmdline()).startswith("ray::_Actor")]
+    return [each for each in everyone if "".join(each.cmdline()).startswith("ray::_Actor")]
 
 
 def test_two_nodes_give_the_steps_and_the_probes_of_one_machine(client, on_one_machine):

@@ -74,12 +74,14 @@ def test_losing_a_facet_fails_its_tests_and_no_general_one(task, failed_facets):
         assert failed_facets(task, *losing(task, facet)) & {facet, ""} == {facet}, facet
 
 
+@pytest.mark.thorough
 def test_generated_code_gives_the_values_that_its_operations_compute(failed_facets):
     assert [task.id for task in GENERATED if failed_facets(task, task.code)] == []
     used = {feature for task in GENERATED for feature in task.features}
     assert used >= {operation.name for operation in (*TRANSFORMS, *AGGREGATES)}
 
 
+@pytest.mark.thorough
 def test_generated_tests_catch_a_dropped_line_and_a_lost_facet(failed_facets):
     for task in GENERATED[:60]:
         lines = task.code.split("\n")
