@@ -79,7 +79,9 @@ class PlantedModel:
     def _chance_of_loss(self, kind, masked):
         mean, normal = getattr(self._plant, kind), NormalDist()
         stretch = (1 + self._plant.spread**2) ** 0.5
-        return mean and normal.cdf(normal.inv_cdf(mean) * stretch + self._difficulty[own.task.id])
+        return mean and normal.cdf(
+            normal.inv_cdf(mean) * stretch + self._difficulty[masked.task.id]
+        )
 
 
 class Bench:

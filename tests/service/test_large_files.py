@@ -44,6 +44,7 @@ def test_score_compare_and_report_read_what_no_request_could_hold(run, narrow):
     assert json_from("score", run, "--server", narrow)["metrics"] == recorded["metrics"]
     assert json_from("compare", run, run, "--server", narrow)["outcome"] == "OUTCOME_EQUIVALENT"
     assert driftloop("report", run).returncode == 0
+    assert json_from("check", run, "--server", narrow)["passed_count"] == 12
 
 
 def test_the_asynchronous_client_sends_files_in_parts_too(run, narrow):
