@@ -1,47 +1,54 @@
 """Measures `score`, `compare` and `report` on a run of MBPP+ with controls, and on ten times that.
 
-A scripted model writes a new wrong program at every step, so that every test has its detail. It
-runs on a ninth of the tasks, and their lines are then repeated under new ids.
+A scripted model runs one cycle on seven of the tasks, and their lines are repeated under new ids.
+Its program fails to load, which is quick to score. A long comment brings the file to the size of a
+run of three cycles.
 """
 
-import os
+import json
 import re
 import subprocess
 import tempfile
 import time
-import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from limit_refusals import resident_mib
-from sandbox_peers import reference_file
+from sandbox_peers import records, reference_file
 
 from driftloop import Client
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
 from processes import COMMAND, serving
 
-TASKS, COPIES = 42, (9, 90)
+NUMBERS = 4, 6, 8, 9, 11, 12, 14  # their references are quick
+TASKS, COPIES = len(NUMBERS), (54, 540)
+BODY = f"\n    # {'so ' * 15_000}\n    return missing.f()\n\nimport missing"
 
 
-def reply_to(request):
-    number = zlib.crc32(request.SerializeToString())
-    is_code = "def " in request.prefill
-    return m.Completion(text=f"\n    return {number}" if is_code else f" returns {number}.")
+def reply_to(question):
+    return m.Completion(reply=BODY if "def " in question.prompt.prefill else " is wrong.")
 
 
 def recorded_lines():
-    file = {"content": reference_file("MbppPlus.jsonl.gz").read_bytes()}
-    request = m.RunStudyRequest(task_set={"file": file, "limit": TASKS}, controls=True)
+    by_id = {task["task_id"]: task for task in records(reference_file("MbppPlus.jsonl.gz"))}
+    file = {"content": json.dumps([by_id[f"Mbpp/{number}"] for number in NUMBERS]).encode()}
+    request = m.RunStudyRequest(task_set={"file": file}, controls=True, options={"cycles": 1})
     with serving("--no-model", real_encoder=False) as server, Client(server.address) as client:
-        return [json_of(event) + "\n" for event in client.drive_study(request, reply_to)]
+        events = client.drive_study(request, reply_to, model=m.OwnModel(prefills=True))
+        return [json_of(event) + "\n" for event in events]
 
 
 def write_copies(path, lines, copies):
-    started, *events, _ = lines
+    def recounted(line):
+        return re.sub(r'("task_count": )\d+', rf"\g<1>{TASKS * copies}", line)
+
+    started, *events, summary = lines
     with path.open("w") as file:
-        file.write(re.sub(r'("task_count": ?)\d+', rf"\g<1>{TASKS * copies}", started))
+        file.write(recounted(started))
         for copy in range(copies):
             file.writelines(line.replace('"Mbpp/', f'"Copy{copy}/') for line in events)
+        file.write(recounted(summary))
 
 
 def measure(name, *arguments):
@@ -49,11 +56,14 @@ def measure(name, *arguments):
         flags = ["--server", server.address] * (name != "report")
         began = time.perf_counter()
         command = subprocess.Popen([*COMMAND, name, *arguments, *flags], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(command.pid, 0)
-        if status:
+        while command.poll() is None:
+            with suppress(KeyError):  # a process that has ended has no such field
+                peak = resident_mib(command.pid, "VmHWM")
+            time.sleep(0.02)
+        if command.returncode:
             raise SystemExit(f"{name} failed")
         served = f"{resident_mib(server.process.pid, 'VmHWM'):.0f} MiB" if flags else "none"
-    seconds, peak = time.perf_counter() - began, usage.ru_maxrss / 1024
+    seconds = time.perf_counter() - began
     print(f"  {name:8}{seconds:6.0f} s   command {peak:.0f} MiB   server {served}", flush=True)
 
 

@@ -48,7 +48,7 @@ class WordEncoder:
     provenance = ScorerProvenance("1" * 64, "cpu")
 
     async def embed(self, text):
-        vector = np.zeros(1 << 16)
+        vector = np.zeros(1 << 13)
         vector[[zlib.crc32(word.encode()) % len(vector) for word in text.split()]] = 1
         return vector / np.linalg.norm(vector)
 

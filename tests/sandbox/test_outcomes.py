@@ -189,13 +189,20 @@ def test_many_short_sleeps_add_up_to_a_timeout(impatient):
 
 
 def test_parsing_survives_a_finalizer_that_lets_another_thread_parse():
+    """With `ast.literal_eval` in its place, Python 3.11 raises a SystemError here."""
+
+    def parse_at(depth):
+        return parse_at(depth - 1) if depth else ast.parse("1")
+
     class Garbage:
         def __del__(self):
             with ThreadPoolExecutor(1) as other:
-                other.submit(ast.parse, "1").result()
+                other.submit(parse_at, 5).result()
 
+    source = repr([[n] for n in range(3000)])
+    gc.collect()  # so that the next collection comes while the tree is built
     garbage = Garbage()
     garbage.cycle = garbage
     del garbage
-    assert len(literal_of(repr([[n] for n in range(30_000)]))) == 30_000
+    assert len(literal_of(source)) == 3000
     assert gc.isenabled()
