@@ -127,8 +127,56 @@ SHAPES = {
         fenced("import math\n") + fenced(whole(a.replace("= 0", "= math.floor(0.5)")))
     ),
     "an import that is not needed": lambda a, _: fenced(f"import pandas as pd\n{whole(a)}"),
+    "renamed, beside a check": lambda a, _: whole(a, "add") + "def check(f):\n    assert f([1])\n",
+    "then its beginning": lambda a, _: twice(a, "First:", "    total = 0\n"),
+    "then its template": lambda a, _: twice(a, "Given:", "    raise NotImplementedError\n"),
+    "then data with its name": lambda a, _: f"{whole(a)}odds = odds([1])\nprint(odds)",
+    "then data with a built-in's name": lambda a, _: (
+        whole(a.replace("in xs", "in list(xs)")) + "list = [1]\nprint(odds(list))"
+    ),
+    "then usage with a file": lambda a, _: f"{whole(a)}with open('no') as f:\n    xs = list(f)",
+    "then usage with arguments": lambda a, _: f"{whole(a)}import sys\nif sys.argv: sys.exit(1)",
+    "a table that is filled noisily": lambda a, _: fenced(
+        f"T = [9]\n{whole(a.replace('= 0', '= T[0]'))}"
+        "def fill():\n    T[0] = 0\n    print(1)\nfill()\n"
+    ),
+    "a run-on that defines its helper again": lambda a, b: (
+        f"    return inner(xs)\n{whole(a, 'inner')}{whole(b, 'inner')}"
+    ),
+    "a stripped first line, then a repeat": lambda a, b: a.lstrip() + whole(b),
+    "padding": lambda a, _: f"{a.rstrip()}<pad><pad>",
+    "a start token": lambda a, _: f"<s>{whole(a)}</s>",
+    "DONE on its last line": lambda a, _: f"{whole(a).rstrip()} [DONE]",
+    "code on the fence's line": lambda a, _: f"```{whole(a)}```",
+    "a quotation": lambda a, _: textwrap.indent(fenced(whole(a)), "> "),
+    "spaces that do not break": lambda a, _: fenced(whole(a.replace("    ", "\xa0" * 4))),
     "renamed, beside its test": lambda a, _: whole(a, "add") + "def test_add(xs):\n    add(xs)\n",
 }
+
+
+def twice(first, words, second):
+    return f"{fenced(whole(first))}{words}\n{fenced(whole(second))}"
+
+
+for words in [
+    "The previous code was wrong, so here is a new version:",
+    "I apologize for the mistake, here is the right code:",
+    "Oops, the code above is incorrect.",
+    "Here is a version that does not fail on negative numbers:",
+    "We can modify your code as follows:",
+    "Since that fails for odd numbers, we need:",
+    "This version handles bad input:",
+    "To fix it, write this instead:",
+]:
+    SHAPES[words] = lambda a, b, words=words: twice(b, words, a)
+for words in [
+    "Avoid this:",
+    "To sum the others instead:",
+    "If you wanted the even numbers, you would write:",
+    "An incorrect version, which you should fix, is:",
+    "\n### Instruction:\nSum the others.\n### Response:",
+]:
+    SHAPES[words] = lambda a, b, words=words: twice(a, words, b)
 
 
 def answer_of(reply, **options):

@@ -45,6 +45,7 @@ USES = [
     ("urllib.parse", "urllib.parse.quote(' ')", "%20"),
     ("uuid", "uuid.uuid4().version", 4),
     ("zoneinfo", "str(zoneinfo.ZoneInfo('Europe/Paris'))", "Europe/Paris"),
+    ("zoneinfo", "'Asia/Tokyo' in zoneinfo.available_timezones()", True),
     ("numpy.testing", "numpy.testing.assert_allclose([1.0], [1.0])", None),
     ("zlib", "zlib.decompress(zlib.compress(b'a'))", b"a"),
     ("numpy", "numpy.linalg.inv(numpy.eye(2) * 2)", [[0.5, 0], [0, 0.5]]),

@@ -1,5 +1,6 @@
 """A user's own Python file as a task set."""
 
+import ast
 import codecs
 
 import pytest
@@ -204,6 +205,9 @@ FILLED = {
     ),
     "by a constructor": "class Rule:\n    def __init__(self, k): TABLE[k] = 2\nRule('a')",
     "by a mapped function": "def _add(k): TABLE[k] = 2\nlist(map(_add, 'ab'))",
+    "in a loop that prints": "def _add(k): TABLE[k] = 2\nfor k in 'a':\n    _add(k)\n    print(k)",
+    "through a member": "ROWS = [TABLE]\nfor _, row in enumerate(ROWS): row['a'] = 2",
+    "when it is not main": "if __name__ == '__main__': pass\nelse: TABLE['a'] = 2",
     "and emptied again": "TABLE.update(a=2, b=5)\ndel TABLE['b']",
     "beside a demonstration": "TABLE['a'] = 2\ndef _show(): print(f('zz'), TABLE)\nprint(_show)",
 }
@@ -222,3 +226,20 @@ def test_a_function_behaves_as_in_its_module_however_its_table_is_filled(sandbox
     body = "def func(k):\n    return TABLE.get(k, 0)"
     for code in (masked.code, masked.code_in(body), masked.code_in(f"TABLE = {{}}\n{body}")):
         assert {result.status for result in sandbox.run(code, "func", calls)} == {Status.PASSED}
+
+
+@pytest.mark.parametrize(
+    ("setup", "expression"),
+    [
+        ("from decimal import *\ngetcontext().prec = 1", "float(Decimal(7) / 3)"),
+        ("import sys\nsys.setrecursionlimit(5000)\ng = lambda n: g(n - 1) if n else 2", "g(2000)"),
+        ("ROWS = {'a': [1]}\nfor key, row in ROWS.items(): row.append(key)", "len(ROWS['a'])"),
+        ("class U:\n    ALL = [0]\n    def __init__(s): s.ALL.append(s)\nKM = U()", "len(U.ALL)"),
+        ("class C: pass\nsetattr(C, 'a', 2)", "C.a"),
+        ("globals()['K'] = 2", "K"),
+    ],
+)
+def test_a_function_has_its_modules_other_state_too(sandbox, setup, expression):
+    [task] = read(f"{setup}\ndef f():\n    'Two.\\n>>> f()\\n2'\n    return {expression}")
+    assert task.context == ast.unparse(ast.parse(setup))
+    assert sandbox.run(task.code, "f", [Call("", "2")])[0].status is Status.PASSED

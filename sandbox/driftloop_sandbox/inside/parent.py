@@ -52,6 +52,8 @@ def _prepare_interpreter(package_folders: list[str]) -> None:
         import_module(name)
     program.warm_up()
     sys.path += package_folders
+    # zoneinfo looks for this package, which may not be read, and then uses the system's zones.
+    sys.modules["tzdata"] = None  # type: ignore[assignment]
     sys.argv = ["program"]
     sys.set_int_max_str_digits(0)  # the benchmarks are older than this limit
     site.setquit()  # `python -S` leaves out exit()

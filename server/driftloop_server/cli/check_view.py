@@ -54,7 +54,7 @@ def show(
     if summary.rescued_count:
         console.print(
             f"Extraction rescued {counted(summary.rescued_count, 'sample')} that the official "
-            "harness would fail. Beside published scores, use those as written."
+            "harness would fail. Compare published scores with the figure as written."
         )
     if summary.tasks_without_samples:
         console.print(

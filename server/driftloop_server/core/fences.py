@@ -12,6 +12,8 @@ _OPENING_MARKER = re.compile(r"(?i)\[(BEGIN|PYTHON|CODE|ANSWER)\]|(<pre>)?<(code
 _CLOSING_MARKER = re.compile(
     r"(?i)\[(DONE|/PYTHON|/CODE|/ANSWER)\]|</(code|answer|solution)>(</pre>)?"
 )
+_MARKER_AFTER_CODE = re.compile(r"(?<=\S) (?=\[DONE\] *$)", re.MULTILINE)
+_CODE_AFTER_FENCE = re.compile(r"^( *```)(?=(def|class|import|from) \w)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Block:
 
 def has_markers(text: str) -> bool:
     """Says whether a line such as `[BEGIN]` stands in for a fence. It may pass for code."""
-    lines = map(str.strip, text.split("\n"))
+    lines = map(str.strip, _MARKER_AFTER_CODE.sub("\n", text).split("\n"))
     return any(_OPENING_MARKER.fullmatch(line) or _CLOSING_MARKER.fullmatch(line) for line in lines)
 
 
@@ -49,7 +51,7 @@ def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
         tag, quote = next_tag, ""
         lines.clear()
 
-    for line in text.split("\n"):
+    for line in _tidied(text).split("\n"):
         bare = line.strip()
         opening = None if quote else _FENCE.fullmatch(line.rstrip())
         if opening and (tag is None or opening[3]):
@@ -81,3 +83,13 @@ def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
                 lines.append(line)
     turn_to(None, closed=False)
     return blocks
+
+
+def _tidied(text: str) -> str:
+    """Undoes what Markdown did to code, and puts each fence and marker on a line of its own."""
+    if re.search(r"^> ?```", text, re.MULTILINE):
+        text = re.sub(r"^>(?!>) ?", "", text, flags=re.MULTILINE)
+    if re.search(r"\bdef \w+\\_", text):
+        text = text.replace(r"\_", "_")
+    text = re.sub(r"^[ \xa0]+", lambda margin: " " * len(margin[0]), text, flags=re.MULTILINE)
+    return _MARKER_AFTER_CODE.sub("\n", _CODE_AFTER_FENCE.sub("\\1\n", text))

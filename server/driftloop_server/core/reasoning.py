@@ -19,13 +19,17 @@ _MARKERS = {
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
 _CLOSING = re.compile("|".join(map(re.escape, _MARKERS.values())))
-_OPENS_ANSWER = re.compile(r"\s*<\|(START_RESPONSE|begin_of_solution)\|>")
+_OPENS_ANSWER = re.compile(
+    r"\s*(<\|(START_RESPONSE|begin_of_solution|begin_of_text|endoftext)\|>|<s>|<bos>)"
+)
 # What a server lets through if it does not know that a model's text ends there.
 _END = re.compile(
     r"<\|(endoftext|end_of_text|im_end|eot_id|end|EOT|return|END_RESPONSE|end_of_solution"
     r"|file_sep|file_separator|fim_\w+)\|>"
-    r"|</s>|<(eos|EOT|end_of_turn|file_sep)>|<\uff5cend\u2581of\u2581sentence\uff5c>"
+    r"|</s>|<(eos|pad|EOT|end_of_turn|file_sep)>|<\uff5cend\u2581of\u2581sentence\uff5c>"
     r"|\[END FINAL RESPONSE\]"
+    # A base model goes on to invent the next turn.
+    r"|(?<=\S)\s{0,9}\n(### Instruction|User:|Human:|\[INST\]|<\|im_start\|>user|<\|user\|>)"
 )
 
 

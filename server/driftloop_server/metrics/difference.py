@@ -70,8 +70,8 @@ def decide(
         raise BadRequestError(f"`margin` must be above 0 and below 1, not {margin}")
     if metric not in pairs:
         raise BadRequestError(
-            f"{metric[:80]!r} cannot decide: that takes a mean over tasks which both runs measure "
-            f"alike. They have: {', '.join(pairs) or 'none'}"
+            f"{metric[:80]!r} cannot decide this comparison. Choose a metric that both runs "
+            f"measure alike for each task: {', '.join(pairs) or 'none'}"
         )
     metrics = {name: difference_of(both) for name, both in pairs.items()}
     change = metrics[metric].difference

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import (
@@ -18,7 +18,8 @@ from driftloop_server.languages.python.syntax import (
 )
 
 _IMPORTABLE = sys.stdlib_module_names | {"numpy"}
-_CONSOLE_CALLS = frozenset({"print", "input"})
+_CONSOLE_CALLS = frozenset({"print", "input", "open"})
+_DATA = ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict
 _RUNNERS = frozenset({"doctest", "unittest", "pytest"})
 
 
@@ -31,14 +32,15 @@ def without_demonstrations(code: str, entry_point: str, keep: Collection[str] = 
     body = parse(code).body
     if len(body) <= 1:
         return code
-    live = _loadable([s for s in body if not _never_matters(s)], entry_point, keep)
+    live = [s for s in _without_shadowing(body, entry_point) if not _never_matters(s)]
+    live = _loadable(live, entry_point, keep)
     filling = set(map(id, Module(live).definitions_for({entry_point, *keep}, entry_point)))
     live_globals = [globals_of(statement) for statement in live]
     needed = reachable(live_globals, {entry_point, *keep})
     # Reversed, the graph leads from the entry point to all that would call it.
-    demo_names = reachable(
-        [Globals(g.reads, g.binds) for g in live_globals], {entry_point, *_CONSOLE_CALLS, *_RUNNERS}
-    )
+    users = [Globals(g.reads, g.binds) for g in live_globals]
+    trial_names = reachable(users, {entry_point, *_CONSOLE_CALLS, *_RUNNERS} - {"print"})
+    demo_names = trial_names | reachable(users, {"print"})
     demo_names -= needed - {entry_point, *_CONSOLE_CALLS}
 
     kept = [
@@ -47,12 +49,31 @@ def without_demonstrations(code: str, entry_point: str, keep: Collection[str] = 
         if names.binds & needed
         or _sets_attribute(statement, entry_point)
         or not names.reads & demo_names
+        or (id(statement) in filling and not names.reads & trial_names)  # although it prints
     ]
     kept_for_effect = {id(s) for s, _ in kept if id(s) in filling or not _only_names(s)}
     effects = [names for statement, names in kept if id(statement) in kept_for_effect]
     used = reachable(live_globals, needed.union(*(names.reads for names in effects)))
     result = [s for s, names in kept if id(s) in kept_for_effect or names.binds & used]
     return code if len(result) == len(body) else _cut(code, body, result)
+
+
+def _without_shadowing(body: list[ast.stmt], entry_point: str) -> Iterator[ast.stmt]:
+    """Drops example data that takes the name of a function, as `sum = total([1, 2])` does."""
+    functions = set[str]()
+    for statement in body:
+        match statement:
+            case ast.FunctionDef(name):
+                calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+                called = {function.id for function in calls if isinstance(function, ast.Name)}
+                functions |= {name} | (called & globals_of(statement).reads)
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name(callee))) if callee == entry_point:
+                if name in functions:
+                    continue
+            case ast.Assign([ast.Name(name)], value) if isinstance(value, _DATA):
+                if name in functions:
+                    continue
+        yield statement
 
 
 def _loadable(body: list[ast.stmt], entry_point: str, keep: Collection[str]) -> list[ast.stmt]:
@@ -95,7 +116,7 @@ def _never_matters(statement: ast.stmt) -> bool:
         case ast.Assert() | ast.Expr(ast.Constant() | ast.Name()) | ast.AnnAssign(value=None):
             return True
         case ast.If(test):
-            return "__name__" in names_in(test)
+            return "__name__" in names_in(test) or "sys.argv" in ast.unparse(test)
     return False
 
 

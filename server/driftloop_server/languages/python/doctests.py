@@ -15,10 +15,17 @@ from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located
 from driftloop_server.core.task import Task, Test
-from driftloop_server.languages.python.module import Module
-from driftloop_server.languages.python.syntax import Function, names_in, parse, source_of
+from driftloop_server.languages.python.module import SETTINGS, Module
+from driftloop_server.languages.python.syntax import (
+    Function,
+    names_in,
+    parse,
+    reads_on_loading,
+    source_of,
+)
 
 _EXAMPLES_HEADING = re.compile(r"^ *(examples?|doctests?):? *(\n *-+ *)?$", re.I | re.MULTILINE)
+_NOT_SHOWN = "Values leave the sandbox as plain data, and without what was printed"
 
 
 def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
@@ -38,17 +45,13 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
             documented[function.name] = place, *_without_examples(function)
     with located(file.name):
         _cut_other_examples(tree)
-        body = [s for s in tree.body if not (isinstance(s, ast.If) and _is_main(s))]
+        body = [statement for top in tree.body for statement in _run_on_import(top)]
         module = Module(body)
     headers = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
-    stars = [s for s in body if isinstance(s, ast.ImportFrom) and "*" in _imports(s)]
 
     def needed_by(names: set[str], under_test: str) -> list[ast.stmt]:
-        return [
-            *headers,
-            *stars * bool(module.unbound(names)),
-            *module.definitions_for(names, under_test),
-        ]
+        wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
+        return [*headers, *module.definitions_for(wanted, under_test)]
 
     for name, (place, text, examples) in documented.items():
         with located(place):
@@ -72,13 +75,16 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
         yield place, task
 
 
-def _is_main(statement: ast.If) -> bool:
-    return "__name__" in names_in(statement.test)
+def _run_on_import(statement: ast.stmt) -> list[ast.stmt]:
+    match statement:
+        case ast.If(test, body, orelse) if "__name__" in names_in(test):
+            return body if ast.unparse(test) == "__name__ != '__main__'" else orelse
+    return [statement]
 
 
 def _needs_or_is(statement: ast.stmt, name: str) -> bool:
     if isinstance(statement, Function | ast.ClassDef):
-        return statement.name == name
+        return statement.name == name or name in reads_on_loading(statement)
     return name in names_in(statement)
 
 
@@ -168,6 +174,7 @@ def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
         "with contextlib.redirect_stdout(io.StringIO()) as _shown:\n"
         f"    exec(compile({source + chr(10)!r}, 'example', 'single'))\n"
         f"assert doctest.OutputChecker().check_output({example.want!r}, _shown.getvalue(), {flags})"
+        f", 'it shows %r, not %r. {_NOT_SHOWN}' % (_shown.getvalue(), {example.want!r})"
     )
 
 

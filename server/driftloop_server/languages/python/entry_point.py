@@ -4,7 +4,13 @@ import ast
 from collections.abc import Iterable
 
 from driftloop_server.core.language import Signature
-from driftloop_server.languages.python.syntax import Function, functions_in, globals_of, parse
+from driftloop_server.languages.python.syntax import (
+    Function,
+    functions_in,
+    globals_of,
+    parse,
+    returns_a_value,
+)
 
 
 def entry_point_of(tree: ast.Module, signature: Signature) -> str | None:
@@ -18,6 +24,7 @@ def entry_point_of(tree: ast.Module, signature: Signature) -> str | None:
     count = _argument_count(signature)
     fitting = [f for f in functions if f.name not in signature.given_names and _takes(f, count)]
     fitting = [f for f in fitting if not f.name.startswith("test_")] or fitting
+    fitting = list(filter(returns_a_value, fitting)) or fitting
     helpers = _called_by_others(fitting)
     main = [f for f in fitting if f.name not in helpers]
     return (main or fitting)[-1].name if fitting else None

@@ -2,8 +2,9 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from driftloop_server.languages.python.syntax import (
     Function,
@@ -18,6 +19,9 @@ _READING_METHODS = frozenset(
     "replace search split startswith strip sub upper values".split()
 )
 _CHANGING_BUILTINS = frozenset({"setattr", "delattr", "next", "exec", "eval", "vars"})
+# These change how all code computes, even code that never names their module.
+_SETTERS = re.compile(r"\b(setrecursionlimit|set_int_max_str_digits|[gs]etcontext|seed|seterr)\(")
+SETTINGS = "<settings>"  # the name that a statement which calls one of those is taken to change
 _READS_ITS_OPERAND = ast.Compare | ast.BinOp | ast.UnaryOp | ast.FormattedValue | ast.Starred
 
 
@@ -37,6 +41,7 @@ class Module:
         pairs = list(zip(self._statements, self._globals, strict=True))
         self._imported = {n for s, names in pairs if is_import(s) for n in names.binds}
         self._mutable = {n for s, names in pairs if _makes_state(s) for n in names.binds}
+        self._with_class_state = {s.name for s in self._statements if _has_class_state(s)}
         self._definitions = {
             statement.name: (self._effects_of([statement], names.reads), names.reads)
             for statement, names in pairs
@@ -72,16 +77,21 @@ class Module:
         called = {n for node in run_now for n in _called_in(node)} & reads
         if isinstance(statement, Function | ast.ClassDef):
             called |= {name for node in run_now for name in names_in(node)} & reads
-        if isinstance(statement, ast.Assert) or called & {under_test, "print"}:
+        if isinstance(statement, ast.Assert) or under_test in called:
             return changed  # it only shows the function off
-        if called:  # a function that is handed to another is as good as called
-            called |= {name for node in run_now for name in names_in(node)} & reads
-        changed |= handed_on
+        if any(_SETTERS.search(ast.unparse(node)) for node in run_now):
+            changed |= {SETTINGS}
+        if "globals" in called:
+            changed |= {"*"}  # like `import *`, it may bind any name
+        if "print" not in called:
+            changed |= handed_on
+            if called:  # a function that is handed to another is as good as called
+                called |= {name for node in run_now for name in names_in(node)} & reads
         pending, seen = list(called), set(called)
         while pending:
             if (name := pending.pop()) in self._definitions and name != under_test:
                 effects, further = self._definitions[name]
-                changed |= effects.changed | effects.handed_on
+                changed |= effects.changed | effects.handed_on | {name} & self._with_class_state
                 pending += further - seen
                 seen |= further
         return changed
@@ -95,6 +105,9 @@ class Module:
             for node in ast.walk(root):
                 if isinstance(node, ast.Global):
                     changed.update(node.names)
+                elif isinstance(node, ast.For):  # its variables are the members themselves
+                    if _changes_members(node):
+                        changed |= names_in(node.iter) & reads & self._mutable
                 elif isinstance(node, ast.Name) and node.id in reads:
                     used: ast.AST = node
                     while getattr(
@@ -161,7 +174,29 @@ def _makes_state(statement: ast.stmt) -> bool:
     match statement:
         case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
             return not _is_immutable(value)
-    return not (is_import(statement) or isinstance(statement, Function | ast.ClassDef))
+    return not (is_import(statement) or isinstance(statement, Function))
+
+
+def _has_class_state(statement: ast.stmt) -> TypeGuard[ast.ClassDef]:
+    """Says whether it is a class with a table of its own, which any of its methods may fill."""
+    members = statement.body if isinstance(statement, ast.ClassDef) else []
+    return any(isinstance(s, ast.Assign | ast.AnnAssign) and _is_table(s.value) for s in members)
+
+
+def _is_table(value: ast.expr | None) -> bool:
+    return value is not None and not _is_immutable(value)
+
+
+def _changes_members(loop: ast.For) -> bool:
+    """Says whether a loop assigns into its variables, or calls one's method for its effect."""
+    nodes = (node for statement in loop.body for node in ast.walk(statement))
+    written = {
+        name
+        for node in nodes
+        if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
+        for name in names_in(node.value)
+    }
+    return bool(names_in(loop.target) & {*written, *_owners_of_plain_calls(loop.body)})
 
 
 def _is_immutable(value: ast.expr) -> bool:

@@ -114,7 +114,10 @@ def _readings(text: str, signature: Signature, may_be_body: bool) -> Iterator[tu
     if margin and (returns or not defines):
         yield f"{signature.header}\n{text}", True  # a completion of the prompt
     yield textwrap.dedent(text), False
-    if defines or not re.search(r"\b(return|yield)\b", text):
+    before = re.split(r"\bdef ", text)[0] if defines else text  # a body may run on into the name
+    if not re.search(
+        r"^[ \t]*(return|yield)\b" if defines else r"\b(return|yield)\b", before, re.M
+    ):
         return
     if not margin:
         yield f"{signature.header}\n{textwrap.indent(text, '    ')}", True

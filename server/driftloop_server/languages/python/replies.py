@@ -25,6 +25,7 @@ from driftloop_server.languages.python.syntax import (
     globals_of,
     is_string,
     parse,
+    returns_a_value,
     source_of,
 )
 
@@ -97,11 +98,17 @@ def _extracted(reply: str, signature: Signature, truncated: bool) -> str:
     # A broken block is the answer only if it claims to be. Others quote parts of the function.
     valid = [p for p in candidates if isinstance(p.code, Code) or p.label is Label.FINAL]
     candidates = valid or candidates
+    # So does one that stops before it returns anything.
+    candidates = [p for p in candidates if p.label is Label.FINAL or _returns(p)] or candidates
     answer_piece = candidates[chosen([piece.label for piece in candidates])]
     if isinstance(answer_piece.code, SyntaxError):
         raise answer_piece.code
     place = next(at for at, piece in enumerate(pieces) if piece is answer_piece)
     return _joined(pieces[:place], answer_piece.code, pieces[place + 1 :], signature)
+
+
+def _returns(piece: _Piece) -> bool:
+    return isinstance(piece.code, Code) and any(map(returns_a_value, functions_in(piece.code.tree)))
 
 
 def _without_last_statement(text: str) -> str:
@@ -167,7 +174,8 @@ def _only_stubs(tree: ast.Module) -> bool:
 
 def _is_stub(function: Function) -> bool:
     """Says whether a definition only quotes a signature."""
-    return all(is_string(s) or ast.unparse(s) in ("pass", "...") for s in function.body)
+    fillers = "pass", "...", "raise NotImplementedError", "raise NotImplementedError()"
+    return all(is_string(s) or ast.unparse(s) in fillers for s in function.body)
 
 
 def _one_version(code: Code, signature: Signature) -> str:
@@ -176,7 +184,7 @@ def _one_version(code: Code, signature: Signature) -> str:
     versions = [f for f in functions_in(code.tree) if f.name == signature.name and not _is_stub(f)]
     if not versions:
         return code.source
-    if code.is_body and versions[0] is body[0]:
+    if runs_on := code.is_body and versions[0] is body[0]:
         # A base model runs on into other functions, which must not replace what this one calls.
         answer, taken = versions[0], {signature.name, *signature.given_names, *vars(builtins)}
     else:
@@ -185,12 +193,14 @@ def _one_version(code: Code, signature: Signature) -> str:
             chosen([label_of(comment * comment.startswith("#")) for comment in comments])
         ]
         taken = {signature.name}
-    kept = [
-        statement
-        for statement in body
-        if statement.lineno <= answer.lineno
-        or not (isinstance(statement, Function) and statement.name in taken)
-    ]
+    kept = []
+    for statement in body:
+        if isinstance(statement, Function) and statement.lineno > answer.lineno:
+            if statement.name in taken:
+                continue
+            if runs_on:
+                taken.add(statement.name)
+        kept.append(statement)
     return code.source if len(kept) == len(body) else source_of(kept)
 
 

@@ -117,3 +117,8 @@ def without_docstrings(code: str) -> str:
     for owner in (tree, *functions_in(tree)):
         owner.body = [statement for statement in owner.body if not is_string(statement)]
     return ast.dump(tree)
+
+
+def returns_a_value(function: Function) -> bool:
+    giving = ast.Return | ast.Yield | ast.YieldFrom
+    return any(isinstance(node, giving) and node.value for node in ast.walk(function))
