@@ -68,7 +68,9 @@ def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     assert {status for result in results[1::2] for status in result["tests"]} == {
         "STATUS_EXCEPTION"
     }
-    assert all(result["detail"].endswith("ValueError") for result in results[1::2])
+    # The inputs of these three need a class, which a program that is run verbatim must define.
+    otherwise = {r["task_id"] for r in results[1::2] if not r["detail"].endswith("ValueError")}
+    assert otherwise == ({"367", "601", "927"} if name.startswith("MBPP") else set())
 
 
 def test_recorded_gpt35_programs_get_their_recorded_verdicts(reference, tmp_path):

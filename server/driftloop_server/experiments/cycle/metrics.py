@@ -103,9 +103,7 @@ METRICS: Mapping[str, ChainMetric | TaskMetric | Gap | PassRatio] = {
     "round_trip_correctness": ChainMetric(
         "passes, after one round trip", CODE, lambda c: c.passed[1], cycle=1
     ),
-    "description_gap": Gap(
-        "pass_at_1 minus round_trip_correctness", "pass_at_1", "round_trip_correctness"
-    ),
+    "description_gap": Gap("the first minus the second", "pass_at_1", "round_trip_correctness"),
     "writing_loss": PassRatio("lost by writing code", lambda written, _trip, _both: 1 - written),
     "reading_loss": PassRatio("lost by reading code", lambda written, trip, _: 1 - trip / written),
     "asymmetry": PassRatio(
