@@ -47,7 +47,7 @@ def test_each_architecture(make, load, kind):
     assert drafted == shared == (kind != "hybrid")
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     ["dense BF16", "dense IQ4_NL", "dense Q6_K", "experts F16", "hybrid F16"],
@@ -56,6 +56,7 @@ def test_other_weight_types(make, load, model):
     assert_exact(load, make(*model.split(), layers=2))
 
 
+@pytest.mark.thorough
 def test_with_an_adapter(make, load, tmp_path):
     random = np.random.default_rng(0)
     first, second = (random.standard_normal(s, np.float32) / 16 for s in ((8, 256), (256, 8)))
@@ -63,6 +64,7 @@ def test_with_an_adapter(make, load, tmp_path):
     assert_exact(load, make("dense", "Q8_0", layers=2), adapter)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["dense", "sliding window"])
 def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
     weights = native.load_weights(make(kind, layers=2))

@@ -21,26 +21,28 @@ BEGUN = [
     ("This function", "'s result is a sum."),
     (">>> f([1, 2])\n", "[1, 4]\n"),
     (">>> f('')\n", "\n"),
-    ("def f():\n    ", "return 1"),
-    ('{"output": ', '"aab"}'),
     ('{"output": "', '"}'),
     ("The answer is 12", "345."),
     ("結果は", "です。"),
 ]
+# Half of a vocabulary can follow a space, so these take seconds.
+AFTER_A_SPACE = [("def f():\n    ", "return 1"), ('{"output": ', '"aab"}')]
 # With these tokens, `x):` can end in three ways.
 PIECES = [")", ":", "\n", "):", "):\n", ":\n", ":a", "):\n\n"]
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", ["qwen2", "llama-bpe", "llama-spm"])
-def test_the_tokens_fed_are_a_prefix_of_those_of_the_natural_text(name):
+@pytest.mark.parametrize("texts", [BEGUN, pytest.param(AFTER_A_SPACE, marks=pytest.mark.slow)])
+def test_the_tokens_fed_are_a_prefix_of_those_of_the_natural_text(name, texts):
     tokenizer = real_tokenizer(name)
     headers = [task.code.partition(":\n") for task in suite_tasks("easy")]
-    for begun, rest in BEGUN + [(head + ":", "\n" + body) for head, _, body in headers]:
+    for begun, rest in texts + [(head + ":", "\n" + body) for head, _, body in headers]:
         natural = tokenizer.tokens(begun + rest)
         assert fed_and_written(tokenizer, begun, rest) == (natural, rest), begun
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["qwen2", "llama-bpe"])
 def test_these_vocabularies_would_split_a_header_wrongly(name):
     tokenizer, (begun, rest) = real_tokenizer(name), BEGUN[0]

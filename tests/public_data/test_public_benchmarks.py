@@ -22,6 +22,7 @@ COUNTS = {
     "languages/humanevalx_python.jsonl.gz": 164,
     "languages/humanevalpack_python.jsonl.gz": 164,
 }
+QUICK = "HumanEval.jsonl.gz", "languages/humanevalx_python.jsonl.gz"
 
 
 def slow(name):
@@ -34,7 +35,7 @@ def failures(checked):
 
 @pytest.mark.parametrize(
     "name",
-    [slow(name) if "MBPP" in name or "Plus-Mini-v0.1.10." in name else name for name in COUNTS],
+    [name if name in QUICK else slow(name) for name in COUNTS],
 )
 def test_every_reference_passes(reference, name):
     checked = json_from("check", reference / name)
@@ -43,7 +44,8 @@ def test_every_reference_passes(reference, name):
         assert sum(len(result["tests"]) for result in checked["results"]) == 2667
 
 
-@pytest.mark.parametrize("name", ["HumanEval.jsonl.gz", slow("MBPP.jsonl.gz")])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["HumanEval.jsonl.gz", "MBPP.jsonl.gz"])
 def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     reference, name, tmp_path
 ):
@@ -73,6 +75,7 @@ def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     assert otherwise == ({"367", "601", "927"} if name.startswith("MBPP") else set())
 
 
+@pytest.mark.slow
 def test_recorded_gpt35_programs_get_their_recorded_verdicts(reference, tmp_path):
     with gzip.open(reference / "gpt35_chain.jsonl.gz") as lines:
         chains = list(map(json.loads, lines))

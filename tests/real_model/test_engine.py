@@ -43,9 +43,8 @@ def test_a_greedy_reply_is_the_one_transformers_gives(load, safetensors):
     assert (reply.truncated, reply.prompt_tokens, reply.tokens) == (True, len(prompt), 16)
 
 
-@pytest.mark.parametrize(
-    "quantization", ["Q8_0", *(pytest.param(q, marks=pytest.mark.slow) for q in ("Q4_0", "Q4_K_M"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("quantization", ["Q8_0", "Q4_0", "Q4_K_M"])
 def test_no_bit_of_any_logit_depends_on_what_shares_the_batch(load, quantization):
     # More requests than slots, so that slots are reused, and one prompt of many passes.
     requests = [

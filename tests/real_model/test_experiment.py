@@ -49,6 +49,7 @@ def test_another_encoder_moves_only_the_figures_of_text(server, tmp_path):
     assert other["metrics"]["loss_text"] != first["metrics"]["loss_text"]
 
 
+@pytest.mark.slow
 def test_a_python_file_with_a_second_model_as_describer_and_inexact_kernels(cache, tiny, tmp_path):
     (tasks := tmp_path / "shapes.py").write_text(SHAPES)
     describer = "--describer", tiny, "--cache-dir", cache

@@ -232,6 +232,7 @@ def test_a_call_that_outlasts_the_drain_is_unavailable():
             list(unanswered)
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_process_and_a_run_file_that_opens_as_partial(tiny, tmp_path):
     out = tmp_path / "run.jsonl"
     flags = ["--generate=1000", "--start=text", "--cycles=1", "--max-tokens=200", "--parallel=1"]

@@ -43,7 +43,8 @@ def original(safetensors):
 
 
 @pytest.mark.parametrize(
-    ("quantization", "nats", "error"), [("F32", 0.03, 0.003), ("Q8_0", 1.5, 0.1)]
+    ("quantization", "nats", "error"),
+    [("F32", 0.03, 0.003), pytest.param("Q8_0", 1.5, 0.1, marks=pytest.mark.slow)],
 )
 def test_likelihoods_and_states_are_those_of_transformers(
     safetensors, cache, original, quantization, nats, error

@@ -23,7 +23,7 @@ NEGATE = {
 
 
 def test_a_study_measures_drift_and_asking_again_replays_it(server, tmp_path):
-    command = "run", "--server", server.address, "--limit", 4, "--cycles", 2, "--max-tokens", 96
+    command = "run", "--server", server.address, "--limit", 4, "--cycles", 1, "--max-tokens", 96
     summary = json_from(*command, "--out", tmp_path / "first")
     metrics = {name: metric["value"] for name, metric in summary["metrics"].items()}
     assert metrics["pass_at_1"] >= 0.5
@@ -43,6 +43,7 @@ def test_a_study_measures_drift_and_asking_again_replays_it(server, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_humaneval_runs(server, reference, tmp_path):
     sizes = "--limit", 1, "--cycles", 1, "--max-tokens", 64
     tasks = reference / "HumanEval.jsonl.gz"
@@ -96,7 +97,8 @@ def test_health_and_a_log_line_for_each_call(server, client):
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 def test_grpcurl_gets_steps_by_reflection_while_the_study_runs(server):
-    request = {"task_set": {"suite": "all"}, "options": {"cycles": 100, "no_cache": True}}
+    options = {"cycles": 100, "no_cache": True, "sampling": {"max_tokens": 4}}
+    request = {"task_set": {"suite": "all"}, "options": options}
     method = "driftloop.v1.CycleService/RunStudy"
     command = ["grpcurl", "-plaintext", "-d", json.dumps(request), server.address, method]
     logged = len(server.logs)

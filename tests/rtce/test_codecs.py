@@ -59,6 +59,7 @@ def test_lossless(codec, text):
     assert round_trip(codec, text) == text
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("codec", Codec)
 def test_lossless_at_the_longest(codec):
     text = "".join(Random(0).choices("aaaab \né你🙂", k=10_000))

@@ -57,6 +57,7 @@ def outcomes(request):
     return report["outcomes"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("attack", [*attacks.ATTACKS, "an earlier job's data"])
 def test_an_attack_that_works_bare_is_contained(outcomes, attack):
     status = ENDS_OTHERWISE.get(attack, "forbidden_call")

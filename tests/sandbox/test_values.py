@@ -56,6 +56,7 @@ def shape(value):
     return type(value), value
 
 
+@pytest.mark.thorough
 @given(values)
 def test_a_value_crosses_unchanged(value):
     crossed, opaque = codec.decode(codec.encode(value))
@@ -63,6 +64,7 @@ def test_a_value_crosses_unchanged(value):
     assert Value(crossed).matches(Value(value))
 
 
+@pytest.mark.thorough
 @given(values, values)
 def test_matching_is_symmetric_and_never_stricter_than_equality(first, second):
     matches = Value(first).matches(Value(second))

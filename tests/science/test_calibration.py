@@ -9,7 +9,11 @@ from planted import EQUAL, READING, WRITING
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     ("plant", "finding"),
-    [(READING, "supports"), (WRITING, "contradicts"), (EQUAL, "inconclusive")],
+    [
+        (READING, "supports"),
+        pytest.param(WRITING, "contradicts", marks=pytest.mark.slow),
+        pytest.param(EQUAL, "inconclusive", marks=pytest.mark.slow),
+    ],
 )
 def test_the_first_trial_of_each_kind(plant, finding):
     with planted.bench(trials=1) as bench:

@@ -63,6 +63,7 @@ def test_generations_are_one_list_of_programs_a_task(check):
     assert statuses(check("sum_odd.jsonl", "--solutions", "generations.json")) == ["passed"]
 
 
+@pytest.mark.thorough
 def test_values_may_together_pass_the_limit_on_one():
     assert statuses(json_from("check", CASES / "large_values.jsonl")) == ["passed"]
 

@@ -27,6 +27,7 @@ def test_the_other_chains_have_the_figures_that_they_have_alone(client, breaking
     assert (summary.metrics, summary.curves) == (alone.summary.metrics, alone.summary.curves)
 
 
+@pytest.mark.thorough
 def test_every_command_says_so_and_scores_the_run_as_it_was(client, breaking, record, server):
     run = record("run.jsonl", request([BREAKING, SOUND], cycles=2))
     *_, last = client.run_study(request([BREAKING, SOUND], cycles=2))

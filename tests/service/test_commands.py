@@ -126,6 +126,7 @@ def test_a_malformed_task_is_one_line_and_leaves_no_run_file(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -165,6 +166,7 @@ def test_a_run_file_holds_the_events_and_is_not_overwritten(server, model, tasks
     assert out.read_text() == before
 
 
+@pytest.mark.thorough
 def test_equal_results_print_as_equal_bytes(server, model, tasks, tmp_path):
     model.script = {"```": " doubles", "": "\n    return n + n"}
     command = "run", tasks, "--server", server.address, "--no-cache", "--json", "--out"

@@ -177,7 +177,7 @@ def test_entailment_is_measured_only_on_request(client, model):
     assert values(events[-1].summary.curves[0].entailment) == [1, 0, 0]
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_hundred_sampled_cycles(client, model):
     model.script = DECAY
     study = request(cycles=100, repeats=2, sampling=m.Sampling(temperature=1))
@@ -187,6 +187,7 @@ def test_a_hundred_sampled_cycles(client, model):
     assert summary.metrics["test_output_match"].value == pytest.approx(98.75 / 100)
 
 
+@pytest.mark.thorough
 def test_a_metric_that_is_added_in_one_place_is_shown_described_and_compared(
     server, model, monkeypatch, tmp_path
 ):

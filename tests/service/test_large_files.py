@@ -37,6 +37,7 @@ def narrow(monkeypatch, run):
         yield server.address
 
 
+@pytest.mark.thorough
 def test_score_compare_and_report_read_what_no_request_could_hold(run, narrow):
     with Client(narrow) as client, pytest.raises(InvalidRequestError, match="larger than max"):
         next(client.score_chains(m.ScoreChainsRequest(file={"content": run.read_bytes()})))
@@ -47,6 +48,7 @@ def test_score_compare_and_report_read_what_no_request_could_hold(run, narrow):
     assert json_from("check", run, "--server", narrow)["passed_count"] == 12
 
 
+@pytest.mark.thorough
 def test_the_asynchronous_client_sends_files_in_parts_too(run, narrow):
     async def main():
         async with AsyncClient(narrow) as client:

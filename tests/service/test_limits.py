@@ -12,6 +12,7 @@ from driftloop_server.core.limits import LIMITS
 from oversize import CALLS, first_answer
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", CALLS)
 def test_input_just_past_a_limit_is_refused_by_its_name(client, model, case):
     name = case.split()[0]
@@ -42,7 +43,7 @@ def test_a_summary_lists_some_of_the_tasks_set_aside_and_counts_all(client):
     assert (len(summary.set_aside), summary.set_aside_total) == (500, 501)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_most_cycles_with_controls_and_many_facets_fit_a_message(client, model):
     model.script = {
         "in another way": "\n    return n * 2",

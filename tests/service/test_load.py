@@ -80,6 +80,7 @@ def typescript(address):
     return result_of(address, "return (await client.getInfo()).version")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("ask", [blocking, asynchronous, typescript])
 def test_each_client_waits_for_its_turn(small, ask):
     with full(small) as free:

@@ -64,7 +64,7 @@ def test_the_page_and_the_tables_show_each_figure_with_its_baselines(probed, tmp
     assert ("features_gap", "shuffled_labels", "2", "") in rows
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_with_a_cycle_that_loses_at_reading_it_points_at_representation(
     probed, model, other_model, record
 ):

@@ -36,6 +36,7 @@ def test_the_page_leads_with_the_verdict_and_shows_where_a_behaviour_was_lost(ru
     assert (figures["pass_at_1", "", ""], figures["facet_survival", "large", "1"]) == ("1.0", "0.0")
 
 
+@pytest.mark.thorough
 def test_runs_overlay_and_unlike_ones_carry_a_warning(run, record):
     report(run, record("short.jsonl", request(cycles=1, starts=[m.MODALITY_CODE])))
     page = Page(run.with_suffix(".html"))

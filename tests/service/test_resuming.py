@@ -102,6 +102,7 @@ def test_no_event_is_lost_or_delivered_twice(server, model, relay, seen, run):
     assert ("".join(texts[0]), len(texts[0])) == ("".join(texts[1]), len(texts[1]) + 2)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("run", [blocking, typescript])
 @pytest.mark.parametrize("change", [{"doubles": "\n    return n + n"}, {"n * 2": " cubes n"}])
 def test_a_replay_that_differs_is_never_joined_to_the_first(model, relay, seen, run, change):

@@ -31,6 +31,7 @@ def values(metrics, *names):
     return {name: metrics[name].value for name in names}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["cycle", "rtce", "probe"])
 def test_every_field_is_still_known_and_the_report_has_every_metric(kind, tmp_path):
     for line in gzip.decompress(stored(kind)["content"]).splitlines():

@@ -165,6 +165,7 @@ FORMATS = [
 ]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("record", FORMATS)
 @given(data=st.data())
 def test_any_damage_to_a_field_gives_a_task_or_a_clear_error(record, data):

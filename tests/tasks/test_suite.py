@@ -64,6 +64,7 @@ def test_the_suite_has_sixty_tasks_in_three_tiers():
     assert tiers == {"easy": 24, "medium": 20, "hard": 16}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("task", suite_tasks("all"), ids=lambda task: task.id)
 def test_losing_a_facet_fails_its_tests_and_no_general_one(task, failed_facets):
     assert failed_facets(task, task.code) == set()
@@ -92,6 +93,7 @@ def test_generated_tests_catch_a_dropped_line_and_a_lost_facet(failed_facets):
             assert facet in failed_facets(task, *losing(task, facet)), (task.id, facet)
 
 
+@pytest.mark.thorough
 def test_generated_tests_catch_a_parameter_that_is_off_by_one(failed_facets):
     tasks = [task for task in generated_tasks(60, seed=0, operations=1) if task.id[-1].isdigit()]
     assert len(tasks) > 40
