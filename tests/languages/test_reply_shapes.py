@@ -147,6 +147,9 @@ SHAPES = {
     "padding": lambda a, _: f"{a.rstrip()}<pad><pad>",
     "a start token": lambda a, _: f"<s>{whole(a)}</s>",
     "DONE on its last line": lambda a, _: f"{whole(a).rstrip()} [DONE]",
+    "a list of a constant named DONE": lambda a, _: fenced(
+        f"DONE = 0\nLAST = [DONE]\n{whole(a.replace('= 0', '= LAST[0]'))}"
+    ),
     "code on the fence's line": lambda a, _: f"```{whole(a)}```",
     "a quotation": lambda a, _: textwrap.indent(fenced(whole(a)), "> "),
     "spaces that do not break": lambda a, _: fenced(whole(a.replace("    ", "\xa0" * 4))),

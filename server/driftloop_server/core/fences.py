@@ -12,7 +12,7 @@ _OPENING_MARKER = re.compile(r"(?i)\[(BEGIN|PYTHON|CODE|ANSWER)\]|(<pre>)?<(code
 _CLOSING_MARKER = re.compile(
     r"(?i)\[(DONE|/PYTHON|/CODE|/ANSWER)\]|</(code|answer|solution)>(</pre>)?"
 )
-_MARKER_AFTER_CODE = re.compile(r"(?<=\S) (?=\[DONE\] *$)", re.MULTILINE)
+_MARKER_AFTER_CODE = re.compile(r"(?m)(?<=[\w)\]\"'])(?<!\breturn)(?<!\bin) (?=\[DONE\] *$)")
 _CODE_AFTER_FENCE = re.compile(r"^( *```)(?=(def|class|import|from) \w)", re.MULTILINE)
 
 
