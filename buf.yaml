@@ -11,8 +11,9 @@ lint:
       - proto/driftloop/v1/metric.proto
       - proto/driftloop/v1/probe.proto
     RPC_REQUEST_RESPONSE_UNIQUE: *streaming_events
-    # A call that takes a file in parts takes the request of the one that takes it whole.
+    # A call that takes a file in parts, or gives an estimate, takes the request of the plain call.
     RPC_REQUEST_STANDARD_NAME:
+      - proto/driftloop/v1/cycle.proto
       - proto/driftloop/v1/inversion.proto
       - proto/driftloop/v1/metric.proto
 breaking:

@@ -10,7 +10,7 @@ from driftloop_server.models.llama.context import Context, Span
 
 def served_logits(path, tokens, adapter=None):
     weights = native.load_weights(path)
-    with closing(Context(weights, slots=1, slot_tokens=256, threads=1)) as context:
+    with closing(Context(weights, slots=1, most_cells=256, threads=1)) as context:
         if adapter:
             context.adapt(native.load_adapter(weights, adapter))
         return context.decode([Span(context.kv_cache.open(), tokens, len(tokens))])[0].copy()

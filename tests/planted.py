@@ -65,7 +65,7 @@ class PlantedModel:
             form: task for task in masked_tasks for form in (task.text, task.code)
         }
 
-    async def require_room(self, prompt, reply_tokens):
+    async def require_room(self, prompt, sampling):
         pass
 
     async def generate(self, prompt, sampling, on_text=None):

@@ -132,9 +132,42 @@ def random_model(
     return min(path.parent.glob(f"{path.stem}-00001-*")) if tensors_a_file else path
 
 
-def add_vocabulary(writer, template, pieces=()):
+def scripted_model(path, template, successors, markers=()):
+    """Writes a model whose next token depends only on its last one, as `successors` says.
+
+    Each key is a character, a value or one of the `markers`, which are control tokens. Each value
+    is one token. Any other token is followed by the end.
+    """
+    pieces = [word for word in dict.fromkeys(successors.values()) if word not in (*markers, "</s>")]
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(4096)
+    writer.add_embedding_length(WORDS)
+    writer.add_block_count(1)
+    writer.add_feed_forward_length(2 * WORDS)
+    writer.add_head_count(4)
+    writer.add_layer_norm_rms_eps(1e-5)
+    words = add_vocabulary(writer, template, [p.replace(" ", "▁") for p in pieces], markers)
+
+    def number(word):
+        word = word.replace(" ", "▁")
+        return words.index(word if word in words else f"<0x{ord(word):02X}>")
+
+    output = np.zeros((WORDS, WORDS), np.float32)
+    output[number("</s>")] = 1
+    for last, following in successors.items():
+        output[number(following), number(last)] = 3
+    tensors = {"token_embd": np.eye(WORDS), "output": output, "output_norm": np.ones(WORDS)}
+    [layer] = dense(writer, WORDS, 1)
+    tensors |= {f"blk.0.{n}": np.zeros(s) for n, s in (layer | {"attn_norm": WORDS}).items()}
+    for name, values in tensors.items():
+        writer.add_tensor(f"{name}.weight", values.astype(np.float32))
+    write(writer)
+    return path
+
+
+def add_vocabulary(writer, template, pieces=(), markers=()):
     kinds = gguf.TokenType
-    words = dict.fromkeys(SPECIAL, kinds.CONTROL)
+    words = dict.fromkeys([*SPECIAL, *markers], kinds.CONTROL)
     words |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
     words |= dict.fromkeys(pieces, kinds.NORMAL)
     words |= {f"w{number}": kinds.NORMAL for number in range(len(words), WORDS)}
@@ -145,6 +178,7 @@ def add_vocabulary(writer, template, pieces=()):
     writer.add_add_space_prefix(False)
     if template:
         writer.add_chat_template(template)
+    return list(words)
 
 
 def write_adapter(path, changes, *, architecture="llama", alpha=16.0):

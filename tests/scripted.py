@@ -24,7 +24,7 @@ class ScriptedBackend:
     def __init__(self):
         self.script, self.calls = {}, []
 
-    async def require_room(self, prompt, reply_tokens):
+    async def require_room(self, prompt, sampling):
         pass
 
     async def generate(self, prompt, sampling, on_text=None):

@@ -86,7 +86,7 @@ async def caller_driven(_, prefills=False):
 
     call = SimpleNamespace(write=write, read=completions.get)
     call.send_initial_metadata = lambda _: asyncio.sleep(0)
-    backend = CallerBackend(m.OwnModel(prefills=prefills, deterministic=prefills), call, "")
+    backend = CallerBackend(m.OwnModel(prefills=prefills, deterministic=prefills), call, "", SHORT)
     async with backend.listening():
         yield backend
         completions.put_nowait(grpc.aio.EOF)
@@ -149,7 +149,7 @@ def test_it_has_every_member_of_the_protocol(opened):
 
 def test_a_reply_at_the_token_limit_is_truncated(opened):
     backend, run = opened
-    run(backend.require_room(ASKED, SHORT.max_tokens))
+    run(backend.require_room(ASKED, SHORT))
     short, long = (run(backend.generate(ASKED, replace(SHORT, max_tokens=n))) for n in (4, 24))
     assert (short.truncated, long.truncated) == (True, True)
     assert len(short.text) < len(long.text)

@@ -1,23 +1,33 @@
-"""An endpoint that misbehaves. tests/real_model has a real one."""
+"""One request to an endpoint that misbehaves. tests/real_model has a real one."""
 
 import asyncio
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import selectors
+from email.utils import formatdate
+from unittest.mock import patch
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from driftloop_server.core.backend import Prompt, Sampling
-from driftloop_server.core.errors import BackEndDownError, EndpointRefusedError, ModelLoadError
-from driftloop_server.models.endpoint.backend import Endpoint, EndpointBackend
+import endpoints
+from driftloop_server.core.backend import Prompt, Reply, Sampling, Thinking
+from driftloop_server.core.errors import (
+    BackEndDownError,
+    EndpointRefusedError,
+    ModelLoadError,
+    PromptTooLongError,
+    WithheldReplyError,
+)
+from driftloop_server.core.reasoning import MARKERS, with_reasoning_apart
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.endpoint import backend, responses
+from driftloop_server.models.endpoint.source import Endpoint, require_usable
 from driftloop_server.models.sources import sources_of
+from endpoints import completion, refusal
 
 KEY = "sk-very-secret"
-
-
-def completion(content="So", reason="stop", tokens=9):
-    choice = {"message": {"content": content}, "finish_reason": reason}
-    return 200, {"choices": [choice], "usage": {"completion_tokens": tokens}}
+SOON = {"Retry-After-Ms": "1"}
 
 
 @pytest.fixture
@@ -26,70 +36,242 @@ def ask(monkeypatch):
     monkeypatch.setenv("DRIFTLOOP_API_KEY", "for others")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer for OpenAI")
     monkeypatch.setenv("DRIFTLOOP_API_KEY_MY_MODEL", KEY + "\n")
+    monkeypatch.setattr(backend, "_FIRST_PAUSE", 0)
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            ask.received.append((self.headers["Authorization"], body))
-            status, content = ask.responses[: len(ask.received)][-1]
-            self.send_response(status)
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            self.wfile.write(json.dumps(content).encode())
+    def ask(*given, fields=(), headers=(), **sampling):
+        seen.respond = lambda _: given[: len(seen.requests)][-1]
+        settings = Settings(parallel=2, endpoint_fields=fields, endpoint_headers=headers)
+        ask.model = Endpoint.parse(f"my-model={seen.url}#org/name:7b").connect(settings)
+        chosen = Sampling(max_tokens=9, **sampling).at("step")
+        return asyncio.run(ask.model.generate(Prompt("Hi", stop=("```",)), chosen))
 
-    def ask(*responses):
-        ask.responses = responses
-        endpoint = Endpoint.parse(f"my-model=http://127.0.0.1:{server.server_port}/v1#org/name:7b")
-        prompt, sampling = Prompt("Hi", stop=("```",)), Sampling(max_tokens=9).at("step")
-        return asyncio.run(EndpointBackend(endpoint, 2).generate(prompt, sampling))
-
-    ask.received = []
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with endpoints.serving(None) as seen:
+        ask.seen = seen
         yield ask
-        server.shutdown()
 
 
 def test_a_passing_fault_is_tried_again(ask):
-    reply = ask((503, {}), (429, {}), completion())
-    assert (reply.text, reply.truncated, len(ask.received)) == ("So", False, 3)
-    header, body = ask.received[-1]
+    inside = (200, refusal("upstream", code=502)[1]), completion(reason="abort")
+    reply = ask((503, {}), (429, {}, SOON), *inside, completion())
+    assert (reply.text, reply.truncated, len(ask.seen.requests)) == ("So", False, 5)
+    body, header = ask.seen.requests[-1], ask.seen.headers[-1]["Authorization"]
     assert (header, body["model"], body["temperature"]) == (f"Bearer {KEY}", "org/name:7b", 0)
     assert ("stop" not in body, body["max_tokens"], body["seed"] < 2**31) == (True, 9, True)
+    assert json.loads(reply.exchange.request) | {"messages": body["messages"]} == body
 
 
-def test_a_reply_that_is_all_thought_is_truncated(ask):
-    reply = ask(completion(None, "length"))
-    assert (reply.text, reply.truncated) == ("", True)
+def test_a_reply_that_is_all_thought_is_truncated_even_with_its_budget(ask):
+    reply = ask(completion(None, "length"), max_thinking_tokens=50)
+    assert (reply.text, reply.truncated, reply.exchange.retried_tokens) == ("", True, 29)
+    assert [body["max_tokens"] for body in ask.seen.requests] == [9, 59]
+
+
+def test_a_draft_in_unmarked_reasoning_is_no_answer(ask):
+    reply = ask(completion(endpoints.THOUGHT, "length"), thinking=Thinking.ON)
+    assert (reply.text, reply.truncated, reply.reasoning) == ("", True, endpoints.THOUGHT)
+
+
+QUOTA = "You exceeded your current quota, please check your plan and billing details."
+EMPTY = "no credit left"
 
 
 @pytest.mark.parametrize(
     ("response", "kind", "message", "tries"),
     [
         ((500, f"no room for {KEY}"), BackEndDownError, r"500.*no room for \[key\]", 6),
+        ((200, {"error": KEY}), BackEndDownError, r"502. \[key\]", 6),
+        ((429, {}, {"Retry-After": "86400"}), BackEndDownError, "--endpoint-patience", 1),
         ((401, f"{KEY[:9]}*** is wrong"), EndpointRefusedError, "401. Check DRIFTLOOP_API_KEY", 1),
-        ((400, "too long"), EndpointRefusedError, "400.*too long", 1),
-        ((200, {"error": KEY}), EndpointRefusedError, "no chat completion: choices", 1),
-        (completion(reason="length", tokens=3), EndpointRefusedError, "Raise its context", 1),
-        (completion(reason="abort"), EndpointRefusedError, "finish_reason", 1),
+        ((400, [refusal("API key not valid.")[1]]), EndpointRefusedError, "Check DRIFTLOOP", 1),
+        ((200, refusal("No auth", code=401)[1]), EndpointRefusedError, "Check DRIFTLOOP", 1),
+        (refusal(QUOTA, 429, code="insufficient_quota"), EndpointRefusedError, EMPTY, 1),
+        (refusal("Your credit balance is too low"), EndpointRefusedError, EMPTY, 1),
+        (refusal("Add more", 402), EndpointRefusedError, EMPTY, 1),
+        ((404, "no such model"), EndpointRefusedError, "404.*no such model", 1),
+        ((200, b"<html>"), EndpointRefusedError, "no chat completion.*Check the URL", 1),
+        (completion("So", "length", {"completion_tokens": 3}), PromptTooLongError, "context", 1),
+        (refusal("The maximum context length is 8"), PromptTooLongError, "context", 1),
+        (completion(None), WithheldReplyError, "empty reply", 2),
+        (completion(" \n"), WithheldReplyError, "empty reply", 2),
+        (completion("<think>So</think>"), WithheldReplyError, "empty reply", 2),
+        (completion("half", "content_filter"), WithheldReplyError, "withheld", 1),
+        (completion(None, message={"refusal": "No."}), WithheldReplyError, "refused", 1),
+        (refusal("Input was flagged", 403), WithheldReplyError, "flagged", 1),
+        (refusal("Filtered", code="content_filter"), WithheldReplyError, "withheld", 1),
+        (
+            (200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}),
+            WithheldReplyError,
+            "prohibited_content",
+            1,
+        ),
     ],
 )
 def test_a_fault_is_never_a_reply_and_never_shows_the_key(ask, response, kind, message, tries):
     with pytest.raises(kind, match=message) as raised:
         ask(response)
-    assert (KEY[:9] not in str(raised.value), len(ask.received)) == (True, tries)
+    assert (raised.type, KEY[:9] in str(raised.value)) == (kind, False)
+    assert len(ask.seen.requests) == tries
+
+
+@pytest.mark.parametrize("sampling", [{"temperature": 0.7}, {"temperature": 1, "top_p": 0.9}])
+def test_sampling_that_was_asked_for_is_never_dropped(ask, sampling):
+    name = list(sampling)[-1]
+    with pytest.raises(EndpointRefusedError, match=f"'{name}' is not supported"):
+        ask(refusal(f"'{name}' is not supported"), completion(), **sampling)
+
+
+def test_an_error_that_only_echoes_the_request_drops_nothing_for_later(ask):
+    with pytest.raises(EndpointRefusedError):
+        ask((422, {"detail": "bad message", "input": ["temperature", "top_p", "seed"]}))
+    ask.seen.respond = lambda _: completion()
+    asyncio.run(ask.model.generate(Prompt("Hi"), Sampling()))
+    assert {"temperature", "top_p", "seed"} <= ask.seen.requests[-1].keys()
+
+
+def test_a_switch_that_has_no_effect_is_an_error(ask):
+    with pytest.raises(EndpointRefusedError, match="thinks although it was asked not to"):
+        ask(completion("<think>Hm</think>So"), thinking=Thinking.OFF)
+    with pytest.raises(EndpointRefusedError, match="takes no request to think"):
+        ask(
+            refusal("Unrecognized: reasoning_effort, chat_template_kwargs, thinking"),
+            thinking=Thinking.ON,
+        )
+
+
+def test_the_newest_claude_is_asked_to_think_in_its_own_way(ask):
+    said = '"thinking.type.enabled" is not supported for this model. Use "thinking.type.adaptive"'
+    ask(refusal(said), completion(), thinking=Thinking.ON)
+    assert ask.seen.requests[-1]["thinking"] == {"type": "adaptive"}
+
+
+def test_the_operator_adds_changes_and_drops_fields_and_headers(ask, monkeypatch):
+    monkeypatch.setenv("TEAM_KEY", "team-secret")
+    fields = "top_k=1", "my-model:seed=null", "other:top_p=0.5", "tier=flex", "max_tokens="
+    fields += ('extra={"api_key": "field-secret"}',)
+    headers = "api-key=env:TEAM_KEY", "authorization=", "X-Title=a study"
+    reply = ask(completion(model="team-secret"), fields=fields, headers=headers)
+    [body], [sent] = ask.seen.requests, ask.seen.headers
+    assert (body["top_k"], body["top_p"], body["tier"]) == (1, 1, "flex")
+    assert (body["max_completion_tokens"], {"seed", "max_tokens"} & body.keys()) == (9, set())
+    assert [sent[n] for n in ("Api-Key", "Authorization", "X-Title")] == [
+        *("team-secret", None, "a study")
+    ]
+    assert body["extra"] == {"api_key": "field-secret"}
+    assert "secret" not in repr([reply, ask.model.provenance])
+
+
+class Skipping(selectors.DefaultSelector):
+    """Makes an event loop's clock jump over every wait."""
+
+    now = 0.0
+
+    def select(self, timeout=None):
+        self.now += timeout or 0
+        return super().select(0)
+
+
+def rate_limited(seconds, retry_after, patience=1800):
+    """Asks 64 times, and returns when each request was sent and how many were then open."""
+    loop = asyncio.SelectorEventLoop(clock := Skipping())
+    loop.time, sent, open_ = (lambda: clock.now), [], []
+
+    async def post(*_):
+        open_.append(None)
+        sent.append((began := clock.now, len(open_)))
+        await asyncio.sleep(0.5)
+        open_.pop()
+        return responses.Failure(429, QUOTA, retry_after) if 0 < began < seconds else Reply("So")
+
+    async def main():
+        model = Endpoint.parse("m=http://127.0.0.1/").connect(Settings(endpoint_patience=patience))
+        with patch.object(model, "_post", post):
+            asked = (model.generate(Prompt("Hi"), Sampling()) for _ in range(64))
+            return await asyncio.gather(*asked, return_exceptions=True)
+
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(main()), sent
+
+
+@pytest.mark.parametrize(("retry_after", "most_requests"), [(None, 45), (90, 32), (0, 350)])
+def test_a_rate_limit_of_minutes_is_waited_out_while_slowing_down(retry_after, most_requests):
+    replies, sent = rate_limited(300, retry_after)
+    assert [reply.text for reply in replies] == ["So"] * 64
+    refused = [(time, count) for time, count in sent if 0 < time < 300]
+    after = [count for time, count in sent if time >= 300]
+    assert (max(count for _, count in refused), after[0]) == (16, 1)
+    assert (len(refused) <= most_requests, max(after) > 8) == (True, True)
+    assert not any(1 < time < 1 + (retry_after or 0) for time, _ in sent)
+
+
+def test_the_wait_for_a_rate_limit_has_an_end():
+    replies, sent = rate_limited(10**6, None, patience=600)
+    assert {type(reply) for reply in replies[1:]} == {BackEndDownError}
+    assert 500 < sent[-1][0] < 700
 
 
 @pytest.mark.parametrize(
-    ("model", "adapters", "message"),
+    ("headers", "body", "seconds"),
     [
-        (f"a=https://me:{KEY}@127.0.0.1/v1", [], "no login and no query"),
-        (f"https://127.0.0.1/v1?key={KEY}", [], "no login and no query"),
-        ("http://127.0.0.1:8080/v1", [], "name the endpoint's model"),
-        ("a=http://127.0.0.1:8080/v1", ["a=x.gguf"], "a model that runs here"),
+        ({"retry-after": "120"}, "", 120),
+        ({"retry-after": "3", "retry-after-ms": "2500"}, "", 2.5),
+        ({"retry-after": formatdate(1000, usegmt=True)}, "", 100),
+        ({}, '[{"error": {"details": [{"retryDelay": "58.5s"}]}}]', 58.5),
+        ({"retry-after": "soon"}, "", None),
     ],
 )
-def test_what_is_no_endpoint(model, adapters, message):
+def test_each_way_to_say_how_long_to_wait(headers, body, seconds):
+    with patch.object(responses.time, "time", lambda: 900):
+        assert responses.read(429, headers, body.encode(), 9).retry_after == seconds
+
+
+NAMES = "choices message content error code finish_reason usage completion_tokens type text"
+JSON = st.recursive(
+    st.none() | st.integers() | st.sampled_from(["", "stop", "text", "thinking", "429"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(NAMES.split()), inner, max_size=3)
+    ),
+)
+
+
+@given(JSON, JSON)
+def test_any_json_is_a_reply_or_a_failure_with_a_cause(whole, content):
+    for body in (whole, completion(content)[1]):
+        answer = responses.read(200, {}, json.dumps(body).encode(), 9)
+        assert isinstance(answer, Reply) or answer.cause in responses.Cause
+
+
+@given(st.sampled_from(list(MARKERS.items())), st.text("ab`\n", min_size=1), st.booleans())
+def test_reasoning_never_stays_in_the_text_and_no_token_is_lost(markers, thought, is_opened):
+    text = f"{markers[0] * is_opened}X{thought}{markers[1]}Answer"
+    reply = with_reasoning_apart(Reply(text, tokens=50), is_thinking=False)
+    assert (reply.text, reply.reasoning) == ("Answer", f"X{thought}".strip())
+    assert reply.tokens + reply.reasoning_tokens == 50
+    cut = with_reasoning_apart(Reply(f"{markers[0]}{thought}"), is_thinking=False)
+    assert (cut.text, cut.truncated) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        (f"a=https://me:{KEY}@127.0.0.1/v1", {}, "no login and no query"),
+        (f"https://127.0.0.1/v1?key={KEY}", {}, "no login and no query"),
+        ("http://127.0.0.1:8080/v1", {}, "name the endpoint's model"),
+        ("a=http://127.0.0.1/v1", {"adapters": ["a=x.gguf"]}, "a model that runs here"),
+        ("a=http://127.0.0.1/v1", {"endpoint_fields": ["stream=true"]}, "cannot set `stream`"),
+        ("a=http://127.0.0.1/v1", {"endpoint_fields": ["x={a: 1}"]}, "not valid JSON"),
+        ("a=http://127.0.0.1/v1", {"endpoint_fields": ["b:x=1"]}, "The endpoints are: a"),
+        ("a=http://127.0.0.1/v1", {"endpoint_headers": [f"Key: {KEY}"]}, "as NAME=VALUE"),
+        ("a=http://127.0.0.1/v1", {"endpoint_headers": [f"K={KEY}\nB: c"]}, "no header takes"),
+        ("a=http://127.0.0.1/v1", {"endpoint_headers": ["K=env:UNSET"]}, "needs the variable"),
+        ("model.gguf", {"endpoint_fields": ["x=1"]}, "No model is one"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_request(model, settings, message):
+    def check(chosen):
+        sources = sources_of([model], chosen.adapters)
+        require_usable(chosen, {source.alias: source for source in sources})
+
     with pytest.raises(ModelLoadError, match=message) as raised:
-        sources_of([model], adapters)
+        check(Settings(**settings))
     assert KEY not in str(raised.value)

@@ -68,7 +68,7 @@ def test_with_an_adapter(make, load, tmp_path):
 @pytest.mark.parametrize("kind", ["dense", "sliding window"])
 def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
     weights = native.load_weights(make(kind, layers=2))
-    context, fresh = (Context(weights, slots=4, slot_tokens=96, threads=1) for _ in range(2))
+    context, fresh = (Context(weights, slots=4, most_cells=384, threads=1) for _ in range(2))
     kv_cache, held, random = context.kv_cache, {}, Random(0)
 
     def read_afresh(tokens):
@@ -110,7 +110,7 @@ def test_more_slots_than_a_pass_has_rows(make, load):
 
 def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
     weights = native.load_weights(make())
-    sizes = {"slots": 4, "slot_tokens": 256, "threads": 1}
+    sizes = {"slots": 4, "most_cells": 1024, "threads": 1}
     assert is_batch_invariant(Context(weights, **sizes))
     assert not is_batch_invariant(Context(weights, **sizes, pass_tokens=WIDE_PASS_TOKENS))
 

@@ -6,7 +6,7 @@ import gguf
 import numpy as np
 import pytest
 
-from driftloop_server.core.backend import OpenPrompt, Prompt, Sampling
+from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.reply_cache import ReplyCache
@@ -43,13 +43,6 @@ def test_a_prompt_has_one_bos_and_ends_where_the_answer_starts(make, load, templ
     first, *rest = tokenizer.prompt_tokens(ASKED[0])
     text = b"".join(map(tokenizer.piece, rest)).decode().replace("▁", " ")
     assert (first, text) == (BOS, sent)
-
-
-@pytest.mark.parametrize("opened", ["<think>", "{{ '<think>' if enable_thinking else '[off]' }}"])
-def test_an_open_prompt_lets_the_model_think(make, load, opened):
-    tokenizer = load(make(layers=1, template=opening(opened))).tokenizer
-    tokens = tokenizer.prompt_tokens(OpenPrompt("Hi"))
-    assert b"".join(map(tokenizer.piece, tokens)).endswith(b"[assistant]<think>")
 
 
 def test_a_split_model_replies_as_the_whole_and_is_hashed_in_all_its_parts(make, load):

@@ -37,7 +37,7 @@ def weights_of(folder, quantization, cache):
 def logits_of(weights, tokens):
     """The first half is read at once and the rest a token at a time, as in generation."""
     half = len(tokens) // 2
-    with closing(Context(weights, slots=1, slot_tokens=256, threads=1)) as context:
+    with closing(Context(weights, slots=1, most_cells=256, threads=1)) as context:
         seq_id = context.kv_cache.open()
         pieces = [tokens[:half], *([token] for token in tokens[half:])]
         return np.array([context.decode([Span(seq_id, piece)])[0][0].copy() for piece in pieces])
@@ -158,7 +158,7 @@ def test_a_folder_is_converted_once_and_again_when_damaged_or_changed(tmp_path, 
     ("config", "quantization", "message"),
     [
         ({}, "Q9", "cannot quantize to Q9. Choose .*Q4_K_M"),
-        ({"hidden_act": "gelu"}, "Q8_0", "only unquantized Llama weights with SiLU"),
+        ({"hidden_act": "gelu"}, "Q8_0", "only unquantized weights with SiLU"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "Q8_0", "dynamic rope"),
     ],
 )

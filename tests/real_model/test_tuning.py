@@ -15,7 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from adapters import served_logits, torch_logits
 from driftloop_server.cli.main import main
-from driftloop_server.core.backend import OpenPrompt
+from driftloop_server.core.backend import Prompt
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.tokenizer import Tokenizer
@@ -66,7 +66,7 @@ def test_llama_cpp_gives_the_trained_adapter_the_logits_that_peft_does(
     question += "  7"  # where this model's own class in transformers splits otherwise
     tokens = base.tokens(question, reply)
     tokenizer = Tokenizer(native.load_weights(weights, vocabulary_only=True))
-    assert tokens.prompt == tokenizer.prompt_tokens(OpenPrompt(question))
+    assert tokens.prompt == tokenizer.prompt_tokens(Prompt(question))
     assert tokenizer.ends_reply(tokens.reply[-1])
 
     read = (tokens.prompt + tokens.reply)[-60:]

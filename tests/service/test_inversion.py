@@ -10,7 +10,7 @@ import pytest
 from driftloop import InvalidRequestError
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
-from driftloop_server.core.backend import OpenPrompt, Reply
+from driftloop_server.core.backend import Reply
 from driftloop_server.experiments.rtce.codecs import rle
 from pages import Page, report, rows_of
 from processes import driftloop, error_from, json_from, write_lines
@@ -84,7 +84,7 @@ def test_each_failure_keeps_its_name_and_its_place(client, model):
     assert group(summary, codec="rle", task="input").statuses == {"passed": 1, "wrong_value": 1}
     assert values(group(summary, length="0 to 4"))["pass_at_1"] == 0.25
     assert values(group(summary, length="5 to 8"))["pass_at_1"] == 1
-    assert all(isinstance(prompt, OpenPrompt) for prompt, _ in model.calls)
+    assert {sampling.thinking for _, sampling in model.calls} == {"auto"}
 
 
 @pytest.mark.parametrize(

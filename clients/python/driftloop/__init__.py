@@ -24,6 +24,7 @@ from driftloop.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from driftloop.recording import resume_file
 
 __all__ = [
     "Access",
@@ -38,4 +39,5 @@ __all__ = [
     "UnauthenticatedError",
     "UnavailableError",
     "messages",
+    "resume_file",
 ]

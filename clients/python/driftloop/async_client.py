@@ -57,6 +57,11 @@ class AsyncClient:
     ) -> AsyncGenerator[messages.Event, None]:
         return self._stream(self._cycle.RunStudy, request, timeout)
 
+    async def estimate_study(
+        self, request: messages.RunStudyRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        return await self._unary(self._cycle.EstimateStudy, request, timeout)
+
     def drive_study(
         self,
         request: messages.RunStudyRequest,
@@ -135,6 +140,11 @@ class AsyncClient:
         self, request: messages.RunInversionRequest, *, timeout: float | None = None
     ) -> AsyncGenerator[messages.Event, None]:
         return self._stream(self._inversion.RunInversion, request, timeout)
+
+    async def estimate_inversion(
+        self, request: messages.RunInversionRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        return await self._unary(self._inversion.EstimateInversion, request, timeout)
 
     def drive_inversion(
         self,
@@ -215,19 +225,20 @@ class AsyncClient:
 
     def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
         method = partial(method, metadata=self._headers)
-        return self._resumed(partial(_responses, method, request), timeout)
+        return self._resumed(partial(_responses, method), request, timeout)
 
     def _drive(self, method: Any, first: Any, answer: _Answer, timeout: float | None) -> _Stream:
         method = partial(method, metadata=self._headers)
-        return self._resumed(partial(_driven, method, first, answer, Answers()), timeout)
+        return self._resumed(partial(_driven, method, answer, Answers()), first, timeout)
 
     async def _resumed(
-        self, ask: Callable[[float | None], _Stream], timeout: float | None
+        self, ask: Callable[[Any, float | None], _Stream], request: object, timeout: float | None
     ) -> _Stream:
         resumption = Resumption(self._retries, timeout)
         while True:
             try:
-                async with aclosing(ask(resumption.time_left())) as events:
+                again = resumption.request_for(request)
+                async with aclosing(ask(again, resumption.time_left())) as events:
                     async for event in events:
                         if resumption.is_new(event):
                             yield event
@@ -247,7 +258,7 @@ async def _responses(method: Any, request: object, timeout: float | None) -> _St
 
 
 async def _driven(
-    method: Any, first: Any, answer: _Answer, answers: Answers, timeout: float | None
+    method: Any, answer: _Answer, answers: Answers, first: Any, timeout: float | None
 ) -> _Stream:
     call, one_at_a_time = method(timeout=timeout), asyncio.Lock()
     answering, failures = set[asyncio.Task[None]](), list[BaseException]()

@@ -70,6 +70,12 @@ class Client:
         """Streams the events of a study. The last is its summary."""
         return self._stream(self._cycle.RunStudy, request, timeout)
 
+    def estimate_study(
+        self, request: messages.RunStudyRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        """Returns the requests and tokens that a study would use, without asking a model."""
+        return self._unary(self._cycle.EstimateStudy, request, timeout)
+
     def drive_study(
         self,
         request: messages.RunStudyRequest,
@@ -153,6 +159,12 @@ class Client:
         """Streams the events of a RoundTripCodeEval run. The last is its summary."""
         return self._stream(self._inversion.RunInversion, request, timeout)
 
+    def estimate_inversion(
+        self, request: messages.RunInversionRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        """Returns the requests and tokens that a RoundTripCodeEval run would use."""
+        return self._unary(self._inversion.EstimateInversion, request, timeout)
+
     def drive_inversion(
         self,
         request: messages.RunInversionRequest,
@@ -225,17 +237,21 @@ class Client:
 
     def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
         method = partial(method, metadata=self._headers)
-        return self._resumed(partial(_responses, method, request), timeout)
+        return self._resumed(partial(_responses, method), request, timeout)
 
     def _drive(self, method: Any, first: Any, answer: _Answer, timeout: float | None) -> _Stream:
         method = partial(method, metadata=self._headers)
-        return self._resumed(partial(_driven, method, first, answer, Answers()), timeout)
+        return self._resumed(partial(_driven, method, answer, Answers()), first, timeout)
 
-    def _resumed(self, ask: Callable[[float | None], _Stream], timeout: float | None) -> _Stream:
+    def _resumed(
+        self, ask: Callable[[Any, float | None], _Stream], request: object, timeout: float | None
+    ) -> _Stream:
         resumption = Resumption(self._retries, timeout)
         while True:
             try:
-                with closing(ask(resumption.time_left())) as events:
+                with closing(
+                    ask(resumption.request_for(request), resumption.time_left())
+                ) as events:
                     yield from filter(resumption.is_new, events)
                 return
             except UnavailableError as error:
@@ -252,7 +268,7 @@ def _responses(method: Any, request: object, timeout: float | None) -> _Stream:
 
 
 def _driven(
-    method: Any, first: Any, answer: _Answer, answers: Answers, timeout: float | None
+    method: Any, answer: _Answer, answers: Answers, first: Any, timeout: float | None
 ) -> _Stream:
     requests = SimpleQueue[Any]()
     requests.put(first)

@@ -12,7 +12,7 @@ from pathlib import Path
 from google.protobuf.json_format import MessageToDict
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
-from inspect_ai.model import GenerateConfig, get_model
+from inspect_ai.model import ContentReasoning, GenerateConfig, ModelUsage, get_model
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
@@ -151,17 +151,29 @@ async def _answer(task_tokens: int, question: messages.Question) -> messages.Com
     output = await (model := get_model()).generate(question.prompt.message)
     # Some providers never give a reason, and others give none for a fault.
     is_unexplained = not output.error and output.stop_reason == "unknown"
-    used = output.usage.output_tokens if output.usage else 0
-    if is_unexplained and used >= (model.config.max_tokens or task_tokens):
-        return messages.Completion(reply=output.completion, truncated=True)
+    usage = output.usage or ModelUsage()
+    reasoning_tokens = usage.reasoning_tokens or 0
+    is_at_limit = usage.output_tokens >= (model.config.max_tokens or task_tokens)
+    truncated = output.stop_reason == "max_tokens" or (is_unexplained and is_at_limit)
     if (
         output.error
         or output.stop_reason in ("model_length", "content_filter")
-        or (is_unexplained and not output.completion)
+        or not (truncated or output.completion.strip())
     ):
         raise RuntimeError(f"the provider gave no reply: {output.error or output.stop_reason}")
+    parts = output.message.content if output.choices else ""
     return messages.Completion(
-        reply=output.completion, truncated=output.stop_reason == "max_tokens"
+        reply=output.completion,
+        truncated=truncated,
+        prompt_tokens=usage.input_tokens,
+        reply_tokens=max(0, usage.output_tokens - reasoning_tokens),
+        reasoning="".join(
+            part.reasoning
+            for part in parts
+            if isinstance(part, ContentReasoning) and not part.redacted
+        ),
+        reasoning_tokens=reasoning_tokens,
+        served_model=output.model,
     )
 
 

@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from driftloop.v1.attempt_pb2 import *
 from driftloop.v1.chain_pb2 import *
+from driftloop.v1.cost_pb2 import *
 from driftloop.v1.cycle_pb2 import *
 from driftloop.v1.drive_pb2 import *
 from driftloop.v1.event_pb2 import *

@@ -7,7 +7,9 @@ from typing import Any
 
 import grpc
 
+from driftloop import messages
 from driftloop.errors import DeadlineExceededError, DivergedError, UnavailableError
+from driftloop.recording import joined, resume_file, slimmed
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 _TRANSIENT_REASONS = "OVERLOADED", "DRAINING"
@@ -26,6 +28,19 @@ class Resumption:
         # For each step that is being streamed: its text so far, in all tries and in this one.
         self._streamed: dict[str, str] = {}
         self._replayed: dict[str, str] = {}
+        # An endpoint's replies are in no cache, so the next try brings them along.
+        self._paid_for: list[bytes] = []
+        self._failed_chains: set[str] = set()
+
+    def request_for(self, request: Any) -> Any:
+        """Returns the request for the next try, which resumes if an endpoint has been paid."""
+        if not self._paid_for or "resume" not in request.DESCRIPTOR.fields_by_name:
+            return request
+        again = type(request)()
+        again.CopyFrom(request)
+        events = map(messages.Event.FromString, self._paid_for)
+        again.resume.CopyFrom(joined(request.resume, resume_file(events)))
+        return again
 
     def time_left(self) -> float | None:
         return None if self._deadline is None else self._deadline - time.monotonic()
@@ -42,9 +57,12 @@ class Resumption:
             return True
         if event.WhichOneof("event") == "token":
             return self._has_new_text(key, event.token)
-        if key in self._delivered:
+        is_retried = key in self._failed_chains and self._delivered[key] != digest
+        if key in self._delivered and not is_retried:
             _require(self._delivered[key] == digest, key)
             return False
+        if isinstance(event, messages.Event):
+            self._remember(key, event)
         self._delivered[key], self._failures = digest, 0
         self._streamed.pop(key, None)
         self._replayed.pop(key, None)
@@ -65,6 +83,13 @@ class Resumption:
         cause = f"The server is {error.reason.lower()}" if error.reason else "The stream dropped"
         log.warning(f"{cause}. Asking again, %d of %d.", self._failures, self._retries)
         return pause
+
+    def _remember(self, key: str, event: messages.Event) -> None:
+        models = event.started.model, event.started.describer
+        if self._retries and (self._paid_for or any(model.endpoint_model for model in models)):
+            self._paid_for.append(slimmed(event).SerializeToString())
+            if event.HasField("chain_error"):  # a resumed run tries it again
+                self._failed_chains.add(key)
 
     def _has_new_text(self, key: str, token: Any) -> bool:
         """Says whether the token has text that was not yet delivered, and cuts it to that text."""

@@ -62,6 +62,10 @@ export class Client {
   readonly runStudy = this.#stream(m.CycleService.method.runStudy);
   /** Streams the events of a RoundTripCodeEval run. */
   readonly runInversion = this.#stream(m.InversionService.method.runInversion);
+  /** Returns the requests and tokens that a study would use, without asking a model. */
+  readonly estimateStudy = this.#unary(m.CycleService.method.estimateStudy);
+  /** Returns the requests and tokens that a RoundTripCodeEval run would use. */
+  readonly estimateInversion = this.#unary(m.InversionService.method.estimateInversion);
   /** Streams the events of a probe run. */
   readonly runProbe = this.#stream(m.ProbeService.method.runProbe);
   /** Scores recorded chains again, and streams the events of a study. */
@@ -162,8 +166,10 @@ export class Client {
     method: Method<I, O>,
   ) {
     return (request: Init<I>, options: CallOptions = {}): AsyncGenerator<MessageShape<O>, void> =>
-      this.#resumed(options, (deadline) =>
-        new Call(this.#channel, method, deadline).send(request).responses(options.signal),
+      this.#resumed(options, (resumption) =>
+        new Call(this.#channel, method, resumption.deadline)
+          .send(resumption.requestFor(request))
+          .responses(options.signal),
       );
   }
 
@@ -175,7 +181,7 @@ export class Client {
   ): Events {
     const given = new Map<string, m.Completion>(); // so that a resumed run does not ask the model again
     const channel = this.#channel;
-    return this.#resumed(options, async function* (deadline) {
+    return this.#resumed(options, async function* ({ deadline }) {
       const call = new Call(channel, method, deadline).send(first);
       const ended = new AbortController();
       const signal = options.signal
@@ -205,14 +211,13 @@ export class Client {
 
   async *#resumed<T extends Streamed>(
     options: CallOptions,
-    ask: (deadline: number) => AsyncIterable<T>,
+    ask: (resumption: Resumption) => AsyncIterable<T>,
   ): AsyncGenerator<T, void> {
     const { signal } = options;
     const resumption = new Resumption(this.#retries, deadlineOf(options));
     for (;;) {
       try {
-        for await (const event of ask(resumption.deadline))
-          if (resumption.isNew(event)) yield event;
+        for await (const event of ask(resumption)) if (resumption.isNew(event)) yield event;
         return;
       } catch (error) {
         await pause(resumption.pauseAfter(error), signal);

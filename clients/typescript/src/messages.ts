@@ -1,5 +1,6 @@
 export * from "./gen/driftloop/v1/attempt_pb.js";
 export * from "./gen/driftloop/v1/chain_pb.js";
+export * from "./gen/driftloop/v1/cost_pb.js";
 export * from "./gen/driftloop/v1/cycle_pb.js";
 export * from "./gen/driftloop/v1/drive_pb.js";
 export * from "./gen/driftloop/v1/event_pb.js";

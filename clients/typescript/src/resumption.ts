@@ -2,7 +2,8 @@
 
 import { createHash } from "node:crypto";
 import { DriftloopError } from "./errors.js";
-import type { CheckResponse, Event, Token } from "./messages.js";
+import type { CheckResponse, Event, File, Token } from "./messages.js";
+import { joined, lineOf } from "./recording.js";
 
 export type Streamed = Event | CheckResponse;
 
@@ -19,11 +20,20 @@ export class Resumption {
   // For each step that is being streamed: its text so far, in all tries and in this one.
   readonly #streamed = new Map<string, string>();
   readonly #replayed = new Map<string, string>();
+  // An endpoint's replies are in no cache, so the next try brings them along.
+  readonly #paidFor: string[] = [];
+  readonly #failedChains = new Set<string>();
 
   constructor(
     readonly retries: number,
     readonly deadline: number,
   ) {}
+
+  /** Makes the request of the next try resume, if an endpoint has been paid. */
+  requestFor<T extends object>(request: T): T {
+    if (!this.#paidFor.length) return request;
+    return { ...request, resume: joined((request as { resume?: File }).resume, this.#paidFor) };
+  }
 
   /**
    * Says whether to deliver the event, and removes its id. It throws if another event was
@@ -37,10 +47,12 @@ export class Resumption {
     if (!id) return true;
     const { key, digest } = id;
     if (event.case === "token") return this.#hasNewText(key, event.value);
-    if (this.#delivered.has(key)) {
+    const isRetried = this.#failedChains.has(key) && this.#delivered.get(key) !== digest;
+    if (this.#delivered.has(key) && !isRetried) {
       requireSame(this.#delivered.get(key) === digest, key);
       return false;
     }
+    if (streamed.$typeName === "driftloop.v1.Event") this.#remember(key, streamed);
     this.#delivered.set(key, digest);
     this.#failures = 0;
     this.#streamed.delete(key);
@@ -66,6 +78,15 @@ export class Resumption {
     this.#failures += 1;
     this.#replayed.clear();
     return pause;
+  }
+
+  #remember(key: string, whole: Event): void {
+    const { event } = whole;
+    const models = event.case === "started" ? [event.value.model, event.value.describer] : [];
+    if (!this.retries || !(this.#paidFor.length || models.some((model) => model?.endpointModel)))
+      return;
+    this.#paidFor.push(lineOf(whole));
+    if (event.case === "chainError") this.#failedChains.add(key); // a resumed run tries it again
   }
 
   /** Says whether the token has text that was not yet delivered, and cuts it to that text. */

@@ -33,7 +33,7 @@ def compare(
 ) -> None:
     """Say whether run B does worse than run A. Exits with 3 if B is worse."""
     from driftloop import messages
-    from driftloop_server.cli import compare_view, connection, output
+    from driftloop_server.cli import compare_view, connection, cost_view, output
 
     one, other = (messages.File(name=name) for name in connection.names_of([first, second]))
     request = messages.CompareRunsRequest(
@@ -41,6 +41,7 @@ def compare(
     )
     with connection.connected(server, {}) as client:
         comparison = client.compare_run_files(first, second, request)
+    cost_view.show_warnings(comparison, as_json)
     if as_json:
         output.print_json(comparison)
     else:

@@ -58,6 +58,13 @@ def choose_model(
     return model or "", parallel if was_typed("parallel") else None
 
 
+def sampling(choices: dict[str, Any]) -> messages.Sampling:
+    """Builds the sampling settings from their flags' values, which it removes from `choices`."""
+    names = "temperature", "top_p", "seed", "max_tokens", "max_thinking_tokens"
+    thinking = messages.Thinking.Value(f"THINKING_{choices.pop('thinking').upper()}")
+    return messages.Sampling(thinking=thinking, **{name: choices.pop(name) for name in names})
+
+
 def task_set(choices: dict[str, Any]) -> messages.TaskSet:
     """Builds a task set from the values of `task_options`, which it removes from `choices`."""
     tasks, suite, limit, count, seed, operations = (
@@ -137,10 +144,9 @@ def _refuse_typed(settings: dict[str, Any]) -> None:
 
 @contextmanager
 def _private_server(settings: dict[str, Any]) -> Iterator[str]:
-    chosen = json.dumps({"log_level": "warning", **settings})
     # It ends when its input closes, so it cannot outlive this process however that ends.
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "driftloop_server.rpc.private", chosen],
+        [sys.executable, "-P", "-m", "driftloop_server.rpc.private"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -149,6 +155,8 @@ def _private_server(settings: dict[str, Any]) -> Iterator[str]:
         assert process.stdin is not None
         assert process.stdout is not None
         try:
+            # Not on its command line, which other users can read, as a header may hold a key.
+            print(json.dumps({"log_level": "warning", **settings}), file=process.stdin, flush=True)
             if not (address := process.stdout.readline().strip()):
                 raise click.exceptions.Exit(1)  # it has said why
             yield address

@@ -99,6 +99,36 @@ sampling_options = _together(
     click.option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]"),
     click.option("--seed", type=SEED, default=0, metavar="N", help="For sampling."),
     click.option("--no-cache", is_flag=True, help="Generate every reply, and keep none."),
+    click.option(
+        "--thinking",
+        type=click.Choice(["auto", "on", "off"]),
+        default="auto",
+        show_default=True,
+        help="Whether the model reasons before it answers. With auto, a thinking model does.",
+    ),
+    click.option(
+        "--max-thinking-tokens",
+        "--thinking-budget",
+        type=COUNT,
+        metavar="N",
+        help="The longest reasoning, on top of --max-tokens.  [default: 8192, or what fits]",
+    ),
+)
+
+cost_options = _together(
+    click.option(
+        "--resume",
+        type=INPUT_FILE,
+        metavar="RUN.jsonl",
+        help="Continue this run file. Give the study's other flags as before.",
+    ),
+    click.option(
+        "--max-total-tokens",
+        type=click.IntRange(1, 2**63),
+        metavar="N",
+        help="Stop, with exit code 3, once this command has used so many. It can be resumed.",
+    ),
+    click.option("--dry-run", is_flag=True, help="Only estimate the requests and the tokens."),
 )
 
 force_option = click.option("--force", is_flag=True, help="Replace the run file if it exists.")
@@ -184,8 +214,14 @@ model_settings = _together(
     ),
     _setting(
         "--context",
-        "Tokens for one prompt and its reply.",
+        "The most tokens in one prompt and its reply.  [default: what the model was trained for]",
         type=click.IntRange(16, 2**20),
+        metavar="N",
+    ),
+    _setting(
+        "--model-memory-mib",
+        "The most memory for a model and its KV cache.  [default: what is free]",
+        type=click.IntRange(1, 2**30),
         metavar="N",
     ),
     _setting(
@@ -211,6 +247,31 @@ model_settings = _together(
         "--cache-dir",
         "Where converted models and finished replies are kept.",
         type=click.Path(file_okay=False),
+    ),
+)
+
+endpoint_settings = _together(
+    click.option(
+        "--endpoint-field",
+        "endpoint_fields",
+        multiple=True,
+        metavar="[ALIAS:]NAME=JSON",
+        envvar="DRIFTLOOP_ENDPOINT_FIELDS",
+        help="Add or change a field of an endpoint's requests, or drop it with null. Repeat it.",
+    ),
+    click.option(
+        "--endpoint-header",
+        "endpoint_headers",
+        multiple=True,
+        metavar="[ALIAS:]NAME=VALUE",
+        envvar="DRIFTLOOP_ENDPOINT_HEADERS",
+        help="Add or change a header, or drop it with no value. env:VARIABLE reads a secret.",
+    ),
+    _setting(
+        "--endpoint-patience",
+        "The longest wait for an endpoint's rate limit to pass.",
+        type=click.FloatRange(0, 7 * 86400),
+        metavar="S",
     ),
 )
 

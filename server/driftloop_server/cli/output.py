@@ -1,7 +1,10 @@
 """Prints for every command: results on standard output, and progress on standard error."""
 
 import json
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from driftloop import messages
 
 # Ids and details come from files and programs, so they are never read as markup.
 console = Console(markup=False, highlight=False, emoji=False)
+_FIRST_LINE_SECONDS, _LINE_SECONDS = 3.0, 30.0
 
 
 def dict_of(message: Message) -> dict[str, Any]:
@@ -34,18 +38,37 @@ def print_json(value: Message | dict[str, Any]) -> None:
     click.echo(json.dumps(fields, indent=2, sort_keys=True))  # protobuf shuffles its maps
 
 
-def progress() -> Progress:
-    errors = Console(stderr=True)
-    return Progress(
-        TextColumn("{task.description}"),
-        BarColumn(),
-        MofNCompleteColumn(),
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Shows a bar on a terminal, and anywhere else a plain line now and then."""
+    errors, finished = Console(stderr=True), threading.Event()
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
+    with Progress(
+        *columns,
         TimeElapsedColumn(),
         console=errors,
         transient=True,
         refresh_per_second=2,
         disable=not errors.is_terminal,
-    )
+    ) as bars:
+        lines = threading.Thread(target=_print_lines, args=(bars, finished))
+        if not errors.is_terminal:
+            lines.start()
+        try:
+            yield bars
+        finally:
+            finished.set()
+            if not errors.is_terminal:
+                lines.join()
+
+
+def _print_lines(bars: Progress, finished: threading.Event) -> None:
+    pause = _FIRST_LINE_SECONDS
+    while not finished.wait(pause):
+        for task in (task for task in bars.tasks if task.total):
+            elapsed = timedelta(seconds=round(task.elapsed or 0))
+            click.echo(f"{task.description} {task.completed:.0f}/{task.total} {elapsed}", err=True)
+            pause = min(2 * pause, _LINE_SECONDS)
 
 
 def table(*headers: str) -> Table:

@@ -9,10 +9,9 @@ from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT
 
 FOUR_TASKS = ["output", "input", "output_inverted", "input_inverted"]
-CONTEXT = 8192  # holds the longest released item with its default reply, also under reflection
 
 
-@click.group(context_settings={"default_map": {"run": {"context": CONTEXT}}})
+@click.group()
 def rtce() -> None:
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways?"""
 
@@ -47,13 +46,17 @@ def rtce() -> None:
     help="The longest reply.  [default: 512, or more for long texts]",
 )
 @options.run_file_options
+@options.cost_options
 @options.client_options
 @options.model_settings
+@options.endpoint_settings
 def run(
     files: tuple[Path, ...],
     model: str | None,
     out: Path | None,
     force: bool,
+    resume: Path | None,
+    dry_run: bool,
     server: str | None,
     as_json: bool,
     **choices: Any,
@@ -63,13 +66,13 @@ def run(
     A FILE holds the released instances, JSON Lines with `input`, or as .txt one text a line.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, output, rtce_view
+    from driftloop_server.cli import connection, cost_view, output, rtce_view
     from driftloop_server.cli.run_file import RunFile
 
     def taken(*names: str) -> dict[str, Any]:
         return {name: choices.pop(name) for name in names}
 
-    output.refuse_to_replace(files, [out])
+    output.refuse_to_replace(files, [out or resume])
     item_set = messages.ItemSet(
         files=connection.uploads(files),
         seed=choices.pop("input_seed"),
@@ -81,16 +84,28 @@ def run(
         model=alias,
         parallel=parallel,
         rule=messages.Rule.Value(f"RULE_{choices.pop('rule').upper()}"),
-        sampling=messages.Sampling(**taken("temperature", "top_p", "max_tokens", "seed")),
+        sampling=connection.sampling(choices),
+        max_total_tokens=choices.pop("max_total_tokens"),
         **taken("tasks", "samples", "rounds", "steered", "blind", "direct", "no_cache"),
     )
-    with RunFile(out, force) as run_file, connection.connected(server, choices) as client:
+    run_file = RunFile(None if dry_run else out, force, resume)
+    with run_file, connection.connected(server, choices) as client:
+        request.MergeFrom(messages.RunInversionRequest(resume=run_file.earlier()))
+        if dry_run:
+            return cost_view.show_estimate(client.estimate_inversion(request), as_json)
         outcome = rtce_view.follow(run_file.recording(client.run_inversion(request)))
+    cost_view.exit_if_stopped(summary := outcome.summary, run_file, as_json)
+    cost_view.show_warnings(summary, as_json)
     if as_json:
-        output.print_json(outcome.summary)
+        output.print_json(summary)
     else:
         rtce_view.show_run(outcome)
-    click.echo(f"Run file: {run_file.path}", err=as_json)
+        cost_view.show_usage(summary)
+    if summary.error_total:
+        left_out = f"{summary.error_total} items were left out: {summary.set_aside[0].reason}"
+        click.echo(output.printable(f"Warning: {left_out}"), err=True)
+        click.echo(f"Resuming the run asks for them again. {run_file.how_to_resume()}", err=True)
+    return click.echo(f"Run file: {run_file.path}", err=as_json)
 
 
 @rtce.command()

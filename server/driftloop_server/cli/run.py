@@ -37,8 +37,10 @@ from driftloop_server.cli.options import COUNT
 )
 @options.entailment_option
 @options.run_file_options
+@options.cost_options
 @options.client_options
 @options.model_settings
+@options.endpoint_settings
 @options.scoring_settings
 @options.sandbox_settings
 def run(
@@ -48,15 +50,14 @@ def run(
     start: str,
     cycles: int | None,
     repeats: int | None,
-    temperature: float,
-    top_p: float | None,
-    seed: int,
-    max_tokens: int | None,
     masking: str,
     prompts: Path | None,
     no_cache: bool,
     out: Path | None,
     force: bool,
+    resume: Path | None,
+    max_total_tokens: int | None,
+    dry_run: bool,
     entailment: bool,
     server: str | None,
     as_json: bool,
@@ -64,25 +65,24 @@ def run(
 ) -> None:
     """Run a drift study on TASKS, or on the built-in suite."""
     from driftloop import messages
-    from driftloop_server.cli import connection, output, study_view
+    from driftloop_server.cli import connection, cost_view, output, study_view
     from driftloop_server.cli.prompt_file import prompts_in
     from driftloop_server.cli.run_file import RunFile
 
-    output.refuse_to_replace(filter(None, [settings["tasks"], prompts]), [out])
+    output.refuse_to_replace(filter(None, [settings["tasks"], prompts]), [out or resume])
     request = messages.RunStudyRequest(
         task_set=connection.task_set(settings),
         starts=[] if start == "both" else [messages.Modality.Value(f"MODALITY_{start.upper()}")],
         repeats=repeats,
         controls=controls,
+        max_total_tokens=max_total_tokens,
         options=messages.Options(
             cycles=cycles,
             masking=messages.Masking.Value(f"MASKING_{masking.upper()}"),
             no_cache=no_cache,
             prompts=prompts_in(prompts) if prompts else None,
             entailment=entailment,
-            sampling=messages.Sampling(
-                temperature=temperature, top_p=top_p, max_tokens=max_tokens, seed=seed
-            ),
+            sampling=connection.sampling(settings),
         ),
     )
     request.options.model, parallel = connection.choose_model(server, model, settings)
@@ -93,8 +93,13 @@ def run(
     elif describer and describer not in settings["models"]:
         settings["models"].append(describer)
 
-    with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
+    run_file = RunFile(None if dry_run else out, force, resume)
+    with run_file, connection.connected(server, settings) as client:
         if describer and not server:
             request.options.describer = client.get_info().models[-1].alias
+        request.MergeFrom(messages.RunStudyRequest(resume=run_file.earlier()))
+        if dry_run:
+            return cost_view.show_estimate(client.estimate_study(request), as_json)
         started, summary = study_view.follow(run_file.recording(client.run_study(request)))
-    study_view.conclude(started, summary, run_file.path, as_json)
+    cost_view.exit_if_stopped(summary, run_file, as_json)
+    return study_view.conclude(started, summary, run_file, as_json)

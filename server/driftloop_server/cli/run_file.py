@@ -1,62 +1,137 @@
 """Writes a run file, which holds a study's events as JSON Lines, each flushed as it arrives."""
 
 import contextlib
+import hashlib
+import json
+import shutil
+import signal
+import tempfile
+import threading
 import time
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self, TextIO
 
 import click
+from filelock import FileLock, Timeout
 
-from driftloop import messages
-from driftloop_server.cli.output import json_of
-from driftloop_server.experiments.wording import FINISH_IT
+from driftloop import messages, resume_file
+from driftloop_server.cli import earlier_run
+from driftloop_server.cli.output import dict_of, printable
+from driftloop_server.cli.resume_command import resume_command
+
+EXIT_STOPPED = 3
 
 
 class RunFile:
-    """Records events. The file opens at the first, so a refused request leaves nothing behind."""
+    """Records events. The file opens at the first, so a refused request leaves nothing behind.
 
-    def __init__(self, path: Path | None, force: bool) -> None:
-        if path and not force and path.is_file() and path.stat().st_size:
+    With `resume`, it continues that file, or a copy of it if `path` is another.
+    """
+
+    def __init__(self, path: Path | None, force: bool, resume: Path | None = None) -> None:
+        self.path, self._force, self._resume = path or resume, force, resume
+        self._continues = bool(resume and self.path and self.path.resolve() == resume.resolve())
+        if path and not (force or self._continues) and path.is_file() and path.stat().st_size:
             raise _exists(path)
-        self.path, self._force = path, force
+        if resume and not earlier_run.has_started(resume):  # it was cut off before its first line
+            self._force, self._continues, self._resume = force or self._continues, False, None
         self._file: TextIO | None = None
+        self._is_finished, self._held = False, contextlib.ExitStack()
+
+    def earlier(self) -> messages.File | None:
+        """Returns what the request's `resume` is to hold."""
+        return resume_file(self._resume) if self._resume else None
 
     def recording(self, events: Iterable[messages.Event]) -> Iterator[messages.Event]:
+        """Yields the events as they are written. After `started` come outlines of earlier ones."""
         for event in events:
+            if self._resume and event.HasField("started"):
+                if not event.started.resumed:
+                    raise click.ClickException("the server is too old to resume a run")
+                yield event
+                yield from earlier_run.outline(self._resume)
+                continue
+            now = datetime.now(UTC).isoformat(timespec="seconds")
             try:
                 self._file = self._file or self._open()
-                print(json_of(event), file=self._file, flush=True)
+                self._file.write(json.dumps(dict_of(event) | {"time": now}) + "\n")
+                self._file.flush()
             except OSError as error:
                 raise click.ClickException(f"cannot write {self.path}: {error.strerror}") from None
+            self._is_finished = event.HasField("summary") and not event.summary.stopped
             yield event
 
-    def _open(self) -> TextIO:
+    def __enter__(self) -> Self:
         if self.path:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            file = self.path.open("w" if self._force else "a", encoding="utf-8")
-            if self.path.is_file() and file.tell():  # written while the model was loading
-                file.close()
-                raise _exists(self.path)
-            return file
+            self._lock(self.path)
+        if threading.current_thread() is threading.main_thread():
+            handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self._held.callback(signal.signal, signal.SIGTERM, handler)
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._held.close()
+        if not self._file:
+            return
+        with contextlib.suppress(OSError):  # the write that failed has been reported
+            self._file.close()
+        if self._is_finished or not error or not (advice := self.how_to_resume()):
+            return
+        partial = f"\n{self.path} holds a partial run. {advice}"
+        if isinstance(error, click.ClickException):
+            raise click.ClickException(error.message + partial) from None
+        click.echo(partial, err=True)
+
+    def how_to_resume(self) -> str:
+        can_resume = "resume" in click.get_current_context().params
+        if not (can_resume and self.path and self.path.is_file()):
+            return ""
+        return f"To continue it:\n  {printable(resume_command(self.path))}"
+
+    def _lock(self, path: Path) -> None:
+        """Keeps two commands from writing one file, and from paying for the same replies."""
+        if path.exists() and not path.is_file():
+            return
+        name = hashlib.sha256(bytes(path.resolve())).hexdigest()[:24]
+        try:
+            lock = FileLock(Path(tempfile.gettempdir(), f"driftloop-{name}.lock"), timeout=0)
+            self._held.enter_context(lock)
+        except Timeout:
+            raise click.ClickException(f"another command is writing {path}") from None
+        except OSError:
+            pass  # the lock is a courtesy, and no reason to refuse a run
+
+    def _open(self) -> TextIO:
+        if not self.path:
+            return self._open_new()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if self._resume:
+            if not self._continues:
+                shutil.copyfile(self._resume, self.path)
+            earlier_run.prepare_to_append(self.path)
+            return self.path.open("a", encoding="utf-8")
+        file = self.path.open("w" if self._force else "a", encoding="utf-8")
+        if self.path.is_file() and file.tell():  # written while the model was loading
+            file.close()
+            raise _exists(self.path)
+        return file
+
+    def _open_new(self) -> TextIO:
         while True:
             self.path = Path("runs", time.strftime("%Y%m%d-%H%M%S.jsonl"))
             self.path.parent.mkdir(exist_ok=True)
             try:
-                return self.path.open("x", encoding="utf-8")
+                file = self.path.open("x", encoding="utf-8")
             except FileExistsError:
                 time.sleep(1)  # another run started in the same second
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        if self._file and kind is KeyboardInterrupt:
-            click.echo(f"\n{self.path} holds a partial run. {FINISH_IT}.", err=True)
-        if self._file:
-            with contextlib.suppress(OSError):  # the write that failed has been reported
-                self._file.close()
+            else:
+                self._lock(self.path)
+                return file
 
 
 def _exists(path: Path) -> click.ClickException:
-    return click.ClickException(f"{path} exists. Name another file, or add --force")
+    can_resume = "resume" in click.get_current_context().params
+    resume = f", or continue it with --resume {path}" * can_resume
+    return click.ClickException(f"{path} exists. Name another file, or add --force{resume}")

@@ -40,4 +40,4 @@ def score(
     with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
         events = client.score_chain_file(file, request)
         started, summary = study_view.follow(run_file.recording(events) if out else events)
-    study_view.conclude(started, summary, run_file.path, as_json)
+    study_view.conclude(started, summary, run_file, as_json)

@@ -44,6 +44,7 @@ from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
 @options.listener_settings
 @options.server_settings
 @options.model_settings
+@options.endpoint_settings
 @options.scoring_settings
 @options.sandbox_settings
 def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:

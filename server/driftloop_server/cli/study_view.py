@@ -1,13 +1,13 @@
 """Shows a study in the terminal: a progress bar while it runs, and tables when it ends."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import click
 
 from driftloop import messages
-from driftloop_server.cli import output
+from driftloop_server.cli import cost_view, output
 from driftloop_server.cli.output import console, printable
+from driftloop_server.cli.run_file import RunFile
 from driftloop_server.experiments import wording
 from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.wording import counted, interval, words
@@ -19,7 +19,7 @@ def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages
     started, summary = messages.Started(), messages.Summary()
     with output.progress() as progress:
         bar = progress.add_task("Loading", total=None)
-        total = steps = 0
+        total = steps = tokens = 0
         for event in events:
             if event.HasField("started"):
                 started = event.started
@@ -30,24 +30,31 @@ def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages
                 summary = event.summary
             steps += event.step.index > 0
             finished = event.WhichOneof("event") in ("chain_finished", "chain_error")
-            description = f"{counted(steps, 'step')}, chains finished:"
+            made = event.step.generation
+            tokens += made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
+            used = f"{tokens:,} tokens, " * bool(tokens)
+            description = f"{counted(steps, 'step')}, {used}chains finished:"
             progress.update(bar, description=description, total=total, advance=finished)
     return started, summary
 
 
 def conclude(
-    started: messages.Started, summary: messages.Summary, run_file: Path | None, as_json: bool
+    started: messages.Started, summary: messages.Summary, run_file: RunFile, as_json: bool
 ) -> None:
+    cost_view.show_warnings(summary, as_json)
     if as_json:
         output.print_json(summary)
     else:
         _show(started, summary)
+        cost_view.show_usage(summary)
     if summary.error_total:
         click.echo(f"Warning: {cycle_wording.errors_of(summary.error_total)}", err=True)
     for error in summary.errors[:_MAX_ERRORS]:
         click.echo(printable(f"  {error.task_id}: {error.reason}"), err=True)
-    if run_file:
-        click.echo(f"Run file: {run_file}", err=as_json)
+    if summary.error_total and (advice := run_file.how_to_resume()):
+        click.echo(f"Resuming the run tries those chains again. {advice}", err=True)
+    if run_file.path:
+        click.echo(f"Run file: {run_file.path}", err=as_json)
     if not summary.task_count:
         raise click.ClickException("every task was set aside, so nothing was measured")
 

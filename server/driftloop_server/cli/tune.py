@@ -11,7 +11,7 @@ import click
 
 from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT, F
-from driftloop_server.cli.rtce import CONTEXT, FOUR_TASKS
+from driftloop_server.cli.rtce import FOUR_TASKS
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.settings import QUICK_START_MODEL
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from driftloop_server.tuning.folder import Folder
 
 _USUAL_MAX_TOKENS = 512
+_USUAL_CONTEXT = 8192
 
 
 def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
@@ -184,7 +185,7 @@ def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[st
     reply = max(_USUAL_MAX_TOKENS, result["longest_reply_tokens"] * 5 // 4)
     prompt = result["longest_prompt_tokens"] * 5 // 4
     run.append(f"--max-tokens={reply}")
-    if prompt + 3 * reply > CONTEXT:  # no room for the chained trip
+    if prompt + 3 * reply > _USUAL_CONTEXT:  # no room for the chained trip
         run += [*(f"--task={task}" for task in FOUR_TASKS), f"--context={prompt + reply}"]
     before, after = folder / "before.jsonl", folder / "after.jsonl"
     for command in (

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from driftloop_server.core.protocols import States, Vector
@@ -20,18 +21,22 @@ class Prompt:
     stop: tuple[str, ...] = ()
 
 
-class OpenPrompt(Prompt):
-    """An open prompt leaves the model's turn to its template, so a thinking model may think."""
+class Thinking(StrEnum):
+    AUTO = "auto"
+    ON = "on"
+    OFF = "off"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """These settings say how tokens are chosen, and how many."""
+    """These settings say how tokens are chosen, and how many. Reasoning has a limit of its own."""
 
     temperature: float = 0.0
     top_p: float = 1.0
     max_tokens: int = 512
     seed: int = 0
+    thinking: Thinking = Thinking.AUTO
+    max_thinking_tokens: int = 8192
 
     @property
     def greedy(self) -> bool:
@@ -47,9 +52,27 @@ class Sampling:
         return replace(self, seed=self.seed % 2**31)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Exchange:
+    """An exchange records one request to a model elsewhere, as Exchange in chain.proto does."""
+
+    served_model: str = ""
+    fingerprint: str = ""
+    request: str = ""
+    refused_fields: tuple[str, ...] = ()
+    finish_reason: str = ""
+    time: str = ""
+    seconds: float = 0.0
+    retried_tokens: int = 0
+
+
 @dataclass(frozen=True)
 class Reply:
-    """A reply is what the model wrote after the prefill. It is `truncated` at `max_tokens`."""
+    """A reply is what the model wrote after its reasoning and the prefill.
+
+    It is `truncated` if it reached a token limit. If it ended inside its reasoning, it is
+    truncated and has no text.
+    """
 
     text: str
     truncated: bool = False
@@ -58,6 +81,18 @@ class Reply:
     cached: bool = False
     hardware: str = ""
     worker: str = ""
+    reasoning: str = ""
+    reasoning_tokens: int = 0
+    exchange: Exchange | None = None
+
+    @property
+    def has_reasoning(self) -> bool:
+        return bool(self.reasoning or self.reasoning_tokens)
+
+    @property
+    def total_tokens(self) -> int:
+        retried = self.exchange.retried_tokens if self.exchange else 0
+        return self.prompt_tokens + self.tokens + self.reasoning_tokens + retried
 
 
 @dataclass(frozen=True)
@@ -79,6 +114,16 @@ class Provenance:
     adapter_sha256: str = ""
     gpu_device: int | None = None
     endpoint_model: str = ""
+    name: str = ""
+    thinks: bool = False
+    endpoint_fields: str = ""
+    endpoint_headers: tuple[str, ...] = ()
+
+    def will_think(self, sampling: Sampling) -> bool:
+        """Says whether the model is known to get room for reasoning under these settings."""
+        return sampling.thinking is Thinking.ON or (
+            sampling.thinking is Thinking.AUTO and self.thinks
+        )
 
     @property
     def identity(self) -> list[object]:
@@ -107,16 +152,20 @@ class Backend(Protocol):
     def deterministic(self) -> bool:
         """Says whether the same prompt always gets the same greedy reply."""
 
-    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
-        """Raises PromptTooLongError if it knows that the prompt and such a reply do not fit."""
+    async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
+        """Raises a BadRequestError if it knows that it could not reply under these settings.
+
+        That is PromptTooLongError if the prompt and the longest reply do not fit.
+        """
 
     async def generate(
         self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
     ) -> Reply:
-        """Returns the model's reply, after giving it to `on_text` in one or more pieces.
+        """Returns the model's reply, after giving its text to `on_text` in one or more pieces.
 
         Several calls may be in flight at once, and cancelling one leaves the others alone. A
-        failure of the backend is raised, and never returned as a reply.
+        failure of the backend is raised, and never returned as a reply. A failure that concerns
+        only this prompt, such as a content filter, is a WithheldReplyError.
         """
 
     def close(self) -> None:

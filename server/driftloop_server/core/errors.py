@@ -35,6 +35,10 @@ class NotComparableError(BadRequestError):
     reason = "NOT_COMPARABLE"
 
 
+class NotTheSameRunError(BadRequestError):
+    reason = "NOT_THE_SAME_RUN"
+
+
 class UnknownModelError(ServiceError):
     reason = "UNKNOWN_MODEL"
 
@@ -45,6 +49,16 @@ class ModelLoadError(ServiceError):
 
 class EndpointRefusedError(ServiceError):
     reason = "ENDPOINT_REFUSED"
+
+
+class WithheldReplyError(EndpointRefusedError):
+    """A model elsewhere gave nothing for one prompt. That says nothing of its skill."""
+
+
+class TokenLimitError(ServiceError):
+    """A run has used the tokens that it was allowed. Its call ends well, with a summary."""
+
+    reason = "TOKEN_LIMIT"
 
 
 class BackEndDownError(ServiceError):

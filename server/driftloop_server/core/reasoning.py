@@ -1,11 +1,14 @@
 """Separates a model's answer from the reasoning before it, and from what follows its end."""
 
 import re
+from dataclasses import replace
 
+from driftloop_server.core.backend import Reply
 from driftloop_server.core.language import Unusable, UnusableReplyError
 
-# Each family of models opens and closes its reasoning in its own way.
-_MARKERS = {
+# Each family of models opens and closes its reasoning in its own way. These serve where there is no
+# chat template to learn from, as for an endpoint or a file of samples.
+MARKERS = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",
     "<thought>": "</thought>",
@@ -16,16 +19,22 @@ _MARKERS = {
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "<|channel|>analysis": "<|channel|>final<|message|>",
+    "<|channel>thought": "<channel|>",
+    "<mm:think>": "</mm:think>",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
-_CLOSING = re.compile("|".join(map(re.escape, _MARKERS.values())))
+_CLOSING = re.compile("|".join(map(re.escape, MARKERS.values())))
+_MARKUP = re.compile(
+    "|".join(map(re.escape, [*MARKERS, *MARKERS.values()]))
+    + r"|<\|(message|end)\|>|<\|start\|>assistant"
+)
 _OPENS_ANSWER = re.compile(
-    r"\s*(<\|(START_RESPONSE|begin_of_solution|begin_of_text|endoftext)\|>|<s>|<bos>)"
+    r"\s*(<\|(START_RESPONSE|START_TEXT|begin_of_solution|begin_of_text|endoftext)\|>|<s>|<bos>)"
 )
 # What a server lets through if it does not know that a model's text ends there.
 _END = re.compile(
     r"<\|(endoftext|end_of_text|im_end|eot_id|end|EOT|return|END_RESPONSE|end_of_solution"
-    r"|file_sep|file_separator|fim_\w+)\|>"
+    r"|END_TEXT|file_sep|file_separator|fim_\w+)\|>"
     r"|</s>|<(eos|pad|EOT|end_of_turn|file_sep)>|<\uff5cend\u2581of\u2581sentence\uff5c>"
     r"|\[END FINAL RESPONSE\]"
     # A base model goes on to invent the next turn.
@@ -34,7 +43,7 @@ _END = re.compile(
 
 
 def starts_with_reasoning(reply: str) -> bool:
-    return reply.lstrip().startswith(tuple(_MARKERS))
+    return reply.lstrip().startswith(tuple(MARKERS))
 
 
 def after_reasoning(reply: str) -> str:
@@ -44,6 +53,31 @@ def after_reasoning(reply: str) -> str:
 
 def ends_in_reasoning(reply: str) -> bool:
     return starts_with_reasoning(after_reasoning(reply))
+
+
+def with_reasoning_apart(reply: Reply, *, is_thinking: bool) -> Reply:
+    """Moves reasoning that a model elsewhere left in its text to the reply's own field.
+
+    `is_thinking` says that the model is known to think, so that a reply which is cut off before
+    any marker is all reasoning. The tokens are divided by length, unless they came apart.
+    """
+    text = reply.text
+    answer = after_reasoning(text)
+    is_unmarked = is_thinking and reply.truncated and answer == text and not reply.has_reasoning
+    if is_unmarked or starts_with_reasoning(answer):
+        reply, answer = replace(reply, truncated=True), ""
+    marked = text[: len(text) - len(answer)]
+    reasoning = "\n".join(filter(None, [reply.reasoning, _MARKUP.sub("", marked)])).strip()
+    moved = 0
+    if reasoning and not reply.reasoning_tokens:
+        moved = round(reply.tokens * len(reasoning) / (len(reasoning) + len(answer)))
+    return replace(
+        reply,
+        text=answer.lstrip("\n") if marked else answer,
+        tokens=reply.tokens - moved,
+        reasoning=reasoning,
+        reasoning_tokens=reply.reasoning_tokens + moved,
+    )
 
 
 def answer_in(reply: str) -> str:

@@ -13,12 +13,16 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 class Settings:
     models: tuple[str, ...] = (QUICK_START_MODEL,)
     adapters: tuple[str, ...] = ()
+    endpoint_fields: tuple[str, ...] = ()
+    endpoint_headers: tuple[str, ...] = field(default=(), repr=False)
+    endpoint_patience: float = 1800.0
     max_loaded: int = 2
     ray: str | None = None
     encoder: str = DEFAULT_ENCODER
     entailer: str = "facebook/bart-large-mnli"
     parallel: int = 16
-    context: int = 2048
+    context: int | None = None
+    model_memory_mib: int | None = None
     threads: int | None = None
     inexact: bool = False
     gpu_layers: int = 0

@@ -29,8 +29,8 @@ class CachingBackend:
     def deterministic(self) -> bool:
         return self._model.deterministic
 
-    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
-        await self._model.require_room(prompt, reply_tokens)
+    async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
+        await self._model.require_room(prompt, sampling)
 
     async def generate(
         self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
@@ -57,6 +57,7 @@ class CachingBackend:
             reply = await self._model.generate(prompt, sampling, on_text)
         telemetry.TOKENS.labels(self._alias, "prompt").inc(reply.prompt_tokens)
         telemetry.TOKENS.labels(self._alias, "reply").inc(reply.tokens)
+        telemetry.TOKENS.labels(self._alias, "reasoning").inc(reply.reasoning_tokens)
         return reply
 
 
@@ -64,7 +65,6 @@ def _key(provenance: Provenance, prompt: Prompt, sampling: Sampling) -> bytes:
     parts = [
         _VERSION,
         *provenance.identity,
-        type(prompt).__name__,
         astuple(prompt),
         astuple(replace(sampling, seed=0) if sampling.greedy else sampling),
     ]

@@ -13,6 +13,7 @@ from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.endpoint.source import require_usable
 from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.models.pooled_backend import pooled
@@ -51,6 +52,7 @@ class Catalog:
         )
         loader = ThreadPoolExecutor(1, "loader")
         sources = sources_of(settings.models, settings.adapters)
+        require_usable(settings, {source.alias: source for source in sources})
         self.models = {
             source.alias: OnDemand(source.alias, partial(self._load_model, source), loader)
             for source in sources
@@ -66,6 +68,9 @@ class Catalog:
     def slots(self) -> int:
         """Returns how many replies one model can generate at once."""
         return self._settings.parallel * (self._workers.count if self._workers else 1)
+
+    def is_local(self, model: OnDemand[Backend]) -> bool:
+        return model in self._gguf_sources
 
     def model(self, alias: str) -> OnDemand[Backend]:
         """Returns the model with that alias, or the first model if `alias` is empty."""

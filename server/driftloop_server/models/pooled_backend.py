@@ -32,9 +32,9 @@ class _PooledBackend:
         self._model, self._pool, self.provenance = model, pool, first.provenance
         self.prefills, self.deterministic = first.prefills, first.deterministic
 
-    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+    async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
         async with self._leased() as backend:
-            await backend.require_room(prompt, reply_tokens)
+            await backend.require_room(prompt, sampling)
 
     async def generate(
         self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None

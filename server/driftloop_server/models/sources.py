@@ -8,7 +8,7 @@ from typing import Protocol
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.endpoint.backend import Endpoint
+from driftloop_server.models.endpoint.source import Endpoint
 from driftloop_server.models.weights.source import Source, checked_gguf
 
 
@@ -52,4 +52,5 @@ def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source | 
 
 
 def _source_of(spec: str) -> Source | RemoteSource:
-    return next(filter(None, (parse(spec) for parse in _REMOTE)), None) or Source.parse(spec)
+    remote = () if Source.is_on_the_hub(spec) else (parse(spec) for parse in _REMOTE)
+    return next(filter(None, remote), None) or Source.parse(spec)

@@ -14,9 +14,22 @@ import grpc
 from google.protobuf.message import Message
 
 from driftloop import messages
-from driftloop_server.core.backend import OnText, Prompt, Provenance, Reply, Sampling
-from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.backend import (
+    Exchange,
+    OnText,
+    Prompt,
+    Provenance,
+    Reply,
+    Sampling,
+    Thinking,
+)
+from driftloop_server.core.errors import BadRequestError, WithheldReplyError
 from driftloop_server.core.limits import require_within
+from driftloop_server.core.reasoning import (
+    after_reasoning,
+    starts_with_reasoning,
+    with_reasoning_apart,
+)
 from driftloop_server.rpc import to_proto
 from driftloop_server.rpc.streams import Context, writer_of
 
@@ -29,13 +42,16 @@ def require_first(request: Message, field: str) -> None:
 
 
 class CallerBackend:
-    provenance = Provenance()
-
-    def __init__(self, model: messages.OwnModel, context: Context, alias: str) -> None:
+    def __init__(
+        self, model: messages.OwnModel, context: Context, alias: str, sampling: Sampling
+    ) -> None:
         if alias:
             raise BadRequestError("the caller's own model answers here, so name no other")
-        self.info = messages.ModelInfo(alias=model.name[:200] or "caller")
-        self.prefills, self.deterministic = model.prefills, model.deterministic
+        self.info = messages.ModelInfo(alias=model.name[:200] or "caller", thinks=model.thinks)
+        self.provenance = Provenance(thinks=model.thinks)
+        self._thinks = self.provenance.will_think(sampling)
+        # A reply that was begun for it would leave the model no place to think.
+        self.prefills, self.deterministic = model.prefills and not self._thinks, model.deterministic
         self._context, self._send = context, writer_of(context)
         self._ids = count(1)
         self._open: dict[int, asyncio.Future[messages.Completion]] = {}
@@ -53,7 +69,7 @@ class CallerBackend:
             yield
             listener.cancel()
 
-    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
+    async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
         """Does nothing, since only the caller knows the size of its model's context."""
 
     async def generate(
@@ -67,13 +83,18 @@ class CallerBackend:
             prompt=to_proto.plain(prompt if self.prefills else replace(prompt, stop=())),
             sampling=to_proto.plain(sampling.portable()),
         )
+        if self._thinks:
+            question.sampling.thinking = messages.THINKING_ON
         await self._send(messages.DriveResponse(question=question))
-        given = await answered
-        ends = [at for stop in question.prompt.stop if (at := given.reply.find(stop)) >= 0]
-        text = given.reply[: min(ends, default=None)]
-        if on_text and text:
-            await on_text(text)
-        return Reply(text, given.truncated and not ends, given.prompt_tokens, given.reply_tokens)
+        reply = with_reasoning_apart(_reply_of(await answered), is_thinking=self._thinks)
+        if reply.has_reasoning and sampling.thinking is Thinking.OFF:
+            raise BadRequestError("the caller's model thought, although the question said not to")
+        if ends := [at for stop in question.prompt.stop if (at := reply.text.find(stop)) >= 0]:
+            reply = replace(reply, text=reply.text[: min(ends)], truncated=False)
+        require_within("text_bytes", len(reply.text.encode()), "a completion")
+        if on_text and reply.text:
+            await on_text(reply.text)
+        return reply
 
     def close(self) -> None:
         """Does nothing, since it ends with its call."""
@@ -84,9 +105,26 @@ class CallerBackend:
             completion = message.completion
             if (answered := self._open.pop(completion.id, None)) is None:
                 raise BadRequestError(f"no question with the id {completion.id} is open")
-            require_within("text_bytes", len(completion.reply.encode()), "a completion")
+            answer = after_reasoning(completion.reply)
+            if not (self._thinks or starts_with_reasoning(answer)):
+                require_within("text_bytes", len(answer.encode()), "a completion")
             if not answered.cancelled():
                 answered.set_result(completion)
         self._has_stopped = True
         if self._open:
             raise BadRequestError(_STOPPED)
+
+
+def _reply_of(given: messages.Completion) -> Reply:
+    if given.withheld:
+        raise WithheldReplyError(f"the caller's model gave no reply: {given.withheld[:300]}")
+    served = Exchange(served_model=given.served_model[:200], fingerprint=given.fingerprint[:200])
+    return Reply(
+        given.reply,
+        given.truncated,
+        given.prompt_tokens,
+        given.reply_tokens,
+        reasoning=given.reasoning,
+        reasoning_tokens=given.reasoning_tokens,
+        exchange=served if served != Exchange() else None,
+    )

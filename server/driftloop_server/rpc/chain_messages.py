@@ -3,7 +3,6 @@
 from dataclasses import fields, replace
 
 from driftloop import messages
-from driftloop_server.core.backend import Reply
 from driftloop_server.core.language import Unusable
 from driftloop_server.experiments.cycle.chain import (
     ChainError,
@@ -54,10 +53,7 @@ def step_of(message: messages.Step) -> Step:
     if not message.HasField("generation"):
         return step
     made = message.generation
-    # Older files have no `truncated`, and show it only in the status.
-    truncated = from_proto.given(made, "truncated", step.failure is Unusable.TRUNCATED)
-    tokens = made.prompt_tokens, made.reply_tokens
-    reply = Reply(made.reply, truncated, *tokens, made.cached, made.hardware, made.worker)
+    reply = from_proto.reply(made, truncated=step.failure is Unusable.TRUNCATED)
     return replace(step, prompt=from_proto.prompt(made.prompt), reply=reply)
 
 

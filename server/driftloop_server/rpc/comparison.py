@@ -9,6 +9,7 @@ from driftloop_server.core.files import File
 from driftloop_server.core.records import located
 from driftloop_server.experiments.cycle import comparison as cycles
 from driftloop_server.experiments.cycle.scoring import Chain
+from driftloop_server.experiments.cycle.wording import errors_of
 from driftloop_server.experiments.rtce import comparison as inversions
 from driftloop_server.experiments.wording import FINISH_IT
 from driftloop_server.metrics.difference import DEFAULT_MARGIN
@@ -44,8 +45,14 @@ def compared(request: messages.CompareRunsRequest, *files: File) -> messages.Com
         comparison = cycles.compare(_chains(first), _chains(second), **options)
     listed = replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS])
     return messages.CompareRunsResponse(
-        **to_proto.plain(listed), flipped_total=len(comparison.flipped)
+        **to_proto.plain(listed),
+        flipped_total=len(comparison.flipped),
+        warnings=[f"{run.name}: {found}" for run in (first, second) for found in _warnings(run)],
     )
+
+
+def _warnings(run: Run) -> list[str]:
+    return [*run.summary.warnings, *[errors_of(len(run.errors))] * bool(run.errors)]
 
 
 def _unlike_scorers(one: messages.Started, other: messages.Started) -> list[str]:

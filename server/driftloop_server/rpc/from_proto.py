@@ -1,7 +1,7 @@
 """Converts requests to the experiments' types, with defaults filled in and limits checked."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from enum import StrEnum
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from driftloop import messages
 from driftloop_sandbox import Call, Script
-from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.backend import Backend, Exchange, Prompt, Reply, Sampling, Thinking
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking
@@ -117,8 +117,51 @@ def sampling(message: messages.Sampling, max_tokens: int = Sampling.max_tokens) 
         raise BadRequestError(f"`top_p` must be above 0 and at most 1, not {top_p}")
     max_tokens = at_least_one(message, "max_tokens", max_tokens)
     require_within("max_tokens", max_tokens, "`max_tokens`")
+    thinking = member(Thinking, message.thinking or messages.THINKING_AUTO, "`thinking`")
+    budget = at_least_one(message, "max_thinking_tokens", Sampling.max_thinking_tokens)
+    require_within("max_tokens", budget, "`max_thinking_tokens`")
     return Sampling(
-        temperature=message.temperature, top_p=top_p, max_tokens=max_tokens, seed=message.seed
+        temperature=message.temperature,
+        top_p=top_p,
+        max_tokens=max_tokens,
+        seed=message.seed,
+        thinking=thinking,
+        max_thinking_tokens=budget,
+    )
+
+
+def fitted(chosen: Sampling, asked: messages.Sampling, models: Iterable[Backend]) -> Sampling:
+    """Lowers a default limit on reasoning to half of what a model's context has left for it."""
+    rooms = [
+        (known.context_tokens - 2 * chosen.max_tokens) // 2
+        for known in (model.provenance for model in models)
+        if known.context_tokens and known.will_think(chosen)
+    ]
+    if asked.HasField("max_thinking_tokens") or min(rooms, default=0) < 1:
+        return chosen
+    return replace(chosen, max_thinking_tokens=min(chosen.max_thinking_tokens, *rooms))
+
+
+def most_tokens(request: messages.RunStudyRequest | messages.RunInversionRequest) -> int | None:
+    is_limited = request.HasField("max_total_tokens")
+    return at_least_one(request, "max_total_tokens", 1) if is_limited else None
+
+
+def reply(made: messages.Generation, *, truncated: bool) -> Reply:
+    """`truncated` serves for the oldest files, which show that only in a status."""
+    exchange = {field.name: getattr(made.exchange, field.name) for field in fields(Exchange)}
+    exchange["refused_fields"] = tuple(exchange["refused_fields"])
+    return Reply(
+        made.reply,
+        given(made, "truncated", truncated),
+        made.prompt_tokens,
+        made.reply_tokens,
+        made.cached,
+        made.hardware,
+        made.worker,
+        made.reasoning,
+        made.reasoning_tokens,
+        Exchange(**exchange) if made.HasField("exchange") else None,
     )
 
 

@@ -1,6 +1,6 @@
 """Converts RTCE's types to messages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from driftloop import messages
@@ -8,6 +8,7 @@ from driftloop_server.experiments.rtce.items import Item
 from driftloop_server.experiments.rtce.questions import json_of
 from driftloop_server.experiments.rtce.scores import Trial, breakdowns_of, headline_of
 from driftloop_server.experiments.rtce.trials import Attempt, Design, Generation
+from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
 from driftloop_server.rpc import to_proto
 from driftloop_server.runs.run import FORMAT_VERSION
 
@@ -59,13 +60,22 @@ def event(happened: Item | Attempt) -> messages.Event:
     return messages.Event(attempt=attempt)
 
 
-def summary(design: Design, trials: Sequence[Trial]) -> messages.Event:
+def summary(
+    design: Design, trials: Sequence[Trial], withheld: Mapping[str, str], tally: Tally
+) -> messages.Event:
     reason = "its released float does not decode to its text"
-    aside = {item.id: reason for item in design.items if not item.is_asked}
-    asked = len(design.items) - len(aside)
-    return messages.Event(
-        summary=messages.Summary(**scores(trials), task_count=asked, **to_proto.set_aside(aside))
+    aside = dict(sorted(withheld.items()))
+    aside |= {item.id: reason for item in design.items if not item.is_asked}
+    is_much_truncated = tally.usage.truncated_requests >= MANY_TRUNCATED * tally.usage.requests
+    message = messages.Summary(
+        **scores(trials),
+        task_count=len(design.items) - len(aside),
+        **to_proto.set_aside(aside),
+        error_total=len(withheld),
+        **to_proto.totals(tally),
+        warnings=tally.warnings(is_much_truncated=is_much_truncated),
     )
+    return messages.Event(summary=message)
 
 
 def scores(trials: Sequence[Trial]) -> dict[str, Any]:

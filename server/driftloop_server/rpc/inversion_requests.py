@@ -1,9 +1,11 @@
 """Converts RTCE's requests and run files to the experiment's types."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from driftloop import messages
+from driftloop_server.core.backend import Thinking
 from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
@@ -39,13 +41,16 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
     if request.steered and not request.rounds:
         raise BadRequestError("`steered` goes with `rounds` of self-reflection")
     items = items_in(request.item_set, rule_of(request.rule))
+    sampling = from_proto.sampling(request.sampling, default_max_tokens(items))
+    if request.direct and sampling.thinking is Thinking.ON:
+        raise BadRequestError("`direct` makes the model answer at once, so it cannot also think")
     design = Design(
         items=items,
         tasks=[task for task in Task if task in tasks],
         samples=samples,
         rounds=request.rounds,
         questions=Questions(blind=request.blind, direct=request.direct, steered=request.steered),
-        sampling=from_proto.sampling(request.sampling, default_max_tokens(items)),
+        sampling=replace(sampling, thinking=Thinking.OFF) if request.direct else sampling,
         parallel=min(parallel, from_proto.at_least_one(request, "parallel", parallel)),
     )
     require_within("attempts", design.attempt_count, "the number of attempts")

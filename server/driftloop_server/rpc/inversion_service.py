@@ -3,16 +3,18 @@
 import asyncio
 
 from driftloop import messages
-from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.recorded import judged
-from driftloop_server.experiments.rtce.trials import Design, Trials, default_max_tokens
+from driftloop_server.experiments.rtce.trials import default_max_tokens
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, inversion_events, inversion_requests, to_proto
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
-from driftloop_server.rpc.streams import Context, Write, writer_of
+from driftloop_server.rpc.inversion_stream import InversionStream
+from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.uploads import received
+
+_QUESTIONS_A_SLOT = 2  # so that a slot has its next question while an answer is judged
 
 
 class InversionService:
@@ -20,17 +22,27 @@ class InversionService:
         self._catalog = catalog
 
     async def RunInversion(self, request: messages.RunInversionRequest, context: Context) -> None:
-        design, served = await self._design(request), self._catalog.model(request.model)
-        async with self._catalog.holding(served) as (backend,):
-            model = self._catalog.caching(served.name, backend, cached=not request.no_cache)
-            await _run(design, model, to_proto.model_info(served.name, model), writer_of(context))
+        catalog, served = self._catalog, self._catalog.model(request.model)
+        in_flight = catalog.slots * (_QUESTIONS_A_SLOT if catalog.is_local(served) else 1)
+        stream = await asyncio.to_thread(InversionStream, request, in_flight)
+        async with catalog.holding(served) as (backend,):
+            model = catalog.caching(served.name, backend, cached=not request.no_cache)
+            await stream.run(model, to_proto.model_info(served.name, model), writer_of(context))
 
     async def DriveInversion(self, first: messages.DriveInversionRequest, context: Context) -> None:
         require_first(first, "inversion")
-        model = CallerBackend(first.model, context, first.inversion.model)
-        design = await self._design(first.inversion)
+        in_flight = _QUESTIONS_A_SLOT * self._catalog.slots
+        stream = await asyncio.to_thread(InversionStream, first.inversion, in_flight)
+        model = CallerBackend(first.model, context, first.inversion.model, stream.design.sampling)
         async with model.listening():
-            await _run(design, model, model.info, model.write)
+            await stream.run(model, model.info, model.write)
+
+    async def EstimateInversion(
+        self, request: messages.RunInversionRequest, _: object
+    ) -> messages.CostEstimate:
+        if request.model:
+            self._catalog.model(request.model)
+        return await asyncio.to_thread(lambda: InversionStream(request, 1).cost())
 
     async def ListItems(self, request: messages.ListItemsRequest, context: Context) -> None:
         rule = inversion_requests.rule_of(request.rule)
@@ -51,17 +63,6 @@ class InversionService:
     ) -> messages.ScoreAnswersResponse:
         async with received(first, context, "file") as (file,):
             return await asyncio.to_thread(_scored, first, file)
-
-    async def _design(self, request: messages.RunInversionRequest) -> Design:
-        in_flight = 2 * self._catalog.slots
-        return await asyncio.to_thread(inversion_requests.design_of, request, in_flight)
-
-
-async def _run(design: Design, model: Backend, info: messages.ModelInfo, write: Write) -> None:
-    await (trials := Trials(design, model)).require_ready()
-    await write(inversion_events.started(design, info))
-    finished = await trials.run(lambda happened: write(inversion_events.event(happened)))
-    await write(await asyncio.to_thread(inversion_events.summary, design, finished))
 
 
 def _scored(request: messages.ScoreAnswersRequest, file: File) -> messages.ScoreAnswersResponse:

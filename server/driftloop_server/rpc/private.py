@@ -20,5 +20,5 @@ async def main(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    chosen = Settings(**json.loads(sys.argv[1]))
+    chosen = Settings(**json.loads(sys.stdin.buffer.readline()))
     run_to_exit(main(chosen), chosen)

@@ -1,6 +1,6 @@
 """Reads a file of recorded chains as a study that can be scored again."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -60,23 +60,29 @@ def _of_run(run: Run) -> Recorded:
     for task in study.tasks:
         with located(f"task {task.id[:80]}"):
             validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have none
-    reasons = {
-        id_: checked.set_aside_reason
-        for id_, checked in run.tasks.items()
-        if checked.set_aside_reason
-    }
-    keys = {chain_id_of(key): key for key in run.steps}
     errors = {chain_id_of(key): error.reason for key, error in run.errors.items()}
+    kept = "model", "describer", "sampling", "prompts", "runs_every_cycle", "tasks_sha256"
+    written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
+    study = replace(study, set_aside=set_aside_in(run), partial=run.summary.partial)
+    steps = RecordedSteps(steps_in(run, study.parallel), is_greedy(started), errors)
+    return Recorded(study, steps, written_by)
 
-    @lru_cache(maxsize=2 * Study.parallel)
+
+def set_aside_in(run: Run) -> dict[str, str]:
+    reasons = ((id_, checked.set_aside_reason) for id_, checked in run.tasks.items())
+    return {id_: reason for id_, reason in reasons if reason}
+
+
+def steps_in(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:
+    """Returns a function that reads a chain's steps from disk, and keeps those in flight."""
+    keys = {chain_id_of(key): key for key in run.steps}
+
+    @lru_cache(maxsize=2 * in_flight)
     def steps_of(chain: ChainId) -> list[Step]:
         with located(run.name):
             return list(map(step_of, run.steps[keys[chain]])) if chain in keys else []
 
-    kept = "model", "describer", "sampling", "prompts", "runs_every_cycle"
-    written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
-    study = replace(study, set_aside=reasons, partial=run.summary.partial)
-    return Recorded(study, RecordedSteps(steps_of, is_greedy(started), errors), written_by)
+    return steps_of
 
 
 class _StoredTasks(Collection[Task]):

@@ -4,17 +4,23 @@ import asyncio
 from typing import assert_never
 
 from driftloop import messages
-from driftloop_server.experiments.cycle.chain import ChainError
+from driftloop_server.core.backend import Sampling
+from driftloop_server.core.errors import NotTheSameRunError, TokenLimitError
+from driftloop_server.experiments.cycle.chain import ChainError, Modality
 from driftloop_server.experiments.cycle.scoring import Chain, ScoredStep, Scorers
-from driftloop_server.experiments.cycle.step_sources import StepSource, Token
+from driftloop_server.experiments.cycle.step_sources import RecordedSteps, StepSource, Token
 from driftloop_server.experiments.cycle.study import CheckedTask, Event, Study, StudyRun
 from driftloop_server.experiments.cycle.summary import Summary
+from driftloop_server.experiments.gate import Gate
+from driftloop_server.experiments.usage import Tally
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.rpc import to_proto
+from driftloop_server.rpc import from_proto, resuming, to_proto
 from driftloop_server.rpc.chain_messages import chain_message, error_message, step_message
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Write
 from driftloop_server.rpc.to_proto import plain
+from driftloop_server.runs.chains import key_of
+from driftloop_server.runs.run import Run
 
 _MAX_ERRORS = 500  # keeps the summary within 4 MiB
 
@@ -25,9 +31,19 @@ class StudyStream:
     Without a sandbox, making one raises NoIsolationError, so that no model is loaded in vain.
     """
 
-    def __init__(self, write: Write, catalog: Catalog, sandbox: SandboxPool) -> None:
+    def __init__(
+        self,
+        write: Write,
+        catalog: Catalog,
+        sandbox: SandboxPool,
+        earlier: Run | None = None,
+        gate: Gate | None = None,
+    ) -> None:
+        """`earlier` is the run that the study continues. Its events are not written again."""
         sandbox.require()
         self._write, self._catalog, self._sandbox = write, catalog, sandbox
+        self._earlier, self._gate = earlier, gate or Gate()
+        self._tally = Tally(Sampling())
 
     async def run(
         self,
@@ -42,8 +58,10 @@ class StudyStream:
         scorers = Scorers(
             await encoder.get(), self._sandbox, await entailer.get() if entailment else None
         )
-        run = await asyncio.to_thread(StudyRun, study, step_source, scorers)
-        await run.require_ready()
+        self._tally = Tally(from_proto.sampling(written_by.sampling))
+        coder = written_by.model.alias
+        aliases = {Modality.CODE: coder, Modality.TEXT: written_by.describer.alias or coder}
+        run = await asyncio.to_thread(StudyRun, study, step_source, scorers, self._tally, aliases)
         started = messages.Started(
             encoder=to_proto.encoder_info(encoder),
             entailer=to_proto.encoder_info(entailer) if entailment else None,
@@ -51,11 +69,36 @@ class StudyStream:
         )
         started.MergeFrom(to_proto.started(study))
         started.MergeFrom(written_by)
+        if not isinstance(step_source, RecordedSteps):
+            digests = await asyncio.to_thread(resuming.digests_of, map(to_proto.task, study.tasks))
+            await asyncio.to_thread(resuming.mark, started, digests, self._earlier)
+        await run.require_ready()
         await self._write(messages.Event(started=started))
-        await run.run(self.emit)
+        try:
+            async with self._gate.guarding():
+                await run.run(self.emit)
+        except TokenLimitError:
+            await self._write(to_proto.stopped(self._tally))
 
-    async def emit(self, event: Event) -> None:
-        await self._write(_event(event))
+    async def emit(self, happened: Event) -> None:
+        event = _event(happened)
+        if event.HasField("summary"):
+            event.summary.MergeFrom(messages.Summary(**to_proto.totals(self._tally)))
+        if not (self._earlier and _is_in(self._earlier, event)):
+            await self._write(event)
+
+
+def _is_in(earlier: Run, event: messages.Event) -> bool:
+    match event.WhichOneof("event"):
+        case "task" if (id_ := event.task.task.id) in earlier.tasks:
+            if (reason := event.task.set_aside_reason) and not earlier.tasks[id_].set_aside_reason:
+                raise NotTheSameRunError(f"task {id_} ran in {earlier.name}, but now {reason}")
+            return True
+        case "step":
+            return event.step.index < earlier.steps.count(key_of(event.step))
+        case "chain_finished":  # a program near its time limit may fare otherwise this time
+            return earlier.chains.get(key_of(event.chain_finished)) == event.chain_finished
+    return False
 
 
 def _event(happened: Event) -> messages.Event:

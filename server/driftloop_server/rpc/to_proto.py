@@ -15,6 +15,7 @@ from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.execution.check import Totals, Verdict
 from driftloop_server.execution.prepared_tests import Execution, Flaw
 from driftloop_server.experiments.cycle.study import Study
+from driftloop_server.experiments.usage import Tally
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.runs.run import FORMAT_VERSION
 
@@ -22,6 +23,7 @@ VERSION = version("driftloop")
 _MAX_LINE = 300
 # These keep a message within the 4 MiB that a client takes.
 _MAX_SET_ASIDE = 500
+_BYTES_OF_REASONING = 1 << 20
 _BYTES_OF_LINES, _BYTES_PRINTED = 500_000, 2_000_000  # for all the tests of a program
 
 
@@ -92,7 +94,21 @@ def generation(prompt: Prompt, reply: Reply) -> messages.Generation:
         hardware=reply.hardware,
         worker=reply.worker,
         truncated=reply.truncated,
+        reasoning=_within(reply.reasoning, _BYTES_OF_REASONING),
+        reasoning_tokens=reply.reasoning_tokens,
+        exchange=plain(reply.exchange),
     )
+
+
+def totals(tally: Tally) -> dict[str, Any]:
+    """Returns the fields of a summary that say what its replies used, and who gave them."""
+    usage = plain(tally.usage) if tally.usage.requests else None
+    return {"usage": usage, "served": plain(tally.served), "refused_fields": tally.refused_fields}
+
+
+def stopped(tally: Tally) -> messages.Event:
+    """Returns the last event of a run that reached its limit of tokens."""
+    return messages.Event(summary=messages.Summary(partial=True, stopped=True, **totals(tally)))
 
 
 def check_result(verdict: Verdict) -> messages.CheckResponse:
@@ -107,15 +123,15 @@ def check_result(verdict: Verdict) -> messages.CheckResponse:
     return messages.CheckResponse(result=result)
 
 
-def check_summary(totals: Totals) -> messages.CheckResponse:
+def check_summary(found: Totals) -> messages.CheckResponse:
     summary = messages.CheckSummary(
-        passed_count=totals.passed_count,
-        count=totals.count,
-        metrics=plain(totals.metrics),
-        metrics_as_written=plain(totals.metrics_as_written),
-        rescued_count=totals.rescued_count,
-        **set_aside(totals.set_aside),
-        tasks_without_samples=totals.tasks_without_samples,
+        passed_count=found.passed_count,
+        count=found.count,
+        metrics=plain(found.metrics),
+        metrics_as_written=plain(found.metrics_as_written),
+        rescued_count=found.rescued_count,
+        **set_aside(found.set_aside),
+        tasks_without_samples=found.tasks_without_samples,
     )
     return messages.CheckResponse(summary=summary)
 

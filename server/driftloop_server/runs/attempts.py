@@ -29,9 +29,12 @@ def add(run: Run, event: messages.Event) -> None:
 
 
 def require_whole(run: Run) -> None:
-    design, found = run.started.inversion, sum(map(run.attempts.count, run.attempts))
-    expected = len({key.item_id for key in run.attempts}) * _attempts_an_item(design)
-    if not found or not found == expected == design.attempt_count:
+    design, each = run.started.inversion, _attempts_an_item(run.started.inversion)
+    if withheld := run.summary.error_total:  # such an item lacks an attempt, and does not count
+        keep_finished(run)
+    found = sum(map(run.attempts.count, run.attempts))
+    expected = len({key.item_id for key in run.attempts}) * each
+    if not found or not found == expected == design.attempt_count - withheld * each:
         raise BadFileError(f"{run.name} has {found} of its {design.attempt_count} attempts")
 
 

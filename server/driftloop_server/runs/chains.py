@@ -18,20 +18,23 @@ def add(run: Run, event: messages.Event) -> None:
             run.test_counts[task.id] = len(task.tests)
         case "step":
             step = event.step
-            tests, due = _test_count(run, step.task_id), run.steps.count(_key_of(step))
+            tests, due = _test_count(run, step.task_id), run.steps.count(key_of(step))
             if step.index != due:
                 raise BadFileError(f"this is step {step.index}, where step {due} should be")
             if step.HasField("execution") and len(step.execution.tests) != tests:
                 raise BadFileError(f"the step lacks a result for each of its task's {tests} tests")
             # A step is a task's context and a reply, in a message of at most 4 MiB.
             require_within("task_bytes", len(step.content.encode()), "`content`")
-            run.steps.append(_key_of(step), step)
+            run.steps.append(key_of(step), step)
+            run.errors.pop(key_of(step), None)  # a resumed run has tried the chain again
         case "chain_finished":
             _check_chain(run, event.chain_finished)
-            run.chains[_key_of(event.chain_finished)] = event.chain_finished
+            run.chains[key_of(event.chain_finished)] = event.chain_finished
+            run.errors.pop(key_of(event.chain_finished), None)
         case "chain_error":
             _test_count(run, event.chain_error.task_id)
-            run.errors[_key_of(event.chain_error)] = event.chain_error
+            run.errors[key_of(event.chain_error)] = event.chain_error
+            run.chains.pop(key_of(event.chain_error), None)
 
 
 def require_whole(run: Run) -> None:
@@ -51,7 +54,7 @@ def keep_finished(run: Run) -> int:
     return len(finished)
 
 
-def _key_of(part: messages.Step | messages.ChainFinished | messages.ChainError) -> ChainKey:
+def key_of(part: messages.Step | messages.ChainFinished | messages.ChainError) -> ChainKey:
     return ChainKey(part.task_id, part.route, part.start, part.repeat)
 
 
@@ -83,7 +86,7 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
 
 def require_steps(run: Run, chain: messages.ChainFinished) -> None:
     needed = max((loss.index for loss in chain.losses), default=0)
-    if run.steps.count(_key_of(chain)) <= needed:
+    if run.steps.count(key_of(chain)) <= needed:
         raise BadFileError(f"no earlier line has step {needed} of this chain")
 
 

@@ -1,7 +1,7 @@
-"""Finds what keeps two runs from being measurements of the same thing."""
+"""Finds what keeps two runs from being measurements of the same thing, or parts of one run."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from driftloop import messages
 from driftloop_server.runs.run import Kind, Run
@@ -11,7 +11,64 @@ def differences(first: Run, second: Run) -> str:
     """Says how two runs differ in kind, design or tasks, or returns "" if they do not."""
     if first.kind is not second.kind:
         return f"{first.name} is of the kind {first.kind}, and {second.name} of {second.kind}"
-    return "; ".join([*_design_differences(first, second), *_task_differences(first, second)])
+    kinds = _design_differences, _thinking_differences, _task_differences
+    return "; ".join(found for kind in kinds for found in kind(first, second))
+
+
+def resume_differences(earlier: Run, now: messages.Started) -> list[str]:
+    """Names each setting in which a request differs from the run that it is to continue."""
+    request = Run("this request", now)
+    if earlier.kind is not request.kind:
+        return [f"{earlier.name} is of the kind {earlier.kind}"]
+    one, other = _identity(earlier.started), _identity(now)
+    if not earlier.started.sampling.thinking and not (now.model.thinks or now.describer.thinks):
+        one |= {name: other[name] for name in other if "thinking" in name}  # it is older than they
+    own = _differing(one, other, earlier.name, request.name)
+    return [*own, *_design_differences(earlier, request)]
+
+
+def _identity(started: messages.Started) -> dict[str, object]:
+    """Returns what two runs may differ in and still be compared, but not be joined."""
+    found: dict[str, object] = {
+        "sampling `seed`": started.sampling.seed,
+        "`thinking`": messages.Thinking.Name(started.sampling.thinking),
+        "`max_thinking_tokens`": started.sampling.max_thinking_tokens,
+        "`controls`": started.controls,
+        "`entailment`": started.HasField("entailer"),
+        "the number of tasks": started.task_count or started.inversion.item_count,
+        "the model's `deterministic`": not started.runs_every_cycle,
+    }
+    for role in ("model", "describer"):
+        model: messages.ModelInfo = getattr(started, role)
+        weights = f"{model.quantization} {model.weights_sha256[:12]}".strip()
+        found[f"the {role}"] = weights or model.endpoint_model or model.alias
+        found[f"the {role}'s adapter"] = model.adapter_sha256[:12]
+        found[f"the {role}'s build"] = model.build
+        found[f"the {role}'s --endpoint-field"] = model.endpoint_fields
+    for role in ("encoder", "entailer"):
+        found[f"the {role}"] = getattr(started, role).weights_sha256[:12]
+    return found
+
+
+def _differing(
+    one: Mapping[str, object], other: Mapping[str, object], first: str, second: str
+) -> Iterator[str]:
+    for name in one:
+        if one[name] != other[name]:
+            shown = ["unset" if value == "" else value for value in (one[name], other[name])]
+            yield f"{name} is {shown[0]} in {first} and {shown[1]} in {second}"
+
+
+def _thinking_differences(first: Run, second: Run) -> Iterator[str]:
+    """Two models may differ in whether they think, but not in what they were told and allowed."""
+    one, other = (run.started.sampling for run in (first, second))
+    have_thought = [bool(run.summary.usage.reasoning_tokens) for run in (first, second)]
+    if any(have_thought) and one.thinking != other.thinking:
+        names = [{"`thinking`": messages.Thinking.Name(each.thinking)} for each in (one, other)]
+        yield from _differing(names[0], names[1], first.name, second.name)
+    if all(have_thought):
+        limits = [{"`max_thinking_tokens`": each.max_thinking_tokens} for each in (one, other)]
+        yield from _differing(limits[0], limits[1], first.name, second.name)
 
 
 def _design_differences(first: Run, second: Run) -> Iterator[str]:
@@ -19,10 +76,7 @@ def _design_differences(first: Run, second: Run) -> Iterator[str]:
 
     The seed may differ, since another seed is another sample of the same thing.
     """
-    one, other = _design(first.started), _design(second.started)
-    for name in one:
-        if one[name] != other[name]:
-            yield f"{name} is {one[name]} in {first.name} and {other[name]} in {second.name}"
+    yield from _differing(_design(first.started), _design(second.started), first.name, second.name)
     both_controlled = first.started.controls and second.started.controls
     for name in ("write", "describe", *("paraphrase", "rewrite") * both_controlled):
         if getattr(first.started.prompts, name) != getattr(second.started.prompts, name):

@@ -17,10 +17,11 @@ from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
 _PARTS = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
 
 
-def read_run(file: File, *, with_steps: bool = True) -> Run:
+def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) -> Run:
     """Raises a BadRequestError that names the first bad line.
 
     A run that was cut short keeps its finished tasks, and gets a summary that is only `partial`.
+    One that is read `to_resume` keeps its unfinished tasks too.
     """
     run = Run(file.name)
     try:
@@ -35,11 +36,13 @@ def read_run(file: File, *, with_steps: bool = True) -> Run:
     except OSError as error:
         raise BadFileError(f"cannot read {file.name}: {error.strerror or error}") from None
     except TornFileError:
-        if not run.started.format_version or run.summary.ListFields():
+        if not run.started.format_version or (run.summary.ListFields() and not to_resume):
             raise
     if not run.started.format_version:
         raise BadFileError(f"{file.name} is empty")
-    if run.summary.ListFields():
+    if to_resume:
+        return run
+    if run.summary.ListFields() and not run.summary.stopped:
         _PARTS[run.kind].require_whole(run)
     else:
         run.summary = messages.Summary(partial=True, task_count=_PARTS[run.kind].keep_finished(run))
@@ -57,7 +60,10 @@ def _event(record: dict[str, Any]) -> messages.Event:
 
 
 def _add(run: Run, event: messages.Event) -> None:
+    run.first_time, run.last_time = run.first_time or event.time, event.time or run.last_time
     match event.WhichOneof("event"):
+        case "started" if event.started.resumed and run.started.format_version:
+            run.summary = messages.Summary()
         case "started":
             if run.started.format_version:
                 raise BadFileError("a second run starts here. Keep each in a file of its own")

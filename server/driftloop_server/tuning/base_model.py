@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 from transformers.utils import logging
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.llama.chat_template import around_message
+from driftloop_server.models.llama.chat_template import turn_of
 from driftloop_server.models.weights.source import Source
 
 # A test compares the adapters of these types with peft's.
@@ -41,12 +41,12 @@ class BaseModel:
         self._tokenizer = self._load(AutoTokenizer)
         if not getattr(self._tokenizer.backend_tokenizer.model, "byte_fallback", False):
             self._tokenizer = self._load(PreTrainedTokenizerFast)
-        self._around = around_message(
+        turn = turn_of(
             self._tokenizer.chat_template or "",
             bos=self._tokenizer.bos_token or "",
             eos=self._tokenizer.eos_token,
-            thinks=True,
         )
+        self._around = (turn.thinking or turn).before, (turn.thinking or turn).after
 
     def tokens(self, question: str, reply: str) -> Tokens:
         prompt = self._tokenizer(question.join(self._around)).input_ids

@@ -223,12 +223,15 @@ class Generation(_message.Message):
     HARDWARE_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    REASONING_TOKENS_FIELD_NUMBER: _builtins.int
+    EXCHANGE_FIELD_NUMBER: _builtins.int
     reply: _builtins.str
-    """The raw reply, after the prefill."""
+    """The raw reply, after the reasoning and the prefill."""
     prompt_tokens: _builtins.int
     """The length of the prompt, in tokens."""
     reply_tokens: _builtins.int
-    """The length of the reply, in tokens."""
+    """The length of the reply without its reasoning, in tokens."""
     cached: _builtins.bool
     """Whether it came from the generation cache."""
     hardware: _builtins.str
@@ -236,10 +239,22 @@ class Generation(_message.Message):
     worker: _builtins.str
     """On Ray, the worker and its node. Otherwise empty."""
     truncated: _builtins.bool
-    """Whether the reply reached the token limit. Absent in the oldest run files."""
+    """Whether the reply reached a token limit, or ended inside its reasoning. Absent in the oldest
+    run files.
+    """
+    reasoning: _builtins.str
+    """What the model thought before it answered, up to 1 MiB. No later step sees it. Empty if the
+    model did not think, or if its endpoint hides that.
+    """
+    reasoning_tokens: _builtins.int
+    """The length of the reasoning, in tokens."""
     @_builtins.property
     def prompt(self) -> Global___Prompt:
         """The prompt as sent, before the chat template."""
+
+    @_builtins.property
+    def exchange(self) -> Global___Exchange:
+        """What was exchanged with a model that runs elsewhere. Absent for a local model."""
 
     def __init__(
         self,
@@ -252,16 +267,71 @@ class Generation(_message.Message):
         hardware: _builtins.str = ...,
         worker: _builtins.str = ...,
         truncated: _builtins.bool | None = ...,
+        reasoning: _builtins.str = ...,
+        reasoning_tokens: _builtins.int = ...,
+        exchange: Global___Exchange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "prompt", b"prompt", "truncated", b"truncated"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "exchange", b"exchange", "prompt", b"prompt", "truncated", b"truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "cached", b"cached", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "cached", b"cached", "exchange", b"exchange", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reasoning", b"reasoning", "reasoning_tokens", b"reasoning_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__truncated: _TypeAlias = _typing.Literal["truncated"]  # noqa: Y015
     _WhichOneofArgType__truncated: _TypeAlias = _typing.Literal["_truncated", b"_truncated"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__truncated) -> _WhichOneofReturnType__truncated | None: ...
 
 Global___Generation: _TypeAlias = Generation  # noqa: Y015
+
+@_typing.final
+class Exchange(_message.Message):
+    """One request to a model that runs elsewhere. The caller's own model gives only the first two."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVED_MODEL_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELDS_FIELD_NUMBER: _builtins.int
+    FINISH_REASON_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    RETRIED_TOKENS_FIELD_NUMBER: _builtins.int
+    served_model: _builtins.str
+    """What the endpoint called the model in its answer. Empty if it did not say."""
+    fingerprint: _builtins.str
+    """The endpoint's `system_fingerprint`, or the provider that a router chose. Empty without one."""
+    request: _builtins.str
+    """The fields that were really sent, but for `messages`, as a JSON object."""
+    finish_reason: _builtins.str
+    """The endpoint's own word for why the reply ended."""
+    time: _builtins.str
+    """When the reply arrived, as in RFC 3339."""
+    seconds: _builtins.float
+    """How long the endpoint took."""
+    retried_tokens: _builtins.int
+    """The tokens of earlier tries at this reply, which were empty or had no room to think."""
+    @_builtins.property
+    def refused_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fields that the endpoint refused, and that were therefore left out."""
+
+    def __init__(
+        self,
+        *,
+        served_model: _builtins.str = ...,
+        fingerprint: _builtins.str = ...,
+        request: _builtins.str = ...,
+        refused_fields: _abc.Iterable[_builtins.str] | None = ...,
+        finish_reason: _builtins.str = ...,
+        time: _builtins.str = ...,
+        seconds: _builtins.float = ...,
+        retried_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "finish_reason", b"finish_reason", "refused_fields", b"refused_fields", "request", b"request", "retried_tokens", b"retried_tokens", "seconds", b"seconds", "served_model", b"served_model", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Exchange: _TypeAlias = Exchange  # noqa: Y015
 
 @_typing.final
 class Token(_message.Message):
@@ -485,7 +555,9 @@ Global___Loss: _TypeAlias = Loss  # noqa: Y015
 
 @_typing.final
 class ChainError(_message.Message):
-    """A chain that a fault of the server ended. That says nothing of the model, so no metric counts it."""
+    """A chain that was ended by a fault of the server, or by an endpoint that withheld a reply. That
+    says nothing of the model, so no metric counts it.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -68,12 +68,18 @@ class RunStudyRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     PARALLEL_FIELD_NUMBER: _builtins.int
     CONTROLS_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
+    MAX_TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
     repeats: _builtins.int
     """Chains for each task and start. More than one needs a temperature. Default: 1."""
     parallel: _builtins.int
     """The most chains in flight at once. Default: enough to fill the model's batch."""
     controls: _builtins.bool
     """Also run the four control chains of each task, which a verdict needs. Default: false."""
+    max_total_tokens: _builtins.int
+    """Once this call has used so many tokens, it ends with a summary that has `stopped` set. It may
+    pass the limit by one reply. Cached and resumed replies are free. Default: no limit.
+    """
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
         """Default: the easy tier of the built-in suite."""
@@ -86,6 +92,13 @@ class RunStudyRequest(_message.Message):
     def options(self) -> Global___Options:
         """Default: each field's default."""
 
+    @_builtins.property
+    def resume(self) -> _task_pb2.File:
+        """The run file of an earlier try at this request, which may be gzipped or cut short. No reply in
+        it is asked for again, and after `started` the stream has only the events that it lacks. If it
+        is of another run, the call fails with the reason NOT_THE_SAME_RUN. Default: none.
+        """
+
     def __init__(
         self,
         *,
@@ -95,15 +108,21 @@ class RunStudyRequest(_message.Message):
         options: Global___Options | None = ...,
         parallel: _builtins.int | None = ...,
         controls: _builtins.bool = ...,
+        resume: _task_pb2.File | None = ...,
+        max_total_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_parallel", b"_parallel", "_repeats", b"_repeats", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "task_set", b"task_set"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "starts", b"starts", "task_set", b"task_set"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "task_set", b"task_set"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_total_tokens: _TypeAlias = _typing.Literal["max_total_tokens"]  # noqa: Y015
+    _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015
     _WhichOneofReturnType__parallel: _TypeAlias = _typing.Literal["parallel"]  # noqa: Y015
     _WhichOneofArgType__parallel: _TypeAlias = _typing.Literal["_parallel", b"_parallel"]  # noqa: Y015
     _WhichOneofReturnType__repeats: _TypeAlias = _typing.Literal["repeats"]  # noqa: Y015
     _WhichOneofArgType__repeats: _TypeAlias = _typing.Literal["_repeats", b"_repeats"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_total_tokens) -> _WhichOneofReturnType__max_total_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__parallel) -> _WhichOneofReturnType__parallel | None: ...
     @_typing.overload

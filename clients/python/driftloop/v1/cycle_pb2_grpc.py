@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import cycle_pb2 as driftloop_dot_v1_dot_cycle__pb2
 from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
@@ -58,6 +59,11 @@ class CycleServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksResponse.FromString,
                 _registered_method=True)
+        self.EstimateStudy = channel.unary_unary(
+                '/driftloop.v1.CycleService/EstimateStudy',
+                request_serializer=driftloop_dot_v1_dot_cycle__pb2.RunStudyRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
+                _registered_method=True)
 
 
 class CycleServiceServicer(object):
@@ -93,6 +99,13 @@ class CycleServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EstimateStudy(self, request, context):
+        """What RunStudy would use. Asks no model, and loads none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CycleServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -115,6 +128,11 @@ def add_CycleServiceServicer_to_server(servicer, server):
                     servicer.ListTasks,
                     request_deserializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_cycle__pb2.ListTasksResponse.SerializeToString,
+            ),
+            'EstimateStudy': grpc.unary_unary_rpc_method_handler(
+                    servicer.EstimateStudy,
+                    request_deserializer=driftloop_dot_v1_dot_cycle__pb2.RunStudyRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -227,6 +245,33 @@ class CycleService(object):
             '/driftloop.v1.CycleService/ListTasks',
             driftloop_dot_v1_dot_cycle__pb2.ListTasksRequest.SerializeToString,
             driftloop_dot_v1_dot_cycle__pb2.ListTasksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EstimateStudy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/driftloop.v1.CycleService/EstimateStudy',
+            driftloop_dot_v1_dot_cycle__pb2.RunStudyRequest.SerializeToString,
+            driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from driftloop.v1 import cost_pb2 as _cost_pb2
 from driftloop.v1 import cycle_pb2 as _cycle_pb2
 from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
@@ -45,6 +46,8 @@ class CycleServiceStub:
     """A study in which the caller's own model answers the prompts."""
     ListTasks: _grpc.UnaryStreamMultiCallable[_cycle_pb2.ListTasksRequest, _cycle_pb2.ListTasksResponse]
     """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
+    EstimateStudy: _grpc.UnaryUnaryMultiCallable[_cycle_pb2.RunStudyRequest, _cost_pb2.CostEstimate]
+    """What RunStudy would use. Asks no model, and loads none."""
 
 @_typing.type_check_only
 class CycleServiceAsyncStub(CycleServiceStub):
@@ -61,6 +64,8 @@ class CycleServiceAsyncStub(CycleServiceStub):
     """A study in which the caller's own model answers the prompts."""
     ListTasks: _aio.UnaryStreamMultiCallable[_cycle_pb2.ListTasksRequest, _cycle_pb2.ListTasksResponse]  # type: ignore[assignment]
     """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
+    EstimateStudy: _aio.UnaryUnaryMultiCallable[_cycle_pb2.RunStudyRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
+    """What RunStudy would use. Asks no model, and loads none."""
 
 class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
@@ -98,5 +103,13 @@ class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_cycle_pb2.ListTasksResponse], _abc.AsyncIterator[_cycle_pb2.ListTasksResponse]]:
         """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
+
+    @_abc_1.abstractmethod
+    def EstimateStudy(
+        self,
+        request: _cycle_pb2.RunStudyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
+        """What RunStudy would use. Asks no model, and loads none."""
 
 def add_CycleServiceServicer_to_server(servicer: CycleServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -27,6 +27,7 @@ class OwnModel(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PREFILLS_FIELD_NUMBER: _builtins.int
     DETERMINISTIC_FIELD_NUMBER: _builtins.int
+    THINKS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """For the run file, up to 200 characters. Default: "caller"."""
     prefills: _builtins.bool
@@ -37,16 +38,21 @@ class OwnModel(_message.Message):
     """Whether at temperature 0 the same prompt always gets the same reply. A chain then ends where a
     step repeats, and its later cycles are filled in. Default: false.
     """
+    thinks: _builtins.bool
+    """Whether it reasons before it answers, unless a question says THINKING_OFF. A model that is to
+    think gets no `prefill`, as if `prefills` were false. Default: false.
+    """
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         prefills: _builtins.bool = ...,
         deterministic: _builtins.bool = ...,
+        thinks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deterministic", b"deterministic", "name", b"name", "prefills", b"prefills"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deterministic", b"deterministic", "name", b"name", "prefills", b"prefills", "thinks", b"thinks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -69,7 +75,9 @@ class Question(_message.Message):
 
     @_builtins.property
     def sampling(self) -> _event_pb2.Sampling:
-        """What the run file will say was used."""
+        """What the run file will say was used. Obey `thinking`, and give a model that thinks
+        `max_thinking_tokens` on top of `max_tokens`.
+        """
 
     def __init__(
         self,
@@ -88,8 +96,8 @@ Global___Question: _TypeAlias = Question  # noqa: Y015
 
 @_typing.final
 class Completion(_message.Message):
-    """What the caller's model wrote. If it could not be asked, cancel the call: an empty reply would
-    count against the model.
+    """What the caller's model wrote. If it could not be asked, cancel the call or set `withheld`: an
+    empty reply would count against the model.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -99,16 +107,33 @@ class Completion(_message.Message):
     TRUNCATED_FIELD_NUMBER: _builtins.int
     PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
     REPLY_TOKENS_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    REASONING_TOKENS_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    SERVED_MODEL_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The question's. Required."""
     reply: _builtins.str
-    """The reply, after the prefill. Default: empty."""
+    """The reply, after the prefill. Reasoning in well-known markers is taken out. Default: empty."""
     truncated: _builtins.bool
-    """Whether it reached `max_tokens`. Default: false."""
+    """Whether it reached its token limit. Default: false."""
     prompt_tokens: _builtins.int
     """The length of the prompt, in tokens. Default: 0, for unknown."""
     reply_tokens: _builtins.int
-    """The length of the reply, in tokens. Default: 0, for unknown."""
+    """The length of `reply`, in tokens. Default: 0, for unknown."""
+    reasoning: _builtins.str
+    """What the model thought, if that came apart from the reply. Default: none."""
+    reasoning_tokens: _builtins.int
+    """The length of that reasoning, in tokens. Default: 0, for unknown."""
+    withheld: _builtins.str
+    """Why there is no reply, such as a content filter. No metric then counts the chain or the item.
+    Default: there is a reply.
+    """
+    served_model: _builtins.str
+    """What the model called itself. Default: none."""
+    fingerprint: _builtins.str
+    """The version of the system that served it. Default: none."""
     def __init__(
         self,
         *,
@@ -117,10 +142,15 @@ class Completion(_message.Message):
         truncated: _builtins.bool = ...,
         prompt_tokens: _builtins.int = ...,
         reply_tokens: _builtins.int = ...,
+        reasoning: _builtins.str = ...,
+        reasoning_tokens: _builtins.int = ...,
+        withheld: _builtins.str = ...,
+        served_model: _builtins.str = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "prompt_tokens", b"prompt_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "id", b"id", "prompt_tokens", b"prompt_tokens", "reasoning", b"reasoning", "reasoning_tokens", b"reasoning_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "served_model", b"served_model", "truncated", b"truncated", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -54,6 +54,34 @@ MASKING_ALL: Masking.ValueType  # 3
 """As MASKING_FUNCTIONS, and parameters and variables become `v1`, `v2` and so on."""
 Global___Masking: _TypeAlias = Masking  # noqa: Y015
 
+class _Thinking:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ThinkingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Thinking.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    THINKING_UNSPECIFIED: _Thinking.ValueType  # 0
+    """Not set."""
+    THINKING_AUTO: _Thinking.ValueType  # 1
+    """A local model thinks if it can, and a model that runs elsewhere does as it does by default."""
+    THINKING_ON: _Thinking.ValueType  # 2
+    """The model is made to think. One that is known not to is refused."""
+    THINKING_OFF: _Thinking.ValueType  # 3
+    """The model is made to answer at once. The run fails if it thinks anyway."""
+
+class Thinking(_Thinking, metaclass=_ThinkingEnumTypeWrapper):
+    """Whether a model reasons before it answers."""
+
+THINKING_UNSPECIFIED: Thinking.ValueType  # 0
+"""Not set."""
+THINKING_AUTO: Thinking.ValueType  # 1
+"""A local model thinks if it can, and a model that runs elsewhere does as it does by default."""
+THINKING_ON: Thinking.ValueType  # 2
+"""The model is made to think. One that is known not to is refused."""
+THINKING_OFF: Thinking.ValueType  # 3
+"""The model is made to answer at once. The run fails if it thinks anyway."""
+Global___Thinking: _TypeAlias = Thinking  # noqa: Y015
+
 @_typing.final
 class Event(_message.Message):
     """One event of a run. A run file is these, one a line, as JSON."""
@@ -71,6 +99,9 @@ class Event(_message.Message):
     PROBED_FIELD_NUMBER: _builtins.int
     CHAIN_ERROR_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    time: _builtins.str
+    """When a command wrote the event to its run file, as in RFC 3339. Empty in a stream."""
     @_builtins.property
     def started(self) -> Global___Started:
         """First."""
@@ -109,7 +140,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def chain_error(self) -> _chain_pb2.ChainError:
-        """In place of `chain_finished`, for a chain that a fault of the server ended."""
+        """In place of `chain_finished`, for a chain that ended in an error."""
 
     @_builtins.property
     def id(self) -> _result_pb2.EventId:
@@ -129,10 +160,11 @@ class Event(_message.Message):
         probed: _probed_pb2.Probed | None = ...,
         chain_error: _chain_pb2.ChainError | None = ...,
         id: _result_pb2.EventId | None = ...,
+        time: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "time", b"time", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
@@ -152,14 +184,22 @@ class Sampling(_message.Message):
     TOP_P_FIELD_NUMBER: _builtins.int
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    THINKING_FIELD_NUMBER: _builtins.int
+    MAX_THINKING_TOKENS_FIELD_NUMBER: _builtins.int
     temperature: _builtins.float
     """From 0 to 10. Default: 0, which is greedy."""
     top_p: _builtins.float
     """The probability mass to sample from, above 0 and at most 1. Default: 1."""
     max_tokens: _builtins.int
-    """The longest reply, in tokens. Default: 512."""
+    """The longest reply, in tokens, without its reasoning. Default: 512."""
     seed: _builtins.int
     """Each step's seed derives from this, the task, the chain and the step. Default: 0."""
+    thinking: Global___Thinking.ValueType
+    """Default: THINKING_AUTO."""
+    max_thinking_tokens: _builtins.int
+    """The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
+    model's context has room for.
+    """
     def __init__(
         self,
         *,
@@ -167,15 +207,21 @@ class Sampling(_message.Message):
         top_p: _builtins.float | None = ...,
         max_tokens: _builtins.int | None = ...,
         seed: _builtins.int = ...,
+        thinking: Global___Thinking.ValueType = ...,
+        max_thinking_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_tokens", b"max_tokens", "top_p", b"top_p"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "top_p", b"top_p"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_tokens", b"max_tokens", "seed", b"seed", "temperature", b"temperature", "top_p", b"top_p"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "seed", b"seed", "temperature", b"temperature", "thinking", b"thinking", "top_p", b"top_p"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_thinking_tokens: _TypeAlias = _typing.Literal["max_thinking_tokens"]  # noqa: Y015
+    _WhichOneofArgType__max_thinking_tokens: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens"]  # noqa: Y015
     _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
     _WhichOneofReturnType__top_p: _TypeAlias = _typing.Literal["top_p"]  # noqa: Y015
     _WhichOneofArgType__top_p: _TypeAlias = _typing.Literal["_top_p", b"_top_p"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_thinking_tokens) -> _WhichOneofReturnType__max_thinking_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
     @_typing.overload
@@ -229,8 +275,8 @@ Global___Prompts: _TypeAlias = Prompts  # noqa: Y015
 class Started(_message.Message):
     """Everything that a study's numbers depend on, with every default filled in. In chains that
     another tool recorded, `model` has only an alias, and `sampling` and `prompts` are absent.
-    RTCE sets only `format_version`, `version`, `model`, `sampling` and `inversion`, and a probe run
-    only the first three and `probe`.
+    RTCE sets only `format_version`, `version`, `model`, `sampling`, `inversion` and the last two,
+    and a probe run only the first three and `probe`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -254,6 +300,8 @@ class Started(_message.Message):
     INVERSION_FIELD_NUMBER: _builtins.int
     PROBE_FIELD_NUMBER: _builtins.int
     RUNS_EVERY_CYCLE_FIELD_NUMBER: _builtins.int
+    TASKS_SHA256_FIELD_NUMBER: _builtins.int
+    RESUMED_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -274,6 +322,10 @@ class Started(_message.Message):
     """Whether chains go on past a repeated step even at temperature 0, since a model runs elsewhere
     and may not be deterministic.
     """
+    tasks_sha256: _builtins.str
+    """SHA-256 of the tasks, or of RTCE's items, in hex. Empty in the oldest run files."""
+    resumed: _builtins.bool
+    """Whether the request had `resume`. The stream then leaves out the events of that file."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -336,10 +388,12 @@ class Started(_message.Message):
         inversion: _attempt_pb2.InversionDesign | None = ...,
         probe: _probed_pb2.ProbeDesign | None = ...,
         runs_every_cycle: _builtins.bool = ...,
+        tasks_sha256: _builtins.str = ...,
+        resumed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "tasks_sha256", b"tasks_sha256", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -110,7 +110,7 @@ Global___GetInfoResponse: _TypeAlias = GetInfoResponse  # noqa: Y015
 @_typing.final
 class ModelInfo(_message.Message):
     """A language model. While it is not loaded, only `alias` is set. An endpoint adds
-    `endpoint_model` and `parallel`, and the caller's own model nothing.
+    `parallel` and the fields that start with `endpoint`, and the caller's own model only `thinks`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -129,6 +129,10 @@ class ModelInfo(_message.Message):
     ADAPTER_SHA256_FIELD_NUMBER: _builtins.int
     GPU_DEVICE_FIELD_NUMBER: _builtins.int
     ENDPOINT_MODEL_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    THINKS_FIELD_NUMBER: _builtins.int
+    ENDPOINT_FIELDS_FIELD_NUMBER: _builtins.int
+    ENDPOINT_HEADERS_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The name that requests use."""
     loaded: _builtins.bool
@@ -142,7 +146,7 @@ class ModelInfo(_message.Message):
     chat_template: _builtins.str
     """The chat template, as Jinja source. Empty for a model without one."""
     context_tokens: _builtins.int
-    """Room for one prompt and its reply, in tokens."""
+    """The most tokens in one prompt, with its reasoning and its reply."""
     parallel: _builtins.int
     """Replies generated at once. On Ray, by each worker."""
     gpu_layers: _builtins.int
@@ -159,6 +163,18 @@ class ModelInfo(_message.Message):
     """The one GPU that was asked for, counted from 0. Absent if none was named."""
     endpoint_model: _builtins.str
     """The name under which an OpenAI-compatible endpoint is asked. Empty for any other model."""
+    name: _builtins.str
+    """A local model's own name, whatever its alias: its hub repository with the file or the
+    quantization, or the name of its file or folder.
+    """
+    thinks: _builtins.bool
+    """Whether its chat template has a place for reasoning, or its caller says that it thinks."""
+    endpoint_fields: _builtins.str
+    """The request fields that the operator set for an endpoint, as a JSON object. Null drops one."""
+    @_builtins.property
+    def endpoint_headers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the headers that the operator set or dropped for an endpoint."""
+
     def __init__(
         self,
         *,
@@ -176,10 +192,14 @@ class ModelInfo(_message.Message):
         adapter_sha256: _builtins.str = ...,
         gpu_device: _builtins.int | None = ...,
         endpoint_model: _builtins.str = ...,
+        name: _builtins.str = ...,
+        thinks: _builtins.bool = ...,
+        endpoint_fields: _builtins.str = ...,
+        endpoint_headers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "exact", b"exact", "gpu_device", b"gpu_device"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "parallel", b"parallel", "quantization", b"quantization", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_fields", b"endpoint_fields", "endpoint_headers", b"endpoint_headers", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "name", b"name", "parallel", b"parallel", "quantization", b"quantization", "thinks", b"thinks", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exact: _TypeAlias = _typing.Literal["exact"]  # noqa: Y015
     _WhichOneofArgType__exact: _TypeAlias = _typing.Literal["_exact", b"_exact"]  # noqa: Y015

@@ -23,13 +23,14 @@ _sym_db = _symbol_database.Default()
 
 
 from driftloop.v1 import attempt_pb2 as driftloop_dot_v1_dot_attempt__pb2
+from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64riftloop/v1/inversion.proto\x12\x0c\x64riftloop.v1\x1a\x1a\x64riftloop/v1/attempt.proto\x1a\x18\x64riftloop/v1/drive.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"y\n\x07ItemSet\x12\x0e\n\x06\x63odecs\x18\x01 \x03(\t\x12!\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x12.driftloop.v1.File\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12\r\n\x05limit\x18\x04 \x01(\r\x12\x0c\n\x04seed\x18\x05 \x01(\r\x12\x0e\n\x06length\x18\x06 \x01(\r\"\xc0\x02\n\x13RunInversionRequest\x12\'\n\x08item_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.ItemSet\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05tasks\x18\x03 \x03(\t\x12 \n\x04rule\x18\x04 \x01(\x0e\x32\x12.driftloop.v1.Rule\x12(\n\x08sampling\x18\x05 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12\x14\n\x07samples\x18\x06 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06rounds\x18\x07 \x01(\r\x12\x0f\n\x07steered\x18\x08 \x01(\x08\x12\r\n\x05\x62lind\x18\t \x01(\x08\x12\x0e\n\x06\x64irect\x18\n \x01(\x08\x12\x10\n\x08no_cache\x18\x0b \x01(\x08\x12\x15\n\x08parallel\x18\x0c \x01(\rH\x01\x88\x01\x01\x42\n\n\x08_samplesB\x0b\n\t_parallel\"\xa2\x01\n\x15\x44riveInversionRequest\x12\x34\n\tinversion\x18\x01 \x01(\x0b\x32!.driftloop.v1.RunInversionRequest\x12%\n\x05model\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.OwnModel\x12,\n\ncompletion\x18\x03 \x01(\x0b\x32\x18.driftloop.v1.Completion\"]\n\x10ListItemsRequest\x12\'\n\x08item_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.ItemSet\x12 \n\x04rule\x18\x02 \x01(\x0e\x32\x12.driftloop.v1.Rule\"I\n\x11ListItemsResponse\x12 \n\x04item\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Item\x12\x12\n\nmax_tokens\x18\x02 \x01(\r\"y\n\x06\x41nswer\x12\r\n\x05\x63odec\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x01(\t\x12\r\n\x05reply\x18\x04 \x01(\t\x12\x16\n\ttruncated\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x0e\n\x06\x66\x61mily\x18\x06 \x01(\tB\x0c\n\n_truncated\"\x80\x01\n\x13ScoreAnswersRequest\x12%\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x14.driftloop.v1.Answer\x12 \n\x04\x66ile\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12 \n\x04rule\x18\x03 \x01(\x0e\x32\x12.driftloop.v1.Rule\"\xad\x02\n\x14ScoreAnswersResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.driftloop.v1.AnswerResult\x12 \n\x04rule\x18\x02 \x01(\x0e\x32\x12.driftloop.v1.Rule\x12@\n\x07metrics\x18\x03 \x03(\x0b\x32/.driftloop.v1.ScoreAnswersResponse.MetricsEntry\x12+\n\nbreakdowns\x18\x04 \x03(\x0b\x32\x17.driftloop.v1.Breakdown\x12\x0f\n\x07partial\x18\x05 \x01(\x08\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\"D\n\x0c\x41nswerResult\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12$\n\x06status\x18\x02 \x01(\x0e\x32\x14.driftloop.v1.Status2\xbb\x03\n\x10InversionService\x12H\n\x0cRunInversion\x12!.driftloop.v1.RunInversionRequest\x1a\x13.driftloop.v1.Event0\x01\x12V\n\x0e\x44riveInversion\x12#.driftloop.v1.DriveInversionRequest\x1a\x1b.driftloop.v1.DriveResponse(\x01\x30\x01\x12N\n\tListItems\x12\x1e.driftloop.v1.ListItemsRequest\x1a\x1f.driftloop.v1.ListItemsResponse0\x01\x12U\n\x0cScoreAnswers\x12!.driftloop.v1.ScoreAnswersRequest\x1a\".driftloop.v1.ScoreAnswersResponse\x12^\n\x13ScoreAnswersInParts\x12!.driftloop.v1.ScoreAnswersRequest\x1a\".driftloop.v1.ScoreAnswersResponse(\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64riftloop/v1/inversion.proto\x12\x0c\x64riftloop.v1\x1a\x1a\x64riftloop/v1/attempt.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/drive.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"y\n\x07ItemSet\x12\x0e\n\x06\x63odecs\x18\x01 \x03(\t\x12!\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x12.driftloop.v1.File\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12\r\n\x05limit\x18\x04 \x01(\r\x12\x0c\n\x04seed\x18\x05 \x01(\r\x12\x0e\n\x06length\x18\x06 \x01(\r\"\x98\x03\n\x13RunInversionRequest\x12\'\n\x08item_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.ItemSet\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05tasks\x18\x03 \x03(\t\x12 \n\x04rule\x18\x04 \x01(\x0e\x32\x12.driftloop.v1.Rule\x12(\n\x08sampling\x18\x05 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12\x14\n\x07samples\x18\x06 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06rounds\x18\x07 \x01(\r\x12\x0f\n\x07steered\x18\x08 \x01(\x08\x12\r\n\x05\x62lind\x18\t \x01(\x08\x12\x0e\n\x06\x64irect\x18\n \x01(\x08\x12\x10\n\x08no_cache\x18\x0b \x01(\x08\x12\x15\n\x08parallel\x18\x0c \x01(\rH\x01\x88\x01\x01\x12\"\n\x06resume\x18\r \x01(\x0b\x32\x12.driftloop.v1.File\x12\x1d\n\x10max_total_tokens\x18\x0e \x01(\x04H\x02\x88\x01\x01\x42\n\n\x08_samplesB\x0b\n\t_parallelB\x13\n\x11_max_total_tokens\"\xa2\x01\n\x15\x44riveInversionRequest\x12\x34\n\tinversion\x18\x01 \x01(\x0b\x32!.driftloop.v1.RunInversionRequest\x12%\n\x05model\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.OwnModel\x12,\n\ncompletion\x18\x03 \x01(\x0b\x32\x18.driftloop.v1.Completion\"]\n\x10ListItemsRequest\x12\'\n\x08item_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.ItemSet\x12 \n\x04rule\x18\x02 \x01(\x0e\x32\x12.driftloop.v1.Rule\"I\n\x11ListItemsResponse\x12 \n\x04item\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Item\x12\x12\n\nmax_tokens\x18\x02 \x01(\r\"y\n\x06\x41nswer\x12\r\n\x05\x63odec\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x01(\t\x12\r\n\x05reply\x18\x04 \x01(\t\x12\x16\n\ttruncated\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x0e\n\x06\x66\x61mily\x18\x06 \x01(\tB\x0c\n\n_truncated\"\x80\x01\n\x13ScoreAnswersRequest\x12%\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x14.driftloop.v1.Answer\x12 \n\x04\x66ile\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12 \n\x04rule\x18\x03 \x01(\x0e\x32\x12.driftloop.v1.Rule\"\xad\x02\n\x14ScoreAnswersResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.driftloop.v1.AnswerResult\x12 \n\x04rule\x18\x02 \x01(\x0e\x32\x12.driftloop.v1.Rule\x12@\n\x07metrics\x18\x03 \x03(\x0b\x32/.driftloop.v1.ScoreAnswersResponse.MetricsEntry\x12+\n\nbreakdowns\x18\x04 \x03(\x0b\x32\x17.driftloop.v1.Breakdown\x12\x0f\n\x07partial\x18\x05 \x01(\x08\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\"D\n\x0c\x41nswerResult\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12$\n\x06status\x18\x02 \x01(\x0e\x32\x14.driftloop.v1.Status2\x8f\x04\n\x10InversionService\x12H\n\x0cRunInversion\x12!.driftloop.v1.RunInversionRequest\x1a\x13.driftloop.v1.Event0\x01\x12V\n\x0e\x44riveInversion\x12#.driftloop.v1.DriveInversionRequest\x1a\x1b.driftloop.v1.DriveResponse(\x01\x30\x01\x12N\n\tListItems\x12\x1e.driftloop.v1.ListItemsRequest\x1a\x1f.driftloop.v1.ListItemsResponse0\x01\x12U\n\x0cScoreAnswers\x12!.driftloop.v1.ScoreAnswersRequest\x1a\".driftloop.v1.ScoreAnswersResponse\x12^\n\x13ScoreAnswersInParts\x12!.driftloop.v1.ScoreAnswersRequest\x1a\".driftloop.v1.ScoreAnswersResponse(\x01\x12R\n\x11\x45stimateInversion\x12!.driftloop.v1.RunInversionRequest\x1a\x1a.driftloop.v1.CostEstimateB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,26 +40,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_SCOREANSWERSRESPONSE_METRICSENTRY']._loaded_options = None
   _globals['_SCOREANSWERSRESPONSE_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_ITEMSET']._serialized_start=178
-  _globals['_ITEMSET']._serialized_end=299
-  _globals['_RUNINVERSIONREQUEST']._serialized_start=302
-  _globals['_RUNINVERSIONREQUEST']._serialized_end=622
-  _globals['_DRIVEINVERSIONREQUEST']._serialized_start=625
-  _globals['_DRIVEINVERSIONREQUEST']._serialized_end=787
-  _globals['_LISTITEMSREQUEST']._serialized_start=789
-  _globals['_LISTITEMSREQUEST']._serialized_end=882
-  _globals['_LISTITEMSRESPONSE']._serialized_start=884
-  _globals['_LISTITEMSRESPONSE']._serialized_end=957
-  _globals['_ANSWER']._serialized_start=959
-  _globals['_ANSWER']._serialized_end=1080
-  _globals['_SCOREANSWERSREQUEST']._serialized_start=1083
-  _globals['_SCOREANSWERSREQUEST']._serialized_end=1211
-  _globals['_SCOREANSWERSRESPONSE']._serialized_start=1214
-  _globals['_SCOREANSWERSRESPONSE']._serialized_end=1515
-  _globals['_SCOREANSWERSRESPONSE_METRICSENTRY']._serialized_start=1445
-  _globals['_SCOREANSWERSRESPONSE_METRICSENTRY']._serialized_end=1515
-  _globals['_ANSWERRESULT']._serialized_start=1517
-  _globals['_ANSWERRESULT']._serialized_end=1585
-  _globals['_INVERSIONSERVICE']._serialized_start=1588
-  _globals['_INVERSIONSERVICE']._serialized_end=2031
+  _globals['_ITEMSET']._serialized_start=203
+  _globals['_ITEMSET']._serialized_end=324
+  _globals['_RUNINVERSIONREQUEST']._serialized_start=327
+  _globals['_RUNINVERSIONREQUEST']._serialized_end=735
+  _globals['_DRIVEINVERSIONREQUEST']._serialized_start=738
+  _globals['_DRIVEINVERSIONREQUEST']._serialized_end=900
+  _globals['_LISTITEMSREQUEST']._serialized_start=902
+  _globals['_LISTITEMSREQUEST']._serialized_end=995
+  _globals['_LISTITEMSRESPONSE']._serialized_start=997
+  _globals['_LISTITEMSRESPONSE']._serialized_end=1070
+  _globals['_ANSWER']._serialized_start=1072
+  _globals['_ANSWER']._serialized_end=1193
+  _globals['_SCOREANSWERSREQUEST']._serialized_start=1196
+  _globals['_SCOREANSWERSREQUEST']._serialized_end=1324
+  _globals['_SCOREANSWERSRESPONSE']._serialized_start=1327
+  _globals['_SCOREANSWERSRESPONSE']._serialized_end=1628
+  _globals['_SCOREANSWERSRESPONSE_METRICSENTRY']._serialized_start=1558
+  _globals['_SCOREANSWERSRESPONSE_METRICSENTRY']._serialized_end=1628
+  _globals['_ANSWERRESULT']._serialized_start=1630
+  _globals['_ANSWERRESULT']._serialized_end=1698
+  _globals['_INVERSIONSERVICE']._serialized_start=1701
+  _globals['_INVERSIONSERVICE']._serialized_end=2228
 # @@protoc_insertion_point(module_scope)

@@ -91,6 +91,8 @@ class RunInversionRequest(_message.Message):
     DIRECT_FIELD_NUMBER: _builtins.int
     NO_CACHE_FIELD_NUMBER: _builtins.int
     PARALLEL_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
+    MAX_TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """An alias from GetInfo. Default: the server's first model."""
     rule: _attempt_pb2.Rule.ValueType
@@ -113,6 +115,10 @@ class RunInversionRequest(_message.Message):
     """Neither read nor write the generation cache. Default: false."""
     parallel: _builtins.int
     """The most questions in flight at once. Default: enough to fill the model's batch."""
+    max_total_tokens: _builtins.int
+    """Once this call has used so many tokens, it ends with a summary that has `stopped` set. It may
+    pass the limit by one reply. Cached and resumed replies are free. Default: no limit.
+    """
     @_builtins.property
     def item_set(self) -> Global___ItemSet:
         """Default: 250 generated texts for each codec."""
@@ -127,6 +133,13 @@ class RunInversionRequest(_message.Message):
     def sampling(self) -> _event_pb2.Sampling:
         """Default: greedy, with `max_tokens` of 256 plus 6 for each byte of the longest text, and at
         least 512. A critique gets half as many.
+        """
+
+    @_builtins.property
+    def resume(self) -> _task_pb2.File:
+        """The run file of an earlier try at this request, which may be gzipped or cut short. No reply in
+        it is asked for again, and after `started` the stream has only the events that it lacks. If it
+        is of another run, the call fails with the reason NOT_THE_SAME_RUN. Default: none.
         """
 
     def __init__(
@@ -144,15 +157,21 @@ class RunInversionRequest(_message.Message):
         direct: _builtins.bool = ...,
         no_cache: _builtins.bool = ...,
         parallel: _builtins.int | None = ...,
+        resume: _task_pb2.File | None = ...,
+        max_total_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_parallel", b"_parallel", "_samples", b"_samples", "item_set", b"item_set", "parallel", b"parallel", "samples", b"samples", "sampling", b"sampling"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_samples", b"_samples", "item_set", b"item_set", "max_total_tokens", b"max_total_tokens", "parallel", b"parallel", "resume", b"resume", "samples", b"samples", "sampling", b"sampling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_parallel", b"_parallel", "_samples", b"_samples", "blind", b"blind", "direct", b"direct", "item_set", b"item_set", "model", b"model", "no_cache", b"no_cache", "parallel", b"parallel", "rounds", b"rounds", "rule", b"rule", "samples", b"samples", "sampling", b"sampling", "steered", b"steered", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_samples", b"_samples", "blind", b"blind", "direct", b"direct", "item_set", b"item_set", "max_total_tokens", b"max_total_tokens", "model", b"model", "no_cache", b"no_cache", "parallel", b"parallel", "resume", b"resume", "rounds", b"rounds", "rule", b"rule", "samples", b"samples", "sampling", b"sampling", "steered", b"steered", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_total_tokens: _TypeAlias = _typing.Literal["max_total_tokens"]  # noqa: Y015
+    _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015
     _WhichOneofReturnType__parallel: _TypeAlias = _typing.Literal["parallel"]  # noqa: Y015
     _WhichOneofArgType__parallel: _TypeAlias = _typing.Literal["_parallel", b"_parallel"]  # noqa: Y015
     _WhichOneofReturnType__samples: _TypeAlias = _typing.Literal["samples"]  # noqa: Y015
     _WhichOneofArgType__samples: _TypeAlias = _typing.Literal["_samples", b"_samples"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_total_tokens) -> _WhichOneofReturnType__max_total_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__parallel) -> _WhichOneofReturnType__parallel | None: ...
     @_typing.overload

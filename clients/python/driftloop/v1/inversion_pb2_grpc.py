@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import inversion_pb2 as driftloop_dot_v1_dot_inversion__pb2
@@ -63,6 +64,11 @@ class InversionServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.FromString,
                 _registered_method=True)
+        self.EstimateInversion = channel.unary_unary(
+                '/driftloop.v1.InversionService/EstimateInversion',
+                request_serializer=driftloop_dot_v1_dot_inversion__pb2.RunInversionRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
+                _registered_method=True)
 
 
 class InversionServiceServicer(object):
@@ -106,6 +112,13 @@ class InversionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EstimateInversion(self, request, context):
+        """What RunInversion would use. Asks no model, and loads none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InversionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -133,6 +146,11 @@ def add_InversionServiceServicer_to_server(servicer, server):
                     servicer.ScoreAnswersInParts,
                     request_deserializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.SerializeToString,
+            ),
+            'EstimateInversion': grpc.unary_unary_rpc_method_handler(
+                    servicer.EstimateInversion,
+                    request_deserializer=driftloop_dot_v1_dot_inversion__pb2.RunInversionRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -272,6 +290,33 @@ class InversionService(object):
             '/driftloop.v1.InversionService/ScoreAnswersInParts',
             driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersRequest.SerializeToString,
             driftloop_dot_v1_dot_inversion__pb2.ScoreAnswersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EstimateInversion(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/driftloop.v1.InversionService/EstimateInversion',
+            driftloop_dot_v1_dot_inversion__pb2.RunInversionRequest.SerializeToString,
+            driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from driftloop.v1 import cost_pb2 as _cost_pb2
 from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from driftloop.v1 import inversion_pb2 as _inversion_pb2
@@ -49,6 +50,8 @@ class InversionServiceStub:
     """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
     next piece of `file.content`, and close the stream.
     """
+    EstimateInversion: _grpc.UnaryUnaryMultiCallable[_inversion_pb2.RunInversionRequest, _cost_pb2.CostEstimate]
+    """What RunInversion would use. Asks no model, and loads none."""
 
 @_typing.type_check_only
 class InversionServiceAsyncStub(InversionServiceStub):
@@ -69,6 +72,8 @@ class InversionServiceAsyncStub(InversionServiceStub):
     """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
     next piece of `file.content`, and close the stream.
     """
+    EstimateInversion: _aio.UnaryUnaryMultiCallable[_inversion_pb2.RunInversionRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
+    """What RunInversion would use. Asks no model, and loads none."""
 
 class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
@@ -116,5 +121,13 @@ class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
         """ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
         next piece of `file.content`, and close the stream.
         """
+
+    @_abc_1.abstractmethod
+    def EstimateInversion(
+        self,
+        request: _inversion_pb2.RunInversionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
+        """What RunInversion would use. Asks no model, and loads none."""
 
 def add_InversionServiceServicer_to_server(servicer: InversionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -311,6 +311,7 @@ class CompareRunsResponse(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     FLIPPED_FIELD_NUMBER: _builtins.int
     FLIPPED_TOTAL_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     """The answer."""
     reason: _builtins.str
@@ -329,6 +330,10 @@ class CompareRunsResponse(_message.Message):
     def flipped(self) -> _containers.RepeatedCompositeFieldContainer[Global___Flip]:
         """The tasks that end by passing in one run and not in the other, up to the first 10,000."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The warnings of both runs, and how many of their chains ended in an error."""
+
     def __init__(
         self,
         *,
@@ -339,10 +344,11 @@ class CompareRunsResponse(_message.Message):
         metrics: _abc.Mapping[_builtins.str, Global___Difference] | None = ...,
         flipped: _abc.Iterable[Global___Flip] | None = ...,
         flipped_total: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flipped", b"flipped", "flipped_total", b"flipped_total", "margin", b"margin", "metric", b"metric", "metrics", b"metrics", "outcome", b"outcome", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flipped", b"flipped", "flipped_total", b"flipped_total", "margin", b"margin", "metric", b"metric", "metrics", b"metrics", "outcome", b"outcome", "reason", b"reason", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
+from driftloop.v1 import cost_pb2 as _cost_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
@@ -54,8 +55,8 @@ Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class Summary(_message.Message):
-    """The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts and `set_aside`, and
-    a probe run only `metrics`, `task_count` and `figures`.
+    """The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts, `set_aside` and the
+    fields from `usage` on, and a probe run only `metrics`, `task_count` and `figures`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -115,6 +116,11 @@ class Summary(_message.Message):
     PARTIAL_FIELD_NUMBER: _builtins.int
     ERRORS_FIELD_NUMBER: _builtins.int
     ERROR_TOTAL_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    SERVED_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELDS_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -124,7 +130,9 @@ class Summary(_message.Message):
     no fair sample, since short chains finish first.
     """
     error_total: _builtins.int
-    """The number of those."""
+    """The number of those. In RTCE, of the items that were set aside for a withheld reply."""
+    stopped: _builtins.bool
+    """Whether the run stopped at `max_total_tokens`. It is then `partial`, and has no metrics."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent."""
@@ -161,7 +169,25 @@ class Summary(_message.Message):
 
     @_builtins.property
     def errors(self) -> _containers.RepeatedCompositeFieldContainer[_chain_pb2.ChainError]:
-        """The chains that a fault of the server ended, up to the first 500. No metric counts them."""
+        """The chains that ended in an error, up to the first 500. No metric counts them."""
+
+    @_builtins.property
+    def usage(self) -> _cost_pb2.Usage:
+        """The requests and tokens of the whole run. Absent if no reply is recorded."""
+
+    @_builtins.property
+    def served(self) -> _containers.RepeatedCompositeFieldContainer[_cost_pb2.Served]:
+        """Who answered, for models that run elsewhere and say so, up to the 50 commonest."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a reader must know before trusting the figures, a sentence or two each. Their wording may
+        change.
+        """
+
+    @_builtins.property
+    def refused_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fields that an endpoint refused, and that were therefore left out."""
 
     def __init__(
         self,
@@ -179,10 +205,15 @@ class Summary(_message.Message):
         partial: _builtins.bool = ...,
         errors: _abc.Iterable[_chain_pb2.ChainError] | None = ...,
         error_total: _builtins.int = ...,
+        usage: _cost_pb2.Usage | None = ...,
+        served: _abc.Iterable[_cost_pb2.Served] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        stopped: _builtins.bool = ...,
+        refused_fields: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "task_count", b"task_count", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

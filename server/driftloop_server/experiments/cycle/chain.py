@@ -61,7 +61,7 @@ class ChainId:
 
 @dataclass(frozen=True)
 class ChainError:
-    """A fault of ours ended this chain. That says nothing of the model, so no metric counts it."""
+    """A fault ended this chain. That says nothing of the model, so no metric counts it."""
 
     id: ChainId
     reason: str

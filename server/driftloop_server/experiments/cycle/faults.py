@@ -2,7 +2,12 @@
 
 import structlog
 
-from driftloop_server.core.errors import LimitError, PromptTooLongError, ServiceError
+from driftloop_server.core.errors import (
+    LimitError,
+    PromptTooLongError,
+    ServiceError,
+    WithheldReplyError,
+)
 from driftloop_server.experiments.cycle.chain import ChainError, ChainId
 
 _ENOUGH_TO_STOP = 20  # chains with a fault, once they are also more than those without
@@ -15,11 +20,11 @@ class RecordedFaultError(Exception):
 
 
 class Faults:
-    """This collects the chains of one study that a fault of ours ended."""
+    """This collects the chains of one study that a fault ended, whether ours or an endpoint's."""
 
     def __init__(self) -> None:
         self.errors: list[ChainError] = []
-        self.finished_chains = 0
+        self.finished_chains = self.replies = 0
         self._last: Exception | None = None
 
     def error_of(self, chain: ChainId, fault: Exception) -> ChainError:
@@ -28,14 +33,16 @@ class Faults:
             self.errors.append(ChainError(chain, str(fault)))
             return self.errors[-1]
         # A prompt can outgrow what was checked beforehand, as when masking lengthens a program.
-        is_too_long = isinstance(fault, PromptTooLongError | LimitError)
-        if isinstance(fault, ServiceError) and not is_too_long:
+        is_local = isinstance(fault, PromptTooLongError | LimitError | WithheldReplyError)
+        if isinstance(fault, ServiceError) and not is_local:
             raise fault
-        if len(self.errors) >= max(_ENOUGH_TO_STOP, self.finished_chains):
+        # Chains that fail end sooner than others, so one reply in ten could outnumber those.
+        successes = self.replies if isinstance(fault, WithheldReplyError) else self.finished_chains
+        if len(self.errors) >= max(_ENOUGH_TO_STOP, successes):
             raise fault
-        if fault is not self._last:
+        if fault is not self._last and not is_local:
             log.error("a fault ended a chain", task=chain.task_id, exc_info=fault)
-        reason = str(fault) if is_too_long else f"the server failed with {type(fault).__name__}"
+        reason = str(fault) if is_local else f"the server failed with {type(fault).__name__}"
         self.errors.append(ChainError(chain, reason))
         self._last = fault
         return self.errors[-1]

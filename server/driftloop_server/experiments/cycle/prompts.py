@@ -50,13 +50,18 @@ class Prompts:
         for (source, _), name in _NAMES.items():
             _validate(getattr(self, name), f"the {name} prompt", source)
 
-    def without_prefill(self, modalities: Container[Modality]) -> "Prompts":
-        """Returns prompts that ask for the start of the reply instead of prefilling it.
+    def asking_for_prefill(self, modalities: Container[Modality], *, keep: bool) -> "Prompts":
+        """Returns prompts whose message asks for the start of the reply, if it is of `modalities`.
 
-        Only those that produce `modalities` change, for backends that cannot continue a reply.
+        A backend that cannot continue a reply gets that in place of the prefill. A model that
+        thinks gets both, since it must know the signature while it thinks.
         """
         asked = {
-            name: Prompt(f"{prompt.message}\n\n{_asking_for(prompt.prefill)}", stop=prompt.stop)
+            name: Prompt(
+                f"{prompt.message}\n\n{_asking_for(prompt.prefill)}",
+                prompt.prefill * keep,
+                prompt.stop,
+            )
             for (_, target), name in _NAMES.items()
             if target in modalities and (prompt := getattr(self, name)).prefill
         }

@@ -44,6 +44,8 @@ def description_in(reply: Reply, prompt: Prompt) -> str:
 
 def _stopped(reply: Reply, prompt: Prompt) -> Reply:
     """Applies the stop strings for a backend that does not, but for fences, which are read."""
+    if reply.truncated and not reply.text.strip():  # the prefill alone is no answer
+        raise _truncated()
     if ends_in_reasoning(reply.text):
         return reply
     answer = after_reasoning(reply.text)

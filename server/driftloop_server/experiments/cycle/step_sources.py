@@ -1,4 +1,4 @@
-"""Returns the names that these depend on and neither the module nor Python defines."""
+"""Gives a chain its steps: from models, from a recording, or from both when a run resumes."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route, S
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.replies import code_in, description_in
+from driftloop_server.experiments.gate import Gate
 
 
 class StepSource(Protocol):
@@ -45,6 +46,7 @@ class GeneratedSteps:
     prompts: Prompts
     sampling: Sampling
     on_token: Callable[[Token], Awaitable[None]] | None = None
+    gate: Gate = field(default_factory=Gate)
 
     @property
     def greedy(self) -> bool:
@@ -62,7 +64,8 @@ class GeneratedSteps:
         for step, modality, reply_tokens in needs:
             prompt = self.prompts.after(step, modality, masked.signature)
             try:
-                await self.writers[modality].require_room(prompt, reply_tokens)
+                sampling = replace(self.sampling, max_tokens=reply_tokens)
+                await self.writers[modality].require_room(prompt, sampling)
             except PromptTooLongError as error:
                 raise PromptTooLongError(f"task {masked.task.id}: {error}") from None
 
@@ -77,7 +80,7 @@ class GeneratedSteps:
         prompt = self.prompts.after(previous, modality, masked.signature)
         sampling = self.sampling.at(*vars(chain).values(), index)
         on_text = partial(self._send_token, chain, index) if self.on_token else None
-        reply = await self.writers[modality].generate(prompt, sampling, on_text)
+        reply = await self.gate.generate(self.writers[modality], prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
         try:
             if modality is Modality.TEXT:
@@ -89,6 +92,33 @@ class GeneratedSteps:
     async def _send_token(self, chain: ChainId, index: int, text: str) -> None:
         if self.on_token:
             await self.on_token(Token(chain, index, text))
+
+
+@dataclass(frozen=True)
+class ResumedSteps:
+    """This replays the steps that an earlier try recorded, and generates the rest."""
+
+    steps_of: Callable[[ChainId], Sequence[Step]]
+    generated: GeneratedSteps
+
+    @property
+    def greedy(self) -> bool:
+        return self.generated.greedy
+
+    async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
+        await self.generated.require_ready(masked, chain)
+
+    def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
+        return self.generated.origin(masked, chain)
+
+    async def translate(
+        self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
+    ) -> Step:
+        if (index := previous.index + 1) >= len(steps := self.steps_of(chain)):
+            return await self.generated.translate(masked, chain, previous, modality)
+        if steps[index].modality is not modality:
+            raise BadFileError(f"task {chain.task_id}: its step {index} should be {modality}")
+        return steps[index]
 
 
 @dataclass(frozen=True)

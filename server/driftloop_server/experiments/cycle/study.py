@@ -9,8 +9,9 @@ from functools import partial
 
 import structlog
 
+from driftloop_server.core.backend import Sampling
 from driftloop_server.core.errors import ServiceError
-from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError
+from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError, Unusable
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
 from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
@@ -21,6 +22,8 @@ from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.scoring import Chain, End, ScoredStep, Scorer, Scorers
 from driftloop_server.experiments.cycle.step_sources import StepSource, Token
 from driftloop_server.experiments.cycle.summary import Summary, summarize
+from driftloop_server.experiments.gate import StoppedError
+from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
 
 log = structlog.get_logger()
@@ -73,7 +76,17 @@ Emit = Callable[[Event], Awaitable[None]]
 class StudyRun:
     """This runs one study. It holds a task's tests only while that task's chains are in flight."""
 
-    def __init__(self, study: Study, step_source: StepSource, scorers: Scorers) -> None:
+    def __init__(
+        self,
+        study: Study,
+        step_source: StepSource,
+        scorers: Scorers,
+        tally: Tally | None = None,
+        aliases: Mapping[Modality, str] | None = None,
+    ) -> None:
+        """`tally` is told of each reply, under the alias of the model that writes its modality."""
+        self._tally, self._aliases = tally or Tally(Sampling()), aliases or {}
+        self._has_stopped = False
         self._study, self._step_source, self._scorers = study, step_source, scorers
         self._set_aside = dict(study.set_aside)
         self._masked_tasks = {
@@ -93,11 +106,16 @@ class StudyRun:
                     await self._step_source.require_ready(masked, chain)
 
     async def run(self, emit: Emit) -> None:
-        """Emits each event, and last the summary. A slow `emit` holds back only this study."""
+        """Emits each event, and last the summary. A slow `emit` holds back only this study.
+
+        It raises StoppedError if the step source did, once the steps in flight have been emitted.
+        """
         study, set_aside = self._study, dict[str, str]()
         in_flight = asyncio.Semaphore(study.parallel)
         async with asyncio.TaskGroup() as group:
             for task in study.tasks:
+                if self._has_stopped:
+                    break
                 tests = await self._prepare_tests(task)
                 await emit(CheckedTask(task, self._set_aside.get(task.id, "")))
                 if tests is None:
@@ -109,12 +127,15 @@ class StudyRun:
                     running.append(group.create_task(self._run_chain(chain, masked, tests, emit)))
                     running[-1].add_done_callback(lambda _: in_flight.release())
                 group.create_task(self._gather(masked, tests, running))
+        if self._has_stopped:
+            raise StoppedError
         self._faults.require_a_finished_chain()
         summary = await asyncio.to_thread(
             summarize,
             self._results,
             set_aside,
             sorted(self._faults.errors, key=lambda error: error.id),
+            self._tally,
             masked=study.masking is not Masking.NONE,
             partial=study.partial,
         )
@@ -155,6 +176,9 @@ class StudyRun:
             if isinstance(tests, Exception):
                 raise tests
             finished, end = await self._walk(chain, masked, tests, emit)
+        except StoppedError:
+            self._has_stopped = True
+            return None
         except Exception as fault:
             await emit(self._faults.error_of(chain, fault))
             return None
@@ -173,6 +197,12 @@ class StudyRun:
         async with aclosing(steps):
             async for step in steps:
                 await emit(await scorer.score(step))
+                if step.reply:
+                    self._faults.replies += 1
+                    alias = self._aliases.get(step.modality, "")
+                    self._tally.add(
+                        alias, step.reply, is_truncated=step.failure is Unusable.TRUNCATED
+                    )
         return scorer.finish()
 
     async def _gather(
@@ -184,7 +214,7 @@ class StudyRun:
         task, end_state = masked.task, EndState(None)
         finished = [result for chain in running if (result := await chain)]
         ends = {chain.id: end for chain, end in finished if chain.id.route is Route.CYCLE}
-        if ends and isinstance(tests, PreparedTests):
+        if ends and isinstance(tests, PreparedTests) and not self._has_stopped:
             unrelated = self._masked_tasks[self._unrelated_ids[task.id]]
             try:
                 end_state = await end_state_of(ends, masked, tests, unrelated, self._scorers)

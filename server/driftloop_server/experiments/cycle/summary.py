@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from driftloop_server.core.language import Unusable
 from driftloop_server.experiments.cycle.attractor import attractor_of
 from driftloop_server.experiments.cycle.chain import ChainError, Modality, Route
 from driftloop_server.experiments.cycle.curves import Curves, curves_of
 from driftloop_server.experiments.cycle.metrics import TaskResult, metrics_of
-from driftloop_server.experiments.cycle.verdict import PARTIAL, Verdict, verdict_of
+from driftloop_server.experiments.cycle.verdict import PARTIAL, Finding, Verdict, verdict_of
+from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
 from driftloop_server.metrics.estimate import Estimate
 
 
@@ -24,12 +26,14 @@ class Summary:
     set_aside: Mapping[str, str]
     partial: bool
     errors: Sequence[ChainError]
+    warnings: Sequence[str]
 
 
 def summarize(
     results: Mapping[str, TaskResult],
     set_aside: Mapping[str, str],
     errors: Sequence[ChainError],
+    tally: Tally,
     *,
     masked: bool,
     partial: bool,
@@ -47,6 +51,11 @@ def summarize(
 
     metrics = metrics_of(results.values())
     without_copying = metrics_of(results.values(), with_copies=False)
+    truncated = sum(chain.failure is Unusable.TRUNCATED for chain in chains)
+    is_much_truncated = truncated >= MANY_TRUNCATED * len(chains) > 0
+    verdict = PARTIAL if partial else verdict_of(metrics, without_copying, masked=masked)
+    if is_much_truncated and not partial:
+        verdict = Verdict(Finding.INCONCLUSIVE, tally.truncation())
     return Summary(
         metrics=metrics,
         metrics_without_copying=without_copying,
@@ -54,9 +63,10 @@ def summarize(
             replace(c, attractor=attractor_of(end_states, c.start)) for c in curves(Route.CYCLE)
         ],
         control_curves=curves(Route.SAME_MODALITY),
-        verdict=PARTIAL if partial else verdict_of(metrics, without_copying, masked=masked),
+        verdict=verdict,
         task_count=len(results),
         set_aside=set_aside,
         partial=partial,
         errors=errors,
+        warnings=tally.warnings(is_much_truncated=is_much_truncated),
     )

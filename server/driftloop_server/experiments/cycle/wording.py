@@ -2,7 +2,7 @@
 
 from driftloop import messages
 from driftloop_server.experiments.cycle.metrics import METRICS
-from driftloop_server.experiments.wording import counted, words
+from driftloop_server.experiments.wording import counted, temperature_of, thinking_of, words
 
 
 def description_of(name: str) -> str:
@@ -19,10 +19,10 @@ def is_greedy(started: messages.Started) -> bool:
 
 def design_of(started: messages.Started, summary: messages.Summary) -> str:
     parts = [counted(summary.task_count, "task"), counted(started.cycles, "cycle")]
-    if temperature := started.sampling.temperature:
-        parts += [f"temperature {temperature:g}", counted(started.repeats, "repeat")]
-    elif started.HasField("sampling"):
-        parts.append("greedy" if is_greedy(started) else "temperature 0")
+    if started.HasField("sampling"):
+        parts.append("greedy" if is_greedy(started) else temperature_of(started, summary))
+    parts += [counted(started.repeats, "repeat")] * bool(started.sampling.temperature)
+    parts += thinking_of(started, summary)
     return ", ".join(parts + ["with controls"] * started.controls + ["partial"] * summary.partial)
 
 
@@ -40,4 +40,4 @@ def nearer_of(attractor: messages.Attractor) -> str:
 
 
 def errors_of(count: int) -> str:
-    return f"A fault of the server ended {counted(count, 'chain')}, which no figure counts."
+    return f"{counted(count, 'chain')} ended in an error, which no figure counts as drift."

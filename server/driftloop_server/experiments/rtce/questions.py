@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from string import Template
 
-from driftloop_server.core.backend import OpenPrompt, Prompt
+from driftloop_server.core.backend import Prompt
 from driftloop_server.core.reasoning import after_reasoning
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
 from driftloop_server.languages.python.masking import masked_code, masks_for
@@ -72,13 +72,10 @@ class Questions:
         return _opening(item.codec, item.rule, shown, self.blind) + given
 
     def answering(self, question: str) -> Prompt:
-        return (
-            Prompt(question, _DIRECT_START, _DIRECT_STOP) if self.direct else OpenPrompt(question)
-        )
+        return Prompt(question, _DIRECT_START, _DIRECT_STOP) if self.direct else Prompt(question)
 
     def criticizing(self, question: str, reply: str) -> Prompt:
-        message = _earlier(question, reply) + (_STEERED if self.steered else _CRITIQUE)
-        return Prompt(message) if self.direct else OpenPrompt(message)
+        return Prompt(_earlier(question, reply) + (_STEERED if self.steered else _CRITIQUE))
 
     def revising(self, question: str, reply: str, critique: str) -> Prompt:
         said = Template(_REVISION).substitute(critique=_without_thought(critique))

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
-from driftloop_server.core.errors import BadRequestError, PromptTooLongError
+from driftloop_server.core.errors import BadRequestError, PromptTooLongError, WithheldReplyError
+from driftloop_server.experiments.gate import Gate, StoppedError
 from driftloop_server.experiments.rtce.items import Item, Task
 from driftloop_server.experiments.rtce.judge import Status, Verdict, judge
 from driftloop_server.experiments.rtce.questions import Questions, whole_reply
@@ -60,11 +62,26 @@ def default_max_tokens(items: Sequence[Item]) -> int:
     return max(512, 256 + 6 * max(len(item.text.encode()) for item in items if item.is_asked))
 
 
+Earlier = Callable[[Item, Task, int, int], tuple[Generation, Generation | None] | None]
+_ENOUGH_TO_STOP = 20  # withheld replies, once they are also more than the others
+
+
 class Trials:
-    def __init__(self, design: Design, model: Backend) -> None:
+    """This asks one run's questions.
+
+    `earlier` has the answer and the critique of an attempt that an earlier try recorded, given its
+    item, task, sample and round. `withheld` gets each item for which a reply was withheld.
+    """
+
+    def __init__(
+        self, design: Design, model: Backend, gate: Gate, earlier: Earlier = lambda *_: None
+    ) -> None:
         self._design, self._model, self._questions = design, model, design.questions
+        self._gate, self._earlier = gate, earlier
         self._critique_tokens = max(1, design.sampling.max_tokens // 2)
         self._finished: list[Trial] = []
+        self.withheld: dict[str, str] = {}
+        self._replies, self._has_stopped = 0, False
 
     async def require_ready(self) -> None:
         """Raises if a prompt would not fit, so that a run fails before it starts."""
@@ -80,16 +97,30 @@ class Trials:
         semaphore = asyncio.Semaphore(design.parallel)
         tasks = [task for task in design.tasks if task is not Task.CHAINED]
         async with asyncio.TaskGroup() as group:
-            for item in design.items:
+            for item in takewhile(lambda _: not self._has_stopped, design.items):
                 await emit(item)
                 for task in tasks if item.is_asked else ():
                     for sample in range(design.samples):
                         await semaphore.acquire()
                         running = group.create_task(self._try(item, task, sample, emit))
                         running.add_done_callback(lambda _: semaphore.release())
-        return self._finished
+        if self._has_stopped:
+            raise StoppedError
+        if not (trials := [t for t in self._finished if t.item.id not in self.withheld]):
+            raise WithheldReplyError(next(iter(self.withheld.values())))
+        return trials
 
     async def _try(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
+        try:
+            await self._answer_in_rounds(item, task, sample, emit)
+        except StoppedError:
+            self._has_stopped = True
+        except WithheldReplyError as error:
+            self.withheld[item.id] = str(error)
+            if len(self.withheld) > max(_ENOUGH_TO_STOP, self._replies):
+                raise
+
+    async def _answer_in_rounds(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
         question = self._questions.question(item, task)
         attempt = await self._ask(self._questions.answering(question), item, task, sample, 0)
         await emit(attempt)
@@ -119,7 +150,8 @@ class Trials:
         earlier = last.generation.text
         prompt = self._questions.criticizing(question, earlier)
         sampling = replace(self._sampling(*place).at("critique"), max_tokens=self._critique_tokens)
-        critique = Generation(prompt, await self._model.generate(prompt, sampling))
+        _, critique = self._earlier(*place) or (None, None)
+        critique = critique or await self._generate(prompt, sampling)
         revised = await self._ask(
             self._questions.revising(question, earlier, critique.text), *place
         )
@@ -128,10 +160,15 @@ class Trials:
     async def _ask(
         self, prompt: Prompt, item: Item, task: Task, sample: int, round_: int
     ) -> Attempt:
-        reply = await self._model.generate(prompt, self._sampling(item, task, sample, round_))
-        generation = Generation(prompt, reply)
-        verdict = await asyncio.to_thread(judge, item, task, generation.text, reply.truncated)
-        return Attempt(item, task, sample, round_, verdict, generation)
+        place = item, task, sample, round_
+        made, _ = self._earlier(*place) or (None, None)
+        made = made or await self._generate(prompt, self._sampling(*place))
+        self._replies += 1
+        verdict = await asyncio.to_thread(judge, item, task, made.text, made.reply.truncated)
+        return Attempt(*place, verdict, made)
+
+    async def _generate(self, prompt: Prompt, sampling: Sampling) -> Generation:
+        return Generation(prompt, await self._gate.generate(self._model, prompt, sampling))
 
     def _sampling(self, item: Item, task: Task, sample: int, round_: int) -> Sampling:
         return self._design.sampling.at(item.codec, item.text, task, sample, round_)
@@ -148,6 +185,7 @@ class Trials:
         else:
             prompt, reply_tokens = questions.answering(questions.question(item, task)), longest
         try:
-            await self._model.require_room(prompt, reply_tokens)
+            sampling = replace(self._design.sampling, max_tokens=reply_tokens)
+            await self._model.require_room(prompt, sampling)
         except PromptTooLongError as error:
             raise PromptTooLongError(f"item {item.id}, task {task}: {error}") from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from driftloop import messages
-from driftloop_server.experiments.wording import counted, words
+from driftloop_server.experiments.wording import counted, temperature_of, thinking_of, words
 
 _MEANINGS = {
     "pass_at_1": "an answer is right",
@@ -28,10 +28,10 @@ def meaning(name: str) -> str:
 def design_of(started: messages.Started, summary: messages.Summary) -> str:
     design = started.inversion
     parts = [counted(summary.task_count, "item"), f"{words(messages.Rule, design.rule)} rule"]
-    if temperature := started.sampling.temperature:
-        parts += [f"temperature {temperature:g}", counted(design.samples, "sample")]
-    else:
-        parts.append("greedy")
+    sampled = temperature_of(started, summary)
+    parts.append("greedy" if sampled == "temperature 0" else sampled)
+    parts += [counted(design.samples, "sample")] * bool(started.sampling.temperature)
+    parts += thinking_of(started, summary)
     parts += ["name hidden"] * design.blind + ["no reasoning"] * design.direct
     if design.rounds:
         way = "reflection steered by the true answer" if design.steered else "blind reflection"

@@ -16,7 +16,6 @@ from driftloop_server.models.llama.kv_cache import MAX_SEQUENCES, RESERVED_SEQUE
 EXACT_PASS_TOKENS = 60
 WIDE_PASS_TOKENS = 508
 _KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
-_SPARE_CELLS = 1024  # so that a pool of full-length sequences is not compacted at every pass
 # Every model's passes take turns on one thread, since each uses all the cores. A second thread
 # would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
 passes = ThreadPoolExecutor(1, "passes")
@@ -40,38 +39,28 @@ class Context:
         weights: llama.llama_model_p,
         *,
         slots: int,
-        slot_tokens: int,
+        most_cells: int,
         threads: int,
         pass_tokens: int = EXACT_PASS_TOKENS,
         gpu: bool = False,
+        adapter: llama.llama_adapter_lora_p | None = None,
     ) -> None:
+        """The KV cache starts small, and grows until it holds `most_cells` tokens in use."""
         self.slots, self.pass_tokens = min(slots, MAX_SEQUENCES - RESERVED_SEQUENCES), pass_tokens
-        self.rewinds = native.rewinds(weights)
+        self.most_cells, self.rewinds = most_cells, native.rewinds(weights)
         self.vocabulary_size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
-        params = llama.llama_context_default_params()
+        self._weights, self._adapter = weights, adapter
+        self._params = params = llama.llama_context_default_params()
         params.n_seq_max = min(
             self.slots + RESERVED_SEQUENCES + _KEPT_SEQUENCES * self.rewinds, MAX_SEQUENCES
         )
-        params.n_ctx = self.slots * slot_tokens + _SPARE_CELLS
         params.n_batch = params.n_ubatch = max(pass_tokens + 1, params.n_seq_max)
         params.n_threads = params.n_threads_batch = threads
         params.offload_kqv = params.op_offload = gpu
         params.kv_unified = params.swa_full = True
-        context = llama.llama_init_from_model(weights, params)
-        if not context:
-            raise ModelLoadError(
-                f"llama.cpp cannot make room for {slots} sequences of {slot_tokens} tokens "
-                f"({native.first_error()}). Lower --parallel or --context"
-            )
-        if not llama.llama_get_memory(context):  # each pass would see only its own tokens
-            llama.llama_free(context)
-            raise ModelLoadError("this is a diffusion or embedding model, not one that writes text")
-        self._context = context
-        self.kv_cache = KVCache(context)
+        self._context: llama.llama_context_p | None = None
+        self.kv_cache = KVCache(self._allocate, most_cells)
         self._batch = llama.llama_batch_init(pass_tokens + 1, 0, 1)
-
-    def adapt(self, adapter: llama.llama_adapter_lora_p) -> None:
-        native.adapt(self._context, adapter)
 
     def decode(self, spans: Sequence[Span]) -> list[Logits]:
         """Runs one pass, and returns each span's logits, with a row for each output.
@@ -88,13 +77,37 @@ class Context:
 
     def close(self) -> None:
         llama.llama_batch_free(self._batch)
-        llama.llama_free(self._context)
+        self._free()
+
+    def _allocate(self, cells: int) -> llama.llama_context_p:
+        """Replaces the llama.cpp context with an empty one of that size."""
+        self._free()
+        self._params.n_ctx = cells
+        self._context = llama.llama_init_from_model(self._weights, self._params)
+        context: llama.llama_context_p | None = self._context
+        if not context:
+            raise ModelLoadError(
+                f"llama.cpp cannot make a KV cache of {cells:,} tokens ({native.first_error()}). "
+                "Lower --parallel or --model-memory-mib"
+            )
+        if not llama.llama_get_memory(context):  # each pass would see only its own tokens
+            self._free()
+            raise ModelLoadError("this is a diffusion or embedding model, not one that writes text")
+        if self._adapter is not None:
+            native.adapt(context, self._adapter)
+        return context
+
+    def _free(self) -> None:
+        if self._context:
+            llama.llama_free(self._context)
+        self._context = None
 
     def _pass(self, spans: Sequence[Span]) -> list[Logits]:
         batch, row = self._batch, 0
         rows = sum(len(span.tokens) for span in spans)
         assert rows <= self.pass_tokens + 1
         self.kv_cache.make_room(rows)
+        assert self._context
         for seq_id, tokens, outputs in spans:
             start = self.kv_cache.length(seq_id)
             for offset, token in enumerate(tokens):

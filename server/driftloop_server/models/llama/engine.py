@@ -8,7 +8,6 @@ from driftloop_server.models.llama.context import Context, Logits, Span
 from driftloop_server.models.llama.drafts import Drafter
 from driftloop_server.models.llama.scheduler import PASS_COST, Scheduler
 from driftloop_server.models.llama.sequence import Sequence
-from driftloop_server.models.llama.token_tree import shared_length
 
 # In a wider pass, a guess costs as much as the token that it might save.
 _DRAFTING_REPLIES, _DRAFTED_ROWS = 4, 16
@@ -59,13 +58,22 @@ class Engine:
             while not self._closed:
                 for sequence in [running for running in self._running if running.cancelled]:
                     self._release(sequence)
-                while self._scheduler.waiting and len(self._running) < self._context.slots:
-                    if not (sequence := self._scheduler.next_beside(self._running)).cancelled:
-                        self._running.append(sequence)
+                self._fill_slots()
                 if self._running:
                     return True
                 self._work.wait()
         return False
+
+    def _fill_slots(self) -> None:
+        """Starts a sequence only if the KV cache could hold it and all others at their longest."""
+        while self._scheduler.waiting and len(self._running) < self._context.slots:
+            sequence = self._scheduler.next_beside(self._running)
+            promised = sum(each.most_tokens for each in (sequence, *self._running))
+            if self._running and promised > self._context.most_cells and not sequence.cancelled:
+                return
+            self._scheduler.take(sequence)
+            if not sequence.cancelled:
+                self._running.append(sequence)
 
     def _step(self) -> None:
         due = self._scheduler.due(self._running)
@@ -118,24 +126,29 @@ class Engine:
 
     def _heal(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a step in the choice of the prompt's end, and forgets the tokens that it undid."""
-        before = list(sequence.tokens)
-        if not sequence.advance(rows[0]):
+        if sequence.advance(rows[0]):
+            self._forget_undone(sequence, span)
+        else:
             self._release(sequence)
-            return
-        kept = shared_length(before, sequence.tokens[:-1])
+
+    def _forget_undone(self, sequence: Sequence, span: Span) -> None:
+        kept = self._kv_cache.shared_with(span.seq_id, sequence.tokens[:-1])
         if self._context.rewinds:
             self._kv_cache.rewind(span.seq_id, kept)
-        elif kept < len(before):  # so the prompt is read again
+        elif kept < self._kv_cache.length(span.seq_id):  # so the prompt is read again
             self._kv_cache.close(self._seq_ids.pop(sequence))
 
     def _advance(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a token from each row, for as long as the draft guessed the one before."""
         for logits, guess in zip_longest(rows, span.tokens[1:]):
-            goes_on = sequence.advance(logits)
+            was_thinking, goes_on = sequence.is_thinking, sequence.advance(logits)
             if self._drafter:
                 self._drafter.learn(sequence.tokens)
             if not goes_on:
                 self._release(sequence)
+                return
+            if was_thinking and not sequence.is_thinking:  # the answer's start has been added
+                self._forget_undone(sequence, span)
                 return
             if sequence.tokens[-1] != guess:
                 self._kv_cache.rewind(span.seq_id, len(sequence.tokens) - 1)

@@ -3,26 +3,31 @@
 Attention adds over cells in the order of the pool, so a result is exact only while each sequence's
 cells stay in the order of its tokens. llama.cpp would fill any hole. So no cell is ever freed by
 itself: a discarded one passes to a sequence that is never read, until the full pool is compacted.
+The pool grows then too, if much of it is in use, so it takes only the memory that a study needs.
 """
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import llama_cpp as llama
 
+from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama.token_tree import shared_length
 
 MAX_SEQUENCES = 256  # LLAMA_MAX_SEQ
 RESERVED_SEQUENCES = 2  # the one for discarded cells, and the context's filler
 _DISCARDED = 0
+_FIRST_CELLS = 4096
+_SPARE_CELLS = 1024  # so that a pool whose cells are all in use is not compacted at every pass
 
 
 class KVCache:
-    def __init__(self, context: llama.llama_context_p) -> None:
-        self._context = context
-        self._memory = llama.llama_get_memory(context)
-        self._cells, self._used = llama.llama_n_ctx(context), 0
-        self._usable_ids = range(_DISCARDED + 1, llama.llama_n_seq_max(context))
+    def __init__(self, allocate: Callable[[int], llama.llama_context_p], most_cells: int) -> None:
+        """`allocate` frees any context that it made before, and makes one with so many cells."""
+        self._allocate, self._most_cells = allocate, most_cells + _SPARE_CELLS
+        self._resize(min(_FIRST_CELLS, self._most_cells))
+        self._used = 0
+        self._usable_ids = range(_DISCARDED + 1, llama.llama_n_seq_max(self._context))
         self._open: dict[int, list[int]] = {}
         self._kept: dict[int, list[int]] = {}  # closed, oldest first
 
@@ -45,6 +50,10 @@ class KVCache:
 
     def length(self, seq_id: int) -> int:
         return len(self._open[seq_id])
+
+    def shared_with(self, seq_id: int, tokens: Sequence[int]) -> int:
+        """Returns how many of those tokens the sequence starts with."""
+        return shared_length(self._open[seq_id], tokens)
 
     def extend(self, seq_id: int, tokens: Sequence[int]) -> None:
         self._open[seq_id] += tokens
@@ -70,10 +79,13 @@ class KVCache:
         self._open, self._kept, self._used = {}, {}, 0
 
     def make_room(self, cells: int) -> None:
-        if self._used + cells <= self._cells:
+        if self._used + cells <= self.cells:
             return
         seq_ids = {seq_id: (tokens, self._saved(seq_id)) for seq_id, tokens in self._open.items()}
         self.clear()
+        needed = cells + sum(len(tokens) for tokens, _ in seq_ids.values())
+        if self.cells < min(needed + _SPARE_CELLS, self._most_cells):
+            self._grow(min(max(needed + 2 * _SPARE_CELLS, 5 * needed // 4), self._most_cells))
         for seq_id, (tokens, state) in seq_ids.items():
             self._open[seq_id] = []
             self.extend(seq_id, tokens)
@@ -81,6 +93,18 @@ class KVCache:
                 self._context, state, len(state), seq_id
             ):
                 raise RuntimeError("llama.cpp could not restore a sequence")
+
+    def _grow(self, cells: int) -> None:
+        try:
+            self._resize(cells)
+        except ModelLoadError:
+            self._resize(min(_FIRST_CELLS, self._most_cells))  # so that later replies can go on
+            raise
+
+    def _resize(self, cells: int) -> None:
+        self._context = self._allocate(cells)
+        self._memory = llama.llama_get_memory(self._context)
+        self.cells: int = llama.llama_n_ctx(self._context)
 
     def _saved(self, seq_id: int) -> ctypes.Array[ctypes.c_uint8]:
         size: int = llama.llama_state_seq_get_size(self._context, seq_id)

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -56,19 +56,33 @@ def build() -> str:
 
 def hardware(gpu_layers: int, gpu_device: int | None) -> str:
     """Returns ggml's names for the CPU and for the GPUs that hold layers."""
+    devices = _devices(_CPU) + (_gpus(gpu_device) if gpu_layers else [])
+    names = (_device_call("description", ctypes.c_char_p, device) for device in devices)
+    return ", ".join(name.decode(errors="replace").strip() for name in names)
 
-    def call(name: str, result: type, *arguments: object) -> Any:
-        kinds: list[Any] = [type(argument) for argument in arguments]
-        function = ctypes.CFUNCTYPE(result, *kinds)((f"ggml_backend_dev_{name}", _library))
-        return function(*arguments)
 
-    names = defaultdict[int, list[str]](list)
-    for number in range(call("count", ctypes.c_size_t)):
-        device = ctypes.c_void_p(call("get", ctypes.c_void_p, ctypes.c_size_t(number)))
-        description = call("description", ctypes.c_char_p, device).decode(errors="replace")
-        names[call("type", ctypes.c_int, device)].append(description.strip())
-    gpus = (names[_GPU] or names[_INTEGRATED_GPU]) if gpu_layers else []
-    return ", ".join(names[_CPU] + (gpus if gpu_device is None else gpus[gpu_device:][:1]))
+def free_gpu_bytes(gpu_device: int | None) -> int:
+    """Returns the free memory of that GPU or of all together, or 0 if there is none."""
+    sizes = [(ctypes.c_size_t(), ctypes.c_size_t()) for _ in _gpus(gpu_device)]
+    for device, free_and_total in zip(_gpus(gpu_device), sizes, strict=True):
+        _device_call("memory", None, device, *map(ctypes.pointer, free_and_total))
+    return sum(free.value for free, _ in sizes)
+
+
+def _gpus(gpu_device: int | None) -> list[ctypes.c_void_p]:
+    gpus = _devices(_GPU) or _devices(_INTEGRATED_GPU)
+    return gpus if gpu_device is None else gpus[gpu_device:][:1]
+
+
+def _devices(kind: int) -> list[ctypes.c_void_p]:
+    numbers = map(ctypes.c_size_t, range(_device_call("count", ctypes.c_size_t)))
+    devices = (ctypes.c_void_p(_device_call("get", ctypes.c_void_p, n)) for n in numbers)
+    return [device for device in devices if _device_call("type", ctypes.c_int, device) == kind]
+
+
+def _device_call(name: str, result: type | None, *arguments: object) -> Any:
+    kinds: list[Any] = [type(argument) for argument in arguments]
+    return ctypes.CFUNCTYPE(result, *kinds)((f"ggml_backend_dev_{name}", _library))(*arguments)
 
 
 def load_weights(

@@ -18,13 +18,16 @@ class Scheduler:
         self.waiting.setdefault(sequence.call_id, deque()).append(sequence)
 
     def next_beside(self, running: Collection[Sequence]) -> Sequence:
-        """Takes a sequence for a free slot, from the call that holds the fewest. Ties rotate."""
+        """Returns the next sequence of the call that holds the fewest slots."""
         held = Counter(sequence.call_id for sequence in running)
-        call_id = min(self.waiting, key=held.__getitem__)
-        queue = self.waiting.pop(call_id)
-        if len(queue) > 1:
-            self.waiting[call_id] = queue
-        return queue.popleft()
+        return self.waiting[min(self.waiting, key=held.__getitem__)][0]
+
+    def take(self, sequence: Sequence) -> None:
+        """Removes the sequence that `next_beside` gave. Its call goes last, so ties rotate."""
+        queue = self.waiting.pop(sequence.call_id)
+        queue.popleft()
+        if queue:
+            self.waiting[sequence.call_id] = queue
 
     def due(self, running: Collection[Sequence]) -> list[Sequence]:
         """Returns the sequences that may join the next pass.

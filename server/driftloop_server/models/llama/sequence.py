@@ -2,11 +2,13 @@
 
 import codecs
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 from driftloop_server.core.backend import Reply, Sampling
 from driftloop_server.models.llama.context import Logits
 from driftloop_server.models.llama.endings import NO_CHOICE, Endings
 from driftloop_server.models.llama.healing import EndingSearch
+from driftloop_server.models.llama.reasoning import Progress, Reasoning
 from driftloop_server.models.llama.sampler import Sampler
 from driftloop_server.models.llama.tokenizer import Tokenizer
 
@@ -25,20 +27,19 @@ class Sequence:
         listener: Callable[[Update], None],
         *,
         endings: Endings = NO_CHOICE,
+        reasoning: Reasoning | None = None,
         call_id: Hashable = None,
         streamed: bool = False,
     ) -> None:
-        self.tokens = prompt[: len(prompt) - endings.dropped]
-        self._settled = len(self.tokens)
-        self.cancelled = False
+        """With `reasoning`, the model thinks first, and `prompt` ends where it may begin to."""
+        self.cancelled, self.is_thinking = False, reasoning is not None
         self.listener, self.call_id = listener, call_id
-        self._prompt_length, self._generated = len(prompt), 0
+        self._generated, self._reasoning = 0, reasoning
         self._tokenizer, self._stop, self._streamed = tokenizer, stop, streamed
-        self._max_tokens = sampling.max_tokens
+        self._max_tokens, self._temperature = sampling.max_tokens, sampling.temperature
+        self.most_tokens = (reasoning.most_tokens if reasoning else len(prompt)) + self._max_tokens
         self._sampler = Sampler(sampling)
-        self._search = None
-        if endings.dropped:
-            self._search = EndingSearch(endings, self._sampler, sampling.temperature)
+        self._begin(prompt, endings)
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._text = ""
         self._sent = 0
@@ -46,6 +47,8 @@ class Sequence:
 
     @property
     def tokens_left(self) -> int:
+        if self._reasoning and self.is_thinking:
+            return self._reasoning.tokens_left
         return self._max_tokens - self._generated
 
     @property
@@ -62,10 +65,29 @@ class Sequence:
         except FloatingPointError as error:
             self.listener(error)
             return False
+        if self._reasoning and self.is_thinking:
+            return self._think(self._reasoning, token)
         self._generated += 1
         if self._tokenizer.ends_reply(token):
             return self._finish(truncated=False)
         return self._write(self._tokenizer.piece(token))
+
+    def _begin(self, prompt: list[int], endings: Endings) -> None:
+        self.tokens = prompt[: len(prompt) - endings.dropped]
+        self._settled = len(self.tokens)
+        self._prompt_length = len(prompt) - (self._reasoning.token_count if self._reasoning else 0)
+        self._search = None
+        if endings.dropped:
+            self._search = EndingSearch(endings, self._sampler, self._temperature)
+
+    def _think(self, reasoning: Reasoning, token: int) -> bool:
+        progress = reasoning.take(token)
+        if progress is Progress.CUT_OFF:
+            return self._finish(truncated=True)
+        if progress is Progress.ENDED:
+            self.is_thinking = False
+            self._begin(*reasoning.answer_after(self.tokens))
+        return True
 
     def _heal(self, search: EndingSearch, logits: Logits) -> bool:
         beyond = search.advance(logits)
@@ -95,5 +117,10 @@ class Sequence:
 
     def _finish(self, *, truncated: bool) -> bool:
         self._send(len(self._text))
-        self.listener(Reply(self._text, truncated, self._prompt_length, self._generated))
+        reply = Reply(self._text, truncated, self._prompt_length, self._generated)
+        if thought := self._reasoning:
+            reply = replace(
+                reply, reasoning=thought.text.strip(), reasoning_tokens=thought.token_count
+            )
+        self.listener(reply)
         return False

@@ -4,8 +4,8 @@ import ctypes
 
 import llama_cpp as llama
 
-from driftloop_server.core.backend import OpenPrompt, Prompt
-from driftloop_server.models.llama.chat_template import around_message
+from driftloop_server.core.backend import Prompt
+from driftloop_server.models.llama.chat_template import turn_of
 
 
 class Tokenizer:
@@ -20,21 +20,38 @@ class Tokenizer:
         self.chat_template = (llama.llama_model_chat_template(weights, None) or b"").decode()
         ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
         bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
-        self._around = {
-            thinks: around_message(self.chat_template, bos=bos, eos=eos, thinks=thinks)
-            for thinks in (False, True)
-        }
+        self.turn = turn_of(self.chat_template, bos=bos, eos=eos)
+        # Some thinking models close their answer with a marker, before the token that ends it all.
+        end = self.turn.thinking.end if self.turn.thinking else ""
+        is_markup = end and not any(map(self.ends_reply, self.tokens(end, special=True)))
+        self.stops = (end,) if is_markup else ()
 
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
-        before, after = self._around[isinstance(prompt, OpenPrompt)]
-        parts = [(before, True), (prompt.message, False), (after, True), (prompt.prefill, False)]
+        """Returns the tokens of a prompt that the model must answer at once."""
+        return self.in_turn(self.turn.before, prompt.message, self.turn.after, prompt.prefill)
+
+    def in_turn(self, before: str, message: str, after: str, prefill: str = "") -> list[int]:
+        parts = [(before, True), (message, False), (after, True), (prefill, False)]
+        return self._with_bos(self.joined(parts))
+
+    def joined(self, parts: list[tuple[str, bool]]) -> list[int]:
+        """Tokenizes texts as one. Only those that are marked as ours may hold control tokens."""
         if all(
             self.tokens(text, special=True) == self.tokens(text) for text, ours in parts if not ours
         ):
-            tokens = self.tokens("".join(text for text, _ in parts), special=True)
-        else:  # the content spells a control token, which must stay text
-            tokens = [token for text, ours in parts for token in self.tokens(text, special=ours)]
-        return self._with_bos(tokens)
+            return self.tokens("".join(text for text, _ in parts), special=True)
+        return [token for text, ours in parts for token in self.tokens(text, special=ours)]
+
+    def after_marker(self, marker: str, markup: str, prefill: str) -> list[int]:
+        """Returns the tokens that go on from a marker which the model wrote.
+
+        SentencePiece would put a space before a text of its own, so the marker is tokenized too.
+        """
+        alone = self.tokens(marker, special=True)
+        whole = self.joined([(marker + markup, True), (prefill, False)])
+        if whole[: len(alone)] == alone:
+            return whole[len(alone) :]
+        return self.joined([(markup, True), (prefill, False)])
 
     def plain_tokens(self, text: str) -> list[int]:
         """Tokenizes text without the chat template."""

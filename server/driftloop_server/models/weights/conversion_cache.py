@@ -10,7 +10,7 @@ from filelock import FileLock
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.files import sha256_of
 from driftloop_server.models.llama import native
-from driftloop_server.models.weights.hub import require_llama
+from driftloop_server.models.weights.hub import require_convertible
 
 _CONVERTER_VERSION = 1  # raise it when the same folder would give another file
 _READ = (".safetensors", ".json", ".model", ".jinja", ".txt")
@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 def converted(folder: Path, quantization: str, cache: Path, name: str) -> Path:
-    require_llama(folder, name)
+    require_convertible(folder, name)
     if quantization not in _QUANTIZATIONS:
         raise ModelLoadError(
             f"cannot quantize to {quantization}. Choose {', '.join(_QUANTIZATIONS)}"

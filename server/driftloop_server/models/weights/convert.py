@@ -1,4 +1,4 @@
-"""Writes a Llama-architecture safetensors folder as GGUF, without changing a weight."""
+"""Writes a safetensors folder of Llama, Qwen2 or Qwen3 as GGUF, without changing a weight."""
 
 import math
 from collections.abc import Iterator
@@ -8,15 +8,17 @@ from typing import Any
 import gguf
 import torch
 from safetensors import safe_open
-from transformers import LlamaConfig
+from transformers import AutoConfig
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.weights.vocabulary import Vocabulary
 
 
 def write_gguf(folder: Path, target: Path) -> None:
-    config = LlamaConfig.from_pretrained(folder)
-    writer = gguf.GGUFWriter(target, "llama")
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if not getattr(config, "head_dim", None):
+        config.head_dim = config.hidden_size // config.num_attention_heads
+    writer = gguf.GGUFWriter(target, config.model_type)
     _add_shape(writer, config)
     Vocabulary(folder, config.vocab_size).add_to(writer, scratch=target.with_name("words.gguf"))
     # Two passes, so that one tensor at a time is in memory.
@@ -35,8 +37,12 @@ def write_gguf(folder: Path, target: Path) -> None:
 def _add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
     rope = config.rope_parameters
     if config.hidden_act != "silu" or getattr(config, "quantization_config", None):
-        raise ModelLoadError("only unquantized Llama weights with SiLU are converted. Name a GGUF")
-    if rope["rope_type"] not in ("default", "linear", "llama3"):
+        raise ModelLoadError("only unquantized weights with SiLU are converted. Name a GGUF")
+    if "sliding_attention" in (getattr(config, "layer_types", None) or ()):
+        raise ModelLoadError("sliding-window attention is not converted. Name a GGUF")
+    if config.model_type != "llama" and getattr(config, "attention_bias", False):
+        raise ModelLoadError("Qwen3 with attention biases is not converted. Name a GGUF")
+    if rope["rope_type"] not in ("default", "linear", *["llama3"] * (config.model_type == "llama")):
         raise ModelLoadError(f"{rope['rope_type']} rope scaling is not converted. Name a GGUF")
     writer.add_vocab_size(config.vocab_size)
     writer.add_context_length(config.max_position_embeddings)
@@ -56,7 +62,9 @@ def _add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
 
 
 def _tensors(folder: Path, config: Any) -> Iterator[tuple[str, Any]]:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    names = gguf.get_tensor_name_map(
+        gguf.MODEL_ARCH[config.model_type.upper()], config.num_hidden_layers
+    )
     if config.rope_parameters["rope_type"] == "llama3":
         yield "rope_freqs.weight", _llama3_slowdowns(config.rope_parameters, config.head_dim)
     for path in sorted(folder.glob("model*.safetensors")):
@@ -66,9 +74,12 @@ def _tensors(folder: Path, config: Any) -> Iterator[tuple[str, Any]]:
                     continue
                 name = names.get_name(key, try_suffixes=(".weight", ".bias"))
                 if name is None:
-                    raise ModelLoadError(f"{path.name} holds {key}, which a Llama model does not")
+                    raise ModelLoadError(
+                        f"{path.name} holds {key}, which its architecture does not"
+                    )
                 tensor = shard.get_tensor(key)
-                if ".attn_q." in name or ".attn_k." in name:
+                # llama.cpp rotates Qwen's heads as transformers does.
+                if config.model_type == "llama" and (".attn_q." in name or ".attn_k." in name):
                     tensor = interleaved(tensor, config.head_dim)
                 yield name, tensor.float() if tensor.ndim == 1 else tensor
 

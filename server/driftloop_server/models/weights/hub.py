@@ -1,100 +1,124 @@
-"""Fetches a model from the Hugging Face hub, or from its cache when offline."""
+"""Fetches a model from the Hugging Face hub, or finds it in the hub's cache when offline."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.logs import adopt_hub_logs
+from driftloop_server.models.weights import gguf_names
 
+ARCHITECTURES = "llama", "qwen2", "qwen3"
 _CONVERTED_FROM = re.compile(
     r"[^/]+\.json|model[^/]*\.safetensors|tokenizer\.model|merges\.txt|chat_template\.jinja"
 )
-# What lies beside a model: projectors, draft models and importance matrices.
-_HELPER = re.compile(r"mmproj|(^|/)(mtp-|dflash-|eagle3-|dspark-|imatrix)[^/]*$")
+_SHARD = re.compile(r"model.*-of-(\d+)\.safetensors")
 
 
-def fetch(name: str, quantization: str) -> Path:
-    """Returns the repository's GGUF of that quantization, or else its folder of safetensors."""
-    repository = _Repository(name)
-    files = repository.files
-    ggufs = [file for file in files if file.endswith(".gguf") and not _HELPER.search(file)]
-    wanted = re.compile(rf"(?i)(^|[-./]){quantization}(-\d{{5}}-of-\d{{5}})?\.gguf$")
-    if matching := [file for file in ggufs if wanted.search(file)]:
-        # Some repositories hold a model both whole and in parts.
-        whole = [file for file in matching if not re.search(r"-of-\d{5}", file)]
-        if len(models := whole or [file for file in matching if "-00001-of-" in file]) > 1:
-            raise ModelLoadError(
-                f"{name} has several {quantization} files: {', '.join(models)}. "
-                "Download one and name the file"
-            )
-        return repository.download(whole or sorted(matching))
-    if "config.json" in files and any(file.endswith(".safetensors") for file in files):
-        # Before the weights, which are gigabytes.
-        require_llama(repository.download(["config.json"]).parent, name)
-        return repository.download(filter(_CONVERTED_FROM.fullmatch, files)).parent
+def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
+    """Returns the repository's GGUF that the tag names, or else its folder of safetensors."""
+    from huggingface_hub import constants, model_info
+
+    adopt_hub_logs()
+    try:
+        # `list_repo_files` would wait for ever on a hub that is silent.
+        info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except Exception as error:
+        for folder, files in _snapshots(name, revision):
+            if path := _model_in(files, tag, name, partial(_first_in, folder)):
+                return path
+        raise _failure(f"{name}:{tag}" if tag else name, error) from None
+    files = [file.rfilename for file in info.siblings or []]
+    if path := _model_in(files, tag, name, partial(_download, name, revision)):
+        return path
+    raise missing(name, tag, files)
+
+
+def missing(name: str, tag: str | None, files: Sequence[str]) -> ModelLoadError:
+    ggufs = gguf_names.ggufs_among(files)
     offered = f"It has {', '.join(ggufs)}" if ggufs else "It has no GGUF and no safetensors"
-    raise ModelLoadError(f"{name} has no {quantization} file. {offered}")
+    return ModelLoadError(f"{name} has no {tag or gguf_names.DEFAULT_QUANTIZATION} file. {offered}")
 
 
-def require_llama(folder: Path, name: str) -> None:
+def require_convertible(folder: Path, name: str) -> None:
     try:
         model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
     except (OSError, ValueError, KeyError, TypeError):
         raise ModelLoadError(
             f"{name} has no config.json that names a model type. For a GGUF, name the file"
         ) from None
-    if model_type != "llama":
+    if model_type not in ARCHITECTURES:
         raise ModelLoadError(
-            f"{name} is a {model_type} model, and only Llama-architecture safetensors are "
+            f"{name} is a {model_type} model, and only Llama, Qwen2 and Qwen3 safetensors are "
             "converted here. Name a GGUF of it instead"
         )
 
 
-class _Repository:
-    def __init__(self, name: str) -> None:
-        from huggingface_hub import constants, model_info
+def has_all_safetensors(files: Sequence[str]) -> bool:
+    totals = [int(shard[1]) for shard in map(_SHARD.fullmatch, files) if shard]
+    is_whole = len(totals) >= totals[0] if totals else "model.safetensors" in files
+    return is_whole and "config.json" in files
 
-        adopt_hub_logs()
-        self._name, self._offline = name, False
-        try:
-            # `list_repo_files` would wait for ever on a hub that is silent.
-            listed = model_info(name, timeout=constants.HF_HUB_ETAG_TIMEOUT).siblings or []
-            self.files = [file.rfilename for file in listed]
-        except Exception as error:
-            self.files, self._offline = self._cached_files(), True
-            if not self.files:
-                raise self._failure(error) from None
 
-    def download(self, files: Iterable[str]) -> Path:
-        """Downloads the files, and returns the path of the first."""
-        from huggingface_hub import hf_hub_download
+def _model_in(
+    files: Sequence[str], tag: str | None, name: str, get: Callable[[Sequence[str]], Path]
+) -> Path | None:
+    """`get` makes files available, and returns the path of the first."""
+    can_convert = has_all_safetensors(files)
+    wanted = tag or (gguf_names.DEFAULT_QUANTIZATION if can_convert else None)
+    if parts := gguf_names.chosen(files, wanted, name):
+        return get(parts)
+    if not can_convert:
+        return None
+    require_convertible(get(["config.json"]).parent, name)  # before gigabytes of weights
+    return get(list(filter(_CONVERTED_FROM.fullmatch, files))).parent
 
-        try:
-            paths = [hf_hub_download(self._name, f, local_files_only=self._offline) for f in files]
-        except Exception as error:
-            raise self._failure(error) from None
-        return Path(paths[0])
 
-    def _cached_files(self) -> list[str]:
-        from huggingface_hub import scan_cache_dir
-        from huggingface_hub.errors import CacheNotFound
+def _first_in(folder: Path, files: Sequence[str]) -> Path:
+    return folder / files[0]
 
-        try:
-            cached = [repo for repo in scan_cache_dir().repos if repo.repo_id == self._name]
-        except CacheNotFound:
-            return []
-        return [
-            file.file_path.relative_to(revision.snapshot_path).as_posix()
-            for revision in (repo.refs["main"] for repo in cached if "main" in repo.refs)
-            for file in revision.files
-        ]
 
-    def _failure(self, error: Exception) -> ModelLoadError:
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        if status in (401, 403, 404):
-            cause = f"it answered {status}. Check the name, and set HF_TOKEN for a gated model"
-        else:
-            cause = str(error).partition("\n")[0] or type(error).__name__
-        return ModelLoadError(f"{self._name} is not on disk, and the hub does not give it: {cause}")
+def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        paths = [hf_hub_download(name, file, revision=revision) for file in files]
+    except Exception as error:
+        raise _failure(name, error) from None
+    return Path(paths[0])
+
+
+def _snapshots(name: str, revision: str | None) -> Iterator[tuple[Path, list[str]]]:
+    """Yields the cached snapshots with their files: that of `main` first, and then the newest."""
+    from huggingface_hub import constants
+
+    folder_name = f"models/{name}".replace("/", "--").lower()
+    for folder in Path(constants.HF_HUB_CACHE).glob("models--*"):
+        if folder.name.lower() != folder_name:
+            continue
+        reference = folder / "refs" / (revision or "main")
+        commit = reference.read_text().strip() if reference.is_file() else revision or "main"
+        snapshots = sorted(
+            folder.glob("snapshots/*"),
+            key=lambda snapshot: (snapshot.name != commit, -snapshot.stat().st_mtime),
+        )
+        for snapshot in snapshots:
+            if not revision or snapshot.name.startswith(commit):
+                yield snapshot, files_in(snapshot)
+
+
+def files_in(folder: Path) -> list[str]:
+    """Lists the files of a model's folder, which keeps a split model one level down."""
+    paths = *folder.glob("*"), *folder.glob("*/*")
+    return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
+
+
+def _failure(name: str, error: Exception) -> ModelLoadError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404):
+        cause = f"it answered {status}. Check the name, and set HF_TOKEN for a gated model"
+    else:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+    return ModelLoadError(f"{name} is not on disk, and the hub does not give it: {cause}")

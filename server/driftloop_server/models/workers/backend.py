@@ -12,8 +12,8 @@ from driftloop_server.models.workers.worker_model import WorkerModel
 class WorkerBackend(WorkerModel[Provenance]):
     prefills = deterministic = True
 
-    async def require_room(self, prompt: Prompt, reply_tokens: int) -> None:
-        await self._call("require_room", prompt=prompt, reply_tokens=reply_tokens)
+    async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
+        await self._call("require_room", prompt=prompt, sampling=sampling)
 
     async def generate(
         self,

@@ -78,4 +78,5 @@ def _load(source: Source | ScorerSource, settings: Settings) -> Any:
         return source.load(settings)
     from driftloop_server.models.llama.model import LlamaModel  # not in the server's own process
 
-    return LlamaModel(source.gguf(settings.cache_folder), settings, source.adapter)
+    path = source.gguf(cache := settings.cache_folder)
+    return LlamaModel(path, settings, source.adapter, source.name_of(path, cache))

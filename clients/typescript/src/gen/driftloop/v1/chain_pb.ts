@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/chain.proto.
  */
 export const file_driftloop_v1_chain: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvY2hhaW4ucHJvdG8SDGRyaWZ0bG9vcC52MSI4CgZQcm9tcHQSDwoHbWVzc2FnZRgBIAEoCRIPCgdwcmVmaWxsGAIgASgJEgwKBHN0b3AYAyADKAki9QMKBFN0ZXASDwoHdGFza19pZBgBIAEoCRIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIOCgZyZXBlYXQYAyABKA0SIgoFcm91dGUYBCABKA4yEy5kcmlmdGxvb3AudjEuUm91dGUSDQoFaW5kZXgYBSABKA0SDQoFY3ljbGUYBiABKA0SKAoIbW9kYWxpdHkYByABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDwoHY29udGVudBgIIAEoCRIkCgZzdGF0dXMYCSABKA4yFC5kcmlmdGxvb3AudjEuU3RhdHVzEhcKCnNpbWlsYXJpdHkYCiABKAFIAIgBARIqCglleGVjdXRpb24YCyABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uEiwKCmdlbmVyYXRpb24YDCABKAsyGC5kcmlmdGxvb3AudjEuR2VuZXJhdGlvbhIcCg90cmVlX3NpbWlsYXJpdHkYDSABKAFIAYgBARIUCgdjb3B5aW5nGA4gASgBSAKIAQESLAoKZW50YWlsbWVudBgPIAEoCzIYLmRyaWZ0bG9vcC52MS5FbnRhaWxtZW50Qg0KC19zaW1pbGFyaXR5QhIKEF90cmVlX3NpbWlsYXJpdHlCCgoIX2NvcHlpbmcixgEKCkdlbmVyYXRpb24SJAoGcHJvbXB0GAEgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBINCgVyZXBseRgCIAEoCRIVCg1wcm9tcHRfdG9rZW5zGAMgASgNEhQKDHJlcGx5X3Rva2VucxgEIAEoDRIOCgZjYWNoZWQYBSABKAgSEAoIaGFyZHdhcmUYBiABKAkSDgoGd29ya2VyGAcgASgJEhYKCXRydW5jYXRlZBgIIAEoCEgAiAEBQgwKCl90cnVuY2F0ZWQikAEKBVRva2VuEg8KB3Rhc2tfaWQYASABKAkSJQoFc3RhcnQYAiABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDgoGcmVwZWF0GAMgASgNEiIKBXJvdXRlGAQgASgOMhMuZHJpZnRsb29wLnYxLlJvdXRlEg0KBWluZGV4GAUgASgNEgwKBHRleHQYBiABKAki2AMKDUNoYWluRmluaXNoZWQSDwoHdGFza19pZBgBIAEoCRIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIOCgZyZXBlYXQYAyABKA0SIgoFcm91dGUYBCABKA4yEy5kcmlmdGxvb3AudjEuUm91dGUSFwoPdGV4dF9zaW1pbGFyaXR5GAUgAygBEhcKD2NvZGVfc2ltaWxhcml0eRgGIAMoARIOCgZwYXNzZWQYByADKAgSIgoFb3JiaXQYCCABKAsyEy5kcmlmdGxvb3AudjEuT3JiaXQSKgoHZmFpbHVyZRgJIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXNIAIgBARIUCgxvdXRwdXRfbWF0Y2gYCiADKAESFwoPdHJlZV9zaW1pbGFyaXR5GAsgAygBEhIKCnRyZWVfZXF1YWwYDCADKAgSEgoKZW50YWlsbWVudBgNIAMoARINCgV3b3JkcxgOIAMoDRINCgVub2RlcxgPIAMoDRIQCghicmFuY2hlcxgQIAMoDRIiCgZsb3NzZXMYESADKAsyEi5kcmlmdGxvb3AudjEuTG9zcxISCgpmaXJzdF9jb3B5GBIgASgNQgoKCF9mYWlsdXJlIiwKBU9yYml0EhMKC2ZpcnN0X2N5Y2xlGAEgASgNEg4KBnBlcmlvZBgCIAEoDSJBCgRMb3NzEg0KBWZhY2V0GAEgASgJEg0KBWN5Y2xlGAIgASgNEg0KBWluZGV4GAMgASgNEgwKBHRlc3QYBCABKA0iiAEKCkNoYWluRXJyb3ISDwoHdGFza19pZBgBIAEoCRIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIOCgZyZXBlYXQYAyABKA0SIgoFcm91dGUYBCABKA4yEy5kcmlmdGxvb3AudjEuUm91dGUSDgoGcmVhc29uGAUgASgJKkoKCE1vZGFsaXR5EhgKFE1PREFMSVRZX1VOU1BFQ0lGSUVEEAASEQoNTU9EQUxJVFlfVEVYVBABEhEKDU1PREFMSVRZX0NPREUQAip4CgVSb3V0ZRIVChFST1VURV9VTlNQRUNJRklFRBAAEg8KC1JPVVRFX0NZQ0xFEAESFwoTUk9VVEVfU0FNRV9NT0RBTElUWRACEhQKEFJPVVRFX1BBUkFQSFJBU0UQAxIYChRST1VURV9TSUdOQVRVUkVfT05MWRAEQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_result]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvY2hhaW4ucHJvdG8SDGRyaWZ0bG9vcC52MSI4CgZQcm9tcHQSDwoHbWVzc2FnZRgBIAEoCRIPCgdwcmVmaWxsGAIgASgJEgwKBHN0b3AYAyADKAki9QMKBFN0ZXASDwoHdGFza19pZBgBIAEoCRIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIOCgZyZXBlYXQYAyABKA0SIgoFcm91dGUYBCABKA4yEy5kcmlmdGxvb3AudjEuUm91dGUSDQoFaW5kZXgYBSABKA0SDQoFY3ljbGUYBiABKA0SKAoIbW9kYWxpdHkYByABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDwoHY29udGVudBgIIAEoCRIkCgZzdGF0dXMYCSABKA4yFC5kcmlmdGxvb3AudjEuU3RhdHVzEhcKCnNpbWlsYXJpdHkYCiABKAFIAIgBARIqCglleGVjdXRpb24YCyABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uEiwKCmdlbmVyYXRpb24YDCABKAsyGC5kcmlmdGxvb3AudjEuR2VuZXJhdGlvbhIcCg90cmVlX3NpbWlsYXJpdHkYDSABKAFIAYgBARIUCgdjb3B5aW5nGA4gASgBSAKIAQESLAoKZW50YWlsbWVudBgPIAEoCzIYLmRyaWZ0bG9vcC52MS5FbnRhaWxtZW50Qg0KC19zaW1pbGFyaXR5QhIKEF90cmVlX3NpbWlsYXJpdHlCCgoIX2NvcHlpbmcinQIKCkdlbmVyYXRpb24SJAoGcHJvbXB0GAEgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBINCgVyZXBseRgCIAEoCRIVCg1wcm9tcHRfdG9rZW5zGAMgASgNEhQKDHJlcGx5X3Rva2VucxgEIAEoDRIOCgZjYWNoZWQYBSABKAgSEAoIaGFyZHdhcmUYBiABKAkSDgoGd29ya2VyGAcgASgJEhYKCXRydW5jYXRlZBgIIAEoCEgAiAEBEhEKCXJlYXNvbmluZxgJIAEoCRIYChByZWFzb25pbmdfdG9rZW5zGAogASgNEigKCGV4Y2hhbmdlGAsgASgLMhYuZHJpZnRsb29wLnYxLkV4Y2hhbmdlQgwKCl90cnVuY2F0ZWQirAEKCEV4Y2hhbmdlEhQKDHNlcnZlZF9tb2RlbBgBIAEoCRITCgtmaW5nZXJwcmludBgCIAEoCRIPCgdyZXF1ZXN0GAMgASgJEhYKDnJlZnVzZWRfZmllbGRzGAQgAygJEhUKDWZpbmlzaF9yZWFzb24YBSABKAkSDAoEdGltZRgGIAEoCRIPCgdzZWNvbmRzGAcgASgBEhYKDnJldHJpZWRfdG9rZW5zGAggASgNIpABCgVUb2tlbhIPCgd0YXNrX2lkGAEgASgJEiUKBXN0YXJ0GAIgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg4KBnJlcGVhdBgDIAEoDRIiCgVyb3V0ZRgEIAEoDjITLmRyaWZ0bG9vcC52MS5Sb3V0ZRINCgVpbmRleBgFIAEoDRIMCgR0ZXh0GAYgASgJItgDCg1DaGFpbkZpbmlzaGVkEg8KB3Rhc2tfaWQYASABKAkSJQoFc3RhcnQYAiABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDgoGcmVwZWF0GAMgASgNEiIKBXJvdXRlGAQgASgOMhMuZHJpZnRsb29wLnYxLlJvdXRlEhcKD3RleHRfc2ltaWxhcml0eRgFIAMoARIXCg9jb2RlX3NpbWlsYXJpdHkYBiADKAESDgoGcGFzc2VkGAcgAygIEiIKBW9yYml0GAggASgLMhMuZHJpZnRsb29wLnYxLk9yYml0EioKB2ZhaWx1cmUYCSABKA4yFC5kcmlmdGxvb3AudjEuU3RhdHVzSACIAQESFAoMb3V0cHV0X21hdGNoGAogAygBEhcKD3RyZWVfc2ltaWxhcml0eRgLIAMoARISCgp0cmVlX2VxdWFsGAwgAygIEhIKCmVudGFpbG1lbnQYDSADKAESDQoFd29yZHMYDiADKA0SDQoFbm9kZXMYDyADKA0SEAoIYnJhbmNoZXMYECADKA0SIgoGbG9zc2VzGBEgAygLMhIuZHJpZnRsb29wLnYxLkxvc3MSEgoKZmlyc3RfY29weRgSIAEoDUIKCghfZmFpbHVyZSIsCgVPcmJpdBITCgtmaXJzdF9jeWNsZRgBIAEoDRIOCgZwZXJpb2QYAiABKA0iQQoETG9zcxINCgVmYWNldBgBIAEoCRINCgVjeWNsZRgCIAEoDRINCgVpbmRleBgDIAEoDRIMCgR0ZXN0GAQgASgNIogBCgpDaGFpbkVycm9yEg8KB3Rhc2tfaWQYASABKAkSJQoFc3RhcnQYAiABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDgoGcmVwZWF0GAMgASgNEiIKBXJvdXRlGAQgASgOMhMuZHJpZnRsb29wLnYxLlJvdXRlEg4KBnJlYXNvbhgFIAEoCSpKCghNb2RhbGl0eRIYChRNT0RBTElUWV9VTlNQRUNJRklFRBAAEhEKDU1PREFMSVRZX1RFWFQQARIRCg1NT0RBTElUWV9DT0RFEAIqeAoFUm91dGUSFQoRUk9VVEVfVU5TUEVDSUZJRUQQABIPCgtST1VURV9DWUNMRRABEhcKE1JPVVRFX1NBTUVfTU9EQUxJVFkQAhIUChBST1VURV9QQVJBUEhSQVNFEAMSGAoUUk9VVEVfU0lHTkFUVVJFX09OTFkQBEIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_result]);
 
 /**
  * What a model is asked. In a template, $signature, $name, and $text or $code are filled in.
@@ -185,7 +185,7 @@ export type Generation = Message<"driftloop.v1.Generation"> & {
   prompt?: Prompt | undefined;
 
   /**
-   * The raw reply, after the prefill.
+   * The raw reply, after the reasoning and the prefill.
    *
    * @generated from field: string reply = 2;
    */
@@ -199,7 +199,7 @@ export type Generation = Message<"driftloop.v1.Generation"> & {
   promptTokens: number;
 
   /**
-   * The length of the reply, in tokens.
+   * The length of the reply without its reasoning, in tokens.
    *
    * @generated from field: uint32 reply_tokens = 4;
    */
@@ -227,11 +227,34 @@ export type Generation = Message<"driftloop.v1.Generation"> & {
   worker: string;
 
   /**
-   * Whether the reply reached the token limit. Absent in the oldest run files.
+   * Whether the reply reached a token limit, or ended inside its reasoning. Absent in the oldest
+   * run files.
    *
    * @generated from field: optional bool truncated = 8;
    */
   truncated?: boolean | undefined;
+
+  /**
+   * What the model thought before it answered, up to 1 MiB. No later step sees it. Empty if the
+   * model did not think, or if its endpoint hides that.
+   *
+   * @generated from field: string reasoning = 9;
+   */
+  reasoning: string;
+
+  /**
+   * The length of the reasoning, in tokens.
+   *
+   * @generated from field: uint32 reasoning_tokens = 10;
+   */
+  reasoningTokens: number;
+
+  /**
+   * What was exchanged with a model that runs elsewhere. Absent for a local model.
+   *
+   * @generated from field: driftloop.v1.Exchange exchange = 11;
+   */
+  exchange?: Exchange | undefined;
 };
 
 /**
@@ -240,6 +263,76 @@ export type Generation = Message<"driftloop.v1.Generation"> & {
  */
 export const GenerationSchema: GenMessage<Generation> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_chain, 2);
+
+/**
+ * One request to a model that runs elsewhere. The caller's own model gives only the first two.
+ *
+ * @generated from message driftloop.v1.Exchange
+ */
+export type Exchange = Message<"driftloop.v1.Exchange"> & {
+  /**
+   * What the endpoint called the model in its answer. Empty if it did not say.
+   *
+   * @generated from field: string served_model = 1;
+   */
+  servedModel: string;
+
+  /**
+   * The endpoint's `system_fingerprint`, or the provider that a router chose. Empty without one.
+   *
+   * @generated from field: string fingerprint = 2;
+   */
+  fingerprint: string;
+
+  /**
+   * The fields that were really sent, but for `messages`, as a JSON object.
+   *
+   * @generated from field: string request = 3;
+   */
+  request: string;
+
+  /**
+   * The fields that the endpoint refused, and that were therefore left out.
+   *
+   * @generated from field: repeated string refused_fields = 4;
+   */
+  refusedFields: string[];
+
+  /**
+   * The endpoint's own word for why the reply ended.
+   *
+   * @generated from field: string finish_reason = 5;
+   */
+  finishReason: string;
+
+  /**
+   * When the reply arrived, as in RFC 3339.
+   *
+   * @generated from field: string time = 6;
+   */
+  time: string;
+
+  /**
+   * How long the endpoint took.
+   *
+   * @generated from field: double seconds = 7;
+   */
+  seconds: number;
+
+  /**
+   * The tokens of earlier tries at this reply, which were empty or had no room to think.
+   *
+   * @generated from field: uint32 retried_tokens = 8;
+   */
+  retriedTokens: number;
+};
+
+/**
+ * Describes the message driftloop.v1.Exchange.
+ * Use `create(ExchangeSchema)` to create a new message.
+ */
+export const ExchangeSchema: GenMessage<Exchange> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_chain, 3);
 
 /**
  * A piece of a reply. The pieces of a step add up to its `generation.reply`.
@@ -295,7 +388,7 @@ export type Token = Message<"driftloop.v1.Token"> & {
  * Use `create(TokenSchema)` to create a new message.
  */
 export const TokenSchema: GenMessage<Token> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_chain, 3);
+  messageDesc(file_driftloop_v1_chain, 4);
 
 /**
  * A chain's scores, for each x_n or y_n on its route. An orbit's values are carried forward. From
@@ -436,7 +529,7 @@ export type ChainFinished = Message<"driftloop.v1.ChainFinished"> & {
  * Use `create(ChainFinishedSchema)` to create a new message.
  */
 export const ChainFinishedSchema: GenMessage<ChainFinished> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_chain, 4);
+  messageDesc(file_driftloop_v1_chain, 5);
 
 /**
  * A loop that a greedy chain never leaves.
@@ -464,7 +557,7 @@ export type Orbit = Message<"driftloop.v1.Orbit"> & {
  * Use `create(OrbitSchema)` to create a new message.
  */
 export const OrbitSchema: GenMessage<Orbit> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_chain, 5);
+  messageDesc(file_driftloop_v1_chain, 6);
 
 /**
  * The first step of a chain that does not pass the tests of one facet.
@@ -506,10 +599,11 @@ export type Loss = Message<"driftloop.v1.Loss"> & {
  * Use `create(LossSchema)` to create a new message.
  */
 export const LossSchema: GenMessage<Loss> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_chain, 6);
+  messageDesc(file_driftloop_v1_chain, 7);
 
 /**
- * A chain that a fault of the server ended. That says nothing of the model, so no metric counts it.
+ * A chain that was ended by a fault of the server, or by an endpoint that withheld a reply. That
+ * says nothing of the model, so no metric counts it.
  *
  * @generated from message driftloop.v1.ChainError
  */
@@ -555,7 +649,7 @@ export type ChainError = Message<"driftloop.v1.ChainError"> & {
  * Use `create(ChainErrorSchema)` to create a new message.
  */
 export const ChainErrorSchema: GenMessage<ChainError> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_chain, 7);
+  messageDesc(file_driftloop_v1_chain, 8);
 
 /**
  * The two forms of a task.

@@ -6,11 +6,13 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Modality } from "./chain_pb.js";
 import { file_driftloop_v1_chain } from "./chain_pb.js";
+import type { CostEstimateSchema } from "./cost_pb.js";
+import { file_driftloop_v1_cost } from "./cost_pb.js";
 import type { Completion, DriveResponseSchema, OwnModel } from "./drive_pb.js";
 import { file_driftloop_v1_drive } from "./drive_pb.js";
 import type { EventSchema, Masking, Prompts, Sampling } from "./event_pb.js";
 import { file_driftloop_v1_event } from "./event_pb.js";
-import type { Task, TaskSet } from "./task_pb.js";
+import type { File, Task, TaskSet } from "./task_pb.js";
 import { file_driftloop_v1_task } from "./task_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/cycle.proto.
  */
 export const file_driftloop_v1_cycle: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvY3ljbGUucHJvdG8SDGRyaWZ0bG9vcC52MSKCAQoPUnVuQ3ljbGVSZXF1ZXN0EiAKBHRhc2sYASABKAsyEi5kcmlmdGxvb3AudjEuVGFzaxIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRImCgdvcHRpb25zGAMgASgLMhUuZHJpZnRsb29wLnYxLk9wdGlvbnMi4gEKD1J1blN0dWR5UmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiYKBnN0YXJ0cxgCIAMoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIUCgdyZXBlYXRzGAMgASgNSACIAQESJgoHb3B0aW9ucxgEIAEoCzIVLmRyaWZ0bG9vcC52MS5PcHRpb25zEhUKCHBhcmFsbGVsGAUgASgNSAGIAQESEAoIY29udHJvbHMYBiABKAhCCgoIX3JlcGVhdHNCCwoJX3BhcmFsbGVsIpYBChFEcml2ZVN0dWR5UmVxdWVzdBIsCgVzdHVkeRgBIAEoCzIdLmRyaWZ0bG9vcC52MS5SdW5TdHVkeVJlcXVlc3QSJQoFbW9kZWwYAiABKAsyFi5kcmlmdGxvb3AudjEuT3duTW9kZWwSLAoKY29tcGxldGlvbhgDIAEoCzIYLmRyaWZ0bG9vcC52MS5Db21wbGV0aW9uIjsKEExpc3RUYXNrc1JlcXVlc3QSJwoIdGFza19zZXQYASABKAsyFS5kcmlmdGxvb3AudjEuVGFza1NldCI1ChFMaXN0VGFza3NSZXNwb25zZRIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2siggIKB09wdGlvbnMSDQoFbW9kZWwYASABKAkSEwoGY3ljbGVzGAIgASgNSACIAQESKAoIc2FtcGxpbmcYAyABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmcSJgoHbWFza2luZxgEIAEoDjIVLmRyaWZ0bG9vcC52MS5NYXNraW5nEhAKCG5vX2NhY2hlGAUgASgIEhUKDXN0cmVhbV90b2tlbnMYBiABKAgSEQoJZGVzY3JpYmVyGAcgASgJEiYKB3Byb21wdHMYCCABKAsyFS5kcmlmdGxvb3AudjEuUHJvbXB0cxISCgplbnRhaWxtZW50GAkgASgIQgkKB19jeWNsZXMysgIKDEN5Y2xlU2VydmljZRJACghSdW5DeWNsZRIdLmRyaWZ0bG9vcC52MS5SdW5DeWNsZVJlcXVlc3QaEy5kcmlmdGxvb3AudjEuRXZlbnQwARJACghSdW5TdHVkeRIdLmRyaWZ0bG9vcC52MS5SdW5TdHVkeVJlcXVlc3QaEy5kcmlmdGxvb3AudjEuRXZlbnQwARJOCgpEcml2ZVN0dWR5Eh8uZHJpZnRsb29wLnYxLkRyaXZlU3R1ZHlSZXF1ZXN0GhsuZHJpZnRsb29wLnYxLkRyaXZlUmVzcG9uc2UoATABEk4KCUxpc3RUYXNrcxIeLmRyaWZ0bG9vcC52MS5MaXN0VGFza3NSZXF1ZXN0Gh8uZHJpZnRsb29wLnYxLkxpc3RUYXNrc1Jlc3BvbnNlMAFCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_chain, file_driftloop_v1_drive, file_driftloop_v1_event, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvY3ljbGUucHJvdG8SDGRyaWZ0bG9vcC52MSKCAQoPUnVuQ3ljbGVSZXF1ZXN0EiAKBHRhc2sYASABKAsyEi5kcmlmdGxvb3AudjEuVGFzaxIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRImCgdvcHRpb25zGAMgASgLMhUuZHJpZnRsb29wLnYxLk9wdGlvbnMiugIKD1J1blN0dWR5UmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiYKBnN0YXJ0cxgCIAMoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIUCgdyZXBlYXRzGAMgASgNSACIAQESJgoHb3B0aW9ucxgEIAEoCzIVLmRyaWZ0bG9vcC52MS5PcHRpb25zEhUKCHBhcmFsbGVsGAUgASgNSAGIAQESEAoIY29udHJvbHMYBiABKAgSIgoGcmVzdW1lGAcgASgLMhIuZHJpZnRsb29wLnYxLkZpbGUSHQoQbWF4X3RvdGFsX3Rva2VucxgIIAEoBEgCiAEBQgoKCF9yZXBlYXRzQgsKCV9wYXJhbGxlbEITChFfbWF4X3RvdGFsX3Rva2VucyKWAQoRRHJpdmVTdHVkeVJlcXVlc3QSLAoFc3R1ZHkYASABKAsyHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0EiUKBW1vZGVsGAIgASgLMhYuZHJpZnRsb29wLnYxLk93bk1vZGVsEiwKCmNvbXBsZXRpb24YAyABKAsyGC5kcmlmdGxvb3AudjEuQ29tcGxldGlvbiI7ChBMaXN0VGFza3NSZXF1ZXN0EicKCHRhc2tfc2V0GAEgASgLMhUuZHJpZnRsb29wLnYxLlRhc2tTZXQiNQoRTGlzdFRhc2tzUmVzcG9uc2USIAoEdGFzaxgBIAEoCzISLmRyaWZ0bG9vcC52MS5UYXNrIoICCgdPcHRpb25zEg0KBW1vZGVsGAEgASgJEhMKBmN5Y2xlcxgCIAEoDUgAiAEBEigKCHNhbXBsaW5nGAMgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB21hc2tpbmcYBCABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIQCghub19jYWNoZRgFIAEoCBIVCg1zdHJlYW1fdG9rZW5zGAYgASgIEhEKCWRlc2NyaWJlchgHIAEoCRImCgdwcm9tcHRzGAggASgLMhUuZHJpZnRsb29wLnYxLlByb21wdHMSEgoKZW50YWlsbWVudBgJIAEoCEIJCgdfY3ljbGVzMv4CCgxDeWNsZVNlcnZpY2USQAoIUnVuQ3ljbGUSHS5kcmlmdGxvb3AudjEuUnVuQ3ljbGVSZXF1ZXN0GhMuZHJpZnRsb29wLnYxLkV2ZW50MAESQAoIUnVuU3R1ZHkSHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0GhMuZHJpZnRsb29wLnYxLkV2ZW50MAESTgoKRHJpdmVTdHVkeRIfLmRyaWZ0bG9vcC52MS5Ecml2ZVN0dWR5UmVxdWVzdBobLmRyaWZ0bG9vcC52MS5Ecml2ZVJlc3BvbnNlKAEwARJOCglMaXN0VGFza3MSHi5kcmlmdGxvb3AudjEuTGlzdFRhc2tzUmVxdWVzdBofLmRyaWZ0bG9vcC52MS5MaXN0VGFza3NSZXNwb25zZTABEkoKDUVzdGltYXRlU3R1ZHkSHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_drive, file_driftloop_v1_event, file_driftloop_v1_task]);
 
 /**
  * One chain to run.
@@ -102,6 +104,23 @@ export type RunStudyRequest = Message<"driftloop.v1.RunStudyRequest"> & {
    * @generated from field: bool controls = 6;
    */
   controls: boolean;
+
+  /**
+   * The run file of an earlier try at this request, which may be gzipped or cut short. No reply in
+   * it is asked for again, and after `started` the stream has only the events that it lacks. If it
+   * is of another run, the call fails with the reason NOT_THE_SAME_RUN. Default: none.
+   *
+   * @generated from field: driftloop.v1.File resume = 7;
+   */
+  resume?: File | undefined;
+
+  /**
+   * Once this call has used so many tokens, it ends with a summary that has `stopped` set. It may
+   * pass the limit by one reply. Cached and resumed replies are free. Default: no limit.
+   *
+   * @generated from field: optional uint64 max_total_tokens = 8;
+   */
+  maxTotalTokens?: bigint | undefined;
 };
 
 /**
@@ -311,6 +330,16 @@ export const CycleService: GenService<{
     methodKind: "server_streaming";
     input: typeof ListTasksRequestSchema;
     output: typeof ListTasksResponseSchema;
+  },
+  /**
+   * What RunStudy would use. Asks no model, and loads none.
+   *
+   * @generated from rpc driftloop.v1.CycleService.EstimateStudy
+   */
+  estimateStudy: {
+    methodKind: "unary";
+    input: typeof RunStudyRequestSchema;
+    output: typeof CostEstimateSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_driftloop_v1_cycle, 0);

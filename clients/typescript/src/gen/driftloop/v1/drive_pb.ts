@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/drive.proto.
  */
 export const file_driftloop_v1_drive: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZHJpdmUucHJvdG8SDGRyaWZ0bG9vcC52MSJBCghPd25Nb2RlbBIMCgRuYW1lGAEgASgJEhAKCHByZWZpbGxzGAIgASgIEhUKDWRldGVybWluaXN0aWMYAyABKAgiZgoIUXVlc3Rpb24SCgoCaWQYASABKAQSJAoGcHJvbXB0GAIgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIoCghzYW1wbGluZxgDIAEoCzIWLmRyaWZ0bG9vcC52MS5TYW1wbGluZyJnCgpDb21wbGV0aW9uEgoKAmlkGAEgASgEEg0KBXJlcGx5GAIgASgJEhEKCXRydW5jYXRlZBgDIAEoCBIVCg1wcm9tcHRfdG9rZW5zGAQgASgNEhQKDHJlcGx5X3Rva2VucxgFIAEoDSJtCg1Ecml2ZVJlc3BvbnNlEiQKBWV2ZW50GAEgASgLMhMuZHJpZnRsb29wLnYxLkV2ZW50SAASKgoIcXVlc3Rpb24YAiABKAsyFi5kcmlmdGxvb3AudjEuUXVlc3Rpb25IAEIKCghyZXNwb25zZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_event]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZHJpdmUucHJvdG8SDGRyaWZ0bG9vcC52MSJRCghPd25Nb2RlbBIMCgRuYW1lGAEgASgJEhAKCHByZWZpbGxzGAIgASgIEhUKDWRldGVybWluaXN0aWMYAyABKAgSDgoGdGhpbmtzGAQgASgIImYKCFF1ZXN0aW9uEgoKAmlkGAEgASgEEiQKBnByb21wdBgCIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSKAoIc2FtcGxpbmcYAyABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmci0QEKCkNvbXBsZXRpb24SCgoCaWQYASABKAQSDQoFcmVwbHkYAiABKAkSEQoJdHJ1bmNhdGVkGAMgASgIEhUKDXByb21wdF90b2tlbnMYBCABKA0SFAoMcmVwbHlfdG9rZW5zGAUgASgNEhEKCXJlYXNvbmluZxgGIAEoCRIYChByZWFzb25pbmdfdG9rZW5zGAcgASgNEhAKCHdpdGhoZWxkGAggASgJEhQKDHNlcnZlZF9tb2RlbBgJIAEoCRITCgtmaW5nZXJwcmludBgKIAEoCSJtCg1Ecml2ZVJlc3BvbnNlEiQKBWV2ZW50GAEgASgLMhMuZHJpZnRsb29wLnYxLkV2ZW50SAASKgoIcXVlc3Rpb24YAiABKAsyFi5kcmlmdGxvb3AudjEuUXVlc3Rpb25IAEIKCghyZXNwb25zZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_event]);
 
 /**
  * A model that the caller runs.
@@ -44,6 +44,14 @@ export type OwnModel = Message<"driftloop.v1.OwnModel"> & {
    * @generated from field: bool deterministic = 3;
    */
   deterministic: boolean;
+
+  /**
+   * Whether it reasons before it answers, unless a question says THINKING_OFF. A model that is to
+   * think gets no `prefill`, as if `prefills` were false. Default: false.
+   *
+   * @generated from field: bool thinks = 4;
+   */
+  thinks: boolean;
 };
 
 /**
@@ -74,7 +82,8 @@ export type Question = Message<"driftloop.v1.Question"> & {
   prompt?: Prompt | undefined;
 
   /**
-   * What the run file will say was used.
+   * What the run file will say was used. Obey `thinking`, and give a model that thinks
+   * `max_thinking_tokens` on top of `max_tokens`.
    *
    * @generated from field: driftloop.v1.Sampling sampling = 3;
    */
@@ -89,8 +98,8 @@ export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_drive, 1);
 
 /**
- * What the caller's model wrote. If it could not be asked, cancel the call: an empty reply would
- * count against the model.
+ * What the caller's model wrote. If it could not be asked, cancel the call or set `withheld`: an
+ * empty reply would count against the model.
  *
  * @generated from message driftloop.v1.Completion
  */
@@ -103,14 +112,14 @@ export type Completion = Message<"driftloop.v1.Completion"> & {
   id: bigint;
 
   /**
-   * The reply, after the prefill. Default: empty.
+   * The reply, after the prefill. Reasoning in well-known markers is taken out. Default: empty.
    *
    * @generated from field: string reply = 2;
    */
   reply: string;
 
   /**
-   * Whether it reached `max_tokens`. Default: false.
+   * Whether it reached its token limit. Default: false.
    *
    * @generated from field: bool truncated = 3;
    */
@@ -124,11 +133,47 @@ export type Completion = Message<"driftloop.v1.Completion"> & {
   promptTokens: number;
 
   /**
-   * The length of the reply, in tokens. Default: 0, for unknown.
+   * The length of `reply`, in tokens. Default: 0, for unknown.
    *
    * @generated from field: uint32 reply_tokens = 5;
    */
   replyTokens: number;
+
+  /**
+   * What the model thought, if that came apart from the reply. Default: none.
+   *
+   * @generated from field: string reasoning = 6;
+   */
+  reasoning: string;
+
+  /**
+   * The length of that reasoning, in tokens. Default: 0, for unknown.
+   *
+   * @generated from field: uint32 reasoning_tokens = 7;
+   */
+  reasoningTokens: number;
+
+  /**
+   * Why there is no reply, such as a content filter. No metric then counts the chain or the item.
+   * Default: there is a reply.
+   *
+   * @generated from field: string withheld = 8;
+   */
+  withheld: string;
+
+  /**
+   * What the model called itself. Default: none.
+   *
+   * @generated from field: string served_model = 9;
+   */
+  servedModel: string;
+
+  /**
+   * The version of the system that served it. Default: none.
+   *
+   * @generated from field: string fingerprint = 10;
+   */
+  fingerprint: string;
 };
 
 /**

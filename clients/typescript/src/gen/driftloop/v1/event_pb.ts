@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/event.proto.
  */
 export const file_driftloop_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSLaAwoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASIQoCaWQYCiABKAsyFS5kcmlmdGxvb3AudjEuRXZlbnRJZEIHCgVldmVudCJzCghTYW1wbGluZxITCgt0ZW1wZXJhdHVyZRgBIAEoARISCgV0b3BfcBgCIAEoAUgAiAEBEhcKCm1heF90b2tlbnMYAyABKA1IAYgBARIMCgRzZWVkGAQgASgNQggKBl90b3BfcEINCgtfbWF4X3Rva2VucyKnAQoHUHJvbXB0cxIjCgV3cml0ZRgBIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSJgoIZGVzY3JpYmUYAiABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EigKCnBhcmFwaHJhc2UYAyABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiUKB3Jld3JpdGUYBCABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0IoMFCgdTdGFydGVkEhYKDmZvcm1hdF92ZXJzaW9uGAEgASgNEg8KB3ZlcnNpb24YAiABKAkSJgoFbW9kZWwYAyABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEioKB2VuY29kZXIYBCABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SKgoHc2FuZGJveBgFIAEoCzIZLmRyaWZ0bG9vcC52MS5TYW5kYm94SW5mbxIoCghzYW1wbGluZxgGIAEoCzIWLmRyaWZ0bG9vcC52MS5TYW1wbGluZxImCgdwcm9tcHRzGAcgASgLMhUuZHJpZnRsb29wLnYxLlByb21wdHMSKgoJZGVzY3JpYmVyGAggASgLMhcuZHJpZnRsb29wLnYxLk1vZGVsSW5mbxImCgdtYXNraW5nGAkgASgOMhUuZHJpZnRsb29wLnYxLk1hc2tpbmcSDgoGY3ljbGVzGAogASgNEiYKBnN0YXJ0cxgLIAMoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIPCgdyZXBlYXRzGAwgASgNEhIKCnRhc2tfY291bnQYDSABKA0SEAoIY29udHJvbHMYDiABKAgSFwoPY2hhaW5zX3Blcl90YXNrGA8gASgNEisKCGVudGFpbGVyGBAgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvEjAKCWludmVyc2lvbhgRIAEoCzIdLmRyaWZ0bG9vcC52MS5JbnZlcnNpb25EZXNpZ24SKAoFcHJvYmUYEiABKAsyGS5kcmlmdGxvb3AudjEuUHJvYmVEZXNpZ24SGAoQcnVuc19ldmVyeV9jeWNsZRgTIAEoCCJJCgtUYXNrQ2hlY2tlZBIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2sSGAoQc2V0X2FzaWRlX3JlYXNvbhgCIAEoCSpcCgdNYXNraW5nEhcKE01BU0tJTkdfVU5TUEVDSUZJRUQQABIVChFNQVNLSU5HX0ZVTkNUSU9OUxABEhAKDE1BU0tJTkdfTk9ORRACEg8KC01BU0tJTkdfQUxMEANCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSLoAwoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASIQoCaWQYCiABKAsyFS5kcmlmdGxvb3AudjEuRXZlbnRJZBIMCgR0aW1lGAwgASgJQgcKBWV2ZW50ItcBCghTYW1wbGluZxITCgt0ZW1wZXJhdHVyZRgBIAEoARISCgV0b3BfcBgCIAEoAUgAiAEBEhcKCm1heF90b2tlbnMYAyABKA1IAYgBARIMCgRzZWVkGAQgASgNEigKCHRoaW5raW5nGAUgASgOMhYuZHJpZnRsb29wLnYxLlRoaW5raW5nEiAKE21heF90aGlua2luZ190b2tlbnMYBiABKA1IAogBAUIICgZfdG9wX3BCDQoLX21heF90b2tlbnNCFgoUX21heF90aGlua2luZ190b2tlbnMipwEKB1Byb21wdHMSIwoFd3JpdGUYASABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiYKCGRlc2NyaWJlGAIgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIoCgpwYXJhcGhyYXNlGAMgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIlCgdyZXdyaXRlGAQgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdCKqBQoHU3RhcnRlZBIWCg5mb3JtYXRfdmVyc2lvbhgBIAEoDRIPCgd2ZXJzaW9uGAIgASgJEiYKBW1vZGVsGAMgASgLMhcuZHJpZnRsb29wLnYxLk1vZGVsSW5mbxIqCgdlbmNvZGVyGAQgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvEioKB3NhbmRib3gYBSABKAsyGS5kcmlmdGxvb3AudjEuU2FuZGJveEluZm8SKAoIc2FtcGxpbmcYBiABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmcSJgoHcHJvbXB0cxgHIAEoCzIVLmRyaWZ0bG9vcC52MS5Qcm9tcHRzEioKCWRlc2NyaWJlchgIIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SJgoHbWFza2luZxgJIAEoDjIVLmRyaWZ0bG9vcC52MS5NYXNraW5nEg4KBmN5Y2xlcxgKIAEoDRImCgZzdGFydHMYCyADKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDwoHcmVwZWF0cxgMIAEoDRISCgp0YXNrX2NvdW50GA0gASgNEhAKCGNvbnRyb2xzGA4gASgIEhcKD2NoYWluc19wZXJfdGFzaxgPIAEoDRIrCghlbnRhaWxlchgQIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIwCglpbnZlcnNpb24YESABKAsyHS5kcmlmdGxvb3AudjEuSW52ZXJzaW9uRGVzaWduEigKBXByb2JlGBIgASgLMhkuZHJpZnRsb29wLnYxLlByb2JlRGVzaWduEhgKEHJ1bnNfZXZlcnlfY3ljbGUYEyABKAgSFAoMdGFza3Nfc2hhMjU2GBQgASgJEg8KB3Jlc3VtZWQYFSABKAgiSQoLVGFza0NoZWNrZWQSIAoEdGFzaxgBIAEoCzISLmRyaWZ0bG9vcC52MS5UYXNrEhgKEHNldF9hc2lkZV9yZWFzb24YAiABKAkqXAoHTWFza2luZxIXChNNQVNLSU5HX1VOU1BFQ0lGSUVEEAASFQoRTUFTS0lOR19GVU5DVElPTlMQARIQCgxNQVNLSU5HX05PTkUQAhIPCgtNQVNLSU5HX0FMTBADKloKCFRoaW5raW5nEhgKFFRISU5LSU5HX1VOU1BFQ0lGSUVEEAASEQoNVEhJTktJTkdfQVVUTxABEg8KC1RISU5LSU5HX09OEAISEAoMVEhJTktJTkdfT0ZGEANCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
 
 /**
  * One event of a run. A run file is these, one a line, as JSON.
@@ -111,7 +111,7 @@ export type Event = Message<"driftloop.v1.Event"> & {
     case: "probed";
   } | {
     /**
-     * In place of `chain_finished`, for a chain that a fault of the server ended.
+     * In place of `chain_finished`, for a chain that ended in an error.
      *
      * @generated from field: driftloop.v1.ChainError chain_error = 11;
      */
@@ -125,6 +125,13 @@ export type Event = Message<"driftloop.v1.Event"> & {
    * @generated from field: driftloop.v1.EventId id = 10;
    */
   id?: EventId | undefined;
+
+  /**
+   * When a command wrote the event to its run file, as in RFC 3339. Empty in a stream.
+   *
+   * @generated from field: string time = 12;
+   */
+  time: string;
 };
 
 /**
@@ -156,7 +163,7 @@ export type Sampling = Message<"driftloop.v1.Sampling"> & {
   topP?: number | undefined;
 
   /**
-   * The longest reply, in tokens. Default: 512.
+   * The longest reply, in tokens, without its reasoning. Default: 512.
    *
    * @generated from field: optional uint32 max_tokens = 3;
    */
@@ -168,6 +175,21 @@ export type Sampling = Message<"driftloop.v1.Sampling"> & {
    * @generated from field: uint32 seed = 4;
    */
   seed: number;
+
+  /**
+   * Default: THINKING_AUTO.
+   *
+   * @generated from field: driftloop.v1.Thinking thinking = 5;
+   */
+  thinking: Thinking;
+
+  /**
+   * The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
+   * model's context has room for.
+   *
+   * @generated from field: optional uint32 max_thinking_tokens = 6;
+   */
+  maxThinkingTokens?: number | undefined;
 };
 
 /**
@@ -222,8 +244,8 @@ export const PromptsSchema: GenMessage<Prompts> = /*@__PURE__*/
 /**
  * Everything that a study's numbers depend on, with every default filled in. In chains that
  * another tool recorded, `model` has only an alias, and `sampling` and `prompts` are absent.
- * RTCE sets only `format_version`, `version`, `model`, `sampling` and `inversion`, and a probe run
- * only the first three and `probe`.
+ * RTCE sets only `format_version`, `version`, `model`, `sampling`, `inversion` and the last two,
+ * and a probe run only the first three and `probe`.
  *
  * @generated from message driftloop.v1.Started
  */
@@ -361,6 +383,20 @@ export type Started = Message<"driftloop.v1.Started"> & {
    * @generated from field: bool runs_every_cycle = 19;
    */
   runsEveryCycle: boolean;
+
+  /**
+   * SHA-256 of the tasks, or of RTCE's items, in hex. Empty in the oldest run files.
+   *
+   * @generated from field: string tasks_sha256 = 20;
+   */
+  tasksSha256: string;
+
+  /**
+   * Whether the request had `resume`. The stream then leaves out the events of that file.
+   *
+   * @generated from field: bool resumed = 21;
+   */
+  resumed: boolean;
 };
 
 /**
@@ -438,4 +474,45 @@ export enum Masking {
  */
 export const MaskingSchema: GenEnum<Masking> = /*@__PURE__*/
   enumDesc(file_driftloop_v1_event, 0);
+
+/**
+ * Whether a model reasons before it answers.
+ *
+ * @generated from enum driftloop.v1.Thinking
+ */
+export enum Thinking {
+  /**
+   * Not set.
+   *
+   * @generated from enum value: THINKING_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * A local model thinks if it can, and a model that runs elsewhere does as it does by default.
+   *
+   * @generated from enum value: THINKING_AUTO = 1;
+   */
+  AUTO = 1,
+
+  /**
+   * The model is made to think. One that is known not to is refused.
+   *
+   * @generated from enum value: THINKING_ON = 2;
+   */
+  ON = 2,
+
+  /**
+   * The model is made to answer at once. The run fails if it thinks anyway.
+   *
+   * @generated from enum value: THINKING_OFF = 3;
+   */
+  OFF = 3,
+}
+
+/**
+ * Describes the enum driftloop.v1.Thinking.
+ */
+export const ThinkingSchema: GenEnum<Thinking> = /*@__PURE__*/
+  enumDesc(file_driftloop_v1_event, 1);
 

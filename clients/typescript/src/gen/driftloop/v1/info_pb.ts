@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/info.proto.
  */
 export const file_driftloop_v1_info: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvaW5mby5wcm90bxIMZHJpZnRsb29wLnYxIhAKDkdldEluZm9SZXF1ZXN0IroCCg9HZXRJbmZvUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRInCgZtb2RlbHMYAiADKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEioKB2VuY29kZXIYAyABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SKgoHc2FuZGJveBgEIAEoCzIZLmRyaWZ0bG9vcC52MS5TYW5kYm94SW5mbxI5CgZsaW1pdHMYBSADKAsyKS5kcmlmdGxvb3AudjEuR2V0SW5mb1Jlc3BvbnNlLkxpbWl0c0VudHJ5EisKCGVudGFpbGVyGAYgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiwwIKCU1vZGVsSW5mbxINCgVhbGlhcxgBIAEoCRIOCgZsb2FkZWQYAiABKAgSFgoOd2VpZ2h0c19zaGEyNTYYAyABKAkSFAoMcXVhbnRpemF0aW9uGAQgASgJEg0KBWJ1aWxkGAUgASgJEhUKDWNoYXRfdGVtcGxhdGUYBiABKAkSFgoOY29udGV4dF90b2tlbnMYByABKA0SEAoIcGFyYWxsZWwYCCABKA0SEgoKZ3B1X2xheWVycxgJIAEoBRIPCgd0aHJlYWRzGAogASgNEhIKBWV4YWN0GAsgASgISACIAQESFgoOYWRhcHRlcl9zaGEyNTYYDCABKAkSFwoKZ3B1X2RldmljZRgNIAEoDUgBiAEBEhYKDmVuZHBvaW50X21vZGVsGA4gASgJQggKBl9leGFjdEINCgtfZ3B1X2RldmljZSJDCgtFbmNvZGVySW5mbxIMCgRuYW1lGAEgASgJEhYKDndlaWdodHNfc2hhMjU2GAIgASgJEg4KBmRldmljZRgDIAEoCSK/AQoLU2FuZGJveEluZm8SEAoIaXNvbGF0ZWQYASABKAgSDwoHcmVmdXNhbBgCIAEoCRIQCghlbmZvcmNlZBgDIAMoCRIPCgdtaXNzaW5nGAQgAygJEhgKEGxhbmRsb2NrX3ZlcnNpb24YBSABKA0SDwoHc2VjY29tcBgGIAEoCBITCgtjcHVfc2Vjb25kcxgHIAEoARISCgptZW1vcnlfbWliGAggASgNEhYKDnB5dGhvbl92ZXJzaW9uGAkgASgJMlUKC0luZm9TZXJ2aWNlEkYKB0dldEluZm8SHC5kcmlmdGxvb3AudjEuR2V0SW5mb1JlcXVlc3QaHS5kcmlmdGxvb3AudjEuR2V0SW5mb1Jlc3BvbnNlQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvaW5mby5wcm90bxIMZHJpZnRsb29wLnYxIhAKDkdldEluZm9SZXF1ZXN0IroCCg9HZXRJbmZvUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRInCgZtb2RlbHMYAiADKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEioKB2VuY29kZXIYAyABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SKgoHc2FuZGJveBgEIAEoCzIZLmRyaWZ0bG9vcC52MS5TYW5kYm94SW5mbxI5CgZsaW1pdHMYBSADKAsyKS5kcmlmdGxvb3AudjEuR2V0SW5mb1Jlc3BvbnNlLkxpbWl0c0VudHJ5EisKCGVudGFpbGVyGAYgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEilAMKCU1vZGVsSW5mbxINCgVhbGlhcxgBIAEoCRIOCgZsb2FkZWQYAiABKAgSFgoOd2VpZ2h0c19zaGEyNTYYAyABKAkSFAoMcXVhbnRpemF0aW9uGAQgASgJEg0KBWJ1aWxkGAUgASgJEhUKDWNoYXRfdGVtcGxhdGUYBiABKAkSFgoOY29udGV4dF90b2tlbnMYByABKA0SEAoIcGFyYWxsZWwYCCABKA0SEgoKZ3B1X2xheWVycxgJIAEoBRIPCgd0aHJlYWRzGAogASgNEhIKBWV4YWN0GAsgASgISACIAQESFgoOYWRhcHRlcl9zaGEyNTYYDCABKAkSFwoKZ3B1X2RldmljZRgNIAEoDUgBiAEBEhYKDmVuZHBvaW50X21vZGVsGA4gASgJEgwKBG5hbWUYDyABKAkSDgoGdGhpbmtzGBAgASgIEhcKD2VuZHBvaW50X2ZpZWxkcxgRIAEoCRIYChBlbmRwb2ludF9oZWFkZXJzGBIgAygJQggKBl9leGFjdEINCgtfZ3B1X2RldmljZSJDCgtFbmNvZGVySW5mbxIMCgRuYW1lGAEgASgJEhYKDndlaWdodHNfc2hhMjU2GAIgASgJEg4KBmRldmljZRgDIAEoCSK/AQoLU2FuZGJveEluZm8SEAoIaXNvbGF0ZWQYASABKAgSDwoHcmVmdXNhbBgCIAEoCRIQCghlbmZvcmNlZBgDIAMoCRIPCgdtaXNzaW5nGAQgAygJEhgKEGxhbmRsb2NrX3ZlcnNpb24YBSABKA0SDwoHc2VjY29tcBgGIAEoCBITCgtjcHVfc2Vjb25kcxgHIAEoARISCgptZW1vcnlfbWliGAggASgNEhYKDnB5dGhvbl92ZXJzaW9uGAkgASgJMlUKC0luZm9TZXJ2aWNlEkYKB0dldEluZm8SHC5kcmlmdGxvb3AudjEuR2V0SW5mb1JlcXVlc3QaHS5kcmlmdGxvb3AudjEuR2V0SW5mb1Jlc3BvbnNlQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
 
 /**
  * Empty.
@@ -85,7 +85,7 @@ export const GetInfoResponseSchema: GenMessage<GetInfoResponse> = /*@__PURE__*/
 
 /**
  * A language model. While it is not loaded, only `alias` is set. An endpoint adds
- * `endpoint_model` and `parallel`, and the caller's own model nothing.
+ * `parallel` and the fields that start with `endpoint`, and the caller's own model only `thinks`.
  *
  * @generated from message driftloop.v1.ModelInfo
  */
@@ -133,7 +133,7 @@ export type ModelInfo = Message<"driftloop.v1.ModelInfo"> & {
   chatTemplate: string;
 
   /**
-   * Room for one prompt and its reply, in tokens.
+   * The most tokens in one prompt, with its reasoning and its reply.
    *
    * @generated from field: uint32 context_tokens = 7;
    */
@@ -188,6 +188,35 @@ export type ModelInfo = Message<"driftloop.v1.ModelInfo"> & {
    * @generated from field: string endpoint_model = 14;
    */
   endpointModel: string;
+
+  /**
+   * A local model's own name, whatever its alias: its hub repository with the file or the
+   * quantization, or the name of its file or folder.
+   *
+   * @generated from field: string name = 15;
+   */
+  name: string;
+
+  /**
+   * Whether its chat template has a place for reasoning, or its caller says that it thinks.
+   *
+   * @generated from field: bool thinks = 16;
+   */
+  thinks: boolean;
+
+  /**
+   * The request fields that the operator set for an endpoint, as a JSON object. Null drops one.
+   *
+   * @generated from field: string endpoint_fields = 17;
+   */
+  endpointFields: string;
+
+  /**
+   * The names of the headers that the operator set or dropped for an endpoint.
+   *
+   * @generated from field: repeated string endpoint_headers = 18;
+   */
+  endpointHeaders: string[];
 };
 
 /**

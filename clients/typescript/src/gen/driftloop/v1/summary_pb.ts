@@ -8,6 +8,8 @@ import type { Breakdown } from "./attempt_pb.js";
 import { file_driftloop_v1_attempt } from "./attempt_pb.js";
 import type { ChainError, Modality } from "./chain_pb.js";
 import { file_driftloop_v1_chain } from "./chain_pb.js";
+import type { Served, Usage } from "./cost_pb.js";
+import { file_driftloop_v1_cost } from "./cost_pb.js";
 import type { ProbeFigure } from "./probed_pb.js";
 import { file_driftloop_v1_probed } from "./probed_pb.js";
 import type { Estimate } from "./result_pb.js";
@@ -20,11 +22,11 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/summary.proto.
  */
 export const file_driftloop_v1_summary: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxIqwFCgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRpGCgxNZXRyaWNzRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpUChpNZXRyaWNzV2l0aG91dENvcHlpbmdFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBIm0KB1ZlcmRpY3QSJgoHZmluZGluZxgBIAEoDjIVLmRyaWZ0bG9vcC52MS5GaW5kaW5nEg4KBnJlYXNvbhgCIAEoCRIZCgx0YXNrc19uZWVkZWQYAyABKA1IAIgBAUIPCg1fdGFza3NfbmVlZGVkIrAGCgZDdXJ2ZXMSJQoFc3RhcnQYASABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSKgoKdGV4dF9kcmlmdBgCIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgpjb2RlX2RyaWZ0GAMgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCnRleHRfZGVsdGEYBCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKY29kZV9kZWx0YRgFIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIpCglwYXNzX3JhdGUYBiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSMgoHZW5kaW5ncxgHIAMoCzIhLmRyaWZ0bG9vcC52MS5DdXJ2ZXMuRW5kaW5nc0VudHJ5EigKCHN1cnZpdmFsGAggAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjYKFnJldGVudGlvbl9maXJzdF9zb2x2ZWQYCSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSMAoQc2VsZl9jb25zaXN0ZW5jeRgKIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIvCg90cmVlX3NpbWlsYXJpdHkYCyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKZW50YWlsbWVudBgMIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIlCgV3b3JkcxgNIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIlCgVub2RlcxgOIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIoCghicmFuY2hlcxgPIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIrCgZmYWNldHMYECADKAsyGy5kcmlmdGxvb3AudjEuRmFjZXRTdXJ2aXZhbBIqCglhdHRyYWN0b3IYESABKAsyFy5kcmlmdGxvb3AudjEuQXR0cmFjdG9yGi4KDEVuZGluZ3NFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIkgKDUZhY2V0U3Vydml2YWwSDQoFZmFjZXQYASABKAkSKAoIc3Vydml2YWwYAiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUiyQEKCUF0dHJhY3RvchItCg10ZXh0X25lYXJuZXNzGAEgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEi0KDWNvZGVfbmVhcm5lc3MYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSEgoKdGV4dF9mbG9vchgDIAEoARISCgpjb2RlX2Zsb29yGAQgASgBEisKBm5lYXJlchgFIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eUgAiAEBQgkKB19uZWFyZXIqawoHRmluZGluZxIXChNGSU5ESU5HX1VOU1BFQ0lGSUVEEAASFAoQRklORElOR19TVVBQT1JUUxABEhcKE0ZJTkRJTkdfQ09OVFJBRElDVFMQAhIYChRGSU5ESU5HX0lOQ09OQ0xVU0lWRRADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxIrEGCgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkaRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaVAoaTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ASJtCgdWZXJkaWN0EiYKB2ZpbmRpbmcYASABKA4yFS5kcmlmdGxvb3AudjEuRmluZGluZxIOCgZyZWFzb24YAiABKAkSGQoMdGFza3NfbmVlZGVkGAMgASgNSACIAQFCDwoNX3Rhc2tzX25lZWRlZCKwBgoGQ3VydmVzEiUKBXN0YXJ0GAEgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5EioKCnRleHRfZHJpZnQYAiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKY29kZV9kcmlmdBgDIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgp0ZXh0X2RlbHRhGAQgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZGVsdGEYBSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKQoJcGFzc19yYXRlGAYgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjIKB2VuZGluZ3MYByADKAsyIS5kcmlmdGxvb3AudjEuQ3VydmVzLkVuZGluZ3NFbnRyeRIoCghzdXJ2aXZhbBgIIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRI2ChZyZXRlbnRpb25fZmlyc3Rfc29sdmVkGAkgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjAKEHNlbGZfY29uc2lzdGVuY3kYCiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLwoPdHJlZV9zaW1pbGFyaXR5GAsgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmVudGFpbG1lbnQYDCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFd29yZHMYDSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFbm9kZXMYDiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKAoIYnJhbmNoZXMYDyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKwoGZmFjZXRzGBAgAygLMhsuZHJpZnRsb29wLnYxLkZhY2V0U3Vydml2YWwSKgoJYXR0cmFjdG9yGBEgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchouCgxFbmRpbmdzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASJICg1GYWNldFN1cnZpdmFsEg0KBWZhY2V0GAEgASgJEigKCHN1cnZpdmFsGAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlIskBCglBdHRyYWN0b3ISLQoNdGV4dF9uZWFybmVzcxgBIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRItCg1jb2RlX25lYXJuZXNzGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEhIKCnRleHRfZmxvb3IYAyABKAESEgoKY29kZV9mbG9vchgEIAEoARIrCgZuZWFyZXIYBSABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHlIAIgBAUIJCgdfbmVhcmVyKmsKB0ZpbmRpbmcSFwoTRklORElOR19VTlNQRUNJRklFRBAAEhQKEEZJTkRJTkdfU1VQUE9SVFMQARIXChNGSU5ESU5HX0NPTlRSQURJQ1RTEAISGAoURklORElOR19JTkNPTkNMVVNJVkUQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
- * The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts and `set_aside`, and
- * a probe run only `metrics`, `task_count` and `figures`.
+ * The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts, `set_aside` and the
+ * fields from `usage` on, and a probe run only `metrics`, `task_count` and `figures`.
  *
  * @generated from message driftloop.v1.Summary
  */
@@ -109,18 +111,54 @@ export type Summary = Message<"driftloop.v1.Summary"> & {
   partial: boolean;
 
   /**
-   * The chains that a fault of the server ended, up to the first 500. No metric counts them.
+   * The chains that ended in an error, up to the first 500. No metric counts them.
    *
    * @generated from field: repeated driftloop.v1.ChainError errors = 12;
    */
   errors: ChainError[];
 
   /**
-   * The number of those.
+   * The number of those. In RTCE, of the items that were set aside for a withheld reply.
    *
    * @generated from field: uint32 error_total = 13;
    */
   errorTotal: number;
+
+  /**
+   * The requests and tokens of the whole run. Absent if no reply is recorded.
+   *
+   * @generated from field: driftloop.v1.Usage usage = 14;
+   */
+  usage?: Usage | undefined;
+
+  /**
+   * Who answered, for models that run elsewhere and say so, up to the 50 commonest.
+   *
+   * @generated from field: repeated driftloop.v1.Served served = 15;
+   */
+  served: Served[];
+
+  /**
+   * What a reader must know before trusting the figures, a sentence or two each. Their wording may
+   * change.
+   *
+   * @generated from field: repeated string warnings = 16;
+   */
+  warnings: string[];
+
+  /**
+   * Whether the run stopped at `max_total_tokens`. It is then `partial`, and has no metrics.
+   *
+   * @generated from field: bool stopped = 17;
+   */
+  stopped: boolean;
+
+  /**
+   * The fields that an endpoint refused, and that were therefore left out.
+   *
+   * @generated from field: repeated string refused_fields = 18;
+   */
+  refusedFields: string[];
 };
 
 /**

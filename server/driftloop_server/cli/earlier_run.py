@@ -1,0 +1,67 @@
+"""Makes ready a run file that a command is to continue."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftloop import messages
+
+_START = b'{"started": '
+
+
+def has_started(path: Path) -> bool:
+    """Says whether the file has its first line. It refuses one that cannot be appended to."""
+    try:
+        with path.open("rb") as file:
+            lines = filter(bytes.strip, file)
+            first, is_alone = next(lines, b""), not next(lines, b"")
+    except OSError as error:
+        raise click.FileError(str(path), error.strerror) from None
+    if "started" in _record(first):
+        return True
+    if is_alone and _START.startswith(first.strip(b"\0\r\n")[: len(_START)]):
+        return False
+    if first.startswith(b"\x1f\x8b"):
+        raise click.ClickException(f"{path} is gzipped. Unpack it, so that it can be continued")
+    raise click.ClickException(
+        f"{path}, line 1: this is not a run file in UTF-8, which has `started` on its first line"
+    )
+
+
+def outline(path: Path) -> Iterator[messages.Event]:
+    """Yields as much of the file's events as a progress bar needs."""
+    with path.open("rb") as file:
+        for record in map(_record, file):
+            for kind in record.keys() & {"step", "task", "item", "attempt", "chain_finished"}:
+                names = record[kind].keys() & {"index", "set_aside_reason", "invertible"}
+                fields: dict[str, Any] = {kind: {name: record[kind][name] for name in names}}
+                yield messages.Event(**fields)
+
+
+def prepare_to_append(path: Path) -> None:
+    """Removes a torn last line, and a summary that is about to be written again."""
+    with path.open("r+b") as file:
+        last, end = deque[tuple[int, bytes]](maxlen=2), 0
+        for line in file:
+            last.extend([(end, line)] * bool(line.strip()))
+            end += len(line)
+        for start, line in reversed(last):
+            if (record := _record(line)) and "summary" not in record:
+                break
+            end = start
+        file.truncate(end)
+        file.seek(end - 1)
+        if file.read(1) != b"\n":
+            file.write(b"\n")
+
+
+def _record(line: bytes) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}

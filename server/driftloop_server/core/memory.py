@@ -1,0 +1,43 @@
+"""Finds how much memory this process may still take, within any container's limit."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller: the file with a group's limit, and the statistics of what it cannot give back.
+_VERSIONS = {
+    "": ("memory.max", ("anon", "shmem")),
+    "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
+}
+
+
+def free_bytes() -> int:
+    """Returns the least that the machine, a control group or `ulimit -v` leaves.
+
+    The kernel counts mapped files as free, so those of this process are taken off: they are the
+    weights of its other models.
+    """
+    process = psutil.Process()
+    used = process.memory_info()
+    free = min([psutil.virtual_memory().available, *_free_in_groups()])
+    free -= getattr(used, "shared", 0)
+    if hasattr(process, "rlimit") and (most := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, most - used.vms)
+    return max(0, int(free))
+
+
+def _free_in_groups() -> Iterator[int]:
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller not in _VERSIONS:
+            continue
+        limit_file, held = _VERSIONS[controller]
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (_GROUPS / controller / each for each in (group, *group.parents)):
+            with suppress(OSError, ValueError):  # it is not mounted here, or its limit is "max"
+                used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                limit = int((folder / limit_file).read_text())
+                yield limit - sum(int(used.get(name, 0)) for name in held)

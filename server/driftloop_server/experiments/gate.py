@@ -1,0 +1,88 @@
+"""Lets a run's requests through until it must stop, and then lets those in flight finish.
+
+A reply in flight is paid for whether or not it is read, so it should reach the run file.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from driftloop_server.core.backend import Backend, OnText, Prompt, Reply, Sampling, Thinking
+from driftloop_server.core.errors import (
+    BackEndDownError,
+    EndpointRefusedError,
+    ServiceError,
+    TokenLimitError,
+    WithheldReplyError,
+)
+from driftloop_server.experiments.cost import tokens_in, tokens_of
+
+_GRACE_SECONDS = 60  # for the replies in flight, once one has failed for good
+
+
+class StoppedError(Exception):
+    """The run asks for no more replies. Its gate knows why."""
+
+
+class Gate:
+    """A gate serves one run, which may use `most_tokens`, or any number if that is None.
+
+    Requests go together only while all could reach their limits without passing `most_tokens`.
+    So the run passes it by one reply at most.
+    """
+
+    def __init__(self, most_tokens: int | None = None) -> None:
+        self._most, self._spent, self._reserved = most_tokens, 0, 0
+        self._cause: ServiceError | None = None
+        self._changed = asyncio.Condition()
+        self._grace: asyncio.Timeout | None = None
+
+    @asynccontextmanager
+    async def guarding(self) -> AsyncIterator[None]:
+        """Turns a StoppedError into its cause, which is TokenLimitError for the token limit."""
+        try:
+            async with asyncio.timeout(None) as self._grace:
+                yield
+        except (StoppedError, TimeoutError):
+            if not self._cause:
+                raise
+            raise self._cause from None
+
+    async def generate(
+        self, backend: Backend, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
+    ) -> Reply:
+        most = 2 * tokens_of(prompt) + sampling.max_tokens
+        # Nothing tells in advance whether a model that runs elsewhere will think.
+        may_think = backend.provenance.thinks or not backend.provenance.weights_sha256
+        most += sampling.max_thinking_tokens * (may_think and sampling.thinking is not Thinking.OFF)
+        await self._reserve(most)
+        try:
+            reply = await backend.generate(prompt, sampling, on_text)
+            if not reply.cached:
+                guessed = tokens_of(prompt) + tokens_in(reply.reasoning + reply.text)
+                self._spent += reply.total_tokens or guessed
+            return reply
+        except WithheldReplyError:
+            self._spent += tokens_of(prompt)
+            raise
+        except (EndpointRefusedError, BackEndDownError) as error:
+            if self._grace and not self._cause:
+                self._grace.reschedule(asyncio.get_running_loop().time() + _GRACE_SECONDS)
+            self._cause = self._cause or error
+            raise StoppedError from None
+        finally:
+            self._reserved -= most
+            async with self._changed:
+                self._changed.notify_all()
+
+    async def _reserve(self, tokens: int) -> None:
+        if (most := self._most) is not None:
+            async with self._changed:
+                await self._changed.wait_for(
+                    lambda: not self._reserved or self._spent + self._reserved + tokens <= most
+                )
+            if self._spent >= most and not self._cause:
+                self._cause = TokenLimitError(f"the run has used its {most:,} tokens")
+        if self._cause:
+            raise StoppedError
+        self._reserved += tokens

@@ -1,0 +1,80 @@
+"""Builds a request's fields, and adapts them to what an endpoint says that it refuses.
+
+No list of providers could stay current, and a refused request costs nothing.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from driftloop_server.core.backend import Sampling, Thinking
+
+# OpenAI, Gemini, Ollama and OpenRouter take the first, vLLM, SGLang and llama-server the second,
+# and Claude the third. Each ignores the others, or refuses them by name.
+SWITCHES = "reasoning_effort", "chat_template_kwargs", "thinking"
+# An error that names several fields loses the first of them, which matters least.
+_DROPPABLE = "top_p", "seed", *SWITCHES[:2], "temperature", SWITCHES[2]
+_NOT_TAKEN = re.compile(
+    r"(?i)unsupported|not support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)"
+    r"|extra_forbidden|input should be '"
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A dialect is how an endpoint's requests differ from our first guess."""
+
+    limit_field: str = "max_tokens"
+    thinking_type: str = "enabled"
+    refused: tuple[str, ...] = ()
+
+    def fields(
+        self, sampling: Sampling, *, thinks: bool, given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Returns the fields to send. Those that the operator has `given` win, and None drops."""
+        limit = sampling.max_tokens + sampling.max_thinking_tokens * thinks
+        renamed = "max_tokens" in given and given["max_tokens"] is None
+        limit_field = "max_completion_tokens" if "max_completion_tokens" in given else None
+        fields: dict[str, Any] = {
+            "temperature": sampling.temperature,
+            "top_p": sampling.top_p,
+            limit_field or ("max_completion_tokens" if renamed else self.limit_field): limit,
+            "seed": sampling.seed,
+        }
+        if sampling.thinking is not Thinking.AUTO:
+            fields |= self._switches(sampling)
+        kept = {name: value for name, value in fields.items() if name not in self.refused}
+        return {name: value for name, value in (kept | dict(given)).items() if value is not None}
+
+    def adapted(
+        self, error: str, sampling: Sampling, sent: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> "Dialect | None":
+        """Returns a dialect that avoids what the error names, or None if none would be right.
+
+        A temperature or a top-p that was asked for is never dropped, nor is the operator's field.
+        """
+        ours = sent.keys() - given.keys()
+        named = [name for name in sent if name in ours and re.search(rf"\b{name}\b", error)]
+        if "max_tokens" in named and "max_completion_tokens" in error and _NOT_TAKEN.search(error):
+            return replace(self, limit_field="max_completion_tokens")
+        asked = {"top_p": sampling.top_p != 1, "temperature": sampling.temperature not in (0, 1)}
+        for name in (name for name in _DROPPABLE if name in named and not asked.get(name)):
+            if name == "thinking" and "adaptive" in error and sent[name]["type"] == "enabled":
+                return (
+                    replace(self, thinking_type="adaptive") if "temperature" not in named else None
+                )
+            if name not in SWITCHES or _NOT_TAKEN.search(error):
+                return replace(self, refused=(*self.refused, name))
+        return None
+
+    def _switches(self, sampling: Sampling) -> dict[str, Any]:
+        is_on = sampling.thinking is Thinking.ON
+        thinking: dict[str, Any] = {"type": self.thinking_type if is_on else "disabled"}
+        if thinking["type"] == "enabled":
+            thinking["budget_tokens"] = sampling.max_thinking_tokens
+        return {
+            "reasoning_effort": "medium" if is_on else "none",
+            "chat_template_kwargs": {"enable_thinking": is_on, "thinking": is_on},
+            "thinking": thinking,
+        }

@@ -1,0 +1,60 @@
+"""Reads a GGUF's metadata without loading its weights.
+
+It asks ggml, because the gguf package takes seconds to read a vocabulary.
+"""
+
+import ctypes
+from pathlib import Path
+from typing import Any
+
+import llama_cpp as llama
+
+from driftloop_server.models.files import parts_of
+
+_STRING, _ARRAY = 8, 9  # gguf_type
+_INTEGERS: dict[int, Any] = {4: ctypes.c_uint32, 5: ctypes.c_int32, 10: ctypes.c_uint64}
+
+
+class _ReadParams(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
+
+
+class Header:
+    """A header holds a model's integer settings. A file that cannot be read has none."""
+
+    def __init__(self, path: Path) -> None:
+        self.architecture, self.has_long_rope = "", False
+        self._integers: dict[str, list[int]] = {}
+        for part in parts_of(path):
+            name, params = ctypes.c_char_p(bytes(part)), _ReadParams(True, None)
+            if file := ctypes.c_void_p(_call("init_from_file", ctypes.c_void_p, name, params)):
+                self._read(file)
+                _call("free", None, file)
+
+    def integers(self, key: str) -> list[int]:
+        """Returns a setting of the architecture. Some have a value for each layer."""
+        return self._integers.get(f"{self.architecture}.{key}", [])
+
+    def integer(self, key: str) -> int:
+        return max(self.integers(key), default=0)
+
+    def _read(self, file: ctypes.c_void_p) -> None:
+        tensor = ctypes.c_char_p(b"rope_factors_long.weight")
+        self.has_long_rope |= _call("find_tensor", ctypes.c_int64, file, tensor) >= 0
+        for number in range(_call("get_n_kv", ctypes.c_int64, file)):
+            entry = file, ctypes.c_int64(number)
+            key = _call("get_key", ctypes.c_char_p, *entry).decode(errors="replace")
+            kind, count, getter = _call("get_kv_type", ctypes.c_int, *entry), 1, "get_val_data"
+            if key == "general.architecture" and kind == _STRING:
+                value = _call("get_val_str", ctypes.c_char_p, *entry)
+                self.architecture = value.decode(errors="replace")
+            elif kind == _ARRAY and not key.startswith("tokenizer."):
+                kind, getter = _call("get_arr_type", ctypes.c_int, *entry), "get_arr_data"
+                count = _call("get_arr_n", ctypes.c_size_t, *entry)
+            if kind in _INTEGERS and count:
+                self._integers[key] = _call(getter, ctypes.POINTER(_INTEGERS[kind]), *entry)[:count]
+
+
+def _call(name: str, result: Any, *arguments: object) -> Any:
+    kinds: list[Any] = [type(argument) for argument in arguments]
+    return ctypes.CFUNCTYPE(result, *kinds)((f"gguf_{name}", llama.llama_cpp._lib))(*arguments)

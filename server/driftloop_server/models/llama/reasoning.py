@@ -1,0 +1,82 @@
+"""Follows the reasoning of one reply, and begins the answer where that ends."""
+
+import codecs
+from enum import Enum, auto
+
+from driftloop_server.core.backend import Prompt, Sampling, Thinking
+from driftloop_server.models.llama.chat_template import ThinkingTurn
+from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder, Endings
+from driftloop_server.models.llama.tokenizer import Tokenizer
+
+
+class Progress(Enum):
+    GOES_ON = auto()
+    ENDED = auto()
+    CUT_OFF = auto()
+
+
+class Reasoning:
+    """This holds the prompt that lets a model think, and then what it thinks.
+
+    Unless thinking is ON, the model may also answer at once, as one does that only shares its
+    template with a thinking model.
+    """
+
+    def __init__(
+        self,
+        turn: ThinkingTurn,
+        prompt: Prompt,
+        sampling: Sampling,
+        tokenizer: Tokenizer,
+        finder: EndingFinder,
+    ) -> None:
+        self._turn, self._tokenizer, self._finder = turn, tokenizer, finder
+        self._prompt, self._budget = prompt, sampling.max_thinking_tokens
+        forced = turn.opening if sampling.thinking is Thinking.ON else ""
+        self._opening = "" if forced else turn.opening.strip()
+        self.prompt_tokens = tokenizer.in_turn(turn.before, prompt.message, turn.after + forced)
+        self._direct = tokenizer.in_turn(
+            turn.before, prompt.message, turn.after + turn.without_reasoning, prompt.prefill
+        )
+        begun = tokenizer.joined([(turn.to_answer, True), (prompt.prefill, False)])
+        # The tokens before the answer, at their most. A marker's tokens may split another way.
+        self.most_tokens = len(self.prompt_tokens) + self._budget + len(begun) + 2
+        self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self.text, self.token_count = "", 0
+        self._markup: str | None = None
+
+    @property
+    def tokens_left(self) -> int:
+        return self._budget - self.token_count
+
+    def take(self, token: int) -> Progress:
+        closing, piece = self._turn.closing, self._tokenizer.piece(token)
+        unsearched = max(0, len(self.text) - len(closing))
+        self.token_count += 1
+        self.text += self._utf8.decode(piece)
+        if self._opening:
+            begun = self.text.lstrip()
+            if begun.startswith(self._opening):
+                self.text, self._opening, unsearched = begun.removeprefix(self._opening), "", 0
+            elif not self._opening.startswith(begun):
+                self.text, self.token_count = "", 0
+                return Progress.ENDED
+        if (at := self.text.find(closing, unsearched)) >= 0 and not self._opening:
+            self.text, beyond = self.text[:at], self.text[at + len(closing) :]
+            self._markup = self._turn.after_closing.removeprefix(beyond)
+            return Progress.ENDED
+        if self._tokenizer.ends_reply(token):
+            self.text = self.text.removesuffix(piece.decode(errors="replace"))
+            return Progress.CUT_OFF
+        return Progress.GOES_ON if self.tokens_left else Progress.CUT_OFF
+
+    def answer_after(self, tokens: list[int]) -> tuple[list[int], Endings]:
+        """Returns the tokens up to where the model goes on with its answer, and their endings."""
+        prefill = self._prompt.prefill
+        if self._markup is None:
+            tokens = self._direct
+        else:
+            tokens = tokens + self._tokenizer.after_marker(
+                self._turn.closing, self._markup, prefill
+            )
+        return tokens, self._finder.endings_of(tokens) if prefill else NO_CHOICE

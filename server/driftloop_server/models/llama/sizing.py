@@ -1,0 +1,88 @@
+"""Decides, before a model loads, how long a sequence may be and how far its KV cache may grow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from driftloop_server.core import memory
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.files import parts_of
+from driftloop_server.models.llama import native
+from driftloop_server.models.llama.header import Header
+
+_MIB = 1 << 20
+_WORKING_BYTES = 256 * _MIB  # llama.cpp's buffers for a pass
+_OTHERS_BYTES = 768 * _MIB  # left for the encoder and the sandbox, if there is that much
+_FEWEST_TOKENS = 2048
+_COPIES = 2  # compacting the cache holds a copy of what is in use
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """A sizing holds a model's limits. `overrides` is metadata to replace when it loads."""
+
+    context_tokens: int
+    most_cells: int
+    overrides: Mapping[str, int]
+
+
+def sizing_of(path: Path, settings: Settings) -> Sizing:
+    """Raises ModelLoadError, with the figures, if the model cannot fit."""
+    header = Header(path)
+    context_tokens, overrides = _context_of(header, settings.context)
+    cell = _COPIES * _cell_bytes(header)
+    weights = sum(part.stat().st_size for part in parts_of(path) if part.exists())
+    fewest = min(context_tokens, _FEWEST_TOKENS)
+    layers, offloaded = max(1, header.integer("block_count")), settings.gpu_layers
+    on_gpu = 1.0 if offloaded < 0 else min(1.0, offloaded / layers)
+    limit = settings.model_memory_mib
+    places = [("memory", 1 - on_gpu, limit * _MIB if limit else memory.free_bytes())]
+    if on_gpu and (free := native.free_gpu_bytes(settings.gpu_device)):
+        places.append(("GPU memory", on_gpu, free))
+    most = settings.parallel * context_tokens
+    for place, share, free in places:
+        held, cache = share * weights, share * cell * fewest
+        if held + cache + _WORKING_BYTES > free:
+            raise ModelLoadError(
+                f"{path.name} needs {_mib(held + cache + _WORKING_BYTES)} of {place}, and has "
+                f"{_mib(free)}. The weights take {_mib(held)}, a KV cache of {fewest:,} tokens "
+                f"{_mib(cache)}, and a pass {_mib(_WORKING_BYTES)}. Use a smaller quantization, or "
+                "give it more memory"
+            )
+        if share * cell:
+            spare = free - held - _WORKING_BYTES - (0 if limit else _OTHERS_BYTES)
+            most = min(most, max(fewest, int(spare / (share * cell))))
+    return Sizing(context_tokens, most, overrides)
+
+
+def _context_of(header: Header, wanted: int | None) -> tuple[int, dict[str, int]]:
+    """Returns the longest sequence, and what keeps a LongRoPE model on the right factors for it.
+
+    Such a model, like Phi-4-mini, has other position factors for texts beyond its original
+    context. llama.cpp would choose by the size of the cache, which here changes as a study runs.
+    """
+    trained = header.integer("context_length") or _FEWEST_TOKENS
+    if not header.has_long_rope:
+        return min(wanted or trained, trained), {}
+    key = "rope.scaling.original_context_length"
+    original = header.integer(key) or trained
+    tokens = min(wanted or original, trained)
+    return tokens, {f"{header.architecture}.{key}": 2**31 - 1 if tokens <= original else 1}
+
+
+def _cell_bytes(header: Header) -> int:
+    """Returns what one token takes in the KV cache, at most, as keys and values of 16 bits."""
+    layers, heads = header.integer("block_count"), header.integer("attention.head_count")
+    if not heads:
+        return 0
+    kv_heads = header.integers("attention.head_count_kv") or [heads]
+    if len(kv_heads) == 1:
+        kv_heads = kv_heads * (layers // (header.integer("full_attention_interval") or 1))
+    width = header.integer("embedding_length") // heads
+    widths = (header.integer(f"attention.{part}_length") or width for part in ("key", "value"))
+    return 2 * sum(kv_heads) * sum(widths)
+
+
+def _mib(size: float) -> str:
+    return f"{size / _MIB:,.0f} MiB"

@@ -1,0 +1,120 @@
+"""A model takes the memory that its work needs, and is refused if there is too little."""
+
+from types import SimpleNamespace
+
+import gguf
+import numpy as np
+import psutil
+import pytest
+
+from driftloop_server.core import memory
+from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.errors import ModelLoadError, PromptTooLongError
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.llama import kv_cache, native
+from driftloop_server.models.llama.sizing import sizing_of
+from generating import replies, watching
+from random_models import write, write_adapter
+
+GIB = 1 << 30
+REQUESTS = [
+    (Prompt(f"{n} " * 60), Sampling(temperature=1, seed=n, max_tokens=40)) for n in range(8)
+]
+
+
+def header_only(path, gibibytes, kv_heads=8, layers=36):
+    """Writes the shape of an 8B model, in a sparse file of its size."""
+    writer = gguf.GGUFWriter(path, "qwen3")
+    writer.add_context_length(40960)
+    writer.add_embedding_length(4096)
+    writer.add_block_count(layers)
+    writer.add_head_count(32)
+    writer.add_head_count_kv(kv_heads)
+    write(writer)
+    with path.open("r+b") as file:
+        file.truncate(gibibytes * GIB)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("kv_heads", "cell"), [(8, 147_456), ([0, 0, 0, 8] * 9, 36_864)], ids=["dense", "hybrid"]
+)
+def test_the_cache_may_grow_to_what_the_weights_leave(tmp_path, kv_heads, cell):
+    path = header_only(tmp_path / "m.gguf", 5, kv_heads)
+    sizing = sizing_of(path, Settings(model_memory_mib=8 * 1024))
+    assert (sizing.context_tokens, sizing.most_cells) == (40960, int(2.75 * GIB / (2 * cell)))
+
+
+def test_a_model_that_cannot_fit_is_refused_before_it_loads(tmp_path, load, monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda: 4 * GIB)
+    monkeypatch.setattr(native, "load_weights", None)
+    figures = "needs 5,952 MiB of memory, and has 4,096 MiB. The weights take 5,120 MiB"
+    with pytest.raises(ModelLoadError, match=figures):
+        load(header_only(tmp_path / "m.gguf", 5), context=None)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"memory.max": 3 * GIB, "memory.stat": f"anon {GIB}\nfile {GIB}"}),
+        (
+            "0::/pod/box",
+            {
+                "pod/box/memory.max": "max",
+                "pod/box/memory.stat": "anon 5",
+                "pod/memory.max": 4 * GIB,
+                "pod/memory.stat": f"anon {GIB}\nshmem {GIB}",
+            },
+        ),
+        (
+            "5:cpu:/docker/1\n4:memory:/docker/1",
+            {"memory/memory.limit_in_bytes": 3 * GIB, "memory/memory.stat": f"total_rss {GIB}"},
+        ),
+    ],
+    ids=["container", "limit on a parent", "version 1"],
+)
+def test_a_control_groups_limit_counts(tmp_path, monkeypatch, membership, files):
+    for name, content in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=64 * GIB))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(shared=7, vms=0))
+    assert memory.free_bytes() == 2 * GIB - 7
+
+
+@pytest.mark.parametrize("kind", ["dense", "sliding window", "hybrid"])
+def test_a_cache_that_grows_changes_no_bit_and_keeps_its_adapter(make, load, monkeypatch, kind):
+    path, change = make(kind, layers=2), [np.full(s, 0.1, np.float32) for s in ((8, 256), (256, 8))]
+    adapter = write_adapter(path.with_suffix(".lora"), {"blk.1.attn_output": change})
+    adapter = adapter if kind == "dense" else None
+    with watching() as roomy:
+        expected = replies(load(path, adapter, context=None), *REQUESTS)
+    monkeypatch.setattr(kv_cache, "_FIRST_CELLS", 256)
+    monkeypatch.setattr(kv_cache, "_SPARE_CELLS", 64)
+    model = load(path, adapter, context=None)
+    with watching() as growing:
+        assert replies(model, *REQUESTS) == expected
+    checks = [(seed, logits) for seed, logits in roomy.logits if seed < len(REQUESTS)]
+    assert set(checks) == set(growing.logits)
+    assert 1024 < model._engine._kv_cache.cells <= 3072
+
+
+def test_with_little_memory_fewer_replies_run_at_once_and_none_changes(make, load):
+    path = make(layers=2)
+    expected, model = replies(load(path), *REQUESTS), load(path)
+    model._engine._context.most_cells = model._most_cells = 3 * 290
+    with watching() as seen:
+        assert replies(model, *REQUESTS) == expected
+    assert max(sum(bool(span.outputs) for span in spans) for spans in seen.passes) == 3
+    model._most_cells = 200
+    with pytest.raises(PromptTooLongError, match="the 200 that there is memory for"):
+        replies(model, REQUESTS[0])
+
+
+def test_a_long_default_system_prompt_fits_the_defaults(make, load):
+    template = "Be-helpful." * 230 + "{{ messages[0].content }}"
+    model = load(make(layers=1, width=128, template=template), context=None)
+    [reply] = replies(model, (Prompt("Hi"), Sampling(max_tokens=1024, temperature=1)))
+    assert reply.prompt_tokens > 2500

@@ -1,0 +1,176 @@
+"""Local models that think: with real templates, and with GGUFs whose every token is scripted."""
+
+from dataclasses import replace
+
+import pytest
+
+from doubling import of_kind, request
+from driftloop import Client, InvalidRequestError
+from driftloop import messages as m
+from driftloop_server.core.backend import Prompt, Sampling, Thinking
+from driftloop_server.core.errors import PromptTooLongError
+from driftloop_server.core.settings import Settings
+from driftloop_server.models.llama.chat_template import turn_of
+from generating import replies, watching, without_shortcuts
+from in_process import in_process
+from processes import driftloop
+from random_models import random_model, scripted_model
+from vocabularies import FOLDER
+
+ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
+COHERE = "<|START_THINKING|>", "<|END_THINKING|>"
+APRIEL = "[BEGIN FINAL RESPONSE]"
+# What opens the reasoning unless the prompt has, what closes it, and how a direct prompt ends.
+REAL = {
+    "Qwen-Qwen3-0.6B": ("<think>", "</think>", "<think>\n\n</think>\n\n"),
+    "Qwen3.5-4B": ("", "</think>", "<think>\n\n</think>\n\n"),
+    "deepseek-ai-DeepSeek-R1-Distill-Llama-8B": ("", "</think>", "<think>\n\n</think>\n\n"),
+    "HuggingFaceTB-SmolLM3-3B": ("<think>", "</think>", "<think>\n\n</think>\n"),
+    "openai-gpt-oss-120b": (ANALYSIS, "<|end|>", "assistant" + FINAL),
+    "mistralai-Ministral-3-14B-Reasoning-2512": ("[THINK]", "[/THINK]", "[THINK][/THINK]"),
+    "Cohere2MoE": ("", COHERE[1], "".join(COHERE) + "<|START_TEXT|>"),
+    "CohereForAI-c4ai-command-r7b-12-2024-tool_use": (*COHERE, COHERE[1] + "<|START_RESPONSE|>"),
+    "Apriel-1.6-15b-Thinker-fixed": ("", APRIEL, APRIEL + "\n"),
+    "unsloth-Apriel-1.5": ("", APRIEL, APRIEL + "\n"),
+    "google-gemma-4-31B-it": ("<|channel>thought", "<channel|>", "thought\n<channel|>"),
+    "ByteDance-Seed-OSS": ("<seed:think>", "</seed:think>", "</seed:think>\n"),
+    "ibm-granite-granite-3.3-2B-Instruct": ("<think>", "</think>", "<|end_of_role|>"),
+}
+
+
+def real_template(name):
+    if not FOLDER.exists():
+        pytest.skip("`make build/llama-source` has not fetched the templates")
+    return (FOLDER / "templates" / f"{name}.jinja").read_text()
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_markers_are_learned_from_real_templates(name):
+    turn = turn_of(real_template(name), bos="<s>", eos="</s>")
+    opening, closing, direct = REAL[name]
+    assert (turn.thinking.opening.strip(), turn.thinking.closing) == (opening, closing)
+    assert turn.after.endswith(direct)
+
+
+@pytest.mark.parametrize(
+    "name", ["Qwen-Qwen2.5-7B-Instruct", "Qwen3-Coder", "unsloth-mistral-Devstral-Small-2507"]
+)
+def test_other_templates_have_no_reasoning(name):
+    assert turn_of(real_template(name), bos="<s>", eos="</s>").thinking is None
+
+
+# No list of known markers has these.
+TEMPLATE = (
+    "{% for m in messages %}<{{ m.role }}>"
+    "{% if m.reasoning_content %}<muse>{{ m.reasoning_content }}<done>{% endif %}"
+    "{% if m.role == 'assistant' %}<say>{{ m.content }}<said>{% else %}{{ m.content }}{% endif %}"
+    "{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"
+)
+MARKERS = "<user>", "<assistant>", "<muse>", "<done>", "<say>", "<said>"
+DRAFT = "SECRET ```python\ndef func(n):\n    return 0\n```"
+ANSWERS = {":": "\n    return n * 2", "n": " doubles it", " doubles it": "<said>", "<said>": "more"}
+THINKER = {"<assistant>": "<muse>", "<muse>": DRAFT, DRAFT: " hm", " hm": "<done>", **ANSWERS}
+ASKED, SHORT = Prompt("Say it.", "This function"), Sampling(max_tokens=8, max_thinking_tokens=16)
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    return lambda script: scripted_model(tmp_path / "thinker.gguf", TEMPLATE, script, MARKERS)
+
+
+def fed(model, prompt, sampling):
+    """Returns the reply, and the text that the model had read when it ended."""
+    submit, sequences = model._engine.submit, []
+    model._engine.submit = lambda sequence: (sequences.append(sequence), submit(sequence))
+    [reply] = replies(model, (prompt, sampling))
+    return reply, b"".join(map(model.tokenizer.piece, sequences[0].tokens)).decode()
+
+
+def test_the_answer_is_begun_after_the_reasoning_and_counted_apart(scripted, load):
+    reply, text = fed(load(scripted(THINKER)), ASKED, SHORT)
+    assert (reply.reasoning, reply.reasoning_tokens) == (DRAFT + " hm", 4)
+    assert (reply.text, reply.tokens, reply.truncated) == (" doubles it", 2, False)
+    assert text.replace("▁", " ").endswith(" hm<done><say>This function doubles it<said>")
+
+
+@pytest.mark.parametrize(
+    ("script", "thinking", "reasoning"),
+    [
+        (THINKER, Thinking.OFF, ""),
+        (THINKER | {"<assistant>": "<say>"}, Thinking.AUTO, ""),
+        (THINKER | {"<assistant>": "<say>"}, Thinking.ON, DRAFT + " hm"),
+    ],
+    ids=["off", "it declines", "it is made to"],
+)
+def test_thinking_can_be_switched(scripted, load, script, thinking, reasoning):
+    reply, text = fed(load(scripted(script)), ASKED, replace(SHORT, thinking=thinking))
+    assert (reply.reasoning, bool(reply.reasoning_tokens)) == (reasoning, bool(reasoning))
+    assert (reply.text, text.count("<say>"), "<muse>" in text) == (
+        " doubles it",
+        1,
+        bool(reasoning),
+    )
+
+
+@pytest.mark.parametrize(("ending", "tokens"), [(DRAFT, 16), ("</s>", 4)], ids=["limit", "end"])
+def test_a_reply_that_ends_inside_its_reasoning_is_truncated(scripted, load, ending, tokens):
+    [reply] = replies(load(scripted(THINKER | {" hm": ending})), (ASKED, SHORT))
+    assert (reply.text, reply.truncated, reply.reasoning_tokens) == ("", True, tokens)
+    assert reply.reasoning.startswith(DRAFT + " hm")
+
+
+def test_reasoning_needs_room_only_when_it_is_allowed(scripted, load):
+    model, long = load(scripted(THINKER), context=64), replace(SHORT, max_thinking_tokens=60)
+    with pytest.raises(PromptTooLongError, match=r"60 for reasoning.*--max-thinking-tokens"):
+        replies(model, (ASKED, long))
+    assert replies(model, (ASKED, replace(long, thinking=Thinking.OFF)))[0].text == " doubles it"
+
+
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_batching_and_drafts_change_no_bit_of_a_reply_that_thinks(make, load, kind):
+    """Random weights close their reasoning soon, if its marker is the commonest byte of theirs."""
+    sampled = [replace(SHORT, temperature=1, seed=n, max_thinking_tokens=300) for n in range(6)]
+    requests = [(Prompt("Again and again and again.", "So"), each) for each in sampled]
+    template = TEMPLATE.replace("<muse>", "").replace("<done>", "[w]")
+    path = make(kind, template=template, layers=2, pieces=["[w]", *(f"[w]{n}" for n in range(12))])
+    with watching() as together:
+        batched = replies(load(path, context=512), *requests)
+    model = without_shortcuts(load(path, context=512, parallel=1))
+    with watching() as alone:
+        assert [replies(model, each)[0] for each in requests] == batched
+    assert together.logits == alone.logits
+    assert sum(bool(reply.reasoning and reply.text) for reply in batched) >= 3
+
+
+def test_a_study_over_grpc_records_reasoning_and_never_passes_it_on(scripted):
+    settings = Settings(models=(str(scripted(THINKER)),), threads=1)
+    with in_process(settings) as server, Client(server.address) as client:
+        events = list(client.run_study(request(cycles=2)))
+    made = [step.generation for step in of_kind(events, "step") if step.index]
+    started, summary = events[0].started, events[-1].summary
+    assert all("SECRET" in each.reasoning for each in made)
+    assert not any("SECRET" in each.prompt.message + each.reply for each in made)
+    assert any(
+        "def func(n):" in each.prompt.message for each in made if "Write" in str(each.prompt)
+    )
+    assert (summary.metrics["drift_code"].value, summary.metrics["pass_at_1"].value) == (0, 1)
+    assert (summary.usage.reasoning_tokens, summary.usage.requests) == (4 * len(made), len(made))
+    assert (started.model.thinks, started.model.name) == (True, "thinker.gguf")
+    assert started.sampling.max_thinking_tokens == (4096 - 2 * 512) // 2
+
+
+def test_when_most_steps_are_truncated_that_comes_first_with_the_flag(scripted, tmp_path):
+    model, flags = scripted(THINKER | {" hm": DRAFT}), ["--limit=2", "--thinking-budget=9"]
+    finished = driftloop("run", "--model", model, *flags, "--cache-dir", tmp_path, cwd=tmp_path)
+    printed = " ".join(finished.stdout.split())
+    assert printed.startswith("Warning: 4 of 4 replies were truncated, most of them inside their")
+    assert (printed.count("Raise --max-thinking-tokens (9)"), "easier" in printed) == (2, False)
+
+
+def test_a_model_that_cannot_think_is_not_measured_as_if_it_did(tmp_path):
+    settings = Settings(models=(str(random_model(tmp_path / "plain.gguf", layers=1)),), threads=1)
+    asked = request(sampling=m.Sampling(thinking=m.THINKING_ON))
+    with in_process(settings) as server, Client(server.address) as client:
+        events = client.run_study(asked)
+        with pytest.raises(InvalidRequestError, match=r"plain.gguf cannot think"):
+            next(events)
