@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from driftloop_sandbox import Sandbox
-from driftloop_server.core.backend import Prompt, Reply, Sampling
+from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
 from driftloop_server.experiments.cycle import study
 from driftloop_server.experiments.cycle.chain import Modality
@@ -56,6 +56,7 @@ class Plant:
 
 class PlantedModel:
     prefills = deterministic = True
+    provenance = Provenance()
 
     def __init__(self, plant, masked_tasks, population):
         self._plant = plant

@@ -12,11 +12,11 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 from transformers import (
+    AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
-    LlamaConfig,
-    LlamaForCausalLM,
     PreTrainedTokenizerFast,
+    Qwen2Tokenizer,
 )
 
 from driftloop_server.core.backend import Prompt
@@ -94,16 +94,20 @@ def test_logits_are_close(safetensors, cache, tokenizers, quantization, mean_err
     assert errors.max() < 15 * mean_error
 
 
-def small_model(folder, **config):
+def small_model(folder, kind="llama", **config):
     """Random weights, large enough that a wrong rotation shows, and a SentencePiece tokenizer."""
     torch.manual_seed(0)
     shape = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-    config = LlamaConfig(vocab_size=520, initializer_range=0.2, **shape, **heads, **config)
-    model = LlamaForCausalLM(config)
+    config = AutoConfig.for_model(
+        kind, vocab_size=520, initializer_range=0.2, **shape, **heads, **config
+    )
+    model = AutoModelForCausalLM.from_config(config)
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             torch.nn.init.normal_(parameter)
+        elif name.endswith(("q_norm.weight", "k_norm.weight")):
+            torch.nn.init.uniform_(parameter, 0.5, 1.5)
     model.save_pretrained(folder, max_shard_size="200KB")
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(SOURCE.split("\n")),
@@ -141,6 +145,30 @@ def test_other_llama_shapes(tmp_path, cache, config):
     assert np.abs(logits_of(weights, tokens) - original_logits(tmp_path, tokens)).max() < 0.05
 
 
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [
+        ("qwen2", {}),
+        ("qwen2", {"tie_word_embeddings": True, "rope_theta": 1e6}),
+        ("qwen3", {"head_dim": 32}),
+        ("qwen3", {"head_dim": 16, "tie_word_embeddings": True}),
+    ],
+)
+def test_qwen(tmp_path, cache, kind, config):
+    """The tokenizer has Qwen's own rules for splitting, and a small vocabulary."""
+    small_model(tmp_path, kind, **config)
+    for name in ("tokenizer.model", "tokenizer_config.json"):
+        (tmp_path / name).unlink()
+    Qwen2Tokenizer().train_new_from_iterator([SOURCE], 512).save_pretrained(tmp_path)
+    weights = weights_of(tmp_path, "F32", cache)
+    tokens = Tokenizer(weights).prompt_tokens(PROMPT)
+    original = AutoTokenizer.from_pretrained(tmp_path)
+    assert native.metadata(weights, "general.architecture") == kind
+    assert tokens == original(f"{PROMPT.message}\n\n{PROMPT.prefill}").input_ids
+    assert Tokenizer(weights).tokens(SOURCE) == original(SOURCE).input_ids
+    assert np.abs(logits_of(weights, tokens) - original_logits(tmp_path, tokens)).max() < 0.05
+
+
 def test_a_folder_is_converted_once_and_again_when_damaged_or_changed(tmp_path, cache):
     first = converted(small_model(tmp_path / "a"), "Q8_0", cache, name="a")
     made_at = first.stat().st_mtime_ns
@@ -160,6 +188,8 @@ def test_a_folder_is_converted_once_and_again_when_damaged_or_changed(tmp_path, 
         ({}, "Q9", "cannot quantize to Q9. Choose .*Q4_K_M"),
         ({"hidden_act": "gelu"}, "Q8_0", "only unquantized weights with SiLU"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "Q8_0", "dynamic rope"),
+        ({"kind": "qwen2", "use_sliding_window": True, "max_window_layers": 1}, "Q8_0", "sliding"),
+        ({"kind": "mistral"}, "Q8_0", "only Llama, Qwen2 and Qwen3"),
     ],
 )
 def test_what_cannot_be_converted_exactly_is_refused(tmp_path, config, quantization, message):

@@ -2,11 +2,16 @@
 
 import hashlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from huggingface_hub import constants
 
+from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.sources import sources_of
+from driftloop_server.models.weights.gguf_names import chosen
 from driftloop_server.models.weights.source import Source
 from processes import error_from, spawned
 
@@ -68,9 +73,7 @@ def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(fa
 
 
 def test_no_other_model_stands_in_for_a_missing_one(failure_of):
-    assert "has no Q5_K_M file. It has m-Q4_K_M.gguf, m-q4_k.gguf" in failure_of(
-        "owner/repo:Q5_K_M"
-    )
+    assert re.search("has no Q5_K_M file. It has .*m-q4_k.gguf", failure_of("owner/repo:Q5_K_M"))
     assert "owner/other is not on disk, and the hub does not give it" in failure_of("owner/other")
 
 
@@ -85,3 +88,76 @@ def test_no_other_model_stands_in_for_a_missing_one(failure_of):
 )
 def test_a_source_is_an_alias_a_place_and_a_quantization(spec, source):
     assert Source.parse(spec) == source
+
+
+@pytest.mark.parametrize(
+    ("spec", "alias", "tag"),
+    [
+        ("hf.co/owner/repo:UD-Q4_K_XL", "repo:UD-Q4_K_XL", "UD-Q4_K_XL"),
+        ("owner/repo:Q4_K_M-imat", "repo:Q4_K_M-imat", "Q4_K_M-IMAT"),
+        ("huggingface.co/owner/repo:latest", "repo", None),
+        ("https://huggingface.co/owner/repo/", "repo", None),
+        ("a=https://huggingface.co/owner/repo/tree/main:q4_0", "a", "Q4_0"),
+        ("https://huggingface.co/owner/repo/blob/main/config.json", "repo", None),
+        ("https://huggingface.co/owner/repo/tree/main/Q8_0", "repo:Q8_0", "Q8_0"),
+        ("https://hf.co/owner/repo/resolve/main/x/m%2B.gguf?download=true", "m+", "x/m+.gguf"),
+        ("https://huggingface.co/owner/repo?show_file_info=m.gguf", "m", "m.gguf"),
+        ("hf://owner/repo/m.gguf", "m", "m.gguf"),
+    ],
+)
+def test_a_model_as_people_copy_it(spec, alias, tag):
+    assert sources_of([spec], []) == [Source(alias, "owner/repo", tag)]
+
+
+def test_the_hubs_router_is_an_endpoint():
+    [source] = sources_of(["https://router.huggingface.co/v1#owner/repo"], [])
+    assert source.url == "https://router.huggingface.co/v1"
+
+
+NAMES = [
+    "Q4_K_M",
+    "UD-Q4_K_M",
+    "UD-Q4_K_XL",
+    "Q4_K_M-imat",
+    "IQ4_XS-imat",
+    "BF16",
+    "Q8_0-00001-of-00002",
+]
+
+
+@pytest.mark.parametrize(
+    ("tag", "found"),
+    [
+        *((name, name) for name in NAMES[:6]),
+        ("Q4_K_XL", "UD-Q4_K_XL"),
+        ("IQ4_XS", "IQ4_XS-imat"),
+        ("m-BF16.gguf", "BF16"),
+        (None, "Q4_K_M"),
+        *((tag, None) for tag in ("F16", "Q4_K", "Q8_0", "Q4_K_XL-imat")),
+    ],
+)
+def test_a_tag_names_one_whole_file_or_none(tag, found):
+    files = [f"m-{name}.gguf" for name in NAMES]
+    assert chosen(files, tag, "it") == [f"m-{found}.gguf"] * bool(found)
+
+
+def test_offline_any_snapshot_that_has_the_model_serves(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    folder = tmp_path / "models--owner--repo"
+    files = "old/m-Q4_0.gguf", "old/m-Q8_0.gguf", "new/m-Q8_0.gguf", "new/config.json"
+    for name in (*files, "new/model-00001-of-00002.safetensors"):
+        (folder / "snapshots" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "snapshots" / name).write_bytes(b"GGUF")
+
+    def found(spec):
+        return Source.parse(spec).gguf(tmp_path).relative_to(folder / "snapshots").as_posix()
+
+    assert found("owner/repo:Q4_0") == "old/m-Q4_0.gguf"
+    (folder / "refs").mkdir()
+    for commit in ("old", "new"):
+        (folder / "refs/main").write_text(commit)
+        assert found("hf.co/Owner/Repo") == f"{commit}/m-Q8_0.gguf"
+    assert found("https://hf.co/owner/repo/blob/old/m-Q8_0.gguf") == "old/m-Q8_0.gguf"
+    with pytest.raises(ModelLoadError, match="owner/repo:Q5_0 is not on disk"):
+        found("owner/repo:Q5_0")

@@ -135,7 +135,7 @@ def test_a_malformed_task_is_one_line_and_leaves_no_run_file(tmp_path):
         ("page.gguf", "page.gguf is not a GGUF file"),
         ("cut.gguf", "llama.cpp cannot load cut.gguf: "),
         ("page.gguf:Q4_0", "keeps its own quantization"),
-        (".", "has no config.json"),
+        (".", "has no Q8_0 file. It has cut.gguf, page.gguf"),
     ],
 )
 def test_a_bad_model_is_one_line_that_names_the_cause(tmp_path, source, message):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.cli.output import json_of
-from driftloop_server.core.backend import Prompt, Reply
+from driftloop_server.core.backend import Exchange, Prompt, Reply
 from driftloop_server.core.language import Unusable
 from driftloop_server.core.task import Task, Test
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Route, Step
@@ -43,7 +43,10 @@ CHAINS = every_field(
     st.none() | FAILURE,
 )
 PROMPTS = every_field(Prompt, TEXT, TEXT, TEXTS)
-REPLIES = every_field(Reply, TEXT, st.booleans(), COUNT, COUNT, st.booleans(), TEXT, TEXT)
+EXCHANGES = st.none() | every_field(Exchange, TEXT, TEXT, TEXT, TEXTS, TEXT, TEXT, SHARE, COUNT)
+REPLIES = every_field(
+    Reply, TEXT, st.booleans(), COUNT, COUNT, st.booleans(), TEXT, TEXT, TEXT, COUNT, EXCHANGES
+)
 STEPS = st.one_of(
     every_field(Step, COUNT, MODALITY, TEXT, st.none(), st.none(), st.none()),
     every_field(Step, COUNT, MODALITY, TEXT, st.none(), PROMPTS, REPLIES),

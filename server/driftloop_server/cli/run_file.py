@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import shutil
 import signal
 import tempfile
@@ -18,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from driftloop import messages, resume_file
 from driftloop_server.cli import earlier_run
-from driftloop_server.cli.output import dict_of, printable
+from driftloop_server.cli.output import json_of, printable
 from driftloop_server.cli.resume_command import resume_command
 
 EXIT_STOPPED = 3
@@ -30,7 +29,10 @@ class RunFile:
     With `resume`, it continues that file, or a copy of it if `path` is another.
     """
 
-    def __init__(self, path: Path | None, force: bool, resume: Path | None = None) -> None:
+    def __init__(
+        self, path: Path | None, force: bool, resume: Path | None = None, *, is_new_run: bool = True
+    ) -> None:
+        self._is_new_run = is_new_run
         self.path, self._force, self._resume = path or resume, force, resume
         self._continues = bool(resume and self.path and self.path.resolve() == resume.resolve())
         if path and not (force or self._continues) and path.is_file() and path.stat().st_size:
@@ -53,10 +55,11 @@ class RunFile:
                 yield event
                 yield from earlier_run.outline(self._resume)
                 continue
-            now = datetime.now(UTC).isoformat(timespec="seconds")
+            if event.HasField("started") and self._is_new_run:
+                event.started.time = datetime.now(UTC).isoformat(timespec="seconds")
             try:
                 self._file = self._file or self._open()
-                self._file.write(json.dumps(dict_of(event) | {"time": now}) + "\n")
+                self._file.write(json_of(event) + "\n")
                 self._file.flush()
             except OSError as error:
                 raise click.ClickException(f"cannot write {self.path}: {error.strerror}") from None
@@ -85,8 +88,7 @@ class RunFile:
         click.echo(partial, err=True)
 
     def how_to_resume(self) -> str:
-        can_resume = "resume" in click.get_current_context().params
-        if not (can_resume and self.path and self.path.is_file()):
+        if not (_can_resume() and self.path and self.path.is_file()):
             return ""
         return f"To continue it:\n  {printable(resume_command(self.path))}"
 
@@ -131,7 +133,11 @@ class RunFile:
                 return file
 
 
+def _can_resume() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and "resume" in context.params)
+
+
 def _exists(path: Path) -> click.ClickException:
-    can_resume = "resume" in click.get_current_context().params
-    resume = f", or continue it with --resume {path}" * can_resume
+    resume = f", or continue it with --resume {path}" * _can_resume()
     return click.ClickException(f"{path} exists. Name another file, or add --force{resume}")

@@ -37,7 +37,10 @@ def score(
 
     output.refuse_to_replace([file], [out])
     request = messages.ScoreChainsRequest(entailment=entailment)
-    with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
+    with (
+        RunFile(out, force, is_new_run=False) as run_file,
+        connection.connected(server, settings) as client,
+    ):
         events = client.score_chain_file(file, request)
         started, summary = study_view.follow(run_file.recording(events) if out else events)
     study_view.conclude(started, summary, run_file, as_json)

@@ -61,7 +61,7 @@ def _of_run(run: Run) -> Recorded:
         with located(f"task {task.id[:80]}"):
             validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have none
     errors = {chain_id_of(key): error.reason for key, error in run.errors.items()}
-    kept = "model", "describer", "sampling", "prompts", "runs_every_cycle", "tasks_sha256"
+    kept = "model", "describer", "sampling", "prompts", "runs_every_cycle", "tasks_sha256", "time"
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
     study = replace(study, set_aside=set_aside_in(run), partial=run.summary.partial)
     steps = RecordedSteps(steps_in(run, study.parallel), is_greedy(started), errors)

@@ -60,7 +60,8 @@ def _event(record: dict[str, Any]) -> messages.Event:
 
 
 def _add(run: Run, event: messages.Event) -> None:
-    run.first_time, run.last_time = run.first_time or event.time, event.time or run.last_time
+    times = (body.generation.exchange.time for body in (event.step, event.attempt))
+    run.last_reply_time = max(run.last_reply_time, *times)
     match event.WhichOneof("event"):
         case "started" if event.started.resumed and run.started.format_version:
             run.summary = messages.Summary()

@@ -53,8 +53,7 @@ class Run:
     )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
     summary: messages.Summary = field(default_factory=messages.Summary)
-    first_time: str = ""
-    last_time: str = ""
+    last_reply_time: str = ""
 
     @property
     def kind(self) -> Kind:

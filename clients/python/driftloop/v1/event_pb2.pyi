@@ -99,9 +99,6 @@ class Event(_message.Message):
     PROBED_FIELD_NUMBER: _builtins.int
     CHAIN_ERROR_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
-    TIME_FIELD_NUMBER: _builtins.int
-    time: _builtins.str
-    """When a command wrote the event to its run file, as in RFC 3339. Empty in a stream."""
     @_builtins.property
     def started(self) -> Global___Started:
         """First."""
@@ -160,11 +157,10 @@ class Event(_message.Message):
         probed: _probed_pb2.Probed | None = ...,
         chain_error: _chain_pb2.ChainError | None = ...,
         id: _result_pb2.EventId | None = ...,
-        time: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "time", b"time", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
@@ -275,8 +271,8 @@ Global___Prompts: _TypeAlias = Prompts  # noqa: Y015
 class Started(_message.Message):
     """Everything that a study's numbers depend on, with every default filled in. In chains that
     another tool recorded, `model` has only an alias, and `sampling` and `prompts` are absent.
-    RTCE sets only `format_version`, `version`, `model`, `sampling`, `inversion` and the last two,
-    and a probe run only the first three and `probe`.
+    RTCE sets only `format_version`, `version`, `model`, `sampling`, `inversion` and the last three,
+    and a probe run only the first three, `probe` and `time`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -302,6 +298,7 @@ class Started(_message.Message):
     RUNS_EVERY_CYCLE_FIELD_NUMBER: _builtins.int
     TASKS_SHA256_FIELD_NUMBER: _builtins.int
     RESUMED_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -326,6 +323,10 @@ class Started(_message.Message):
     """SHA-256 of the tasks, or of RTCE's items, in hex. Empty in the oldest run files."""
     resumed: _builtins.bool
     """Whether the request had `resume`. The stream then leaves out the events of that file."""
+    time: _builtins.str
+    """When the run began, as in RFC 3339. The command that writes a run file sets it. A server does
+    not, so that the same request gives the same events.
+    """
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -390,10 +391,11 @@ class Started(_message.Message):
         runs_every_cycle: _builtins.bool = ...,
         tasks_sha256: _builtins.str = ...,
         resumed: _builtins.bool = ...,
+        time: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "tasks_sha256", b"tasks_sha256", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

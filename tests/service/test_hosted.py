@@ -1,0 +1,163 @@
+"""Whole studies of hosted models, through the command and real gRPC."""
+
+import json
+from itertools import count
+
+import pytest
+
+import endpoints
+from doubling import of_kind, request
+from driftloop import InvalidRequestError
+from driftloop import messages as m
+from endpoints import PROVIDERS, THOUGHT, THOUGHT_TOKENS, completion, doubler
+from hosted import events_in, study
+from processes import driftloop
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize(
+    "thinking", ["auto", "off", pytest.param("on", marks=pytest.mark.thorough)]
+)
+def test_each_provider_is_measured_with_its_reasoning_apart(tmp_path, provider, thinking):
+    with endpoints.serving(provider) as seen:
+        finished = study(seen, tmp_path, "--thinking", thinking, "--out=run.jsonl", "--json")
+    summary = json.loads(finished.stdout)
+    steps = of_kind(events_in(tmp_path / "run.jsonl"), "step")
+    made, usage = [step.generation for step in steps if step.index], summary["usage"]
+    assert (summary["metrics"]["drift_code"]["value"], summary["error_total"]) == (0, 0)
+    assert (usage["requests"], usage["truncated_requests"]) == (18, 0)
+    assert "SECRET" not in json.dumps(seen.requests) + "".join(each.reply for each in made)
+    is_hidden = provider is endpoints.claude
+    thinks = thinking != "off" and not is_hidden
+    assert (usage["reasoning_tokens"] > 9 * THOUGHT_TOKENS) == thinks
+    is_returned = thinks and provider not in (endpoints.openai_reasoning, endpoints.gemini)
+    assert {each.reasoning for each in made} == {THOUGHT * is_returned}
+    # What was paid for is what is reported, and only the first reply may have been asked twice.
+    paid = [provider(fields)[1]["usage"] for fields in seen.answered]
+    totals = (u.get("total_tokens", u["prompt_tokens"] + u["completion_tokens"]) for u in paid)
+    assert (usage["total_tokens"], len(paid)) == (sum(totals), 18 + (thinks and thinking == "auto"))
+    sent = [{k: v for k, v in fields.items() if k != "messages"} for fields in seen.answered]
+    assert all(json.loads(each.exchange.request) in sent for each in made)
+
+
+def test_a_run_says_what_answered_and_that_it_was_not_greedy(tmp_path):
+    with endpoints.serving(endpoints.openai_reasoning) as seen:
+        printed = " ".join(study(seen, tmp_path, "--out=run.jsonl").stdout.split())
+    assert printed.startswith("Warning: The endpoint refused a temperature of 0")
+    assert "it (real-name): 3 tasks, 1 cycle, the endpoint's own temperature, thinking" in printed
+    assert "it answered as o-2026-01, fingerprint fp_1." in printed
+    assert driftloop("report", "run.jsonl", cwd=tmp_path).returncode == 0
+    page = (tmp_path / "run.html").read_text()
+    events = events_in(tmp_path / "run.jsonl")
+    last = max(step.generation.exchange.time for step in of_kind(events, "step"))
+    assert "2020" < events[0].started.time <= last
+    assert all(
+        part in page for part in ("fp_1", "sampled at its own", events[0].started.time, last)
+    )
+
+
+def test_a_change_of_model_during_a_run_is_a_warning_there_and_in_compare(tmp_path):
+    numbers = count()
+
+    def changing(fields):
+        return completion(doubler(fields), model="new" if next(numbers) > 5 else "old")
+
+    with endpoints.serving(changing) as seen:
+        finished = study(seen, tmp_path, "--out=run.jsonl", "--json")
+    warning = "The model behind it changed during the run. Its replies: 12 from new, 6 from old."
+    assert (json.loads(finished.stdout)["warnings"], warning in finished.stderr) == (
+        [warning],
+        True,
+    )
+    assert warning in driftloop("compare", "run.jsonl", "run.jsonl", "--json", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("nothing", [completion(None), completion("", "content_filter")])
+def test_a_withheld_reply_is_not_drift_and_is_asked_for_again_on_resuming(tmp_path, nothing):
+    def withholding(fields):
+        return nothing if "n * 2 + 0" in str(fields) else completion(doubler(fields))
+
+    with endpoints.serving(lambda fields: completion(doubler(fields))) as seen:
+        study(seen, tmp_path, "--out=whole.jsonl")
+        seen.respond = withholding
+        finished = study(seen, tmp_path, "--out=run.jsonl", "--json")
+        summary = json.loads(finished.stdout)
+        assert [summary["metrics"]["drift_code"][name] for name in ("value", "count")] == [0, 2]
+        assert (summary["error_total"], "--resume run.jsonl" in finished.stderr) == (1, True)
+        compared = driftloop("compare", "whole.jsonl", "run.jsonl", cwd=tmp_path)
+        assert (compared.returncode, "1 chain ended in an error" in compared.stdout) == (0, True)
+        seen.respond, before = lambda fields: completion(doubler(fields)), len(seen.requests)
+        summary = json.loads(study(seen, tmp_path, "--resume=run.jsonl", "--json").stdout)
+    assert (summary["error_total"], len(seen.requests) - before) == (0, 3)
+    assert "error" not in driftloop("compare", "whole.jsonl", "run.jsonl", cwd=tmp_path).stdout
+
+
+def test_an_rtce_item_with_a_withheld_reply_is_left_out(tmp_path):
+    (tmp_path / "texts.txt").write_text("aaab\nforbidden\n")
+
+    def withholding(fields):
+        return completion("No idea", "content_filter" if "forbidden" in str(fields) else "stop")
+
+    with endpoints.serving(withholding) as seen:
+        flags = "texts.txt", "--codec=rle", f"--model=it={seen.url}", "--out=run.jsonl", "--json"
+        summary = json.loads(driftloop("rtce", "run", *flags, cwd=tmp_path).stdout)
+    assert (summary["task_count"], summary["metrics"]["pass_at_1"]["count"]) == (1, 1)
+    assert "withheld" in summary["set_aside"][0]["reason"]
+    assert driftloop("report", "run.jsonl", cwd=tmp_path).returncode == 0
+
+
+def test_no_key_reaches_the_output_or_the_run_file(tmp_path):
+    def leaking(fields):
+        given = " ".join(seen.headers[-1].values())
+        return completion(doubler(fields), model=given) if len(seen.requests) < 3 else (418, given)
+
+    flags = "--endpoint-header=X-Api-Key=header-secret", "--out=run.jsonl"
+    with endpoints.serving(leaking) as seen:
+        finished = study(seen, tmp_path, *flags, env={"DRIFTLOOP_API_KEY": "bearer-secret"})
+    assert (finished.returncode, "418" in finished.stderr) == (1, True)
+    assert "secret" not in finished.stdout + finished.stderr + (tmp_path / "run.jsonl").read_text()
+
+
+def thinker(question):
+    """It has the caller's side of a model that leaves its reasoning in its text."""
+    answer = doubler({"messages": [{"content": question.prompt.message}]})
+    thought = f"<think>{THOUGHT}</think>" * (question.sampling.thinking == m.THINKING_ON)
+    return m.Completion(reply=thought + answer, reply_tokens=100, served_model="mine-1")
+
+
+def test_a_callers_model_that_thinks_gets_no_prefill_and_a_budget(client):
+    asked = []
+
+    def answer(question):
+        asked.append(question)
+        return thinker(question)
+
+    wanted = request(cycles=1, sampling=m.Sampling(max_thinking_tokens=77))
+    events = list(client.drive_study(wanted, answer, model=m.OwnModel(prefills=True, thinks=True)))
+    summary = events[-1].summary
+    assert {(q.prompt.prefill, q.sampling.max_thinking_tokens) for q in asked} == {("", 77)}
+    assert {step.generation.reasoning for step in of_kind(events, "step")} == {"", THOUGHT}
+    assert (summary.metrics["drift_code"].value, summary.usage.total_tokens) == (0, 600)
+    assert 0 < summary.usage.reasoning_tokens < 600
+    assert summary.served[0].served_model == "mine-1"
+
+
+def test_a_callers_model_may_withhold_a_reply_but_not_think_against_orders(client):
+    def withholding(question):
+        return m.Completion(withheld="filtered") if question.id == 1 else thinker(question)
+
+    *_, last = client.drive_study(request(cycles=1), withholding)
+    assert [error.reason for error in last.summary.errors] == [
+        "the caller's model gave no reply: filtered"
+    ]
+    off = request(sampling=m.Sampling(thinking=m.THINKING_OFF))
+    with pytest.raises(InvalidRequestError, match="thought, although"):
+        list(client.drive_study(off, lambda _: m.Completion(reply="So", reasoning="Hm")))
+
+
+def test_runs_that_were_told_to_think_differently_are_not_compared(tmp_path):
+    with endpoints.serving(endpoints.vllm) as seen:
+        for thinking in ("on", "off"):
+            study(seen, tmp_path, f"--thinking={thinking}", f"--out={thinking}.jsonl")
+    compared = driftloop("compare", "on.jsonl", "off.jsonl", cwd=tmp_path)
+    assert "`thinking` is THINKING_ON in on.jsonl and THINKING_OFF in off.jsonl" in compared.stderr
