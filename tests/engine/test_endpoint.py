@@ -72,7 +72,7 @@ def test_a_draft_in_unmarked_reasoning_is_no_answer(ask):
 
 
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
-EMPTY = "no credit left"
+EMPTY = "no credit or quota left"
 
 
 @pytest.mark.parametrize(

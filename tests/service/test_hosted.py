@@ -109,7 +109,11 @@ def test_an_rtce_item_with_a_withheld_reply_is_left_out(tmp_path):
 def test_no_key_reaches_the_output_or_the_run_file(tmp_path):
     def leaking(fields):
         given = " ".join(seen.headers[-1].values())
-        return completion(doubler(fields), model=given) if len(seen.requests) < 3 else (418, given)
+        return (
+            completion(f"{doubler(fields)}\n{given}", model=given)
+            if len(seen.requests) < 3
+            else (418, given)
+        )
 
     flags = "--endpoint-header=X-Api-Key=header-secret", "--out=run.jsonl"
     with endpoints.serving(leaking) as seen:

@@ -139,7 +139,7 @@ def test_an_empty_account_keeps_the_replies_in_flight_and_says_how_to_go_on(seen
 
     seen.respond = emptying
     failed = study(seen, tmp_path, "--out", "my run.jsonl")
-    assert (failed.returncode, "no credit left" in failed.stderr) == (1, True)
+    assert (failed.returncode, "no credit or quota left" in failed.stderr) == (1, True)
     seen.respond = answering
     assert resumed_by(failed, tmp_path).returncode == 0
     assert list(times_paid(seen).values()) == [1] * 18

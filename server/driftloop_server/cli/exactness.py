@@ -6,7 +6,7 @@ from driftloop import Client, messages
 from driftloop_server.cli import output
 
 # Sampled, because a draw turns on far smaller differences than the likeliest token does.
-_SAMPLING = messages.Sampling(temperature=1, max_tokens=24)
+_SAMPLING = messages.Sampling(temperature=1, max_tokens=24, thinking=messages.THINKING_OFF)
 _TASKS = 8
 
 

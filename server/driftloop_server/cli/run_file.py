@@ -76,10 +76,11 @@ class RunFile:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._held.close()
-        if not self._file:
+        if self._file:
+            with contextlib.suppress(OSError):  # the write that failed has been reported
+                self._file.close()
+        elif not (self._continues and isinstance(error, KeyboardInterrupt)):
             return
-        with contextlib.suppress(OSError):  # the write that failed has been reported
-            self._file.close()
         if self._is_finished or not error or not (advice := self.how_to_resume()):
             return
         partial = f"\n{self.path} holds a partial run. {advice}"

@@ -19,6 +19,7 @@ MARKERS = {
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "<|channel|>analysis": "<|channel|>final<|message|>",
+    "assistantanalysis": "assistantfinal",  # the same, from a server that drops control tokens
     "<|channel>thought": "<channel|>",
     "<mm:think>": "</mm:think>",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",

@@ -41,6 +41,7 @@ _RETRIES, _FIRST_PAUSE, _TIMEOUT_SECONDS = 5, 0.5, 1800
 _EMPTY_TRIES = 2
 _LEAD_SECONDS = 5  # how long other requests wait for what the first one finds out
 _NOTABLE_PAUSE = 5
+_SHORTEST_KEY = 12
 
 log = structlog.get_logger()
 
@@ -75,7 +76,8 @@ class EndpointBackend:
         import openai  # it takes half a second
 
         self._setup, self._patience, self._throttle = setup, patience, Throttle(parallel)
-        self._secrets = [setup.key, *secrets.secrets_in([dict(setup.fields), dict(setup.headers)])]
+        in_headers = filter(None, setup.headers.values())
+        self._secrets = [setup.key, *in_headers, *secrets.secrets_in(dict(setup.fields))]
         self._subject = f"the endpoint of {setup.alias}"
         self._findings = lru_cache(64)(lambda *_: _Findings())
         self.provenance = Provenance(
@@ -216,7 +218,10 @@ class EndpointBackend:
             time=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.monotonic() - began, 3),
         )
-        return replace(answer, exchange=exchange)
+        # A short key, such as a local server's placeholder, may be a word of a true reply.
+        keys = [key for key in self._secrets if len(key) >= _SHORTEST_KEY]
+        text, reasoning = (secrets.without(keys, each) for each in (answer.text, answer.reasoning))
+        return replace(answer, text=text, reasoning=reasoning, exchange=exchange)
 
     def _require_whole_limit(self, reply: Reply, sampling: Sampling) -> None:
         """Raises if a reply was cut off by the endpoint's context, and not by our limit."""
@@ -256,7 +261,9 @@ class EndpointBackend:
             case Cause.KEY:  # the refusal may quote the key, whole or in part
                 return EndpointRefusedError(f"{answered}. Check {KEY_VARIABLE}")
             case Cause.ACCOUNT:
-                return EndpointRefusedError(f"{answered}: the account has no credit left. {said}")
+                return EndpointRefusedError(
+                    f"{answered}: the account has no credit or quota left. {said}"
+                )
             case Cause.FILTER:
                 return WithheldReplyError(f"{self._subject} withheld a reply. {said}")
             case Cause.CONTEXT:

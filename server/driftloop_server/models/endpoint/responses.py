@@ -35,7 +35,7 @@ class Cause(Enum):
 # The first that fits decides. Gemini says "quota" and "billing" for a mere limit on the rate too.
 _CAUSES_BY_TEXT = {
     Cause.ACCOUNT: r"insufficient[_ ](quota|credits|balance)|credit balance|billing_(error|hard)"
-    r"|specified (API|workspace API) usage limits|limit: 0\b",
+    r"|specified (API|workspace API) usage limits|limit: 0\b|RequestsPerDay",
     Cause.FILTER: r"content[_ ](filter|policy|management)|flagged|moderation",
     Cause.KEY: r"API[_ ]key[_ ](not valid|invalid|expired)|valid API key|invalid_api_key",
     Cause.CONTEXT: r"context[_ ](length|size|window)|prompt is too long|`inputs` tokens"

@@ -70,7 +70,7 @@ def _model_in(
     wanted = tag or (gguf_names.DEFAULT_QUANTIZATION if can_convert else None)
     if parts := gguf_names.chosen(files, wanted, name):
         return get(parts)
-    if not can_convert:
+    if not (can_convert and str(wanted).isidentifier()):  # `UD-Q4_K_XL` is not made here
         return None
     require_convertible(get(["config.json"]).parent, name)  # before gigabytes of weights
     return get(list(filter(_CONVERTED_FROM.fullmatch, files))).parent

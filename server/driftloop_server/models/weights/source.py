@@ -1,5 +1,6 @@
 """Turns the model that an operator typed into a GGUF file on disk."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,6 +39,8 @@ class Source:
         if match is None:
             raise ModelLoadError("--model is empty")
         place, tag, revision = match["place"], match["tag"], None
+        if tag and os.path.exists(f"{place}:{tag}"):  # the colon is in the file's name
+            place, tag = f"{place}:{tag}", None
         if url := _ON_THE_HUB.fullmatch(place):
             shown = parse_qs(url["query"] or "").get("show_file_info", [None])[0]
             path = unquote(url["path"] or "").strip("/")
