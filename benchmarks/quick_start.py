@@ -1,7 +1,7 @@
 """Runs the quick start on one model, and prints its time, its peak memory and its figures.
 
-With --llama-server, that program serves the same GGUF as an endpoint. Memory is the sum over all
-the processes, with shared pages divided among them, as sampled twice a second.
+With --llama-server, that program serves the same GGUF as an endpoint. Memory is the resident
+size of all the processes together, as sampled once a second.
 """
 
 import argparse
@@ -33,7 +33,7 @@ def mebibytes_of(process):
     with suppress(psutil.Error):
         for each in (process, *process.children(recursive=True)):
             with suppress(psutil.Error):
-                total += each.memory_full_info().pss
+                total += each.memory_info().rss
     return total >> 20
 
 
@@ -44,7 +44,7 @@ def measured(command, others=()):
         process = psutil.Popen(command, stdout=printed)
         while process.poll() is None:
             peaks = list(map(max, peaks, map(mebibytes_of, (process, *others))))
-            time.sleep(0.5)
+            time.sleep(1)
         if process.returncode:
             sys.exit(f"{command[:4]} failed")
         printed.seek(0)

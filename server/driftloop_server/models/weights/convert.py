@@ -69,19 +69,18 @@ def _tensors(folder: Path, config: Any) -> Iterator[tuple[str, Any]]:
         yield "rope_freqs.weight", _llama3_slowdowns(config.rope_parameters, config.head_dim)
     for path in sorted(folder.glob("model*.safetensors")):
         with safe_open(path, framework="pt") as shard:
-            for key in sorted(shard.keys()):
-                if key.endswith("rotary_emb.inv_freq"):
-                    continue
-                name = names.get_name(key, try_suffixes=(".weight", ".bias"))
-                if name is None:
-                    raise ModelLoadError(
-                        f"{path.name} holds {key}, which its architecture does not"
-                    )
+            keys = sorted(key for key in shard.keys() if not key.endswith("rotary_emb.inv_freq"))  # noqa: SIM118
+        for key in keys:
+            name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+            if name is None:
+                raise ModelLoadError(f"{path.name} holds {key}, which its architecture does not")
+            # Opened anew each time, or every page that was read would stay mapped.
+            with safe_open(path, framework="pt") as shard:
                 tensor = shard.get_tensor(key)
-                # llama.cpp rotates Qwen's heads as transformers does.
-                if config.model_type == "llama" and (".attn_q." in name or ".attn_k." in name):
-                    tensor = interleaved(tensor, config.head_dim)
-                yield name, tensor.float() if tensor.ndim == 1 else tensor
+            # llama.cpp rotates Qwen's heads as transformers does.
+            if config.model_type == "llama" and (".attn_q." in name or ".attn_k." in name):
+                tensor = interleaved(tensor, config.head_dim)
+            yield name, tensor.float() if tensor.ndim == 1 else tensor
 
 
 def interleaved(tensor: Any, head_size: int) -> Any:
