@@ -81,7 +81,7 @@ agreement: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py $(ARGS)
 
 calibration: .venv/installed-dev
-	$(BIN)/python tests/planted.py
+	$(BIN)/python tests/calibration.py $(ARGS)
 
 # The peers go without their dependencies, which are for generating samples, not for running them.
 build/peers: | .venv/installed-dev

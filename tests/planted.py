@@ -1,13 +1,13 @@
-"""Whole studies of a scripted model whose losses are known. Run it to print the calibration table.
+"""Whole studies of a scripted model whose skill is known.
 
 The real loop, extraction, sandbox, statistics and rule all take part. Each distinct program is
 parsed and run only once, which is what makes hundreds of studies affordable.
 """
 
 import asyncio
-from collections import Counter
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
 from statistics import NormalDist
@@ -20,80 +20,125 @@ from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
 from driftloop_server.experiments.cycle import study
 from driftloop_server.experiments.cycle.chain import Modality
-from driftloop_server.experiments.cycle.comparison import compare
+from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.scoring import Chain, Scorers
+from driftloop_server.experiments.cycle.scoring import Scorers
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
-from driftloop_server.experiments.cycle.verdict import MARGIN
 from driftloop_server.languages import language_named
 from driftloop_server.languages.python.language import Python
+from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.generator import generated_tasks
+from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.origin import operations_of
 
-TRIALS = 100
 PROMPTS = Prompts(
     Prompt("write $text"),
     Prompt("describe $code"),
     Prompt("paraphrase $text"),
     Prompt("rewrite $code"),
+    Prompt("ask $call\n$function"),
 )
-WRONG_CODE, WRONG_TEXT = "def func(numbers):\n    return 'lost'", "Something else."
+WRONG_CODE, WRONG_TEXT = "def func(*arguments):\n    return 'lost'", "Something else."
+EXAMPLES = "\n\nExamples:\n"
+SPELLING = {
+    **{"(": "open paren", ")": "close paren", "[": "open bracket", "]": "close bracket"},
+    **{":": "colon", ",": "comma", ".": "dot", "=": "equals", "+": "plus", "-": "minus"},
+    **{"*": "star", "<": "less than", ">": "greater than", "%": "percent", "'": "quote"},
+}
+_NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)
 class Plant:
-    """The mean chance that each kind of step loses the behaviour.
+    """A plant gives a model's mean chance of success at each job, and the study that it meets.
 
-    `spread` is the standard deviation of the tasks' difficulty, in probits, shared by all steps.
+    Each task has a difficulty that all jobs share, with a standard deviation of one probit, and
+    half as much again of its own for each source.
+
+    Attributes:
+        by_operation: The standard deviation, in probits, of an operation's lead from text.
+        cut: The jobs in which the token limit cuts 40% of the replies. "code" is answering from it.
+        difficulty: That of the tasks. At 0 they come from the 23 operations on lists.
+        texts: "with examples" adds examples, with which the model never fails. "vague" edits them.
     """
 
-    write: float = 0
-    describe: float = 0
-    paraphrase: float = 0
-    rewrite: float = 0
-    spread: float = 0
+    text: float = 0.6
+    code: float = 0.6
+    write: float = 0.8
+    describe: float = 1
+    by_operation: float = 0
+    cut: tuple[str, ...] = ()
+    spells_out: bool = False
+    texts: str = ""
     tasks: int = 150
+    difficulty: int = 4
+    starts: tuple[Modality, ...] = ()
+    controls: bool = False
+    questions: bool = True
+
+
+def spelled_out(code):
+    return " ".join(SPELLING.get(token, token) for token in re.findall(r"\w+|\S", code))
 
 
 class PlantedModel:
+    """It paraphrases and rewrites by copying. `population` seeds what is hard for it."""
+
     prefills = deterministic = True
     provenance = Provenance()
 
     def __init__(self, plant, masked_tasks, population):
-        self._plant = plant
-        random = Random(population)
-        self._difficulty = {task.task.id: random.gauss(0, plant.spread) for task in masked_tasks}
-        self._masked_tasks = {
-            form: task for task in masked_tasks for form in (task.text, task.code)
-        }
+        self._plant, self._shown = plant, {}
+        self._luck = cache(lambda *key: Random(f"{population} {key}").gauss())
+        for masked in masked_tasks:
+            text, code = masked.text.partition(EXAMPLES)[0], masked.code
+            self._shown |= {text: ("text", masked), code: ("code", masked)}
+            self._shown |= {spelled_out(code): ("code", masked)} if plant.spells_out else {}
 
     async def require_room(self, prompt, sampling):
         pass
 
     async def generate(self, prompt, sampling, on_text=None):
-        kind, given = prompt.message.split(" ", 1)
-        masked = self._masked_tasks.get(given)
-        kept = masked and Random(sampling.seed).random() >= self._chance_of_loss(kind, masked)
-        if kind in ("write", "rewrite"):
-            return Reply(masked.code if kept else WRONG_CODE)
-        return Reply(masked.text if kept else WRONG_TEXT)
+        job, given = prompt.message.split(" ", 1)
+        call, given = given.split("\n", 1) if job == "ask" else ("", given)
+        shown, has_examples, _ = given.partition(EXAMPLES)
+        if job in ("paraphrase", "rewrite"):
+            return Reply(given)
+        source, masked = self._shown.get(shown, ("nothing", None))
+        job, random = source if job == "ask" else job, Random(sampling.seed)
+        if job in self._plant.cut and random.random() < 0.4:
+            return Reply("Let me see", truncated=True)
+        succeeds = masked and (has_examples or random.random() < self._chance(job, masked.task))
+        if call:
+            outputs = (
+                (t.output for t in masked.task.tests if call == f"func({t.input})")
+                if succeeds
+                else ()
+            )
+            return Reply(next(iter(outputs), "'no such thing'"))
+        if job == "write":
+            return Reply(masked.code if succeeds else WRONG_CODE)
+        if masked and self._plant.spells_out:
+            return Reply(spelled_out(masked.code))
+        return Reply(masked.text.partition(EXAMPLES)[0] if succeeds else WRONG_TEXT)
 
-    def _chance_of_loss(self, kind, masked):
-        mean, normal = getattr(self._plant, kind), NormalDist()
-        stretch = (1 + self._plant.spread**2) ** 0.5
-        return mean and normal.cdf(
-            normal.inv_cdf(mean) * stretch + self._difficulty[masked.task.id]
-        )
+    def _chance(self, job, task):
+        mean, operations = getattr(self._plant, job), operations_of(task.id, task.features)
+        if mean in (0, 1):
+            return mean
+        half = {"text": 0.5, "code": -0.5}.get(job, 0) * self._plant.by_operation
+        lead = half * sum(map(self._luck, operations)) / len(operations) ** 0.5
+        luck = self._luck(task.id) + 0.5 * self._luck(task.id, job) + lead
+        return _NORMAL.cdf(_NORMAL.inv_cdf(mean) * (2.25 + half**2) ** 0.5 + luck)
 
 
 class Bench:
-    """The sandbox and the encoder of every trial."""
+    """A bench is the sandbox and the encoder of every trial."""
 
     cpu_seconds = 3.0
 
-    def __init__(self, sandbox, trials):
-        self._trials = range(trials)
+    def __init__(self, sandbox):
         self._run = cache(sandbox.run)
-        self._tasks = cache(lambda count: generated_tasks(count, seed=0, operations=3))
 
     async def run(self, code, entry_point, tests):
         return self._run(code, entry_point, tuple(tests))
@@ -101,69 +146,52 @@ class Bench:
     async def embed(self, text):
         return np.array([1.0, 0.0] if text == WRONG_TEXT else [0.0, 1.0])
 
-    def events(self, plant, seed, population, **design):
-        tasks = self._tasks(plant.tasks)
-        masked_tasks = [
-            language_named("python").mask_task(task, Masking.FUNCTIONS) for task in tasks
-        ]
-        writers = dict.fromkeys(Modality, PlantedModel(plant, masked_tasks, population))
+    def study(self, plant, seed, population=None):
+        """Returns the summary and the tasks' results. `population` also draws the tasks."""
+        population = seed if population is None else population
+        pool = _pool(plant.difficulty, max(plant.tasks, 300), plant.texts)
+        tasks = Random(population).sample(pool, plant.tasks)
+        masked = [language_named("python").mask_task(task, Masking.FUNCTIONS) for task in tasks]
+        writers = dict.fromkeys(Modality, PlantedModel(plant, masked, population))
         models = GeneratedSteps(writers, PROMPTS, Sampling(temperature=1, seed=seed))
-        events = []
+        design = Study(
+            tasks=tasks,
+            cycles=1,
+            starts=plant.starts,
+            controls=plant.controls,
+            questions=plant.questions,
+            examples_removed=bool(plant.starts) and has_examples(tasks),
+        )
+        run, last = study.StudyRun(design, models, Scorers(self, self)), {}
 
         async def emit(event):
-            events.append(event)
+            last["event"] = event
 
-        design = study.Study(tasks=tasks, cycles=1, **design)
-        asyncio.run(study.StudyRun(design, models, Scorers(self, self)).run(emit))
-        return events
+        asyncio.run(run.run(emit))
+        return last["event"], run._results
 
-    def findings(self, plant):
-        """Also counts the trials that `asymmetry` alone, without its partner, would contradict."""
-        counts = Counter()
-        for n in self._trials:
-            summary = self.events(plant, n, n, controls=True)[-1]
-            counts[summary.verdict.finding.value] += 1
-            counts["by asymmetry alone"] += summary.metrics["asymmetry"].high < MARGIN
-        return counts
 
-    def outcomes(self, first, second):
-        def chains(plant, seed, population):
-            events = self.events(plant, seed, population, starts=[Modality.CODE])
-            return [event for event in events if isinstance(event, Chain)]
+@cache
+def _pool(difficulty, count, texts):
+    def edited(task):
+        calls = [f">>> {task.entry_point}({test.input})\n{test.output}" for test in task.tests[:3]]
+        more = {"with examples": EXAMPLES + "\n".join(calls), "vague": " Or thereabouts."}
+        return replace(task, text=task.text + more.get(texts, ""))
 
-        pairs = ((chains(first, n, n), chains(second, TRIALS + n, n)) for n in self._trials)
-        return Counter(compare(*pair).outcome.value for pair in pairs)
+    tasks = graded_tasks(count, 0, difficulty) if difficulty else generated_tasks(count, 0, 3)
+    return list(map(edited, tasks))
 
 
 @contextmanager
-def bench(trials=TRIALS):
+def bench():
     remembering = {
         "mask_task": cache(Python.mask_task),
         **{
             name: staticmethod(cache(getattr(Python, name)))
-            for name in ("program_in", "mask_program", "shape_of")
+            for name in ("program_in", "mask_program", "shape_of", "value_of")
         },
     }
-    with Sandbox() as sandbox, patch.multiple(Python, **remembering):
-        yield Bench(sandbox, trials)
-
-
-READING = Plant(describe=0.3)
-WRITING = Plant(write=0.3)
-EQUAL = Plant(write=0.3, describe=0.3)
-
-if __name__ == "__main__":
-    with bench() as scorers:
-        for plant in (
-            READING,
-            WRITING,
-            EQUAL,
-            Plant(describe=0.3, paraphrase=0.3),
-            Plant(write=0.3, describe=0.3, spread=1),
-            Plant(write=0.1, describe=0.4, spread=1),
-            Plant(write=0.1, describe=0.1, tasks=600),
-            Plant(write=0.3, describe=0.45, spread=1, tasks=600),
-        ):
-            print(plant, dict(scorers.findings(plant)), flush=True)
-        for pair in ((EQUAL, EQUAL), (Plant(write=0.1, describe=0.1), EQUAL)):
-            print(*pair, dict(scorers.outcomes(*pair)), flush=True)
+    with ExitStack() as stack:
+        stack.enter_context(patch.multiple(Python, **remembering))
+        stack.enter_context(patch.object(study, "origin_of", cache(study.origin_of)))
+        yield Bench(stack.enter_context(Sandbox()))

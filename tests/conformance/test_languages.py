@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_sandbox import Status
+from driftloop_sandbox import Status, Value
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking, Unusable, UnusableReplyError
@@ -122,3 +122,10 @@ def test_what_does_not_parse_is_refused_as_such(language, task):
 def test_prose_alone_is_no_program(language, task, prose):
     with pytest.raises(UnusableReplyError):
         language.program_in(prose.lstrip(), language.signature_of(task))
+
+
+def test_a_tests_arguments_and_answer_are_read_and_written_as_literals(language, task):
+    [test] = task.tests
+    assert [argument.data for argument in language.arguments_in(test)] == [2]
+    assert language.value_of(language.literal_for(Value([6, "a"]))).matches(Value([6, "a"]), None)
+    assert language.value_of(f"{task.entry_point}(2)") is None

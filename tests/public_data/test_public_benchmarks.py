@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
 from driftloop_server.languages.python.language import Python
+from driftloop_server.tasks.examples import without_examples
 from driftloop_server.tasks.reader import read_tasks
 from processes import error_from, json_from, write_lines
 from vocabularies import fed_and_written, real_tokenizer
@@ -107,3 +109,10 @@ def test_no_humaneval_header_is_fed_in_tokens_that_its_program_lacks(reference, 
         before, header, rest = f"```python\n{masked.code}".partition(masked.signature.header)
         natural = tokenizer.tokens(before + header + rest[:20])
         assert fed_and_written(tokenizer, before + header, rest[:20]) == (natural, rest[:20])
+
+
+def test_no_call_of_humanevals_examples_is_left_in_a_text(reference):
+    tasks = read_tasks(File("tasks", (reference / "HumanEval.jsonl.gz").read_bytes()))
+    left = {task.id: without_examples(task.text) for task in tasks}
+    assert [t.id for t in tasks if re.search(rf"{t.entry_point}\(\W*[\d\"'\[]", left[t.id])] == []
+    assert [t.id for t in tasks if len(left[t.id].split()) < 4] == []

@@ -34,9 +34,29 @@ def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path
     assert metrics["pass_at_1"] > metrics["signature_correctness"]
     assert 0 < metrics["control_drift_text"] < 1
     assert summary["verdict"]["finding"] == "FINDING_INCONCLUSIVE"
+    answers = events_of(tmp_path / "run", "prediction")
+    assert {each["source"] for each in answers if each["value"]} == {
+        "SOURCE_TEXT",
+        "SOURCE_CODE",
+        "SOURCE_NOTHING",
+    }
+    assert metrics["reading_gap"] == pytest.approx(
+        metrics["right_from_text"] - metrics["right_from_code"]
+    )
     assert command("score", "run", "--out", "again") == summary
     assert command("compare", "run", "again")["outcome"] == "OUTCOME_EQUIVALENT"
     assert driftloop("report", "run", cwd=tmp_path).stdout == "Wrote run.html\n"
+
+
+@pytest.mark.slow
+def test_a_pilot_gives_the_smallest_model_the_easiest_tasks(server, tmp_path):
+    design = "--generate", 12, "--difficulty", "auto", "--questions", "--start", "text"
+    summary = json_from(
+        "run", *design, *SMALL, "--server", server.address, "--out", tmp_path / "run"
+    )
+    [started] = events_of(tmp_path / "run", "started")
+    assert started["pilot"]["difficulty"] == 1
+    assert summary["metrics"]["reading_lift"]["value"] > 0
 
 
 @pytest.mark.slow

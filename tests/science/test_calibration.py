@@ -1,49 +1,64 @@
-"""Runs the instrument on models with planted loss: the first trials of `make calibration`."""
+"""Runs the instrument on models of known skill: the first trials of `make calibration`."""
+
+from dataclasses import replace
 
 import pytest
 
 import planted
-from planted import EQUAL, READING, WRITING
-
-
-@pytest.mark.thorough
-@pytest.mark.parametrize(
-    ("plant", "finding"),
-    [
-        (READING, "supports"),
-        pytest.param(WRITING, "contradicts", marks=pytest.mark.slow),
-        pytest.param(EQUAL, "inconclusive", marks=pytest.mark.slow),
-    ],
-)
-def test_the_first_trial_of_each_kind(plant, finding):
-    with planted.bench(trials=1) as bench:
-        assert bench.findings(plant)[finding] == 1
+from calibration import CASES, LOSSY, findings, outcomes, settled_as_promised
+from planted import Plant
 
 
 @pytest.fixture(scope="module")
 def bench():
-    with planted.bench(trials=40) as bench:
+    with planted.bench() as bench:
         yield bench
 
 
-@pytest.mark.slow
-def test_loss_at_reading_is_found(bench):
-    assert bench.findings(READING)["supports"] >= 36
+@pytest.mark.thorough
+@pytest.mark.xdist_group("planted")
+@pytest.mark.parametrize(
+    ("name", "finding", "diagnosis", "reason"),
+    [
+        ("a gap of 0.15", "supports", "reading", "gets less from code"),
+        ("examples in the text", "inconclusive", None, "leaves cases open"),
+        ("answers from code cut", "inconclusive", None, "--max-tokens"),
+        ("descriptions cut", "contradicts", None, "any lead of text is below"),
+        ("fails at wording", "contradicts", "wording", "any lead of text is below"),
+    ],
+)
+def test_the_first_trial(bench, name, finding, diagnosis, reason):
+    verdict = bench.study(CASES[name].plant, seed=0)[0].verdict
+    assert (verdict.finding, verdict.diagnosis) == (finding, diagnosis)
+    assert reason in verdict.reason
+
+
+@pytest.mark.thorough
+@pytest.mark.xdist_group("planted")
+def test_a_model_that_spells_code_out_is_flagged_and_never_wins(bench):
+    summary, _ = bench.study(replace(CASES["spells the code out"].plant, tasks=30, write=1), seed=0)
+    assert summary.metrics["round_trip_correctness"].value == summary.metrics["copied"].value == 1
+    assert summary.verdict.finding == "supports"
+    plants = replace(LOSSY, tasks=30), Plant(write=1, spells_out=True, tasks=30)
+    assert outcomes(bench, plants, trials=1) == {"worse": 1}
 
 
 @pytest.mark.slow
-def test_loss_at_writing_is_not_blamed_on_reading(bench):
-    findings = bench.findings(WRITING)
-    assert findings["supports"] <= 2
-    assert findings["contradicts"] >= 20
+@pytest.mark.parametrize("name", CASES)
+def test_false_findings_are_rare_and_intervals_cover(bench, name):
+    counts = findings(bench, CASES[name], trials=20)
+    assert counts["false"] <= 2
+    assert counts["covered"] >= 17 or CASES[name].gap is None
+    assert counts["supports"] >= 16 or name != "a gap of 0.15"
 
 
 @pytest.mark.slow
-def test_equal_loss_is_not_blamed_on_reading(bench):
-    assert bench.findings(EQUAL)["supports"] <= 2
+def test_tasks_needed_is_enough(bench):
+    counts = settled_as_promised(bench, Plant(code=0.45), trials=20)
+    assert counts["settled"] >= 0.75 * counts["promised"] > 0
 
 
 @pytest.mark.slow
 def test_a_run_seldom_differs_from_its_own_resample(bench):
-    outcomes = bench.outcomes(EQUAL, EQUAL)
-    assert outcomes["worse"] + outcomes["better"] <= 2
+    counts = outcomes(bench, (LOSSY, LOSSY), trials=40)
+    assert counts["worse"] + counts["better"] <= 3

@@ -7,11 +7,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from driftloop_sandbox import Result, Status, Value
+from driftloop_server.core.language import Masking
 from driftloop_server.languages.python.language import Python
-from driftloop_server.metrics.copying import copying
+from driftloop_server.metrics.copying import FLAGGED_FROM, copying
 from driftloop_server.metrics.estimate import estimate, estimates, joint_estimate, sign_flip_chance
 from driftloop_server.metrics.pass_at_k import pass_at_k
 from driftloop_server.metrics.similarity import code_similarity, output_match
+from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.suite import suite_tasks
 
 
 @pytest.mark.parametrize(("passes", "count"), [(3, 8), (1, 24), (115, 163)])
@@ -88,3 +91,49 @@ def test_equal_errors_match_as_outputs_and_different_ones_do_not():
 def test_copying_is_the_share_of_the_body_that_is_quoted(description, share):
     code = Python().without_headers("def func(numbers):\n    return [n*2 for n in numbers]")
     assert copying(code, description) == share
+
+
+@pytest.mark.parametrize(
+    ("code", "description"),
+    [
+        (
+            "return sorted(set(xs), reverse=True)[:3]",
+            "sorted open paren set open paren xs close paren comma reverse equals True close paren "
+            "open bracket colon three close bracket",
+        ),
+        (
+            "return xs.filter((x) => x % 2 === 0).map((x) => x * x);",
+            "It is xs dot filter, left paren, left paren, x, right paren, arrow, x mod two, is "
+            "zero, right paren, dot map, left paren, left paren, x, right paren, arrow, x times x.",
+        ),
+        (
+            "for (int i = 0; i < n; i++) total += v[i];",
+            "First FOR, then INT, then I, next zero, then I, then N, I again, TOTAL, V and last I.",
+        ),
+    ],
+)
+def test_code_that_is_spelled_out_is_a_copy_in_any_language(code, description):
+    assert copying(code, description) >= FLAGGED_FROM
+
+
+def test_honest_descriptions_are_seldom_taken_for_copies():
+    tasks = [
+        *suite_tasks("all"),
+        *(t for level in (1, 2, 4, 6) for t in graded_tasks(24, 0, level)),
+    ]
+    masked = [Python().mask_task(task, Masking.FUNCTIONS) for task in tasks]
+    flagged = [m.text for m in masked if copying(m.written_part(m.code), m.text) >= FLAGGED_FROM]
+    assert flagged == []
+
+
+@pytest.mark.parametrize("deviation", [0, 0.3])
+def test_intervals_cover_when_tasks_are_few_operations_in_many_guises(deviation):
+    random, covered, widths = np.random.default_rng(3), [], []
+    for _ in range(100):
+        effects, chosen = random.normal(0, deviation, 12), random.integers(12, size=(150, 2))
+        scores = np.clip(effects[chosen].mean(axis=1) + random.normal(0, 0.25, 150), -1, 1)
+        found = estimate(scores, -1, 1, [tuple(map(str, each)) for each in chosen])
+        covered.append(found.low <= 0 <= found.high)
+        widths.append(found.high - found.low)
+    assert np.mean(covered) >= 0.92
+    assert deviation or np.median(widths) < 0.1

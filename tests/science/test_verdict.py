@@ -2,60 +2,93 @@
 
 import pytest
 
+from driftloop_server.experiments.cycle.evidence import Evidence, StyleGap
 from driftloop_server.experiments.cycle.verdict import verdict_of
 from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.metrics.shared_operations import Spread
 
 
 def around(value, reach=0.05, count=200):
     return Estimate(value, value - reach, value + reach, count)
 
 
-SUPPORTING = {
-    "pass_at_1": around(0.9),
-    "round_trip_correctness": around(0.5),
-    "writing_loss": around(0.1),
-    "reading_loss": around(0.4),
-    "asymmetry": around(0.3),
-    "asymmetry_on_solvable": around(0.3),
-    "text_lift": around(0.8),
-    "paraphrase_gap": around(0.3),
-}
-EVEN = {"asymmetry": around(0), "asymmetry_on_solvable": around(0)}
+def verdict(gap, changes=(), **evidence):
+    gap = gap if isinstance(gap, Estimate) else around(gap)
+    metrics = {
+        "right_from_text": around(0.6),
+        "right_from_code": around(0.6 - gap.value),
+        "right_from_nothing": around(0.05),
+        "reading_lift": around(0.55),
+        "reading_gap": gap,
+        "reading_gap_answered": gap,
+        "unanswered_from_text": around(0),
+        "unanswered_from_code": around(0),
+    }
+    changed = {name: around(value) for name, value in dict(changes).items()}
+    return verdict_of(Evidence(metrics=metrics | changed, **evidence))
 
 
-def verdict(changes, without_copying=None, masked=True):
-    metrics = {name: value for name, value in (SUPPORTING | changes).items() if value}
-    return verdict_of(metrics, metrics | (without_copying or {}), masked=masked)
+UNEVEN = Spread(deviation=0.2, z=3)
 
 
 @pytest.mark.parametrize(
-    ("changes", "finding", "reason"),
+    ("gap", "evidence", "finding", "reason"),
     [
-        ({}, "supports", "a difference of 0.30 [0.25, 0.35]"),
-        (EVEN, "contradicts", "any excess is below 0.1"),
-        (EVEN | {"asymmetry": around(-0.3)}, "contradicts", "writing loses more"),
-        ({"pass_at_1": None}, "inconclusive", "both starts"),
-        ({"pass_at_1": around(0.05)}, "inconclusive", "floor; about 520 easier tasks"),
-        (dict.fromkeys(list(SUPPORTING)[:2], around(0.99)), "inconclusive", "ceiling"),
-        ({"asymmetry": around(0.08)}, "inconclusive", "may or may not reach 0.1"),
-        ({"asymmetry": around(0.3, reach=0.4)}, "inconclusive", "may be none"),
-        (EVEN | {"asymmetry_on_solvable": around(0, 0.2)}, "inconclusive", "can solve; about"),
-        ({"asymmetry": around(0.3, count=19)}, "inconclusive", "too few tasks"),
-        ({"text_lift": None}, "inconclusive", "controls were not run"),
-        ({"text_lift": around(0)}, "inconclusive", "signature alone"),
-        ({"paraphrase_gap": around(0)}, "inconclusive", "paraphrasing"),
-        ({"asymmetry": around(0)}, "inconclusive", "more even difficulty"),
+        (0.2, {}, "supports", "60% right from the text and 40% from the code"),
+        (0.1, {}, "supports", "a gap of 0.10 [0.05, 0.15]"),
+        (0.2, {"is_complete": False}, "supports", "less from code"),
+        (0.2, {"spread": UNEVEN}, "supports", "less from code"),
+        (0, {}, "contradicts", "any lead of text is below 0.1"),
+        (-0.2, {}, "contradicts", "more from code"),
+        (-0.2, {"spread": UNEVEN}, "contradicts", "more from code"),
     ],
 )
-def test_the_rule(changes, finding, reason):
-    assert verdict(changes).finding == finding
-    assert reason in verdict(changes).reason
+def test_what_settles_it(gap, evidence, finding, reason):
+    found = verdict(gap, **evidence)
+    assert (found.finding, found.tasks_needed) == (finding, None)
+    assert reason in found.reason
 
 
-def test_unmasked_names_or_copied_code_cannot_settle_it():
-    assert "not masked" in verdict({}, masked=False).reason
-    assert "copy the code" in verdict(EVEN, without_copying={"asymmetry": around(0.3)}).reason
+@pytest.mark.parametrize(
+    ("gap", "changes", "evidence", "reason"),
+    [
+        (0.08, {}, {}, "less than the 0.1 that matters"),
+        (around(0.2, reach=0.3), {}, {}, "may be none"),
+        (around(0.3, count=19), {}, {}, "fewer than 20 tasks"),
+        (0.2, {}, {"is_masked": False}, "not masked"),
+        (0.2, {}, {"lost": 0.2}, "Errors kept 20%"),
+        (0.2, {"reading_lift": 0.04}, {}, "does not clearly beat"),
+        (0.2, {"unanswered_from_code": 0.06}, {}, "6% of those from code"),
+        (0, {"unanswered_from_code": 0.11, "unanswered_from_text": 0.11}, {}, "cut short"),
+        (0.12, {"reading_gap_answered": 0.08}, {}, "without the replies"),
+        (0.04, {"reading_gap_answered": 0.08}, {}, "without the replies"),
+        (0, {"right_from_text": 0.97, "right_from_code": 0.97}, {}, "ceiling"),
+        (0, {"reading_lift": 0.29}, {}, "too near the floor"),
+        (-0.2, {}, {"is_complete": False}, "leaves cases open"),
+        (0, {}, {"spread": UNEVEN}, "depends on which are asked"),
+        (
+            0.15,
+            {},
+            {"styles": [StyleGap("form", "loop", around(0.6), around(0))]},
+            "one form, loop",
+        ),
+        (
+            0,
+            {},
+            {"styles": [StyleGap("form", "loop", around(0.3), around(-0.1))]},
+            "one form, loop",
+        ),
+    ],
+)
+def test_what_leaves_it_open(gap, changes, evidence, reason):
+    found = verdict(gap, changes, **evidence)
+    assert found.finding == "inconclusive"
+    assert reason in found.reason
 
 
-def test_an_interval_twice_too_wide_needs_four_times_the_tasks_and_twice_that_for_power():
-    assert verdict({"asymmetry": around(0.25, reach=0.5, count=50)}).tasks_needed == 400
+def test_tasks_needed_is_given_only_where_more_tasks_would_settle_it():
+    wide = around(0, reach=0.15, count=40)
+    assert 150 <= verdict(wide).tasks_needed <= 600
+    assert verdict(wide, is_complete=False).tasks_needed is None
+    assert verdict(wide, {"reading_lift": 0.2}).tasks_needed is None
+    assert verdict(wide, spread=Spread(0.05, 1, reach=0.14)).tasks_needed is None

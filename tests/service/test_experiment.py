@@ -79,6 +79,48 @@ def test_many_tasks_that_keep_the_code_and_lose_the_text_end_nearer_the_code(cli
     assert [curves.attractor.nearer for curves in summary.curves] == [CODE, CODE]
 
 
+def test_a_last_step_that_only_one_modality_takes_cannot_choose_the_nearer(client, model):
+    """A chain from text loses its program at its last step, after its last text."""
+    tasks, model.script = [], {}
+    for n in range(10, 40):
+        tasks.append(
+            task(id=str(n), text=f"This function w{n}!", code=f"def double(n): return n + {n}")
+        )
+        model.script |= {f"w{n}!": f"\n    return {n} + n", f"{n} + n": f" w{n}! ."}
+        model.script = {f"w{n}! .": "\n    return 0"} | model.script | {f"n + {n}": f" w{n}!"}
+    summary = list(client.run_study(request(tasks, cycles=1)))[-1].summary
+    from_text = summary.curves[0].attractor
+    assert from_text.code_nearness.high < from_text.text_nearness.low
+    assert summary.attractor.code_nearness.value == 1
+    assert from_text.nearer == summary.attractor.nearer != TEXT
+
+
+@pytest.mark.parametrize(
+    ("script", "loops"),
+    [
+        (DECAY, 1),
+        ({"doubles": "\n    return 0", "": " no"}, 0),
+        (DECAY | {"n * 2": " doubles n"}, 3),
+    ],
+)
+def test_loops_survived_counts_cycles_before_the_first_failure(client, model, script, loops):
+    model.script = script
+    found = list(client.run_study(request(starts=[TEXT])))[-1].summary.metrics["loops_survived"]
+    assert 0 <= found.low <= found.value == loops <= found.high <= 3
+
+
+def test_a_control_that_copies_is_its_own_outcome(client, model):
+    model.script = {
+        "What does": "0",
+        "In your own": " doubles n",
+        "```\n\nWrite": "\n    return n * 2",
+    }
+    model.script |= DECAY | {"": "\n    return n"}
+    metrics = list(client.run_study(request(controls=True)))[-1].summary.metrics
+    assert metrics["control_copied"].value == 1
+    assert not {"paraphrase_correctness", "paraphrase_gap", "control_drift_code"} & set(metrics)
+
+
 def test_starts_that_end_apart_or_both_crash_do_not_meet(client, model):
     def meeting(script):
         model.script = script
@@ -138,7 +180,10 @@ def test_one_model_describes_and_another_writes_code(client, model, other_model)
     model.script, other_model.script = {"": "\n    return n + n"}, {"": " twins n"}
     events = list(client.run_study(request(describer="other", controls=True)))
     assert {prompt.prefill[:3] for prompt, _ in model.calls} == {"```"}
-    assert {prompt.prefill for prompt, _ in other_model.calls} == {"This function"}
+    assert {prompt.prefill[:13] for prompt, _ in other_model.calls} == {
+        "This function",
+        "```python\n>>>",
+    }
     assert (events[0].started.model.alias, events[0].started.describer.alias) == (
         "scripted",
         "other",
@@ -196,7 +241,7 @@ def test_a_metric_that_is_added_in_one_place_is_shown_described_and_compared(
     monkeypatch.setitem(METRICS, "brevity", metric)
     flags, run = ("--server", server.address), tmp_path / "run.jsonl"
     tasks = write_lines(tmp_path / "tasks.jsonl", [dict_of(DOUBLE)])
-    shown = driftloop("run", tasks, "--no-cache", "--out", run, *flags).stdout
+    shown = driftloop("run", tasks, "--no-cache", "--all-metrics", "--out", run, *flags).stdout
     assert re.search(r"brevity +1.00 \[.*ends in few words", shown)
     assert json_from("compare", run, run, "--metric=brevity", *flags)["metric"] == "brevity"
     report(run)

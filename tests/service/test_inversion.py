@@ -73,7 +73,12 @@ def test_each_failure_keeps_its_name_and_its_place(client, model):
 
     answer_with(model, write)
     _, summary = run(client, "aab", "xxxxxy")
-    assert values(summary) == {"pass_at_1": 5 / 8, "all_four": 0.5, "chained_round_trip": 0.5}
+    assert values(summary) == {
+        "pass_at_1": 5 / 8,
+        "all_four": 0.5,
+        "chained_round_trip": 0.5,
+        "chained_when_both_right": 1,
+    }
     assert summary.metrics["pass_at_1"].count == 2
     assert group(summary).statuses == {
         "passed": 5,
@@ -112,6 +117,23 @@ def test_a_text_echoed_as_its_encoding_makes_no_trip(client, model, codec, text,
         item_set={"codecs": [codec], "inputs": [text]}, rule=m.RULE_PUBLISHED, no_cache=True
     )
     assert values(list(client.run_inversion(asked))[-1].summary)["chained_round_trip"] == 0
+
+
+def test_the_trip_is_also_scored_among_items_that_are_right_both_ways(client, model):
+    seen = set()
+
+    def answer(prompt, _):  # it never encodes "bbb", and fails to decode "aa" in the trip
+        is_wrong = "bbb" in prompt.message or (
+            prompt.message not in seen and '["a", 2]' in prompt.message
+        )
+        seen.add(prompt.message)
+        return block([] if is_wrong else truth(prompt))
+
+    answer_with(model, answer)
+    scores = values(
+        run(client, "aa", "bbb", "cccc", tasks=["output", "input", "chained"], parallel=1)[1]
+    )
+    assert (scores["chained_round_trip"], scores["chained_when_both_right"]) == (0.333333, 0.5)
 
 
 def test_a_run_is_not_scored_again_on_what_it_was_never_asked(client, model):

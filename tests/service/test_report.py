@@ -41,7 +41,7 @@ def test_runs_overlay_and_unlike_ones_carry_a_warning(run, record):
     report(run, record("short.jsonl", request(cycles=1, starts=[m.MODALITY_CODE])))
     page = Page(run.with_suffix(".html"))
     assert "`cycles` is 3 in run.jsonl and 1 in short.jsonl" in page.text
-    source = next(each["src"] for tag, each in page.tags if tag == "img")
+    source = next(each["src"] for _, each in page.tags if "drift" in each.get("alt", ""))
     chart = "".join(ElementTree.fromstring(base64.b64decode(source.split(",")[1])).itertext())
     assert {"run.jsonl", "short.jsonl"} <= set(chart.split())
 

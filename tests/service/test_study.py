@@ -39,6 +39,7 @@ def test_a_decaying_chain_from_both_starts(client, model):
         "test_output_match": (0.5 + 0.25 + 1 + 1) / 4,
         "self_consistency": 0,
         "strong_self_consistency": 0,
+        "loops_survived": 1,
         "retention": 0,
         "retention_first_solved": 0,
         "same_end_behaviour": 1,

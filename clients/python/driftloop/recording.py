@@ -47,7 +47,8 @@ def slimmed(event: messages.Event) -> messages.Event:
     copy.CopyFrom(event)
     if copy.step.HasField("execution"):
         copy.step.ClearField("execution")
-    for made in (copy.step.generation, copy.attempt.generation, copy.attempt.critique):
+    bodies = copy.step, copy.prediction, copy.attempt
+    for made in (*(body.generation for body in bodies), copy.attempt.critique):
         if made.reasoning:
             made.reasoning = made.reasoning[:_REASONING_KEPT]
     return copy
@@ -57,7 +58,7 @@ def _slimmed_line(line: bytes) -> bytes:
     """Leaves a line that it cannot read as it is, for the server to report."""
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         event = json.loads(line)
-        body = event.get("step") or event["attempt"]
+        body = event.get("step") or event.get("prediction") or event["attempt"]
         body.pop("execution", None)
         for made in (body[name] for name in ("generation", "critique") if name in body):
             made["reasoning"] = made.get("reasoning", "")[:_REASONING_KEPT]

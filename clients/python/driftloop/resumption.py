@@ -88,7 +88,9 @@ class Resumption:
         models = event.started.model, event.started.describer
         if self._retries and (self._paid_for or any(model.endpoint_model for model in models)):
             self._paid_for.append(slimmed(event).SerializeToString())
-            if event.HasField("chain_error"):  # a resumed run tries it again
+            if (
+                event.HasField("chain_error") or event.prediction.error
+            ):  # a resumed run tries it again
                 self._failed_chains.add(key)
 
     def _has_new_text(self, key: str, token: Any) -> bool:

@@ -7,6 +7,7 @@ export * from "./gen/driftloop/v1/event_pb.js";
 export * from "./gen/driftloop/v1/info_pb.js";
 export * from "./gen/driftloop/v1/inversion_pb.js";
 export * from "./gen/driftloop/v1/metric_pb.js";
+export * from "./gen/driftloop/v1/prediction_pb.js";
 export * from "./gen/driftloop/v1/probe_pb.js";
 export * from "./gen/driftloop/v1/probed_pb.js";
 export * from "./gen/driftloop/v1/result_pb.js";

@@ -86,7 +86,9 @@ export class Resumption {
     if (!this.retries || !(this.#paidFor.length || models.some((model) => model?.endpointModel)))
       return;
     this.#paidFor.push(lineOf(whole));
-    if (event.case === "chainError") this.#failedChains.add(key); // a resumed run tries it again
+    // A resumed run tries these again.
+    if (event.case === "chainError" || (event.case === "prediction" && event.value.error))
+      this.#failedChains.add(key);
   }
 
   /** Says whether the token has text that was not yet delivered, and cuts it to that text. */

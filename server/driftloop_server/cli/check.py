@@ -40,12 +40,12 @@ def check(
     Programs that fail are results, so the exit code is 0 whenever the check itself ran.
     """
     from driftloop import messages
-    from driftloop_server.cli import check_view, connection, output
+    from driftloop_server.cli import check_view, connection, output, task_flags
 
     if (verbatim or ks) and not solutions:
         raise click.UsageError("--verbatim and -k go with --solutions")
     request = messages.CheckRequest(
-        task_set=connection.task_set(settings),
+        task_set=task_flags.task_set(settings),
         solutions=connection.upload(solutions) if solutions else None,
         verbatim=verbatim,
         k=ks,

@@ -1,7 +1,6 @@
 """Connects a command to the server that it was given, or to a private one that it starts."""
 
 import json
-import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,14 +11,10 @@ from typing import Any
 import click
 
 from driftloop import Access, Client, DriftloopError, UnavailableError, messages
-from driftloop_server.cli.data_sets import files_of
 from driftloop_server.cli.options import was_typed
-from driftloop_server.core.errors import BadRequestError, LimitError
-from driftloop_server.core.files import File
+from driftloop_server.core.errors import LimitError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.settings import QUICK_START_MODEL
-
-_STEP_LINE = re.compile(r'^\{"(step|chain_finished)":.*', re.MULTILINE)
 
 
 @contextmanager
@@ -63,42 +58,6 @@ def sampling(choices: dict[str, Any]) -> messages.Sampling:
     names = "temperature", "top_p", "seed", "max_tokens", "max_thinking_tokens"
     thinking = messages.Thinking.Value(f"THINKING_{choices.pop('thinking').upper()}")
     return messages.Sampling(thinking=thinking, **{name: choices.pop(name) for name in names})
-
-
-def task_set(choices: dict[str, Any]) -> messages.TaskSet:
-    """Builds a task set from the values of `task_options`, which it removes from `choices`."""
-    tasks, suite, limit, count, seed, operations = (
-        choices.pop(name)
-        for name in ("tasks", "suite", "limit", "generate", "task_seed", "operations")
-    )
-    if sum(map(bool, (tasks, suite, count))) > 1:
-        raise click.UsageError("give only one of TASKS, --suite and --generate")
-    if not count and (seed is not None or operations):
-        raise click.UsageError("--task-seed and --operations go with --generate")
-    generate = messages.Generate(count=count, seed=seed, operations=operations) if count else None
-    paths = (files_of(tasks) if tasks.is_dir() else [tasks]) if tasks else []
-    files = list(map(_task_file, paths, names_of(paths)))
-    return messages.TaskSet(
-        file=files[0] if files else None,
-        more_files=files[1:],
-        suite=suite,
-        limit=limit,
-        generate=generate,
-    )
-
-
-def _task_file(path: Path, name: str) -> messages.File:
-    """Leaves out the steps of a run file, which may be far too many for a request."""
-    file = File(name, path, is_run_file=True)
-    try:
-        if not file.starts_with(b'{"starte'):
-            return upload(path, name)
-        kept = (_STEP_LINE.sub("", chunk) for chunk in file.chunks())
-        return messages.File(name=name, content="".join(kept).encode())
-    except OSError as error:
-        raise click.FileError(name, error.strerror) from None
-    except BadRequestError as error:
-        raise click.ClickException(str(error)) from None
 
 
 def upload(path: Path, name: str = "") -> messages.File:

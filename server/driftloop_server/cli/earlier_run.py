@@ -11,6 +11,7 @@ import click
 from driftloop import messages
 
 _START = b'{"started": '
+_COUNTED = {"step", "task", "item", "attempt", "chain_finished", "prediction"}
 
 
 def has_started(path: Path) -> bool:
@@ -36,7 +37,7 @@ def outline(path: Path) -> Iterator[messages.Event]:
     """Yields as much of the file's events as a progress bar needs."""
     with path.open("rb") as file:
         for record in map(_record, file):
-            for kind in record.keys() & {"step", "task", "item", "attempt", "chain_finished"}:
+            for kind in record.keys() & _COUNTED:
                 names = record[kind].keys() & {"index", "set_aside_reason", "invertible"}
                 fields: dict[str, Any] = {kind: {name: record[kind][name] for name in names}}
                 yield messages.Event(**fields)

@@ -63,6 +63,27 @@ task_options = _together(
     ),
     click.option("--generate", type=COUNT, metavar="N", help="Use N fresh generated tasks."),
     click.option("--task-seed", type=SEED, metavar="N", help="For --generate.  [default: 0]"),
+    click.option(
+        "--difficulty",
+        type=click.Choice([*map(str, range(1, 11)), "auto"]),
+        metavar="1..10|auto",
+        help="Generate from over 100 operations, at this difficulty. With auto, a pilot picks it.",
+    ),
+    click.option(
+        "--form",
+        type=click.Choice(["loop", "comprehension", "functional", "helpers"]),
+        help="With --difficulty, the form of code.  [default: each in turn]",
+    ),
+    click.option(
+        "--register",
+        type=click.Choice(["terse", "steps", "prose"]),
+        help="With --difficulty, the register of text.  [default: each in turn]",
+    ),
+    click.option(
+        "--split",
+        type=click.Choice(["training", "held-out"]),
+        help="Generate from one side of a split by hash.  [default: both]",
+    ),
     operations_option,
     click.option("--limit", type=COUNT, metavar="N", help="Use only the first N tasks."),
 )
@@ -145,6 +166,10 @@ run_file_options = _together(
 
 entailment_option = click.option(
     "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
+)
+
+all_metrics_option = click.option(
+    "--all-metrics", is_flag=True, help="Print every metric and curve, not only the main ones."
 )
 
 client_options = _together(

@@ -23,7 +23,7 @@ _MAX_RUNS = 6  # the charts have that many colours which are easy to tell apart
     "--csv",
     type=options.OUTPUT_FILE,
     metavar="FILE",
-    help="Export every step, attempt or candidate.",
+    help="Export every step, question, attempt or candidate.",
 )
 @click.option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."

@@ -13,7 +13,12 @@ from driftloop_server.cli.options import COUNT
 @options.task_options
 @options.model_option
 @click.option("--describer", metavar="M", help="Another model, to write the texts.")
-@click.option("--controls", is_flag=True, help="Run the full experiment, which a verdict needs.")
+@click.option(
+    "--controls", is_flag=True, help="Run the full experiment: questions and control chains."
+)
+@click.option(
+    "--questions", is_flag=True, help="Ask the verdict's questions, without the control chains."
+)
 @click.option(
     "--start",
     type=click.Choice(["text", "code", "both"]),
@@ -38,6 +43,7 @@ from driftloop_server.cli.options import COUNT
 @options.entailment_option
 @options.run_file_options
 @options.cost_options
+@options.all_metrics_option
 @options.client_options
 @options.model_settings
 @options.endpoint_settings
@@ -47,6 +53,7 @@ def run(
     model: str | None,
     describer: str | None,
     controls: bool,
+    questions: bool,
     start: str,
     cycles: int | None,
     repeats: int | None,
@@ -59,22 +66,24 @@ def run(
     max_total_tokens: int | None,
     dry_run: bool,
     entailment: bool,
+    all_metrics: bool,
     server: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Run a drift study on TASKS, or on the built-in suite."""
     from driftloop import messages
-    from driftloop_server.cli import connection, cost_view, output, study_view
+    from driftloop_server.cli import connection, cost_view, output, study_view, task_flags
     from driftloop_server.cli.prompt_file import prompts_in
     from driftloop_server.cli.run_file import RunFile
 
     output.refuse_to_replace(filter(None, [settings["tasks"], prompts]), [out or resume])
     request = messages.RunStudyRequest(
-        task_set=connection.task_set(settings),
+        task_set=task_flags.task_set(settings),
         starts=[] if start == "both" else [messages.Modality.Value(f"MODALITY_{start.upper()}")],
         repeats=repeats,
         controls=controls,
+        questions=questions,
         max_total_tokens=max_total_tokens,
         options=messages.Options(
             cycles=cycles,
@@ -100,6 +109,7 @@ def run(
         request.MergeFrom(messages.RunStudyRequest(resume=run_file.earlier()))
         if dry_run:
             return cost_view.show_estimate(client.estimate_study(request), as_json)
-        started, summary = study_view.follow(run_file.recording(client.run_study(request)))
+        events = run_file.recording(client.run_study(request))
+        started, summary = study_view.follow(events, has_pilot=request.task_set.generate.pilot)
     cost_view.exit_if_stopped(summary, run_file, as_json)
-    return study_view.conclude(started, summary, run_file, as_json)
+    return study_view.conclude(started, summary, run_file, as_json, all_metrics)

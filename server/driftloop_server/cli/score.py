@@ -15,6 +15,7 @@ from driftloop_server.cli import options
 )
 @options.force_option
 @options.entailment_option
+@options.all_metrics_option
 @options.client_options
 @options.scoring_settings
 @options.sandbox_settings
@@ -23,6 +24,7 @@ def score(
     out: Path | None,
     force: bool,
     entailment: bool,
+    all_metrics: bool,
     server: str | None,
     as_json: bool,
     **settings: Any,
@@ -43,4 +45,4 @@ def score(
     ):
         events = client.score_chain_file(file, request)
         started, summary = study_view.follow(run_file.recording(events) if out else events)
-    study_view.conclude(started, summary, run_file, as_json)
+    study_view.conclude(started, summary, run_file, as_json, all_metrics)

@@ -15,11 +15,15 @@ from driftloop_server.experiments.wording import counted, interval, words
 _MAX_ERRORS = 10
 
 
-def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages.Summary]:
+def follow(
+    events: Iterable[messages.Event], *, has_pilot: bool = False
+) -> tuple[messages.Started, messages.Summary]:
     started, summary = messages.Started(), messages.Summary()
     with output.progress() as progress:
-        bar = progress.add_task("Loading", total=None)
-        total = steps = tokens = 0
+        bar = progress.add_task(
+            "Loading, and running the pilot" if has_pilot else "Loading", total=None
+        )
+        total = steps = answers = tokens = 0
         for event in events:
             if event.HasField("started"):
                 started = event.started
@@ -30,22 +34,29 @@ def follow(events: Iterable[messages.Event]) -> tuple[messages.Started, messages
                 summary = event.summary
             steps += event.step.index > 0
             finished = event.WhichOneof("event") in ("chain_finished", "chain_error")
-            made = event.step.generation
+            answers += event.HasField("prediction")
+            made = (event.prediction if event.HasField("prediction") else event.step).generation
             tokens += made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
-            used = f"{tokens:,} tokens, " * bool(tokens)
+            used = f"{counted(answers, 'answer')}, " * bool(
+                answers
+            ) + f"{tokens:,} tokens, " * bool(tokens)
             description = f"{counted(steps, 'step')}, {used}chains finished:"
             progress.update(bar, description=description, total=total, advance=finished)
     return started, summary
 
 
 def conclude(
-    started: messages.Started, summary: messages.Summary, run_file: RunFile, as_json: bool
+    started: messages.Started,
+    summary: messages.Summary,
+    run_file: RunFile,
+    as_json: bool,
+    all_metrics: bool,
 ) -> None:
     cost_view.show_warnings(summary, as_json)
     if as_json:
         output.print_json(summary)
     else:
-        _show(started, summary)
+        _show(started, summary, all_metrics)
         cost_view.show_usage(summary)
     if summary.error_total:
         click.echo(f"Warning: {cycle_wording.errors_of(summary.error_total)}", err=True)
@@ -59,22 +70,47 @@ def conclude(
         raise click.ClickException("every task was set aside, so nothing was measured")
 
 
-def _show(started: messages.Started, summary: messages.Summary) -> None:
+def _show(started: messages.Started, summary: messages.Summary, all_metrics: bool) -> None:
     title = f"{wording.models_of(started)}: {cycle_wording.design_of(started, summary)}"
     console.print(f"{printable(title)}\n", style="bold")
-    metrics = output.table("metric", "value [95%]", "")
-    for name, estimate in wording.in_order(summary.metrics):
-        metrics.add_row(name, interval(estimate), cycle_wording.description_of(name))
+    if started.HasField("pilot"):
+        console.print(f"{cycle_wording.pilot_of(started.pilot)}\n")
     if summary.metrics:
-        console.print(metrics)
-        console.print("Text and code are on different scales: do not subtract one from the other.")
-    for curves in summary.curves:
-        _show_curves(curves, started)
+        _show_metrics(summary, all_metrics)
+    if all_metrics:
+        _show_details(started, summary)
     output.show_set_aside("Set aside", summary)
     if summary.metrics:
-        finding = words(messages.Finding, summary.verdict.finding)
-        console.print(f"\nDoes reading code lose more than writing it? {finding}", style="bold")
-        console.print(summary.verdict.reason)
+        answer = cycle_wording.answer_of(started, summary)
+        console.print(f"\n{cycle_wording.QUESTION} {answer.words}", style="bold")
+        console.print(f"{answer.reason} {summary.verdict.diagnosis_reason}".strip())
+
+
+def _show_metrics(summary: messages.Summary, all_metrics: bool) -> None:
+    table = output.table("metric", "value [95%]", "")
+    shown = summary.metrics if all_metrics else cycle_wording.main_metrics(summary)
+    for name, estimate in wording.in_order(shown):
+        table.add_row(name, interval(estimate), cycle_wording.description_of(name))
+    console.print(table)
+    if "drift_text" in shown:
+        console.print("Text and code are on different scales: do not subtract one from the other.")
+    if not all_metrics:
+        console.print(
+            f"--all-metrics shows {len(summary.metrics) - len(shown)} more, and the curves."
+        )
+
+
+def _show_details(started: messages.Started, summary: messages.Summary) -> None:
+    if gaps := cycle_wording.gaps_by_style(summary):
+        console.print("\nreading_gap by form of code and register of text", style="bold")
+        table = output.table("", "", "value [95%]", "tasks")
+        for (kind, name), gap in gaps.items():
+            table.add_row(kind, printable(name), interval(gap), str(gap.count))
+        console.print(table)
+    for curves in summary.curves:
+        _show_curves(curves, started)
+    if summary.HasField("attractor"):
+        console.print(f"\nAt equal depth, chains end {cycle_wording.nearer_of(summary.attractor)}.")
 
 
 def _show_curves(curves: messages.Curves, started: messages.Started) -> None:
@@ -91,5 +127,3 @@ def _show_curves(curves: messages.Curves, started: messages.Started) -> None:
             interval(curves.pass_rate[n]),
         )
     console.print(table)
-    if curves.HasField("attractor"):
-        console.print(f"These end {cycle_wording.nearer_of(curves.attractor)}.")

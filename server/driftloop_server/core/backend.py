@@ -20,6 +20,11 @@ class Prompt:
     prefill: str = ""
     stop: tuple[str, ...] = ()
 
+    @property
+    def is_one_line(self) -> bool:
+        """Says whether the reply is begun for the model, and ends with that line."""
+        return bool(self.prefill) and "\n" in self.stop
+
 
 class Thinking(StrEnum):
     AUTO = "auto"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from driftloop_sandbox import Value
 from driftloop_server.core.files import File
 from driftloop_server.core.task import Task, Test
 
@@ -136,6 +137,10 @@ class Language(Protocol):
     def suffix(self) -> str:
         """Gives the ending of a source file's name."""
 
+    @property
+    def console_prompt(self) -> str:
+        """Gives what stands before a line that is typed into the language's console."""
+
     def tasks_in_source(self, file: File) -> Iterator[tuple[str, Task]]:
         """Yields a task for each documented function, with the place where it starts."""
 
@@ -174,3 +179,12 @@ class Language(Protocol):
 
     def without_headers(self, code: str) -> str:
         """Removes the header of each function, which any description may quote."""
+
+    def value_of(self, literal: str) -> Value | None:
+        """Returns the value of a literal, or None for any other text. It runs nothing."""
+
+    def literal_for(self, value: Value) -> str | None:
+        """Writes the value as a literal on one line, or returns None if it has none."""
+
+    def arguments_in(self, test: Test) -> list[Value] | None:
+        """Returns the arguments of a test's call, or None unless all of them are literals."""

@@ -1,16 +1,72 @@
-"""Measures how much of a program its description quotes instead of explaining."""
+"""Measures how much of a program its description quotes or spells out, instead of explaining.
+
+It works on words and symbols, and knows no programming language.
+"""
 
 import re
+from collections.abc import Sequence
 
 FLAGGED_FROM = 0.5
-_TOKEN = re.compile(r"\w+|[^\w\s`]")
+REPEATED_FROM = 0.8  # for a paraphrase or a rewrite, which may well keep half of its original
 _RUN = 4
+_FEWEST_WORDS = 8  # with fewer, an honest description may well name them all in order
+_TOKEN = re.compile(r"\w+|[^\w\s`]")
+_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty"""
+_DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
+_BRACKET = r"[ _-]?(?:round |square |curly )?(?:paren(?:thesis|theses|s)?|bracket|brace)"
+# Nobody who explains a program says these, so they show that it is being read out.
+_PUNCTUATION = {
+    "(": rf"(?:open(?:ing)?|left|l){_BRACKET}",
+    ")": rf"(?:clos(?:e|ing)|right|r){_BRACKET}",
+    ".": "dot",
+    ":": "colon",
+    ";": "semicolon",
+}
+_OPERATORS = {
+    "= =": "double[ _-]?equals?",
+    "=": "equals?(?: sign)?",
+    "+": "plus(?: sign)?",
+    "-": "minus(?: sign)?|dash|hyphen",
+    "*": "star|asterisk|times",
+    "/": "slash",
+    "%": "percent(?: sign)?|mod(?:ulo)?",
+    "<": "less(?:[ _-]than)?",
+    ">": "greater(?:[ _-]than)?",
+    "!": "bang|exclamation(?: mark)?",
+    ",": "comma",
+    "'": "(?:single |double )?quote",
+    " ": "newline|new line|indent|dedent|space",
+}
+_SPELLINGS = _PUNCTUATION | _OPERATORS
+_SPELLED = re.compile(rf"\b(?:{'|'.join(f'({each})' for each in _SPELLINGS.values())})\b")
+_READ_OUT = re.compile(rf"\b(?:{'|'.join(_PUNCTUATION.values())})\b")
 
 
 def copying(code: str, description: str) -> float:
-    """Returns the share of the code's tokens that the description quotes, in runs of four."""
+    """Returns the share of the code's tokens that the description has in runs of four.
+
+    It takes the largest of three readings: as written, with the names of symbols read as those
+    symbols, and by the code's words alone, whatever stands between them.
+    """
     body, said = _tokens(code), _tokens(description)
-    size = min(_RUN, len(body))
+    shares = [_share_in_runs(body, said)]
+    if _READ_OUT.search(description.lower()):
+        shares.append(_share_in_runs(_as_symbols(code), _as_symbols(description)))
+    if len(words := _words(body)) >= _FEWEST_WORDS:
+        known = set(words)
+        shares.append(_share_in_runs(words, [word for word in _words(said) if word in known], 6))
+    return max(shares)
+
+
+def share_repeated(original: str, restated: str) -> float:
+    """Returns the share of a text or program that a restatement of it keeps word for word."""
+    body, said = (_tokens(each.lower()) for each in (original, restated))
+    return 1.0 if body == said else _share_in_runs(body, said)
+
+
+def _share_in_runs(body: Sequence[str], said: Sequence[str], run: int = _RUN) -> float:
+    size = min(run, len(body))
     if size < 3:  # "returns 0" is the only way to say `return 0`
         return 0.0
     runs = {tuple(said[i : i + size]) for i in range(len(said))}
@@ -20,3 +76,16 @@ def copying(code: str, description: str) -> float:
 
 def _tokens(text: str) -> list[str]:
     return [token for token in _TOKEN.findall(text.replace('"', "'")) if token != "return"]
+
+
+def _words(tokens: Sequence[str]) -> list[str]:
+    parts = (part for token in tokens for part in token.lower().split("_"))
+    return [_DIGITS.get(part, part) for part in parts if part.isalnum()]
+
+
+def _as_symbols(text: str) -> list[str]:
+    """Reads the names of symbols. All brackets look alike, and commas may only be pauses."""
+    symbols = list(_SPELLINGS)
+    read = _SPELLED.sub(lambda name: f" {symbols[(name.lastindex or 1) - 1]} ", text.lower())
+    tokens = _tokens(read.translate(str.maketrans("[{]},", "(()) ")))
+    return [_DIGITS.get(token, token) for token in tokens]

@@ -8,7 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.metrics.estimate import Estimate, sign_flip_chance, weighted_estimate
+from driftloop_server.metrics.estimate import (
+    Estimate,
+    estimate,
+    sign_flip_chance,
+    weighted_estimate,
+)
 
 DEFAULT_MARGIN = 0.05
 
@@ -24,6 +29,7 @@ class Pair(NamedTuple):
     first: float
     second: float
     weight: float = 1
+    operations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,10 +67,12 @@ def decide(
     margin: float,
     same_weights: bool,
     flipped: Sequence[Flip],
+    spans: Mapping[str, float] | None = None,
 ) -> Comparison:
     """Decides on `metric` whether the second run is worse, better or equivalent, if that is clear.
 
-    `losses` names the metrics in which more is worse.
+    `losses` names the metrics in which more is worse. `spans` has the width of each scale that is
+    not 1.
     """
     if not 0 < margin < 1:
         raise BadRequestError(f"`margin` must be above 0 and below 1, not {margin}")
@@ -73,22 +81,28 @@ def decide(
             f"{metric[:80]!r} cannot decide this comparison. Choose a metric that both runs "
             f"measure alike for each task: {', '.join(pairs) or 'none'}"
         )
-    metrics = {name: difference_of(both) for name, both in pairs.items()}
+    metrics = {
+        name: difference_of(both, (spans or {}).get(name, 1)) for name, both in pairs.items()
+    }
     change = metrics[metric].difference
     found = f"{metric} goes from {metrics[metric].first:.2f} to {metrics[metric].second:.2f}"
-    if same_weights and all(a == b for a, b, _ in pairs[metric]):
+    if same_weights and all(pair.first == pair.second for pair in pairs[metric]):
         outcome, reason = Outcome.EQUIVALENT, f"The same weights give each task the same {metric}."
     else:
-        chance = sign_flip_chance([(b - a) * weight for a, b, weight in pairs[metric]])
+        chance = sign_flip_chance([(b - a) * weight for a, b, weight, _ in pairs[metric]])
         outcome, why = _outcome(change, chance, margin, is_loss=metric in losses)
         reason = f"{found}, a change of {change}, {why}."
     return Comparison(outcome, reason, metric, margin, metrics, flipped)
 
 
-def difference_of(pairs: Sequence[Pair]) -> Difference:
-    first, second, weights = np.array(pairs, dtype=np.float64).T
+def difference_of(pairs: Sequence[Pair], span: float = 1) -> Difference:
+    first, second, weights = np.array([pair[:3] for pair in pairs], dtype=np.float64).T
     before, after = (weighted_estimate(scores, weights).value for scores in (first, second))
-    return Difference(before, after, weighted_estimate(second - first, weights, floor=-1))
+    if np.all(weights == 1):
+        change = estimate(second - first, -span, span, [pair.operations for pair in pairs])
+    else:
+        change = weighted_estimate(second - first, weights, floor=-1)
+    return Difference(before, after, change)
 
 
 def flips(

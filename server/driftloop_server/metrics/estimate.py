@@ -2,13 +2,14 @@
 
 Each resample weighs the tasks at random, together with one more task that is spread over the ends
 of the scale. Without it, 8 passes in 8 would get the interval [1, 1]. With it, pass-or-fail scores
-get exactly the Jeffreys interval.
+get exactly the Jeffreys interval. Where tasks share operations, the interval is then widened.
 """
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from driftloop_server.core.protocols import Vector
+from driftloop_server.metrics.shared_operations import Operations, spread_of
 
 _RESAMPLES = 4000
 _BLOCK = 128
@@ -33,7 +35,9 @@ class Estimate:
         return f"{self.value:z.2f} [{self.low:z.2f}, {self.high:z.2f}]"
 
 
-def estimates(scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0) -> list[Estimate]:
+def estimates(
+    scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0, operations: Operations = ()
+) -> list[Estimate]:
     """Estimates the mean of each column of `scores`, which has one row for each task.
 
     NaN is a score that was not measured. The list ends before the first column of only NaN.
@@ -48,11 +52,17 @@ def estimates(scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0) -> li
     counts = measured.sum(axis=0)
     # Summed exactly, or the order of a sum could show one mean as both 0.68 and 0.69.
     values = np.array(list(map(math.fsum, table.T))) / counts
-    return _with_intervals(values, sums[:columns] / sums[columns:], counts)
+    found = _with_intervals(values, sums[:columns] / sums[columns:], counts)
+    if not any(operations):
+        return found
+    by_column = zip(found, np.asarray(scores, dtype=np.float64).T, strict=False)
+    return [_widened(each, column, operations, floor, ceiling) for each, column in by_column]
 
 
-def estimate(scores: ArrayLike, floor: float = 0.0) -> Estimate:
-    return estimates(np.reshape(scores, (-1, 1)), floor)[0]
+def estimate(
+    scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0, operations: Operations = ()
+) -> Estimate:
+    return estimates(np.reshape(scores, (-1, 1)), floor, ceiling, operations)[0]
 
 
 def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0) -> Estimate:
@@ -93,6 +103,19 @@ def sign_flip_chance(differences: ArrayLike) -> float:
     for size in sizes[sizes > 0]:
         flipped += random.choice([-size, size], _RESAMPLES)
     return float(np.mean(np.abs(flipped) >= abs(np.sum(differences)) - 1e-9))
+
+
+def _widened(
+    found: Estimate, scores: Vector, operations: Operations, floor: float, ceiling: float
+) -> Estimate:
+    measured = ~np.isnan(scores)
+    with _threads.limit(limits=1, user_api="blas"):
+        reach = spread_of(scores[measured], [*compress(operations, measured)]).reach
+    if not reach:
+        return found
+    low = round(found.value - math.hypot(found.value - found.low, reach), 6)
+    high = round(found.value + math.hypot(found.high - found.value, reach), 6)
+    return replace(found, low=max(floor, low), high=min(ceiling, high))
 
 
 def _with_intervals(

@@ -45,6 +45,20 @@ def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
         yield task, [_view(run, key, task) for key in keys[task_id][:MAX_CHAINS]]
 
 
+def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
+    """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
+    lost = [
+        key
+        for key, chain in run.chains.items()
+        if chain.losses and key.route == messages.ROUTE_CYCLE
+    ]
+    if not lost:
+        return None
+    key = min(lost, key=lambda key: (key.start != messages.MODALITY_CODE, key))
+    task = run.tasks[key.task_id].task
+    return task, _view(run, key, task)
+
+
 def _view(run: Run, key: ChainKey, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
     losses = [_loss(loss, steps[loss.index], task) for loss in chain.losses]
@@ -65,6 +79,7 @@ def _title(key: ChainKey) -> str:
         messages.ROUTE_SAME_MODALITY: f"Control: {start} to {start}",
         messages.ROUTE_PARAPHRASE: "Control: code from a paraphrase",
         messages.ROUTE_SIGNATURE_ONLY: "Control: code from the signature alone",
+        messages.ROUTE_WITHOUT_EXAMPLES: "Control: code from the text without its examples",
     }.get(key.route, f"From {start}")
 
 

@@ -11,8 +11,8 @@ from driftloop_server.experiments import wording
 from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.probes import wording as probe_wording
 from driftloop_server.experiments.rtce import wording as rtce_wording
-from driftloop_server.report import charts, figure, probes, rtce
-from driftloop_server.report.chains import MAX_CHAINS, chains_by_task
+from driftloop_server.report import answers, charts, figure, probes, rtce
+from driftloop_server.report.chains import MAX_CHAINS, chains_by_task, first_loss
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, Run
 
@@ -51,10 +51,12 @@ _templates.globals.update(
     rtce_wording=rtce_wording,
     probe_wording=probe_wording,
     colours=figure.COLOURS,
+    answers=answers,
     charts=charts,
     rtce=rtce,
     probes=probes,
     chains_by_task=chains_by_task,
+    first_loss=first_loss,
     max_chains=MAX_CHAINS,
     differences=differences,
     metric_names=_metric_names,

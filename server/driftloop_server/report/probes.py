@@ -66,8 +66,9 @@ def readings_of(probe: Run, runs: Sequence[Run]) -> Iterator[Reading]:
     }
     for cycle in (run for run in runs if not run.summary.partial):
         if cycle.kind is Kind.CYCLE and _weights(cycle.started) == _weights(probe.started):
-            finding = words(messages.Finding, cycle.summary.verdict.finding)
-            cause, reason = with_cycle.cause_of(finding, metrics, by_tokens)
+            cause, reason = with_cycle.cause_of(
+                words(messages.Diagnosis, cycle.summary.verdict.diagnosis), metrics, by_tokens
+            )
             yield Reading(cycle, cause, reason, with_cycle.prediction_of([*_drifted(probe, cycle)]))
 
 

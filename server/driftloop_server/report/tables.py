@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from driftloop import messages
+from driftloop_server.experiments.cycle.wording import gaps_by_style
 from driftloop_server.experiments.rtce.wording import STATUSES
 from driftloop_server.experiments.wording import in_order, words
 from driftloop_server.report.rtce import attempts_by_item
@@ -15,6 +16,7 @@ _Row = Mapping[str, object]
 _STEP_COLUMNS = (
     *("run", "task_id", "route", "start", "repeat", "index", "cycle", "modality", "status"),
     *("tests_passed", "tests", "similarity", "tree_similarity", "copying", "relation", "content"),
+    *("source", "call", "expected"),
 )
 _METRIC_COLUMNS = ("run", "name", "route", "start", "facet", "n", "value", "low", "high", "count")
 _ATTEMPT_COLUMNS = (
@@ -33,7 +35,7 @@ _FIGURE_COLUMNS = (
 
 
 def steps(runs: Sequence[Run], path: Path) -> None:
-    """Writes a row for each step, attempt or candidate. The runs must be of one kind."""
+    """Writes a row for each step, question, attempt or candidate. The runs must be of one kind."""
     columns, rows_of = {
         Kind.CYCLE: (_STEP_COLUMNS, _step_rows),
         Kind.RTCE: (_ATTEMPT_COLUMNS, _attempt_rows),
@@ -54,7 +56,15 @@ def metrics(runs: Sequence[Run], path: Path) -> None:
 
 
 def _step_rows(run: Run) -> Iterator[_Row]:
-    return (_step_row(step) for key in sorted(run.steps) for step in run.steps[key])
+    yield from (_step_row(step) for key in sorted(run.steps) for step in run.steps[key])
+    for made in (run.predictions[key][-1] for key in sorted(run.predictions)):
+        yield {
+            **{name: getattr(made, name) for name in ("task_id", "repeat", "call", "expected")},
+            "route": "question",
+            "source": words(messages.Source, made.source),
+            "status": words(messages.Status, made.status),
+            "content": made.generation.reply,
+        }
 
 
 def _step_row(step: messages.Step) -> _Row:
@@ -84,6 +94,10 @@ def _metric_rows(summary: messages.Summary) -> Iterator[_Row]:
     ):
         for name, estimate in in_order(group):
             yield _figures(estimate, name=name + suffix)
+    for (kind, style), gap in gaps_by_style(summary).items():
+        yield _figures(gap, name=f"reading_gap_by_{kind}", facet=style)
+    for name in ("text_nearness", "code_nearness") * summary.HasField("attractor"):
+        yield _figures(getattr(summary.attractor, name), name=f"{name}_at_equal_depth")
     for route, all_curves in (("cycle", summary.curves), ("same modality", summary.control_curves)):
         for curves in all_curves:
             place = {"route": route, "start": words(messages.Modality, curves.start)}

@@ -1,5 +1,6 @@
 """Implements CompareRuns, which checks that two run files share a design and then compares them."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,9 @@ from driftloop_server.core.errors import NotComparableError
 from driftloop_server.core.files import File
 from driftloop_server.core.records import located
 from driftloop_server.experiments.cycle import comparison as cycles
+from driftloop_server.experiments.cycle.metrics import TaskResult
+from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.questions import QuestionId
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.wording import errors_of
 from driftloop_server.experiments.rtce import comparison as inversions
@@ -16,9 +20,11 @@ from driftloop_server.metrics.difference import DEFAULT_MARGIN
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.chain_messages import chain_of
 from driftloop_server.rpc.inversion_requests import trials_of
+from driftloop_server.rpc.prediction_messages import question_id_of, status_of
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
+from driftloop_server.tasks.origin import operations_of
 
 _MAX_FLIPS = 10_000  # keeps the response within 4 MiB
 
@@ -42,7 +48,7 @@ def compared(request: messages.CompareRunsRequest, *files: File) -> messages.Com
         comparison = inversions.compare(trials_of(first), trials_of(second), **options)
     else:
         options["unlike_scorers"] = _unlike_scorers(one, other)
-        comparison = cycles.compare(_chains(first), _chains(second), **options)
+        comparison = cycles.compare(_results(first), _results(second), **options)
     listed = replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS])
     return messages.CompareRunsResponse(
         **to_proto.plain(listed),
@@ -52,7 +58,17 @@ def compared(request: messages.CompareRunsRequest, *files: File) -> messages.Com
 
 
 def _warnings(run: Run) -> list[str]:
-    return [*run.summary.warnings, *[errors_of(len(run.errors))] * bool(run.errors)]
+    cycles = [chain for chain in run.chains.values() if chain.route == messages.ROUTE_CYCLE]
+    copies = sum(chain.first_copy > 0 for chain in cycles)
+    copied = (
+        f"{copies} of {len(cycles)} chains have a description that copies the code. Here each "
+        "counts as lost from that step on."
+    )
+    return [
+        *run.summary.warnings,
+        *[errors_of(len(run.errors))] * bool(run.errors),
+        *[copied] * bool(copies),
+    ]
 
 
 def _unlike_scorers(one: messages.Started, other: messages.Started) -> list[str]:
@@ -69,6 +85,18 @@ def _weights(started: messages.Started) -> list[tuple[str, str]]:
     ]
 
 
-def _chains(run: Run) -> list[Chain]:
+def _results(run: Run) -> dict[str, TaskResult]:
+    chains = defaultdict[str, list[Chain]](list)
+    statuses = defaultdict[str, dict[QuestionId, Status]](dict)
     with located(run.name):
-        return list(map(chain_of, run.chains.values()))
+        for chain in run.chains.values():
+            chains[chain.task_id].append(chain_of(chain))
+        for key, status in run.statuses.items():
+            statuses[key.task_id][question_id_of(key)] = status_of(status)
+    return {
+        id_: TaskResult(
+            chains[id_], statuses[id_], operations_of(id_, tuple(checked.task.features))
+        )
+        for id_, checked in run.tasks.items()
+        if not checked.set_aside_reason
+    }

@@ -48,6 +48,8 @@ def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
             return _chain(body), [*body.passed, *body.code_similarity]
         case messages.ChainError():
             return _chain(body), ["error"]
+        case messages.Prediction():
+            return [body.task_id, body.test, body.source, body.repeat], [body.status, body.value]
         case messages.Attempt():
             return [body.item_id, body.task, body.sample, body.round], [body.generation.reply]
         case messages.Probed():

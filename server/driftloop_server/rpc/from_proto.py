@@ -17,12 +17,10 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import DEFAULT_LANGUAGE, DEFAULT_TOLERANCE, Task, Test
 from driftloop_server.execution.prepared_tests import case_of
 from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.study import Study
 from driftloop_server.languages import language_named
-from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, generated_tasks
-from driftloop_server.tasks.reader import read_tasks, validated
-from driftloop_server.tasks.suite import suite_tasks
+from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.validation import validate_tests
 
 T = TypeVar("T")
@@ -47,26 +45,6 @@ def file(message: messages.File) -> File:
     return File(message.name[:200] or "input", message.content)
 
 
-def task_set(message: messages.TaskSet) -> list[Task]:
-    if message.more_files and not message.HasField("file"):
-        raise BadRequestError("`more_files` goes with `file`")
-    if sum(field.name not in ("limit", "more_files") for field, _ in message.ListFields()) > 1:
-        raise BadRequestError("give only one of `tasks`, `file`, `suite` and `generate`")
-    limit = message.limit or None
-    if message.tasks:
-        return tasks(message.tasks[:limit])
-    if message.HasField("file"):
-        return read_tasks(*map(file, [message.file, *message.more_files]), limit=limit)
-    if message.HasField("generate"):
-        operations = given(wanted := message.generate, "operations", DEFAULT_OPERATIONS)
-        return generated_tasks(min(wanted.count, limit or wanted.count), wanted.seed, operations)
-    return suite_tasks(message.suite or "easy")[:limit]
-
-
-def tasks(given_tasks: Iterable[messages.Task]) -> list[Task]:
-    return validated((f"task {n}", task(message)) for n, message in enumerate(given_tasks, start=1))
-
-
 def cases(request: messages.ExecuteRequest | messages.CompareCodeRequest) -> list[Call | Script]:
     require_within("task_bytes", request.ByteSize(), "the request")
     tests = [_test(test) for test in request.tests]
@@ -80,6 +58,7 @@ def tolerance(message: Message) -> float:
 
 def study(request: messages.RunStudyRequest, study_tasks: Collection[Task], parallel: int) -> Study:
     options = request.options
+    questions = request.questions or request.controls
     starts = {member(Modality, start, "a start") for start in request.starts}
     result = Study(
         tasks=study_tasks,
@@ -87,6 +66,8 @@ def study(request: messages.RunStudyRequest, study_tasks: Collection[Task], para
         repeats=at_least_one(request, "repeats", Study.repeats),
         cycles=at_least_one(options, "cycles", Study.cycles),
         controls=request.controls,
+        questions=questions,
+        examples_removed=questions and has_examples(study_tasks),
         masking=member(Masking, options.masking or messages.MASKING_FUNCTIONS, "`masking`"),
         parallel=min(parallel, at_least_one(request, "parallel", parallel)),
     )

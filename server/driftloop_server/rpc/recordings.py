@@ -11,16 +11,18 @@ from driftloop_server.core.files import File
 from driftloop_server.core.records import located, records_in
 from driftloop_server.core.task import Task
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
+from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.identity_chain import (
     is_identity_chain,
     read_identity_chains,
 )
-from driftloop_server.experiments.cycle.step_sources import RecordedSteps
-from driftloop_server.experiments.cycle.study import Study
+from driftloop_server.experiments.cycle.questions import QuestionId
+from driftloop_server.experiments.cycle.step_sources import Asked, RecordedSteps
 from driftloop_server.experiments.cycle.wording import is_greedy
 from driftloop_server.experiments.wording import FINISH_IT
 from driftloop_server.rpc import from_proto
 from driftloop_server.rpc.chain_messages import chain_id_of, step_of
+from driftloop_server.rpc.prediction_messages import answer_of, question_id_of
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
 from driftloop_server.tasks.validation import validate_task
@@ -61,10 +63,28 @@ def _of_run(run: Run) -> Recorded:
         with located(f"task {task.id[:80]}"):
             validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have none
     errors = {chain_id_of(key): error.reason for key, error in run.errors.items()}
-    kept = "model", "describer", "sampling", "prompts", "runs_every_cycle", "tasks_sha256", "time"
+    kept = (
+        "model",
+        "describer",
+        "sampling",
+        "prompts",
+        "runs_every_cycle",
+        "tasks_sha256",
+        "time",
+        "pilot",
+    )
     written_by = messages.Started(**{f.name: v for f, v in started.ListFields() if f.name in kept})
-    study = replace(study, set_aside=set_aside_in(run), partial=run.summary.partial)
-    steps = RecordedSteps(steps_in(run, study.parallel), is_greedy(started), errors)
+    study = replace(
+        study,
+        questions=started.questions,
+        examples_removed=started.examples_removed,
+        set_aside=set_aside_in(run),
+        asked_tests=run.asked_tests,
+        partial=run.summary.partial,
+    )
+    steps = RecordedSteps(
+        steps_in(run, study.parallel), is_greedy(started), errors, answers_in(run)
+    )
     return Recorded(study, steps, written_by)
 
 
@@ -83,6 +103,12 @@ def steps_in(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:
             return list(map(step_of, run.steps[keys[chain]])) if chain in keys else []
 
     return steps_of
+
+
+def answers_in(run: Run) -> Callable[[QuestionId], Asked | str | None]:
+    """Returns a function that reads the last recorded answer to a question from disk."""
+    keys = {question_id_of(key): key for key in run.predictions}
+    return lambda id_: answer_of(run.predictions[keys[id_]][-1]) if id_ in keys else None
 
 
 class _StoredTasks(Collection[Task]):

@@ -7,19 +7,23 @@ from driftloop import messages
 from driftloop_server.core.backend import Sampling
 from driftloop_server.core.errors import NotTheSameRunError, TokenLimitError
 from driftloop_server.experiments.cycle.chain import ChainError, Modality
+from driftloop_server.experiments.cycle.design import Study
+from driftloop_server.experiments.cycle.predictions import Prediction
 from driftloop_server.experiments.cycle.scoring import Chain, ScoredStep, Scorers
 from driftloop_server.experiments.cycle.step_sources import RecordedSteps, StepSource, Token
-from driftloop_server.experiments.cycle.study import CheckedTask, Event, Study, StudyRun
+from driftloop_server.experiments.cycle.study import CheckedTask, Event, StudyRun
 from driftloop_server.experiments.cycle.summary import Summary
 from driftloop_server.experiments.gate import Gate
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, resuming, to_proto
 from driftloop_server.rpc.chain_messages import chain_message, error_message, step_message
+from driftloop_server.rpc.prediction_messages import prediction_message
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Write
 from driftloop_server.rpc.to_proto import plain
 from driftloop_server.runs.chains import key_of
+from driftloop_server.runs.predictions import question_key_of
 from driftloop_server.runs.run import Run
 
 _MAX_ERRORS = 500  # keeps the summary within 4 MiB
@@ -98,14 +102,18 @@ def _is_in(earlier: Run, event: messages.Event) -> bool:
             return event.step.index < earlier.steps.count(key_of(event.step))
         case "chain_finished":  # a program near its time limit may fare otherwise this time
             return earlier.chains.get(key_of(event.chain_finished)) == event.chain_finished
+        case "prediction":
+            return earlier.has_answer(question_key_of(event.prediction))
     return False
 
 
 def _event(happened: Event) -> messages.Event:
     match happened:
-        case CheckedTask(task, reason):
+        case CheckedTask(task, reason, asked_tests):
             checked = messages.TaskChecked(
-                task=to_proto.task(task), set_aside_reason=to_proto.one_line(reason)
+                task=to_proto.task(task),
+                set_aside_reason=to_proto.one_line(reason),
+                asked_tests=asked_tests,
             )
             return messages.Event(task=checked)
         case ScoredStep():
@@ -116,6 +124,8 @@ def _event(happened: Event) -> messages.Event:
             return messages.Event(chain_finished=chain_message(happened))
         case ChainError():
             return messages.Event(chain_error=error_message(happened))
+        case Prediction():
+            return messages.Event(prediction=prediction_message(happened))
         case Summary():
             summary = plain(happened) | to_proto.set_aside(happened.set_aside)
             summary["errors"] = map(error_message, happened.errors[:_MAX_ERRORS])

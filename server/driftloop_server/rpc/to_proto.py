@@ -14,7 +14,7 @@ from driftloop_server.core.language import Unusable
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.execution.check import Totals, Verdict
 from driftloop_server.execution.prepared_tests import Execution, Flaw
-from driftloop_server.experiments.cycle.study import Study
+from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.runs.run import FORMAT_VERSION
@@ -75,6 +75,8 @@ def started(study: Study) -> messages.Started:
         repeats=study.repeats,
         task_count=len(study.tasks),
         controls=study.controls,
+        questions=study.questions,
+        examples_removed=study.examples_removed,
         chains_per_task=len(study.chains_of("")),
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.limits import require_within
+from driftloop_server.runs import predictions
 from driftloop_server.runs.run import ChainKey, Run
 
 
@@ -16,6 +17,11 @@ def add(run: Run, event: messages.Event) -> None:
                 raise BadFileError(f"the task {task.id[:80]!r} comes twice")
             run.tasks.add(task.id, event.task)
             run.test_counts[task.id] = len(task.tests)
+            run.asked_tests[task.id] = sorted(set(event.task.asked_tests))
+            if max(event.task.asked_tests, default=-1) >= len(task.tests):
+                raise BadFileError("`asked_tests` names a test that the task lacks")
+        case "prediction":
+            predictions.add(run, event.prediction)
         case "step":
             step = event.step
             tests, due = _test_count(run, step.task_id), run.steps.count(key_of(step))
@@ -41,14 +47,19 @@ def require_whole(run: Run) -> None:
     expected = run.started.chains_per_task * run.summary.task_count
     if len(run.chains.keys() | run.errors.keys()) != expected:
         raise BadFileError(f"{run.name} has {len(run.chains)} of its {expected} finished chains")
+    if lacking := predictions.tasks_lacking_answers(run):
+        raise BadFileError(f"{run.name} lacks an answer to a question of {min(lacking)[:80]!r}")
 
 
 def keep_finished(run: Run) -> int:
-    """Drops each task that lacks a chain, and counts those that have all."""
+    """Drops each task that lacks a chain or an answer, and counts those that have all."""
     counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
     finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
+    finished -= predictions.tasks_lacking_answers(run)
     run.tasks.keep(lambda id_: id_ in finished or bool(run.tasks[id_].set_aside_reason))
     run.steps.keep(lambda key: key.task_id in finished)
+    run.predictions.keep(lambda key: key.task_id in finished)
+    run.statuses = {key: each for key, each in run.statuses.items() if key.task_id in finished}
     run.chains = {key: chain for key, chain in run.chains.items() if key.task_id in finished}
     run.errors = {key: error for key, error in run.errors.items() if key.task_id in finished}
     return len(finished)
@@ -77,7 +88,7 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
         len(chain.text_similarity) != text_points
         or any(len(series) != code_points for series in code)
         or len(chain.output_match) != max(0, code_points - 1)
-        or (chain.first_copy and chain.route != messages.ROUTE_CYCLE)
+        or (chain.first_copy > 1 and chain.route != messages.ROUTE_CYCLE)
         or any(loss.test >= tests for loss in chain.losses)
         or not _are_shares([chain.text_similarity, chain.output_match, chain.entailment, *code])
     ):

@@ -34,6 +34,7 @@ def _identity(started: messages.Started) -> dict[str, object]:
         "`thinking`": messages.Thinking.Name(started.sampling.thinking),
         "`max_thinking_tokens`": started.sampling.max_thinking_tokens,
         "`controls`": started.controls,
+        "`questions`": started.questions,
         "`entailment`": started.HasField("entailer"),
         "the number of tasks": started.task_count or started.inversion.item_count,
         "the model's `deterministic`": not started.runs_every_cycle,
@@ -78,7 +79,9 @@ def _design_differences(first: Run, second: Run) -> Iterator[str]:
     """
     yield from _differing(_design(first.started), _design(second.started), first.name, second.name)
     both_controlled = first.started.controls and second.started.controls
-    for name in ("write", "describe", *("paraphrase", "rewrite") * both_controlled):
+    both_asked = first.started.questions and second.started.questions
+    more = *("paraphrase", "rewrite") * both_controlled, *["ask"] * both_asked
+    for name in ("write", "describe", *more):
         if getattr(first.started.prompts, name) != getattr(second.started.prompts, name):
             yield f"their {name} prompts differ"
     for kind in ("inversion", "probe"):

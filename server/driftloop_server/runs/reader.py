@@ -60,7 +60,9 @@ def _event(record: dict[str, Any]) -> messages.Event:
 
 
 def _add(run: Run, event: messages.Event) -> None:
-    times = (body.generation.exchange.time for body in (event.step, event.attempt))
+    times = (
+        body.generation.exchange.time for body in (event.step, event.prediction, event.attempt)
+    )
     run.last_reply_time = max(run.last_reply_time, *times)
     match event.WhichOneof("event"):
         case "started" if event.started.resumed and run.started.format_version:

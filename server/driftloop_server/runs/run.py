@@ -23,6 +23,13 @@ class ChainKey(NamedTuple):
     repeat: int
 
 
+class QuestionKey(NamedTuple):
+    task_id: str
+    test: int
+    source: "messages.Source.ValueType"
+    repeat: int
+
+
 class TrialKey(NamedTuple):
     item_id: str
     task: str
@@ -33,7 +40,9 @@ class TrialKey(NamedTuple):
 class Run:
     """A run holds the events of one run file.
 
-    A cycle has tasks, steps and chains. RTCE has items, and attempts in the order of rounds.
+    A cycle has tasks, steps, chains and predictions. Where a resumed run asked a question again,
+    the last prediction counts, and `statuses` has its status. RTCE has items, and attempts in the
+    order of rounds.
     """
 
     name: str
@@ -47,6 +56,11 @@ class Run:
     )
     chains: dict[ChainKey, messages.ChainFinished] = field(default_factory=dict)
     errors: dict[ChainKey, messages.ChainError] = field(default_factory=dict)
+    asked_tests: dict[str, list[int]] = field(default_factory=dict)
+    predictions: MessageLists[QuestionKey, messages.Prediction] = field(
+        default_factory=lambda: MessageLists(messages.Prediction)
+    )
+    statuses: dict[QuestionKey, "messages.Status.ValueType"] = field(default_factory=dict)
     items: dict[str, messages.Item] = field(default_factory=dict)
     attempts: MessageLists[TrialKey, messages.Attempt] = field(
         default_factory=lambda: MessageLists(messages.Attempt)
@@ -60,3 +74,6 @@ class Run:
         if self.started.HasField("probe"):
             return Kind.PROBE
         return Kind.RTCE if self.started.HasField("inversion") else Kind.CYCLE
+
+    def has_answer(self, key: QuestionKey) -> bool:
+        return self.statuses.get(key, messages.STATUS_NOT_RUN) != messages.STATUS_NOT_RUN

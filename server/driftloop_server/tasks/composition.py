@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from driftloop_server.core.task import Task, Test
-from driftloop_server.tasks.operations import AGGREGATES, Action, Operation
+from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS, Action, Operation
 
 _PLAIN_TESTS = 4
 _OPENINGS = ("Given a list of integers, ", "Take a list of integers and ", "From the input list, ")
@@ -123,3 +123,37 @@ def text_of(stages: Sequence[Stage], choose: Callable[[Sequence[str]], str]) -> 
     if stages[-1].operation not in AGGREGATES:
         sentences.append(choose(_CLOSINGS))
     return " ".join(sentences)
+
+
+def stages_named(task_id: str) -> list[Stage]:
+    """Returns the stages of the task that would have this id, or none."""
+    known = _known_stages()
+    names = task_id.removeprefix("generated/").split("-")
+    is_ours = task_id.startswith("generated/") and all(name in known for name in names)
+    return [known[name] for name in names] if is_ours else []
+
+
+def is_unedited(task: Task) -> bool:
+    """Says whether the task has a text and the code that its id stands for."""
+    if not (stages := stages_named(task.id)):
+        return False
+    rest = task.text
+    for choices in _parts_of_text(stages):
+        if not (found := max(filter(rest.startswith, choices), key=len, default="")):
+            return False
+        rest = rest.removeprefix(found).lstrip()
+    return not rest and task.code == task_of(stages, "", ()).code
+
+
+def _parts_of_text(stages: Sequence[Stage]) -> Iterator[Sequence[str]]:
+    for place, stage in enumerate(stages):
+        yield _LINKS if place else _OPENINGS
+        yield [f"{wording.format(k=stage.k)}." for wording in stage.operation.wordings]
+    if stages[-1].operation not in AGGREGATES:
+        yield _CLOSINGS
+
+
+@cache
+def _known_stages() -> dict[str, Stage]:
+    stages = (Stage(each, k) for each in (*TRANSFORMS, *AGGREGATES) for k in each.parameters)
+    return {str(stage): stage for stage in stages}

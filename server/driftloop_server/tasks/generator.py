@@ -1,4 +1,4 @@
-"""Generates tasks from a seed, each a composition of operations that no other in the set equals."""
+"""Generates tasks on one list of integers, as `--generate` does without a difficulty."""
 
 from random import Random
 
@@ -8,13 +8,16 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
 from driftloop_server.tasks.composition import Stage, name_of, output_of, task_of, tests_of, text_of
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
+from driftloop_server.tasks.splits import Split, split_of
 
 DEFAULT_OPERATIONS = 3
 MAX_OPERATIONS = 8
 _MAX_REJECTIONS = 3000  # in a row, which only happens when nearly every composition is used
 
 
-def generated_tasks(count: int, seed: int, operations: int) -> list[Task]:
+def generated_tasks(
+    count: int, seed: int, operations: int, split: Split | None = None
+) -> list[Task]:
     """Returns `count` different tasks. A smaller count gives the start of the same sequence."""
     require_within("tasks", count, "the number of tasks")
     if count < 1 or not 1 <= operations <= MAX_OPERATIONS:
@@ -37,6 +40,8 @@ def generated_tasks(count: int, seed: int, operations: int) -> list[Task]:
         if (name := name_of(stages)) in tried:
             continue
         tried.add(name)
+        if split and split_of(name) is not split:
+            continue
         behaviour = repr([output_of(stages, numbers) for numbers in inputs])
         if behaviour not in behaviours and (tests := tests_of(stages, random.sample(inputs, 60))):
             behaviours.add(behaviour)

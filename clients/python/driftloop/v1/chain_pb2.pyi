@@ -60,6 +60,8 @@ class _RouteEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Route.ValueType
     """The task's text, a paraphrase of it, and a program from that."""
     ROUTE_SIGNATURE_ONLY: _Route.ValueType  # 4
     """An empty text, and a program from the signature alone."""
+    ROUTE_WITHOUT_EXAMPLES: _Route.ValueType  # 5
+    """The task's text without its worked examples, and a program from that."""
 
 class Route(_Route, metaclass=_RouteEnumTypeWrapper):
     """The way a chain goes. All but the first are controls."""
@@ -74,11 +76,13 @@ ROUTE_PARAPHRASE: Route.ValueType  # 3
 """The task's text, a paraphrase of it, and a program from that."""
 ROUTE_SIGNATURE_ONLY: Route.ValueType  # 4
 """An empty text, and a program from the signature alone."""
+ROUTE_WITHOUT_EXAMPLES: Route.ValueType  # 5
+"""The task's text without its worked examples, and a program from that."""
 Global___Route: _TypeAlias = Route  # noqa: Y015
 
 @_typing.final
 class Prompt(_message.Message):
-    """What a model is asked. In a template, $signature, $name, and $text or $code are filled in."""
+    """What a model is asked. In a template, $signature, $name, and what it shows are filled in."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -156,8 +160,8 @@ class Step(_message.Message):
     unless `content` is a program.
     """
     copying: _builtins.float
-    """The share of the program before it that it quotes, from 0 to 1. Absent unless `content`
-    describes a program.
+    """The share of the step before it that it quotes or spells out, from 0 to 1. Absent unless
+    `content` describes a program, or is a control's first paraphrase or rewrite.
     """
     @_builtins.property
     def execution(self) -> _result_pb2.Execution:
@@ -412,7 +416,9 @@ class ChainFinished(_message.Message):
     failure: _result_pb2.Status.ValueType
     """Why the chain's last reply could not be used. Absent if it could."""
     first_copy: _builtins.int
-    """The index of the first description whose `copying` is 0.5 or more. 0 if there is none."""
+    """The index of the first description whose `copying` is 0.5 or more. In a control, 1 if that
+    step's is 0.8 or more. 0 if there is no copy.
+    """
     @_builtins.property
     def text_similarity(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """S(x_0, x_n), from 0 to 1."""

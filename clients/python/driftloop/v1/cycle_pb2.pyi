@@ -70,16 +70,19 @@ class RunStudyRequest(_message.Message):
     CONTROLS_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
     MAX_TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
     repeats: _builtins.int
     """Chains for each task and start. More than one needs a temperature. Default: 1."""
     parallel: _builtins.int
     """The most chains in flight at once. Default: enough to fill the model's batch."""
     controls: _builtins.bool
-    """Also run the four control chains of each task, which a verdict needs. Default: false."""
+    """Also run the control chains of each task, and ask the verdict's questions. Default: false."""
     max_total_tokens: _builtins.int
     """Once this call has used so many tokens, it ends with a summary that has `stopped` set. It may
     pass the limit by one reply. Cached and resumed replies are free. Default: no limit.
     """
+    questions: _builtins.bool
+    """Ask the verdict's questions even without `controls`. Default: false."""
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
         """Default: the easy tier of the built-in suite."""
@@ -110,10 +113,11 @@ class RunStudyRequest(_message.Message):
         controls: _builtins.bool = ...,
         resume: _task_pb2.File | None = ...,
         max_total_tokens: _builtins.int | None = ...,
+        questions: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "task_set", b"task_set"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "task_set", b"task_set"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_total_tokens: _TypeAlias = _typing.Literal["max_total_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015

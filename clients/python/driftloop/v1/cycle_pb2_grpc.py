@@ -30,7 +30,7 @@ if _version_not_supported:
 
 class CycleServiceStub(object):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
-    and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
+    and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
 
     def __init__(self, channel):
@@ -68,7 +68,7 @@ class CycleServiceStub(object):
 
 class CycleServiceServicer(object):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
-    and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
+    and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
 
     def RunCycle(self, request, context):
@@ -144,7 +144,7 @@ def add_CycleServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class CycleService(object):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
-    and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
+    and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
 
     @staticmethod

@@ -31,7 +31,7 @@ GRPC_VERSION: str
 
 class CycleServiceStub:
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
-    and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
+    and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
 
     @_typing.overload
@@ -52,7 +52,7 @@ class CycleServiceStub:
 @_typing.type_check_only
 class CycleServiceAsyncStub(CycleServiceStub):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
-    and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
+    and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -69,7 +69,7 @@ class CycleServiceAsyncStub(CycleServiceStub):
 
 class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
-    and its chains' `step` and `chain_finished` events, interleaved; and last `summary`.
+    and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
 
     @_abc_1.abstractmethod

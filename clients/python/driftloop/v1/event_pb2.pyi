@@ -7,6 +7,7 @@ from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import info_pb2 as _info_pb2
+from driftloop.v1 import prediction_pb2 as _prediction_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import summary_pb2 as _summary_pb2
@@ -98,6 +99,7 @@ class Event(_message.Message):
     ATTEMPT_FIELD_NUMBER: _builtins.int
     PROBED_FIELD_NUMBER: _builtins.int
     CHAIN_ERROR_FIELD_NUMBER: _builtins.int
+    PREDICTION_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
@@ -140,6 +142,10 @@ class Event(_message.Message):
         """In place of `chain_finished`, for a chain that ended in an error."""
 
     @_builtins.property
+    def prediction(self) -> _prediction_pb2.Prediction:
+        """After its task, for each of the verdict's questions."""
+
+    @_builtins.property
     def id(self) -> _result_pb2.EventId:
         """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
 
@@ -156,13 +162,14 @@ class Event(_message.Message):
         attempt: _attempt_pb2.Attempt | None = ...,
         probed: _probed_pb2.Probed | None = ...,
         chain_error: _chain_pb2.ChainError | None = ...,
+        prediction: _prediction_pb2.Prediction | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -235,6 +242,7 @@ class Prompts(_message.Message):
     DESCRIBE_FIELD_NUMBER: _builtins.int
     PARAPHRASE_FIELD_NUMBER: _builtins.int
     REWRITE_FIELD_NUMBER: _builtins.int
+    ASK_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def write(self) -> _chain_pb2.Prompt:
         """Text to code, with $text. Default: see docs/method.md."""
@@ -251,6 +259,10 @@ class Prompts(_message.Message):
     def rewrite(self) -> _chain_pb2.Prompt:
         """Code to code, with $code, for the controls. Default: see docs/method.md."""
 
+    @_builtins.property
+    def ask(self) -> _chain_pb2.Prompt:
+        """The verdict's question, with $function and $call. Default: see docs/verdict.md."""
+
     def __init__(
         self,
         *,
@@ -258,10 +270,11 @@ class Prompts(_message.Message):
         describe: _chain_pb2.Prompt | None = ...,
         paraphrase: _chain_pb2.Prompt | None = ...,
         rewrite: _chain_pb2.Prompt | None = ...,
+        ask: _chain_pb2.Prompt | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -299,6 +312,9 @@ class Started(_message.Message):
     TASKS_SHA256_FIELD_NUMBER: _builtins.int
     RESUMED_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
+    EXAMPLES_REMOVED_FIELD_NUMBER: _builtins.int
+    PILOT_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -327,6 +343,10 @@ class Started(_message.Message):
     """When the run began, as in RFC 3339. The command that writes a run file sets it. A server does
     not, so that the same request gives the same events.
     """
+    questions: _builtins.bool
+    """Whether the verdict's questions are asked."""
+    examples_removed: _builtins.bool
+    """Whether some text has worked examples, so that each task also gets a chain without them."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -367,6 +387,10 @@ class Started(_message.Message):
     def probe(self) -> _probed_pb2.ProbeDesign:
         """Present in a probe run, and in no other."""
 
+    @_builtins.property
+    def pilot(self) -> _prediction_pb2.Pilot:
+        """Absent unless a pilot chose the tasks' difficulty."""
+
     def __init__(
         self,
         *,
@@ -392,10 +416,13 @@ class Started(_message.Message):
         tasks_sha256: _builtins.str = ...,
         resumed: _builtins.bool = ...,
         time: _builtins.str = ...,
+        questions: _builtins.bool = ...,
+        examples_removed: _builtins.bool = ...,
+        pilot: _prediction_pb2.Pilot | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "probe", b"probe", "prompts", b"prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "format_version", b"format_version", "inversion", b"inversion", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -409,21 +436,27 @@ class TaskChecked(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     SET_ASIDE_REASON_FIELD_NUMBER: _builtins.int
+    ASKED_TESTS_FIELD_NUMBER: _builtins.int
     set_aside_reason: _builtins.str
     """Why it gets no chains. Empty if it does."""
     @_builtins.property
     def task(self) -> _task_pb2.Task:
         """The task as it was read, so that a run file stands alone."""
 
+    @_builtins.property
+    def asked_tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The tests, from 0, whose calls are asked as the verdict's questions."""
+
     def __init__(
         self,
         *,
         task: _task_pb2.Task | None = ...,
         set_aside_reason: _builtins.str = ...,
+        asked_tests: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["set_aside_reason", b"set_aside_reason", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "set_aside_reason", b"set_aside_reason", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

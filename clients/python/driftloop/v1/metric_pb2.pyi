@@ -369,7 +369,7 @@ class Difference(_message.Message):
     """Its mean in the second run."""
     @_builtins.property
     def difference(self) -> _result_pb2.Estimate:
-        """The second minus the first, from -1 to 1."""
+        """The second minus the first."""
 
     def __init__(
         self,

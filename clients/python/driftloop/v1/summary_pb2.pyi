@@ -25,6 +25,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Diagnosis:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DiagnosisEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Diagnosis.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DIAGNOSIS_UNSPECIFIED: _Diagnosis.ValueType  # 0
+    """Not set."""
+    DIAGNOSIS_READING: _Diagnosis.ValueType  # 1
+    """It gets less from code than from text."""
+    DIAGNOSIS_WORDING: _Diagnosis.ValueType  # 2
+    """It reads code, and fails to put it into words."""
+    DIAGNOSIS_NO_ASYMMETRY: _Diagnosis.ValueType  # 3
+    """There is no asymmetry at this size."""
+
+class Diagnosis(_Diagnosis, metaclass=_DiagnosisEnumTypeWrapper):
+    """Where a model loses meaning."""
+
+DIAGNOSIS_UNSPECIFIED: Diagnosis.ValueType  # 0
+"""Not set."""
+DIAGNOSIS_READING: Diagnosis.ValueType  # 1
+"""It gets less from code than from text."""
+DIAGNOSIS_WORDING: Diagnosis.ValueType  # 2
+"""It reads code, and fails to put it into words."""
+DIAGNOSIS_NO_ASYMMETRY: Diagnosis.ValueType  # 3
+"""There is no asymmetry at this size."""
+Global___Diagnosis: _TypeAlias = Diagnosis  # noqa: Y015
+
 class _Finding:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -34,9 +62,9 @@ class _FindingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Finding.Value
     FINDING_UNSPECIFIED: _Finding.ValueType  # 0
     """Not set."""
     FINDING_SUPPORTS: _Finding.ValueType  # 1
-    """Reading loses more, by an amount that matters, beyond the controls."""
+    """The model gets less from code, by an amount that matters."""
     FINDING_CONTRADICTS: _Finding.ValueType  # 2
-    """Writing loses more, or the two are equivalent."""
+    """It gets as much from code, or more."""
     FINDING_INCONCLUSIVE: _Finding.ValueType  # 3
     """The study cannot tell."""
 
@@ -46,9 +74,9 @@ class Finding(_Finding, metaclass=_FindingEnumTypeWrapper):
 FINDING_UNSPECIFIED: Finding.ValueType  # 0
 """Not set."""
 FINDING_SUPPORTS: Finding.ValueType  # 1
-"""Reading loses more, by an amount that matters, beyond the controls."""
+"""The model gets less from code, by an amount that matters."""
 FINDING_CONTRADICTS: Finding.ValueType  # 2
-"""Writing loses more, or the two are equivalent."""
+"""It gets as much from code, or more."""
 FINDING_INCONCLUSIVE: Finding.ValueType  # 3
 """The study cannot tell."""
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
@@ -103,6 +131,48 @@ class Summary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class GapByFormEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class GapByRegisterEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     METRICS_FIELD_NUMBER: _builtins.int
     CURVES_FIELD_NUMBER: _builtins.int
     TASK_COUNT_FIELD_NUMBER: _builtins.int
@@ -121,6 +191,9 @@ class Summary(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
     REFUSED_FIELDS_FIELD_NUMBER: _builtins.int
+    GAP_BY_FORM_FIELD_NUMBER: _builtins.int
+    GAP_BY_REGISTER_FIELD_NUMBER: _builtins.int
+    ATTRACTOR_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -189,6 +262,20 @@ class Summary(_message.Message):
     def refused_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The fields that an endpoint refused, and that were therefore left out."""
 
+    @_builtins.property
+    def gap_by_form(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """`reading_gap` for each form of code. Empty unless tasks were generated at a difficulty."""
+
+    @_builtins.property
+    def gap_by_register(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """The same for each register of text."""
+
+    @_builtins.property
+    def attractor(self) -> Global___Attractor:
+        """The last text of the chains from text, and the last program of those from code, which are
+        equally many steps from their originals. Absent without both starts.
+        """
+
     def __init__(
         self,
         *,
@@ -210,10 +297,13 @@ class Summary(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         stopped: _builtins.bool = ...,
         refused_fields: _abc.Iterable[_builtins.str] | None = ...,
+        gap_by_form: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        gap_by_register: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        attractor: Global___Attractor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_register", b"gap_by_register", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -221,29 +311,37 @@ Global___Summary: _TypeAlias = Summary  # noqa: Y015
 
 @_typing.final
 class Verdict(_message.Message):
-    """Whether reading code loses more behaviour than writing it, by the rule in docs/verdict.md."""
+    """Whether the model gets less from code than from text, by the rule in docs/verdict.md."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     FINDING_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     TASKS_NEEDED_FIELD_NUMBER: _builtins.int
+    DIAGNOSIS_FIELD_NUMBER: _builtins.int
+    DIAGNOSIS_REASON_FIELD_NUMBER: _builtins.int
     finding: Global___Finding.ValueType
     """The answer."""
     reason: _builtins.str
     """Why, in a sentence. Its wording may change."""
     tasks_needed: _builtins.int
-    """Roughly how many tasks would settle it. Absent if it is settled, or if more would not help."""
+    """How many tasks would settle it in simulation. Absent if it is settled, or if none would."""
+    diagnosis: Global___Diagnosis.ValueType
+    """Where meaning goes, by `reading_gap` and `description_gap`. Not set if that is not known."""
+    diagnosis_reason: _builtins.str
+    """The diagnosis or why there is none, in a sentence. Empty if the finding is inconclusive."""
     def __init__(
         self,
         *,
         finding: Global___Finding.ValueType = ...,
         reason: _builtins.str = ...,
         tasks_needed: _builtins.int | None = ...,
+        diagnosis: Global___Diagnosis.ValueType = ...,
+        diagnosis_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "finding", b"finding", "reason", b"reason", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "diagnosis", b"diagnosis", "diagnosis_reason", b"diagnosis_reason", "finding", b"finding", "reason", b"reason", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tasks_needed: _TypeAlias = _typing.Literal["tasks_needed"]  # noqa: Y015
     _WhichOneofArgType__tasks_needed: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed"]  # noqa: Y015
@@ -437,7 +535,9 @@ class Attractor(_message.Message):
     code_floor: _builtins.float
     """Mean similarity of the reference to that of an unrelated task, from 0 to 1."""
     nearer: _chain_pb2.Modality.ValueType
-    """Absent if the interval of the difference holds 0."""
+    """Decided at equal depth, and so the same as in the summary's `attractor`. Absent without both
+    starts, if the interval of the difference holds 0, or if a floor is above 0.75.
+    """
     @_builtins.property
     def text_nearness(self) -> _result_pb2.Estimate:
         """Similarity of the last text to the task's, with `text_floor` at 0 and the same text at 1."""

@@ -63,7 +63,9 @@ class Task(_message.Message):
 
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the function is known to do, such as "filters". Generated tasks have these. Default: none."""
+        """What the function is known to do, such as "filters". Generated tasks have these, and
+        intervals allow for tasks that share one. Default: none.
+        """
 
     def __init__(
         self,
@@ -217,32 +219,59 @@ Global___TaskSet: _TypeAlias = TaskSet  # noqa: Y015
 
 @_typing.final
 class Generate(_message.Message):
-    """Tasks to compose from operations on a list of integers."""
+    """Tasks to compose from operations. Without `difficulty` or `pilot`, each is a few operations on one
+    list of integers, in one form of code.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     COUNT_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     OPERATIONS_FIELD_NUMBER: _builtins.int
+    DIFFICULTY_FIELD_NUMBER: _builtins.int
+    PILOT_FIELD_NUMBER: _builtins.int
+    SPLIT_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
+    REGISTER_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """How many. Required."""
     seed: _builtins.int
     """The same seed gives the same tasks. Default: 0."""
     operations: _builtins.int
-    """The most operations in a task, from 1 to 8. Default: 3."""
+    """The most operations in a task, from 1 to 8. It does not go with a difficulty. Default: 3."""
+    difficulty: _builtins.int
+    """From 1, for one operation on a number or a short string, to 10, for 24 steps. Default: none."""
+    pilot: _builtins.bool
+    """In a study, let a short pilot on other tasks choose the difficulty. Default: false."""
+    split: _builtins.str
+    """Give only the tasks of the split "training" or "held_out". Default: both."""
+    form: _builtins.str
+    """With a difficulty: "loop", "comprehension", "functional" or "helpers". Default: each in turn."""
+    register: _builtins.str
+    """With a difficulty: "terse", "steps" or "prose". Default: each in turn."""
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
         seed: _builtins.int = ...,
         operations: _builtins.int | None = ...,
+        difficulty: _builtins.int | None = ...,
+        pilot: _builtins.bool = ...,
+        split: _builtins.str = ...,
+        form: _builtins.str = ...,
+        register: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_operations", b"_operations", "operations", b"operations"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_difficulty", b"_difficulty", "_operations", b"_operations", "difficulty", b"difficulty", "operations", b"operations"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_operations", b"_operations", "count", b"count", "operations", b"operations", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_difficulty", b"_difficulty", "_operations", b"_operations", "count", b"count", "difficulty", b"difficulty", "form", b"form", "operations", b"operations", "pilot", b"pilot", "register", b"register", "seed", b"seed", "split", b"split"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__difficulty: _TypeAlias = _typing.Literal["difficulty"]  # noqa: Y015
+    _WhichOneofArgType__difficulty: _TypeAlias = _typing.Literal["_difficulty", b"_difficulty"]  # noqa: Y015
     _WhichOneofReturnType__operations: _TypeAlias = _typing.Literal["operations"]  # noqa: Y015
     _WhichOneofArgType__operations: _TypeAlias = _typing.Literal["_operations", b"_operations"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__difficulty) -> _WhichOneofReturnType__difficulty | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__operations) -> _WhichOneofReturnType__operations | None: ...
 
 Global___Generate: _TypeAlias = Generate  # noqa: Y015

@@ -15,6 +15,7 @@ from driftloop_server.metrics.estimate import Estimate, joint_estimate
 from driftloop_server.metrics.similarity import code_similarity, text_similarity
 
 _UNRELATED_SECONDS = 0.1  # a program may well loop on inputs that were not made for it
+_HIGHEST_FLOOR = 0.75  # above it, the scale hardly tells an unrelated task from the original
 _EXTREMES = [[text, 0, code, 0] for text in (0, 1) for code in (0, 1)]
 
 
@@ -78,7 +79,21 @@ async def end_state_of(
 
 
 def attractor_of(end_states: Sequence[EndState], start: Modality) -> Attractor | None:
+    """Returns where one start's chains end. Its text and code differ in depth, so neither wins."""
     rows = [end_state.positions[start] for end_state in end_states if start in end_state.positions]
+    return replace(found, nearer=None) if (found := _attractor(rows)) else None
+
+
+def attractor_at_equal_depth(end_states: Sequence[EndState]) -> Attractor | None:
+    """Sets the last text from text against the last program from code.
+
+    Each is then the same number of steps from its original.
+    """
+    positions = [each.positions for each in end_states if len(each.positions) == len(Modality)]
+    return _attractor([np.r_[p[Modality.TEXT][:2], p[Modality.CODE][2:]] for p in positions])
+
+
+def _attractor(rows: Sequence[Vector]) -> Attractor | None:
     if not rows:
         return None
     text = joint_estimate(rows, _EXTREMES, lambda *means: _rescaled(*means[:2]))
@@ -88,7 +103,10 @@ def attractor_of(end_states: Sequence[EndState], start: Modality) -> Attractor |
         return None
     nearer = Modality.TEXT if lead.low > 0 else Modality.CODE if lead.high < 0 else None
     _, text_floor, _, code_floor = np.sort(rows, axis=0).mean(axis=0)
-    return Attractor(text, code, float(text_floor), float(code_floor), nearer)
+    is_one_scale = max(text_floor, code_floor) <= _HIGHEST_FLOOR
+    return Attractor(
+        text, code, float(text_floor), float(code_floor), nearer if is_one_scale else None
+    )
 
 
 def _rescaled(similarity: Vector, floor: Vector) -> Vector:

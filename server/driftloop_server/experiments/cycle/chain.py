@@ -28,6 +28,7 @@ class Route(StrEnum):
     SAME_MODALITY = "same_modality"
     PARAPHRASE = "paraphrase"
     SIGNATURE_ONLY = "signature_only"
+    WITHOUT_EXAMPLES = "without_examples"
 
     @property
     def loops(self) -> bool:
@@ -50,7 +51,7 @@ class ChainId:
                 return [self.start] * (2 * cycles + 1)
             case Route.PARAPHRASE:
                 return [Modality.TEXT, Modality.TEXT, Modality.CODE]
-            case Route.SIGNATURE_ONLY:
+            case Route.SIGNATURE_ONLY | Route.WITHOUT_EXAMPLES:
                 return [Modality.TEXT, Modality.CODE]
 
     def places_of(self, modality: Modality, cycles: int) -> list[int]:

@@ -1,60 +1,67 @@
 """Decides whether a second run drifts more than a first, pairing their scores by task."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from statistics import fmean
 
 from driftloop_server.experiments.cycle.chain import Modality, Route
-from driftloop_server.experiments.cycle.metrics import (
-    chain_metrics,
+from driftloop_server.experiments.cycle.metrics import METRICS
+from driftloop_server.experiments.cycle.task_scores import (
+    ByTask,
+    Copies,
+    Results,
+    lost_at_its_copy,
     paired,
+    scale_of,
     scores_by_task,
-    task_means,
 )
-from driftloop_server.experiments.cycle.scoring import Chain
-from driftloop_server.metrics.difference import (
-    DEFAULT_MARGIN,
-    Comparison,
-    Flip,
-    Pair,
-    decide,
-    flips,
-)
+from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison, Pair, decide, flips
 
 
 def compare(
-    first: Sequence[Chain],
-    second: Sequence[Chain],
+    first: Results,
+    second: Results,
     *,
     metric: str = "",
     margin: float = DEFAULT_MARGIN,
     unlike_scorers: Collection[str] = (),
     same_weights: bool = False,
 ) -> Comparison:
-    """Compares the runs on each metric, but for those that rest on one of `unlike_scorers`."""
-    metrics = chain_metrics()
-    before, after = scores_by_task(first), scores_by_task(second)
+    """Compares the runs on each metric, but for those that rest on one of `unlike_scorers`.
+
+    A chain has lost everything from its first copy on, or the model that copies would win.
+    """
+    before, after = (scores_by_task(results, Copies.LOST) for results in (first, second))
     pairs = {
-        name: [Pair(*scores) for scores in both]
+        name: [Pair(*scores, 1, first[id_].operations) for id_, scores in both.items()]
         for name in before
-        if metrics[name].scorer not in unlike_scorers
+        if getattr(METRICS[name], "scorer", "") not in unlike_scorers
         and (both := paired(before[name], after.get(name, {})))
     }
+    scales = {name: scale_of(name, first) for name in pairs}
     return decide(
         pairs,
         metric=metric or ("drift_code" if "drift_code" in pairs else "retention"),
-        losses={name for name, definition in metrics.items() if definition.is_loss},
+        losses={name for name in pairs if getattr(METRICS[name], "is_loss", False)},
         margin=margin,
         same_weights=same_weights,
-        flipped=[flip for start in Modality for flip in _flips(first, second, start)],
+        flipped=[
+            flip
+            for start in Modality
+            for flip in flips(_last_passes(first, start), _last_passes(second, start), start)
+        ],
+        spans={name: most - least for name, (least, most) in scales.items()},
     )
 
 
-def _flips(first: Sequence[Chain], second: Sequence[Chain], start: Modality) -> list[Flip]:
-    before, after = (
-        task_means(
-            (chain.id.task_id, chain.passed[-1])
-            for chain in chains
-            if chain.id.start is start and chain.id.route is Route.CYCLE
+def _last_passes(results: Results, start: Modality) -> ByTask:
+    return {
+        id_: fmean(passes)
+        for id_, result in results.items()
+        if (
+            passes := [
+                lost_at_its_copy(chain).passed[-1]
+                for chain in result.chains
+                if chain.id.start is start and chain.id.route is Route.CYCLE
+            ]
         )
-        for chains in (first, second)
-    )
-    return flips(before, after, start)
+    }

@@ -1,22 +1,35 @@
 """Estimates what a study will use, taking each reply to be about as long as the task's own."""
 
-from collections.abc import Callable
+from collections.abc import Container, Iterator, Mapping
 
+from driftloop_sandbox import Value
 from driftloop_server.core.backend import Sampling
 from driftloop_server.core.language import MaskedTask, UnfitTaskError
 from driftloop_server.experiments.cost import CostEstimate, tokens_in, tokens_of
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
+from driftloop_server.experiments.cycle.design import Study
+from driftloop_server.experiments.cycle.pilot import MOST_QUESTIONS
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.study import Study
+from driftloop_server.experiments.cycle.questions import (
+    Question,
+    QuestionId,
+    questions_of,
+    tests_to_ask,
+)
 from driftloop_server.languages import language_named
 
 _FEWEST_TOKENS = 60  # a model says more than a one-line task does
+_ANSWER_TOKENS, _PILOT_PROMPT_TOKENS = 10, 200
 
 
 def cost_of(
-    study: Study, prompts: Prompts, sampling: Sampling, steps_done: Callable[[ChainId], int]
+    study: Study,
+    prompts: Prompts,
+    sampling: Sampling,
+    steps_done: Mapping[ChainId, int],
+    answered: Container[QuestionId],
 ) -> CostEstimate:
-    """`steps_done` gives the number of a chain's steps that need not be taken."""
+    """`steps_done` has the number of a chain's steps that need not be taken."""
     estimate = CostEstimate()
     for task in study.tasks:
         try:
@@ -28,7 +41,7 @@ def cost_of(
         frames = _frames(masked, prompts)
         for chain in study.chains_of(task.id) if task.id not in study.set_aside else ():
             plan = chain.plan(study.cycles)
-            for index in range(max(1, steps_done(chain)), len(plan)):
+            for index in range(max(1, steps_done.get(chain, 0)), len(plan)):
                 source, target = plan[index - 1], plan[index]
                 frame, is_first = frames[source, target], index == 1
                 estimate.add(
@@ -37,7 +50,28 @@ def cost_of(
                     sampling,
                     longest_prompt=0 if is_first else frame + sampling.max_tokens,
                 )
+        is_asked = study.questions and task.id not in study.set_aside
+        for question in _questions(masked, study) if is_asked else ():
+            if question.id not in answered:
+                prompt = tokens_of(prompts.asking(question, masked.signature))
+                estimate.add(prompt, _ANSWER_TOKENS, sampling, longest_prompt=0)
     return estimate
+
+
+def add_pilot(estimate: CostEstimate, sampling: Sampling) -> None:
+    for _ in range(MOST_QUESTIONS):
+        estimate.add(_PILOT_PROMPT_TOKENS, _ANSWER_TOKENS, sampling, longest_prompt=0)
+
+
+def _questions(masked: MaskedTask, study: Study) -> Iterator[Question]:
+    """Yields the task's questions, taking an output that only the reference knows to be fit."""
+    values = [
+        Value(f"unknown {number}") if test.output is None else masked.language.value_of(test.output)
+        for number, test in enumerate(masked.task.tests)
+    ]
+    asked = study.asked_tests.get(masked.task.id)
+    tests = tests_to_ask(masked, values) if asked is None else asked
+    return questions_of(masked, values, tests, study.repeats)
 
 
 def _frames(masked: MaskedTask, prompts: Prompts) -> dict[tuple[Modality, Modality], int]:

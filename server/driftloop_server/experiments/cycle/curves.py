@@ -1,7 +1,7 @@
 """Summarizes the chains of one start and route, cycle by cycle."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -11,7 +11,9 @@ from driftloop_server.core.protocols import Vector
 from driftloop_server.experiments.cycle.attractor import Attractor
 from driftloop_server.experiments.cycle.chain import Modality, Route
 from driftloop_server.experiments.cycle.scoring import Chain
+from driftloop_server.experiments.cycle.task_scores import Results
 from driftloop_server.metrics.estimate import Estimate, estimates
+from driftloop_server.metrics.shared_operations import Operations
 
 _MAX_FACETS, _MAX_FACET_POINTS = 50, 15_000  # the second keeps a summary within 4 MiB
 Curve = Sequence[Estimate]
@@ -47,30 +49,29 @@ class Curves:
     attractor: Attractor | None = None
 
 
-def curves_of(chains: Sequence[Chain], facets: Mapping[str, Collection[str]]) -> Curves:
-    """Returns the curves of chains that share a start and route.
-
-    `facets` has each task's facets.
-    """
-    start = chains[0].id.start
+def curves_of(chains: Sequence[Chain], results: Results) -> Curves:
+    """Returns the curves of chains that share a start and route."""
+    start, operations = chains[0].id.start, _operations(chains, results)
     from_text, from_code = start is Modality.TEXT, start is Modality.CODE
     is_cycle = chains[0].id.route is Route.CYCLE
 
     def curve(series: _Series, *, given: bool) -> Curve:
-        return _curve(_by_task(chains, series), given)
+        return _curve(_by_task(chains, series), given, operations)
 
     def size(series: _Series) -> Curve:
         table = _by_task(chains, series)  # sizes have no fixed scale, so their range serves as one
-        return estimates(table, np.nanmin(table), np.nanmax(table)) if table.size else []
+        return (
+            estimates(table, np.nanmin(table), np.nanmax(table), operations) if table.size else []
+        )
 
     text = _by_task(chains, lambda chain: chain.text_similarity)
     code = _by_task(chains, lambda chain: chain.code_similarity)
     return Curves(
         start=start,
-        text_drift=_curve(1 - text, from_text),
-        code_drift=_curve(1 - code, from_code),
-        text_delta=estimates(text[:, :-1] - text[:, 1:], floor=-1),
-        code_delta=estimates(code[:, :-1] - code[:, 1:], floor=-1),
+        text_drift=_curve(1 - text, from_text, operations),
+        code_drift=_curve(1 - code, from_code, operations),
+        text_delta=estimates(text[:, :-1] - text[:, 1:], -1, 1, operations),
+        code_delta=estimates(code[:, :-1] - code[:, 1:], -1, 1, operations),
         pass_rate=curve(lambda c: c.passed, given=from_code),
         endings=Counter(map(_ending, chains)),
         survival=curve(lambda c: accumulate(c.passed, min), given=from_code),
@@ -81,12 +82,12 @@ def curves_of(chains: Sequence[Chain], facets: Mapping[str, Collection[str]]) ->
         words=size(lambda c: c.words),
         nodes=size(lambda c: c.nodes),
         branches=size(lambda c: c.branches),
-        facets=_facet_survival(chains, facets, given=from_code) if is_cycle else [],
+        facets=_facet_survival(chains, results, given=from_code) if is_cycle else [],
     )
 
 
 def _facet_survival(
-    chains: Sequence[Chain], facets: Mapping[str, Collection[str]], *, given: bool
+    chains: Sequence[Chain], results: Results, *, given: bool
 ) -> list[FacetSurvival]:
     def survival(facet: str) -> FacetSurvival:
         def alive(chain: Chain) -> list[bool]:
@@ -95,20 +96,26 @@ def _facet_survival(
             return [n < lost_at for n in range(cycles)]
 
         tested = [chain for chain in chains if facet in facets[chain.id.task_id]]
-        return FacetSurvival(facet, _curve(_by_task(tested, alive), given))
+        return FacetSurvival(
+            facet, _curve(_by_task(tested, alive), given, _operations(tested, results))
+        )
 
-    facets = {chain.id.task_id: facets[chain.id.task_id] for chain in chains}
+    facets = {chain.id.task_id: results[chain.id.task_id].facets for chain in chains}
     counts = Counter(sorted(facet for of_task in facets.values() for facet in of_task))
     most = min(_MAX_FACETS, _MAX_FACET_POINTS // len(chains[0].passed))
     return [survival(facet) for facet, _ in counts.most_common(most)]
 
 
-def _curve(table: Vector, given: bool) -> Curve:
+def _operations(chains: Sequence[Chain], results: Results) -> Operations:
+    return [results[id_].operations for id_ in dict.fromkeys(c.id.task_id for c in chains)]
+
+
+def _curve(table: Vector, given: bool, operations: Operations) -> Curve:
     """Estimates the mean of each column.
 
     `given` means that the first point holds by definition, and so has no interval.
     """
-    curve = estimates(table)
+    curve = estimates(table, operations=operations)
     if given and curve:
         curve[0] = replace(curve[0], low=curve[0].value, high=curve[0].value)
     return curve

@@ -24,28 +24,30 @@ class Faults:
 
     def __init__(self) -> None:
         self.errors: list[ChainError] = []
-        self.finished_chains = self.replies = 0
+        self.finished_chains = self.replies = self._count = 0
         self._last: Exception | None = None
 
     def error_of(self, chain: ChainId, fault: Exception) -> ChainError:
         """Returns the chain's error, or raises the fault again if every chain would meet it."""
+        self.errors.append(ChainError(chain, self.reason_for(chain.task_id, fault)))
+        return self.errors[-1]
+
+    def reason_for(self, task_id: str, fault: Exception) -> str:
+        """Says why one chain or question failed, or raises the fault again if all would."""
         if isinstance(fault, RecordedFaultError):
-            self.errors.append(ChainError(chain, str(fault)))
-            return self.errors[-1]
+            return str(fault)
         # A prompt can outgrow what was checked beforehand, as when masking lengthens a program.
         is_local = isinstance(fault, PromptTooLongError | LimitError | WithheldReplyError)
         if isinstance(fault, ServiceError) and not is_local:
             raise fault
         # Chains that fail end sooner than others, so one reply in ten could outnumber those.
         successes = self.replies if isinstance(fault, WithheldReplyError) else self.finished_chains
-        if len(self.errors) >= max(_ENOUGH_TO_STOP, successes):
+        if self._count >= max(_ENOUGH_TO_STOP, successes):
             raise fault
         if fault is not self._last and not is_local:
-            log.error("a fault ended a chain", task=chain.task_id, exc_info=fault)
-        reason = str(fault) if is_local else f"the server failed with {type(fault).__name__}"
-        self.errors.append(ChainError(chain, reason))
-        self._last = fault
-        return self.errors[-1]
+            log.error("a fault ended a chain", task=task_id, exc_info=fault)
+        self._last, self._count = fault, self._count + 1
+        return str(fault) if is_local else f"the server failed with {type(fault).__name__}"
 
     def require_a_finished_chain(self) -> None:
         if self._last and not self.finished_chains:

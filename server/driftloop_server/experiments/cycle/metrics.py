@@ -4,27 +4,41 @@ Repeats are averaged within a task before anything else.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from driftloop_server.core.protocols import Vector
 from driftloop_server.experiments.cycle.attractor import EndState
 from driftloop_server.experiments.cycle.chain import Modality, Route
+from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.questions import QuestionId, Source
 from driftloop_server.experiments.cycle.scoring import Chain
-from driftloop_server.metrics.estimate import Estimate, estimate, joint_estimate
+from driftloop_server.tasks.origin import Origin
 
 TEXT, CODE = Modality.TEXT, Modality.CODE
-ByTask = Mapping[str, float]
+Answers = Mapping[Source, Status]  # to one call
 
 
 @dataclass(frozen=True)
 class TaskResult:
     """A task result is all that a study keeps of a task once its chains have finished."""
 
-    facets: Collection[str]
     chains: Sequence[Chain]
-    end_state: EndState
+    statuses: Mapping[QuestionId, Status] = field(default_factory=dict)
+    operations: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin)
+    facets: Collection[str] = ()
+    end_state: EndState = field(default_factory=lambda: EndState(None))
+
+    @property
+    def answers(self) -> list[Answers]:
+        """Lists the answers to each call and repeat that got a reply from every source."""
+        calls = defaultdict[tuple[int, int], dict[Source, Status]](dict)
+        for id_, status in self.statuses.items():
+            if status is not Status.NOT_RUN:
+                calls[id_.test, id_.repeat][id_.source] = status
+        return [answers for answers in calls.values() if len(answers) == len(Source)]
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,7 @@ class ChainMetric:
         is_loss: More is worse.
         cycle: The score rests on the steps up to y_n for this n, where -1 is the last.
         scorer: Two runs are compared on it only if they share this model of `Started`.
+        counts_cycles: It runs from 0 to the study's cycles, and not to 1.
     """
 
     description: str
@@ -45,12 +60,23 @@ class ChainMetric:
     is_loss: bool = False
     cycle: int = -1
     scorer: str = ""
+    counts_cycles: bool = False
 
     def rests_on_a_copy(self, chain: Chain) -> bool:
-        if not chain.first_copy:
-            return False
+        if not chain.first_copy or self.route is not Route.CYCLE:
+            return bool(chain.first_copy)
         n = range(len(chain.passed))[self.cycle]
         return chain.first_copy <= 2 * n + (self.start is TEXT)
+
+
+@dataclass(frozen=True)
+class QuestionMetric:
+    """A question metric scores the answers to each call. `compare` can decide on one."""
+
+    description: str
+    score: Callable[[Answers], float | None]
+    floor: float = 0
+    is_loss: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,22 +114,68 @@ def _code_drift(description: str, n: int, route: Route = Route.CYCLE) -> ChainMe
     return ChainMetric(description, CODE, lambda c: 1 - c.code_similarity[n], route, True, n)
 
 
-def _share_copied(result: TaskResult) -> float | None:
-    copied = [chain.first_copy > 0 for chain in result.chains if chain.id.route is Route.CYCLE]
-    return fmean(copied) if copied else None
+def _copied(description: str, *routes: Route) -> TaskMetric:
+    def share(result: TaskResult) -> float | None:
+        copied = [chain.first_copy > 0 for chain in result.chains if chain.id.route in routes]
+        return fmean(copied) if copied else None
 
+    return TaskMetric(description, share)
+
+
+def _loops_survived(chain: Chain) -> int:
+    return [*chain.passed[:-1], False].index(False)
+
+
+def _right(description: str, source: Source) -> QuestionMetric:
+    return QuestionMetric(description, lambda answers: answers[source] is Status.PASSED)
+
+
+def _unanswered(description: str, source: Source) -> QuestionMetric:
+    return QuestionMetric(description, lambda answers: answers[source] in _UNANSWERED, 0, True)
+
+
+def _lead(answers: Answers, over: Source = Source.CODE) -> int:
+    return (answers[Source.TEXT] is Status.PASSED) - (answers[over] is Status.PASSED)
+
+
+def _gap_when_answered(answers: Answers) -> int | None:
+    return None if {answers[Source.TEXT], answers[Source.CODE]} & _UNANSWERED else _lead(answers)
+
+
+_UNANSWERED = {Status.NO_ANSWER, Status.TRUNCATED}
+# Where a text has worked examples, this stands in for `pass_at_1` against a description.
+FROM_TEXT = "pass_without_examples"
 
 # They are shown in this order.
-METRICS: Mapping[str, ChainMetric | TaskMetric | Gap | PassRatio] = {
+METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap | PassRatio] = {
+    "right_from_text": _right("calls answered right from the text", Source.TEXT),
+    "right_from_code": _right("calls answered right from the code", Source.CODE),
+    "right_from_nothing": _right("the same with no function shown", Source.NOTHING),
+    "reading_gap": QuestionMetric("text minus code: the verdict's figure", _lead, -1, is_loss=True),
+    "reading_lift": QuestionMetric(
+        "from text minus from neither", lambda answers: _lead(answers, Source.NOTHING), -1
+    ),
+    "unanswered_from_text": _unanswered("cut short or unreadable, from text", Source.TEXT),
+    "unanswered_from_code": _unanswered("the same, from code", Source.CODE),
+    "reading_gap_answered": QuestionMetric(
+        "the gap without those", _gap_when_answered, -1, is_loss=True
+    ),
     "loss_text": _text_drift("text lost in one trip", 1),
     "loss_code": _code_drift("behaviour lost in one trip", 1),
-    "drift_text": _text_drift("text lost by the end", -1),
-    "drift_code": _code_drift("behaviour lost by the end", -1),
-    "pass_at_1": ChainMetric("passes, from the task's text", TEXT, lambda c: c.passed[0], cycle=0),
-    "round_trip_correctness": ChainMetric(
-        "passes, after one round trip", CODE, lambda c: c.passed[1], cycle=1
+    "drift_text": _text_drift("change of the text by the last cycle", -1),
+    "drift_code": _code_drift("behaviour lost by the last cycle", -1),
+    "pass_at_1": ChainMetric(
+        "programs that pass, from the task's text", TEXT, lambda c: c.passed[0], cycle=0
     ),
-    "description_gap": Gap("the first minus the second", "pass_at_1", "round_trip_correctness"),
+    FROM_TEXT: ChainMetric(
+        "the same, without its examples", TEXT, lambda c: c.passed[0], Route.WITHOUT_EXAMPLES
+    ),
+    "round_trip_correctness": ChainMetric(
+        "programs that pass after one round trip", CODE, lambda c: c.passed[1], cycle=1
+    ),
+    "description_gap": Gap(
+        "passes lost to the model's own description", FROM_TEXT, "round_trip_correctness"
+    ),
     "writing_loss": PassRatio("lost by writing code", lambda written, _trip, _both: 1 - written),
     "reading_loss": PassRatio("lost by reading code", lambda written, trip, _: 1 - trip / written),
     "asymmetry": PassRatio(
@@ -119,6 +191,9 @@ METRICS: Mapping[str, ChainMetric | TaskMetric | Gap | PassRatio] = {
         "outcomes equal throughout", TEXT, lambda c: min(c.output_match) == 1
     ),
     "strong_self_consistency": ChainMetric("every program passes", TEXT, lambda c: all(c.passed)),
+    "loops_survived": ChainMetric(
+        "cycles before a program fails", TEXT, _loops_survived, counts_cycles=True
+    ),
     "retention": ChainMetric("the last program passes", TEXT, lambda c: c.passed[-1]),
     "retention_first_solved": ChainMetric(
         "the same, if the first did", TEXT, lambda c: c.passed[-1] if c.passed[0] else None
@@ -132,7 +207,7 @@ METRICS: Mapping[str, ChainMetric | TaskMetric | Gap | PassRatio] = {
         lambda c: c.entailment[-1] if c.entailment else None,
         scorer="entailer",
     ),
-    "copied": TaskMetric("a description quotes the code", _share_copied),
+    "copied": _copied("chains whose description copies the code", Route.CYCLE),
     "signature_correctness": ChainMetric(
         "passes, from the signature", TEXT, lambda c: c.passed[0], Route.SIGNATURE_ONLY
     ),
@@ -148,63 +223,5 @@ METRICS: Mapping[str, ChainMetric | TaskMetric | Gap | PassRatio] = {
     ),
     "control_drift_text": _text_drift("text lost, text to text", -1, Route.SAME_MODALITY),
     "control_drift_code": _code_drift("behaviour lost, code to code", -1, Route.SAME_MODALITY),
+    "control_copied": _copied("a control only copies", Route.SAME_MODALITY, Route.PARAPHRASE),
 }
-_EXTREMES = [[written, trip, written * trip] for written in (0, 1) for trip in (0, 1)]
-
-
-def chain_metrics() -> dict[str, ChainMetric]:
-    return {name: metric for name, metric in METRICS.items() if isinstance(metric, ChainMetric)}
-
-
-def metrics_of(results: Collection[TaskResult], *, with_copies: bool = True) -> dict[str, Estimate]:
-    """Estimates each metric that the tasks measure.
-
-    Without copies, a chain is left out of each metric that rests on a copied description, and
-    so are the metrics of whole tasks.
-    """
-    scores = scores_by_task([c for r in results for c in r.chains], with_copies=with_copies)
-
-    def pairs(first: str, second: str) -> list[tuple[float, float]]:
-        return paired(scores.get(first, {}), scores.get(second, {}))
-
-    def estimate_of(name: str) -> Estimate | None:
-        match METRICS[name]:
-            case ChainMetric() if name in scores:
-                return estimate(list(scores[name].values()))
-            case TaskMetric(score=score) if with_copies:
-                values = [value for value in map(score, results) if value is not None]
-                return estimate(values) if values else None
-            case Gap(first=first, second=second) if both := pairs(first, second):
-                return estimate([a - b for a, b in both], floor=-1)
-            case PassRatio(statistic=statistic):
-                rows = [(a, b, a * b) for a, b in pairs("pass_at_1", "round_trip_correctness")]
-                return joint_estimate(rows, _EXTREMES, statistic) if rows else None
-        return None
-
-    return {name: found for name in METRICS if (found := estimate_of(name))}
-
-
-def scores_by_task(chains: Sequence[Chain], *, with_copies: bool = True) -> dict[str, ByTask]:
-    """Returns each task's score under every chain metric that some chain has."""
-    scores = {
-        name: task_means(
-            (chain.id.task_id, metric.score(chain))
-            for chain in chains
-            if chain.id.start is metric.start and chain.id.route is metric.route
-            if with_copies or not metric.rests_on_a_copy(chain)
-        )
-        for name, metric in chain_metrics().items()
-    }
-    return {name: by_task for name, by_task in scores.items() if by_task}
-
-
-def task_means(scores: Iterable[tuple[str, float | None]]) -> ByTask:
-    repeats = defaultdict[str, list[float]](list)
-    for task_id, score in scores:
-        if score is not None:
-            repeats[task_id].append(score)
-    return {task_id: fmean(values) for task_id, values in repeats.items()}
-
-
-def paired(first: ByTask, second: ByTask) -> list[tuple[float, float]]:
-    return [(first[task_id], second[task_id]) for task_id in first if task_id in second]

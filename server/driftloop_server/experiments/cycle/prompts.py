@@ -10,6 +10,7 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Language, Signature
 from driftloop_server.core.limits import require_within
 from driftloop_server.experiments.cycle.chain import Modality, Step
+from driftloop_server.experiments.cycle.questions import Question
 
 _NAMES = {
     (Modality.TEXT, Modality.CODE): "write",
@@ -22,12 +23,13 @@ _MAX_STOPS = 16
 
 @dataclass(frozen=True)
 class Prompts:
-    """These are the templates of a study, one for each pair of modalities."""
+    """These are the templates of a study: one for each pair of modalities, and the question."""
 
     write: Prompt
     describe: Prompt
     paraphrase: Prompt
     rewrite: Prompt
+    ask: Prompt
 
     @classmethod
     def defaults(cls, language: Language) -> "Prompts":
@@ -44,11 +46,20 @@ class Prompts:
                 f"{fence}$code\n```\n\n"
                 f"Write the {title} function `$name` in another way that does exactly the same."
             ),
+            # Both sources stand in the same frame, and the call comes last.
+            ask=Prompt(
+                f"A {title} function starts with `$signature` and is defined by this:\n\n"
+                "```\n$function\n```\n\n"
+                f"Reply with a {title} literal alone. What does `$call` return?",
+                f"{fence}{language.console_prompt}$call\n",
+                ("\n",),
+            ),
         )
 
     def __post_init__(self) -> None:
         for (source, _), name in _NAMES.items():
             _validate(getattr(self, name), f"the {name} prompt", source)
+        _validate(self.ask, "the ask prompt", "function", "call")
 
     def asking_for_prefill(self, modalities: Container[Modality], *, keep: bool) -> "Prompts":
         """Returns prompts whose message asks for the start of the reply, if it is of `modalities`.
@@ -65,21 +76,33 @@ class Prompts:
             for (_, target), name in _NAMES.items()
             if target in modalities and (prompt := getattr(self, name)).prefill
         }
+        if Modality.TEXT in modalities and self.ask.prefill and not keep:
+            asked["ask"] = self._ask_without_prefill()
         return replace(self, **asked)
 
     def after(self, step: Step, modality: Modality, signature: Signature) -> Prompt:
-        """Returns the prompt that turns `step` into the given modality.
-
-        The template is filled in one pass, so that a `$` in the content stays text.
-        """
+        """Returns the prompt that turns `step` into the given modality."""
         template: Prompt = getattr(self, _NAMES[step.modality, modality])
-        values = {"name": signature.name, "signature": signature, step.modality: step.content}
-        _require_within_limit(template, values)
-        return Prompt(
-            Template(template.message).substitute(values),
-            Template(template.prefill).substitute(values),
-            template.stop,
-        )
+        return _filled(template, signature, {step.modality: step.content})
+
+    def asking(self, question: Question, signature: Signature) -> Prompt:
+        return _filled(self.ask, signature, {"function": question.function, "call": question.call})
+
+    def _ask_without_prefill(self) -> Prompt:
+        """Drops the prefill, unless the message lacks the call or the function without it."""
+        is_whole = {"function", "call"} <= set(Template(self.ask.message).get_identifiers())
+        return Prompt(self.ask.message + f"\n\n{self.ask.prefill}" * (not is_whole))
+
+
+def _filled(template: Prompt, signature: Signature, shown: Mapping[str, str]) -> Prompt:
+    """Fills the template in one pass, so that a `$` in what it shows stays text."""
+    values = {"name": signature.name, "signature": signature, **shown}
+    _require_within_limit(template, values)
+    return Prompt(
+        Template(template.message).substitute(values),
+        Template(template.prefill).substitute(values),
+        template.stop,
+    )
 
 
 def _require_within_limit(template: Prompt, values: Mapping[str, object]) -> None:
@@ -99,18 +122,18 @@ def _asking_for(beginning: str) -> str:
     return f"Begin your reply with:\n\n{beginning}"
 
 
-def _validate(prompt: Prompt, name: str, source: Modality) -> None:
+def _validate(prompt: Prompt, name: str, *needed: str) -> None:
     size = len("".join([prompt.message, prompt.prefill, *prompt.stop]).encode())
     require_within("template_bytes", size, name)
     templates = Template(prompt.message), Template(prompt.prefill)
     used = {identifier for template in templates for identifier in template.get_identifiers()}
-    unknown = sorted(used - {source, "name", "signature"})
+    unknown = sorted(used - {*needed, "name", "signature"})
     if unknown or not all(template.is_valid() for template in templates):
         raise BadRequestError(
-            f"{name} has ${''.join(unknown[:1])[:80]}, but can use only ${source}, $name and "
-            "$signature. Write $$ for a dollar sign"
+            f"{name} has ${''.join(unknown[:1])[:80]}, but can use only ${', $'.join(needed)}, "
+            "$name and $signature. Write $$ for a dollar sign"
         )
-    if source not in used:
-        raise BadRequestError(f"{name} must hold ${source}")
+    if missing := [each for each in needed if each not in used]:
+        raise BadRequestError(f"{name} must hold ${missing[0]}")
     if not all(prompt.stop) or len(prompt.stop) > _MAX_STOPS:
         raise BadRequestError(f"{name} takes up to {_MAX_STOPS} stop strings, none of them empty")

@@ -1,7 +1,7 @@
 """Scores the steps of one chain against its first text and its first program."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -9,8 +9,15 @@ from driftloop_sandbox import Status
 from driftloop_server.core.language import MaskedTask, Shape, Unusable
 from driftloop_server.core.protocols import Encoder, Entailer, Sandbox, Vector
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Step, repetition_in
-from driftloop_server.metrics.copying import FLAGGED_FROM, copying
+from driftloop_server.experiments.cycle.chain import (
+    ChainId,
+    Modality,
+    Orbit,
+    Route,
+    Step,
+    repetition_in,
+)
+from driftloop_server.metrics.copying import FLAGGED_FROM, REPEATED_FROM, copying, share_repeated
 from driftloop_server.metrics.entailment import Entailment, entailment_of
 from driftloop_server.metrics.similarity import code_similarity, output_match, text_similarity
 
@@ -114,6 +121,9 @@ class Scorer:
             score = await self._score_text(step)
         else:
             score = await self._score_code(step)
+        # Only the first restatement counts, since a later one that repeats is a fixed point.
+        if step.index == 1 and step.content and step.modality is self._steps[0].modality:
+            score = replace(score, copying=1.0 if score.tree_equal else self._share_repeated(step))
         self._steps.append(step)
         self._scores.append(score)
         execution = self._executions.get(step.index)
@@ -141,7 +151,8 @@ class Scorer:
         entailments = [score.entailment.both_ways if score.entailment else 0.0 for score in texts]
         if texts and texts[0].similarity is not None:
             entailments[0] = 1.0
-        copies = (i for i, score in enumerate(self._scores) if (score.copying or 0) >= FLAGGED_FROM)
+        least = FLAGGED_FROM if self._chain.route is Route.CYCLE else REPEATED_FROM
+        copies = (i for i, score in enumerate(self._scores) if (score.copying or 0) >= least)
         chain = Chain(
             id=self._chain,
             text_similarity=[score.similarity or 0.0 for score in texts],
@@ -203,6 +214,10 @@ class Scorer:
             size=shape.nodes if shape else None,
             branches=shape.branches if shape else None,
         )
+
+    def _share_repeated(self, step: Step) -> float:
+        shown = self._masked.written_part if step.modality is Modality.CODE else str
+        return share_repeated(shown(self._steps[0].content), shown(step.content))
 
     def _match(self, earlier: int, later: int) -> float:
         if (earlier, later) not in self._matches:

@@ -1,4 +1,4 @@
-"""Gives a chain its steps: from models, from a recording, or from both when a run resumes."""
+"""Gives a study its replies: from models, from a recording, or from both when a run resumes."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,14 +6,19 @@ from functools import partial
 from itertools import pairwise
 from typing import Protocol
 
-from driftloop_server.core.backend import Backend, Sampling
+from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
 from driftloop_server.core.errors import BadFileError, PromptTooLongError
 from driftloop_server.core.language import MaskedTask, UnusableReplyError
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route, Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.questions import Question, QuestionId, longest_questions
 from driftloop_server.experiments.cycle.replies import code_in, description_in
 from driftloop_server.experiments.gate import Gate
+from driftloop_server.tasks.examples import without_examples
+
+Asked = tuple[Prompt, Reply]
+_ONE_LINE_TOKENS = 128  # more than any right answer needs
 
 
 class StepSource(Protocol):
@@ -29,6 +34,11 @@ class StepSource(Protocol):
     async def translate(
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
     ) -> Step: ...
+
+    async def require_room_to_ask(self, masked: MaskedTask) -> None:
+        """Raises a BadRequestError if the task's questions could not be asked."""
+
+    async def ask(self, masked: MaskedTask, question: Question) -> Asked: ...
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ class GeneratedSteps:
     sampling: Sampling
     on_token: Callable[[Token], Awaitable[None]] | None = None
     gate: Gate = field(default_factory=Gate)
+    removes_examples: bool = True
 
     @property
     def greedy(self) -> bool:
@@ -63,14 +74,26 @@ class GeneratedSteps:
             needs.append((Step(0, source, given), target, 2 * longest))
         for step, modality, reply_tokens in needs:
             prompt = self.prompts.after(step, modality, masked.signature)
-            try:
-                sampling = replace(self.sampling, max_tokens=reply_tokens)
-                await self.writers[modality].require_room(prompt, sampling)
-            except PromptTooLongError as error:
-                raise PromptTooLongError(f"task {masked.task.id}: {error}") from None
+            await self._require_room(masked, modality, prompt, reply_tokens)
+
+    async def require_room_to_ask(self, masked: MaskedTask) -> None:
+        for question in longest_questions(masked):
+            prompt = self.prompts.asking(question, masked.signature)
+            await self._require_room(
+                masked, Modality.TEXT, prompt, answer_tokens(prompt, self.sampling)
+            )
+
+    async def ask(self, masked: MaskedTask, question: Question) -> Asked:
+        """Asks the model that writes the texts, since that is the one which reads code."""
+        prompt = self.prompts.asking(question, masked.signature)
+        sampling = self.sampling.at("ask", *vars(question.id).values())
+        sampling = replace(sampling, max_tokens=answer_tokens(prompt, sampling))
+        return prompt, await self.gate.generate(self.writers[Modality.TEXT], prompt, sampling)
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         content = masked.text if chain.start is Modality.TEXT else masked.code
+        if self.removes_examples and chain.route in (Route.PARAPHRASE, Route.WITHOUT_EXAMPLES):
+            content = without_examples(content)
         return Step(0, chain.start, "" if chain.route is Route.SIGNATURE_ONLY else content)
 
     async def translate(
@@ -89,9 +112,23 @@ class GeneratedSteps:
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
 
+    async def _require_room(
+        self, masked: MaskedTask, modality: Modality, prompt: Prompt, reply_tokens: int
+    ) -> None:
+        try:
+            sampling = replace(self.sampling, max_tokens=reply_tokens)
+            await self.writers[modality].require_room(prompt, sampling)
+        except PromptTooLongError as error:
+            raise PromptTooLongError(f"task {masked.task.id}: {error}") from None
+
     async def _send_token(self, chain: ChainId, index: int, text: str) -> None:
         if self.on_token:
             await self.on_token(Token(chain, index, text))
+
+
+def answer_tokens(prompt: Prompt, sampling: Sampling) -> int:
+    """Returns the limit for an answer. A small model would go on with a list until it is cut."""
+    return min(sampling.max_tokens, _ONE_LINE_TOKENS) if prompt.is_one_line else sampling.max_tokens
 
 
 @dataclass(frozen=True)
@@ -100,6 +137,7 @@ class ResumedSteps:
 
     steps_of: Callable[[ChainId], Sequence[Step]]
     generated: GeneratedSteps
+    answer_to: Callable[[QuestionId], Asked | str | None] = lambda _: None
 
     @property
     def greedy(self) -> bool:
@@ -110,6 +148,15 @@ class ResumedSteps:
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         return self.generated.origin(masked, chain)
+
+    async def require_room_to_ask(self, masked: MaskedTask) -> None:
+        await self.generated.require_room_to_ask(masked)
+
+    async def ask(self, masked: MaskedTask, question: Question) -> Asked:
+        recorded = self.answer_to(question.id)
+        return (
+            recorded if isinstance(recorded, tuple) else await self.generated.ask(masked, question)
+        )
 
     async def translate(
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
@@ -123,11 +170,15 @@ class ResumedSteps:
 
 @dataclass(frozen=True)
 class RecordedSteps:
-    """This replays recorded chains. `errors` has the reason of each that a fault had ended."""
+    """This replays recorded chains. `errors` has the reason of each that a fault had ended.
+
+    `answer_to` gives a question's prompt and reply, the reason why it had none, or None.
+    """
 
     steps_of: Callable[[ChainId], Sequence[Step]]
     greedy: bool
     errors: Mapping[ChainId, str] = field(default_factory=dict)
+    answer_to: Callable[[QuestionId], Asked | str | None] = lambda _: None
 
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
         if chain not in self.errors:
@@ -140,6 +191,16 @@ class RecordedSteps:
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
     ) -> Step:
         return self._step(chain, previous.index + 1, modality)
+
+    async def require_room_to_ask(self, masked: MaskedTask) -> None:
+        pass
+
+    async def ask(self, masked: MaskedTask, question: Question) -> Asked:
+        if (recorded := self.answer_to(question.id)) is None:
+            raise BadFileError(f"task {masked.task.id}: the answer to {question.call} is missing")
+        if isinstance(recorded, str):
+            raise RecordedFaultError(recorded)
+        return recorded
 
     def _step(self, chain: ChainId, index: int, modality: Modality) -> Step:
         steps = self.steps_of(chain)

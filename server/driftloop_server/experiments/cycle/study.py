@@ -2,74 +2,54 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeVar
 
 import structlog
 
-from driftloop_server.core.backend import Sampling
+from driftloop_server.core.backend import Reply, Sampling
 from driftloop_server.core.errors import ServiceError
-from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError, Unusable
+from driftloop_server.core.language import MaskedTask, UnfitTaskError, Unusable
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
 from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
 from driftloop_server.experiments.cycle.chain import ChainError, ChainId, Modality, Route, walk
+from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.faults import Faults
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
+from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
+from driftloop_server.experiments.cycle.questions import (
+    Question,
+    QuestionId,
+    questions_of,
+    tests_to_ask,
+)
 from driftloop_server.experiments.cycle.scoring import Chain, End, ScoredStep, Scorer, Scorers
 from driftloop_server.experiments.cycle.step_sources import StepSource, Token
 from driftloop_server.experiments.cycle.summary import Summary, summarize
 from driftloop_server.experiments.gate import StoppedError
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
+from driftloop_server.tasks.examples import has_examples
+from driftloop_server.tasks.origin import Origin, operations_of, origin_of
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
-
-_CONTROLS = (
-    (Modality.TEXT, Route.SAME_MODALITY),
-    (Modality.CODE, Route.SAME_MODALITY),
-    (Modality.TEXT, Route.PARAPHRASE),
-    (Modality.TEXT, Route.SIGNATURE_ONLY),
-)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Study:
-    """A study says which chains to run on which tasks.
-
-    `set_aside` has the reason for each task that is known to be unfit. `partial` says that some
-    tasks are missing, because the run was cut short.
-    """
-
-    tasks: Collection[Task]
-    starts: Sequence[Modality] = tuple(Modality)
-    repeats: int = 1
-    cycles: int = 3
-    controls: bool = False
-    masking: Masking = Masking.FUNCTIONS
-    parallel: int = 32
-    set_aside: Mapping[str, str] = field(default_factory=dict)
-    partial: bool = False
-
-    def chains_of(self, task_id: str) -> list[ChainId]:
-        ways = [*((start, Route.CYCLE) for start in self.starts), *_CONTROLS * self.controls]
-        return [
-            ChainId(task_id, start, repeat, route)
-            for start, route in ways
-            for repeat in range(self.repeats)
-        ]
 
 
 @dataclass(frozen=True)
 class CheckedTask:
     task: Task
     set_aside_reason: str = ""
+    asked_tests: Sequence[int] = ()
 
 
-Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Summary
+Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Prediction | Summary
 Emit = Callable[[Event], Awaitable[None]]
 
 
@@ -95,8 +75,10 @@ class StudyRun:
         # Pair by hash, since tasks with neighbouring ids are often related.
         ids = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
         self._unrelated_ids = dict(zip(ids, ids[1:] + ids[:1], strict=True))
+        self._has_examples = has_examples(masked.task for masked in self._masked_tasks.values())
         self._results: dict[str, TaskResult] = {}
         self._faults = Faults()
+        self._asked_programs: set[str] = set()
 
     async def require_ready(self) -> None:
         """Raises if a chain could not be walked, so that a study fails before it starts."""
@@ -104,6 +86,8 @@ class StudyRun:
             if id_ not in self._set_aside:
                 for chain in self._study.chains_of(id_)[:: self._study.repeats]:
                     await self._step_source.require_ready(masked, chain)
+                if self._study.questions:
+                    await self._step_source.require_room_to_ask(masked)
 
     async def run(self, emit: Emit) -> None:
         """Emits each event, and last the summary. A slow `emit` holds back only this study.
@@ -112,21 +96,31 @@ class StudyRun:
         """
         study, set_aside = self._study, dict[str, str]()
         in_flight = asyncio.Semaphore(study.parallel)
+
+        async def start(job: Callable[..., Coroutine[Any, Any, T]], *given: Any) -> Awaitable[T]:
+            await in_flight.acquire()
+            running = group.create_task(job(*given, emit))
+            running.add_done_callback(lambda _: in_flight.release())
+            return running
+
         async with asyncio.TaskGroup() as group:
             for task in study.tasks:
                 if self._has_stopped:
                     break
                 tests = await self._prepare_tests(task)
-                await emit(CheckedTask(task, self._set_aside.get(task.id, "")))
                 if tests is None:
                     set_aside[task.id] = self._set_aside[task.id]
+                    await emit(CheckedTask(task, set_aside[task.id]))
                     continue
-                masked, running = replace(self._masked_tasks[task.id], task=task), []
-                for chain in study.chains_of(task.id):
-                    await in_flight.acquire()
-                    running.append(group.create_task(self._run_chain(chain, masked, tests, emit)))
-                    running[-1].add_done_callback(lambda _: in_flight.release())
-                group.create_task(self._gather(masked, tests, running))
+                masked = replace(self._masked_tasks[task.id], task=task)
+                questions = await self._questions(masked, tests)
+                await emit(CheckedTask(task, "", sorted({each.id.test for each in questions})))
+                chains = [
+                    await start(self._run_chain, each, masked, tests)
+                    for each in study.chains_of(task.id)
+                ]
+                answers = [await start(self._ask, each, masked) for each in questions]
+                group.create_task(self._gather(masked, tests, chains, answers))
         if self._has_stopped:
             raise StoppedError
         self._faults.require_a_finished_chain()
@@ -136,8 +130,8 @@ class StudyRun:
             set_aside,
             sorted(self._faults.errors, key=lambda error: error.id),
             self._tally,
-            masked=study.masking is not Masking.NONE,
-            partial=study.partial,
+            study,
+            has_examples=self._has_examples,
         )
         await emit(summary)
 
@@ -167,6 +161,40 @@ class StudyRun:
         if tests.flaw:
             self._set_aside[task.id] = tests.set_aside_reason
         return None if tests.flaw else tests
+
+    async def _questions(
+        self, masked: MaskedTask, tests: PreparedTests | Exception
+    ) -> list[Question]:
+        """Returns none for a task with an earlier one's reference, which would count twice."""
+        study = self._study
+        if not (study.questions and masked.code and isinstance(tests, PreparedTests)):
+            return []
+        values = [result.value for result in tests.reference.results]
+        asked = study.asked_tests.get(masked.task.id)
+        if asked is None and masked.code not in self._asked_programs:
+            asked = await asyncio.to_thread(tests_to_ask, masked, values)
+        self._asked_programs.update([masked.code] if asked else [])
+        return list(questions_of(masked, values, asked or (), study.repeats))
+
+    async def _ask(
+        self, question: Question, masked: MaskedTask, emit: Emit
+    ) -> tuple[QuestionId, Status]:
+        try:
+            prompt, reply = await self._step_source.ask(masked, question)
+            prediction = judged(question, prompt, reply, masked.language)
+            self._count(Modality.TEXT, reply, is_truncated=prediction.status is Status.TRUNCATED)
+        except StoppedError:
+            self._has_stopped = True
+            return question.id, Status.NOT_RUN
+        except Exception as fault:
+            reason = self._faults.reason_for(masked.task.id, fault)
+            prediction = Prediction(question, Status.NOT_RUN, error=reason)
+        await emit(prediction)
+        return question.id, prediction.status
+
+    def _count(self, modality: Modality, reply: Reply, *, is_truncated: bool) -> None:
+        self._faults.replies += 1
+        self._tally.add(self._aliases.get(modality, ""), reply, is_truncated=is_truncated)
 
     async def _run_chain(
         self, chain: ChainId, masked: MaskedTask, tests: PreparedTests | Exception, emit: Emit
@@ -198,11 +226,8 @@ class StudyRun:
             async for step in steps:
                 await emit(await scorer.score(step))
                 if step.reply:
-                    self._faults.replies += 1
-                    alias = self._aliases.get(step.modality, "")
-                    self._tally.add(
-                        alias, step.reply, is_truncated=step.failure is Unusable.TRUNCATED
-                    )
+                    is_truncated = step.failure is Unusable.TRUNCATED
+                    self._count(step.modality, step.reply, is_truncated=is_truncated)
         return scorer.finish()
 
     async def _gather(
@@ -210,6 +235,7 @@ class StudyRun:
         masked: MaskedTask,
         tests: PreparedTests | Exception,
         running: Sequence[Awaitable[tuple[Chain, End] | None]],
+        answers: Sequence[Awaitable[tuple[QuestionId, Status]]],
     ) -> None:
         task, end_state = masked.task, EndState(None)
         finished = [result for chain in running if (result := await chain)]
@@ -226,4 +252,7 @@ class StudyRun:
             facets={test.facet for test in task.tests if test.facet},
             chains=[chain for chain, _ in finished],
             end_state=end_state,
+            statuses=dict([await answer for answer in answers]),
+            operations=operations_of(task.id, task.features),
+            origin=await asyncio.to_thread(origin_of, task) if answers else Origin(),
         )

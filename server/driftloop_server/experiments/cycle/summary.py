@@ -3,14 +3,33 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from driftloop_server.core.language import Unusable
-from driftloop_server.experiments.cycle.attractor import attractor_of
+from driftloop_server.core.language import Masking, Unusable
+from driftloop_server.experiments.cycle.attractor import (
+    Attractor,
+    attractor_at_equal_depth,
+    attractor_of,
+)
 from driftloop_server.experiments.cycle.chain import ChainError, Modality, Route
 from driftloop_server.experiments.cycle.curves import Curves, curves_of
-from driftloop_server.experiments.cycle.metrics import TaskResult, metrics_of
-from driftloop_server.experiments.cycle.verdict import PARTIAL, Finding, Verdict, verdict_of
+from driftloop_server.experiments.cycle.design import Study
+from driftloop_server.experiments.cycle.diagnosis import diagnosed
+from driftloop_server.experiments.cycle.evidence import evidence_of
+from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.task_scores import Copies, Results, metrics_of
+from driftloop_server.experiments.cycle.verdict import (
+    NOT_ASKED,
+    PARTIAL,
+    Finding,
+    Verdict,
+    verdict_of,
+)
 from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
 from driftloop_server.metrics.estimate import Estimate
+
+_EXAMPLES_KEPT = (
+    "Some texts have worked examples, which a description lacks, so description_gap and asymmetry "
+    "favour the text. With --questions or --controls they are measured without the examples."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,46 +46,76 @@ class Summary:
     partial: bool
     errors: Sequence[ChainError]
     warnings: Sequence[str]
+    gap_by_form: Mapping[str, Estimate]
+    gap_by_register: Mapping[str, Estimate]
+    attractor: Attractor | None
 
 
 def summarize(
-    results: Mapping[str, TaskResult],
+    results: Results,
     set_aside: Mapping[str, str],
     errors: Sequence[ChainError],
     tally: Tally,
+    study: Study,
     *,
-    masked: bool,
-    partial: bool,
+    has_examples: bool,
 ) -> Summary:
+    results = dict(sorted(results.items()))
     chains = [chain for result in results.values() for chain in result.chains]
     end_states = [result.end_state for result in results.values()]
-    facets = {task_id: result.facets for task_id, result in results.items()}
+    attractor = attractor_at_equal_depth(end_states)
 
     def curves(route: Route) -> list[Curves]:
+        kept = [
+            c for c in chains if c.id.route is route and (route is Route.CYCLE or not c.first_copy)
+        ]
         return [
-            curves_of(matching, facets)
+            curves_of(matching, results)
             for start in Modality
-            if (matching := [c for c in chains if c.id.start is start and c.id.route is route])
+            if (matching := [chain for chain in kept if chain.id.start is start])
         ]
 
-    metrics = metrics_of(results.values())
-    without_copying = metrics_of(results.values(), with_copies=False)
-    truncated = sum(chain.failure is Unusable.TRUNCATED for chain in chains)
-    is_much_truncated = truncated >= MANY_TRUNCATED * len(chains) > 0
-    verdict = PARTIAL if partial else verdict_of(metrics, without_copying, masked=masked)
-    if is_much_truncated and not partial:
+    def with_its_end(found: Curves) -> Curves:
+        end = attractor_of(end_states, found.start)
+        return replace(
+            found, attractor=replace(end, nearer=attractor.nearer) if end and attractor else end
+        )
+
+    metrics = metrics_of(results)
+    evidence = evidence_of(results, metrics, is_masked=study.masking is not Masking.NONE)
+    statuses = [status for result in results.values() for status in result.statuses.values()]
+    is_much_truncated = _is_much([chain.failure is Unusable.TRUNCATED for chain in chains])
+    are_answers_truncated = _is_much([status is Status.TRUNCATED for status in statuses])
+    if study.partial:
+        verdict = PARTIAL
+    elif are_answers_truncated:
         verdict = Verdict(Finding.INCONCLUSIVE, tally.truncation())
+    elif is_much_truncated and not study.questions:
+        verdict = replace(NOT_ASKED, reason=f"{tally.truncation()} {NOT_ASKED.reason}")
+    else:
+        verdict = diagnosed(verdict_of(evidence), results) if study.questions else NOT_ASKED
+    warnings = tally.warnings(is_much_truncated=is_much_truncated or are_answers_truncated)
+    warnings += [_EXAMPLES_KEPT] * (
+        has_examples and not study.examples_removed and "description_gap" in metrics
+    )
+    if lost := statuses.count(Status.NOT_RUN):
+        warnings.append(f"{lost} of {len(statuses)} questions ended in an error, and are left out.")
     return Summary(
         metrics=metrics,
-        metrics_without_copying=without_copying,
-        curves=[
-            replace(c, attractor=attractor_of(end_states, c.start)) for c in curves(Route.CYCLE)
-        ],
+        metrics_without_copying=metrics_of(results, Copies.LEFT_OUT),
+        curves=list(map(with_its_end, curves(Route.CYCLE))),
         control_curves=curves(Route.SAME_MODALITY),
         verdict=verdict,
         task_count=len(results),
         set_aside=set_aside,
-        partial=partial,
+        partial=study.partial,
         errors=errors,
-        warnings=tally.warnings(is_much_truncated=is_much_truncated),
+        warnings=warnings,
+        gap_by_form=evidence.gaps_by("form"),
+        gap_by_register=evidence.gaps_by("register"),
+        attractor=attractor,
     )
+
+
+def _is_much(truncated: Sequence[bool]) -> bool:
+    return sum(truncated) >= MANY_TRUNCATED * len(truncated) > 0

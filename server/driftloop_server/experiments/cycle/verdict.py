@@ -1,17 +1,23 @@
-"""Decides whether reading code loses more behaviour than writing it, as docs/verdict.md says."""
+"""Decides whether a model gets less from code than from text, as docs/verdict.md says."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
+
+from driftloop_server.core.limits import LIMITS
+from driftloop_server.experiments.cycle.evidence import Evidence
 from driftloop_server.metrics.estimate import Estimate
 
 MARGIN = 0.1
-_FLOOR, _CEILING = 0.1, 0.95
-_FEWEST_TASKS = 20
-_TASKS_OFF_THE_ENDS = 520  # gives an interval of plus or minus the margin when each step loses 0.3
-_Metrics = Mapping[str, Estimate]
+FEWEST_TASKS = 20
+_CEILING = 0.95
+_LIFT_TO_CONTRADICT = 3 * MARGIN
+_MOST_UNANSWERED, _MOST_UNEVENLY_UNANSWERED = 0.1, 0.05
+_CLEAR_SPREAD = 1.645  # standard errors
+_SIMULATIONS, _SHARE_SETTLED = 4000, 0.85
+_STUDY_SIZES = [size * 10**power for power in (1, 2, 3) for size in (2, 3, 4, 5, 6, 8, 10, 15)]
 
 
 class Finding(StrEnum):
@@ -20,89 +26,160 @@ class Finding(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+class Diagnosis(StrEnum):
+    READING = "reading"
+    WORDING = "wording"
+    NO_ASYMMETRY = "no_asymmetry"
+
+
 @dataclass(frozen=True)
 class Verdict:
     finding: Finding
     reason: str
     tasks_needed: int | None = None
+    diagnosis: Diagnosis | None = None
+    diagnosis_reason: str = ""
 
 
 PARTIAL = Verdict(
     Finding.INCONCLUSIVE, "The run was cut short, and its finished tasks are no fair sample."
 )
+NOT_ASKED = Verdict(
+    Finding.INCONCLUSIVE,
+    "This run has none of the questions that a verdict needs. To ask them, run the study with "
+    "--questions or --controls.",
+)
 
 
-def verdict_of(metrics: _Metrics, without_copying: _Metrics, *, masked: bool) -> Verdict:
-    if not {"pass_at_1", "round_trip_correctness"} <= metrics.keys():
-        return _unsettled("A verdict needs chains from both starts")
-    written, trip = metrics["pass_at_1"].value, metrics["round_trip_correctness"].value
-    if written < _FLOOR:
-        floor = f"Only {written:.0%} of tasks pass from their own text, which is a floor"
-        return _unsettled(floor, _TASKS_OFF_THE_ENDS, "easier tasks")
-    if min(written, trip) > _CEILING:
-        ceiling = "Nearly every task passes both ways, which is a ceiling"
-        return _unsettled(ceiling, _TASKS_OFF_THE_ENDS, "harder tasks")
-
-    asymmetry = metrics["asymmetry"]
+def verdict_of(evidence: Evidence) -> Verdict:
+    metrics = evidence.metrics
+    if evidence.lost > _MOST_UNANSWERED:
+        return _unsettled(f"Errors kept {evidence.lost:.0%} of the calls from being answered")
+    if "reading_gap" not in metrics:
+        return _unsettled(
+            "No task has a call that can be asked, which takes short literals as its arguments "
+            "and its answer"
+        )
+    gap = metrics["reading_gap"]
     found = (
-        f"Reading code loses {metrics['reading_loss'].value:z.2f} and writing it "
-        f"{metrics['writing_loss'].value:z.2f}, a difference of {asymmetry}"
+        f"The model answers {metrics['right_from_text'].value:.0%} right from the text and "
+        f"{metrics['right_from_code'].value:.0%} from the code, a gap of {gap}"
     )
-    supported = asymmetry.low > 0 and asymmetry.value >= MARGIN
-    if not (supported or _rules_out_asymmetry(metrics)):
-        return _between(found, metrics)
-    if asymmetry.count < _FEWEST_TASKS:
-        return _unsettled(f"{found}, but on too few tasks", _FEWEST_TASKS)
-    if not masked:
-        return _unsettled(f"{found}, but names and comments were not masked")
-    if "text_lift" not in metrics:
-        return _unsettled(f"{found}, but the controls were not run")
-    if (lift := metrics["text_lift"]).low <= 0:
-        needed = _tasks_to_clear(lift, 0) if lift.value > 0 else None
-        return _unsettled(f"{found}, but the signature alone may do as well as the text", needed)
-    if supported:
-        if (gap := metrics["paraphrase_gap"]).low <= 0:
-            needed = _tasks_to_clear(gap, 0) if gap.value > 0 else None
-            return _unsettled(f"{found}, but paraphrasing the text may lose as much", needed)
-        return Verdict(Finding.SUPPORTS, f"{found}, beyond what a paraphrase loses.")
-    if not _rules_out_asymmetry(without_copying):
-        return _unsettled(f"{found}, but that rests on descriptions which copy the code")
-    how = "writing loses more" if asymmetry.high < 0 else f"any excess is below {MARGIN}"
+    if flaw := _flaw(evidence):
+        return _unsettled(f"{found}, but {flaw}")
+    if not (_supports(gap) or gap.high < MARGIN) or gap.count < FEWEST_TASKS:
+        return _too_few(found, evidence)
+    if doubt := (_doubt_of_a_gap if _supports(gap) else _doubt_of_no_gap)(evidence):
+        return _unsettled(f"{found}, but {doubt}")
+    if _supports(gap):
+        return Verdict(Finding.SUPPORTS, f"{found}, so it gets less from code.")
+    how = "it gets more from code" if gap.high < 0 else f"any lead of text is below {MARGIN}"
     return Verdict(Finding.CONTRADICTS, f"{found}, so {how}.")
 
 
-def _rules_out_asymmetry(metrics: _Metrics) -> bool:
-    names = "asymmetry", "asymmetry_on_solvable"
-    return all(name in metrics and metrics[name].high < MARGIN for name in names)
+def _supports(gap: Estimate) -> bool:
+    return gap.low > 0 and round(gap.value, 9) >= MARGIN
 
 
-def _between(found: str, metrics: _Metrics) -> Verdict:
-    asymmetry = metrics["asymmetry"]
-    solvable = metrics.get("asymmetry_on_solvable", asymmetry)
-    tasks = "tasks" if "text_lift" in metrics else "tasks with controls"
-    if asymmetry.value >= MARGIN:
-        return _unsettled(f"{found}, which may be none", _tasks_to_clear(asymmetry, 0), tasks)
-    needed = _tasks_to_clear(max(asymmetry, solvable, key=lambda e: e.high), MARGIN)
-    if asymmetry.high >= MARGIN:
-        return _unsettled(f"{found}, which may or may not reach {MARGIN}", needed, tasks)
-    found += f", but it is {solvable} on tasks that the model can solve"
-    if solvable.value >= MARGIN:
-        return _unsettled(f"{found}, so tasks of more even difficulty are needed")
-    return _unsettled(found, needed, tasks)
+def _flaw(evidence: Evidence) -> str:
+    """Returns what rules out either finding, or "" if nothing does."""
+    metrics = evidence.metrics
+    text, code = (metrics[f"unanswered_from_{source}"].value for source in ("text", "code"))
+    if max(text, code) > _MOST_UNANSWERED or abs(text - code) > _MOST_UNEVENLY_UNANSWERED:
+        return (
+            f"{text:.0%} of the replies from text and {code:.0%} of those from code were cut "
+            "short or held no literal"
+        )
+    if not evidence.is_masked:
+        return "names and comments were not masked"
+    if metrics["reading_lift"].low <= 0:
+        return f"{_without_a_function(evidence)}, which the text does not clearly beat"
+    if min(metrics["right_from_text"].value, metrics["right_from_code"].value) > _CEILING:
+        return "that is a ceiling, so the tasks must be harder"
+    return ""
 
 
-def _tasks_to_clear(estimate: Estimate, threshold: float) -> int:
-    """Returns how many tasks would likely settle which side of the threshold the value is on.
+def _doubt_of_a_gap(evidence: Evidence) -> str:
+    answered = evidence.metrics["reading_gap_answered"]
+    if not _supports(answered):
+        return f"it is {answered} without the replies that were cut short or held no literal"
+    for kind, name, gap, others in evidence.styles:
+        if others and others.low <= 0 and gap.value - others.value > _apart(gap, others):
+            return f"that rests on one {kind}, {name}, and in the others it is {others}"
+    return ""
 
-    With that many, the interval would miss the threshold four times in five, if the value held.
+
+def _doubt_of_no_gap(evidence: Evidence) -> str:
+    gap, answered = (evidence.metrics[name] for name in ("reading_gap", "reading_gap_answered"))
+    if doubt := _bar_to_contradicting(evidence):
+        return doubt
+    if answered.high >= MARGIN and answered.value > gap.value:
+        return f"it is {answered} without the replies that were cut short or held no literal"
+    for kind, name, its_gap, _ in evidence.styles:
+        if its_gap.low > MARGIN:
+            return f"in one {kind}, {name}, it is {its_gap}"
+    return ""
+
+
+def _bar_to_contradicting(evidence: Evidence) -> str:
+    """Returns what would rule out "contradicts" however many tasks there were, or ""."""
+    gap, spread = evidence.metrics["reading_gap"], evidence.spread
+    if not evidence.is_complete:
+        return (
+            "a text that leaves cases open lowers the gap. Only generated tasks are known to "
+            "leave none, so try --generate"
+        )
+    if round(evidence.metrics["reading_lift"].value, 9) < _LIFT_TO_CONTRADICT:
+        return f"{_without_a_function(evidence)}, so it is too near the floor to show a gap"
+    is_clearly_reversed = gap.high < 0 and gap.value <= -MARGIN
+    if spread.z > _CLEAR_SPREAD and spread.deviation >= MARGIN and not is_clearly_reversed:
+        return (
+            "some operations are easier from text and others from code (a standard deviation of "
+            f"{spread.deviation:.2f}), so the mean depends on which are asked"
+        )
+    return ""
+
+
+def _too_few(found: str, evidence: Evidence) -> Verdict:
+    gap = evidence.metrics["reading_gap"]
+    doubt = f"which may be none, or {MARGIN} or more"
+    if gap.count < FEWEST_TASKS:
+        doubt = f"but on fewer than {FEWEST_TASKS} tasks"
+    elif gap.low > 0:
+        doubt = f"which may be less than the {MARGIN} that matters"
+    needed = _tasks_needed(evidence)
+    remedy = f"; about {needed:,} tasks would settle it" if needed else ""
+    return Verdict(Finding.INCONCLUSIVE, f"{found}, {doubt}{remedy}.", needed)
+
+
+def _tasks_needed(evidence: Evidence) -> int | None:
+    """Returns the fewest tasks with which most simulated studies reach a finding, if any do.
+
+    Each study draws the true gap from what is known of it, since the estimate may be lucky. More
+    tasks do not narrow the part of the interval that is owed to operations.
     """
-    distance = max(abs(estimate.value - threshold), MARGIN / 2)
-    reach = (estimate.high - estimate.low) / 2
-    needed = max(2 * estimate.count * (reach / distance) ** 2, estimate.count + 1, _FEWEST_TASKS)
-    step = 10 ** max(1, int(math.log10(needed)) - 1)
-    return int(math.ceil(needed / step) * step)
+    gap, reach = evidence.metrics["reading_gap"], evidence.spread.reach
+    error = math.sqrt(max(0, ((gap.high - gap.low) / 2) ** 2 - reach**2)) / 1.96
+    truth, noise = np.random.default_rng(0).standard_normal((2, _SIMULATIONS))
+    can_contradict = not _bar_to_contradicting(evidence)
+    for size in (size for size in _STUDY_SIZES if gap.count < size <= LIMITS["tasks"]):
+        its_error = error * math.sqrt(gap.count / size)
+        values = gap.value + error * truth + its_error * noise
+        half = math.hypot(1.96 * its_error, reach)
+        settled = (values >= max(MARGIN, half)) | ((values + half < MARGIN) & can_contradict)
+        if settled.mean() >= _SHARE_SETTLED:
+            return size
+    return None
 
 
-def _unsettled(reason: str, needed: int | None = None, tasks: str = "tasks") -> Verdict:
-    remedy = f"; about {needed:,} {tasks} would settle it" if needed else ""
-    return Verdict(Finding.INCONCLUSIVE, f"{reason}{remedy}.", needed)
+def _apart(one: Estimate, other: Estimate) -> float:
+    """Returns the least difference that is clear, allowing for a look at each of seven styles."""
+    return 1.25 * math.hypot(one.value - one.low, other.high - other.value)
+
+
+def _without_a_function(evidence: Evidence) -> str:
+    return f"it answers {evidence.metrics['right_from_nothing'].value:.0%} with no function shown"
+
+
+def _unsettled(reason: str) -> Verdict:
+    return Verdict(Finding.INCONCLUSIVE, f"{reason}.")

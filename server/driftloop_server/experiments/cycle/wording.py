@@ -1,8 +1,58 @@
 """Puts a study's results into words, for the terminal and the report alike."""
 
+from typing import NamedTuple
+
 from driftloop import messages
 from driftloop_server.experiments.cycle.metrics import METRICS
+from driftloop_server.experiments.cycle.verdict import NOT_ASKED
 from driftloop_server.experiments.wording import counted, temperature_of, thinking_of, words
+
+QUESTION = "Does the model get less from code than from text?"
+_ANSWERS = {
+    messages.FINDING_SUPPORTS: "Yes: the run supports that.",
+    messages.FINDING_CONTRADICTS: "No: the run contradicts that.",
+}
+_MAIN = "pass_at_1", "round_trip_correctness", "drift_code", "drift_text", "loops_survived"
+_MAIN_WITH_QUESTIONS = (
+    *("right_from_text", "right_from_code", "right_from_nothing", "reading_gap"),
+    *("pass_at_1", "description_gap", "drift_code"),
+)
+
+
+class Answer(NamedTuple):
+    words: str
+    reason: str
+
+
+def answer_of(started: messages.Started, summary: messages.Summary) -> Answer:
+    """Says what a run found. A verdict that was stored without the questions no longer holds."""
+    verdict = summary.verdict
+    if started.questions and summary.HasField("verdict"):
+        return Answer(_ANSWERS.get(verdict.finding, "Inconclusive."), verdict.reason)
+    if summary.partial or NOT_ASKED.reason in verdict.reason:
+        return Answer("No verdict.", verdict.reason)
+    finding = words(messages.Finding, verdict.finding)
+    stored = f' The file says "{finding}", by an earlier rule that could be fooled.'
+    return Answer("No verdict.", NOT_ASKED.reason + stored * (verdict.finding in _ANSWERS))
+
+
+def main_metrics(summary: messages.Summary) -> dict[str, messages.Estimate]:
+    """Returns the few metrics that most readers need, with `copied` if copies may flatter them."""
+    metrics = summary.metrics
+    names = [*(_MAIN_WITH_QUESTIONS if "reading_gap" in metrics else _MAIN)]
+    names += ["copied"] * ("copied" in metrics and metrics["copied"].value > 0)
+    return {name: metrics[name] for name in names if name in metrics}
+
+
+def gaps_by_style(summary: messages.Summary) -> dict[tuple[str, str], messages.Estimate]:
+    groups = {"form": summary.gap_by_form, "register": summary.gap_by_register}
+    return {(kind, name): gaps[name] for kind, gaps in groups.items() for name in sorted(gaps)}
+
+
+def pilot_of(pilot: messages.Pilot) -> str:
+    shares = sorted(pilot.right_from_text.items())
+    tried = ", ".join(f"{share.value:.0%} at {difficulty}" for difficulty, share in shares)
+    return f"A pilot chose difficulty {pilot.difficulty}. Its right answers from text were {tried}."
 
 
 def description_of(name: str) -> str:
@@ -23,7 +73,8 @@ def design_of(started: messages.Started, summary: messages.Summary) -> str:
         parts.append("greedy" if is_greedy(started) else temperature_of(started, summary))
     parts += [counted(started.repeats, "repeat")] * bool(started.sampling.temperature)
     parts += thinking_of(started, summary)
-    return ", ".join(parts + ["with controls"] * started.controls + ["partial"] * summary.partial)
+    parts += ["with controls"] if started.controls else ["with questions"] * started.questions
+    return ", ".join(parts + ["partial"] * summary.partial)
 
 
 def endings_of(curves: messages.Curves, started: messages.Started) -> str:

@@ -34,17 +34,18 @@ class Drifted(NamedTuple):
 
 
 def cause_of(
-    finding: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
+    diagnosis: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
 ) -> tuple[Cause, str]:
-    """Returns the cause of the cycle's loss at reading code, with a sentence that explains it.
+    """Returns the cause of the cycle's loss on code, with a sentence that explains it.
 
-    `finding` is the cycle's verdict. `by_tokens` has what a bag of tokens scores on each metric.
+    `diagnosis` is the cycle's, in words. `by_tokens` has a bag of tokens' score on each metric.
     """
-    if finding == "contradicts":
-        return Cause.NEITHER, "In the cycle, reading code loses no more than writing it."
-    if finding != "supports":
-        return Cause.NEITHER, "The cycle is inconclusive, so no loss at reading is established."
-    loses = "The cycle loses more at reading code"
+    if diagnosis == "no asymmetry":
+        return Cause.NEITHER, "The cycle found no asymmetry, so there is no loss to explain."
+    if diagnosis not in ("reading", "wording"):
+        return Cause.NEITHER, "The cycle has not established a loss at reading or describing code."
+    where = "reading" if diagnosis == "reading" else "describing"
+    loses = f"The cycle shows a loss at {where} code"
     if not {*_GAPS, *_CHANCES} <= metrics.keys():
         return Cause.NEITHER, f"{loses}, but why takes both probes `answer` and `features`."
 
@@ -61,7 +62,7 @@ def cause_of(
         return Cause.REPRESENTATION, f"{loses}, and the probes find less in code too: {found}."
     if any(metrics[name].low <= floor(name, level + _MARGIN) for name, level in _CHANCES.items()):
         return Cause.NEITHER, f"{loses}, but on code a probe is too near its baselines to tell."
-    if all(gap.high < _MARGIN for gap in gaps):
+    if all(gap.high < least + _MARGIN for gap, least in beyond):
         return Cause.DECODING, f"{loses}, although the probes find code intact: {found}."
     return Cause.NEITHER, f"{loses}, but the probes' gaps are neither clear nor small: {found}."
 

@@ -30,7 +30,7 @@ def compare(
         }
 
     return decide(
-        {name: pairs_of(before[name], after[name]) for name in before},
+        {name: pairs for name in before if (pairs := pairs_of(before[name], after.get(name, {})))},
         metric=metric or "pass_at_1",
         losses=(),
         margin=margin,

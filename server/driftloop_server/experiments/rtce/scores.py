@@ -19,6 +19,7 @@ K = TypeVar("K", bound=Hashable)
 ByText = Mapping[str, Sequence[float]]  # the score of each question or item that a text has
 
 _KS = (1, 5, 10, 100)
+_DIRECTIONS = Task.OUTPUT, Task.INPUT
 
 
 class Trial(NamedTuple):
@@ -93,11 +94,17 @@ def scores_of(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
         scores["chained_round_trip"] = [
             (text, fmean(passes)) for (text, _, _), passes in chained.items()
         ]
+        scores["chained_when_both_right"] = [
+            (text, fmean(passes))
+            for (text, codec, _), passes in chained.items()
+            if all(_is_mostly_right(questions.get((text, codec, task))) for task in _DIRECTIONS)
+        ]
     return {name: _by_text(pairs) for name, pairs in scores.items() if pairs}
 
 
 def pairs_of(first: ByText, second: ByText) -> list[Pair]:
-    return [Pair(fmean(scores), fmean(second[text]), len(scores)) for text, scores in first.items()]
+    shared = (text for text in first if text in second)
+    return [Pair(fmean(first[text]), fmean(second[text]), len(first[text])) for text in shared]
 
 
 def grouped(members: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -105,6 +112,10 @@ def grouped(members: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for member in members:
         groups[key(member)].append(member)
     return groups
+
+
+def _is_mostly_right(passes: Sequence[bool] | None) -> bool:
+    return bool(passes and fmean(passes) >= 0.5)
 
 
 def _by_text(scores: Iterable[tuple[str, float]]) -> ByText:

@@ -9,6 +9,7 @@ _MEANINGS = {
     "pass_at_1": "an answer is right",
     "all_four": "an item is right in all four tasks",
     "chained_round_trip": "it decodes its own encoding",
+    "chained_when_both_right": "the same, where each direction is right apart",
     "reflection_gain": "what reflection adds to pass_at_1",
 }
 STATUSES = {

@@ -5,7 +5,14 @@ import re
 
 from driftloop_server.core.language import MaskedTask, Masking, Program, Signature
 from driftloop_server.core.task import Task
-from driftloop_server.languages.python import doctests, masked_task, replies, shape, validation
+from driftloop_server.languages.python import (
+    doctests,
+    literals,
+    masked_task,
+    replies,
+    shape,
+    validation,
+)
 from driftloop_server.languages.python.signature import signature_from, signature_of, with_context
 from driftloop_server.languages.python.syntax import CANNOT_REWRITE, without_docstrings
 
@@ -16,6 +23,7 @@ class Python:
     """Python is a Language, and that Protocol documents each method."""
 
     name, title, suffix = "python", "Python", ".py"
+    console_prompt = ">>> "
 
     tasks_in_source = staticmethod(doctests.tasks_in_source)
     validate_source = staticmethod(validation.validate_source)
@@ -23,6 +31,9 @@ class Python:
     program_in = staticmethod(replies.program_in)
     mask_program = staticmethod(masked_task.mask_program)
     shape_of = staticmethod(shape.shape_of)
+    value_of = staticmethod(literals.value_of)
+    literal_for = staticmethod(literals.literal_for)
+    arguments_in = staticmethod(literals.arguments_in)
 
     def reference_of(self, task: Task) -> Program:
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # running it will say so

@@ -10,6 +10,8 @@ import type { ChainError, ChainFinished, Modality, Prompt, Step, Token } from ".
 import { file_driftloop_v1_chain } from "./chain_pb.js";
 import type { EncoderInfo, ModelInfo, SandboxInfo } from "./info_pb.js";
 import { file_driftloop_v1_info } from "./info_pb.js";
+import type { Pilot, Prediction } from "./prediction_pb.js";
+import { file_driftloop_v1_prediction } from "./prediction_pb.js";
 import type { Probed, ProbeDesign } from "./probed_pb.js";
 import { file_driftloop_v1_probed } from "./probed_pb.js";
 import type { EventId } from "./result_pb.js";
@@ -24,7 +26,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/event.proto.
  */
 export const file_driftloop_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSLaAwoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASIQoCaWQYCiABKAsyFS5kcmlmdGxvb3AudjEuRXZlbnRJZEIHCgVldmVudCLXAQoIU2FtcGxpbmcSEwoLdGVtcGVyYXR1cmUYASABKAESEgoFdG9wX3AYAiABKAFIAIgBARIXCgptYXhfdG9rZW5zGAMgASgNSAGIAQESDAoEc2VlZBgEIAEoDRIoCgh0aGlua2luZxgFIAEoDjIWLmRyaWZ0bG9vcC52MS5UaGlua2luZxIgChNtYXhfdGhpbmtpbmdfdG9rZW5zGAYgASgNSAKIAQFCCAoGX3RvcF9wQg0KC19tYXhfdG9rZW5zQhYKFF9tYXhfdGhpbmtpbmdfdG9rZW5zIqcBCgdQcm9tcHRzEiMKBXdyaXRlGAEgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBImCghkZXNjcmliZRgCIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSKAoKcGFyYXBocmFzZRgDIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSJQoHcmV3cml0ZRgEIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQiuAUKB1N0YXJ0ZWQSFgoOZm9ybWF0X3ZlcnNpb24YASABKA0SDwoHdmVyc2lvbhgCIAEoCRImCgVtb2RlbBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SKgoHZW5jb2RlchgEIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIqCgdzYW5kYm94GAUgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvEigKCHNhbXBsaW5nGAYgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB3Byb21wdHMYByABKAsyFS5kcmlmdGxvb3AudjEuUHJvbXB0cxIqCglkZXNjcmliZXIYCCABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEiYKB21hc2tpbmcYCSABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIOCgZjeWNsZXMYCiABKA0SJgoGc3RhcnRzGAsgAygOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg8KB3JlcGVhdHMYDCABKA0SEgoKdGFza19jb3VudBgNIAEoDRIQCghjb250cm9scxgOIAEoCBIXCg9jaGFpbnNfcGVyX3Rhc2sYDyABKA0SKwoIZW50YWlsZXIYECABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SMAoJaW52ZXJzaW9uGBEgASgLMh0uZHJpZnRsb29wLnYxLkludmVyc2lvbkRlc2lnbhIoCgVwcm9iZRgSIAEoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZURlc2lnbhIYChBydW5zX2V2ZXJ5X2N5Y2xlGBMgASgIEhQKDHRhc2tzX3NoYTI1NhgUIAEoCRIPCgdyZXN1bWVkGBUgASgIEgwKBHRpbWUYFiABKAkiSQoLVGFza0NoZWNrZWQSIAoEdGFzaxgBIAEoCzISLmRyaWZ0bG9vcC52MS5UYXNrEhgKEHNldF9hc2lkZV9yZWFzb24YAiABKAkqXAoHTWFza2luZxIXChNNQVNLSU5HX1VOU1BFQ0lGSUVEEAASFQoRTUFTS0lOR19GVU5DVElPTlMQARIQCgxNQVNLSU5HX05PTkUQAhIPCgtNQVNLSU5HX0FMTBADKloKCFRoaW5raW5nEhgKFFRISU5LSU5HX1VOU1BFQ0lGSUVEEAASEQoNVEhJTktJTkdfQVVUTxABEg8KC1RISU5LSU5HX09OEAISEAoMVEhJTktJTkdfT0ZGEANCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSKKBAoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASLgoKcHJlZGljdGlvbhgMIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASIQoCaWQYCiABKAsyFS5kcmlmdGxvb3AudjEuRXZlbnRJZEIHCgVldmVudCLXAQoIU2FtcGxpbmcSEwoLdGVtcGVyYXR1cmUYASABKAESEgoFdG9wX3AYAiABKAFIAIgBARIXCgptYXhfdG9rZW5zGAMgASgNSAGIAQESDAoEc2VlZBgEIAEoDRIoCgh0aGlua2luZxgFIAEoDjIWLmRyaWZ0bG9vcC52MS5UaGlua2luZxIgChNtYXhfdGhpbmtpbmdfdG9rZW5zGAYgASgNSAKIAQFCCAoGX3RvcF9wQg0KC19tYXhfdG9rZW5zQhYKFF9tYXhfdGhpbmtpbmdfdG9rZW5zIsoBCgdQcm9tcHRzEiMKBXdyaXRlGAEgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBImCghkZXNjcmliZRgCIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSKAoKcGFyYXBocmFzZRgDIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSJQoHcmV3cml0ZRgEIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSIQoDYXNrGAUgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdCKJBgoHU3RhcnRlZBIWCg5mb3JtYXRfdmVyc2lvbhgBIAEoDRIPCgd2ZXJzaW9uGAIgASgJEiYKBW1vZGVsGAMgASgLMhcuZHJpZnRsb29wLnYxLk1vZGVsSW5mbxIqCgdlbmNvZGVyGAQgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvEioKB3NhbmRib3gYBSABKAsyGS5kcmlmdGxvb3AudjEuU2FuZGJveEluZm8SKAoIc2FtcGxpbmcYBiABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmcSJgoHcHJvbXB0cxgHIAEoCzIVLmRyaWZ0bG9vcC52MS5Qcm9tcHRzEioKCWRlc2NyaWJlchgIIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SJgoHbWFza2luZxgJIAEoDjIVLmRyaWZ0bG9vcC52MS5NYXNraW5nEg4KBmN5Y2xlcxgKIAEoDRImCgZzdGFydHMYCyADKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHkSDwoHcmVwZWF0cxgMIAEoDRISCgp0YXNrX2NvdW50GA0gASgNEhAKCGNvbnRyb2xzGA4gASgIEhcKD2NoYWluc19wZXJfdGFzaxgPIAEoDRIrCghlbnRhaWxlchgQIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIwCglpbnZlcnNpb24YESABKAsyHS5kcmlmdGxvb3AudjEuSW52ZXJzaW9uRGVzaWduEigKBXByb2JlGBIgASgLMhkuZHJpZnRsb29wLnYxLlByb2JlRGVzaWduEhgKEHJ1bnNfZXZlcnlfY3ljbGUYEyABKAgSFAoMdGFza3Nfc2hhMjU2GBQgASgJEg8KB3Jlc3VtZWQYFSABKAgSDAoEdGltZRgWIAEoCRIRCglxdWVzdGlvbnMYFyABKAgSGAoQZXhhbXBsZXNfcmVtb3ZlZBgYIAEoCBIiCgVwaWxvdBgZIAEoCzITLmRyaWZ0bG9vcC52MS5QaWxvdCJeCgtUYXNrQ2hlY2tlZBIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2sSGAoQc2V0X2FzaWRlX3JlYXNvbhgCIAEoCRITCgthc2tlZF90ZXN0cxgDIAMoDSpcCgdNYXNraW5nEhcKE01BU0tJTkdfVU5TUEVDSUZJRUQQABIVChFNQVNLSU5HX0ZVTkNUSU9OUxABEhAKDE1BU0tJTkdfTk9ORRACEg8KC01BU0tJTkdfQUxMEAMqWgoIVGhpbmtpbmcSGAoUVEhJTktJTkdfVU5TUEVDSUZJRUQQABIRCg1USElOS0lOR19BVVRPEAESDwoLVEhJTktJTkdfT04QAhIQCgxUSElOS0lOR19PRkYQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_prediction, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
 
 /**
  * One event of a run. A run file is these, one a line, as JSON.
@@ -117,6 +119,14 @@ export type Event = Message<"driftloop.v1.Event"> & {
      */
     value: ChainError;
     case: "chainError";
+  } | {
+    /**
+     * After its task, for each of the verdict's questions.
+     *
+     * @generated from field: driftloop.v1.Prediction prediction = 12;
+     */
+    value: Prediction;
+    case: "prediction";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -225,6 +235,13 @@ export type Prompts = Message<"driftloop.v1.Prompts"> & {
    * @generated from field: driftloop.v1.Prompt rewrite = 4;
    */
   rewrite?: Prompt | undefined;
+
+  /**
+   * The verdict's question, with $function and $call. Default: see docs/verdict.md.
+   *
+   * @generated from field: driftloop.v1.Prompt ask = 5;
+   */
+  ask?: Prompt | undefined;
 };
 
 /**
@@ -398,6 +415,27 @@ export type Started = Message<"driftloop.v1.Started"> & {
    * @generated from field: string time = 22;
    */
   time: string;
+
+  /**
+   * Whether the verdict's questions are asked.
+   *
+   * @generated from field: bool questions = 23;
+   */
+  questions: boolean;
+
+  /**
+   * Whether some text has worked examples, so that each task also gets a chain without them.
+   *
+   * @generated from field: bool examples_removed = 24;
+   */
+  examplesRemoved: boolean;
+
+  /**
+   * Absent unless a pilot chose the tasks' difficulty.
+   *
+   * @generated from field: driftloop.v1.Pilot pilot = 25;
+   */
+  pilot?: Pilot | undefined;
 };
 
 /**
@@ -426,6 +464,13 @@ export type TaskChecked = Message<"driftloop.v1.TaskChecked"> & {
    * @generated from field: string set_aside_reason = 2;
    */
   setAsideReason: string;
+
+  /**
+   * The tests, from 0, whose calls are asked as the verdict's questions.
+   *
+   * @generated from field: repeated uint32 asked_tests = 3;
+   */
+  askedTests: number[];
 };
 
 /**

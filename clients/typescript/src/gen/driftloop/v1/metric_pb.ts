@@ -343,7 +343,7 @@ export type Difference = Message<"driftloop.v1.Difference"> & {
   second: number;
 
   /**
-   * The second minus the first, from -1 to 1.
+   * The second minus the first.
    *
    * @generated from field: driftloop.v1.Estimate difference = 3;
    */

@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/summary.proto.
  */
 export const file_driftloop_v1_summary: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxIrEGCgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkaRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaVAoaTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ASJtCgdWZXJkaWN0EiYKB2ZpbmRpbmcYASABKA4yFS5kcmlmdGxvb3AudjEuRmluZGluZxIOCgZyZWFzb24YAiABKAkSGQoMdGFza3NfbmVlZGVkGAMgASgNSACIAQFCDwoNX3Rhc2tzX25lZWRlZCKwBgoGQ3VydmVzEiUKBXN0YXJ0GAEgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5EioKCnRleHRfZHJpZnQYAiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKY29kZV9kcmlmdBgDIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgp0ZXh0X2RlbHRhGAQgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZGVsdGEYBSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKQoJcGFzc19yYXRlGAYgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjIKB2VuZGluZ3MYByADKAsyIS5kcmlmdGxvb3AudjEuQ3VydmVzLkVuZGluZ3NFbnRyeRIoCghzdXJ2aXZhbBgIIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRI2ChZyZXRlbnRpb25fZmlyc3Rfc29sdmVkGAkgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjAKEHNlbGZfY29uc2lzdGVuY3kYCiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLwoPdHJlZV9zaW1pbGFyaXR5GAsgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmVudGFpbG1lbnQYDCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFd29yZHMYDSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFbm9kZXMYDiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKAoIYnJhbmNoZXMYDyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKwoGZmFjZXRzGBAgAygLMhsuZHJpZnRsb29wLnYxLkZhY2V0U3Vydml2YWwSKgoJYXR0cmFjdG9yGBEgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchouCgxFbmRpbmdzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASJICg1GYWNldFN1cnZpdmFsEg0KBWZhY2V0GAEgASgJEigKCHN1cnZpdmFsGAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlIskBCglBdHRyYWN0b3ISLQoNdGV4dF9uZWFybmVzcxgBIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRItCg1jb2RlX25lYXJuZXNzGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEhIKCnRleHRfZmxvb3IYAyABKAESEgoKY29kZV9mbG9vchgEIAEoARIrCgZuZWFyZXIYBSABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHlIAIgBAUIJCgdfbmVhcmVyKmsKB0ZpbmRpbmcSFwoTRklORElOR19VTlNQRUNJRklFRBAAEhQKEEZJTkRJTkdfU1VQUE9SVFMQARIXChNGSU5ESU5HX0NPTlRSQURJQ1RTEAISGAoURklORElOR19JTkNPTkNMVVNJVkUQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxIvMICgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkSOQoLZ2FwX2J5X2Zvcm0YEyADKAsyJC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZvcm1FbnRyeRJBCg9nYXBfYnlfcmVnaXN0ZXIYFCADKAsyKC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeVJlZ2lzdGVyRW50cnkSKgoJYXR0cmFjdG9yGBUgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchpGCgxNZXRyaWNzRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpUChpNZXRyaWNzV2l0aG91dENvcHlpbmdFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGkgKDkdhcEJ5Rm9ybUVudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaTAoSR2FwQnlSZWdpc3RlckVudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEiswEKB1ZlcmRpY3QSJgoHZmluZGluZxgBIAEoDjIVLmRyaWZ0bG9vcC52MS5GaW5kaW5nEg4KBnJlYXNvbhgCIAEoCRIZCgx0YXNrc19uZWVkZWQYAyABKA1IAIgBARIqCglkaWFnbm9zaXMYBCABKA4yFy5kcmlmdGxvb3AudjEuRGlhZ25vc2lzEhgKEGRpYWdub3Npc19yZWFzb24YBSABKAlCDwoNX3Rhc2tzX25lZWRlZCKwBgoGQ3VydmVzEiUKBXN0YXJ0GAEgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5EioKCnRleHRfZHJpZnQYAiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKY29kZV9kcmlmdBgDIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgp0ZXh0X2RlbHRhGAQgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZGVsdGEYBSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKQoJcGFzc19yYXRlGAYgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjIKB2VuZGluZ3MYByADKAsyIS5kcmlmdGxvb3AudjEuQ3VydmVzLkVuZGluZ3NFbnRyeRIoCghzdXJ2aXZhbBgIIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRI2ChZyZXRlbnRpb25fZmlyc3Rfc29sdmVkGAkgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjAKEHNlbGZfY29uc2lzdGVuY3kYCiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLwoPdHJlZV9zaW1pbGFyaXR5GAsgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmVudGFpbG1lbnQYDCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFd29yZHMYDSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFbm9kZXMYDiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKAoIYnJhbmNoZXMYDyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKwoGZmFjZXRzGBAgAygLMhsuZHJpZnRsb29wLnYxLkZhY2V0U3Vydml2YWwSKgoJYXR0cmFjdG9yGBEgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchouCgxFbmRpbmdzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASJICg1GYWNldFN1cnZpdmFsEg0KBWZhY2V0GAEgASgJEigKCHN1cnZpdmFsGAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlIskBCglBdHRyYWN0b3ISLQoNdGV4dF9uZWFybmVzcxgBIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRItCg1jb2RlX25lYXJuZXNzGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEhIKCnRleHRfZmxvb3IYAyABKAESEgoKY29kZV9mbG9vchgEIAEoARIrCgZuZWFyZXIYBSABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHlIAIgBAUIJCgdfbmVhcmVyKnAKCURpYWdub3NpcxIZChVESUFHTk9TSVNfVU5TUEVDSUZJRUQQABIVChFESUFHTk9TSVNfUkVBRElORxABEhUKEURJQUdOT1NJU19XT1JESU5HEAISGgoWRElBR05PU0lTX05PX0FTWU1NRVRSWRADKmsKB0ZpbmRpbmcSFwoTRklORElOR19VTlNQRUNJRklFRBAAEhQKEEZJTkRJTkdfU1VQUE9SVFMQARIXChNGSU5ESU5HX0NPTlRSQURJQ1RTEAISGAoURklORElOR19JTkNPTkNMVVNJVkUQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts, `set_aside` and the
@@ -159,6 +159,28 @@ export type Summary = Message<"driftloop.v1.Summary"> & {
    * @generated from field: repeated string refused_fields = 18;
    */
   refusedFields: string[];
+
+  /**
+   * `reading_gap` for each form of code. Empty unless tasks were generated at a difficulty.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> gap_by_form = 19;
+   */
+  gapByForm: { [key: string]: Estimate };
+
+  /**
+   * The same for each register of text.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> gap_by_register = 20;
+   */
+  gapByRegister: { [key: string]: Estimate };
+
+  /**
+   * The last text of the chains from text, and the last program of those from code, which are
+   * equally many steps from their originals. Absent without both starts.
+   *
+   * @generated from field: driftloop.v1.Attractor attractor = 21;
+   */
+  attractor?: Attractor | undefined;
 };
 
 /**
@@ -169,7 +191,7 @@ export const SummarySchema: GenMessage<Summary> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_summary, 0);
 
 /**
- * Whether reading code loses more behaviour than writing it, by the rule in docs/verdict.md.
+ * Whether the model gets less from code than from text, by the rule in docs/verdict.md.
  *
  * @generated from message driftloop.v1.Verdict
  */
@@ -189,11 +211,25 @@ export type Verdict = Message<"driftloop.v1.Verdict"> & {
   reason: string;
 
   /**
-   * Roughly how many tasks would settle it. Absent if it is settled, or if more would not help.
+   * How many tasks would settle it in simulation. Absent if it is settled, or if none would.
    *
    * @generated from field: optional uint32 tasks_needed = 3;
    */
   tasksNeeded?: number | undefined;
+
+  /**
+   * Where meaning goes, by `reading_gap` and `description_gap`. Not set if that is not known.
+   *
+   * @generated from field: driftloop.v1.Diagnosis diagnosis = 4;
+   */
+  diagnosis: Diagnosis;
+
+  /**
+   * The diagnosis or why there is none, in a sentence. Empty if the finding is inconclusive.
+   *
+   * @generated from field: string diagnosis_reason = 5;
+   */
+  diagnosisReason: string;
 };
 
 /**
@@ -401,7 +437,8 @@ export type Attractor = Message<"driftloop.v1.Attractor"> & {
   codeFloor: number;
 
   /**
-   * Absent if the interval of the difference holds 0.
+   * Decided at equal depth, and so the same as in the summary's `attractor`. Absent without both
+   * starts, if the interval of the difference holds 0, or if a floor is above 0.75.
    *
    * @generated from field: optional driftloop.v1.Modality nearer = 5;
    */
@@ -414,6 +451,47 @@ export type Attractor = Message<"driftloop.v1.Attractor"> & {
  */
 export const AttractorSchema: GenMessage<Attractor> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_summary, 4);
+
+/**
+ * Where a model loses meaning.
+ *
+ * @generated from enum driftloop.v1.Diagnosis
+ */
+export enum Diagnosis {
+  /**
+   * Not set.
+   *
+   * @generated from enum value: DIAGNOSIS_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It gets less from code than from text.
+   *
+   * @generated from enum value: DIAGNOSIS_READING = 1;
+   */
+  READING = 1,
+
+  /**
+   * It reads code, and fails to put it into words.
+   *
+   * @generated from enum value: DIAGNOSIS_WORDING = 2;
+   */
+  WORDING = 2,
+
+  /**
+   * There is no asymmetry at this size.
+   *
+   * @generated from enum value: DIAGNOSIS_NO_ASYMMETRY = 3;
+   */
+  NO_ASYMMETRY = 3,
+}
+
+/**
+ * Describes the enum driftloop.v1.Diagnosis.
+ */
+export const DiagnosisSchema: GenEnum<Diagnosis> = /*@__PURE__*/
+  enumDesc(file_driftloop_v1_summary, 0);
 
 /**
  * The answers that a study can give.
@@ -429,14 +507,14 @@ export enum Finding {
   UNSPECIFIED = 0,
 
   /**
-   * Reading loses more, by an amount that matters, beyond the controls.
+   * The model gets less from code, by an amount that matters.
    *
    * @generated from enum value: FINDING_SUPPORTS = 1;
    */
   SUPPORTS = 1,
 
   /**
-   * Writing loses more, or the two are equivalent.
+   * It gets as much from code, or more.
    *
    * @generated from enum value: FINDING_CONTRADICTS = 2;
    */
@@ -454,5 +532,5 @@ export enum Finding {
  * Describes the enum driftloop.v1.Finding.
  */
 export const FindingSchema: GenEnum<Finding> = /*@__PURE__*/
-  enumDesc(file_driftloop_v1_summary, 0);
+  enumDesc(file_driftloop_v1_summary, 1);
 

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/task.proto.
  */
 export const file_driftloop_v1_task: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIv4BCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQFCDAoKX3RvbGVyYW5jZUILCglfbGFuZ3VhZ2UiYwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAlCCQoHX291dHB1dCIlCgRGaWxlEgwKBG5hbWUYASABKAkSDwoHY29udGVudBgCIAEoDCK+AQoHVGFza1NldBIhCgV0YXNrcxgBIAMoCzISLmRyaWZ0bG9vcC52MS5UYXNrEiAKBGZpbGUYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRINCgVzdWl0ZRgDIAEoCRINCgVsaW1pdBgEIAEoDRIoCghnZW5lcmF0ZRgFIAEoCzIWLmRyaWZ0bG9vcC52MS5HZW5lcmF0ZRImCgptb3JlX2ZpbGVzGAYgAygLMhIuZHJpZnRsb29wLnYxLkZpbGUiTwoIR2VuZXJhdGUSDQoFY291bnQYASABKA0SDAoEc2VlZBgCIAEoDRIXCgpvcGVyYXRpb25zGAMgASgNSACIAQFCDQoLX29wZXJhdGlvbnMiKwoIU2V0QXNpZGUSDwoHdGFza19pZBgBIAEoCRIOCgZyZWFzb24YAiABKAlCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIv4BCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQFCDAoKX3RvbGVyYW5jZUILCglfbGFuZ3VhZ2UiYwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAlCCQoHX291dHB1dCIlCgRGaWxlEgwKBG5hbWUYASABKAkSDwoHY29udGVudBgCIAEoDCK+AQoHVGFza1NldBIhCgV0YXNrcxgBIAMoCzISLmRyaWZ0bG9vcC52MS5UYXNrEiAKBGZpbGUYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRINCgVzdWl0ZRgDIAEoCRINCgVsaW1pdBgEIAEoDRIoCghnZW5lcmF0ZRgFIAEoCzIWLmRyaWZ0bG9vcC52MS5HZW5lcmF0ZRImCgptb3JlX2ZpbGVzGAYgAygLMhIuZHJpZnRsb29wLnYxLkZpbGUitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
 
 /**
  * A function, described in text and in code, with tests that the model never sees.
@@ -84,7 +84,8 @@ export type Task = Message<"driftloop.v1.Task"> & {
   inputSetup: string;
 
   /**
-   * What the function is known to do, such as "filters". Generated tasks have these. Default: none.
+   * What the function is known to do, such as "filters". Generated tasks have these, and
+   * intervals allow for tasks that share one. Default: none.
    *
    * @generated from field: repeated string features = 10;
    */
@@ -241,7 +242,8 @@ export const TaskSetSchema: GenMessage<TaskSet> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_task, 3);
 
 /**
- * Tasks to compose from operations on a list of integers.
+ * Tasks to compose from operations. Without `difficulty` or `pilot`, each is a few operations on one
+ * list of integers, in one form of code.
  *
  * @generated from message driftloop.v1.Generate
  */
@@ -261,11 +263,46 @@ export type Generate = Message<"driftloop.v1.Generate"> & {
   seed: number;
 
   /**
-   * The most operations in a task, from 1 to 8. Default: 3.
+   * The most operations in a task, from 1 to 8. It does not go with a difficulty. Default: 3.
    *
    * @generated from field: optional uint32 operations = 3;
    */
   operations?: number | undefined;
+
+  /**
+   * From 1, for one operation on a number or a short string, to 10, for 24 steps. Default: none.
+   *
+   * @generated from field: optional uint32 difficulty = 4;
+   */
+  difficulty?: number | undefined;
+
+  /**
+   * In a study, let a short pilot on other tasks choose the difficulty. Default: false.
+   *
+   * @generated from field: bool pilot = 5;
+   */
+  pilot: boolean;
+
+  /**
+   * Give only the tasks of the split "training" or "held_out". Default: both.
+   *
+   * @generated from field: string split = 6;
+   */
+  split: string;
+
+  /**
+   * With a difficulty: "loop", "comprehension", "functional" or "helpers". Default: each in turn.
+   *
+   * @generated from field: string form = 7;
+   */
+  form: string;
+
+  /**
+   * With a difficulty: "terse", "steps" or "prose". Default: each in turn.
+   *
+   * @generated from field: string register = 8;
+   */
+  register: string;
 };
 
 /**

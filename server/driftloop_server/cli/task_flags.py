@@ -1,0 +1,71 @@
+"""Turns the flags that choose tasks into a request's task set."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftloop import messages
+from driftloop_server.cli.connection import names_of, upload
+from driftloop_server.cli.data_sets import files_of
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.files import File
+
+_STEP_LINE = re.compile(r'^\{"(step|chain_finished|prediction)":.*', re.MULTILINE)
+
+
+def task_set(choices: dict[str, Any]) -> messages.TaskSet:
+    """Builds a task set from the values of `task_options`, which it removes from `choices`."""
+    tasks, suite, limit = (choices.pop(name) for name in ("tasks", "suite", "limit"))
+    generate = _generate(choices)
+    if sum(map(bool, (tasks, suite, generate))) > 1:
+        raise click.UsageError("give only one of TASKS, --suite and --generate")
+    paths = (files_of(tasks) if tasks.is_dir() else [tasks]) if tasks else []
+    files = list(map(_task_file, paths, names_of(paths)))
+    return messages.TaskSet(
+        file=files[0] if files else None,
+        more_files=files[1:],
+        suite=suite,
+        limit=limit,
+        generate=generate,
+    )
+
+
+def _generate(choices: dict[str, Any]) -> messages.Generate | None:
+    count, seed = choices.pop("generate"), choices.pop("task_seed")
+    names = "operations", "difficulty", "form", "register", "split"
+    operations, difficulty, form, register, split = given = [choices.pop(name) for name in names]
+    if not count and (seed is not None or any(given)):
+        raise click.UsageError(
+            f"--task-seed, --{', --'.join(names[:-1])} and --split go with --generate"
+        )
+    if difficulty and operations:
+        raise click.UsageError("give only one of --difficulty and --operations")
+    if (form or register) and not difficulty:
+        raise click.UsageError("--form and --register go with --difficulty")
+    wanted = messages.Generate(
+        count=count,
+        seed=seed,
+        operations=operations,
+        difficulty=None if difficulty in (None, "auto") else int(difficulty),
+        pilot=difficulty == "auto",
+        form=form,
+        register=register,
+        split=split and split.replace("-", "_"),
+    )
+    return wanted if count else None
+
+
+def _task_file(path: Path, name: str) -> messages.File:
+    """Leaves out the steps of a run file, which may be far too many for a request."""
+    file = File(name, path, is_run_file=True)
+    try:
+        if not file.starts_with(b'{"starte'):
+            return upload(path, name)
+        kept = (_STEP_LINE.sub("", chunk) for chunk in file.chunks())
+        return messages.File(name=name, content="".join(kept).encode())
+    except OSError as error:
+        raise click.FileError(name, error.strerror) from None
+    except BadRequestError as error:
+        raise click.ClickException(str(error)) from None

@@ -1,0 +1,50 @@
+"""Defines a study: which chains to run and which questions to ask, on which tasks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from driftloop_server.core.language import Masking
+from driftloop_server.core.task import Task
+from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route
+
+_CONTROLS = (
+    (Modality.TEXT, Route.SAME_MODALITY),
+    (Modality.CODE, Route.SAME_MODALITY),
+    (Modality.TEXT, Route.PARAPHRASE),
+    (Modality.TEXT, Route.SIGNATURE_ONLY),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """A study says which chains to run on which tasks.
+
+    Attributes:
+        questions: The verdict's questions are asked.
+        examples_removed: Each task also gets a chain from its text without worked examples.
+        set_aside: The reason for each task that is known to be unfit.
+        asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
+        partial: Some tasks are missing, because the run was cut short.
+    """
+
+    tasks: Collection[Task]
+    starts: Sequence[Modality] = tuple(Modality)
+    repeats: int = 1
+    cycles: int = 3
+    controls: bool = False
+    questions: bool = False
+    examples_removed: bool = False
+    masking: Masking = Masking.FUNCTIONS
+    parallel: int = 32
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    partial: bool = False
+
+    def chains_of(self, task_id: str) -> list[ChainId]:
+        ways = [*((start, Route.CYCLE) for start in self.starts), *_CONTROLS * self.controls]
+        ways += [(Modality.TEXT, Route.WITHOUT_EXAMPLES)] * self.examples_removed
+        return [
+            ChainId(task_id, start, repeat, route)
+            for start, route in ways
+            for repeat in range(self.repeats)
+        ]

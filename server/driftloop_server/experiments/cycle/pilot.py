@@ -1,0 +1,83 @@
+"""Chooses the difficulty at which a model is off both floor and ceiling, on tasks of its own."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from driftloop_server.core.errors import WithheldReplyError
+from driftloop_server.core.language import MaskedTask, Masking
+from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
+from driftloop_server.experiments.cycle.questions import (
+    CALLS_A_TASK,
+    Question,
+    Source,
+    questions_of,
+    tests_to_ask,
+)
+from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
+from driftloop_server.experiments.gate import StoppedError
+from driftloop_server.languages import language_named
+from driftloop_server.metrics.estimate import Estimate, estimate
+from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
+from driftloop_server.tasks.splits import Split
+
+_TASKS = 16
+_TARGET = 0.6  # right answers from text, which leaves room for a gap either way
+MOST_QUESTIONS = len(DIFFICULTIES).bit_length() * _TASKS * CALLS_A_TASK
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A pilot holds what was tried and chosen. Its fields mirror Pilot in prediction.proto."""
+
+    difficulty: int
+    right_from_text: Mapping[int, Estimate]
+    total_tokens: int
+
+
+async def pilot(models: GeneratedSteps, masking: Masking, parallel: int) -> Pilot:
+    """Bisects the difficulties, and takes the one tried that came nearest the target."""
+    tried, tokens = dict[int, Estimate](), 0
+    left = DIFFICULTIES
+    while left:
+        difficulty = left[middle := (len(left) - 1) // 2]
+        by_task = await _predictions(difficulty, models, masking, asyncio.Semaphore(parallel))
+        made = [prediction for of_task in by_task for prediction in of_task]
+        tokens += sum(each.reply.total_tokens for each in made if each.reply)
+        if not made:
+            raise WithheldReplyError("every reply of the pilot was withheld")
+        shares = [fmean(each.status is Status.PASSED for each in of_task) for of_task in by_task]
+        tried[difficulty] = estimate(shares)
+        left = left[middle + 1 :] if tried[difficulty].value > _TARGET else left[:middle]
+    # Of equals, the last one tried, which at a floor is the easiest and at a ceiling the hardest.
+    best = min(reversed(tried), key=lambda difficulty: abs(tried[difficulty].value - _TARGET))
+    return Pilot(best, tried, tokens)
+
+
+async def _predictions(
+    difficulty: int, models: GeneratedSteps, masking: Masking, in_flight: asyncio.Semaphore
+) -> list[list[Prediction]]:
+    """Returns the predictions from each task's text, without those that were withheld."""
+
+    async def ask(masked: MaskedTask, question: Question) -> Prediction | None:
+        async with in_flight:
+            try:
+                return judged(question, *await models.ask(masked, question), masked.language)
+            except (WithheldReplyError, StoppedError) as error:
+                missed.append(error)
+                return None
+
+    asking, missed = [], list[Exception]()
+    tasks = await asyncio.to_thread(graded_tasks, _TASKS, 0, difficulty, split=Split.PILOT)
+    async with asyncio.TaskGroup() as group:
+        for task in tasks:
+            masked = language_named(task.language).mask_task(task, masking)
+            values = [masked.language.value_of(test.output or "") for test in task.tests]
+            questions = questions_of(masked, values, tests_to_ask(masked, values))
+            from_text = (each for each in questions if each.id.source is Source.TEXT)
+            asking.append([group.create_task(ask(masked, each)) for each in from_text])
+    if any(isinstance(error, StoppedError) for error in missed):
+        raise StoppedError
+    by_task = ([made for job in jobs if (made := job.result())] for jobs in asking)
+    return list(filter(None, by_task))

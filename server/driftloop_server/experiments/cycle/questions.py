@@ -1,0 +1,107 @@
+"""Chooses the verdict's questions. Each asks what a call returns, once from each source."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from driftloop_sandbox import Value
+from driftloop_server.core.language import MaskedTask
+from driftloop_server.core.task import Test
+from driftloop_server.tasks.examples import without_examples
+
+CALLS_A_TASK = 3
+_LONGEST_INPUT, _LONGEST_ANSWER = 200, 100  # characters
+_TELLING_INPUT = 6  # characters, from which an input in a source is no coincidence
+_LAYOUT = re.compile(r"[\s'\"]")
+
+
+class Source(StrEnum):
+    TEXT = "text"
+    CODE = "code"
+    NOTHING = "nothing"
+
+
+@dataclass(frozen=True, order=True)
+class QuestionId:
+    task_id: str
+    test: int
+    source: Source
+    repeat: int = 0
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question shows `function`, which is a text, a program or empty, and asks about `call`."""
+
+    id: QuestionId
+    function: str
+    call: str
+    expected: Value
+    tolerance: float | None
+
+
+def tests_to_ask(masked: MaskedTask, values: Sequence[Value | None]) -> list[int]:
+    """Returns the tests whose calls are fit to be asked. `values` has what each returns.
+
+    The answers are short literals that differ from each other and from the call's arguments, and
+    neither source has the call. Answers that no source has either come first.
+    """
+    sources = _LAYOUT.sub("", f"{masked.text}\0{masked.code}")
+    words = set(re.findall(r"\w+", f"{masked.text} {masked.code}"))
+    fit = []
+    for number, (test, value) in enumerate(zip(masked.task.tests, values, strict=True)):
+        if value and (answer := _answer_to(test, value, masked)):
+            given = _LAYOUT.sub("", test.input)
+            if (given if len(given) >= _TELLING_INPUT else f"({given})") not in sources:
+                bare = _LAYOUT.sub("", answer)
+                is_shown = bare in words or (not bare.isalnum() and bare in sources)
+                # By hash, since a task's first tests tend to be its simplest.
+                order = hashlib.sha256(f"{masked.task.id} {test.input}".encode()).digest()
+                fit.append((is_shown, order, number, value))
+    chosen: dict[int, Value] = {}
+    for *_, number, value in sorted(fit, key=lambda each: each[:3]):
+        if len(chosen) < CALLS_A_TASK and not any(map(value.matches, chosen.values())):
+            chosen[number] = value
+    return sorted(chosen)
+
+
+def questions_of(
+    masked: MaskedTask, values: Sequence[Value | None], tests: Sequence[int], repeats: int = 1
+) -> Iterator[Question]:
+    """Yields the questions of one source together, so that their prompts share a beginning."""
+    task = masked.task
+    for source, function in sources_of(masked).items():
+        for number in tests:
+            test, value = task.tests[number], values[number]
+            call = f"{masked.signature.name}({test.input.strip()})"
+            tolerance = None if test.exact else task.tolerance
+            for repeat in range(repeats):
+                id_ = QuestionId(task.id, number, source, repeat)
+                yield Question(id_, function, call, value or Value(None, False), tolerance)
+
+
+def sources_of(masked: MaskedTask) -> dict[Source, str]:
+    return {
+        Source.TEXT: without_examples(masked.text),
+        Source.CODE: masked.code,
+        Source.NOTHING: "",
+    }
+
+
+def longest_questions(masked: MaskedTask) -> Iterator[Question]:
+    """Yields a question from each source that is as long as any of the task's can be."""
+    call = f"{masked.signature.name}({'0' * _LONGEST_INPUT})"
+    for source, function in sources_of(masked).items():
+        yield Question(QuestionId(masked.task.id, 0, source), function, call, Value(None), None)
+
+
+def _answer_to(test: Test, value: Value, masked: MaskedTask) -> str | None:
+    if len(test.input) > _LONGEST_INPUT or "\n" in test.input.strip():
+        return None
+    arguments = masked.language.arguments_in(test)
+    if arguments is None or any(map(value.matches, arguments)):
+        return None
+    answer = masked.language.literal_for(value)
+    return answer if answer and len(answer) <= _LONGEST_ANSWER else None

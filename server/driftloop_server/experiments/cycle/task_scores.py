@@ -1,0 +1,124 @@
+"""Scores each task under each metric, and estimates the metrics from those scores."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from enum import Enum, auto
+from statistics import fmean
+from typing import Any
+
+from driftloop_server.experiments.cycle.chain import Modality, Route
+from driftloop_server.experiments.cycle.metrics import (
+    FROM_TEXT,
+    METRICS,
+    ChainMetric,
+    Gap,
+    PassRatio,
+    QuestionMetric,
+    TaskMetric,
+    TaskResult,
+)
+from driftloop_server.experiments.cycle.scoring import Chain
+from driftloop_server.metrics.estimate import Estimate, estimate, joint_estimate
+
+ByTask = Mapping[str, float]
+Results = Mapping[str, TaskResult]
+
+_EXTREMES = [[written, trip, written * trip] for written in (0, 1) for trip in (0, 1)]
+
+
+class Copies(Enum):
+    """This says what becomes of a cycle that rests on a copy. A control is always left out."""
+
+    COUNTED = auto()
+    LEFT_OUT = auto()
+    LOST = auto()
+
+
+def metrics_of(results: Results, copies: Copies = Copies.COUNTED) -> dict[str, Estimate]:
+    """Estimates each metric that the tasks measure."""
+    scores = scores_by_task(results, copies)
+    written = scores.get(FROM_TEXT, scores.get("pass_at_1", {}))
+
+    def estimate_of(name: str) -> Estimate | None:
+        match METRICS[name]:
+            case Gap(first=first, second=second):
+                minuend = written if first == FROM_TEXT else scores.get(first, {})
+                both = paired(minuend, scores.get(second, {}))
+                return mean_of({id_: a - b for id_, (a, b) in both.items()}, results, -1)
+            case PassRatio(statistic=statistic):
+                both = paired(written, scores.get("round_trip_correctness", {}))
+                rows = [(a, b, a * b) for a, b in both.values()]
+                return joint_estimate(rows, _EXTREMES, statistic) if rows else None
+        return mean_of(scores.get(name, {}), results, *scale_of(name, results))
+
+    return {name: found for name in METRICS if (found := estimate_of(name))}
+
+
+def mean_of(
+    scores: ByTask, results: Results, floor: float = 0, ceiling: float = 1
+) -> Estimate | None:
+    ids = sorted(scores)
+    operations = [results[id_].operations for id_ in ids]
+    return estimate([scores[id_] for id_ in ids], floor, ceiling, operations) if ids else None
+
+
+def scale_of(name: str, results: Results) -> tuple[float, float]:
+    """Returns the least and the most that a task can score."""
+    match METRICS[name]:
+        case QuestionMetric(floor=floor):
+            return floor, 1
+        case ChainMetric(counts_cycles=True):
+            chains = (chain for result in results.values() for chain in result.chains)
+            return 0, max((len(chain.passed) - 1 for chain in chains), default=1)
+    return 0, 1
+
+
+def scores_by_task(results: Results, copies: Copies = Copies.COUNTED) -> dict[str, ByTask]:
+    """Returns each task's score under every metric that scores single tasks and that some has.
+
+    Metrics of whole tasks are given only where copies are counted.
+    """
+    scores: dict[str, dict[str, float]] = {name: {} for name in METRICS}
+    for id_, result in results.items():
+        answers = result.answers
+        for name, metric in METRICS.items():
+            found: Iterable[float | None] = ()
+            match metric:
+                case ChainMetric():
+                    found = (_score(metric, chain, copies) for chain in result.chains)
+                case QuestionMetric():
+                    found = map(metric.score, answers)
+                case TaskMetric() if copies is Copies.COUNTED:
+                    found = [metric.score(result)]
+            if measured := [score for score in found if score is not None]:
+                scores[name][id_] = fmean(measured)
+    return {name: by_task for name, by_task in scores.items() if by_task}
+
+
+def paired(first: ByTask, second: ByTask) -> dict[str, tuple[float, float]]:
+    return {id_: (first[id_], second[id_]) for id_ in sorted(first) if id_ in second}
+
+
+def lost_at_its_copy(chain: Chain) -> Chain:
+    """Returns the cycle as if its first copy had been a reply that could not be used."""
+    if not chain.first_copy:
+        return chain
+    programs = (chain.first_copy + (chain.id.start is Modality.CODE)) // 2
+    texts = chain.first_copy // 2
+    kept = dict.fromkeys(("code_similarity", "passed", "tree_similarity", "tree_equal"), programs)
+    kept |= {"text_similarity": texts, "entailment": texts, "output_match": programs - 1}
+    lost: dict[str, Any] = {
+        name: [score * (n < count) for n, score in enumerate(getattr(chain, name))]
+        for name, count in kept.items()
+    }
+    return replace(chain, **lost)
+
+
+def _score(metric: ChainMetric, chain: Chain, copies: Copies) -> float | None:
+    if chain.id.start is not metric.start or chain.id.route is not metric.route:
+        return None
+    if not metric.rests_on_a_copy(chain):
+        return metric.score(chain)
+    if copies is Copies.LEFT_OUT or metric.route is not Route.CYCLE:
+        return None
+    return metric.score(lost_at_its_copy(chain) if copies is Copies.LOST else chain)

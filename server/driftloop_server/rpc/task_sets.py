@@ -1,0 +1,61 @@
+"""Gives the tasks that a request names: its own, those of a file or a suite, or generated ones."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import TypeVar
+
+from driftloop import messages
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.task import Task
+from driftloop_server.rpc import from_proto
+from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, generated_tasks
+from driftloop_server.tasks.graded.code import Form
+from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.graded.text import Register
+from driftloop_server.tasks.reader import read_tasks, validated
+from driftloop_server.tasks.splits import Split
+from driftloop_server.tasks.suite import suite_tasks
+
+E = TypeVar("E", bound=StrEnum)
+
+
+def tasks_in(message: messages.TaskSet, piloted_difficulty: int | None = None) -> list[Task]:
+    """Only a study can give `piloted_difficulty`, so any other call refuses a pilot."""
+    if message.more_files and not message.HasField("file"):
+        raise BadRequestError("`more_files` goes with `file`")
+    if sum(field.name not in ("limit", "more_files") for field, _ in message.ListFields()) > 1:
+        raise BadRequestError("give only one of `tasks`, `file`, `suite` and `generate`")
+    limit = message.limit or None
+    if message.tasks:
+        given = enumerate(message.tasks[:limit], start=1)
+        return validated((f"task {n}", from_proto.task(task)) for n, task in given)
+    if message.HasField("file"):
+        return read_tasks(*map(from_proto.file, [message.file, *message.more_files]), limit=limit)
+    if message.HasField("generate"):
+        count = message.generate.count
+        return _generated(message.generate, min(count, limit or count), piloted_difficulty)
+    return suite_tasks(message.suite or "easy")[:limit]
+
+
+def _generated(wanted: messages.Generate, count: int, piloted: int | None) -> list[Task]:
+    split = _named((Split.TRAINING, Split.HELD_OUT), wanted.split, "split")
+    form = _named(Form, wanted.form, "form")
+    register = _named(Register, wanted.register, "register")
+    if wanted.pilot + wanted.HasField("difficulty") + wanted.HasField("operations") > 1:
+        raise BadRequestError("give only one of `difficulty`, `pilot` and `operations`")
+    if wanted.pilot and piloted is None:
+        raise BadRequestError("only a study has a model for a pilot. Give a `difficulty`")
+    if wanted.pilot or wanted.HasField("difficulty"):
+        level = piloted if wanted.pilot and piloted else wanted.difficulty
+        return graded_tasks(count, wanted.seed, level, split=split, form=form, register=register)
+    if form or register:
+        raise BadRequestError("`form` and `register` go with a `difficulty`")
+    operations = from_proto.given(wanted, "operations", DEFAULT_OPERATIONS)
+    return generated_tasks(count, wanted.seed, operations, split)
+
+
+def _named(choices: Iterable[E], name: str, field: str) -> E | None:
+    by_name = {choice.value: choice for choice in choices}
+    if name and name not in by_name:
+        raise BadRequestError(f"`{field}` must be one of {', '.join(by_name)}, not {name[:80]!r}")
+    return by_name.get(name)

@@ -1,0 +1,86 @@
+"""Generates a set of tasks at one difficulty, no two of which behave alike."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import cycle, islice
+from random import Random
+
+from driftloop_server.core.calls import checkpoint
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Task, Test
+from driftloop_server.tasks.graded.code import ENTRY_POINT, Form, code_of
+from driftloop_server.tasks.graded.composing import LEVELS, composed
+from driftloop_server.tasks.graded.function import Arguments, Function
+from driftloop_server.tasks.graded.inputs import random_arguments
+from driftloop_server.tasks.graded.operation import Kind
+from driftloop_server.tasks.graded.text import Register, text_of
+from driftloop_server.tasks.splits import Split, split_of
+
+DIFFICULTIES = range(min(LEVELS), max(LEVELS) + 1)
+ID = re.compile(r"generated/d([1-9]|10)/([0-9a-f]{8})")
+_MAX_REJECTIONS = 1500  # in a row, which only happens when nearly every function is used
+
+
+def graded_tasks(
+    count: int,
+    seed: int,
+    difficulty: int,
+    *,
+    split: Split | None = None,
+    form: Form | None = None,
+    register: Register | None = None,
+) -> list[Task]:
+    """Returns `count` tasks. A smaller count gives the start of the same sequence.
+
+    They take the forms and the registers in turn, unless one is given.
+    """
+    require_within("tasks", count, "the number of tasks")
+    if count < 1 or difficulty not in DIFFICULTIES:
+        raise BadRequestError(
+            f"the generator needs a `count` of at least 1, and a `difficulty` "
+            f"from 1 to {max(LEVELS)}"
+        )
+    found = _functions(seed, difficulty, {split} if split else set(Split) - {Split.PILOT})
+    styles = zip(cycle([form] if form else Form), cycle([register] if register else Register))
+    tasks = [
+        Task(
+            id=f"generated/d{difficulty}/{number:08x}",
+            text=text_of(function, its_register),
+            code=code_of(function, its_form),
+            entry_point=ENTRY_POINT,
+            tests=tuple(tests),
+            features=function.operations,
+        )
+        for (number, function, tests), (its_form, its_register) in zip(
+            islice(found, count), styles, strict=False
+        )
+    ]
+    if len(tasks) < count:
+        raise BadRequestError(
+            f"only {len(tasks)} different tasks were found at difficulty {difficulty}. Ask for "
+            "fewer, or for a higher difficulty"
+        )
+    return tasks
+
+
+def _functions(
+    seed: int, difficulty: int, splits: set[Split]
+) -> Iterator[tuple[int, Function, list[Test]]]:
+    random, seen, rejections = Random(seed), set[str](), 0
+    while (rejections := rejections + 1) <= _MAX_REJECTIONS:
+        checkpoint()
+        if found := composed(difficulty, number := random.getrandbits(32)):
+            # By behaviour, so that two ways to compute the same thing fall in the same split.
+            behaviour = repr([found[0].result(each) for each in _fixed_inputs(found[0].takes)])
+            if behaviour not in seen and split_of(behaviour) in splits:
+                seen.add(behaviour)
+                rejections = 0
+                yield number, *found
+
+
+@cache
+def _fixed_inputs(kinds: tuple[Kind, ...]) -> list[Arguments]:
+    random = Random(0)
+    return [random_arguments(random, kinds, longest=4 + n % 7) for n in range(28)]

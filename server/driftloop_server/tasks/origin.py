@@ -1,0 +1,42 @@
+"""Recognises a generated task, even from a file, by making it again from its id."""
+
+from dataclasses import dataclass
+
+from driftloop_server.core.task import Task
+from driftloop_server.tasks import composition
+from driftloop_server.tasks.graded.code import Form, code_of
+from driftloop_server.tasks.graded.composing import composed
+from driftloop_server.tasks.graded.generator import ID
+from driftloop_server.tasks.graded.text import Register, text_of
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An origin says what is known of how a task was made. The default is that nothing is.
+
+    `is_complete` says that its text is known to settle every test.
+    """
+
+    is_complete: bool = False
+    form: str = ""
+    register: str = ""
+
+
+def origin_of(task: Task) -> Origin:
+    """A task whose text, code or inputs were edited counts as one of unknown origin."""
+    if not (id_ := ID.fullmatch(task.id)):
+        return Origin(composition.is_unedited(task))
+    if not (found := composed(int(id_[1]), int(id_[2], 16))):
+        return Origin()
+    function, tests = found
+    form = next((form for form in Form if code_of(function, form) == task.code), None)
+    register = next((each for each in Register if text_of(function, each) == task.text), None)
+    if form and register and {test.input for test in task.tests} <= {t.input for t in tests}:
+        return Origin(True, form.value, register.value)
+    return Origin()
+
+
+def operations_of(task_id: str, features: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the operations that a task shares with others, for intervals to allow for."""
+    stages = composition.stages_named(task_id)
+    return tuple(stage.operation.name for stage in stages) or features

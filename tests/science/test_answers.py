@@ -1,0 +1,111 @@
+"""Which calls are asked, and how a reply to one is read."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop_sandbox import Value
+from driftloop_server.core import task as tasks
+from driftloop_server.core.backend import Prompt, Reply
+from driftloop_server.core.language import Masking
+from driftloop_server.experiments.cycle import questions
+from driftloop_server.experiments.cycle.predictions import judged
+from driftloop_server.languages import language_named
+
+PYTHON = language_named("python")
+CALL = "func([3, 1])"
+AT_A_PROMPT = Prompt("", f"```python\n>>> {CALL}\n", ("\n",))
+LITERALS = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=12),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.tuples(inner, inner)
+        | st.dictionaries(st.text("abc", max_size=2), inner, max_size=2)
+    ),
+    max_leaves=5,
+)
+
+
+def status(reply, expected, prompt=None, truncated=False):
+    id_ = questions.QuestionId("task", 0, questions.Source.TEXT)
+    question = questions.Question(id_, "", CALL, Value(expected), 1e-6)
+    return judged(question, prompt or Prompt(""), Reply(reply, truncated), PYTHON).status
+
+
+@given(LITERALS, st.sampled_from(["{}", " {}\n", "```python\n{}\n```", f">>> {CALL}\n{{}}"]))
+def test_any_literal_is_read_as_itself_and_as_nothing_else(value, frame):
+    reply = frame.format(repr(value))
+    assert (status(reply, value), status(reply, [value, 0])) == ("passed", "wrong_value")
+
+
+@given(st.lists(st.sampled_from([*"`*\n[]()'\"#:=>1a. \\\0", CALL, " returns "])).map("".join))
+def test_no_reply_raises_or_passes_by_accident(reply):
+    assert status(reply, 777) in ("wrong_value", "no_answer")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "`[1, 3]`",
+        "**[1, 3]**",
+        "[1,3].",
+        "[1, 3]  # sorted",
+        f"`{CALL}` returns `[1, 3]`.",
+        f"The call {CALL} returns the list [1, 3], because it sorts.",
+        f"assert {CALL} == [1, 3]",
+        f"```python\n{CALL}  # => [1, 3]\n```",
+        "It starts with [3, 1] and sorts that.\n\nAnswer: [1, 3]",
+        "First it gets [3, 1].\nThen it sorts.\n[1, 3]",
+        "[1, 3]\n\nThe first number is 1",
+        "<think>It may be [3, 1]</think>[1, 3]",
+        "So it is \\boxed{[1, 3]}",
+        "[ANSWER]\n[1, 3]\n[/ANSWER]",
+    ],
+)
+def test_an_answer_is_found_among_words(reply):
+    assert (status(reply, [1, 3]), status(reply, [3, 1])) == ("passed", "wrong_value")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "found"),
+    [
+        ("", 1, "no_answer"),
+        ("I cannot tell.", 1, "no_answer"),
+        ("sorted([3, 1])", [1, 3], "no_answer"),
+        ("__import__('os').getpid()", 1, "no_answer"),
+        ("[" * 5000, 1, "no_answer"),
+        ("(1, 3)", [1, 3], "wrong_value"),
+        ("'4'", 4, "wrong_value"),
+        ("0.3333333", 1 / 3, "passed"),
+    ],
+)
+def test_only_a_literal_of_the_right_value_passes(reply, expected, found):
+    assert status(reply, expected) == found
+
+
+def test_a_cut_reply_measures_the_limit_unless_the_value_itself_runs_on():
+    assert status("[1, 3", [1, 3], AT_A_PROMPT, truncated=True) == "truncated"
+    assert status("[1, 3]\nBut wait" * 20, [1, 3], truncated=True) == "truncated"
+    assert status("[1" + ", 3" * 40, [1, 3], AT_A_PROMPT, truncated=True) == "wrong_value"
+
+
+def test_calls_are_asked_only_if_neither_source_nor_another_call_gives_them_away():
+    cases = {
+        "[7, 8]": [7, 8],  # the answer is the argument
+        "[90, 80, 70]": [70, 80, 90],  # the text has the call
+        "list(range(3))": [0, 1, 2],
+        "[2, 1] * 1": [1, 2],
+        "[5, 4]": [4, 5],
+        "[5,  4]": [4, 5],  # the same answer again
+        str([*range(60, 0, -1)]): [*range(1, 61)],
+        "[6, 4]": [4, 6],
+    }
+    task = tasks.Task(
+        id="sort",
+        text="Sort a list such as [90,80,70].",
+        code="def order(xs):\n    return sorted(xs)",
+        entry_point="order",
+        tests=tuple(map(tasks.Test, cases)),
+    )
+    masked = PYTHON.mask_task(task, Masking.FUNCTIONS)
+    assert questions.tests_to_ask(masked, [*map(Value, cases.values())]) in ([4, 7], [5, 7])

@@ -1,0 +1,226 @@
+"""The verdict's questions, over gRPC and from the command line."""
+
+import gzip
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from doubling import DECAY, DOUBLE, of_kind, request, task
+from driftloop import DriftloopError
+from driftloop import messages as m
+from driftloop_server.cli.output import dict_of
+from driftloop_server.core.backend import Reply
+from driftloop_server.core.errors import WithheldReplyError
+from driftloop_server.core.language import Masking
+from driftloop_server.languages import language_named
+from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
+from driftloop_server.tasks.splits import Split
+from pages import Page, report, rows_of
+from processes import driftloop, error_from, json_from
+
+STORED = Path(__file__).parents[1] / "stored/version_1/cycle.jsonl.gz"
+GENERATED = "--generate", 24, "--difficulty", 2, "--cycles", 1, "--start", "code", "--no-cache"
+
+
+def answer_from(model, texts=(), programs=()):
+    """Makes the model right from the texts of some tasks and from the programs of others."""
+    known = {}
+    for source, tasks in (("text", texts), ("code", programs)):
+        for each in tasks:
+            shown = getattr(language_named("python").mask_task(each, Masking.FUNCTIONS), source)
+            known |= {(shown, f"func({test.input})"): test.output for test in each.tests}
+
+    async def generate(prompt, sampling, on_text=None):
+        model.calls.append((prompt, sampling))
+        asked = re.search(r"(?s)```\n(.*)\n```.*What does `(.*)` return", prompt.message)
+        return Reply(known.get(asked.groups(), "-999") if asked else "\n    return 0")
+
+    model.generate = generate
+
+
+@pytest.fixture
+def flags(server):
+    return "--server", server.address
+
+
+def test_only_the_source_differs_between_the_prompts_of_a_call(client, model, other_model):
+    model.script, other_model.script = DECAY | {"": " 0"}, {"n * 2\n```\n\nReply": "1554", "": "6"}
+    shown = task(text="This function doubles n\n>>> double(2)\n4")
+    events = list(client.run_study(request([shown], controls=True, describer="other")))
+    asked = of_kind(events, "prediction")
+    assert of_kind(events, "task")[0].asked_tests == [2, 3]  # 0 gives itself, and 2 is shown
+    assert {(each.call, each.source) for each in asked if each.status == m.STATUS_PASSED} == {
+        ("func(3)", m.SOURCE_TEXT),
+        ("func(3)", m.SOURCE_NOTHING),
+        ("func(777)", m.SOURCE_CODE),
+    }
+    sources = "This function doubles n", "def func(n):\n    return n * 2", ""
+    prompts = [
+        each.generation.prompt for each in sorted(asked, key=lambda e: e.source) if each.test == 2
+    ]
+    frames = {
+        (p.message.replace(shown, "", 1), p.prefill)
+        for p, shown in zip(prompts, sources, strict=True)
+    }
+    assert len(frames) == 1
+    assert not any("What does" in prompt.message for prompt, _ in model.calls)
+
+
+def test_examples_are_kept_for_pass_at_1_and_removed_against_a_description(client, model):
+    model.script = {
+        "What does": "0",
+        ">>>": "\n    return n * 2",
+        "```": " twins n",
+        "": "\n    return 0",
+    }
+    shown = task(text="This function doubles n\n>>> double(2)\n4")
+    metrics = list(client.run_study(request([shown], controls=True)))[-1].summary.metrics
+    names = "pass_at_1", "pass_without_examples", "description_gap"
+    assert [metrics[name].value for name in names] == [1, 0, 0]
+    [warning] = list(client.run_study(request([shown])))[-1].summary.warnings
+    assert "worked examples" in warning
+
+
+def test_the_ask_prompt_can_be_replaced_and_must_hold_the_function_and_the_call(client, model):
+    model.script = {"func(3)?": "6", "?": "None", **DECAY}
+    study = request(prompts={"ask": {"message": "$function $call?"}})
+    study.questions = True
+    metrics = list(client.run_study(study))[-1].summary.metrics
+    assert metrics["right_from_code"].value == pytest.approx(1 / 3)
+    with pytest.raises(DriftloopError, match=r"the ask prompt must hold \$call"):
+        list(client.run_study(request(prompts={"ask": {"message": "$function"}})))
+
+
+def test_a_withheld_answer_is_not_wrong_and_resuming_asks_only_for_it(model, record, client):
+    async def withheld(_):
+        raise WithheldReplyError("filtered")
+
+    model.script = {"func(3)": "6", "What does": "0", **DECAY}
+    model.script = {
+        "n * 2\n```\n\nReply with a Python literal alone. What does `func(3)": withheld
+    } | model.script
+    (study := request()).questions = True
+    path = record("run.jsonl", study)
+    summary = json.loads(path.read_text().splitlines()[-1])["summary"]
+    assert (
+        summary["metrics"]["reading_gap"]["value"]
+        == summary["metrics"]["right_from_text"]["value"]
+        == 0
+    )
+    assert "1 of 9 questions ended in an error" in summary["warnings"][0]
+    model.script, model.calls = {"": "6"}, []
+    study.resume.CopyFrom(m.File(name="run.jsonl", content=path.read_bytes()))
+    events = list(client.run_study(study))
+    assert (len(model.calls), len(of_kind(events, "prediction"))) == (1, 1)
+    assert events[-1].summary.metrics["right_from_code"].value == pytest.approx(1 / 3)
+
+
+@pytest.mark.thorough
+def test_a_verdict_is_shown_scored_again_resumed_compared_and_reported(model, flags, tmp_path):
+    tasks, run, other = graded_tasks(24, 0, 2), tmp_path / "run.jsonl", tmp_path / "other.jsonl"
+    answer_from(model, tasks[:20], tasks[:4])
+    shown = driftloop("run", *GENERATED, "--questions", "--out", run, *flags).stdout
+    assert re.search(r"reading_gap +0.67 \[", shown)
+    assert "from text? Yes" in shown
+    assert len(re.findall(r"\d \[-?\d", shown)) <= 8
+    everything = driftloop("score", run, "--all-metrics", *flags).stdout
+    assert all(name in everything for name in ("tree_equality", "comprehension", "From code"))
+    lines = run.read_text().splitlines()
+    summary = json.loads(lines[-1])["summary"]
+    assert json_from("score", run, *flags) == summary
+    assert [gap["count"] for gap in summary["gap_by_form"].values()] == [6] * 4
+
+    other.write_text("\n".join(kept := lines[: len(lines) // 2]))
+    assert json_from("score", other, *flags)["verdict"]["finding"] == "FINDING_INCONCLUSIVE"
+    asked, model.calls = len(model.calls), []
+    assert json_from("run", *GENERATED, "--questions", "--resume", other, *flags) == summary
+    assert len(model.calls) == asked - sum('"generation"' in line for line in kept)
+    assert "`questions` is True" in error_from("run", *GENERATED, "--resume", other, *flags)
+
+    answer_from(model, tasks[:20], tasks[:20])
+    even = json_from("run", *GENERATED, "--questions", "--out", other, "--force", *flags)
+    assert even["verdict"]["finding"] == "FINDING_CONTRADICTS"
+    compared = json_from("compare", run, other, "--metric", "reading_gap", *flags)
+    assert compared["outcome"] == "OUTCOME_BETTER"
+
+    report(run, "--out", tmp_path / "page.html", "--csv", tmp_path / "steps.csv")
+    text = Page(tmp_path / "page.html").text
+    order = (
+        "Yes: the run supports",
+        "The evidence",
+        "48 calls got a right answer from the text alone",
+        "-999",
+    )
+    assert [*map(text.index, order)] == sorted(map(text.index, order))
+    rows = Counter(row["source"] for row in rows_of(tmp_path / "steps.csv") if row["call"])
+    assert rows == {"text": 72, "code": 72, "nothing": 72}
+
+
+@pytest.mark.thorough
+def test_a_pilot_stops_where_the_model_is_off_floor_and_ceiling(client, model):
+    def piloted(level):
+        return graded_tasks(16, 0, level, split=Split.PILOT)
+
+    answer_from(model, [*piloted(1), *piloted(2), *piloted(3), *piloted(4)[:9]])
+    study = m.RunStudyRequest(
+        task_set={"generate": {"count": 2, "pilot": True}}, options={"cycles": 1, "no_cache": True}
+    )
+    started, checked, *_ = client.run_study(study)
+    assert started.started.pilot.difficulty == 4
+    assert len(started.started.pilot.right_from_text) < len(DIFFICULTIES) / 2
+    assert checked.task.task.id.startswith("generated/d4/")
+    model.calls = []
+    study.resume.content = json.dumps(dict_of(started)).encode()
+    assert next(iter(client.run_study(study))).started.pilot == started.started.pilot
+    assert not any("What does" in prompt.message for prompt, _ in model.calls)
+
+
+@pytest.mark.parametrize(
+    ("generate", "message"),
+    [
+        ({"difficulty": 11}, "from 1 to 10"),
+        ({"difficulty": 0}, "from 1 to 10"),
+        ({"difficulty": 1, "operations": 2}, "only one of"),
+        ({"difficulty": 1, "form": "recursive"}, "`form` must be one of loop"),
+        ({"register": "prose"}, "go with a `difficulty`"),
+        ({"split": "pilot"}, "training, held_out"),
+        ({"pilot": True}, "only a study"),
+    ],
+)
+def test_bad_settings_of_the_generator_are_named(client, generate, message):
+    with pytest.raises(DriftloopError, match=message):
+        list(client.list_tasks(m.ListTasksRequest(task_set={"generate": {"count": 1, **generate}})))
+
+
+def test_a_dry_run_counts_the_questions(client):
+    (asking := request([DOUBLE])).questions = True
+    assert client.estimate_study(asking).requests - client.estimate_study(request()).requests == 9
+
+
+@pytest.mark.parametrize("damage", ["drop", "repeat"])
+def test_a_file_that_lacks_or_repeats_an_answer_is_refused(model, record, damage, flags):
+    model.script = {"What does": "6", **DECAY}
+    (study := request()).questions = True
+    lines = (path := record("run.jsonl", study)).read_text().splitlines()
+    at = next(n for n, line in enumerate(lines) if line.startswith('{"prediction"'))
+    lines[at : at + 1] = [lines[at]] * 2 * (damage == "repeat")
+    path.write_text("\n".join(lines))
+    assert re.search(
+        "lacks an answer|answered on an earlier line", error_from("score", path, *flags)
+    )
+
+
+@pytest.mark.thorough
+def test_an_older_run_file_gets_no_verdict(flags, tmp_path):
+    verdict = json_from("score", STORED, *flags)["verdict"]
+    assert verdict["finding"] == "FINDING_INCONCLUSIVE"
+    assert "none of the questions" in verdict["reason"]
+    claimed = gzip.decompress(STORED.read_bytes()).replace(b"_INCONCLUSIVE", b"_SUPPORTS")
+    (path := tmp_path / "old.jsonl").write_bytes(claimed)
+    report(path)
+    text = Page(path.with_suffix(".html")).text
+    assert "No verdict." in text
+    assert '"supports", by an earlier rule' in text

@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop_server.tasks.examples import has_examples, without_examples
+from driftloop_server.tasks.generator import generated_tasks
+from driftloop_server.tasks.graded.generator import graded_tasks
+
+RULE = "Return the largest number."
+
+
+@pytest.mark.parametrize(
+    "examples",
+    [
+        "\n>>> func([1, 2])\n2\n>>> func([5])\n5",
+        "\n\nExamples:\nfunc([1, 2]) == 2\nfunc([5]) -> 5",
+        "\nFor example:\n    [1, 2] => 2",
+        "\nExample 1:\n    Input: [1, 2]\n    Output: 2\n    Explanation: 2 is above 1.",
+        " For example, func([1, 2]) returns 2.",
+        " For xs = [1, 2] the output should be 2.",
+        "\nfunc([1, 2]) \u279e 2",
+        "\nassert func([1, 2]) == 2",
+    ],
+)
+def test_examples_are_removed_and_a_rule_after_them_is_kept(examples):
+    assert without_examples(RULE + examples) == RULE
+    rule = "An empty list must give nothing at all."
+    assert without_examples(f"{RULE}{examples}\n\n{rule}").split("\n\n") == [RULE, rule]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Return 0 if the list is empty, and -1 if n > 5.",
+        "Return the numbers in range(1, n) that are odd.",
+        "Join the words with ', ', for example to print them.",
+        "It must run in O(1) and return a pair (low, high).",
+    ],
+)
+def test_a_rule_with_values_is_no_example(text):
+    assert without_examples(text) == text
+
+
+def test_generated_texts_are_left_whole():
+    assert not has_examples(
+        [*generated_tasks(60, 0, 3), *graded_tasks(36, 0, 2), *graded_tasks(12, 0, 8)]
+    )
+
+
+@given(
+    st.lists(st.sampled_from([*"\n .:1[(", ">>> f(1)", "Example", "word", " == ", "e.g."])).map(
+        "".join
+    )
+)
+def test_nothing_is_ever_added(text):
+    remaining = iter("".join(text.split()))
+    assert all(character in remaining for character in "".join(without_examples(text).split()))
