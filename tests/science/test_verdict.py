@@ -65,6 +65,8 @@ def test_what_settles_it(gap, evidence, finding, reason):
         (0, {"right_from_text": 0.97, "right_from_code": 0.97}, {}, "ceiling"),
         (0, {"reading_lift": 0.29}, {}, "too near the floor"),
         (-0.2, {}, {"is_complete": False}, "leaves cases open"),
+        (around(0.2, reach=0.18), {}, {"spread": UNEVEN}, "depends on which are asked"),
+        (around(-0.2, reach=0.18), {}, {"spread": UNEVEN}, "depends on which are asked"),
         (0, {}, {"spread": UNEVEN}, "depends on which are asked"),
         (
             0.15,

@@ -16,6 +16,7 @@ _CEILING = 0.95
 _LIFT_TO_CONTRADICT = 3 * MARGIN
 _MOST_UNANSWERED, _MOST_UNEVENLY_UNANSWERED = 0.1, 0.05
 _CLEAR_SPREAD = 1.645  # standard errors
+_STRETCH = 1.35  # from a 95% interval to one of 99%
 _SIMULATIONS, _SHARE_SETTLED = 4000, 0.85
 _STUDY_SIZES = [size * 10**power for power in (1, 2, 3) for size in (2, 3, 4, 5, 6, 8, 10, 15)]
 
@@ -103,6 +104,8 @@ def _doubt_of_a_gap(evidence: Evidence) -> str:
     answered = evidence.metrics["reading_gap_answered"]
     if not _supports(answered):
         return f"it is {answered} without the replies that were cut short or held no literal"
+    if _is_uneven(evidence) and not _is_beyond_operations(evidence.metrics["reading_gap"]):
+        return _on_operations(evidence)
     for kind, name, gap, others in evidence.styles:
         if others and others.low <= 0 and gap.value - others.value > _apart(gap, others):
             return f"that rests on one {kind}, {name}, and in the others it is {others}"
@@ -123,7 +126,7 @@ def _doubt_of_no_gap(evidence: Evidence) -> str:
 
 def _bar_to_contradicting(evidence: Evidence) -> str:
     """Returns what would rule out "contradicts" however many tasks there were, or ""."""
-    gap, spread = evidence.metrics["reading_gap"], evidence.spread
+    gap = evidence.metrics["reading_gap"]
     if not evidence.is_complete:
         return (
             "a text that leaves cases open lowers the gap. Only generated tasks are known to "
@@ -131,13 +134,25 @@ def _bar_to_contradicting(evidence: Evidence) -> str:
         )
     if round(evidence.metrics["reading_lift"].value, 9) < _LIFT_TO_CONTRADICT:
         return f"{_without_a_function(evidence)}, so it is too near the floor to show a gap"
-    is_clearly_reversed = gap.high < 0 and gap.value <= -MARGIN
-    if spread.z > _CLEAR_SPREAD and spread.deviation >= MARGIN and not is_clearly_reversed:
-        return (
-            "some operations are easier from text and others from code (a standard deviation of "
-            f"{spread.deviation:.2f}), so the mean depends on which are asked"
-        )
+    if _is_uneven(evidence) and not (gap.value <= -MARGIN and _is_beyond_operations(gap)):
+        return _on_operations(evidence)
     return ""
+
+
+def _is_uneven(evidence: Evidence) -> bool:
+    return evidence.spread.z > _CLEAR_SPREAD and evidence.spread.deviation >= MARGIN
+
+
+def _is_beyond_operations(gap: Estimate) -> bool:
+    """Says whether a wider interval still excludes 0. Chance could give either finding here."""
+    return abs(gap.value) > _STRETCH * (gap.high - gap.low) / 2
+
+
+def _on_operations(evidence: Evidence) -> str:
+    return (
+        "some operations are easier from text and others from code (a standard deviation of "
+        f"{evidence.spread.deviation:.2f}), so the mean depends on which are asked"
+    )
 
 
 def _too_few(found: str, evidence: Evidence) -> Verdict:
@@ -161,12 +176,15 @@ def _tasks_needed(evidence: Evidence) -> int | None:
     gap, reach = evidence.metrics["reading_gap"], evidence.spread.reach
     error = math.sqrt(max(0, ((gap.high - gap.low) / 2) ** 2 - reach**2)) / 1.96
     truth, noise = np.random.default_rng(0).standard_normal((2, _SIMULATIONS))
+    stretch = _STRETCH if _is_uneven(evidence) else 1
     can_contradict = not _bar_to_contradicting(evidence)
     for size in (size for size in _STUDY_SIZES if gap.count < size <= LIMITS["tasks"]):
         its_error = error * math.sqrt(gap.count / size)
         values = gap.value + error * truth + its_error * noise
         half = math.hypot(1.96 * its_error, reach)
-        settled = (values >= max(MARGIN, half)) | ((values + half < MARGIN) & can_contradict)
+        settled = (values >= max(MARGIN, stretch * half)) | (
+            (values + half < MARGIN) & can_contradict
+        )
         if settled.mean() >= _SHARE_SETTLED:
             return size
     return None
