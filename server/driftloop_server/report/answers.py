@@ -38,7 +38,9 @@ def chart(runs: Sequence[Run]) -> str:
         shares, gaps = figure.subplots(1, 2, width_ratios=[3, 2])
         for n, (name, (_, colour)) in enumerate(_SOURCES.items()):
             places = [place + 0.16 * (n - 1) for place in range(len(runs))]
-            shares.errorbar(places, *_points(runs, name), fmt="o", color=colour, capsize=3)
+            shares.errorbar(
+                places, *_points(runs, name), fmt="o", color=colour, capsize=3, clip_on=False
+            )
         gaps.errorbar(
             range(len(runs)), *_points(runs, "reading_gap"), fmt="o", color="#1c2126", capsize=3
         )

@@ -94,7 +94,8 @@ def _flaw(evidence: Evidence) -> str:
     if not evidence.is_masked:
         return "names and comments were not masked"
     if metrics["reading_lift"].low <= 0:
-        return f"{_without_a_function(evidence)}, which the text does not clearly beat"
+        guessing = _without_a_function(evidence)
+        return f"{guessing}, which the text does not clearly beat, so try easier tasks or more"
     if min(metrics["right_from_text"].value, metrics["right_from_code"].value) > _CEILING:
         return "that is a ceiling, so the tasks must be harder"
     return ""
