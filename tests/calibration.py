@@ -36,6 +36,13 @@ CASES = {
     "23 uneven operations": Case(
         Plant(by_operation=2, difficulty=0), {"supports", "contradicts"}, 0
     ),
+    "mildly uneven operations": Case(Plant(by_operation=1), {"supports"}, 0),
+    "traces the code aloud": Case(Plant(traces=True), {"supports"}, 0),
+    "copies what it cannot describe": Case(
+        Plant(write=1, describe=0.83, copies_when_stuck=True, starts=BOTH),
+        {"supports", "no_asymmetry"},
+        0,
+    ),
     "near the floor": Case(Plant(0.1, 0.03), {"contradicts"}, 0.07),
     "fails at wording": Case(Plant(describe=0.6, starts=BOTH), {"supports", "no_asymmetry"}, 0),
 }

@@ -39,6 +39,7 @@ PROMPTS = Prompts(
     Prompt("ask $call\n$function"),
 )
 WRONG_CODE, WRONG_TEXT = "def func(*arguments):\n    return 'lost'", "Something else."
+TRACE = "Let us trace `{}` with n = 3.\n```python\n[1, 2]\n```\nSo the function returns `{}`."
 EXAMPLES = "\n\nExamples:\n"
 SPELLING = {
     **{"(": "open paren", ")": "close paren", "[": "open bracket", "]": "close bracket"},
@@ -58,6 +59,7 @@ class Plant:
     Attributes:
         by_operation: The standard deviation, in probits, of an operation's lead from text.
         cut: The jobs in which the token limit cuts 40% of the replies. "code" is answering from it.
+        traces: From code, it often goes through other values before it gives its answer.
         difficulty: That of the tasks. At 0 they come from the 23 operations on lists.
         texts: "with examples" adds examples, with which the model never fails. "vague" edits them.
     """
@@ -69,6 +71,8 @@ class Plant:
     by_operation: float = 0
     cut: tuple[str, ...] = ()
     spells_out: bool = False
+    copies_when_stuck: bool = False
+    traces: bool = False
     texts: str = ""
     tasks: int = 150
     difficulty: int = 4
@@ -115,11 +119,15 @@ class PlantedModel:
                 if succeeds
                 else ()
             )
-            return Reply(next(iter(outputs), "'no such thing'"))
+            answer = next(iter(outputs), "'no such thing'")
+            is_traced = self._plant.traces and job == "code" and random.random() < 0.35
+            return Reply(TRACE.format(call, answer) if is_traced else answer)
         if job == "write":
             return Reply(masked.code if succeeds else WRONG_CODE)
         if masked and self._plant.spells_out:
             return Reply(spelled_out(masked.code))
+        if masked and self._plant.copies_when_stuck and not succeeds:
+            return Reply(masked.code)
         return Reply(masked.text.partition(EXAMPLES)[0] if succeeds else WRONG_TEXT)
 
     def _chance(self, job, task):

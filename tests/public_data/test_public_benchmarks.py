@@ -114,5 +114,6 @@ def test_no_humaneval_header_is_fed_in_tokens_that_its_program_lacks(reference, 
 def test_no_call_of_humanevals_examples_is_left_in_a_text(reference):
     tasks = read_tasks(File("tasks", (reference / "HumanEval.jsonl.gz").read_bytes()))
     left = {task.id: without_examples(task.text) for task in tasks}
-    assert [t.id for t in tasks if re.search(rf"{t.entry_point}\(\W*[\d\"'\[]", left[t.id])] == []
+    calling = [t.id for t in tasks if re.search(rf"{t.entry_point}\(\W*[\d\"'\[]", left[t.id])]
+    assert calling == ["HumanEval/46", "HumanEval/63", "HumanEval/130"]  # base cases of recurrences
     assert [t.id for t in tasks if len(left[t.id].split()) < 4] == []

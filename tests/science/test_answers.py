@@ -59,6 +59,18 @@ def test_no_reply_raises_or_passes_by_accident(reply):
         "[1, 3]\n\nThe first number is 1",
         "<think>It may be [3, 1]</think>[1, 3]",
         "So it is \\boxed{[1, 3]}",
+        f"Let's trace `{CALL}` with numbers = [3, 1]\nx1 = [3, 1]\nThe function returns [1, 3]",
+        f"In `{CALL}`, `numbers` is `[3, 1]`.\nThe result is `[1, 3]`.",
+        f"`{CALL}` reverses to `[3, 1]` and returns `[1, 3]`.",
+        "The input is:\n```python\n[3, 1]\n```\nSorted, the function returns `[1, 3]`.",
+        "The output is `[1, 3]`.\n\nExplanation:\n1. x1 = [3, 1]",
+        f"`{CALL}` returns `[1, 3]`.\n\nFirst `helper_1` returns `[3, 1]`. Then it is sorted.",
+        "The function returns [1, 3]. The function returns [] if the list is empty.",
+        "[3, 1]\n\nWait, I forgot to sort. The correct answer is [1, 3].",
+        "It returns `[1, 3]`.\n\nLet me know if you need more!",
+        "**Final Answer**\n```python\n[1, 3]\n```",
+        "So the result is \\([1,\\ 3]\\).",
+        "<|begin_of_box|>[1, 3]<|end_of_box|>",
         "[ANSWER]\n[1, 3]\n[/ANSWER]",
     ],
 )
@@ -74,6 +86,14 @@ def test_an_answer_is_found_among_words(reply):
         ("sorted([3, 1])", [1, 3], "no_answer"),
         ("__import__('os').getpid()", 1, "no_answer"),
         ("[" * 5000, 1, "no_answer"),
+        ("[1, 3]\n\nIt started from\n```python\n[3, 1]\n```", [1, 3], "no_answer"),
+        ("\u22121,200", -1200, "passed"),
+        ("\\boxed{\\{'a': 1\\}}", {"a": 1}, "passed"),
+        (
+            "func(3) first computes 3 + 2 = 5.\nThen it doubles it, so the result is 10.",
+            10,
+            "passed",
+        ),
         ("(1, 3)", [1, 3], "wrong_value"),
         ("'4'", 4, "wrong_value"),
         ("0.3333333", 1 / 3, "passed"),
@@ -99,10 +119,11 @@ def test_calls_are_asked_only_if_neither_source_nor_another_call_gives_them_away
         "[5,  4]": [4, 5],  # the same answer again
         str([*range(60, 0, -1)]): [*range(1, 61)],
         "[6, 4]": [4, 6],
+        "[2, 0]": [0, 2],  # the text works it out
     }
     task = tasks.Task(
         id="sort",
-        text="Sort a list such as [90,80,70].",
+        text="Sort a list such as [90,80,70], so that 2 0 turns into 0 2.",
         code="def order(xs):\n    return sorted(xs)",
         entry_point="order",
         tests=tuple(map(tasks.Test, cases)),

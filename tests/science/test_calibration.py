@@ -23,7 +23,7 @@ def bench():
         ("a gap of 0.15", "supports", "reading", "gets less from code"),
         ("examples in the text", "inconclusive", None, "leaves cases open"),
         ("answers from code cut", "inconclusive", None, "--max-tokens"),
-        ("descriptions cut", "contradicts", None, "any lead of text is below"),
+        ("copies what it cannot describe", "contradicts", None, "any lead of text is below"),
         ("fails at wording", "contradicts", "wording", "any lead of text is below"),
     ],
 )

@@ -106,6 +106,7 @@ def test_copying_is_the_share_of_the_body_that_is_quoted(description, share):
             "It is xs dot filter, left paren, left paren, x, right paren, arrow, x mod two, is "
             "zero, right paren, dot map, left paren, left paren, x, right paren, arrow, x times x.",
         ),
+        ("return [v * 2 for v in numbers if v > 5]", "It is [x * 2 for x in xs if x > 5]"),
         (
             "for (int i = 0; i < n; i++) total += v[i];",
             "First FOR, then INT, then I, next zero, then I, then N, I again, TOTAL, V and last I.",
@@ -114,6 +115,10 @@ def test_copying_is_the_share_of_the_body_that_is_quoted(description, share):
 )
 def test_code_that_is_spelled_out_is_a_copy_in_any_language(code, description):
     assert copying(code, description) >= FLAGGED_FROM
+
+
+def test_a_quoted_string_is_one_token():
+    assert copying("return text + '.txt'", "It returns text followed by '.txt'") == 0
 
 
 def test_honest_descriptions_are_seldom_taken_for_copies():

@@ -38,6 +38,12 @@ UNEVEN = Spread(deviation=0.2, z=3)
         (0.1, {}, "supports", "a gap of 0.10 [0.05, 0.15]"),
         (0.2, {"is_complete": False}, "supports", "less from code"),
         (0.2, {"spread": UNEVEN}, "supports", "less from code"),
+        (
+            0.2,
+            {"styles": [StyleGap("form", "loop", around(0.2), None)]},
+            "supports",
+            "only for the form loop",
+        ),
         (0, {}, "contradicts", "any lead of text is below 0.1"),
         (-0.2, {}, "contradicts", "more from code"),
         (-0.2, {"spread": UNEVEN}, "contradicts", "more from code"),
@@ -91,6 +97,8 @@ def test_what_leaves_it_open(gap, changes, evidence, reason):
 def test_tasks_needed_is_given_only_where_more_tasks_would_settle_it():
     wide = around(0, reach=0.15, count=40)
     assert 150 <= verdict(wide).tasks_needed <= 600
+    assert verdict(wide, most_tasks=100).tasks_needed is None
+    assert verdict(wide, {"right_from_text": 0.93, "right_from_code": 0.93}).tasks_needed is None
     assert verdict(wide, is_complete=False).tasks_needed is None
     assert verdict(wide, {"reading_lift": 0.2}).tasks_needed is None
     assert verdict(wide, spread=Spread(0.05, 1, reach=0.14)).tasks_needed is None

@@ -146,6 +146,11 @@ def test_a_verdict_is_shown_scored_again_resumed_compared_and_reported(model, fl
     compared = json_from("compare", run, other, "--metric", "reading_gap", *flags)
     assert compared["outcome"] == "OUTCOME_BETTER"
 
+    answer_from(model)
+    json_from("run", *GENERATED, "--questions", "--out", other, "--force", *flags)
+    broken = json_from("compare", run, other, "--metric", "reading_gap", *flags)
+    assert broken["outcome"] == "OUTCOME_INCONCLUSIVE"
+
     report(run, "--out", tmp_path / "page.html", "--csv", tmp_path / "steps.csv")
     text = Page(tmp_path / "page.html").text
     order = (

@@ -19,6 +19,8 @@ RULE = "Return the largest number."
         " For example, func([1, 2]) returns 2.",
         " For xs = [1, 2] the output should be 2.",
         "\nfunc([1, 2]) \u279e 2",
+        " '1 2' becomes '2'.",
+        " For example, if you are given the list of numbers\n'1 2' then you should give 2.",
         "\nassert func([1, 2]) == 2",
     ],
 )
@@ -34,11 +36,31 @@ def test_examples_are_removed_and_a_rule_after_them_is_kept(examples):
         "Return 0 if the list is empty, and -1 if n > 5.",
         "Return the numbers in range(1, n) that are odd.",
         "Join the words with ', ', for example to print them.",
+        "Return f(n), where\nf(0) = 2\nf(1) -> 1\nf(n) = f(n - 1) + f(n - 2)",
+        "func(2) == 4",
         "It must run in O(1) and return a pair (low, high).",
     ],
 )
 def test_a_rule_with_values_is_no_example(text):
     assert without_examples(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("Strip marks (e.g. '!' or '?') and sort.", "Strip marks and sort."),
+        (
+            "Find x.\n>>> f([1], 1)\n0\nReturn -1 if x is missing.",
+            "Find x.\nReturn -1 if x is missing.",
+        ),
+        (
+            "Find x.\nExample:\nf([1], 1) == 0\nIf x is missing, return -1.",
+            "Find x.\nIf x is missing, return -1.",
+        ),
+    ],
+)
+def test_a_rule_beside_an_example_is_kept(text, left):
+    assert without_examples(text) == left
 
 
 def test_generated_texts_are_left_whole():

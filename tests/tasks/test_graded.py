@@ -12,7 +12,7 @@ from driftloop_sandbox import Call, Status
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.graded.code import ENTRY_POINT, Form, code_of
-from driftloop_server.tasks.graded.composing import composed
+from driftloop_server.tasks.graded.composing import LEVELS, composed
 from driftloop_server.tasks.graded.function import Function, Step, Use
 from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
 from driftloop_server.tasks.graded.inputs import random_arguments
@@ -111,7 +111,7 @@ def test_a_seed_keeps_giving_the_same_tasks():
     assert digest_of(generated_tasks(40, 7, 3)) == "b3b741712ef5c90f"  # as at 35a367b
     assert (
         digest_of(task for level in DIFFICULTIES for task in graded_tasks(4, 7, level))
-        == "43f5ecff6c00f3fd"
+        == "7ee44cacd69a2790"
     )
 
 
@@ -119,6 +119,12 @@ def test_a_seed_keeps_giving_the_same_tasks():
 def test_an_edited_text_is_not_known_to_settle_every_call(task):
     assert origin_of(task).is_complete
     assert origin_of(replace(task, text=task.text[: len(task.text) // 2])) == Origin()
+
+
+@pytest.mark.parametrize("level", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+def test_a_level_has_as_many_tasks_as_a_verdict_may_ask_for(level):
+    most = LEVELS[level].most_tasks
+    assert len({task.id for task in graded_tasks(most, 3, level)}) == most
 
 
 def test_a_level_with_too_few_tasks_says_so():

@@ -11,6 +11,8 @@ REPEATED_FROM = 0.8  # for a paraphrase or a rewrite, which may well keep half o
 _RUN = 4
 _FEWEST_WORDS = 8  # with fewer, an honest description may well name them all in order
 _TOKEN = re.compile(r"\w+|[^\w\s`]")
+_TOKEN_OR_STRING = re.compile(rf"(?<!\w)'[^'\n]{{0,12}}'(?!\w)|{_TOKEN.pattern}")
+_SHAPE_RUN, _SHAPE_SYMBOLS = 6, 2
 _NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen twenty"""
 _DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
@@ -46,11 +48,12 @@ _READ_OUT = re.compile(rf"\b(?:{'|'.join(_PUNCTUATION.values())})\b")
 def copying(code: str, description: str) -> float:
     """Returns the share of the code's tokens that the description has in runs of four.
 
-    It takes the largest of three readings: as written, with the names of symbols read as those
-    symbols, and by the code's words alone, whatever stands between them.
+    It takes the largest of four readings: as written, with every name alike, with the names of
+    symbols read as those symbols, and by the code's words alone, whatever stands between them.
     """
     body, said = _tokens(code), _tokens(description)
-    shares = [_share_in_runs(body, said)]
+    whole = _tokens(code, _TOKEN_OR_STRING), _tokens(description, _TOKEN_OR_STRING)
+    shares = [_share_in_runs(*whole), _share_by_shape(body, said)]
     if _READ_OUT.search(description.lower()):
         shares.append(_share_in_runs(_as_symbols(code), _as_symbols(description)))
     if len(words := _words(body)) >= _FEWEST_WORDS:
@@ -65,17 +68,33 @@ def share_repeated(original: str, restated: str) -> float:
     return 1.0 if body == said else _share_in_runs(body, said)
 
 
-def _share_in_runs(body: Sequence[str], said: Sequence[str], run: int = _RUN) -> float:
+def _share_by_shape(body: Sequence[str], said: Sequence[str]) -> float:
+    """Finds code whose variables were renamed, by the symbols and numbers between its names."""
+    one, other = (
+        ["name" if token.isidentifier() else token for token in each] for each in (body, said)
+    )
+    return _share_in_runs(one, other, _SHAPE_RUN, _SHAPE_SYMBOLS)
+
+
+def _is_symbol(token: str) -> bool:
+    return not token.isalnum() and token not in ".,"
+
+
+def _share_in_runs(
+    body: Sequence[str], said: Sequence[str], run: int = _RUN, symbols: int = 0
+) -> float:
+    """Counts only the runs that have at least so many `symbols`."""
     size = min(run, len(body))
     if size < 3:  # "returns 0" is the only way to say `return 0`
         return 0.0
     runs = {tuple(said[i : i + size]) for i in range(len(said))}
+    runs = {each for each in runs if sum(map(_is_symbol, each)) >= symbols}
     starts = (i for i in range(len(body) - size + 1) if tuple(body[i : i + size]) in runs)
     return len({i + offset for i in starts for offset in range(size)}) / len(body)
 
 
-def _tokens(text: str) -> list[str]:
-    return [token for token in _TOKEN.findall(text.replace('"', "'")) if token != "return"]
+def _tokens(text: str, pattern: re.Pattern[str] = _TOKEN) -> list[str]:
+    return [token for token in pattern.findall(text.replace('"', "'")) if token != "return"]
 
 
 def _words(tokens: Sequence[str]) -> list[str]:

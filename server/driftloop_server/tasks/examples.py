@@ -17,16 +17,23 @@ _LEADS_AN_EXAMPLE = re.compile(
     r"(?i)\W*((examples?( ?#?\d+)?|input|output|explanation) *:|assert\b)"
 )
 _SIGNAL = re.compile(r"(?i)\(?\b(for example|for instance|e\.g\b|example:)")
+_IN_BRACKETS = re.compile(r"(?i) ?\((?:for example|for instance|e\.g\b)(?:[^()]|\([^()]*\))*\)")
+_STATES_A_RULE = re.compile(r"(?i)(if|when|otherwise|return|raise|assume|you)\b[^=>\"'\[({]*")
+_RECURRENCE = re.compile(r"\b(\w+)\([a-z]\) *(?:==?|->)[^\n]*\b\1\(")
+_RUNS_ON = re.compile(r"(?! *>>>) *(?:\S+ +){6,}[a-z]+,? *")
+_GOES_ON = re.compile(r" *(?!>>>)(?![\w.]+\()(?![\w ]+=)[a-z'\"(]")
 _HOLDS_A_VALUE = re.compile(r"""\d|["\[{]|(?<!\w)'""")
 # A call on literal values, or such values with a result, as in "for n = 3 the output is 6".
 _SHOWS_A_RESULT = re.compile(
-    rf"(?<![\w.])(?!(?:range|O|log|sqrt|pow|mod)\()[A-Za-z_][\w.]*\( *(?:\w+ *= *)?{_VALUE}.*\)"
+    rf"(?<![\w.])(?!(?:range|O|log|sqrt|pow|mod|ord|chr)\()[A-Za-z_][\w.]*\( *(?:\w+ *= *)?{_VALUE}.*\)"
     rf".*?(?:=|>|\u2192|\u279e|#|\breturns?\b|\bshould\b|\bis\b|\bgives\b)"
     rf"|(?i:\bfor\b) \w+ *= *{_VALUE}.*\b(?:output|result|answer|returns?)\b"
     rf"|^\W*{_VALUE}[^A-Za-z]*(?:[=-]+>|\u2192|\u279e)"
     rf"|^\W*[\"'].*[\"'] *(?:[=-]+>|\u2192|\u279e)"
+    r"|^\W*[\"'\[].*[\"'\]] (?:becomes|gives|returns) [\"'\[\d]"
+    r"|^Given \[.*\], (?:it|the function) (?:returns|gives)\b"
 )
-_SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?]) +(?=[A-Z(])|(?<=[\d)\]][.!?]) +(?=[A-Z])")
+_SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?]) +(?=[A-Z(\[\"'])|(?<=[\d)\]][.!?]) +(?=[A-Z])")
 _LONGEST_SEARCHED = 2000  # characters of a sentence, which keeps the search linear
 
 
@@ -37,35 +44,56 @@ def has_examples(tasks: Iterable[Task]) -> bool:
 def without_examples(text: str) -> str:
     """Returns the text without doctests, sections of examples, and sentences that show a result.
 
-    A text that has none is returned as it is.
+    A text that has none is returned as it is. If nothing would be left, its first line is.
     """
-    lines, kept = text.split("\n"), list[str]()
+    lines, kept = _unwrapped(text), list[str]()
+    # The base cases of a recurrence look like examples, and are part of its definition.
+    defined = [
+        f"{found[1]}(" for line in lines if (found := _RECURRENCE.search(line[:_LONGEST_SEARCHED]))
+    ]
     in_doctest = in_section = False
     for line in lines:
         bare = line.strip()
-        in_doctest = bare.startswith(">>>") or (in_doctest and bool(bare))
+        is_a_rule = len(bare.split()) > 4 and bool(_STATES_A_RULE.fullmatch(bare))
+        in_doctest = bare.startswith(">>>") or (in_doctest and bool(bare) and not is_a_rule)
         if _HEADING.fullmatch(bare[:80]):
             in_section = True
-        elif _OTHER_HEADING.match(bare[:80]) or not (kept and bare):
-            in_section = in_section and not bare
-        if in_doctest or (in_section and bare and _is_part_of_an_example(bare)):
+        elif _OTHER_HEADING.match(bare[:80]):
+            in_section = False
+        if in_doctest or (in_section and bare and not (is_a_rule or _is_plain_prose(bare))):
             continue
-        if (rest := _without_sentences(line)).strip() or not bare:
+        is_definition = any(name in line for name in defined[:10]) and not _SIGNAL.search(line)
+        if (rest := line if is_definition else _without_sentences(line)).strip() or not bare:
             kept.append(rest)
     if kept == lines:
         return text
-    return re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip()
+    return re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip() or next(
+        filter(str.strip, lines), text
+    )
 
 
-def _is_part_of_an_example(line: str) -> bool:
-    """Says no for a rule that follows the examples, which is a sentence without any value."""
-    is_a_rule = len(line.split()) > 4 and not _HOLDS_A_VALUE.search(line)
-    return not is_a_rule
+def _unwrapped(text: str) -> list[str]:
+    """Returns the lines, with each sentence that was wrapped over several on one."""
+    lines: list[list[str]] = []
+    for line in text.split("\n"):
+        if lines and _RUNS_ON.fullmatch(lines[-1][-1][-200:]) and _GOES_ON.match(line):
+            lines[-1].append(line.strip())
+        else:
+            lines.append([line])
+    return [" ".join([parts[0].rstrip(), *parts[1:]]) if parts[1:] else parts[0] for parts in lines]
+
+
+def _is_plain_prose(line: str) -> bool:
+    return len(line.split()) > 4 and not _HOLDS_A_VALUE.search(line)
 
 
 def _without_sentences(line: str) -> str:
     if _LEADS_AN_EXAMPLE.match(line[:80]) and _HOLDS_A_VALUE.search(line):
         return ""
+    if len(line) <= _LONGEST_SEARCHED:
+        line = _IN_BRACKETS.sub(
+            lambda found: found[0] * (not _HOLDS_A_VALUE.search(found[0])), line
+        )
     sentences = _SENTENCE_END.split(line)
     kept = list(map(_before_its_example, sentences))
     return line if kept == sentences else " ".join(filter(None, kept))

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.task import Task
 from driftloop_server.tasks import composition
 from driftloop_server.tasks.graded.code import Form, code_of
-from driftloop_server.tasks.graded.composing import composed
+from driftloop_server.tasks.graded.composing import LEVELS, composed
 from driftloop_server.tasks.graded.generator import ID
 from driftloop_server.tasks.graded.text import Register, text_of
 
@@ -14,12 +15,14 @@ from driftloop_server.tasks.graded.text import Register, text_of
 class Origin:
     """An origin says what is known of how a task was made. The default is that nothing is.
 
-    `is_complete` says that its text is known to settle every test.
+    `is_complete` says that its text is known to settle every test. `most_tasks` is how many tasks
+    of its kind a study can have.
     """
 
     is_complete: bool = False
     form: str = ""
     register: str = ""
+    most_tasks: int = LIMITS["tasks"]
 
 
 def origin_of(task: Task) -> Origin:
@@ -32,7 +35,7 @@ def origin_of(task: Task) -> Origin:
     form = next((form for form in Form if code_of(function, form) == task.code), None)
     register = next((each for each in Register if text_of(function, each) == task.text), None)
     if form and register and {test.input for test in task.tests} <= {t.input for t in tests}:
-        return Origin(True, form.value, register.value)
+        return Origin(True, form.value, register.value, LEVELS[int(id_[1])].most_tasks)
     return Origin()
 
 

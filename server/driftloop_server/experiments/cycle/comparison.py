@@ -1,6 +1,7 @@
 """Decides whether a second run drifts more than a first, pairing their scores by task."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from statistics import fmean
 
 from driftloop_server.experiments.cycle.chain import Modality, Route
@@ -14,7 +15,14 @@ from driftloop_server.experiments.cycle.task_scores import (
     scale_of,
     scores_by_task,
 )
-from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison, Pair, decide, flips
+from driftloop_server.metrics.difference import (
+    DEFAULT_MARGIN,
+    Comparison,
+    Outcome,
+    Pair,
+    decide,
+    flips,
+)
 
 
 def compare(
@@ -38,7 +46,7 @@ def compare(
         and (both := paired(before[name], after.get(name, {})))
     }
     scales = {name: scale_of(name, first) for name in pairs}
-    return decide(
+    comparison = decide(
         pairs,
         metric=metric or ("drift_code" if "drift_code" in pairs else "retention"),
         losses={name for name in pairs if getattr(METRICS[name], "is_loss", False)},
@@ -51,6 +59,18 @@ def compare(
         ],
         spans={name: most - least for name, (least, most) in scales.items()},
     )
+    return _unless_text_fell(comparison) if metric.startswith("reading_gap") else comparison
+
+
+def _unless_text_fell(comparison: Comparison) -> Comparison:
+    """A model that gets nothing from either source has no gap, and is not the better for it."""
+    change = comparison.metrics["right_from_text"].difference
+    if comparison.outcome is Outcome.WORSE or change.high >= 0:
+        return comparison
+    reason = (
+        f"{comparison.reason} But right_from_text changes by {change}, which alone narrows a gap."
+    )
+    return replace(comparison, outcome=Outcome.INCONCLUSIVE, reason=reason)
 
 
 def _last_passes(results: Results, start: Modality) -> ByTask:

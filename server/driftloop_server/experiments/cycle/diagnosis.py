@@ -48,9 +48,14 @@ def _by_descriptions(results: Results) -> tuple[Diagnosis | None, str]:
         return Diagnosis.WORDING, f"It reads code, and fails to put it into words: {found}."
     if metrics.get(FROM_TEXT, metrics["pass_at_1"]).value < 3 * MARGIN:
         return None, f"{unknown}, since few programs pass even from the tasks' own texts."
-    if gap.high < MARGIN:
-        return Diagnosis.NO_ASYMMETRY, f"There is no asymmetry at this size: {found}."
-    return None, f"{unknown}: {found}."
+    if gap.high >= MARGIN:
+        return None, f"{unknown}: {found}."
+    # A model may copy just the code that it cannot describe.
+    if (at_worst := metrics_of(results, Copies.LOST)["description_gap"]).high >= MARGIN:
+        return None, f"{unknown}: {found}, but with those as losses it is {at_worst}."
+    if metrics["reading_gap"].high < 0:
+        return Diagnosis.NO_ASYMMETRY, f"Nothing shows a weakness at code: {found}."
+    return Diagnosis.NO_ASYMMETRY, f"There is no asymmetry at this size: {found}."
 
 
 def _is_cut(chain: Chain) -> bool:

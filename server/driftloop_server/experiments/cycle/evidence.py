@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from driftloop_server.core.limits import LIMITS
 from driftloop_server.experiments.cycle.questions import Source
 from driftloop_server.experiments.cycle.task_scores import ByTask, Results, mean_of, scores_by_task
 from driftloop_server.metrics.estimate import Estimate
@@ -35,6 +36,7 @@ class Evidence:
     lost: float = 0.0
     spread: Spread = field(default_factory=Spread)
     styles: Sequence[StyleGap] = ()
+    most_tasks: int = LIMITS["tasks"]
 
     def gaps_by(self, kind: str) -> dict[str, Estimate]:
         return {style.name: style.gap for style in self.styles if style.kind == kind}
@@ -49,6 +51,7 @@ def evidence_of(results: Results, metrics: Mapping[str, Estimate], *, is_masked:
         is_masked=is_masked,
         is_complete=all(results[id_].origin.is_complete for id_ in gaps),
         lost=1 - answered / asked if asked else 0.0,
+        most_tasks=max((results[id_].origin.most_tasks for id_ in gaps), default=0),
         spread=spread_of([*gaps.values()], [results[id_].operations for id_ in gaps]),
         styles=[each for kind in ("form", "register") for each in _by_style(gaps, results, kind)],
     )

@@ -14,6 +14,7 @@ from driftloop_server.tasks.examples import without_examples
 CALLS_A_TASK = 3
 _LONGEST_INPUT, _LONGEST_ANSWER = 200, 100  # characters
 _TELLING_INPUT = 6  # characters, from which an input in a source is no coincidence
+_WORD, _STEP_NUMBER = re.compile(r"\w+"), re.compile(r"(?m)^\d+\. ")
 _LAYOUT = re.compile(r"[\s'\"]")
 
 
@@ -46,15 +47,16 @@ def tests_to_ask(masked: MaskedTask, values: Sequence[Value | None]) -> list[int
     """Returns the tests whose calls are fit to be asked. `values` has what each returns.
 
     The answers are short literals that differ from each other and from the call's arguments, and
-    neither source has the call. Answers that no source has either come first.
+    neither source has the call or works it out. Answers that no source has either come first.
     """
     sources = _LAYOUT.sub("", f"{masked.text}\0{masked.code}")
-    words = set(re.findall(r"\w+", f"{masked.text} {masked.code}"))
+    words = set(_WORD.findall(f"{masked.text} {masked.code}"))
     fit = []
     for number, (test, value) in enumerate(zip(masked.task.tests, values, strict=True)):
         if value and (answer := _answer_to(test, value, masked)):
             given = _LAYOUT.sub("", test.input)
-            if (given if len(given) >= _TELLING_INPUT else f"({given})") not in sources:
+            has_call = (given if len(given) >= _TELLING_INPUT else f"({given})") in sources
+            if not (has_call or _is_worked_out(test.input, answer, masked)):
                 bare = _LAYOUT.sub("", answer)
                 is_shown = bare in words or (not bare.isalnum() and bare in sources)
                 # By hash, since a task's first tests tend to be its simplest.
@@ -95,6 +97,17 @@ def longest_questions(masked: MaskedTask) -> Iterator[Question]:
     call = f"{masked.signature.name}({'0' * _LONGEST_INPUT})"
     for source, function in sources_of(masked).items():
         yield Question(QuestionId(masked.task.id, 0, source), function, call, Value(None), None)
+
+
+def _is_worked_out(arguments: str, answer: str, masked: MaskedTask) -> bool:
+    """Says whether a source has the arguments and the answer, as "given 7, it returns 49" does."""
+
+    def words_of(text: str) -> str:
+        return f" {' '.join(_WORD.findall(text))} "
+
+    wanted = [words_of(part) for part in (*arguments.split(","), answer)]
+    sources = map(words_of, (_STEP_NUMBER.sub("", masked.text), masked.code))
+    return any(all(words in source for words in wanted) for source in sources)
 
 
 def _answer_to(test: Test, value: Value, masked: MaskedTask) -> str | None:

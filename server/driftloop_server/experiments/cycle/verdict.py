@@ -6,13 +6,12 @@ from enum import StrEnum
 
 import numpy as np
 
-from driftloop_server.core.limits import LIMITS
 from driftloop_server.experiments.cycle.evidence import Evidence
 from driftloop_server.metrics.estimate import Estimate
 
 MARGIN = 0.1
 FEWEST_TASKS = 20
-_CEILING = 0.95
+_CEILING, _NEAR_THE_CEILING = 0.95, 0.9
 _LIFT_TO_CONTRADICT = 3 * MARGIN
 _MOST_UNANSWERED, _MOST_UNEVENLY_UNANSWERED = 0.1, 0.05
 _CLEAR_SPREAD = 1.645  # standard errors
@@ -72,10 +71,12 @@ def verdict_of(evidence: Evidence) -> Verdict:
         return _too_few(found, evidence)
     if doubt := (_doubt_of_a_gap if _supports(gap) else _doubt_of_no_gap)(evidence):
         return _unsettled(f"{found}, but {doubt}")
+    alone = [f"the {kind} {name}" for kind, name, _, others in evidence.styles if not others]
+    scope = f" This holds only for {' and '.join(alone)}, as no other was asked." * bool(alone)
     if _supports(gap):
-        return Verdict(Finding.SUPPORTS, f"{found}, so it gets less from code.")
+        return Verdict(Finding.SUPPORTS, f"{found}, so it gets less from code.{scope}")
     how = "it gets more from code" if gap.high < 0 else f"any lead of text is below {MARGIN}"
-    return Verdict(Finding.CONTRADICTS, f"{found}, so {how}.")
+    return Verdict(Finding.CONTRADICTS, f"{found}, so {how}.{scope}")
 
 
 def _supports(gap: Estimate) -> bool:
@@ -96,7 +97,7 @@ def _flaw(evidence: Evidence) -> str:
     if metrics["reading_lift"].low <= 0:
         guessing = _without_a_function(evidence)
         return f"{guessing}, which the text does not clearly beat, so try easier tasks or more"
-    if min(metrics["right_from_text"].value, metrics["right_from_code"].value) > _CEILING:
+    if _least_right(evidence) > _CEILING:
         return "that is a ceiling, so the tasks must be harder"
     return ""
 
@@ -107,6 +108,10 @@ def _doubt_of_a_gap(evidence: Evidence) -> str:
         return f"it is {answered} without the replies that were cut short or held no literal"
     if _is_uneven(evidence) and not _is_beyond_operations(evidence.metrics["reading_gap"]):
         return _on_operations(evidence)
+    return _one_style_alone(evidence)
+
+
+def _one_style_alone(evidence: Evidence) -> str:
     for kind, name, gap, others in evidence.styles:
         if others and others.low <= 0 and gap.value - others.value > _apart(gap, others):
             return f"that rests on one {kind}, {name}, and in the others it is {others}"
@@ -119,6 +124,10 @@ def _doubt_of_no_gap(evidence: Evidence) -> str:
         return doubt
     if answered.high >= MARGIN and answered.value > gap.value:
         return f"it is {answered} without the replies that were cut short or held no literal"
+    return _one_style_with_a_gap(evidence)
+
+
+def _one_style_with_a_gap(evidence: Evidence) -> str:
     for kind, name, its_gap, _ in evidence.styles:
         if its_gap.low > MARGIN:
             return f"in one {kind}, {name}, it is {its_gap}"
@@ -151,7 +160,7 @@ def _is_beyond_operations(gap: Estimate) -> bool:
 
 def _on_operations(evidence: Evidence) -> str:
     return (
-        "some operations are easier from text and others from code (a standard deviation of "
+        "some operations seem easier from text and others from code (a standard deviation of "
         f"{evidence.spread.deviation:.2f}), so the mean depends on which are asked"
     )
 
@@ -164,7 +173,7 @@ def _too_few(found: str, evidence: Evidence) -> Verdict:
     elif gap.low > 0:
         doubt = f"which may be less than the {MARGIN} that matters"
     needed = _tasks_needed(evidence)
-    remedy = f"; about {needed:,} tasks would settle it" if needed else ""
+    remedy = f"; {needed:,} tasks would very likely settle it, and fewer may" if needed else ""
     return Verdict(Finding.INCONCLUSIVE, f"{found}, {doubt}{remedy}.", needed)
 
 
@@ -175,20 +184,27 @@ def _tasks_needed(evidence: Evidence) -> int | None:
     tasks do not narrow the part of the interval that is owed to operations.
     """
     gap, reach = evidence.metrics["reading_gap"], evidence.spread.reach
+    if _least_right(evidence) > _NEAR_THE_CEILING:
+        return None
     error = math.sqrt(max(0, ((gap.high - gap.low) / 2) ** 2 - reach**2)) / 1.96
     truth, noise = np.random.default_rng(0).standard_normal((2, _SIMULATIONS))
     stretch = _STRETCH if _is_uneven(evidence) else 1
-    can_contradict = not _bar_to_contradicting(evidence)
-    for size in (size for size in _STUDY_SIZES if gap.count < size <= LIMITS["tasks"]):
+    can_support = not _one_style_alone(evidence)
+    can_contradict = not (_bar_to_contradicting(evidence) or _one_style_with_a_gap(evidence))
+    for size in (size for size in _STUDY_SIZES if gap.count < size <= evidence.most_tasks):
         its_error = error * math.sqrt(gap.count / size)
         values = gap.value + error * truth + its_error * noise
         half = math.hypot(1.96 * its_error, reach)
-        settled = (values >= max(MARGIN, stretch * half)) | (
+        settled = ((values >= max(MARGIN, stretch * half)) & can_support) | (
             (values + half < MARGIN) & can_contradict
         )
         if settled.mean() >= _SHARE_SETTLED:
             return size
     return None
+
+
+def _least_right(evidence: Evidence) -> float:
+    return min(evidence.metrics[name].value for name in ("right_from_text", "right_from_code"))
 
 
 def _apart(one: Estimate, other: Estimate) -> float:

@@ -7,6 +7,7 @@ from itertools import chain
 from random import Random
 from typing import Any
 
+from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.task import Test
 from driftloop_server.tasks.graded.function import Arguments, Function, Step, Use, value_of
 from driftloop_server.tasks.graded.inputs import random_arguments
@@ -45,12 +46,13 @@ class Level:
     operations: Sequence[Operation] = OPERATIONS
     longest: int = 5
     branches: bool = False
+    most_tasks: int = LIMITS["tasks"]  # that differ in behaviour
 
 
 LEVELS = {
-    1: Level(1, _SCALARS, numbers.OPERATIONS + strings.OPERATIONS),
-    2: Level(2, _SCALARS, numbers.OPERATIONS + strings.OPERATIONS),
-    3: Level(1, _COLLECTIONS),
+    1: Level(1, _SCALARS, numbers.OPERATIONS + strings.OPERATIONS, most_tasks=150),
+    2: Level(2, _SCALARS, numbers.OPERATIONS + strings.OPERATIONS, most_tasks=5000),
+    3: Level(1, _COLLECTIONS, most_tasks=240),
     4: Level(2, _COLLECTIONS),
     5: Level(3, _ANY, longest=6, branches=True),
     6: Level(4, _ANY, longest=6, branches=True),

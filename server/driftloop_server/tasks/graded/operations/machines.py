@@ -39,6 +39,7 @@ def _machine(
 
     condition, then, otherwise = (part.replace("{s}", "{r}") for part in transition)
     change = f"{then} if {condition} else {otherwise}".replace("{r}", "s")
+    folded = f"reduce(lambda s, v: {change}, {{a}}, 0)"  # no usual comprehension keeps a state
     reading = f"for each {_ITEMS[kind]} of {{a}} in turn"
     return Operation(
         name,
@@ -46,10 +47,10 @@ def _machine(
         NUMBER,
         f"the final value of a counter that starts at 0 and changes {reading} ({rule})",
         f"start a counter at 0, change it {reading} ({rule}), and take its final value",
-        f"[s for s in [0] for v in {{a}} for s in [{change}]][-1]",
+        folded,
         apply,
         parameters,
-        functional=f"reduce(lambda s, v: {change}, {{a}}, 0)",
+        functional=folded,
         loop=(
             f"{{r}} = 0\nfor v in {{a}}:\n    if {condition}:\n        {{r}} = {then}\n"
             f"    else:\n        {{r}} = {otherwise}"
