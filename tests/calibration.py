@@ -1,5 +1,6 @@
 """Counts the verdicts that scripted models get. Run it to print the tables of docs/verdict.md."""
 
+import os
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -100,6 +101,6 @@ def row(name):
 
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor() as processes:
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as processes:
         for line in processes.map(row, sys.argv[1:] or ROWS):
             print(line, flush=True)

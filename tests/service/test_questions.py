@@ -94,6 +94,20 @@ def test_the_ask_prompt_can_be_replaced_and_must_hold_the_function_and_the_call(
         list(client.run_study(request(prompts={"ask": {"message": "$function"}})))
 
 
+def test_only_cut_replies_from_text_or_code_stop_a_verdict(client, model):
+    def reason(cut):
+        model.script = {
+            f"{cut}\n```\n\nReply": Reply("Hm", truncated=True),
+            "What does": "6",
+            **DECAY,
+        }
+        (study := request()).questions = True
+        return list(client.run_study(study))[-1].summary.verdict.reason
+
+    assert "truncated" in reason("n * 2")
+    assert "truncated" not in reason("```\n")
+
+
 def test_a_withheld_answer_is_not_wrong_and_resuming_asks_only_for_it(model, record, client):
     async def withheld(_):
         raise WithheldReplyError("filtered")
@@ -181,6 +195,10 @@ def test_a_pilot_stops_where_the_model_is_off_floor_and_ceiling(client, model):
     study.resume.content = json.dumps(dict_of(started)).encode()
     assert next(iter(client.run_study(study))).started.pilot == started.started.pilot
     assert not any("What does" in prompt.message for prompt, _ in model.calls)
+    started.started.ClearField("pilot")
+    study.resume.content = json.dumps(dict_of(started)).encode()
+    with pytest.raises(DriftloopError, match="had no pilot"):
+        list(client.run_study(study))
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ operations_option = click.option(
     "--operations",
     type=COUNT,
     metavar="N",
-    help="The most operations in a generated task.  [default: 3]",
+    help="The most operations in a generated task that has no difficulty.  [default: 3]",
 )
 
 task_options = _together(

@@ -39,7 +39,13 @@ def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
                 for m in (body.model, body.describer)
             ]
             limits = body.sandbox.cpu_seconds, body.sandbox.memory_mib
-            return [], [body.version, models, body.encoder.weights_sha256, limits]
+            return [], [
+                body.version,
+                models,
+                body.encoder.weights_sha256,
+                limits,
+                body.tasks_sha256,
+            ]
         case messages.TaskChecked():
             return [body.task.id], [bool(body.set_aside_reason)]
         case messages.Step():

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from driftloop import messages
 from driftloop_server.core.backend import Backend
-from driftloop_server.core.errors import BadRequestError, TokenLimitError
+from driftloop_server.core.errors import BadRequestError, NotTheSameRunError, TokenLimitError
 from driftloop_server.experiments.cycle.chain import ChainId, Modality
 from driftloop_server.experiments.cycle.cost import add_pilot, cost_of
 from driftloop_server.experiments.cycle.design import Study
@@ -33,10 +33,12 @@ class StudyPlan:
         self.gate = Gate(from_proto.most_tokens(request))
         self.earlier = resuming.earlier_run(request)
         wants_pilot = request.task_set.generate.pilot
+        if wants_pilot and self.earlier and not self.earlier.started.HasField("pilot"):
+            raise NotTheSameRunError(f"cannot resume {self.earlier.name}: it had no pilot")
         self._pilot = self.earlier.started.pilot if self.earlier and wants_pilot else None
-        chosen = self._pilot.difficulty if self._pilot else 0
+        chosen = self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT
         self._needs_pilot = wants_pilot and not self.earlier
-        self._study = self._study_at(chosen or _BEFORE_A_PILOT)
+        self._study = self._study_at(chosen)
         language = language_named(next(iter(self._study.tasks)).language)
         self._prompts = from_proto.prompts(request.options.prompts, language)
         self._sampling = from_proto.sampling(request.options.sampling)
@@ -49,6 +51,10 @@ class StudyPlan:
             answered = set(map(question_id_of, filter(run.has_answer, run.statuses)))
         cost = cost_of(self._study, self._prompts, self._sampling, done, answered)
         if self._needs_pilot:
+            hardest = cost_of(
+                self._study_at(DIFFICULTIES[-1]), self._prompts, self._sampling, {}, ()
+            )
+            cost.most_tokens = hardest.most_tokens
             add_pilot(cost, self._sampling)
         return messages.CostEstimate(**vars(cost))
 

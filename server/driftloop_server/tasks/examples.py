@@ -25,7 +25,8 @@ _GOES_ON = re.compile(r" *(?!>>>)(?![\w.]+\()(?![\w ]+=)[a-z'\"(]")
 _HOLDS_A_VALUE = re.compile(r"""\d|["\[{]|(?<!\w)'""")
 # A call on literal values, or such values with a result, as in "for n = 3 the output is 6".
 _SHOWS_A_RESULT = re.compile(
-    rf"(?<![\w.])(?!(?:range|O|log|sqrt|pow|mod|ord|chr)\()[A-Za-z_][\w.]*\( *(?:\w+ *= *)?{_VALUE}.*\)"
+    rf"(?<![\w.])(?!(?:range|O|log|sqrt|pow|mod|ord|chr)\()"
+    rf"[A-Za-z_][\w.]*\( *(?:\w+ *= *)?{_VALUE}.*\)"
     rf".*?(?:=|>|\u2192|\u279e|#|\breturns?\b|\bshould\b|\bis\b|\bgives\b)"
     rf"|(?i:\bfor\b) \w+ *= *{_VALUE}.*\b(?:output|result|answer|returns?)\b"
     rf"|^\W*{_VALUE}[^A-Za-z]*(?:[=-]+>|\u2192|\u279e)"

@@ -15,6 +15,7 @@ from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.diagnosis import diagnosed
 from driftloop_server.experiments.cycle.evidence import evidence_of
 from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.questions import Source
 from driftloop_server.experiments.cycle.task_scores import Copies, Results, metrics_of
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
@@ -83,9 +84,11 @@ def summarize(
 
     metrics = metrics_of(results)
     evidence = evidence_of(results, metrics, is_masked=study.masking is not Masking.NONE)
-    statuses = [status for result in results.values() for status in result.statuses.values()]
+    asked = [each for result in results.values() for each in result.statuses.items()]
     is_much_truncated = _is_much([chain.failure is Unusable.TRUNCATED for chain in chains])
-    are_answers_truncated = _is_much([status is Status.TRUNCATED for status in statuses])
+    # With no function shown, a model may well think until it is cut, and that harms nothing.
+    shown = (status for id_, status in asked if id_.source is not Source.NOTHING)
+    are_answers_truncated = _is_much([status is Status.TRUNCATED for status in shown])
     if study.partial:
         verdict = PARTIAL
     elif are_answers_truncated:
@@ -98,8 +101,8 @@ def summarize(
     warnings += [_EXAMPLES_KEPT] * (
         has_examples and not study.examples_removed and "description_gap" in metrics
     )
-    if lost := statuses.count(Status.NOT_RUN):
-        warnings.append(f"{lost} of {len(statuses)} questions ended in an error, and are left out.")
+    if lost := sum(status is Status.NOT_RUN for _, status in asked):
+        warnings.append(f"{lost} of {len(asked)} questions ended in an error, and are left out.")
     return Summary(
         metrics=metrics,
         metrics_without_copying=metrics_of(results, Copies.LEFT_OUT),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from driftloop import messages
 from driftloop_server.experiments.cycle.metrics import METRICS
-from driftloop_server.experiments.cycle.verdict import NOT_ASKED
+from driftloop_server.experiments.cycle.verdict import NOT_ASKED, PARTIAL
 from driftloop_server.experiments.wording import counted, temperature_of, thinking_of, words
 
 QUESTION = "Does the model get less from code than from text?"
@@ -30,7 +30,7 @@ def answer_of(started: messages.Started, summary: messages.Summary) -> Answer:
     if started.questions and summary.HasField("verdict"):
         return Answer(_ANSWERS.get(verdict.finding, "Inconclusive."), verdict.reason)
     if summary.partial or NOT_ASKED.reason in verdict.reason:
-        return Answer("No verdict.", verdict.reason)
+        return Answer("No verdict.", verdict.reason or PARTIAL.reason)
     finding = words(messages.Finding, verdict.finding)
     stored = f' The file says "{finding}", by an earlier rule that could be fooled.'
     return Answer("No verdict.", NOT_ASKED.reason + stored * (verdict.finding in _ANSWERS))
@@ -52,7 +52,10 @@ def gaps_by_style(summary: messages.Summary) -> dict[tuple[str, str], messages.E
 def pilot_of(pilot: messages.Pilot) -> str:
     shares = sorted(pilot.right_from_text.items())
     tried = ", ".join(f"{share.value:.0%} at {difficulty}" for difficulty, share in shares)
-    return f"A pilot chose difficulty {pilot.difficulty}. Its right answers from text were {tried}."
+    return (
+        f"A pilot's right answers from text were {tried}. The study took difficulty "
+        f"{pilot.difficulty}, the nearest to 60% that has enough tasks."
+    )
 
 
 def description_of(name: str) -> str:
