@@ -10,9 +10,8 @@ from driftloop_server.models.llama.context import Context, Span
 
 def served_logits(path, tokens, adapter=None):
     weights = native.load_weights(path)
-    with closing(Context(weights, slots=1, most_cells=256, threads=1)) as context:
-        if adapter:
-            context.adapt(native.load_adapter(weights, adapter))
+    adapter = adapter and native.load_adapter(weights, adapter)
+    with closing(Context(weights, slots=1, most_cells=256, threads=1, adapter=adapter)) as context:
         return context.decode([Span(context.kv_cache.open(), tokens, len(tokens))])[0].copy()
 
 

@@ -20,6 +20,6 @@ def test_a_run_with_reflection_is_scored_again_alike(server, tmp_path):
 
 
 def test_a_run_that_would_not_fit_is_refused_before_it_starts(client):
-    request = m.RunInversionRequest(item_set={"inputs": ["a", "ab" * 200]})
+    request = m.RunInversionRequest(item_set={"inputs": ["a", "ab" * 800]})
     with pytest.raises(InvalidRequestError, match=r"item rle/1, task output: .*Raise --context"):
         next(client.run_inversion(request))

@@ -65,13 +65,13 @@ def test_streamed_tokens_add_up_to_each_reply(client):
 
 
 def test_a_prompt_too_long_is_refused_before_any_step(client, server, tmp_path):
-    long = NEGATE | {"id": "long", "text": "word " * 3000}
+    long = NEGATE | {"id": "long", "text": "word " * 9000}
     with pytest.raises(InvalidRequestError) as raised:
         next(client.run_study(m.RunStudyRequest(task_set={"tasks": [NEGATE, long]})))
     assert raised.value.reason == "PROMPT_TOO_LONG"
     message = error_from("run", write_lines(tmp_path / "t", [long]), "--server", server.address)
-    assert message.startswith("Error: task long: a prompt of 30")
-    assert "context of 2048" in message
+    assert message.startswith("Error: task long: a prompt of 90")
+    assert "context of 8192" in message
 
 
 def test_text_similarity_is_by_meaning_and_reads_a_long_text_to_its_end(client):
