@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -53,8 +54,13 @@ def error_from(*arguments, run=driftloop, **options):
     """Returns the one line that a failed command prints."""
     finished = run(*arguments, **options)
     assert (finished.returncode, finished.stdout) == (1, "")
-    [line] = finished.stderr.splitlines()
+    [line] = without_progress(finished.stderr)
     return line
+
+
+def without_progress(stderr):
+    """Returns the lines that do not end in an elapsed time, which a busy machine would add."""
+    return [line for line in stderr.splitlines() if not re.search(r" \d+:\d\d:\d\d$", line)]
 
 
 def write_lines(path, records):

@@ -26,6 +26,7 @@ from driftloop_server.tuning.export import write_adapter
 from driftloop_server.tuning.packing import packed_losses
 from driftloop_server.tuning.recipe import Recipe
 from driftloop_server.tuning.training import Training
+from processes import without_progress
 from random_models import WORDS, add_vocabulary, write
 
 RECIPE = Recipe(epochs=2, batch=4, learning_rate=0.01)
@@ -131,5 +132,5 @@ def test_a_checkpoint_goes_on_as_if_never_stopped(tmp_path):
 def test_what_cannot_be_tuned_is_one_line_of_error(safetensors, tmp_path, flag, message):
     (earlier := tmp_path / "adapter.gguf").touch()
     result = tune("--model", safetensors, "--length=8", "--out", tmp_path, "--force", flag)
-    [line] = result.stderr.splitlines()
+    [line] = without_progress(result.stderr)
     assert (result.exit_code, message in line, earlier.exists()) == (1, True, True)

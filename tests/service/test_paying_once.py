@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import queue
 import shlex
 import signal
 import subprocess
@@ -291,5 +292,14 @@ def test_piped_progress_is_a_plain_line(seen, tmp_path, monkeypatch):
     monkeypatch.setattr(output.click, "echo", noting)
     seen.respond = lambda fields: printed.wait(60) and answering(fields)
     finished = study(seen, tmp_path, "--json")
-    assert finished.stderr.startswith("0 steps, chains finished: 0/6 0:")
+    assert "0 steps, chains finished: 0/6 0:" in finished.stderr
     assert json.loads(finished.stdout)["task_count"] == 3
+
+
+def test_piped_progress_begins_while_a_model_loads(monkeypatch):
+    lines = queue.SimpleQueue()
+    monkeypatch.setattr(output, "_FIRST_LINE_SECONDS", 0.01)
+    monkeypatch.setattr(output.click, "echo", lambda text, err: lines.put(text))
+    with output.progress() as progress:
+        progress.add_task("Loading", total=None)
+        assert lines.get(timeout=60).startswith("Loading 0:")

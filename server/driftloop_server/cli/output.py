@@ -65,10 +65,11 @@ def progress() -> Iterator[Progress]:
 def _print_lines(bars: Progress, finished: threading.Event) -> None:
     pause = _FIRST_LINE_SECONDS
     while not finished.wait(pause):
-        for task in (task for task in bars.tasks if task.total):
+        for task in bars.tasks:
+            count = f" {task.completed:.0f}/{task.total}" if task.total else ""
             elapsed = timedelta(seconds=round(task.elapsed or 0))
-            click.echo(f"{task.description} {task.completed:.0f}/{task.total} {elapsed}", err=True)
-            pause = min(2 * pause, _LINE_SECONDS)
+            click.echo(f"{task.description}{count} {elapsed}", err=True)
+        pause = min(2 * pause, _LINE_SECONDS)
 
 
 def table(*headers: str) -> Table:
