@@ -22,6 +22,8 @@ RULE = "Return the largest number."
         " '1 2' becomes '2'.",
         " For example, if you are given the list of numbers\n'1 2' then you should give 2.",
         "\nassert func([1, 2]) == 2",
+        "\n\n| Input | Expected output |\n|---|---|\n| [1, 2] | 2 |\n| [5] | 5 |",
+        "\ninput | result\n[1, 2] | 2",
     ],
 )
 def test_examples_are_removed_and_a_rule_after_them_is_kept(examples):
@@ -38,6 +40,8 @@ def test_examples_are_removed_and_a_rule_after_them_is_kept(examples):
         "Join the words with ', ', for example to print them.",
         "Return f(n), where\nf(0) = 2\nf(1) -> 1\nf(n) = f(n - 1) + f(n - 2)",
         "func(2) == 4",
+        "Add up the grades, which map to points:\n'A' -> 4\n'B' -> 3",
+        "Grade each score.\n\n| Score | Grade |\n|---|---|\n| above 90 | 'A' |",
         "It must run in O(1) and return a pair (low, high).",
     ],
 )
@@ -48,6 +52,10 @@ def test_a_rule_with_values_is_no_example(text):
 @pytest.mark.parametrize(
     ("text", "left"),
     [
+        (
+            "Add up the grades. They map to:\n'A' -> 4\nfunc('AA') -> 8\n\n'AAA' -> 12",
+            "Add up the grades. They map to:\n'A' -> 4",
+        ),
         ("Strip marks (e.g. '!' or '?') and sort.", "Strip marks and sort."),
         (
             "Find x.\n>>> f([1], 1)\n0\nReturn -1 if x is missing.",

@@ -34,6 +34,11 @@ _SHOWS_A_RESULT = re.compile(
     r"|^\W*[\"'\[].*[\"'\]] (?:becomes|gives|returns) [\"'\[\d]"
     r"|^Given \[.*\], (?:it|the function) (?:returns|gives)\b"
 )
+_NAMES_COLUMNS = re.compile(
+    r"(?i)\|? *\W?(inputs?|calls?|arguments?)\b[^|]*\|.*\b(outputs?|results?|returns|expected)\b.*"
+)
+_LEADS_A_MAPPING = re.compile(r"(?i)(?!.*\bexample).*\b(map(s|ped|ping)?|legend|stands? for)\b.*:")
+_ENTRY = re.compile(r"[^\[(]{1,30}(?:[=-]+>|\u2192)[^\[(]*")
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?]) +(?=[A-Z(\[\"'])|(?<=[\d)\]][.!?]) +(?=[A-Z])")
 _LONGEST_SEARCHED = 2000  # characters of a sentence, which keeps the search linear
 
@@ -52,18 +57,24 @@ def without_examples(text: str) -> str:
     defined = [
         f"{found[1]}(" for line in lines if (found := _RECURRENCE.search(line[:_LONGEST_SEARCHED]))
     ]
-    in_doctest = in_section = False
+    in_doctest = in_section = in_table = in_mapping = False
     for line in lines:
         bare = line.strip()
+        in_table = bool(_NAMES_COLUMNS.fullmatch(bare[:200])) or (in_table and "|" in bare)
+        # The entries of a mapping look like examples too.
+        in_mapping = bool(_LEADS_A_MAPPING.fullmatch(bare[-200:])) or (in_mapping and bool(bare))
         is_a_rule = len(bare.split()) > 4 and bool(_STATES_A_RULE.fullmatch(bare))
         in_doctest = bare.startswith(">>>") or (in_doctest and bool(bare) and not is_a_rule)
         if _HEADING.fullmatch(bare[:80]):
             in_section = True
         elif _OTHER_HEADING.match(bare[:80]):
             in_section = False
-        if in_doctest or (in_section and bare and not (is_a_rule or _is_plain_prose(bare))):
+        is_in_section = in_section and bare and not (is_a_rule or _is_plain_prose(bare))
+        if in_doctest or in_table or is_in_section:
             continue
-        is_definition = any(name in line for name in defined[:10]) and not _SIGNAL.search(line)
+        is_entry = in_mapping and _ENTRY.fullmatch(bare[:200])
+        is_recurrence = any(name in line for name in defined[:10]) and not _SIGNAL.search(line)
+        is_definition = is_entry or is_recurrence
         if (rest := line if is_definition else _without_sentences(line)).strip() or not bare:
             kept.append(rest)
     if kept == lines:
