@@ -143,7 +143,11 @@ def _bar_to_contradicting(evidence: Evidence) -> str:
             "leave none, so try --generate"
         )
     if round(evidence.metrics["reading_lift"].value, 9) < _LIFT_TO_CONTRADICT:
-        return f"{_without_a_function(evidence)}, so it is too near the floor to show a gap"
+        return (
+            f"{_without_a_function(evidence)}, and the text adds under "
+            f"{100 * _LIFT_TO_CONTRADICT:.0f} points to that. This is too near the floor to rule "
+            "out a gap"
+        )
     if _is_uneven(evidence) and not (gap.value <= -MARGIN and _is_beyond_operations(gap)):
         return _on_operations(evidence)
     return ""
