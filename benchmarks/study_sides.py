@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,7 @@ from pathlib import Path
 import psutil
 
 from driftloop import Client, messages
-from driftloop_server.core.backend import Prompt, Reply, Sampling
+from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
 from driftloop_server.core.settings import Settings
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, walk
@@ -33,6 +34,7 @@ from driftloop_server.languages import language_named
 from driftloop_server.tasks.suite import suite_tasks
 
 GREEDY, PYTHON = Sampling(), language_named("python")
+CONTEXT = 2048  # for the peers, which take all their memory at the start
 
 
 def peak_mib(server):
@@ -59,6 +61,7 @@ class Peer:
 
         class Backend:
             prefills = deterministic = True
+            provenance = Provenance()
 
             async def generate(_, prompt, sampling, on_text):  # noqa: N805
                 reply = await asyncio.wrap_future(threads.submit(self.reply_to, prompt))
@@ -100,7 +103,7 @@ class PlainLoop(Peer):
         from llama_cpp import Llama
 
         threads = dict.fromkeys(["n_threads", "n_threads_batch"], self.options.threads)
-        self.llama = Llama(str(self.options.gguf), n_ctx=Settings.context, verbose=False, **threads)
+        self.llama = Llama(str(self.options.gguf), n_ctx=CONTEXT, verbose=False, **threads)
 
     def reply_to(self, prompt):
         tokens = self.tokenizer.prompt_tokens(prompt)
@@ -126,7 +129,7 @@ class LlamaServer(Peer):
             "--model": self.options.gguf,
             "--port": self.port,
             "--parallel": Settings.parallel,
-            "--ctx-size": Settings.parallel * Settings.context,
+            "--ctx-size": Settings.parallel * CONTEXT,
             "--threads": self.options.threads,
         }
         command = [self.options.llama_server, *(str(x) for flag in flags.items() for x in flag)]
@@ -135,7 +138,7 @@ class LlamaServer(Peer):
             with suppress(OSError):
                 return self.ask("health")
             time.sleep(0.05)
-        raise RuntimeError("llama-server did not start")
+        raise RuntimeError(f"llama-server ended with {self.process.returncode} as it started")
 
     def reply_to(self, prompt):
         tokens = self.tokenizer.prompt_tokens(prompt)
@@ -165,13 +168,14 @@ class Driftloop:
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         logs = map(json.loads, self.process.stderr)
         self.address = next(log["address"] for log in logs if log["event"] == "serving")
+        threading.Thread(target=self.process.stderr.read, daemon=True).start()  # or the pipe fills
 
     def study(self, task_set=None):
         request = messages.RunStudyRequest(
             task_set=task_set or {"suite": "all", "limit": self.options.tasks},
             options={"cycles": self.options.cycles},
         )
-        with Client(self.address) as client:
+        with Client(self.address, retries=0) as client:
             made = [event.step.generation for event in client.run_study(request)]
         return [
             (

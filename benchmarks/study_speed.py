@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import random
 import signal
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack, suppress
@@ -29,12 +30,14 @@ SIDES = {
 
 
 def start(name, options):
-    """Starts a side. This and the next three functions run in the side's own process."""
+    """Starts a side. This and the next two functions run in the side's own process."""
     global side
     side = SIDES[name](options)
     began = time.perf_counter()
     side.start()
-    return os.getpid(), {"start-up s": time.perf_counter() - began}
+    return [os.getpid(), *([side.process.pid] if side.process else [])], {
+        "start-up s": time.perf_counter() - began
+    }
 
 
 def study():
@@ -54,34 +57,49 @@ def ask_again(count):
     return {f"of {count} equal alone": equal}
 
 
-def stop():
-    if side.process:
-        side.process.terminate()
-        side.process.wait()
-
-
-def signal_tree(pid, number):
-    for process in [root := psutil.Process(pid), *root.children(recursive=True)]:
+def signal_tree(pids, number):
+    for pid in pids:
         with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
+            for process in [*(root := psutil.Process(pid)).children(recursive=True), root]:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+
+
+def has_died(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def require_running(name, pids, study):
+    """Ends the benchmark if a side has died or failed, since it would never finish."""
+    if any(map(has_died, pids)):
+        free = psutil.virtual_memory().available >> 20
+        sys.exit(
+            f"A process of the side {name} died. All sides are in memory together, and {free:,} "
+            "MiB is free without it. If memory ran out, give fewer --sides."
+        )
+    if study.done() and study.exception():
+        sys.exit(f"The side {name} failed: {study.exception()!r}")
 
 
 def studies_by_turns(workers, pids):
     seconds, studies = dict.fromkeys(workers, 0.0), {}
-    try:
-        for name, worker in workers.items():
+    for name, worker in workers.items():
+        signal_tree(pids[name], signal.SIGSTOP)
+        studies[name] = worker.submit(study)
+    while unfinished := [name for name in workers if not studies[name].done()]:
+        for name in unfinished:
+            signal_tree(pids[name], signal.SIGCONT)
+            began = time.perf_counter()
+            wait([studies[name]], timeout=1)
+            seconds[name] += time.perf_counter() - began
             signal_tree(pids[name], signal.SIGSTOP)
-            studies[name] = worker.submit(study)
-        while unfinished := [name for name in workers if not studies[name].done()]:
-            for name in unfinished:
-                signal_tree(pids[name], signal.SIGCONT)
-                began = time.perf_counter()
-                wait([studies[name]], timeout=1)
-                seconds[name] += time.perf_counter() - began
-                signal_tree(pids[name], signal.SIGSTOP)
-    finally:
-        for pid in pids.values():
-            signal_tree(pid, signal.SIGCONT)
+            require_running(name, pids[name], studies[name])
+    for name in workers:
+        signal_tree(pids[name], signal.SIGCONT)
+        require_running(name, pids[name], studies[name])
     return {name: {"study s": seconds[name]} | studies[name].result() for name in workers}
 
 
@@ -91,8 +109,8 @@ def measure(options):
         for name in options.sides:
             worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             workers[name] = stack.enter_context(worker)
-            stack.callback(worker.submit, stop)
             pids[name], results[name] = worker.submit(start, name, options).result()
+            stack.callback(signal_tree, pids[name], signal.SIGKILL)  # it also ends a stopped one
         for name, figures in studies_by_turns(workers, pids).items():
             if count := min(options.alone, figures["replies"]):
                 figures |= workers[name].submit(ask_again, count).result()

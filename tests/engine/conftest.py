@@ -3,8 +3,12 @@ from contextlib import ExitStack, closing
 import pytest
 
 from driftloop_server.core.settings import Settings
+from driftloop_server.models.llama import kernels
 from driftloop_server.models.llama.model import LlamaModel
 from random_models import random_model
+
+# The first model of a process would decide, and so the order of the tests.
+kernels._process_tiles(wanted=True, inexact=False)
 
 
 @pytest.fixture
@@ -22,8 +26,9 @@ def load():
     """On one thread, since these tests share the cores."""
     with ExitStack() as models:
 
-        def load(path, adapter=None, **settings):
+        def load(path, adapter=None, other_rounding=False, **settings):
             chosen = Settings(**{"threads": 1, "context": 384, **settings})
-            return models.enter_context(closing(LlamaModel(path, chosen, adapter)))
+            model = LlamaModel(path, chosen, adapter, other_rounding=other_rounding)
+            return models.enter_context(closing(model))
 
         yield load

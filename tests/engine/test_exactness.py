@@ -7,11 +7,13 @@ import pytest
 
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import WIDE_PASS_TOKENS, Context, Span
+from driftloop_server.models.llama.context import Context, Setup, Span
 from driftloop_server.models.llama.exactness import is_batch_invariant
+from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS, Kernels
 from generating import replies, rows_in, watching, without_shortcuts
 from random_models import KINDS, write_adapter
 
+LOADING = "driftloop_server.models.llama.loading"
 # Some start alike, some are equal, some take several passes, and all are longer than the window.
 REQUESTS = [
     (
@@ -68,7 +70,7 @@ def test_with_an_adapter(make, load, tmp_path):
 @pytest.mark.parametrize("kind", ["dense", "sliding window"])
 def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
     weights = native.load_weights(make(kind, layers=2))
-    context, fresh = (Context(weights, slots=4, most_cells=384, threads=1) for _ in range(2))
+    context, fresh = (Context(Setup(weights), slots=4, most_cells=384) for _ in range(2))
     kv_cache, held, random = context.kv_cache, {}, Random(0)
 
     def read_afresh(tokens):
@@ -109,10 +111,32 @@ def test_more_slots_than_a_pass_has_rows(make, load):
 
 
 def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
-    weights = native.load_weights(make())
-    sizes = {"slots": 4, "most_cells": 1024, "threads": 1}
-    assert is_batch_invariant(Context(weights, **sizes))
-    assert not is_batch_invariant(Context(weights, **sizes, pass_tokens=WIDE_PASS_TOKENS))
+    weights, sizes = native.load_weights(make()), {"slots": 4, "most_cells": 1024}
+    assert is_batch_invariant(Context(Setup(weights), **sizes))
+    wide = Kernels(pass_tokens=WIDE_PASS_TOKENS)
+    assert not is_batch_invariant(Context(Setup(weights, wide), **sizes))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("kind", ["dense", "experts"])
+def test_repacked_weights_are_exact_in_padded_passes_on_any_number_of_threads(make, load, kind):
+    path = make(kind, "Q4_0", layers=2)
+    assert_exact(load, path)
+    one, three = (load(path, threads=threads) for threads in (1, 3))
+    assert one._engine._context.kernels.repacked
+    with watching() as first:
+        replies(one, REQUESTS[0])
+    with watching() as second:
+        replies(three, REQUESTS[0])
+    assert first.logits == second.logits
+
+
+@pytest.mark.skipif("AVX2 = 1" not in native.build(), reason="another CPU may not repack Q4_K")
+def test_repacked_weights_that_fail_the_check_give_way_to_plain_ones(make, load, monkeypatch):
+    unpadded = Kernels(repacked=True)
+    monkeypatch.setattr(f"{LOADING}.kernels_for", lambda *_, **__: unpadded)
+    model = load(make("dense", "Q4_K_M", layers=2))
+    assert (model.provenance.exact, model._engine._context.kernels.repacked) == (True, False)
 
 
 def test_a_recurrent_model_reuses_its_slots_and_claims_exactness_only_with_one(make, load):
@@ -122,7 +146,7 @@ def test_a_recurrent_model_reuses_its_slots_and_claims_exactness_only_with_one(m
 
 
 def test_a_model_that_fails_the_check_is_exact_only_with_one_slot(make, load, monkeypatch):
-    monkeypatch.setattr("driftloop_server.models.llama.model.is_batch_invariant", lambda _: False)
+    monkeypatch.setattr(f"{LOADING}.is_batch_invariant", lambda _: False)
     one, many = (load(make(layers=2), parallel=slots) for slots in (1, 4))
     assert (one.provenance.exact, many.provenance.exact) == (True, False)
     with watching() as first:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.llama.drafts import Drafter
+from driftloop_server.models.llama.drafts import Drafter, Guess, worth_checking
+from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.sampler import Sampler
 from driftloop_server.models.reply_cache import ReplyCache
 from generating import in_lockstep, replies, rows_in, watching
@@ -47,8 +48,30 @@ def test_a_reply_like_an_earlier_one_takes_few_passes(model):
 def test_a_draft_goes_on_as_the_text_it_has_read(tokens, most):
     drafter, half = Drafter(), len(tokens) // 2
     drafter.read(tokens)
-    assert drafter.draft(tokens[:half], most, least_chance=0) == tokens[half:][:most]
-    assert drafter.draft(tokens[:half], most, least_chance=0.9) == []
+    assert [guess.token for guess in drafter.guesses(tokens[:half], most)] == tokens[half:][:most]
+
+
+def test_guesses_fill_rows_that_are_paid_for_and_only_likely_ones_add_a_tile():
+    def chosen(*chances):
+        drafts = {n: iter([Guess(chance, n)] * 6) for n, chance in enumerate(chances)}
+        return [owner for owner, _ in worth_checking(drafts, 13, Kernels(tile_rows=4))]
+
+    assert chosen(0.01, 0.1) == [1, 1, 1]
+    assert chosen(0.01, 0.9) == [1] * 6 + [0]
+
+
+def test_a_prompt_is_read_in_the_same_passes_as_replies(model):
+    hot = replace(SHORT, temperature=5)
+    with watching() as seen:
+        replies(model, (STORY, hot), (Prompt("A long prompt. " * 20), hot))
+    assert any({span.outputs > 0 for span in spans} == {True, False} for spans in seen.passes)
+
+
+def test_prompts_that_arrive_together_share_their_start(model):
+    start = "A shared instruction. "
+    with watching() as seen:
+        replies(model, *((Prompt(start + end), Sampling(max_tokens=1)) for end in "ABCD"))
+    assert rows_in(seen.passes) < 2 * len(start)
 
 
 def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):

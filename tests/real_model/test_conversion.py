@@ -22,7 +22,7 @@ from transformers import (
 from driftloop_server.core.backend import Prompt
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import Context, Span
+from driftloop_server.models.llama.context import Context, Setup, Span
 from driftloop_server.models.llama.tokenizer import Tokenizer
 from driftloop_server.models.weights.conversion_cache import converted
 
@@ -37,7 +37,7 @@ def weights_of(folder, quantization, cache):
 def logits_of(weights, tokens):
     """The first half is read at once and the rest a token at a time, as in generation."""
     half = len(tokens) // 2
-    with closing(Context(weights, slots=1, most_cells=256, threads=1)) as context:
+    with closing(Context(Setup(weights), slots=1, most_cells=256)) as context:
         seq_id = context.kv_cache.open()
         pieces = [tokens[:half], *([token] for token in tokens[half:])]
         return np.array([context.decode([Span(seq_id, piece)])[0][0].copy() for piece in pieces])

@@ -3,7 +3,6 @@ import os
 from contextlib import closing
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -14,7 +13,6 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.model import LlamaModel
-from driftloop_server.models.llama.sampler import Sampler
 from driftloop_server.models.reply_cache import ReplyCache
 from driftloop_server.models.scorers.encoder import SentenceEncoder
 from driftloop_server.models.weights.conversion_cache import converted
@@ -99,21 +97,6 @@ def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tiny, t
     assert again == replace(first, cached=True)
     assert not any(reply.cached for reply in [first, *rest])
     assert unaided == rest[-1:]
-
-
-@pytest.mark.parametrize(
-    ("sampling", "shares"),
-    [
-        (Sampling(), [0, 1, 0]),
-        (Sampling(temperature=1), [0.3, 0.6, 0.1]),
-        (Sampling(temperature=0.5), [9 / 46, 36 / 46, 1 / 46]),
-        (Sampling(temperature=1, top_p=0.8), [1 / 3, 2 / 3, 0]),
-    ],
-)
-def test_tokens_are_drawn_with_the_stated_probabilities(sampling, shares):
-    sampler, logits = Sampler(sampling), np.log([0.3, 0.6, 0.1], dtype=np.float32)
-    draws = [sampler.choose(logits) for _ in range(10_000)]
-    assert np.bincount(draws, minlength=3) / len(draws) == pytest.approx(shares, abs=0.015)
 
 
 @pytest.mark.skipif(native.llama.llama_supports_gpu_offload(), reason="this build has a GPU")

@@ -123,6 +123,8 @@ class Provenance:
     thinks: bool = False
     endpoint_fields: str = ""
     endpoint_headers: tuple[str, ...] = ()
+    weights_bytes: int = 0
+    other_rounding: bool = False
 
     def will_think(self, sampling: Sampling) -> bool:
         """Says whether the model is known to get room for reasoning under these settings."""

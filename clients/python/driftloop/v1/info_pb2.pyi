@@ -133,6 +133,8 @@ class ModelInfo(_message.Message):
     THINKS_FIELD_NUMBER: _builtins.int
     ENDPOINT_FIELDS_FIELD_NUMBER: _builtins.int
     ENDPOINT_HEADERS_FIELD_NUMBER: _builtins.int
+    WEIGHTS_BYTES_FIELD_NUMBER: _builtins.int
+    OTHER_ROUNDING_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The name that requests use."""
     loaded: _builtins.bool
@@ -171,6 +173,10 @@ class ModelInfo(_message.Message):
     """Whether its chat template has a place for reasoning, or its caller says that it thinks."""
     endpoint_fields: _builtins.str
     """The request fields that the operator set for an endpoint, as a JSON object. Null drops one."""
+    weights_bytes: _builtins.int
+    """The size of its GGUF file, or of all its parts. 0 in older run files."""
+    other_rounding: _builtins.bool
+    """Whether it is a sweep's baseline, run again with nothing changed but rounding."""
     @_builtins.property
     def endpoint_headers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the headers that the operator set or dropped for an endpoint."""
@@ -196,10 +202,12 @@ class ModelInfo(_message.Message):
         thinks: _builtins.bool = ...,
         endpoint_fields: _builtins.str = ...,
         endpoint_headers: _abc.Iterable[_builtins.str] | None = ...,
+        weights_bytes: _builtins.int = ...,
+        other_rounding: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "exact", b"exact", "gpu_device", b"gpu_device"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_fields", b"endpoint_fields", "endpoint_headers", b"endpoint_headers", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "name", b"name", "parallel", b"parallel", "quantization", b"quantization", "thinks", b"thinks", "threads", b"threads", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_fields", b"endpoint_fields", "endpoint_headers", b"endpoint_headers", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "name", b"name", "other_rounding", b"other_rounding", "parallel", b"parallel", "quantization", b"quantization", "thinks", b"thinks", "threads", b"threads", "weights_bytes", b"weights_bytes", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exact: _TypeAlias = _typing.Literal["exact"]  # noqa: Y015
     _WhichOneofArgType__exact: _TypeAlias = _typing.Literal["_exact", b"_exact"]  # noqa: Y015

@@ -5,22 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import llama_cpp as llama
-import numpy as np
-from numpy.typing import NDArray
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama import native
+from driftloop_server.models.llama.batch import Batch, Logits
+from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.kv_cache import MAX_SEQUENCES, RESERVED_SEQUENCES, KVCache
 
-# From 64 rows on, the CPU's flash attention takes a tiled kernel, which rounds differently.
-EXACT_PASS_TOKENS = 60
-WIDE_PASS_TOKENS = 508
 _KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
 # Every model's passes take turns on one thread, since each uses all the cores. A second thread
 # would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
 passes = ThreadPoolExecutor(1, "passes")
-
-Logits = NDArray[np.float32]
 
 
 class Span(NamedTuple):
@@ -31,52 +26,74 @@ class Span(NamedTuple):
     outputs: int = 1
 
 
+class Setup(NamedTuple):
+    """A setup holds all that a model's numbers depend on, so that its contexts agree.
+
+    With `other_rounding`, RoPE's base differs in its last bits. That changes how the sums round,
+    by about as much as another kernel would, and nothing else.
+    """
+
+    weights: llama.llama_model_p
+    kernels: Kernels = Kernels()
+    threads: int = 1
+    gpu: bool = False
+    adapter: llama.llama_adapter_lora_p | None = None
+    other_rounding: bool = False
+
+    def params(self, sequences: int) -> llama.llama_context_params:
+        params: llama.llama_context_params = llama.llama_context_default_params()
+        params.n_seq_max = sequences
+        params.n_batch = params.n_ubatch = max(self.kernels.pass_tokens, sequences)
+        params.n_threads = params.n_threads_batch = self.threads
+        params.offload_kqv = params.op_offload = self.gpu
+        params.kv_unified = params.swa_full = True
+        if self.other_rounding:
+            params.rope_freq_base = native.rope_base(self.weights) * (1 + 2**-17)
+        return params
+
+
 class Context:
     """Runs forward passes, for one thread at a time. Two at once abort the process."""
 
-    def __init__(
-        self,
-        weights: llama.llama_model_p,
-        *,
-        slots: int,
-        most_cells: int,
-        threads: int,
-        pass_tokens: int = EXACT_PASS_TOKENS,
-        gpu: bool = False,
-        adapter: llama.llama_adapter_lora_p | None = None,
-    ) -> None:
+    def __init__(self, setup: Setup, *, slots: int, most_cells: int) -> None:
         """The KV cache starts small, and grows until it holds `most_cells` tokens in use."""
-        self.slots, self.pass_tokens = min(slots, MAX_SEQUENCES - RESERVED_SEQUENCES), pass_tokens
-        self.most_cells, self.rewinds = most_cells, native.rewinds(weights)
-        self.vocabulary_size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
-        self._weights, self._adapter = weights, adapter
-        self._params = params = llama.llama_context_default_params()
-        params.n_seq_max = min(
-            self.slots + RESERVED_SEQUENCES + _KEPT_SEQUENCES * self.rewinds, MAX_SEQUENCES
+        self.slots, self.kernels = min(slots, MAX_SEQUENCES - RESERVED_SEQUENCES), setup.kernels
+        self.most_cells, self.rewinds = most_cells, native.rewinds(setup.weights)
+        self._weights, self._adapter = setup.weights, setup.adapter
+        self._params = setup.params(
+            min(self.slots + RESERVED_SEQUENCES + _KEPT_SEQUENCES * self.rewinds, MAX_SEQUENCES)
         )
-        params.n_batch = params.n_ubatch = max(pass_tokens + 1, params.n_seq_max)
-        params.n_threads = params.n_threads_batch = threads
-        params.offload_kqv = params.op_offload = gpu
-        params.kv_unified = params.swa_full = True
         self._context: llama.llama_context_p | None = None
         self.kv_cache = KVCache(self._allocate, most_cells)
-        self._batch = llama.llama_batch_init(pass_tokens + 1, 0, 1)
+        self._batch = Batch(setup.weights, setup.kernels)
+        self.vocabulary_size = self._batch.vocabulary_size
 
     def decode(self, spans: Sequence[Span]) -> list[Logits]:
         """Runs one pass, and returns each span's logits, with a row for each output.
 
         They are valid until the next call.
         """
-        if 1 not in (sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)):
-            return self._pass(spans)
-        # A float matrix takes another kernel for one row than for two.
-        filler = self.kv_cache.open()
-        logits = self._pass([*spans, Span(filler, [0], any(span.outputs for span in spans))])
-        self.kv_cache.close(filler)
-        return logits[:-1]
+        kv_cache, batch = self.kv_cache, self._batch
+        rows = sum(len(span.tokens) for span in spans)
+        padding = [0] * (self.kernels.padded(rows) - rows)
+        filler = [Span(kv_cache.open(), padding, 0)] if padding else []
+        kv_cache.make_room(rows + len(padding))
+        assert self._context
+        batch.clear()
+        wanted = []
+        for seq_id, tokens, outputs in (*spans, *filler):
+            start = kv_cache.length(seq_id)
+            for offset, token in enumerate(tokens):
+                batch.add(token, start + offset, [seq_id], offset >= len(tokens) - outputs)
+            wanted.append((batch.rows - outputs, outputs))
+            kv_cache.extend(seq_id, tokens)
+        passes.submit(batch.decode, self._context).result()
+        for span in filler:
+            kv_cache.close(span.seq_id)
+        return [batch.logits(*rows) for rows in wanted[: len(spans)]]
 
     def close(self) -> None:
-        llama.llama_batch_free(self._batch)
+        self._batch.close()
         self._free()
 
     def _allocate(self, cells: int) -> llama.llama_context_p:
@@ -101,27 +118,3 @@ class Context:
         if self._context:
             llama.llama_free(self._context)
         self._context = None
-
-    def _pass(self, spans: Sequence[Span]) -> list[Logits]:
-        batch, row = self._batch, 0
-        rows = sum(len(span.tokens) for span in spans)
-        assert rows <= self.pass_tokens + 1
-        self.kv_cache.make_room(rows)
-        assert self._context
-        for seq_id, tokens, outputs in spans:
-            start = self.kv_cache.length(seq_id)
-            for offset, token in enumerate(tokens):
-                batch.token[row], batch.pos[row] = token, start + offset
-                batch.n_seq_id[row], batch.seq_id[row][0] = 1, seq_id
-                batch.logits[row] = offset >= len(tokens) - outputs
-                row += 1
-            self.kv_cache.extend(seq_id, tokens)
-        batch.n_tokens = rows
-        if status := passes.submit(llama.llama_decode, self._context, batch).result():
-            raise RuntimeError(f"llama_decode returned {status}: {native.first_error()}")
-        *ends, outputs = np.cumsum([span.outputs for span in spans]).tolist()
-        logits = np.empty((0, self.vocabulary_size), np.float32)
-        if outputs:
-            pointer = llama.llama_get_logits(self._context)
-            logits = np.ctypeslib.as_array(pointer, (outputs, self.vocabulary_size))
-        return np.split(logits, ends)

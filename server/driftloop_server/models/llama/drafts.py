@@ -4,47 +4,95 @@ A chain's reply is often close to its reply one cycle earlier. The model checks 
 wrong one costs time and changes nothing.
 """
 
+import heapq
 from array import array
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, repeat
+from typing import NamedTuple, TypeVar
+
+from driftloop_server.models.llama.kernels import Kernels
+
+T = TypeVar("T")
 
 _ORDERS = (32, 16, 8, 4, 2, 1)  # how many tokens a match spans
 _ENTRIES = 1 << 18
-_LEARNING_RATE = 0.01
+_MOST_VOTES = 4
+_LEARNING_RATE = 0.02
+
+
+class Guess(NamedTuple):
+    """A guess is a token, with the chance that it and the guesses before it are all right."""
+
+    chance: float
+    token: int
 
 
 class Drafter:
+    """This keeps one follower for each run of tokens, with votes for how often it came next."""
+
     def __init__(self) -> None:
         # Direct-mapped, so its size is fixed and new entries push out old ones.
         self._keys, self._followers = array("q", [0]) * _ENTRIES, array("i", [0]) * _ENTRIES
-        self._hit_rates = dict.fromkeys(_ORDERS, 0.5)
+        self._votes = array("b", [0]) * _ENTRIES
+        self._hit_rates = defaultdict[tuple[int, int], float](lambda: 0.5)  # by order and votes
 
     def read(self, tokens: Sequence[int], start: int = 0) -> None:
         """Remembers what each token from `start` on came after."""
+        keys, followers, votes = self._keys, self._followers, self._votes
         for at in range(max(start, 1), len(tokens)):
             for order in _ORDERS:
-                key = hash(tuple(tokens[max(0, at - order) : at]))
-                self._keys[key % _ENTRIES], self._followers[key % _ENTRIES] = key, tokens[at]
+                entry = (key := hash((order, *tokens[max(0, at - order) : at]))) % _ENTRIES
+                if keys[entry] != key:
+                    keys[entry], followers[entry], votes[entry] = key, tokens[at], 1
+                elif followers[entry] == tokens[at]:
+                    votes[entry] = min(votes[entry] + 1, _MOST_VOTES)
+                elif votes[entry] > 1:
+                    votes[entry] -= 1
+                else:
+                    followers[entry], votes[entry] = tokens[at], 0
 
     def learn(self, tokens: Sequence[int]) -> None:
         """Remembers the last token, which the model just chose, and updates the hit rates."""
         if match := self._longest_match(tokens[-_ORDERS[0] - 1 : -1]):
-            order, guess = match
-            hit = guess == tokens[-1]
-            self._hit_rates[order] += _LEARNING_RATE * (hit - self._hit_rates[order])
+            kind, guess = match
+            self._hit_rates[kind] += _LEARNING_RATE * (
+                (guess == tokens[-1]) - self._hit_rates[kind]
+            )
         self.read(tokens, len(tokens) - 1)
 
-    def draft(self, tokens: Sequence[int], most: int, least_chance: float) -> list[int]:
-        """Guesses tokens while the chance that all are right is at least `least_chance`."""
-        recent, draft, chance = tokens[-_ORDERS[0] :], list[int](), 1.0
-        while len(draft) < most and (match := self._longest_match([*recent, *draft])):
-            order, guess = match
-            if (chance := chance * self._hit_rates[order]) < least_chance:
-                break
-            draft.append(guess)
-        return draft
+    def guesses(self, tokens: Sequence[int], most: int) -> Iterator[Guess]:
+        recent, chance = list(tokens[-_ORDERS[0] :]), 1.0
+        for _ in range(most):
+            if not (match := self._longest_match(recent)):
+                return
+            kind, token = match
+            chance *= self._hit_rates[kind]
+            recent.append(token)
+            yield Guess(chance, token)
 
-    def _longest_match(self, tokens: Sequence[int]) -> tuple[int, int] | None:
+    def _longest_match(self, tokens: Sequence[int]) -> tuple[tuple[int, int], int] | None:
         for order in _ORDERS:
-            if self._keys[(key := hash(tuple(tokens[-order:]))) % _ENTRIES] == key:
-                return order, self._followers[key % _ENTRIES]
+            if self._keys[entry := (key := hash((order, *tokens[-order:]))) % _ENTRIES] == key:
+                return (order, self._votes[entry]), self._followers[entry]
         return None
+
+
+def worth_checking(
+    drafts: Mapping[T, Iterator[Guess]], rows: int, kernels: Kernels
+) -> list[tuple[T, int]]:
+    """Picks the guesses, likeliest first, that are worth adding to a pass of so many rows.
+
+    A right guess saves its own row later, and its reply's share of a pass's fixed cost.
+    """
+    saving = 1 + kernels.pass_cost / max(1, len(drafts))
+    every = (zip(guesses, repeat(owner)) for owner, guesses in drafts.items())
+    likeliest = heapq.merge(*every, key=lambda pair: -pair[0].chance)
+    chosen: list[tuple[T, int]] = []
+    free = -rows % kernels.tile_rows  # these rows are paid for anyway
+    for end in range(rows + free, kernels.pass_tokens + kernels.tile_rows, kernels.tile_rows):
+        tile = list(islice(likeliest, min(end, kernels.pass_tokens) - rows - len(chosen)))
+        if end > rows + free and saving * sum(g.chance for g, _ in tile) < kernels.tile_rows:
+            break
+        chosen += [(owner, guess.token) for guess, owner in tile]
+    return chosen

@@ -1,16 +1,21 @@
-"""Runs continuous batching on one thread. A pass reads a prompt or extends every reply."""
+"""Runs continuous batching on one thread.
+
+A pass holds the next token of every reply. Prompts fill the rest, and drafts what is left.
+"""
 
 import threading
 from collections import deque
 from itertools import zip_longest
 
-from driftloop_server.models.llama.context import Context, Logits, Span
-from driftloop_server.models.llama.drafts import Drafter
-from driftloop_server.models.llama.scheduler import PASS_COST, Scheduler
+from driftloop_server.models.llama.batch import Logits
+from driftloop_server.models.llama.context import Context, Span
+from driftloop_server.models.llama.drafts import Drafter, worth_checking
+from driftloop_server.models.llama.replay import Replay
+from driftloop_server.models.llama.scheduler import Job, Scheduler
 from driftloop_server.models.llama.sequence import Sequence
+from driftloop_server.models.llama.token_tree import shared_length
 
-# In a wider pass, a guess costs as much as the token that it might save.
-_DRAFTING_REPLIES, _DRAFTED_ROWS = 4, 16
+_WORTH_WAITING_FOR = 4  # tokens that a prompt could share, if it waited for the next pass
 
 
 class Engine:
@@ -23,15 +28,15 @@ class Engine:
     def __init__(self, context: Context, *, shortcuts: bool) -> None:
         self._context, self._kv_cache = context, context.kv_cache
         self._drafter = Drafter() if shortcuts else None
-        self._scheduler = Scheduler()
-        self._running = deque[Sequence]()
-        self._seq_ids: dict[Sequence, int] = {}
+        self._scheduler = Scheduler(context.kernels.pass_cost)
+        self._running = deque[Job]()
+        self._seq_ids: dict[Job, int] = {}
         self._work = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._loop, name="engine", daemon=True)
         self._thread.start()
 
-    def submit(self, sequence: Sequence) -> None:
+    def submit(self, sequence: Job) -> None:
         with self._work:
             self._scheduler.add(sequence)
             self._work.notify()
@@ -76,53 +81,89 @@ class Engine:
                 self._running.append(sequence)
 
     def _step(self) -> None:
-        due = self._scheduler.due(self._running)
-        spans = self._prompt_piece(due) or self._reply_spans(due)
+        spans = self._spans(self._scheduler.due(self._running))
         every_logits = self._context.decode(list(spans.values()))
-        self._scheduler.charge({sequence: len(span.tokens) for sequence, span in spans.items()})
-        for (sequence, span), logits in zip(spans.items(), every_logits, strict=True):
-            if span.outputs and sequence.is_healing:
-                self._heal(sequence, span, logits)
+        self._scheduler.charge({job: len(span.tokens) for job, span in spans.items()})
+        for (job, span), logits in zip(spans.items(), every_logits, strict=True):
+            if isinstance(job, Replay):
+                self._replay(job, span, logits)
+            elif span.outputs and job.is_healing:
+                self._heal(job, span, logits)
             elif span.outputs:
-                self._advance(sequence, span, logits)
+                self._advance(job, span, logits)
 
-    def _prompt_piece(self, due: list[Sequence]) -> dict[Sequence, Span]:
-        """Returns the next piece of a prompt. The prompt's last token goes with the replies.
-
-        A piece has the pass to itself, since a recurrent state depends on how the prompt was cut.
-        """
-        for sequence in due:
-            start = self._kv_cache.length(seq_id := self._seq_id_of(sequence))
-            if piece := sequence.tokens[start:-1][: self._context.pass_tokens]:
-                return {sequence: Span(seq_id, piece, outputs=0)}
-        return {}
-
-    def _seq_id_of(self, sequence: Sequence) -> int:
-        """Returns the sequence's id in the KV cache.
-
-        It is opened only when its turn comes, so that it can share what was read just before.
-        """
-        if sequence not in self._seq_ids:
-            shareable = sequence.tokens[:-1] if self._drafter else []
-            self._seq_ids[sequence] = self._kv_cache.open(shareable)
-            if self._drafter:
-                self._drafter.read(sequence.tokens)
-        return self._seq_ids[sequence]
-
-    def _reply_spans(self, due: list[Sequence]) -> dict[Sequence, Span]:
-        writers = due[: self._context.pass_tokens]
-        self._running.rotate(-len(writers))  # for when they do not all fit one pass
-        room = _DRAFTED_ROWS // len(writers) - 1 if len(writers) <= _DRAFTING_REPLIES else 0
-        worth_a_row = len(writers) / (len(writers) + PASS_COST)
-        spans = {}
+    def _spans(self, due: list[Job]) -> dict[Job, Span]:
+        writers = [job for job in due if job in self._seq_ids and self._unread(job) == 1]
+        readers = [job for job in due if job not in writers]
+        room = self._context.kernels.pass_tokens
+        if readers and not self._context.rewinds:
+            # A recurrent state depends on how the prompt was cut, so each piece has its own pass.
+            return {readers[0]: self._span(readers[0], room)}
+        if len(writers) > room:
+            self._running.rotate(-room)
         # llama.cpp batches recurrent sequences only if their ids are consecutive.
-        for sequence in sorted(writers, key=self._seq_ids.__getitem__):
-            tokens = sequence.tokens[-1:]
-            if self._drafter and not sequence.is_healing:
-                most = min(room, sequence.tokens_left - 1)
-                tokens += self._drafter.draft(sequence.tokens, most, worth_a_row)
-            spans[sequence] = Span(self._seq_ids[sequence], tokens, outputs=len(tokens))
+        writers = sorted(writers[:room], key=self._seq_ids.__getitem__)
+        spans = {job: self._span(job, 1) for job in writers}
+        room -= len(writers)
+        for job in readers:
+            if room and not self._should_wait(job, [each for each in spans if each in readers]):
+                spans[job] = self._span(job, room)
+                room -= len(spans[job].tokens)
+        if self._drafter and room:
+            self._add_drafts(self._drafter, spans)
         return spans
+
+    def _unread(self, job: Job) -> int:
+        return len(job.tokens) - self._kv_cache.length(self._seq_ids[job])
+
+    def _should_wait(self, job: Job, being_read: list[Job]) -> bool:
+        """Says whether this pass reads a good part of the job's prompt for another job."""
+        if job in self._seq_ids or not self._drafter or not being_read:
+            return False
+        coming = max(shared_length(job.tokens, other.tokens) for other in being_read)
+        return coming > self._kv_cache.most_shared(job.tokens) + _WORTH_WAITING_FOR
+
+    def _span(self, job: Job, most: int) -> Span:
+        """Returns the job's next tokens.
+
+        A sequence is opened only when its turn comes, so that it can share what was read before.
+        """
+        if job not in self._seq_ids:
+            shareable = job.tokens[: job.first_output] if self._drafter else []
+            self._seq_ids[job] = self._kv_cache.open(shareable)
+            if self._drafter:
+                self._drafter.read(job.tokens)
+        start = self._kv_cache.length(seq_id := self._seq_ids[job])
+        tokens = job.tokens[start : start + most]
+        return Span(seq_id, tokens, max(0, len(tokens) - max(0, job.first_output - start)))
+
+    def _add_drafts(self, drafter: Drafter, spans: dict[Job, Span]) -> None:
+        kernels, rows = self._context.kernels, sum(len(span.tokens) for span in spans.values())
+        room = kernels.pass_tokens - rows
+        drafts = {
+            job: drafter.guesses(job.tokens, min(room, job.tokens_left - 1))
+            for job, span in spans.items()
+            if isinstance(job, Sequence) and span.outputs and not job.is_healing
+        }
+        for job, guess in worth_checking(drafts, rows, kernels):
+            seq_id, tokens, outputs = spans[job]
+            spans[job] = Span(seq_id, [*tokens, guess], outputs + 1)
+
+    def _replay(self, replay: Replay, span: Span, rows: Logits) -> None:
+        read = self._kv_cache.length(span.seq_id)
+        try:
+            for place, logits in enumerate(rows, read - len(rows)):
+                replay.take(place, logits)
+        except FloatingPointError as error:
+            replay.listener(error)
+            return self._release(replay)
+        if read < len(replay.tokens):
+            return None
+        if not (follower := replay.follower):
+            return self._release(replay)
+        self._running[self._running.index(replay)] = follower
+        self._seq_ids[follower] = self._seq_ids.pop(replay)
+        return self._forget_undone(follower, span)
 
     def _heal(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a step in the choice of the prompt's end, and forgets the tokens that it undid."""
@@ -140,7 +181,7 @@ class Engine:
 
     def _advance(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a token from each row, for as long as the draft guessed the one before."""
-        for logits, guess in zip_longest(rows, span.tokens[1:]):
+        for logits, guess in zip_longest(rows, span.tokens[len(span.tokens) - len(rows) + 1 :]):
             was_thinking, goes_on = sequence.is_thinking, sequence.advance(logits)
             if self._drafter:
                 self._drafter.learn(sequence.tokens)
@@ -154,7 +195,7 @@ class Engine:
                 self._kv_cache.rewind(span.seq_id, len(sequence.tokens) - 1)
                 return
 
-    def _release(self, sequence: Sequence) -> None:
+    def _release(self, sequence: Job) -> None:
         self._running.remove(sequence)
         if sequence in self._seq_ids:
             self._kv_cache.close(self._seq_ids.pop(sequence), keep=bool(self._drafter))

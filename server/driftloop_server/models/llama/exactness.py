@@ -4,10 +4,11 @@ import llama_cpp as llama
 import numpy as np
 
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import Context, Logits, Span
+from driftloop_server.models.llama.batch import Logits
+from driftloop_server.models.llama.context import Context, Span
 
 _PROMPT = 5
-_NEIGHBOURS = (1, 2, 4, 11)  # other sequences in each pass, since kernels vary with the row count
+_NEIGHBOURS = (1, 2, 4, 19)  # other sequences in each pass, since kernels vary with the row count
 
 
 def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
@@ -16,13 +17,13 @@ def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
     return not (
         llama.llama_model_is_recurrent(weights)  # llama.cpp may split off a lone row
         or architecture == "grok"  # no flash attention, so a cell's place in the pool counts
-        or native.metadata(weights, f"{architecture}.attention.indexer.head_count")  # likewise
+        or native.setting(weights, "attention.indexer.head_count")  # likewise
     )
 
 
 def is_batch_invariant(context: Context) -> bool:
     random = np.random.default_rng(0)
-    tokens: list[int] = random.integers(context.vocabulary_size, size=context.pass_tokens).tolist()
+    tokens = random.integers(context.vocabulary_size, size=context.kernels.pass_tokens).tolist()
     alone = _token_by_token(context, tokens, [0] * len(_NEIGHBOURS))
     same = np.array_equal(alone, _token_by_token(context, tokens, list(_NEIGHBOURS)))
     if same and context.rewinds:

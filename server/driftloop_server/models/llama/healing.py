@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from driftloop_server.models.llama.context import Logits
+from driftloop_server.models.llama.batch import Logits
 from driftloop_server.models.llama.endings import Endings, Path
 from driftloop_server.models.llama.sampler import Sampler, log_chances
 

@@ -11,13 +11,13 @@ import numpy as np
 from driftloop_server.core.backend import Passage
 from driftloop_server.core.errors import PromptTooLongError
 from driftloop_server.core.protocols import States, Vector
-from driftloop_server.models.llama.context import passes
+from driftloop_server.models.llama.context import Setup, passes
 from driftloop_server.models.llama.endings import EndingFinder, Endings, Path
 from driftloop_server.models.llama.layer_watcher import LayerWatcher
 from driftloop_server.models.llama.sampler import log_chances
 from driftloop_server.models.llama.token_tree import TokenTree, shared_length, trees_of
 from driftloop_server.models.llama.tokenizer import Tokenizer
-from driftloop_server.models.llama.tree_context import Setup, TreeContext
+from driftloop_server.models.llama.tree_context import TreeContext
 
 _TREE_ROWS = 1024  # every row's attention steps over all the rows of its tree
 
@@ -83,8 +83,8 @@ class Inspector:
                         steps[path[at - 1]].append((text, text.tokens[at]))
                 if text.endings.dropped:
                     forks[path[-1]].append((text, start))
-            for rows, every_logits in context.read(tree, steps.keys() | forks.keys()):
-                for row, logits in zip(rows, every_logits, strict=True):
+            for rows in context.read(tree, steps.keys() | forks.keys()):
+                for row, logits in rows.items():
                     asked = [[token for _, token in steps[row]]]
                     asked += [list(text.endings.children[start]) for text, start in forks[row]]
                     found = log_chances(logits, [token for tokens in asked for token in tokens])
@@ -111,8 +111,9 @@ class Inspector:
                 for row in (continuation := path[measured[number].start :]):
                     shares[row].append((number, 1 / len(continuation)))
             # The last layer is computed only for the rows that are outputs.
-            for rows, _ in context.read(tree, range(len(tree.tokens))):
-                for row, states in zip(rows, watcher.taken(len(rows)), strict=True):
+            for rows in context.read(tree, range(len(tree.tokens))):
+                padded = watcher.taken(self._setup.kernels.padded(len(rows)))
+                for row, states in zip(rows, padded, strict=False):
                     for number, share in shares[row]:
                         means[number] += share * states
                 yield
@@ -136,7 +137,7 @@ class Inspector:
         `take` yields after each pass, so that replies get their turns and a call can end.
         """
         context = TreeContext(self._setup, max([_TREE_ROWS, *map(len, sequences)]), watcher)
-        trees = trees_of(sequences, rows=_TREE_ROWS, paths=self._setup.paths)
+        trees = trees_of(sequences, rows=_TREE_ROWS, paths=context.paths)
         work = (True for tree in trees for _ in take(context, tree))
         async with self._one_at_a_time:
             try:

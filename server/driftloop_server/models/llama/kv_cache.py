@@ -55,6 +55,11 @@ class KVCache:
         """Returns how many of those tokens the sequence starts with."""
         return shared_length(self._open[seq_id], tokens)
 
+    def most_shared(self, tokens: Sequence[int]) -> int:
+        """Returns the longest start of those tokens that any sequence has read."""
+        known = (self._open | self._kept).values()
+        return max((shared_length(tokens, other) for other in known), default=0)
+
     def extend(self, seq_id: int, tokens: Sequence[int]) -> None:
         self._open[seq_id] += tokens
         self._used += len(tokens)

@@ -6,9 +6,8 @@ from collections import abc
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
-import joblib
-import llama_cpp as llama
 import structlog
 
 from driftloop_server.core.backend import (
@@ -23,20 +22,38 @@ from driftloop_server.core.backend import (
 from driftloop_server.core.errors import BadRequestError, PromptTooLongError, ServiceError
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.core.settings import Settings
+from driftloop_server.core.traces import Divergence, Trace
 from driftloop_server.models.files import parts_of, sha256_of
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import EXACT_PASS_TOKENS, WIDE_PASS_TOKENS, Context
 from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder
 from driftloop_server.models.llama.engine import Engine
-from driftloop_server.models.llama.exactness import can_be_batch_invariant, is_batch_invariant
 from driftloop_server.models.llama.inspector import Inspector
+from driftloop_server.models.llama.loading import loaded
 from driftloop_server.models.llama.reasoning import Reasoning
-from driftloop_server.models.llama.sequence import Sequence, Update
+from driftloop_server.models.llama.replay import Replay
+from driftloop_server.models.llama.scheduler import Job
+from driftloop_server.models.llama.sequence import Sequence
 from driftloop_server.models.llama.sizing import sizing_of
 from driftloop_server.models.llama.tokenizer import Tokenizer
-from driftloop_server.models.llama.tree_context import Setup
 
 log = structlog.get_logger()
+
+
+class _Inbox:
+    """This carries what the engine's thread says about one job to the event loop."""
+
+    def __init__(self) -> None:
+        self._loop, self._updates = asyncio.get_running_loop(), asyncio.Queue[object]()
+
+    def put(self, update: object) -> None:
+        self._loop.call_soon_threadsafe(self._updates.put_nowait, update)
+
+    async def get(self) -> object:
+        if isinstance(update := await self._updates.get(), ServiceError):
+            raise update
+        if isinstance(update, Exception):
+            raise RuntimeError("generation failed") from update
+        return update
 
 
 class LlamaModel:
@@ -45,62 +62,47 @@ class LlamaModel:
     prefills = deterministic = True
 
     def __init__(
-        self, path: Path, settings: Settings, adapter: Path | None = None, name: str = ""
+        self,
+        path: Path,
+        settings: Settings,
+        adapter: Path | None = None,
+        name: str = "",
+        *,
+        other_rounding: bool = False,
     ) -> None:
         sizing = sizing_of(path, settings)
         with ExitStack() as resources:
-            weights = native.load_weights(
-                path,
-                gpu_layers=settings.gpu_layers,
-                gpu_device=settings.gpu_device,
-                inexact=settings.inexact,
-                overrides=sizing.overrides,
+            setup, context, invariant = resources.enter_context(
+                loaded(path, settings, sizing, adapter, other_rounding=other_rounding)
             )
-            resources.callback(llama.llama_model_free, weights)
+            weights = setup.weights
             self.tokenizer = Tokenizer(weights)
             self._endings = EndingFinder(self.tokenizer)
-            threads = settings.threads or joblib.cpu_count(only_physical_cores=True)
-            # A GPU's kernels go by the shape of the batch in more ways than a check could try.
-            may_be_invariant = not (
-                settings.gpu_layers or settings.inexact
-            ) and can_be_batch_invariant(weights)
-            lora = native.load_adapter(weights, adapter) if adapter else None
-            context = Context(
-                weights,
-                slots=settings.parallel,
-                most_cells=sizing.most_cells,
-                threads=threads,
-                pass_tokens=EXACT_PASS_TOKENS if may_be_invariant else WIDE_PASS_TOKENS,
-                gpu=settings.gpu_layers != 0,
-                adapter=lora,
-            )
-            resources.callback(context.close)
-            invariant = may_be_invariant and is_batch_invariant(context)
             # With one slot and no shortcuts, each reply has the same passes whatever came before.
             alone = not invariant and context.slots == 1 and not settings.inexact
             self.provenance = Provenance(
                 weights_sha256=sha256_of(parts_of(path)),
                 quantization=native.file_type_of(weights),
-                build=native.build(),
+                build=native.build()
+                + ", tiled" * setup.kernels.tiled
+                + ", other rounding" * other_rounding,
                 chat_template=self.tokenizer.chat_template,
                 context_tokens=sizing.context_tokens,
                 parallel=context.slots,
                 gpu_layers=settings.gpu_layers,
                 gpu_device=settings.gpu_device,
-                threads=threads,
+                threads=setup.threads,
                 exact=invariant or alone,
                 adapter_sha256=sha256_of([adapter]) if adapter else "",
                 name=name or path.name,
                 thinks=self.tokenizer.turn.thinking is not None,
+                weights_bytes=sum(part.stat().st_size for part in parts_of(path)),
+                other_rounding=other_rounding,
             )
-            self._engine = Engine(context, shortcuts=context.rewinds and not alone)
+            self._shortcuts = context.rewinds and not alone
+            self._engine = Engine(context, shortcuts=self._shortcuts)
             resources.callback(self._engine.close)
-            self._inspector = Inspector(
-                Setup(weights, lora, threads, context.pass_tokens, gpu=settings.gpu_layers != 0),
-                self.tokenizer,
-                self._endings,
-                sizing.context_tokens,
-            )
+            self._inspector = Inspector(setup, self.tokenizer, self._endings, sizing.context_tokens)
             resources.callback(self._inspector.close)
             self._resources = resources.pop_all()
         self._most_cells = sizing.most_cells
@@ -121,39 +123,40 @@ class LlamaModel:
         call_id: abc.Hashable = None,
     ) -> Reply:
         """Generates a reply. The engine is shared evenly between different `call_id`s."""
-        loop, updates = asyncio.get_running_loop(), asyncio.Queue[Update]()
+        inbox = _Inbox()
+        sequence = self._sequence(prompt, sampling, inbox, call_id, streamed=bool(on_text))
+        with self._submitted(sequence):
+            return await self._reply(inbox, on_text)
 
-        def listener(update: Update) -> None:
-            loop.call_soon_threadsafe(updates.put_nowait, update)
-
-        tokens, reasoning = self._fitting(prompt, sampling)
-        # A chat template ends where the model was trained to begin, and needs no healing.
+    async def tokenizer_hash(self) -> str:
         with self._vocabulary():
-            is_begun = not reasoning and (prompt.prefill or not self.tokenizer.chat_template)
-            endings = self._endings.endings_of(tokens) if is_begun else NO_CHOICE
-        sequence = Sequence(
-            tokens,
-            prompt.stop + self.tokenizer.stops,
-            sampling,
-            self.tokenizer,
-            listener,
-            endings=endings,
-            reasoning=reasoning,
-            call_id=call_id,
-            streamed=bool(on_text),
-        )
-        self._engine.submit(sequence)
-        try:
-            while isinstance(update := await updates.get(), str):
-                if on_text:
-                    await on_text(update)
-        finally:
-            sequence.cancelled = True
-        if isinstance(update, ServiceError):
-            raise update
-        if isinstance(update, Exception):
-            raise RuntimeError("generation failed") from update
-        return replace(update, hardware=self._hardware)
+            return self.tokenizer.sha256
+
+    async def traced(
+        self, prompt: Prompt, sampling: Sampling, call_id: abc.Hashable = None
+    ) -> tuple[Reply, Trace]:
+        inbox, trace = _Inbox(), Trace()
+        with self._submitted(self._sequence(prompt, sampling, inbox, call_id, trace=trace)):
+            return await self._reply(inbox), trace
+
+    async def replay(self, trace: Trace, call_id: abc.Hashable = None) -> Divergence:
+        if not self._can_replay(trace):
+            return Divergence()
+        inbox = _Inbox()
+        with self._submitted(Replay(trace, inbox.put, call_id=call_id)):
+            return cast(Divergence, await inbox.get())
+
+    async def replay_and_generate(
+        self, trace: Trace, prompt: Prompt, sampling: Sampling, call_id: abc.Hashable = None
+    ) -> tuple[Divergence, Reply]:
+        if not (self._shortcuts and self._can_replay(trace)):  # the passes must be the usual ones
+            return await self.replay(trace, call_id), await self.generate(
+                prompt, sampling, call_id=call_id
+            )
+        replayed, replied = _Inbox(), _Inbox()
+        follower = self._sequence(prompt, sampling, replied, call_id)
+        with self._submitted(Replay(trace, replayed.put, follower, call_id), follower):
+            return cast(Divergence, await replayed.get()), await self._reply(replied)
 
     async def log_likelihoods(self, passages: abc.Sequence[Passage]) -> Vector:
         return await self._inspector.log_likelihoods(passages)
@@ -165,6 +168,53 @@ class LlamaModel:
         with self._tokenizing:
             self._closed = True
         self._resources.close()
+
+    def _can_replay(self, trace: Trace) -> bool:
+        room = min(self.provenance.context_tokens, self._most_cells)
+        return bool(trace.distributions) and len(trace.tokens) <= room
+
+    def _sequence(
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        inbox: _Inbox,
+        call_id: abc.Hashable,
+        *,
+        streamed: bool = False,
+        trace: Trace | None = None,
+    ) -> Sequence:
+        tokens, reasoning = self._fitting(prompt, sampling)
+        # A chat template ends where the model was trained to begin, and needs no healing.
+        with self._vocabulary():
+            is_begun = not reasoning and (prompt.prefill or not self.tokenizer.chat_template)
+            endings = self._endings.endings_of(tokens) if is_begun else NO_CHOICE
+        return Sequence(
+            tokens,
+            prompt.stop + self.tokenizer.stops,
+            sampling,
+            self.tokenizer,
+            inbox.put,
+            endings=endings,
+            reasoning=reasoning,
+            call_id=call_id,
+            streamed=streamed,
+            trace=trace,
+        )
+
+    @contextmanager
+    def _submitted(self, job: Job, *followers: Sequence) -> abc.Iterator[None]:
+        self._engine.submit(job)
+        try:
+            yield
+        finally:
+            for each in (job, *followers):
+                each.cancelled = True
+
+    async def _reply(self, inbox: _Inbox, on_text: OnText | None = None) -> Reply:
+        while isinstance(update := await inbox.get(), str):
+            if on_text:
+                await on_text(update)
+        return replace(cast(Reply, update), hardware=self._hardware)
 
     @contextmanager
     def _vocabulary(self) -> abc.Iterator[None]:

@@ -1,7 +1,6 @@
 """Wraps the llama.cpp library: its start-up, its log, and the name of its build."""
 
 import ctypes
-import os
 from collections import deque
 from collections.abc import Mapping
 from functools import cache
@@ -12,7 +11,7 @@ import llama_cpp as llama
 
 from driftloop_server.core.errors import ModelLoadError
 
-_ENGINE_VERSION = 3  # raise it when the same prompt and settings would give another reply
+_ENGINE_VERSION = 4  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
 _CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
 _library = llama.llama_cpp._lib
@@ -90,7 +89,7 @@ def load_weights(
     *,
     gpu_layers: int = 0,
     gpu_device: int | None = None,
-    inexact: bool = False,
+    repacked: bool = False,
     overrides: Mapping[str, int] | None = None,
     vocabulary_only: bool = False,
 ) -> llama.llama_model_p:
@@ -112,10 +111,7 @@ def load_weights(
             entry.value.val_i64 = value
         params.kv_overrides = entries
     params.vocab_only = vocabulary_only
-    # Repacked weights and the tiled K-quant kernel round differently in larger batches.
-    params.use_extra_bufts = inexact
-    if not vocabulary_only:  # it is read once, by the process's first pass
-        os.environ["GGML_CPU_TILED_MM"] = str(int(inexact))
+    params.use_extra_bufts = repacked
     _errors.clear()
     weights: llama.llama_model_p | None = llama.llama_model_load_from_file(bytes(path), params)
     if not weights:
@@ -144,6 +140,15 @@ def metadata(weights: llama.llama_model_p, key: str) -> str:
     buffer = ctypes.create_string_buffer(256)
     llama.llama_model_meta_val_str(weights, key.encode(), buffer, len(buffer))
     return buffer.value.decode()
+
+
+def setting(weights: llama.llama_model_p, key: str) -> str:
+    """Returns a setting of the model's architecture, or "" if there is none."""
+    return metadata(weights, f"{metadata(weights, 'general.architecture')}.{key}")
+
+
+def rope_base(weights: llama.llama_model_p) -> float:
+    return float(setting(weights, "rope.freq_base") or 10_000)  # llama.cpp's default
 
 
 def rewinds(weights: llama.llama_model_p) -> bool:

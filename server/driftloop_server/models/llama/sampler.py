@@ -6,29 +6,52 @@ import numpy as np
 
 from driftloop_server.core.backend import Sampling
 from driftloop_server.core.protocols import Vector
-from driftloop_server.models.llama.context import Logits
+from driftloop_server.models.llama.batch import Logits
+
+_BLOCK = 512
+_LOWEST = np.float32(-80)  # a lower exponent gives subnormal floats, which are slow
 
 
 class Sampler:
-    """Samples for one sequence, with its own generator, so that others cannot change its draws."""
+    """Samples for one sequence, with its own generator, so that others cannot change its draws.
+
+    It never sorts or accumulates the whole vocabulary, which would take milliseconds.
+    """
 
     def __init__(self, sampling: Sampling) -> None:
         self._sampling = sampling
         self._random = np.random.default_rng(sampling.seed)
 
     def choose(self, logits: Logits) -> int:
-        best = int(logits.argmax())
-        if not np.isfinite(logits[best]):
-            raise FloatingPointError("the model's logits are not finite")
+        best, top_p = best_token(logits), self._sampling.top_p
         if self._sampling.greedy:
             return best
-        weights = np.exp((logits - logits[best]).astype(np.float64) / self._sampling.temperature)
-        if self._sampling.top_p < 1:
-            descending = np.sort(weights)[::-1]
-            mass = descending.cumsum()
-            weights[weights < descending[mass.searchsorted(self._sampling.top_p * mass[-1])]] = 0
-        mass = weights.cumsum()
-        return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
+        weights = _weights(logits, logits[best], self._sampling.temperature)
+        mass = _running_total(np.einsum("ij->i", weights))
+        nucleus = top_p * mass[-1]
+        while True:
+            weight = weights.flat[token := self._draw(weights, mass)]
+            if top_p == 1 or weight == 1 or mass[-1] - weight < nucleus:
+                return token
+            is_likelier = (weights > weight).view(np.int8)
+            mass = _running_total(np.einsum("ij,ij->i", weights, is_likelier))
+            if mass[-1] < nucleus:
+                return token
+            weights *= is_likelier  # they fill the nucleus, so the next draw is among them
+
+    def _draw(self, weights: Logits, mass: Vector) -> int:
+        """Draws a block by its mass, and then a token in that block."""
+        block = int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
+        within = _running_total(weights[block])
+        place = int(within.searchsorted(self._random.random() * within[-1], side="right"))
+        return block * _BLOCK + place
+
+
+def best_token(logits: Logits) -> int:
+    best = int(logits.argmax())
+    if not np.isfinite(logits[best]):
+        raise FloatingPointError("the model's logits are not finite")
+    return best
 
 
 def log_chances(logits: Logits, tokens: Sequence[int]) -> Vector:
@@ -37,3 +60,20 @@ def log_chances(logits: Logits, tokens: Sequence[int]) -> Vector:
     whole = best + np.log(np.exp(logits - best).sum(), dtype=np.float64)
     chances: Vector = logits[list(tokens)].astype(np.float64) - whole
     return chances
+
+
+def _weights(logits: Logits, highest: np.float32, temperature: float) -> Logits:
+    """Returns each token's weight, with a row for each block. Zeros fill the last."""
+    weights = np.empty(logits.size + -logits.size % _BLOCK, np.float32)
+    weights[logits.size :] = 0
+    tokens = np.subtract(logits, highest, out=weights[: logits.size])
+    if temperature != 1:
+        tokens *= np.float32(min(1 / temperature, 1e30))  # more would overflow
+    if tokens.min() < _LOWEST:
+        tokens.clip(_LOWEST, np.float32(0), out=tokens)
+    np.exp(tokens, out=tokens)
+    return weights.reshape(-1, _BLOCK)
+
+
+def _running_total(weights: Logits) -> Vector:
+    return weights.cumsum(dtype=np.float64)

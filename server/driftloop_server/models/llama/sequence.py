@@ -5,7 +5,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from driftloop_server.core.backend import Reply, Sampling
-from driftloop_server.models.llama.context import Logits
+from driftloop_server.core.traces import Trace
+from driftloop_server.models.llama.batch import Logits
+from driftloop_server.models.llama.distributions import distribution_of
 from driftloop_server.models.llama.endings import NO_CHOICE, Endings
 from driftloop_server.models.llama.healing import EndingSearch
 from driftloop_server.models.llama.reasoning import Progress, Reasoning
@@ -30,8 +32,13 @@ class Sequence:
         reasoning: Reasoning | None = None,
         call_id: Hashable = None,
         streamed: bool = False,
+        trace: Trace | None = None,
     ) -> None:
-        """With `reasoning`, the model thinks first, and `prompt` ends where it may begin to."""
+        """With `reasoning`, the model thinks first, and `prompt` ends where it may begin to.
+
+        The reply is recorded in `trace`, if there is one.
+        """
+        self._trace = trace
         self.cancelled, self.is_thinking = False, reasoning is not None
         self.listener, self.call_id = listener, call_id
         self._generated, self._reasoning = 0, reasoning
@@ -52,6 +59,11 @@ class Sequence:
         return self._max_tokens - self._generated
 
     @property
+    def first_output(self) -> int:
+        """Returns the place of the first token whose logits are needed."""
+        return len(self.tokens) - 1
+
+    @property
     def is_healing(self) -> bool:
         """Says whether the prompt's end is still being chosen, so that its tokens may change."""
         return self._search is not None
@@ -68,6 +80,8 @@ class Sequence:
         if self._reasoning and self.is_thinking:
             return self._think(self._reasoning, token)
         self._generated += 1
+        if self._trace:
+            self._trace.distributions.append(distribution_of(logits))
         if self._tokenizer.ends_reply(token):
             return self._finish(truncated=False)
         return self._write(self._tokenizer.piece(token))
@@ -117,6 +131,8 @@ class Sequence:
 
     def _finish(self, *, truncated: bool) -> bool:
         self._send(len(self._text))
+        if self._trace:
+            self._trace.tokens = self.tokens[:-1]
         reply = Reply(self._text, truncated, self._prompt_length, self._generated)
         if thought := self._reasoning:
             reply = replace(

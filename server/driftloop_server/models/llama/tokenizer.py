@@ -1,6 +1,8 @@
 """Turns prompts into tokens through the model's chat template, and tokens back into bytes."""
 
 import ctypes
+import hashlib
+from functools import cached_property
 
 import llama_cpp as llama
 
@@ -25,6 +27,12 @@ class Tokenizer:
         end = self.turn.thinking.end if self.turn.thinking else ""
         is_markup = end and not any(map(self.ends_reply, self.tokens(end, special=True)))
         self.stops = (end,) if is_markup else ()
+
+    @cached_property
+    def sha256(self) -> str:
+        """Hashes the vocabulary and what the chat template puts around a message."""
+        pieces = list(map(self.piece, range(self.size)))
+        return hashlib.sha256(repr([pieces, self.prompt_tokens(Prompt("?"))]).encode()).hexdigest()
 
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
         """Returns the tokens of a prompt that the model must answer at once."""

@@ -1,0 +1,69 @@
+"""Chooses the fastest of llama.cpp's kernels that give a row the same bits in any pass."""
+
+import os
+from dataclasses import dataclass
+
+import llama_cpp as llama
+
+from driftloop_server.models.llama import native
+
+WIDE_PASS_TOKENS = 508  # for a model that cannot be exact anyway
+_TILE_COLUMNS = 256
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """These say how a model's passes are computed, and what they cost.
+
+    Attributes:
+        repacked: llama.cpp may rearrange the weights for this CPU as they load.
+        tiled: Weights of the K and IQ types take the tiled kernel, however few rows a pass has.
+        pass_tokens: The most rows in a pass. From 64 on, the CPU's attention rounds differently.
+        row_multiple: A pass is padded to a multiple of this. Repacked weights take rows in fours,
+            and use another kernel for the rest.
+        tile_rows: A pass takes as long as if it had the next multiple of this.
+        pass_cost: What a pass costs before its first row, in rows.
+    """
+
+    repacked: bool = False
+    tiled: bool = False
+    pass_tokens: int = 60
+    row_multiple: int = 1
+    tile_rows: int = 1
+    pass_cost: int = 3
+
+    def padded(self, rows: int) -> int:
+        """Returns how many rows to compute. One row alone would take a kernel of its own."""
+        return rows and max(2, rows + -rows % self.row_multiple)
+
+
+def kernels_for(weights: llama.llama_model_p, *, gpu: bool, inexact: bool) -> Kernels:
+    """Chooses by the model and the CPU alone, so that no timing or setting changes a reply."""
+    rewinds = native.rewinds(weights)
+    # Experts and recurrent layers get a few rows at a time, which would leave tiles nearly empty.
+    is_dense = rewinds and native.setting(weights, "expert_count") in ("", "0")
+    tiles = _process_tiles(wanted=is_dense and not gpu, inexact=inexact)
+    if gpu or inexact:
+        return Kernels(repacked=inexact, pass_cost=64 if gpu else 8)
+    file_type = native.file_type_of(weights)
+    tiled = tiles and file_type not in ("F32", "F16", "BF16", "Q8_0")  # others hold some K-quants
+    is_k_quant = "_K" in file_type or (file_type.startswith("IQ") and file_type != "IQ4_NL")
+    if not rewinds:  # llama.cpp splits such a model's pass as it likes, so padding would not hold
+        return Kernels(tiled=tiled)
+    if not (tiled and is_k_quant and is_dense):
+        return Kernels(repacked=True, tiled=tiled, row_multiple=4, tile_rows=4)
+    if llama.llama_model_n_embd(weights) % _TILE_COLUMNS:  # so most matrices are of older types
+        return Kernels(tiled=True, tile_rows=4)
+    return Kernels(tiled=True, pass_tokens=63, tile_rows=16, pass_cost=16)
+
+
+_first_choice: list[bool] = []
+
+
+def _process_tiles(*, wanted: bool, inexact: bool) -> bool:
+    """Says whether the tiled kernel is on. llama.cpp asks once, so the first model decides."""
+    if not _first_choice:
+        _first_choice.append(wanted and not inexact and "AVX2 = 1" in native.build())
+        os.environ["GGML_CPU_TILED_MM"] = str(int(_first_choice[0] or inexact))
+        os.environ["GGML_CPU_TILED_MM_FORCE"] = str(int(_first_choice[0]))
+    return _first_choice[0]

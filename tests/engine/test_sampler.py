@@ -1,0 +1,39 @@
+"""Tokens are drawn with the stated probabilities."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from scipy.stats import chisquare
+
+from driftloop_server.core.backend import Sampling
+from driftloop_server.models.llama.sampler import Sampler
+
+
+def shares_by_sorting(logits, temperature, top_p):
+    shares = softmax(logits.astype(np.float64) / temperature)
+    descending = np.sort(shares)[::-1]
+    least = descending[min(descending.cumsum().searchsorted(top_p), len(shares) - 1)]
+    shares[shares < least] = 0
+    return shares / shares.sum()
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p"), [(1, 1), (0.5, 1), (4, 1), (1, 0.9), (2, 0.3), (0.7, 0.6)]
+)
+def test_draws_follow_the_nucleus_that_sorting_gives(temperature, top_p):
+    random, logits = np.random.default_rng(0), np.full(1300, -np.inf, np.float32)
+    possible = [0, 511, 512, 1299, *random.choice(range(513, 1299), 20, replace=False)]
+    logits[possible] = random.integers(0, 8, len(possible)) / 4  # so that some are tied
+    sampler = Sampler(Sampling(temperature=temperature, top_p=top_p))
+    counts = np.bincount([sampler.choose(logits) for _ in range(4000)], minlength=len(logits))
+    shares = shares_by_sorting(logits, temperature, top_p)
+    assert not counts[shares == 0].any()
+    assert chisquare(counts[shares > 0], 4000 * shares[shares > 0]).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    "sampling", [Sampling(), Sampling(temperature=1e-300), Sampling(temperature=1, top_p=1e-9)]
+)
+def test_the_extremes_take_the_likeliest_token(sampling):
+    sampler, logits = Sampler(sampling), np.array([30, 30.01, -40], np.float32)
+    assert {sampler.choose(logits) for _ in range(50)} == {1}
