@@ -11,7 +11,7 @@ PROTOC_ES = $(BIN)/buf generate --template $(TYPESCRIPT)/buf.gen.yaml --output $
 REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
-	soak refusals large-files quick-start
+	soak refusals large-files quick-start host-cost
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -61,6 +61,9 @@ benchmark: build/peers
 
 study-benchmark: build/llama-server/bin/llama-server
 	$(BIN)/python benchmarks/study_speed.py --llama-server $< $(ARGS)
+
+host-cost: build/llama-server/bin/llama-server
+	$(BIN)/python benchmarks/host_cost.py --llama-server $< $(ARGS)
 
 quick-start: .venv/installed
 	$(BIN)/python benchmarks/quick_start.py $(ARGS)

@@ -12,7 +12,7 @@ from driftloop_server.models.weights.source import Source
 
 TASKS = 20
 OPTIONS = SimpleNamespace(
-    gguf=Source.parse(QUICK_START_MODEL).gguf(user_cache_path("driftloop")),
+    ggufs=[Source.parse(QUICK_START_MODEL).gguf(user_cache_path("driftloop"))],
     cycles=1,
     threads=len(os.sched_getaffinity(0)),
 )

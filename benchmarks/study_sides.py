@@ -16,6 +16,7 @@ import tempfile
 import threading
 import time
 import urllib.request
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -153,6 +154,28 @@ class LlamaServer(Peer):
             return json.load(response)
 
 
+class LlamaServerSweep:
+    """Starts llama-server for each model in turn, and runs the study on it."""
+
+    process, peak = None, 0
+
+    def __init__(self, options):
+        self.options = options
+
+    def start(self):
+        pass
+
+    def study(self):
+        exchanges = []
+        for path in self.options.ggufs:
+            (server := LlamaServer(Namespace(**vars(self.options) | {"gguf": path}))).start()
+            with server.process:
+                exchanges += server.study()
+                self.peak = max(self.peak, peak_mib(server.process))
+                server.process.terminate()
+        return exchanges
+
+
 class Driftloop:
     """Runs `driftloop serve` with an empty cache, and calls it over gRPC."""
 
@@ -163,7 +186,8 @@ class Driftloop:
 
     def start(self):
         command = [sys.executable, "-m", "driftloop_server", "serve", "--listen", "127.0.0.1:0"]
-        command += ["--model", self.options.gguf, "--threads", str(self.options.threads)]
+        command += [f"--model={path}" for path in self.options.ggufs]
+        command += ["--threads", str(self.options.threads), "--max-loaded", "1"]
         command += ["--cache-dir", self.cache.name, *["--inexact"] * self.inexact]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         logs = map(json.loads, self.process.stderr)
@@ -176,7 +200,11 @@ class Driftloop:
             options={"cycles": self.options.cycles},
         )
         with Client(self.address, retries=0) as client:
-            made = [event.step.generation for event in client.run_study(request)]
+            if self.options.ggufs[1:]:  # without the run for noise, which the peer has not
+                events = client.run_sweep(messages.RunSweepRequest(study=request, no_noise=True))
+            else:
+                events = client.run_study(request)
+            made = [event.step.generation for event in events]
         return [
             (
                 Prompt(

@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 
 import psutil
 from platformdirs import user_cache_path
-from study_sides import Driftloop, Inexact, LlamaServer, PlainLoop, peak_mib
+from study_sides import Driftloop, Inexact, LlamaServer, LlamaServerSweep, PlainLoop, peak_mib
 
 from driftloop_server.core.settings import QUICK_START_MODEL
 from driftloop_server.models.weights.source import Source
@@ -32,7 +32,7 @@ SIDES = {
 def start(name, options):
     """Starts a side. This and the next two functions run in the side's own process."""
     global side
-    side = SIDES[name](options)
+    side = (LlamaServerSweep if options.quants and name == "llama-server" else SIDES[name])(options)
     began = time.perf_counter()
     side.start()
     return [os.getpid(), *([side.process.pid] if side.process else [])], {
@@ -46,7 +46,7 @@ def study():
         "replies": len(side.exchanges),
         "prompt tokens": sum(reply.prompt_tokens for _, reply in side.exchanges),
         "reply tokens": sum(reply.tokens for _, reply in side.exchanges),
-        "peak MiB": peak_mib(side.process),
+        "peak MiB": getattr(side, "peak", 0) or peak_mib(side.process),
     }
 
 
@@ -122,13 +122,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llama-server", required=True, help="the program")
     parser.add_argument("--model", default=QUICK_START_MODEL)
+    parser.add_argument("--quants", help="run a sweep of these, such as F16,Q8_0,Q4_0")
     parser.add_argument("--tasks", type=int, default=48)
     parser.add_argument("--cycles", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--alone", type=int, default=100, help="prompts to ask again, one by one")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES)[:3])
     options = parser.parse_args()
-    options.gguf = Source.parse(options.model).gguf(user_cache_path("driftloop"))
+    models = [options.model]
+    if options.quants:
+        models = [f"{options.model.partition(':')[0]}:{name}" for name in options.quants.split(",")]
+        options.sides, options.alone = list(SIDES)[:2], 0
+    options.ggufs = [Source.parse(model).gguf(user_cache_path("driftloop")) for model in models]
+    options.gguf = options.ggufs[0]
     results = measure(options)
     for name, figures in results.items():
         print(f"{name}:", ", ".join(f"{round(v, 1):,} {k}" for k, v in figures.items()), flush=True)

@@ -1,4 +1,4 @@
-"""Counts the verdicts that scripted models get. Run it to print the tables of docs/verdict.md."""
+"""Counts the verdicts that scripted models get. Run it to print the tables of the docs."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import planted
 from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.comparison import compare
+from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
 from planted import Plant
 
 BOTH = tuple(Modality)
@@ -83,6 +84,43 @@ def outcomes(bench, plants, trials):
     return counts
 
 
+class Sweep(NamedTuple):
+    """A sweep has each run's chance of writing a right program. Each is smaller than the last."""
+
+    writes: tuple[float, ...]
+    tasks: int
+
+
+def swept(bench, sweep, seed):
+    plant = Plant(tasks=sweep.tasks, starts=(Modality.CODE,), questions=False)
+    baseline, *runs = (
+        bench.study(replace(plant, write=write), 10 * seed + n, seed)[1]
+        for n, write in enumerate(sweep.writes)
+    )
+    comparisons = (compare(baseline, run, candidates=len(runs)) for run in runs)
+    return recommend([Candidate(str(n), 9 - n, each) for n, each in enumerate(comparisons, 1)])
+
+
+def recommendations(bench, sweep, trials):
+    counts = Counter(wrong=0)
+    for seed in range(trials):
+        if name := swept(bench, sweep, seed).name:
+            counts["wrong" if sweep.writes[0] - sweep.writes[int(name)] > 0.05 else "right"] += 1
+    return counts
+
+
+def sweeps_as_promised(bench, sweep, trials):
+    """Follows each sweep that names `tasks_needed` with a new one of that size."""
+    counts = Counter()
+    for seed in range(trials):
+        if needed := swept(bench, sweep, seed).tasks_needed:
+            again = swept(bench, sweep._replace(tasks=needed), 1000 + seed)
+            counts.update(promised=1, settled=bool(again.name), tasks=needed)
+    return counts
+
+
+# Just past the margin, with no task that gets better, is where a wrong one is likeliest.
+BARELY_WORSE = Sweep((1, 0.949, 0.949, 0.949), tasks=85)
 LOSSY = Plant(write=0.7, describe=0.7)
 ROWS = {
     **{name: (findings, case) for name, case in CASES.items()},
@@ -91,6 +129,11 @@ ROWS = {
     "compare: another seed": (outcomes, (LOSSY, LOSSY)),
     "compare: a worse model": (outcomes, (Plant(write=0.9, describe=0.9), LOSSY)),
     "compare: a model that copies": (outcomes, (LOSSY, Plant(write=1, spells_out=True))),
+    "sweep: three just past the margin": (recommendations, BARELY_WORSE),
+    "sweep: five just past the margin": (recommendations, Sweep((1, *[0.949] * 5), tasks=140)),
+    "sweep: three noisy ones past it": (recommendations, Sweep((0.9, *[0.849] * 3), tasks=150)),
+    "sweep: one good, two bad": (recommendations, Sweep((1, 0.995, 0.9, 0.8), tasks=200)),
+    "sweep: tasks_needed": (sweeps_as_promised, Sweep((0.98, 0.98), tasks=30)),
 }
 
 

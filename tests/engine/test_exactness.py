@@ -52,10 +52,15 @@ def test_each_architecture(make, load, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
-    ["dense BF16", "dense IQ4_NL", "dense Q6_K", "experts F16", "hybrid F16"],
+    ["dense BF16", "dense IQ4_NL", "experts F16", "hybrid F16"],
 )
 def test_other_weight_types(make, load, model):
     assert_exact(load, make(*model.split(), layers=2))
+
+
+@pytest.mark.thorough
+def test_with_tiled_weights_whose_passes_hold_both_prompts_and_replies(make, load):
+    assert_exact(load, make("dense", "Q6_K", layers=2))
 
 
 @pytest.mark.thorough

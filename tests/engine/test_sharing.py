@@ -60,11 +60,12 @@ def test_guesses_fill_rows_that_are_paid_for_and_only_likely_ones_add_a_tile():
     assert chosen(0.01, 0.9) == [1] * 6 + [0]
 
 
-def test_a_prompt_is_read_in_the_same_passes_as_replies(model):
-    hot = replace(SHORT, temperature=5)
+def test_where_passes_are_costly_a_prompt_is_read_beside_replies(make, load):
+    model = load(make("dense", "Q6_K", layers=2))
     with watching() as seen:
-        replies(model, (STORY, hot), (Prompt("A long prompt. " * 20), hot))
-    assert any({span.outputs > 0 for span in spans} == {True, False} for spans in seen.passes)
+        replies(model, (STORY, SHORT), (Prompt("A long prompt. " * 10), SHORT))
+    is_mixed = any({span.outputs > 0 for span in spans} == {True, False} for spans in seen.passes)
+    assert is_mixed == model.provenance.build.endswith("tiled")
 
 
 def test_prompts_that_arrive_together_share_their_start(model):

@@ -1,7 +1,7 @@
 """Implements the asyncio client."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Self, TypeVar, cast
@@ -13,7 +13,7 @@ from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
 from driftloop.client import DEFAULT_ADDRESS, DEFAULT_RETRIES
 from driftloop.errors import DriftloopError, UnavailableError, typed_errors
-from driftloop.file_parts import FileParts, FilePath, in_parts
+from driftloop.file_parts import FileParts, FilePath, FilesInTurn, in_parts
 from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
@@ -21,6 +21,7 @@ from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
+from driftloop.v1.sweep_pb2_grpc import SweepServiceStub
 
 T = TypeVar("T")
 _Stream = AsyncGenerator[Any, None]
@@ -41,6 +42,7 @@ class AsyncClient:
         self._retries, self._headers = retries, headers_of(access)
         self._channel = cast(grpc.aio.Channel, channel_to(address, access, grpc.aio))
         self._cycle = CycleServiceStub(self._channel)
+        self._sweep = SweepServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
         self._inversion = InversionServiceStub(self._channel)
@@ -135,6 +137,22 @@ class AsyncClient:
     ) -> messages.CompareRunsResponse:
         parts = FileParts(request or messages.CompareRunsRequest(), first=first, second=second)
         return await self._unary(in_parts(self._metric.CompareRunsInParts), parts, timeout)
+
+    def run_sweep(
+        self, request: messages.RunSweepRequest, *, timeout: float | None = None
+    ) -> AsyncGenerator[messages.Event, None]:
+        return self._stream(self._sweep.RunSweep, request, timeout)
+
+    async def compare_several(
+        self,
+        paths: Sequence[FilePath],
+        *,
+        metric: str = "",
+        margin: float | None = None,
+        timeout: float | None = None,
+    ) -> messages.SweepSummary:
+        parts = FilesInTurn(paths, metric, margin)
+        return await self._unary(in_parts(self._sweep.CompareSeveral), parts, timeout)
 
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None

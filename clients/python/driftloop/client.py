@@ -1,7 +1,7 @@
 """Implements the blocking client."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
@@ -13,7 +13,7 @@ from driftloop import messages
 from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
 from driftloop.errors import UnavailableError, typed_errors
-from driftloop.file_parts import FileParts, FilePath, in_parts
+from driftloop.file_parts import FileParts, FilePath, FilesInTurn, in_parts
 from driftloop.resumption import Resumption
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
@@ -21,6 +21,7 @@ from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
+from driftloop.v1.sweep_pb2_grpc import SweepServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_RETRIES = 10
@@ -52,6 +53,7 @@ class Client:
         self._retries, self._headers = retries, headers_of(access)
         self._channel = cast(grpc.Channel, channel_to(address, access))
         self._cycle = CycleServiceStub(self._channel)
+        self._sweep = SweepServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
         self._inversion = InversionServiceStub(self._channel)
@@ -152,6 +154,24 @@ class Client:
         """Does what `compare_runs` does, for files of any size. `request` has the options."""
         parts = FileParts(request or messages.CompareRunsRequest(), first=first, second=second)
         return self._unary(in_parts(self._metric.CompareRunsInParts), parts, timeout)
+
+    def run_sweep(
+        self, request: messages.RunSweepRequest, *, timeout: float | None = None
+    ) -> Generator[messages.Event, None, None]:
+        """Streams one study for each model. The last event has the recommendation."""
+        return self._stream(self._sweep.RunSweep, request, timeout)
+
+    def compare_several(
+        self,
+        paths: Sequence[FilePath],
+        *,
+        metric: str = "",
+        margin: float | None = None,
+        timeout: float | None = None,
+    ) -> messages.SweepSummary:
+        """Says which of the run files can stand in for the first, as a sweep does."""
+        parts = FilesInTurn(paths, metric, margin)
+        return self._unary(in_parts(self._sweep.CompareSeveral), parts, timeout)
 
     def run_inversion(
         self, request: messages.RunInversionRequest, *, timeout: float | None = None

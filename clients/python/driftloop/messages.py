@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from driftloop.v1.attempt_pb2 import *
+from driftloop.v1.candidate_pb2 import *
 from driftloop.v1.chain_pb2 import *
 from driftloop.v1.cost_pb2 import *
 from driftloop.v1.cycle_pb2 import *
@@ -16,4 +17,5 @@ from driftloop.v1.probed_pb2 import *
 from driftloop.v1.result_pb2 import *
 from driftloop.v1.sandbox_pb2 import *
 from driftloop.v1.summary_pb2 import *
+from driftloop.v1.sweep_pb2 import *
 from driftloop.v1.task_pb2 import *

@@ -60,6 +60,8 @@ export class Client {
   readonly runCycle = this.#stream(m.CycleService.method.runCycle);
   /** Streams the events of a study. The last is its summary. */
   readonly runStudy = this.#stream(m.CycleService.method.runStudy);
+  /** Streams one study for each model. The last event has the recommendation. */
+  readonly runSweep = this.#stream(m.SweepService.method.runSweep);
   /** Streams the events of a RoundTripCodeEval run. */
   readonly runInversion = this.#stream(m.InversionService.method.runInversion);
   /** Returns the requests and tokens that a study would use, without asking a model. */

@@ -1,4 +1,5 @@
 export * from "./gen/driftloop/v1/attempt_pb.js";
+export * from "./gen/driftloop/v1/candidate_pb.js";
 export * from "./gen/driftloop/v1/chain_pb.js";
 export * from "./gen/driftloop/v1/cost_pb.js";
 export * from "./gen/driftloop/v1/cycle_pb.js";
@@ -13,4 +14,5 @@ export * from "./gen/driftloop/v1/probed_pb.js";
 export * from "./gen/driftloop/v1/result_pb.js";
 export * from "./gen/driftloop/v1/sandbox_pb.js";
 export * from "./gen/driftloop/v1/summary_pb.js";
+export * from "./gen/driftloop/v1/sweep_pb.js";
 export * from "./gen/driftloop/v1/task_pb.js";

@@ -12,29 +12,39 @@ _EXIT_WORSE, _EXIT_INCONCLUSIVE = 3, 4
 @click.command()
 @click.argument("first", metavar="A.jsonl", type=options.INPUT_FILE)
 @click.argument("second", metavar="B.jsonl", type=options.INPUT_FILE)
-@click.option(
-    "--metric",
-    metavar="NAME",
-    help="The metric that decides.  [default: drift_code, or for RTCE pass_at_1]",
-)
-@click.option(
-    "--margin", type=float, help="The largest difference that does not matter.  [default: 0.05]"
-)
+@click.argument("more", metavar="[C.jsonl]...", nargs=-1, type=options.INPUT_FILE)
+@options.decision_options
 @click.option("--strict", is_flag=True, help="Also fail, with 4, if the answer is inconclusive.")
 @options.client_options
 def compare(
     first: Path,
     second: Path,
+    more: tuple[Path, ...],
     metric: str | None,
     margin: float | None,
     strict: bool,
     server: str | None,
     as_json: bool,
 ) -> None:
-    """Say whether run B does worse than run A. Exits with 3 if B is worse."""
-    from driftloop import messages
-    from driftloop_server.cli import compare_view, connection, cost_view, output
+    """Say whether run B does worse than run A. Exits with 3 if B is worse.
 
+    Given more runs, say which can stand in for A, and exit with 3 if any is worse.
+    """
+    from driftloop import messages
+    from driftloop_server.cli import compare_view, connection, cost_view, output, sweep_view
+
+    if more:
+        with connection.connected(server, {}) as client:
+            summary = client.compare_several(
+                [first, second, *more], metric=metric or "", margin=margin
+            )
+        sweep_view.show(summary, as_json=as_json)
+        standings = {candidate.standing for candidate in summary.candidates}
+        _exit(
+            messages.STANDING_WORSE in standings,
+            strict and messages.STANDING_UNDECIDED in standings,
+        )
+        return
     one, other = (messages.File(name=name) for name in connection.names_of([first, second]))
     request = messages.CompareRunsRequest(
         first=one, second=other, metric=metric or "", margin=margin
@@ -46,7 +56,10 @@ def compare(
         output.print_json(comparison)
     else:
         compare_view.show(comparison, one.name, other.name)
-    if comparison.outcome == messages.OUTCOME_WORSE:
-        raise click.exceptions.Exit(_EXIT_WORSE)
-    if strict and comparison.outcome == messages.OUTCOME_INCONCLUSIVE:
-        raise click.exceptions.Exit(_EXIT_INCONCLUSIVE)
+    outcome = comparison.outcome
+    _exit(outcome == messages.OUTCOME_WORSE, strict and outcome == messages.OUTCOME_INCONCLUSIVE)
+
+
+def _exit(is_worse: bool, is_unsure: bool) -> None:
+    if is_worse or is_unsure:
+        raise click.exceptions.Exit(_EXIT_WORSE if is_worse else _EXIT_INCONCLUSIVE)

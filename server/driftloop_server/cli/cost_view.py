@@ -39,7 +39,9 @@ def exit_if_stopped(summary: messages.Summary, run_file: RunFile, as_json: bool)
     raise click.exceptions.Exit(EXIT_STOPPED)
 
 
-def show_warnings(summary: messages.Summary | messages.CompareRunsResponse, as_json: bool) -> None:
+def show_warnings(
+    summary: messages.Summary | messages.CompareRunsResponse | messages.SweepSummary, as_json: bool
+) -> None:
     """Prints them before the results, or beside them on standard error if those are JSON."""
     for warning in summary.warnings:
         if as_json:

@@ -136,13 +136,7 @@ sampling_options = _together(
     ),
 )
 
-cost_options = _together(
-    click.option(
-        "--resume",
-        type=INPUT_FILE,
-        metavar="RUN.jsonl",
-        help="Continue this run file. Give the study's other flags as before.",
-    ),
+token_options = _together(
     click.option(
         "--max-total-tokens",
         type=click.IntRange(1, 2**63),
@@ -150,6 +144,16 @@ cost_options = _together(
         help="Stop, with exit code 3, once this command has used so many. It can be resumed.",
     ),
     click.option("--dry-run", is_flag=True, help="Only estimate the requests and the tokens."),
+)
+
+cost_options = _together(
+    click.option(
+        "--resume",
+        type=INPUT_FILE,
+        metavar="RUN.jsonl",
+        help="Continue this run file. Give the study's other flags as before.",
+    ),
+    token_options,
 )
 
 force_option = click.option("--force", is_flag=True, help="Replace the run file if it exists.")
@@ -166,6 +170,53 @@ run_file_options = _together(
 
 entailment_option = click.option(
     "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
+)
+
+study_options = _together(
+    click.option("--describer", metavar="M", help="Another model, to write the texts."),
+    click.option(
+        "--controls", is_flag=True, help="Run the full experiment: questions and control chains."
+    ),
+    click.option(
+        "--questions", is_flag=True, help="Ask the verdict's questions, without the control chains."
+    ),
+    click.option(
+        "--start",
+        type=click.Choice(["text", "code", "both"]),
+        default="both",
+        show_default=True,
+        help="What each chain starts from.",
+    ),
+    click.option("--cycles", type=COUNT, metavar="N", help="Round trips in a chain.  [default: 3]"),
+    click.option(
+        "--repeats", type=COUNT, metavar="N", help="Sampled chains for each task and start."
+    ),
+    sampling_options,
+    click.option(
+        "--max-tokens", type=COUNT, metavar="N", help="The longest reply.  [default: 512]"
+    ),
+    click.option(
+        "--masking",
+        type=click.Choice(["functions", "all", "none"]),
+        default="functions",
+        show_default=True,
+        help="Hide comments and function names from the model, variables too, or nothing.",
+    ),
+    click.option(
+        "--prompts", type=INPUT_FILE, metavar="FILE.toml", help="Replace some of the prompts."
+    ),
+    entailment_option,
+)
+
+decision_options = _together(
+    click.option(
+        "--metric",
+        metavar="NAME",
+        help="The metric that decides.  [default: drift_code, or for RTCE pass_at_1]",
+    ),
+    click.option(
+        "--margin", type=float, help="The largest difference that does not matter.  [default: 0.05]"
+    ),
 )
 
 all_metrics_option = click.option(

@@ -42,7 +42,7 @@ def print_json(value: Message | dict[str, Any]) -> None:
 def progress() -> Iterator[Progress]:
     """Shows a bar on a terminal, and anywhere else a plain line now and then."""
     errors, finished = Console(stderr=True), threading.Event()
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(
         *columns,
         TimeElapsedColumn(),

@@ -8,8 +8,6 @@ import click
 
 from driftloop_server.cli import options
 
-_MAX_RUNS = 6  # the charts have that many colours which are easy to tell apart
-
 
 @click.command()
 @click.argument("files", metavar="RUN.jsonl...", nargs=-1, required=True, type=options.INPUT_FILE)
@@ -28,18 +26,18 @@ _MAX_RUNS = 6  # the charts have that many colours which are easy to tell apart
 @click.option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."
 )
+@options.decision_options
 def report(
-    files: tuple[Path, ...], out: Path | None, csv: Path | None, metrics_csv: Path | None
+    files: tuple[Path, ...],
+    out: Path | None,
+    csv: Path | None,
+    metrics_csv: Path | None,
+    metric: str | None,
+    margin: float | None,
 ) -> None:
-    """Write one self-contained HTML page about a run, or about several laid over each other."""
-    from driftloop_server.cli import connection, output
-    from driftloop_server.core.errors import BadRequestError
-    from driftloop_server.core.files import File
-    from driftloop_server.report import page, tables
-    from driftloop_server.runs.reader import read_run
+    """Write one self-contained HTML page about a run, or one that compares several runs."""
+    from driftloop_server.cli import connection, output, report_files
 
-    if len(files) > _MAX_RUNS:
-        raise click.UsageError(f"a report takes up to {_MAX_RUNS} runs")
     if out and out.suffix.lower() == ".csv":
         raise click.UsageError("--out is the HTML page. For a table, use --csv or --metrics-csv")
     if not (out or csv or metrics_csv):
@@ -48,23 +46,14 @@ def report(
         if path and _holds_json(path):
             raise click.UsageError(f"{path} may be a run file, and writing it would lose that")
     output.refuse_to_replace(files, [out, csv, metrics_csv])
-    try:
-        runs = [
-            read_run(File(name, path))
-            for name, path in zip(connection.names_of(files), files, strict=True)
-        ]
-    except BadRequestError as error:
-        raise click.ClickException(str(error)) from None
+    runs = report_files.runs_in(files, connection.names_of(files))
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
         raise click.UsageError("a CSV file takes runs of one kind")
-    for path, write in ((out, page.write), (csv, tables.steps), (metrics_csv, tables.metrics)):
-        if path:
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write(runs, path)
-            except OSError as error:
-                raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
-            click.echo(f"Wrote {path}")
+    if out:
+        report_files.write_page(runs, out, report_files.comparison_of(runs, metric, margin))
+    report_files.write_tables(runs, csv, metrics_csv)
+    for path in filter(None, (out, csv, metrics_csv)):
+        click.echo(f"Wrote {path}")
 
 
 def _holds_json(path: Path) -> bool:

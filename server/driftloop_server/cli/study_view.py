@@ -16,12 +16,12 @@ _MAX_ERRORS = 10
 
 
 def follow(
-    events: Iterable[messages.Event], *, has_pilot: bool = False
+    events: Iterable[messages.Event], *, has_pilot: bool = False, title: str = ""
 ) -> tuple[messages.Started, messages.Summary]:
     started, summary = messages.Started(), messages.Summary()
     with output.progress() as progress:
         bar = progress.add_task(
-            "Loading, and running the pilot" if has_pilot else "Loading", total=None
+            title + ("Loading, and running the pilot" if has_pilot else "Loading"), total=None
         )
         total = steps = answers = tokens = 0
         for event in events:
@@ -40,7 +40,7 @@ def follow(
             used = f"{counted(answers, 'answer')}, " * bool(
                 answers
             ) + f"{tokens:,} tokens, " * bool(tokens)
-            description = f"{counted(steps, 'step')}, {used}chains finished:"
+            description = f"{title}{counted(steps, 'step')}, {used}chains finished:"
             progress.update(bar, description=description, total=total, advance=finished)
     return started, summary
 

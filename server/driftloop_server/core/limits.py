@@ -28,6 +28,7 @@ LIMITS = {
     "rounds": 1_000,
     "attempts": 1_000_000,
     "probe_items": 1_000,
+    "compared_runs": 16,
 }
 
 

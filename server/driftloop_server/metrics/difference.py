@@ -1,6 +1,6 @@
 """Decides whether a second run is worse than a first, from scores that are paired by task."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from driftloop_server.metrics.estimate import (
     sign_flip_chance,
     weighted_estimate,
 )
+from driftloop_server.metrics.margin import ERROR_RATE, Judgement, Losses, Standing, judged
 
 DEFAULT_MARGIN = 0.05
 
@@ -49,7 +50,10 @@ class Flip:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A comparison says how two runs differ. It mirrors CompareRunsResponse in metric.proto."""
+    """A comparison says how two runs differ.
+
+    It mirrors CompareRunsResponse in metric.proto, but for `judgement`.
+    """
 
     outcome: Outcome
     reason: str
@@ -57,6 +61,7 @@ class Comparison:
     margin: float
     metrics: Mapping[str, Difference]
     flipped: Sequence[Flip]
+    judgement: Judgement
 
 
 def decide(
@@ -68,31 +73,45 @@ def decide(
     same_weights: bool,
     flipped: Sequence[Flip],
     spans: Mapping[str, float] | None = None,
+    candidates: int = 1,
 ) -> Comparison:
     """Decides on `metric` whether the second run is worse, better or equivalent, if that is clear.
 
     `losses` names the metrics in which more is worse. `spans` has the width of each scale that is
-    not 1.
+    not 1. The comparison's judgement allows for the number of `candidates`.
     """
-    if not 0 < margin < 1:
-        raise BadRequestError(f"`margin` must be above 0 and below 1, not {margin}")
-    if metric not in pairs:
-        raise BadRequestError(
-            f"{metric[:80]!r} cannot decide this comparison. Choose a metric that both runs "
-            f"measure alike for each task: {', '.join(pairs) or 'none'}"
-        )
+    require_choices(metric, pairs, margin)
     metrics = {
         name: difference_of(both, (spans or {}).get(name, 1)) for name, both in pairs.items()
     }
     change = metrics[metric].difference
     found = f"{metric} goes from {metrics[metric].first:.2f} to {metrics[metric].second:.2f}"
-    if same_weights and all(pair.first == pair.second for pair in pairs[metric]):
+    first, second, weights = np.array([pair[:3] for pair in pairs[metric]], dtype=np.float64).T
+    chance, is_loss = sign_flip_chance((second - first) * weights), metric in losses
+    outcome, why = _outcome(change, chance, margin, is_loss=is_loss)
+    reason = f"{found}, a change of {change}, {why}."
+    operations, most = [pair.operations for pair in pairs[metric]], (spans or {}).get(metric, 1)
+    judgement = judged(
+        Losses((second - first) * (1 if is_loss else -1), weights, operations, most),
+        change if is_loss else Estimate(-change.value, -change.high, -change.low, change.count),
+        margin=margin,
+        candidates=candidates,
+        is_worse=outcome is Outcome.WORSE and chance <= ERROR_RATE / candidates,
+    )
+    if same_weights and np.array_equal(first, second):
         outcome, reason = Outcome.EQUIVALENT, f"The same weights give each task the same {metric}."
-    else:
-        chance = sign_flip_chance([(b - a) * weight for a, b, weight, _ in pairs[metric]])
-        outcome, why = _outcome(change, chance, margin, is_loss=metric in losses)
-        reason = f"{found}, a change of {change}, {why}."
-    return Comparison(outcome, reason, metric, margin, metrics, flipped)
+        judgement = Judgement(judgement.loss, 0.0, Standing.WITHIN_MARGIN, None)
+    return Comparison(outcome, reason, metric, margin, metrics, flipped, judgement)
+
+
+def require_choices(metric: str, measured: Collection[str], margin: float) -> None:
+    if not 0 < margin < 1:
+        raise BadRequestError(f"`margin` must be above 0 and below 1, not {margin}")
+    if metric not in measured:
+        raise BadRequestError(
+            f"{metric[:80]!r} cannot decide this comparison. Choose a metric that both runs "
+            f"measure alike for each task: {', '.join(measured) or 'none'}"
+        )
 
 
 def difference_of(pairs: Sequence[Pair], span: float = 1) -> Difference:

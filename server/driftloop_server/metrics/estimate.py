@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 from threadpoolctl import ThreadpoolController
 
 from driftloop_server.core.protocols import Vector
@@ -76,6 +77,44 @@ def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0)
     result = joint_estimate(rows, [[floor, 1.0], [1.0, 1.0]], np.divide)
     assert result is not None
     return result
+
+
+def rate_estimate(
+    totals: ArrayLike, counts: ArrayLike, ceiling: float = math.inf, operations: Operations = ()
+) -> Estimate:
+    """Estimates a mean over tokens, from each task's total and its count of tokens.
+
+    A task that is wrong at every token is no likely one, so the extra task is only as extreme as
+    the others. Under a `ceiling` it may have one wrong token more.
+    """
+    table = np.column_stack([totals, counts]).astype(np.float64)
+    rates, tokens = table[:, 0] / table[:, 1], table[:, 1].mean()
+    value = math.fsum(table[:, 0]) / math.fsum(table[:, 1])
+    unit = value or 1.0  # intervals are rounded, and a divergence can be tiny
+    lowest = max(0, rates.min() * tokens - math.isfinite(ceiling))
+    ends = [[lowest / unit, tokens], [rates.max() * tokens / unit, tokens]]
+    found = joint_estimate(table / [unit, 1], ends, np.divide)
+    assert found is not None
+    if (tasks := found.count) > 1:  # a bootstrap alone is too narrow for a dozen tasks
+        wider = stdtrit(tasks - 1, 0.975) / ndtri(0.975) * math.sqrt((tasks + 1) / (tasks - 1))
+        low, high = (found.value + wider * (end - found.value) for end in (found.low, found.high))
+        found = replace(found, low=max(0.0, low), high=high)
+    if any(operations):
+        influences = (table[:, 0] - value * table[:, 1]) / (tokens * unit)
+        found = _widened(found, influences, operations, 0, ceiling / unit)
+    low, high = min(value, found.low * unit), max(value, found.high * unit)
+    return Estimate(value, low, min(ceiling, high), found.count)
+
+
+def upper_bound(scores: Vector, weights: Vector, ceiling: float, chance: float) -> float:
+    """Returns a value that the true mean exceeds with at most that chance.
+
+    The extra task is wholly at the ceiling, which is Gaffke's bound. For pass-or-fail scores it is
+    Clopper and Pearson's, and unlike the usual interval it holds when next to no task has changed.
+    """
+    table = np.column_stack([scores * weights, weights]) / np.average(weights, weights=weights)
+    sums, counts = _weighted_sums(table[np.lexsort(table.T)], np.array([[ceiling, 1.0]]))
+    return round(float(np.quantile(sums / counts, 1 - chance)), 6)
 
 
 def joint_estimate(

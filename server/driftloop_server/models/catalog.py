@@ -1,9 +1,10 @@
 """Keeps a server's models and encoder, and loads each when it is first asked for."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -60,6 +61,12 @@ class Catalog:
         self._gguf_sources = {
             self.models[source.alias]: source for source in sources if isinstance(source, Source)
         }
+        self._rounding_otherwise = {}
+        for model, source in list(self._gguf_sources.items()):
+            other = replace(source, alias=f"{source.alias} (other rounding)", other_rounding=True)
+            load = partial(self._load_model, other)
+            self._rounding_otherwise[model] = twin = OnDemand(other.alias, load, loader)
+            self._gguf_sources[twin] = other
         self._pool = ModelPool[Backend](settings.max_loaded)
         self._workers: Workers | None = None
         self._retry_lock = asyncio.Lock()
@@ -80,6 +87,21 @@ class Catalog:
             known = ", ".join(self.models)
             raise UnknownModelError(f"there is no model {alias[:80]!r}. This server has: {known}")
         return self.models[alias or next(iter(self.models))]
+
+    def with_other_rounding(self, model: OnDemand[Backend]) -> OnDemand[Backend]:
+        """Returns a local model with nothing changed but rounding. No request can name it."""
+        return self._rounding_otherwise[model]
+
+    async def fetch(self, models: Iterable[OnDemand[Backend]]) -> None:
+        """Downloads and converts those of the models that are local and not loaded."""
+        for model in models:
+            if model in self._rounding_otherwise and model.loaded is None:
+                fetch = partial(self._gguf_sources[model].gguf, self._settings.cache_folder)
+                await OnDemand(model.name, fetch, self._background).get()
+
+    def release(self, model: OnDemand[Backend]) -> None:
+        """Unloads a local model, unless a call is using it."""
+        self._pool.release(model)
 
     @asynccontextmanager
     async def holding(self, *wanted: OnDemand[Backend]) -> AsyncIterator[list[Backend]]:
@@ -116,7 +138,7 @@ class Catalog:
 
         The entailer is large and seldom asked for, so it waits for its first use.
         """
-        later = list(self._gguf_sources)[most:]
+        later = list(filter(self.is_local, self.models.values()))[most:]
 
         async def load_models() -> None:
             async with self.holding(
@@ -125,9 +147,7 @@ class Catalog:
                 pass
 
         await asyncio.gather(load_models(), self.encoder.get())
-        for model in later:
-            fetch = partial(self._gguf_sources[model].gguf, self._settings.cache_folder)
-            await OnDemand(model.name, fetch, self._background).get()
+        await self.fetch(later)
 
     async def close(self) -> None:
         await self._scoring_worker.close()

@@ -54,6 +54,13 @@ class ModelPool(Generic[C]):
             self._calls -= distinct
             self._wake()
 
+    def release(self, model: OnDemand[C]) -> None:
+        """Unloads a model at once, unless a call wants it or it is about to leave anyway."""
+        if self.is_open(model) and not (self._calls[model] or self._resident[model].leases):
+            del self._resident[model]
+            model.unload()
+            self._wake()
+
     def is_open(self, model: OnDemand[C]) -> bool:
         """Says whether a lease would be given at once."""
         return model in self._resident and model is not self._leaving

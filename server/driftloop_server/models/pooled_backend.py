@@ -16,6 +16,7 @@ from driftloop_server.core.backend import (
 )
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.protocols import States, Vector
+from driftloop_server.core.traces import Divergence, Trace, Traceable
 from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
 
@@ -23,7 +24,7 @@ from driftloop_server.models.on_demand import OnDemand
 async def pooled(model: OnDemand[Backend], pool: ModelPool[Backend]) -> Backend:
     """Loads the model, and returns a backend that leases it for each piece of work."""
     async with pool.lease(model) as loaded:
-        kind = _InspectablePooledBackend if isinstance(loaded, Inspectable) else _PooledBackend
+        kind = _PooledLocalBackend if isinstance(loaded, Inspectable) else _PooledBackend
         return kind(model, pool, loaded)
 
 
@@ -70,7 +71,9 @@ class _PooledBackend:
             yield backend
 
 
-class _InspectablePooledBackend(_PooledBackend):
+class _PooledLocalBackend(_PooledBackend):
+    """A model that shows its logits can also be probed and traced."""
+
     async def log_likelihoods(self, passages: Sequence[Passage]) -> Vector:
         async with self._leased() as backend:
             return await cast(Inspectable, backend).log_likelihoods(passages)
@@ -78,3 +81,21 @@ class _InspectablePooledBackend(_PooledBackend):
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         async with self._leased() as backend:
             return await cast(Inspectable, backend).hidden_states(passages)
+
+    async def tokenizer_hash(self) -> str:
+        async with self._leased() as backend:
+            return await cast(Traceable, backend).tokenizer_hash()
+
+    async def traced(self, prompt: Prompt, sampling: Sampling) -> tuple[Reply, Trace]:
+        async with self._leased() as backend:
+            return await cast(Traceable, backend).traced(prompt, sampling)
+
+    async def replay(self, trace: Trace) -> Divergence:
+        async with self._leased() as backend:
+            return await cast(Traceable, backend).replay(trace)
+
+    async def replay_and_generate(
+        self, trace: Trace, prompt: Prompt, sampling: Sampling
+    ) -> tuple[Divergence, Reply]:
+        async with self._leased() as backend:
+            return await cast(Traceable, backend).replay_and_generate(trace, prompt, sampling)

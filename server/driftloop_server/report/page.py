@@ -11,10 +11,14 @@ from driftloop_server.experiments import wording
 from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.probes import wording as probe_wording
 from driftloop_server.experiments.rtce import wording as rtce_wording
+from driftloop_server.experiments.sweep import wording as sweep_wording
 from driftloop_server.report import answers, charts, figure, probes, rtce
+from driftloop_server.report import comparison as compared
 from driftloop_server.report.chains import MAX_CHAINS, chains_by_task, first_loss
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, Run
+
+MAX_RUNS = len(figure.COLOURS)
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -25,12 +29,19 @@ _templates = jinja2.Environment(
 )
 
 
-def write(runs: Sequence[Run], path: Path) -> None:
-    """Writes the page. Each kind of run has a section, in which its runs are overlaid."""
+def write(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | None = None) -> None:
+    """Writes the page. Each kind of run has a section, in which its runs are overlaid.
+
+    The cycle's opens with `comparison`, if there is one, and its run of noise is not overlaid.
+    """
+    if comparison:
+        names = {each.name for each in (comparison.baseline, *comparison.candidates)}
+        runs = [run for run in runs if run.name in names or run.kind is not Kind.CYCLE]
     sections = [
         (kind, of_kind) for kind in Kind if (of_kind := [run for run in runs if run.kind is kind])
     ]
-    page = _templates.get_template("page.html").stream(every_run=runs, sections=sections)
+    template = _templates.get_template("page.html")
+    page = template.stream(every_run=runs, sections=sections, comparison=comparison)
     page.dump(str(path), encoding="utf-8")
 
 
@@ -50,6 +61,9 @@ _templates.globals.update(
     cycle_wording=cycle_wording,
     rtce_wording=rtce_wording,
     probe_wording=probe_wording,
+    sweep_wording=sweep_wording,
+    compared=compared,
+    max_runs=MAX_RUNS,
     colours=figure.COLOURS,
     answers=answers,
     charts=charts,

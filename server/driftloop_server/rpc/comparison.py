@@ -16,7 +16,7 @@ from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.wording import errors_of
 from driftloop_server.experiments.rtce import comparison as inversions
 from driftloop_server.experiments.wording import FINISH_IT
-from driftloop_server.metrics.difference import DEFAULT_MARGIN
+from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.chain_messages import chain_of
 from driftloop_server.rpc.inversion_requests import trials_of
@@ -31,6 +31,21 @@ _MAX_FLIPS = 10_000  # keeps the response within 4 MiB
 
 def compared(request: messages.CompareRunsRequest, *files: File) -> messages.CompareRunsResponse:
     first, second = (read_run(file, with_steps=False) for file in files)
+    margin = from_proto.given(request, "margin", DEFAULT_MARGIN)
+    comparison = comparison_of(first, second, request.metric, margin)
+    fields = to_proto.plain(replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS]))
+    del fields["judgement"]
+    return messages.CompareRunsResponse(
+        **fields,
+        flipped_total=len(comparison.flipped),
+        warnings=[*warnings_of(first), *warnings_of(second)],
+    )
+
+
+def comparison_of(
+    first: Run, second: Run, metric: str, margin: float, candidates: int = 1
+) -> Comparison:
+    """Compares two runs. The second is one of so many `candidates`."""
     for run in (first, second):
         if run.summary.partial:
             raise NotComparableError(f"{run.name} is from a run that did not finish. {FINISH_IT}")
@@ -40,35 +55,30 @@ def compared(request: messages.CompareRunsRequest, *files: File) -> messages.Com
         raise NotComparableError(f"the runs cannot be compared: {named}")
     one, other = first.started, second.started
     options: dict[str, Any] = {
-        "metric": request.metric,
-        "margin": from_proto.given(request, "margin", DEFAULT_MARGIN),
+        "metric": metric,
+        "margin": margin,
         "same_weights": bool(one.model.weights_sha256) and _weights(one) == _weights(other),
+        "candidates": candidates,
     }
     if first.kind is Kind.RTCE:
-        comparison = inversions.compare(trials_of(first), trials_of(second), **options)
-    else:
-        options["unlike_scorers"] = _unlike_scorers(one, other)
-        comparison = cycles.compare(_results(first), _results(second), **options)
-    listed = replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS])
-    return messages.CompareRunsResponse(
-        **to_proto.plain(listed),
-        flipped_total=len(comparison.flipped),
-        warnings=[f"{run.name}: {found}" for run in (first, second) for found in _warnings(run)],
-    )
+        return inversions.compare(trials_of(first), trials_of(second), **options)
+    options["unlike_scorers"] = _unlike_scorers(one, other)
+    return cycles.compare(results_of(first), results_of(second), **options)
 
 
-def _warnings(run: Run) -> list[str]:
+def warnings_of(run: Run) -> list[str]:
     cycles = [chain for chain in run.chains.values() if chain.route == messages.ROUTE_CYCLE]
     copies = sum(chain.first_copy > 0 for chain in cycles)
     copied = (
         f"{copies} of {len(cycles)} chains have a description that copies the code. Here each "
         "counts as lost from that step on."
     )
-    return [
+    found = [
         *run.summary.warnings,
         *[errors_of(len(run.errors))] * bool(run.errors),
         *[copied] * bool(copies),
     ]
+    return [f"{run.name}: {warning}" for warning in found]
 
 
 def _unlike_scorers(one: messages.Started, other: messages.Started) -> list[str]:
@@ -85,7 +95,7 @@ def _weights(started: messages.Started) -> list[tuple[str, str]]:
     ]
 
 
-def _results(run: Run) -> dict[str, TaskResult]:
+def results_of(run: Run) -> dict[str, TaskResult]:
     chains = defaultdict[str, list[Chain]](list)
     statuses = defaultdict[str, dict[QuestionId, Status]](dict)
     with located(run.name):

@@ -13,14 +13,11 @@ from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
 from driftloop_server.rpc.sandbox_pool import SandboxPool
+from driftloop_server.rpc.served_study import CHAINS_A_SLOT, ServedStudy
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.study_plan import StudyPlan
 from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.rpc.task_sets import tasks_in
-
-# With many begun early, the batch stays full until the longest chains are nearly done. An
-# endpoint gets one a slot, since a reply that waits to be scored is lost if the run is killed.
-_CHAINS_A_SLOT = 8
 
 
 class CycleService:
@@ -35,29 +32,17 @@ class CycleService:
         await self.RunStudy(study, context)
 
     async def RunStudy(self, request: messages.RunStudyRequest, context: Context) -> None:
-        catalog, options = self._catalog, request.options
-        coder = catalog.model(options.model)
-        describer = catalog.model(options.describer or options.model)
-        is_local = catalog.is_local(coder) and catalog.is_local(describer)
-        in_flight = catalog.slots * (_CHAINS_A_SLOT if is_local else 1)
-        plan = await asyncio.to_thread(StudyPlan, request, in_flight)
-        stream = StudyStream(writer_of(context), catalog, self._sandbox, plan.earlier, plan.gate)
-        async with catalog.holding(coder, describer) as (writing, describing):
-            code = catalog.caching(coder.name, writing, cached=not options.no_cache)
-            text = catalog.caching(describer.name, describing, cached=not options.no_cache)
-            writers = {Modality.CODE: code, Modality.TEXT: text}
-            written_by = messages.Started(
-                model=to_proto.model_info(coder.name, code),
-                describer=None if describer is coder else to_proto.model_info(describer.name, text),
-            )
-            await plan.run(stream, writers, written_by)
+        model = self._catalog.model(request.options.model)
+        study = await ServedStudy.of(request, model, self._catalog, self._sandbox)
+        async with study.holding() as backends:
+            await study.run(writer_of(context), *backends)
 
     async def DriveStudy(self, first: messages.DriveStudyRequest, context: Context) -> None:
         require_first(first, "study")
         request, options = first.study, first.study.options
         alias = options.model or options.describer
         model = CallerBackend(first.model, context, alias, from_proto.sampling(options.sampling))
-        plan = await asyncio.to_thread(StudyPlan, request, _CHAINS_A_SLOT * self._catalog.slots)
+        plan = await asyncio.to_thread(StudyPlan, request, CHAINS_A_SLOT * self._catalog.slots)
         stream = StudyStream(model.write, self._catalog, self._sandbox, plan.earlier, plan.gate)
         async with model.listening():
             await plan.run(

@@ -23,7 +23,8 @@ class EventIds:
         kind = kind.replace("chain_error", "chain_finished")  # a replay must end the chain alike
         self._counts[kind] += 1
         place, content = _place_and_content(body)
-        event.id.key = json.dumps([kind, *(place or [self._counts[kind]])])
+        later_run = [self._counts["started"]] * (self._counts["started"] > 1)  # of a sweep
+        event.id.key = json.dumps([kind, *(place or [self._counts[kind]]), *later_run])
         event.id.digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
@@ -60,6 +61,8 @@ def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
             return [body.item_id, body.task, body.sample, body.round], [body.generation.reply]
         case messages.Probed():
             return [], [*body.outputs_given_text, *body.outputs_given_code, *body.codes_given_text]
+        case messages.Replayed():
+            return [body.task_id], []
         case messages.CheckResult():
             return [], [body.passed]
     return [], []

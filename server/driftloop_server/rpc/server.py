@@ -22,6 +22,7 @@ from driftloop.v1 import (
     metric_pb2_grpc,
     probe_pb2_grpc,
     sandbox_pb2_grpc,
+    sweep_pb2_grpc,
 )
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.limits import LIMITS
@@ -38,10 +39,11 @@ from driftloop_server.rpc.metric_service import MetricService
 from driftloop_server.rpc.probe_service import ProbeService
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.sandbox_service import SandboxService
+from driftloop_server.rpc.sweep_service import SweepService
 
 _SERVICES = [
     f"driftloop.v1.{name}Service"
-    for name in ("Cycle", "Metric", "Sandbox", "Inversion", "Probe", "Info")
+    for name in ("Cycle", "Sweep", "Metric", "Sandbox", "Inversion", "Probe", "Info")
 ]
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
@@ -73,6 +75,7 @@ async def listening(settings: Settings, listener: Listener) -> AsyncIterator[Lis
     # The generated types only allow a stream to be a generator, and ours write to the context.
     servicers: list[tuple[Any, object]] = [
         (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(catalog, sandbox)),
+        (sweep_pb2_grpc.add_SweepServiceServicer_to_server, SweepService(catalog, sandbox)),
         (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(catalog, sandbox)),
         (sandbox_pb2_grpc.add_SandboxServiceServicer_to_server, SandboxService(sandbox)),
         (inversion_pb2_grpc.add_InversionServiceServicer_to_server, InversionService(catalog)),

@@ -28,9 +28,11 @@ _BEFORE_A_PILOT = 5  # the difficulty at which a request is checked and estimate
 
 
 class StudyPlan:
-    def __init__(self, request: messages.RunStudyRequest, in_flight: int) -> None:
+    def __init__(
+        self, request: messages.RunStudyRequest, in_flight: int, gate: Gate | None = None
+    ) -> None:
         self._request, self._options, self._in_flight = request, request.options, in_flight
-        self.gate = Gate(from_proto.most_tokens(request))
+        self.gate = gate or Gate(from_proto.most_tokens(request))
         self.earlier = resuming.earlier_run(request)
         wants_pilot = request.task_set.generate.pilot
         if wants_pilot and self.earlier and not self.earlier.started.HasField("pilot"):
@@ -38,8 +40,8 @@ class StudyPlan:
         self._pilot = self.earlier.started.pilot if self.earlier and wants_pilot else None
         chosen = self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT
         self._needs_pilot = wants_pilot and not self.earlier
-        self._study = self._study_at(chosen)
-        language = language_named(next(iter(self._study.tasks)).language)
+        self.study = self._study_at(chosen)
+        language = language_named(next(iter(self.study.tasks)).language)
         self._prompts = from_proto.prompts(request.options.prompts, language)
         self._sampling = from_proto.sampling(request.options.sampling)
 
@@ -49,7 +51,7 @@ class StudyPlan:
             done = {chain_id_of(key): run.steps.count(key) for key in run.steps}
             done |= dict.fromkeys(map(chain_id_of, run.chains), sys.maxsize)
             answered = set(map(question_id_of, filter(run.has_answer, run.statuses)))
-        cost = cost_of(self._study, self._prompts, self._sampling, done, answered)
+        cost = cost_of(self.study, self._prompts, self._sampling, done, answered)
         if self._needs_pilot:
             hardest = cost_of(
                 self._study_at(DIFFICULTIES[-1]), self._prompts, self._sampling, {}, ()
@@ -59,7 +61,11 @@ class StudyPlan:
         return messages.CostEstimate(**vars(cost))
 
     async def run(
-        self, stream: StudyStream, writers: Mapping[Modality, Backend], written_by: messages.Started
+        self,
+        stream: StudyStream,
+        writers: Mapping[Modality, Backend],
+        written_by: messages.Started,
+        first_writers: Mapping[Modality, Backend] | None = None,
     ) -> None:
         sampling = from_proto.fitted(self._sampling, self._options.sampling, writers.values())
         asked = [modality for modality, writer in writers.items() if not writer.prefills]
@@ -67,27 +73,28 @@ class StudyPlan:
         written_by.MergeFrom(
             messages.Started(sampling=to_proto.plain(sampling), prompts=to_proto.plain(prompts))
         )
-        if not (self._study.questions or self._request.task_set.generate.pilot):
+        if not (self.study.questions or self._request.task_set.generate.pilot):
             written_by.prompts.ClearField("ask")
         thinking = [m for m, writer in writers.items() if writer.provenance.will_think(sampling)]
         prompts = prompts.asking_for_prefill(thinking, keep=True)
         on_token = stream.emit if self._options.stream_tokens else None
         models = GeneratedSteps(
-            writers, prompts, sampling, on_token, self.gate, self._study.questions
+            writers, prompts, sampling, on_token, self.gate, self.study.questions
         )
         written_by.runs_every_cycle = sampling.greedy and not models.greedy
         if self._needs_pilot:
             await self._run_pilot(models)
         written_by.MergeFrom(messages.Started(pilot=self._pilot))
+        models = replace(models, first_writers=first_writers or {})
         source: StepSource = models
         if run := self.earlier:
-            source = ResumedSteps(steps_in(run, self._study.parallel), models, answers_in(run))
-        await stream.run(self._study, source, written_by, entailment=self._options.entailment)
+            source = ResumedSteps(steps_in(run, self.study.parallel), models, answers_in(run))
+        await stream.run(self.study, source, written_by, entailment=self._options.entailment)
 
     async def _run_pilot(self, models: GeneratedSteps) -> None:
         try:
             async with self.gate.guarding():
-                found = await pilot(models, self._study.masking, self._study.parallel)
+                found = await pilot(models, self.study.masking, self.study.parallel)
         except TokenLimitError as error:
             raise BadRequestError(
                 f"{error} on the pilot. Allow more, or give a difficulty"
@@ -95,7 +102,7 @@ class StudyPlan:
         # The easiest levels have only some hundreds of different tasks.
         for difficulty in range(found.difficulty, DIFFICULTIES.stop):
             with suppress(BadRequestError):
-                self._study = await asyncio.to_thread(self._study_at, difficulty)
+                self.study = await asyncio.to_thread(self._study_at, difficulty)
                 self._pilot = messages.Pilot(
                     **to_proto.plain(replace(found, difficulty=difficulty))
                 )

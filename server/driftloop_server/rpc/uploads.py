@@ -12,7 +12,7 @@ import grpc
 
 from driftloop_server.core.errors import NoRoomError
 from driftloop_server.core.files import File
-from driftloop_server.core.limits import require_run_file_within
+from driftloop_server.core.limits import require_run_file_within, require_within
 from driftloop_server.rpc import from_proto
 from driftloop_server.rpc.streams import Context
 
@@ -30,6 +30,23 @@ async def received(first: Any, context: Context, *fields: str) -> AsyncIterator[
                 await asyncio.to_thread(_append, path, content)
             request = await context.read()
         yield [replace(from_proto.file(getattr(first, n)), source=paths[n]) for n in fields]
+
+
+@asynccontextmanager
+async def received_in_turn(first: Any, context: Context) -> AsyncIterator[list[File]]:
+    """Reads the rest of a stream in which a `file` with a name begins the next, and yields all."""
+    with tempfile.TemporaryDirectory(prefix="driftloop-") as folder:
+        files, request, size = list[File](), first, 0
+        while request is not grpc.aio.EOF:
+            if request.file.name or not files:
+                require_within("compared_runs", len(files) + 1, "the number of runs")
+                path, size = Path(folder, str(len(files))), 0
+                files.append(replace(from_proto.file(request.file), source=path))
+            size += len(request.file.content)
+            require_run_file_within(size, files[-1].name)
+            await asyncio.to_thread(_append, path, request.file.content)
+            request = await context.read()
+        yield files
 
 
 def _append(path: Path, content: bytes) -> None:

@@ -1,5 +1,6 @@
 """Adds the events of a cycle's run, checking that they fit together."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -22,6 +23,9 @@ def add(run: Run, event: messages.Event) -> None:
                 raise BadFileError("`asked_tests` names a test that the task lacks")
         case "prediction":
             predictions.add(run, event.prediction)
+        case "replayed":
+            _check_replayed(run, replayed := event.replayed)
+            run.replayed.setdefault(replayed.baseline_sha256, {})[replayed.task_id] = replayed
         case "step":
             step = event.step
             tests, due = _test_count(run, step.task_id), run.steps.count(key_of(step))
@@ -93,6 +97,13 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
         or not _are_shares([chain.text_similarity, chain.output_match, chain.entailment, *code])
     ):
         raise BadFileError("the chain's scores do not fit its run")
+
+
+def _check_replayed(run: Run, replayed: messages.Replayed) -> None:
+    _test_count(run, replayed.task_id)
+    for sums in (replayed.writing, replayed.describing):
+        if not (0 <= sums.nats < math.inf and sums.agreeing <= sums.tokens):
+            raise BadFileError("these sums cannot be those of a replay")
 
 
 def require_steps(run: Run, chain: messages.ChainFinished) -> None:

@@ -30,7 +30,7 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
                 if not run.started.format_version and "started" not in record:
                     raise BadFileError("this is not a run file, which begins with `started`")
                 if with_steps or "step" not in record:
-                    _add(run, event := _event(record))
+                    add(run, event := _event(record))
                 if with_steps and event.HasField("chain_finished"):
                     chains.require_steps(run, event.chain_finished)
     except OSError as error:
@@ -59,7 +59,8 @@ def _event(record: dict[str, Any]) -> messages.Event:
         raise BadFileError(f"not an event of a run: {str(error)[:200]}") from None
 
 
-def _add(run: Run, event: messages.Event) -> None:
+def add(run: Run, event: messages.Event) -> None:
+    """Adds the run's next event."""
     times = (
         body.generation.exchange.time for body in (event.step, event.prediction, event.attempt)
     )

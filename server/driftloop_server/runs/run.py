@@ -42,7 +42,7 @@ class Run:
 
     A cycle has tasks, steps, chains and predictions. Where a resumed run asked a question again,
     the last prediction counts, and `statuses` has its status. RTCE has items, and attempts in the
-    order of rounds.
+    order of rounds. A sweep's candidate has what was `replayed`, by baseline and task.
     """
 
     name: str
@@ -66,6 +66,7 @@ class Run:
         default_factory=lambda: MessageLists(messages.Attempt)
     )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
+    replayed: dict[str, dict[str, messages.Replayed]] = field(default_factory=dict)
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
 
@@ -74,6 +75,14 @@ class Run:
         if self.started.HasField("probe"):
             return Kind.PROBE
         return Kind.RTCE if self.started.HasField("inversion") else Kind.CYCLE
+
+    @property
+    def weights_id(self) -> str:
+        """Names the model as `baseline_sha256` does."""
+        return self.started.model.weights_sha256 + self.started.model.adapter_sha256
+
+    def is_noise_of(self, baseline: "Run") -> bool:
+        return self.started.model.other_rounding and self.weights_id == baseline.weights_id
 
     def has_answer(self, key: QuestionKey) -> bool:
         return self.statuses.get(key, messages.STATUS_NOT_RUN) != messages.STATUS_NOT_RUN

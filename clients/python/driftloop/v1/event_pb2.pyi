@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
+from driftloop.v1 import candidate_pb2 as _candidate_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import info_pb2 as _info_pb2
 from driftloop.v1 import prediction_pb2 as _prediction_pb2
@@ -100,6 +101,8 @@ class Event(_message.Message):
     PROBED_FIELD_NUMBER: _builtins.int
     CHAIN_ERROR_FIELD_NUMBER: _builtins.int
     PREDICTION_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
+    SWEEP_SUMMARY_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
@@ -146,6 +149,14 @@ class Event(_message.Message):
         """After its task, for each of the verdict's questions."""
 
     @_builtins.property
+    def replayed(self) -> _candidate_pb2.Replayed:
+        """In a sweep, for each task, before the `summary` of a candidate's run."""
+
+    @_builtins.property
+    def sweep_summary(self) -> _candidate_pb2.SweepSummary:
+        """Last in a sweep. It belongs to no run file."""
+
+    @_builtins.property
     def id(self) -> _result_pb2.EventId:
         """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
 
@@ -163,13 +174,15 @@ class Event(_message.Message):
         probed: _probed_pb2.Probed | None = ...,
         chain_error: _chain_pb2.ChainError | None = ...,
         prediction: _prediction_pb2.Prediction | None = ...,
+        replayed: _candidate_pb2.Replayed | None = ...,
+        sweep_summary: _candidate_pb2.SweepSummary | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "started", b"started", "step", b"step", "summary", b"summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

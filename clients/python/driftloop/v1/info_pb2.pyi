@@ -173,8 +173,10 @@ class ModelInfo(_message.Message):
     """Whether its chat template has a place for reasoning, or its caller says that it thinks."""
     endpoint_fields: _builtins.str
     """The request fields that the operator set for an endpoint, as a JSON object. Null drops one."""
-    weights_bytes: _builtins.int
-    """The size of its GGUF file, or of all its parts. 0 in older run files."""
+    weights_bytes: _builtins.float
+    """The size of its GGUF file, or of all its parts. 0 in older run files. It is a double, so that
+    JSON gives it as a number.
+    """
     other_rounding: _builtins.bool
     """Whether it is a sweep's baseline, run again with nothing changed but rounding."""
     @_builtins.property
@@ -202,7 +204,7 @@ class ModelInfo(_message.Message):
         thinks: _builtins.bool = ...,
         endpoint_fields: _builtins.str = ...,
         endpoint_headers: _abc.Iterable[_builtins.str] | None = ...,
-        weights_bytes: _builtins.int = ...,
+        weights_bytes: _builtins.float = ...,
         other_rounding: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "exact", b"exact", "gpu_device", b"gpu_device"]  # noqa: Y015

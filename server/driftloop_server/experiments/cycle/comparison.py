@@ -5,7 +5,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from driftloop_server.experiments.cycle.chain import Modality, Route
-from driftloop_server.experiments.cycle.metrics import METRICS
+from driftloop_server.experiments.cycle.design import Study
+from driftloop_server.experiments.cycle.metrics import METRICS, ChainMetric, QuestionMetric
 from driftloop_server.experiments.cycle.task_scores import (
     ByTask,
     Copies,
@@ -22,7 +23,9 @@ from driftloop_server.metrics.difference import (
     Pair,
     decide,
     flips,
+    require_choices,
 )
+from driftloop_server.metrics.margin import Standing
 
 
 def compare(
@@ -33,6 +36,7 @@ def compare(
     margin: float = DEFAULT_MARGIN,
     unlike_scorers: Collection[str] = (),
     same_weights: bool = False,
+    candidates: int = 1,
 ) -> Comparison:
     """Compares the runs on each metric, but for those that rest on one of `unlike_scorers`.
 
@@ -52,6 +56,7 @@ def compare(
         losses={name for name in pairs if getattr(METRICS[name], "is_loss", False)},
         margin=margin,
         same_weights=same_weights,
+        candidates=candidates,
         flipped=[
             flip
             for start in Modality
@@ -62,6 +67,18 @@ def compare(
     return _unless_text_fell(comparison) if metric.startswith("reading_gap") else comparison
 
 
+def require_decidable(metric: str, margin: float, study: Study) -> None:
+    """Raises a BadRequestError if runs of this study could not be compared in that way."""
+    ways = {(chain.start, chain.route) for chain in study.chains_of("")}
+    measured = [
+        name
+        for name, each in METRICS.items()
+        if (isinstance(each, ChainMetric) and (each.start, each.route) in ways)
+        or (isinstance(each, QuestionMetric) and study.questions)
+    ]
+    require_choices(metric or measured[0], measured, margin)
+
+
 def _unless_text_fell(comparison: Comparison) -> Comparison:
     """A model that gets nothing from either source has no gap, and is not the better for it."""
     change = comparison.metrics["right_from_text"].difference
@@ -70,7 +87,8 @@ def _unless_text_fell(comparison: Comparison) -> Comparison:
     reason = (
         f"{comparison.reason} But right_from_text changes by {change}, which alone narrows a gap."
     )
-    return replace(comparison, outcome=Outcome.INCONCLUSIVE, reason=reason)
+    judgement = replace(comparison.judgement, standing=Standing.UNDECIDED, tasks_needed=None)
+    return replace(comparison, outcome=Outcome.INCONCLUSIVE, reason=reason, judgement=judgement)
 
 
 def _last_passes(results: Results, start: Modality) -> ByTask:

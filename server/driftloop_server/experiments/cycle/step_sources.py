@@ -50,7 +50,10 @@ class Token:
 
 @dataclass(frozen=True)
 class GeneratedSteps:
-    """Generated steps come from models. `writers` has the backend that writes each modality."""
+    """Generated steps come from models. `writers` has the backend that writes each modality.
+
+    One of `first_writers` takes its place in the first round trip of each chain.
+    """
 
     writers: Mapping[Modality, Backend]
     prompts: Prompts
@@ -58,6 +61,7 @@ class GeneratedSteps:
     on_token: Callable[[Token], Awaitable[None]] | None = None
     gate: Gate = field(default_factory=Gate)
     removes_examples: bool = True
+    first_writers: Mapping[Modality, Backend] = field(default_factory=dict)
 
     @property
     def greedy(self) -> bool:
@@ -101,9 +105,12 @@ class GeneratedSteps:
     ) -> Step:
         index = previous.index + 1
         prompt = self.prompts.after(previous, modality, masked.signature)
-        sampling = self.sampling.at(*vars(chain).values(), index)
+        sampling = sampling_at(self.sampling, chain, index)
         on_text = partial(self._send_token, chain, index) if self.on_token else None
-        reply = await self.gate.generate(self.writers[modality], prompt, sampling, on_text)
+        writer = self.writers[modality]
+        if is_in_first_trip(chain, index):
+            writer = self.first_writers.get(modality, writer)
+        reply = await self.gate.generate(writer, prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
         try:
             if modality is Modality.TEXT:
@@ -124,6 +131,14 @@ class GeneratedSteps:
     async def _send_token(self, chain: ChainId, index: int, text: str) -> None:
         if self.on_token:
             await self.on_token(Token(chain, index, text))
+
+
+def sampling_at(sampling: Sampling, chain: ChainId, index: int) -> Sampling:
+    return sampling.at(*vars(chain).values(), index)
+
+
+def is_in_first_trip(chain: ChainId, index: int) -> bool:
+    return chain.route is Route.CYCLE and index in (1, 2)
 
 
 def answer_tokens(prompt: Prompt, sampling: Sampling) -> int:

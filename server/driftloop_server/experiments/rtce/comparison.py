@@ -15,6 +15,7 @@ def compare(
     metric: str,
     margin: float,
     same_weights: bool,
+    candidates: int = 1,
 ) -> Comparison:
     """Compares two runs, which must have the same items, tasks, samples and rounds."""
     before, after = _scores(first), _scores(second)
@@ -35,6 +36,7 @@ def compare(
         losses=(),
         margin=margin,
         same_weights=same_weights,
+        candidates=candidates,
         flipped=flips(shares(first), shares(second)),
     )
 

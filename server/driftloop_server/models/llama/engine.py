@@ -1,6 +1,7 @@
 """Runs continuous batching on one thread.
 
-A pass holds the next token of every reply. Prompts fill the rest, and drafts what is left.
+A pass holds the next token of every reply, or pieces of prompts, or both where passes are costly.
+Drafts fill what is left.
 """
 
 import threading
@@ -95,23 +96,31 @@ class Engine:
     def _spans(self, due: list[Job]) -> dict[Job, Span]:
         writers = [job for job in due if job in self._seq_ids and self._unread(job) == 1]
         readers = [job for job in due if job not in writers]
-        room = self._context.kernels.pass_tokens
         if readers and not self._context.rewinds:
             # A recurrent state depends on how the prompt was cut, so each piece has its own pass.
-            return {readers[0]: self._span(readers[0], room)}
-        if len(writers) > room:
-            self._running.rotate(-room)
+            return self._with_prompts({}, readers[:1])
+        if readers and not self._context.kernels.mixes:
+            return self._with_prompts({}, readers)
+        if len(writers) > (most := self._context.kernels.pass_tokens):
+            self._running.rotate(-most)
         # llama.cpp batches recurrent sequences only if their ids are consecutive.
-        writers = sorted(writers[:room], key=self._seq_ids.__getitem__)
-        spans = {job: self._span(job, 1) for job in writers}
-        room -= len(writers)
-        for job in readers:
-            if room and not self._should_wait(job, [each for each in spans if each in readers]):
-                spans[job] = self._span(job, room)
-                room -= len(spans[job].tokens)
-        if self._drafter and room:
+        writers = sorted(writers[:most], key=self._seq_ids.__getitem__)
+        spans = self._with_prompts({job: self._span(job, 1) for job in writers}, readers)
+        if self._drafter:
             self._add_drafts(self._drafter, spans)
         return spans
+
+    def _with_prompts(self, replies: dict[Job, Span], readers: list[Job]) -> dict[Job, Span]:
+        kernels, pieces = self._context.kernels, dict[Job, Span]()
+        room = kernels.pass_tokens - len(replies)
+        for job in readers:
+            if room and not self._should_wait(job, list(pieces)):
+                seq_id, tokens, outputs = pieces[job] = self._span(job, room)
+                # Its last token then goes with the replies, and this pass needs no logits.
+                if outputs and tokens[1:] and isinstance(job, Sequence) and not kernels.mixes:
+                    pieces[job] = Span(seq_id, tokens[:-1], 0)
+                room -= len(pieces[job].tokens)
+        return replies | pieces
 
     def _unread(self, job: Job) -> int:
         return len(job.tokens) - self._kv_cache.length(self._seq_ids[job])

@@ -1,7 +1,8 @@
 """Chooses the fastest of llama.cpp's kernels that give a row the same bits in any pass."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import llama_cpp as llama
 
@@ -9,6 +10,7 @@ from driftloop_server.models.llama import native
 
 WIDE_PASS_TOKENS = 508  # for a model that cannot be exact anyway
 _TILE_COLUMNS = 256
+_NEVER_REPACKED = re.compile(r"Q[356]_K|IQ[123]|IQ4_XS")  # so all their matrices take tiles
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Kernels:
 
     Attributes:
         repacked: llama.cpp may rearrange the weights for this CPU as they load.
-        tiled: Weights of the K and IQ types take the tiled kernel, however few rows a pass has.
+        tiled: K and IQ weights that are not repacked take the tiled kernel, even for few rows.
         pass_tokens: The most rows in a pass. From 64 on, the CPU's attention rounds differently.
         row_multiple: A pass is padded to a multiple of this. Repacked weights take rows in fours,
             and use another kernel for the rest.
@@ -31,6 +33,14 @@ class Kernels:
     row_multiple: int = 1
     tile_rows: int = 1
     pass_cost: int = 3
+
+    @property
+    def mixes(self) -> bool:
+        """Says whether prompts should be read in the passes of replies.
+
+        That saves passes, but each row's attention then steps over the cells of all the others.
+        """
+        return self.pass_cost >= 8
 
     def padded(self, rows: int) -> int:
         """Returns how many rows to compute. One row alone would take a kernel of its own."""
@@ -47,14 +57,13 @@ def kernels_for(weights: llama.llama_model_p, *, gpu: bool, inexact: bool) -> Ke
         return Kernels(repacked=inexact, pass_cost=64 if gpu else 8)
     file_type = native.file_type_of(weights)
     tiled = tiles and file_type not in ("F32", "F16", "BF16", "Q8_0")  # others hold some K-quants
-    is_k_quant = "_K" in file_type or (file_type.startswith("IQ") and file_type != "IQ4_NL")
     if not rewinds:  # llama.cpp splits such a model's pass as it likes, so padding would not hold
         return Kernels(tiled=tiled)
-    if not (tiled and is_k_quant and is_dense):
-        return Kernels(repacked=True, tiled=tiled, row_multiple=4, tile_rows=4)
-    if llama.llama_model_n_embd(weights) % _TILE_COLUMNS:  # so most matrices are of older types
-        return Kernels(tiled=True, tile_rows=4)
-    return Kernels(tiled=True, pass_tokens=63, tile_rows=16, pass_cost=16)
+    kernels = Kernels(repacked=True, tiled=tiled, row_multiple=4, tile_rows=4)
+    is_wide = not llama.llama_model_n_embd(weights) % _TILE_COLUMNS  # or few matrices are K-quants
+    if tiled and is_dense and is_wide and _NEVER_REPACKED.match(file_type):
+        return replace(kernels, tile_rows=16, pass_cost=16)
+    return kernels
 
 
 _first_choice: list[bool] = []

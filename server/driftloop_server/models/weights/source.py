@@ -32,6 +32,7 @@ class Source:
     tag: str | None
     adapter: Path | None = None
     revision: str | None = None
+    other_rounding: bool = False
 
     @classmethod
     def parse(cls, spec: str) -> "Source":

@@ -1,11 +1,13 @@
-"""Implements Backend and Inspectable for a model that workers hold. It outlives a worker."""
+"""Implements a backend for a model that workers hold. It outlives a worker."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 from driftloop_server.core import calls
 from driftloop_server.core.backend import OnText, Passage, Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.errors import BackEndDownError
 from driftloop_server.core.protocols import States, Vector
+from driftloop_server.core.traces import Divergence, Trace
 from driftloop_server.models.workers.worker_model import WorkerModel
 
 
@@ -48,3 +50,25 @@ class WorkerBackend(WorkerModel[Provenance]):
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         states: States = await self._call("hidden_states", passages=passages)
         return states
+
+    async def tokenizer_hash(self) -> str:
+        return str(await self._call("tokenizer_hash"))
+
+    async def traced(self, prompt: Prompt, sampling: Sampling) -> tuple[Reply, Trace]:
+        reply, trace = await self._scheduled("traced", prompt=prompt, sampling=sampling)
+        return reply, trace
+
+    async def replay(self, trace: Trace) -> Divergence:
+        return cast(Divergence, await self._scheduled("replay", trace=trace))
+
+    async def replay_and_generate(
+        self, trace: Trace, prompt: Prompt, sampling: Sampling
+    ) -> tuple[Divergence, Reply]:
+        divergence, reply = await self._scheduled(
+            "replay_and_generate", trace=trace, prompt=prompt, sampling=sampling
+        )
+        return divergence, reply
+
+    async def _scheduled(self, method: str, **arguments: object) -> Any:
+        """Calls a method whose passes count towards the current call's share of the engine."""
+        return await self._call(method, None, call_id=calls.current_id(), **arguments)

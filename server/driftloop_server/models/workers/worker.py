@@ -79,4 +79,5 @@ def _load(source: Source | ScorerSource, settings: Settings) -> Any:
     from driftloop_server.models.llama.model import LlamaModel  # not in the server's own process
 
     path = source.gguf(cache := settings.cache_folder)
-    return LlamaModel(path, settings, source.adapter, source.name_of(path, cache))
+    name = source.name_of(path, cache)
+    return LlamaModel(path, settings, source.adapter, name, other_rounding=source.other_rounding)

@@ -1,0 +1,93 @@
+"""Judges several finished runs against the first, for a sweep, `compare` and the report."""
+
+from collections.abc import Sequence
+
+from driftloop import messages
+from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.traces import Divergence
+from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.experiments.sweep.metrics import divergence_metrics, flip_metrics
+from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
+from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison
+from driftloop_server.rpc.comparison import comparison_of, results_of, warnings_of
+from driftloop_server.rpc.to_proto import plain
+from driftloop_server.runs.run import Kind, Run
+
+
+def sweep_summary(
+    runs: Sequence[Run], metric: str = "", margin: float | None = None
+) -> messages.SweepSummary:
+    """Raises NotComparableError unless all runs are finished and share a design."""
+    if len(runs) < 2:
+        raise BadRequestError("a comparison needs two runs or more")
+    require_within("compared_runs", len(runs), "the number of runs")
+    (baseline, *others), margin = runs, DEFAULT_MARGIN if margin is None else margin
+    noise = next((run for run in others if run.is_noise_of(baseline) and others[1:]), None)
+    others = [run for run in others if run is not noise]
+    comparisons = [comparison_of(baseline, run, metric, margin, len(others)) for run in others]
+    found = recommend(
+        [
+            Candidate(run.name, run.started.model.weights_bytes, comparison)
+            for run, comparison in zip(others, comparisons, strict=True)
+        ]
+    )
+    summary = messages.SweepSummary(
+        baseline=_described(baseline),
+        recommendation=found.name,
+        reason=found.reason,
+        tasks_needed=found.tasks_needed,
+        metric=comparisons[0].metric,
+        margin=margin,
+        warnings=[warning for run in (baseline, *others) for warning in warnings_of(run)],
+    )
+    for run, comparison, judgement in zip(others, comparisons, found.judgements, strict=True):
+        summary.candidates.append(_against(baseline, run, comparison))
+        summary.candidates[-1].MergeFrom(messages.Candidate(**plain(judgement)))
+    if noise:
+        comparison = comparison_of(baseline, noise, metric, margin)
+        summary.noise.CopyFrom(_against(baseline, noise, comparison))
+        summary.noise.loss.CopyFrom(messages.Estimate(**plain(comparison.judgement.loss)))
+    _add_what_is_missing(summary)
+    return summary
+
+
+def _described(run: Run) -> messages.Candidate:
+    described = messages.Candidate(
+        name=run.name, model=run.started.model, metrics=run.summary.metrics
+    )
+    described.model.ClearField("chat_template")
+    return described
+
+
+def _against(baseline: Run, run: Run, comparison: Comparison) -> messages.Candidate:
+    metrics = {}
+    if run.kind is Kind.CYCLE:
+        results = results_of(baseline)
+        by_task = {
+            id_: {Modality.CODE: _sums(each.writing), Modality.TEXT: _sums(each.describing)}
+            for id_, each in run.replayed.get(baseline.weights_id, {}).items()
+        }
+        metrics = divergence_metrics(by_task, results) | flip_metrics(results, results_of(run))
+    differences = {name: each.difference for name, each in comparison.metrics.items()}
+    candidate = messages.Candidate(metrics=plain(metrics), differences=plain(differences))
+    candidate.MergeFrom(_described(run))
+    return candidate
+
+
+def _sums(message: messages.Divergence) -> Divergence:
+    return Divergence(message.tokens, message.nats, message.agreeing)
+
+
+def _add_what_is_missing(summary: messages.SweepSummary) -> None:
+    """Warns of figures that a reader of a sweep would look for in vain."""
+    noise = summary.noise.metrics
+    lacking = [each.name for each in summary.candidates if "kl_divergence" not in each.metrics]
+    if lacking and (noise or len(lacking) < len(summary.candidates)):
+        summary.warnings.append(
+            f"There is no divergence for {', '.join(lacking)}. It is measured in a sweep, between "
+            "local models that have the same vocabulary and chat template."
+        )
+    if "kl_divergence" in noise and not noise["kl_divergence"].value:
+        summary.ClearField("noise")
+        summary.warnings.append("The noise is not known, since this model has no RoPE to round.")
