@@ -38,6 +38,8 @@ class Call:
         tolerance: Absolute tolerance for floats. None compares as `assert a == b` does.
         setup: Source run in the program's process before `input` is evaluated.
         cpu_seconds: Replaces `Limits.cpu_seconds` for this test.
+        expression: Source to evaluate in place of the call, in which `candidate` is the function,
+            such as `next(candidate(3))`. Statements may come before its last line.
     """
 
     input: str
@@ -45,6 +47,7 @@ class Call:
     tolerance: float | None = DEFAULT_TOLERANCE
     setup: str = ""
     cpu_seconds: float | None = None
+    expression: str = ""
 
 
 @dataclass(frozen=True)

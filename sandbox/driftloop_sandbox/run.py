@@ -64,7 +64,7 @@ class Run:
         return results
 
     def _load(self, program: Child, tests: list[Call | Script]) -> None:
-        calls = [(test.input, test.setup) for test in tests if isinstance(test, Call)]
+        calls = [(t.input, t.setup, t.expression) for t in tests if isinstance(t, Call)]
         program.send(("program", self._code, self._entry_point, calls))
         program.start_clock(self._limits.cpu_seconds)
         reply = program.receive()

@@ -132,7 +132,7 @@ def test_another_study_is_refused_in_the_same_folder_unless_forced(sweep, tmp_pa
 
 def test_one_limit_of_tokens_covers_all_runs(sweep, models):
     one_run = json_from(*sweep, "--dry-run")["requests"] / 3
-    stopped = driftloop(*sweep, "--max-total-tokens", 6000)
+    stopped = driftloop(*sweep, "--max-total-tokens", 3000)
     assert (stopped.returncode, "--resume" in stopped.stderr) == (3, True)
     assert (0 < len(asked(models[0])) <= one_run, asked(models[2])) == (True, [])
     assert json_from(*sweep)["recommendation"] == "m1"

@@ -24,7 +24,10 @@ from driftloop.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from driftloop.local import private_server, tasks_from
+from driftloop.plain import plain
 from driftloop.recording import resume_file
+from driftloop.run import Figure, Run
 
 __all__ = [
     "Access",
@@ -33,11 +36,16 @@ __all__ = [
     "DeadlineExceededError",
     "DivergedError",
     "DriftloopError",
+    "Figure",
     "InvalidRequestError",
     "NotFoundError",
     "NotReadyError",
+    "Run",
     "UnauthenticatedError",
     "UnavailableError",
     "messages",
+    "plain",
+    "private_server",
     "resume_file",
+    "tasks_from",
 ]

@@ -29,7 +29,7 @@ _Answer = Callable[[messages.Question], Awaitable[messages.Completion]]
 
 
 class AsyncClient:
-    """Offers the methods of `Client` for asyncio. Make it inside a running event loop."""
+    """Offers the calls of `Client` for asyncio. Make it inside a running event loop."""
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """Implements the blocking client."""
 
+import os
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -14,7 +15,10 @@ from driftloop.access import Access, channel_to, headers_of
 from driftloop.answers import Answers
 from driftloop.errors import UnavailableError, typed_errors
 from driftloop.file_parts import FileParts, FilePath, FilesInTurn, in_parts
+from driftloop.following import followed
+from driftloop.keywords import Tasks, study_request
 from driftloop.resumption import Resumption
+from driftloop.run import Run
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
 from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
@@ -59,6 +63,25 @@ class Client:
         self._inversion = InversionServiceStub(self._channel)
         self._probe = ProbeServiceStub(self._channel)
         self._info = InfoServiceStub(self._channel)
+
+    def study(
+        self,
+        tasks: Tasks = None,
+        *,
+        out: FilePath | None = None,
+        progress: bool = True,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Run:
+        """Runs a study to its end, and returns its results as plain Python.
+
+        `tasks` is a task file's path, or dictionaries like its lines. `options` are the flags of
+        `driftloop run`, such as `cycles=1`. `out` is a new run file, written as events arrive.
+        """
+        if out and os.path.exists(out):
+            raise FileExistsError(f"{out} exists. Name another file")
+        with closing(self.run_study(study_request(tasks, options), timeout=timeout)) as events:
+            return Run(followed(events, out, progress=progress))
 
     def run_cycle(
         self, request: messages.RunCycleRequest, *, timeout: float | None = None

@@ -4,3 +4,4 @@ export type { Answerer, CallOptions, ClientOptions, DriveOptions } from "./clien
 export { DriftloopError } from "./errors.js";
 export * as messages from "./messages.js";
 export { resumeFile } from "./recording.js";
+export { type Figure, Run } from "./run.js";

@@ -5,7 +5,8 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from types import ModuleType
+from functools import lru_cache
+from types import CodeType, ModuleType
 from typing import Any
 
 from driftloop_sandbox import codec, wire
@@ -31,7 +32,7 @@ _COSTLY_NAMES = {
 }
 
 
-def serve(channel: Channel, code: str, entry_point: str, calls: list[tuple[str, str]]) -> None:
+def serve(channel: Channel, code: str, entry_point: str, calls: list[tuple[str, ...]]) -> None:
     """Loads the code, answers each of `calls`, then answers a judge's calls as they come."""
     module = sys.modules["program"] = ModuleType("program")
     namespace = vars(module)
@@ -48,8 +49,8 @@ def serve(channel: Channel, code: str, entry_point: str, calls: list[tuple[str, 
         return channel.reply(wire.NO_CODE, f"no function named {entry_point}".encode())
     channel.reply(wire.READY)
 
-    for source, setup in calls:
-        _answer(channel, _call_on_source, function, namespace, source, setup)
+    for call in calls:
+        _answer(channel, _call_on_source, function, namespace, *call)
     while True:
         _answer(channel, _call_for_judge, function, channel.request())
 
@@ -74,17 +75,33 @@ def _answer(channel: Channel, call: Callable[..., bytes], *arguments: Any) -> No
 
 
 def _call_on_source(
-    function: Callable[..., Any], namespace: dict[str, Any], source: str, setup: str
+    function: Callable[..., Any],
+    namespace: dict[str, Any],
+    source: str,
+    setup: str,
+    expression: str = "",
 ) -> bytes:
-    expression = compile(f"_collect({source}\n)", "input", "eval")
-    scope = {**_NAMES, **namespace, "_collect": _collect}
-    for name in expression.co_names:
+    """Calls the function on the arguments in `source`, or evaluates `expression` if given."""
+    statements, _, last = expression.strip().rpartition("\n")
+    compiled = compile(last or f"_collect({source}\n)", "input", "eval")
+    scope = {**_NAMES, "candidate": function, **namespace, "_collect": _collect}
+    for name in compiled.co_names:
         if name in _COSTLY_NAMES and name not in scope:
             exec(_COSTLY_NAMES[name], scope)
+    if expression:
+        scope["candidate"] = function
     if setup:
-        exec(setup, scope)
-    positional, named = eval(expression, scope)
+        exec(_compiled(setup), scope)
+    if expression:
+        exec(statements, scope)
+        return codec.encode(eval(compiled, scope))
+    positional, named = eval(compiled, scope)
     return codec.encode(function(*positional, **named))
+
+
+@lru_cache(maxsize=1)
+def _compiled(setup: str) -> CodeType:
+    return compile(setup, "<string>", "exec")
 
 
 def _collect(*positional: Any, **named: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -25,12 +25,15 @@ from driftloop_server.cli import options
     metavar="K",
     help="Give pass@K. Repeat it for more.  [default: 1, 10, 100]",
 )
+@options.gate_options
 @options.client_options
 @options.sandbox_settings
 def check(
     solutions: Path | None,
     verbatim: bool,
     ks: tuple[int, ...],
+    markdown: Path | None,
+    junit: Path | None,
     server: str | None,
     as_json: bool,
     **settings: Any,
@@ -40,10 +43,12 @@ def check(
     Programs that fail are results, so the exit code is 0 whenever the check itself ran.
     """
     from driftloop import messages
-    from driftloop_server.cli import check_view, connection, output, task_flags
+    from driftloop_server.cli import check_view, connection, gate_results, output, task_flags
+    from driftloop_server.cli.gate_files import GateFiles
 
     if (verbatim or ks) and not solutions:
         raise click.UsageError("--verbatim and -k go with --solutions")
+    (gate := GateFiles(markdown, junit)).require_apart_from([*settings["tasks"], solutions])
     request = messages.CheckRequest(
         task_set=task_flags.task_set(settings),
         solutions=connection.upload(solutions) if solutions else None,
@@ -52,6 +57,7 @@ def check(
     )
     with connection.connected(server, settings) as client:
         started, results, summary = check_view.follow(client.check(request))
+    gate.write(gate_results.of_check(results, summary))
     if as_json:
         listed = {"results": list(map(output.dict_of, results))}
         output.print_json(

@@ -15,6 +15,7 @@ _EXIT_WORSE, _EXIT_INCONCLUSIVE = 3, 4
 @click.argument("more", metavar="[C.jsonl]...", nargs=-1, type=options.INPUT_FILE)
 @options.decision_options
 @click.option("--strict", is_flag=True, help="Also fail, with 4, if the answer is inconclusive.")
+@options.gate_options
 @options.client_options
 def compare(
     first: Path,
@@ -23,6 +24,8 @@ def compare(
     metric: str | None,
     margin: float | None,
     strict: bool,
+    markdown: Path | None,
+    junit: Path | None,
     server: str | None,
     as_json: bool,
 ) -> None:
@@ -31,13 +34,23 @@ def compare(
     Given more runs, say which can stand in for A, and exit with 3 if any is worse.
     """
     from driftloop import messages
-    from driftloop_server.cli import compare_view, connection, cost_view, output, sweep_view
+    from driftloop_server.cli import (
+        compare_view,
+        connection,
+        cost_view,
+        gate_results,
+        output,
+        sweep_view,
+    )
+    from driftloop_server.cli.gate_files import GateFiles
 
+    (gate := GateFiles(markdown, junit)).require_apart_from([first, second, *more])
     if more:
         with connection.connected(server, {}) as client:
             summary = client.compare_several(
                 [first, second, *more], metric=metric or "", margin=margin
             )
+        gate.write(gate_results.of_several("compare", summary, strict=strict))
         sweep_view.show(summary, as_json=as_json)
         standings = {candidate.standing for candidate in summary.candidates}
         _exit(
@@ -51,6 +64,7 @@ def compare(
     )
     with connection.connected(server, {}) as client:
         comparison = client.compare_run_files(first, second, request)
+    gate.write(gate_results.of_pair(comparison, one.name, other.name, strict=strict))
     cost_view.show_warnings(comparison, as_json)
     if as_json:
         output.print_json(comparison)

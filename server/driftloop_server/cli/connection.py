@@ -1,8 +1,5 @@
 """Connects a command to the server that it was given, or to a private one that it starts."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -11,6 +8,7 @@ from typing import Any
 import click
 
 from driftloop import Access, Client, DriftloopError, UnavailableError, messages
+from driftloop.local import server_process
 from driftloop_server.cli.options import was_typed
 from driftloop_server.core.errors import LimitError
 from driftloop_server.core.limits import require_within
@@ -103,22 +101,7 @@ def _refuse_typed(settings: dict[str, Any]) -> None:
 
 @contextmanager
 def _private_server(settings: dict[str, Any]) -> Iterator[str]:
-    # It ends when its input closes, so it cannot outlive this process however that ends.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "driftloop_server.rpc.private"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as process:
-        assert process.stdin is not None
-        assert process.stdout is not None
-        try:
-            # Not on its command line, which other users can read, as a header may hold a key.
-            print(json.dumps({"log_level": "warning", **settings}), file=process.stdin, flush=True)
-            if not (address := process.stdout.readline().strip()):
-                raise click.exceptions.Exit(1)  # it has said why
-            yield address
-        finally:
-            process.stdin.close()
-            process.wait()  # which Popen does not do after Ctrl-C
+    with server_process(settings) as address:
+        if not address:
+            raise click.exceptions.Exit(1)  # it has said why
+        yield address

@@ -12,6 +12,15 @@ _SHARD = re.compile(r"-\d+-of-\d+(-\w+)?|^\d+(?=\.)")
 _TEST_SPLIT = re.compile(r"(?<![a-z])test(?![a-z])")
 
 
+def is_a_project(folder: Path) -> bool:
+    """Tells a folder of code from that of a data set, which may have a script or two as well."""
+    if any((folder / name).exists() for name in ("__init__.py", "pyproject.toml", "setup.py")):
+        return True
+    names = [path.name for path in folder.rglob("*")]
+    is_code = any(name.endswith(".py") for name in names)
+    return is_code and ("__init__.py" in names or not any(map(_DATA.fullmatch, names)))
+
+
 def files_of(folder: Path) -> list[Path]:
     """Returns the shards of the only split, or else of the only test split."""
     splits = defaultdict[str, list[Path]](list)

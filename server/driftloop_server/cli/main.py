@@ -15,11 +15,26 @@ from driftloop_server.cli.run import run
 from driftloop_server.cli.score import score
 from driftloop_server.cli.serve import serve
 from driftloop_server.cli.sweep import sweep
+from driftloop_server.cli.tasks import tasks
 from driftloop_server.cli.tune import tune
 
 
 @click.group(
-    commands=[run, sweep, report, compare, score, check, rtce, tune, probe, serve, health, doctor],
+    commands=[
+        run,
+        sweep,
+        report,
+        compare,
+        score,
+        check,
+        tasks,
+        rtce,
+        tune,
+        probe,
+        serve,
+        health,
+        doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="driftloop")

@@ -54,8 +54,33 @@ operations_option = click.option(
     help="The most operations in a generated task that has no difficulty.  [default: 3]",
 )
 
+own_code_options = _together(
+    click.option(
+        "--pytest",
+        is_flag=True,
+        help="Run the project's own tests on this machine, and take inputs from their calls.",
+    ),
+    click.option("--pytest-args", metavar="ARGS", help="More for pytest, run in this folder."),
+    click.option(
+        "--pytest-seconds",
+        type=click.FloatRange(1, 86400),
+        default=120,
+        show_default=True,
+        callback=not_nan,
+        metavar="S",
+        help="When to stop those tests.",
+    ),
+    click.option(
+        "--python",
+        metavar="PROGRAM",
+        help="The interpreter that has your packages and runs your tests.  [default: driftloop's]",
+    ),
+)
+
 task_options = _together(
-    click.argument("tasks", required=False, type=click.Path(exists=True, path_type=Path)),
+    click.argument("tasks", nargs=-1),
+    own_code_options,
+    click.option("--skip-weak", is_flag=True, help="Leave out the tasks whose tests are weak."),
     click.option(
         "--suite",
         type=click.Choice(["easy", "medium", "hard", "all"]),
@@ -219,9 +244,18 @@ decision_options = _together(
     ),
 )
 
+gate_options = _together(
+    click.option(
+        "--markdown", type=OUTPUT_FILE, metavar="FILE", help="Also write the result as Markdown."
+    ),
+    click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Also write it as JUnit XML."),
+)
+
 all_metrics_option = click.option(
     "--all-metrics", is_flag=True, help="Print every metric and curve, not only the main ones."
 )
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 client_options = _together(
     click.option(
@@ -230,7 +264,7 @@ client_options = _together(
         envvar="DRIFTLOOP_SERVER",
         help="Use a running server instead of a private one.",
     ),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    json_option,
 )
 
 scoring_settings = _together(
@@ -351,6 +385,10 @@ endpoint_settings = _together(
     ),
 )
 
+unsafe_sandbox_option = _setting(
+    "--unsafe-sandbox", "Run code even where it cannot be isolated.", is_flag=True
+)
+
 sandbox_settings = _together(
     _setting(
         "--cpu-seconds", "CPU time for each test.", type=click.FloatRange(0.01, 3600), metavar="S"
@@ -358,7 +396,7 @@ sandbox_settings = _together(
     _setting(
         "--memory-mib", "Memory for each program.", type=click.IntRange(64, 2**20), metavar="N"
     ),
-    _setting("--unsafe-sandbox", "Run code even where it cannot be isolated.", is_flag=True),
+    unsafe_sandbox_option,
 )
 
 

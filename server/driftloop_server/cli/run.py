@@ -38,7 +38,7 @@ def run(
     from driftloop_server.cli.run_file import RunFile
 
     output.refuse_to_replace(
-        filter(None, [settings["tasks"], settings["prompts"]]), [out or resume]
+        map(Path, filter(None, [*settings["tasks"], settings["prompts"]])), [out or resume]
     )
     request = study_flags.request(settings)
     request.options.model, parallel = connection.choose_model(server, model, settings)

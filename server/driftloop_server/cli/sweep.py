@@ -41,6 +41,7 @@ _ALIAS = re.compile(r"^[\w.:-]+=")
 @click.option("--force", is_flag=True, help="Start again, and replace this sweep's run files.")
 @options.token_options
 @options.all_metrics_option
+@options.gate_options
 @options.client_options
 @options.model_settings
 @options.endpoint_settings
@@ -57,15 +58,21 @@ def sweep(
     force: bool,
     dry_run: bool,
     all_metrics: bool,
+    markdown: Path | None,
+    junit: Path | None,
     server: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Run one study on several quantizations or models, and say which is the smallest to ship."""
     from driftloop import messages
-    from driftloop_server.cli import connection, cost_view, study_flags, sweep_view
+    from driftloop_server.cli import connection, cost_view, gate_results, study_flags, sweep_view
+    from driftloop_server.cli.gate_files import GateFiles
     from driftloop_server.cli.sweep_folder import SweepFolder
 
+    (gate := GateFiles(markdown, junit)).require_apart_from(
+        [*settings["tasks"], settings["prompts"]]
+    )
     study = study_flags.request(settings)
     _, parallel = connection.choose_model(server, None, settings)
     if parallel:
@@ -91,6 +98,7 @@ def sweep(
             earlier_runs=folder.earlier_runs(),
         )
         summary = folder.record(client.run_sweep(request))
+    gate.write(gate_results.of_several("sweep", summary))
     sweep_view.show(summary, as_json=as_json, all_metrics=all_metrics)
     click.echo(f"\nRun files: {folder.path}\nReport: {folder.write_report(summary)}", err=as_json)
     return None

@@ -1,6 +1,7 @@
 """Turns the flags that choose tasks into a request's task set."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ import click
 
 from driftloop import messages
 from driftloop_server.cli.connection import names_of, upload
-from driftloop_server.cli.data_sets import files_of
+from driftloop_server.cli.data_sets import files_of, is_a_project
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 
+_OWN_CODE = "pytest", "pytest_args", "pytest_seconds", "python"
+_MODULE = re.compile(r"[A-Za-z_][\w-]*(\.\w+)*")
+_SUFFIXES = ".jsonl", ".json", ".gz", ".csv", ".tsv", ".parquet", ".arrow", ".py", ".txt"
 _STEP_LINE = re.compile(r'^\{"(step|chain_finished|prediction)":.*', re.MULTILINE)
 
 
@@ -21,15 +25,48 @@ def task_set(choices: dict[str, Any]) -> messages.TaskSet:
     generate = _generate(choices)
     if sum(map(bool, (tasks, suite, generate))) > 1:
         raise click.UsageError("give only one of TASKS, --suite and --generate")
-    paths = (files_of(tasks) if tasks.is_dir() else [tasks]) if tasks else []
-    files = list(map(_task_file, paths, names_of(paths)))
+    own_code = {name: choices.pop(name) for name in _OWN_CODE}
+    if _is_own_code(tasks) or (tasks and own_code["pytest"]):
+        files = [_made_from(tasks, own_code, unsafe=choices.get("unsafe_sandbox", False))]
+    elif own_code["pytest"]:
+        raise click.UsageError("--pytest goes with the path of your own code")
+    else:
+        paths = [
+            file
+            for path in map(Path, tasks)
+            for file in (files_of(path) if path.is_dir() else [path])
+        ]
+        files = list(map(_task_file, paths, names_of(paths)))
     return messages.TaskSet(
         file=files[0] if files else None,
         more_files=files[1:],
         suite=suite,
         limit=limit,
         generate=generate,
+        skip_weak=choices.pop("skip_weak"),
     )
+
+
+def _is_own_code(names: Sequence[str]) -> bool:
+    """Says whether tasks are to be made. A lone script is read by the server, for its doctests."""
+    for name, path in zip(names, map(Path, names), strict=True):
+        if not path.exists() and (path.suffix.lower() in _SUFFIXES or not _MODULE.fullmatch(name)):
+            raise click.BadParameter(f"Path {name!r} does not exist.", param_hint="'[TASKS]'")
+        is_package = path.with_name("__init__.py").exists() if path.is_file() else False
+        if not path.exists() or (path.suffix == ".py" and (names[1:] or is_package)):
+            return True
+        if path.is_dir() and is_a_project(path):
+            return True
+    return False
+
+
+def _made_from(names: Sequence[str], choices: dict[str, Any], *, unsafe: bool) -> messages.File:
+    from driftloop_server.cli import own_tasks
+
+    made = own_tasks.make(names, 0, choices, unsafe=unsafe)
+    click.echo(f"{made.headline()} `driftloop tasks` says more, and saves them.", err=True)
+    made.require_a_task()
+    return messages.File(name="the tasks of your code", content=made.task_file())
 
 
 def _generate(choices: dict[str, Any]) -> messages.Generate | None:

@@ -29,6 +29,8 @@ LIMITS = {
     "attempts": 1_000_000,
     "probe_items": 1_000,
     "compared_runs": 16,
+    "source_files": 5_000,
+    "source_file_bytes": 2 << 20,
 }
 
 

@@ -8,7 +8,7 @@ DEFAULT_LANGUAGE = "python"
 
 @dataclass(frozen=True)
 class Test:
-    """A test is a call of the function or, if `script` is set, statements that call it."""
+    """A test is a call of the function, or else an `expression` or a `script` that calls it."""
 
     __test__ = False  # not one for pytest to collect
 
@@ -17,6 +17,25 @@ class Test:
     facet: str = ""
     exact: bool = False
     script: str = ""
+    expression: str = ""
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class TestStrength:
+    """This mirrors TestStrength in task.proto."""
+
+    __test__ = False
+
+    branch_coverage: float
+    mutation_score: float
+    mutants: int
+    weak: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +53,8 @@ class Task:
     input_setup: str = ""
     features: tuple[str, ...] = ()
     language: str = DEFAULT_LANGUAGE
+    defined_at: Location | None = None
+    test_strength: TestStrength | None = None
     # What its benchmark's harness puts before a completion. Only `check` needs it, so no message
     # or run file holds it.
     official_prompt: str | None = field(default=None, compare=False)

@@ -109,7 +109,8 @@ def case_of(
 ) -> Call | Script:
     if test.script:
         return Script(test.script, script_setup, alias=entry_point)
-    return Call(test.input, test.output, None if test.exact else tolerance, input_setup)
+    allowed = None if test.exact else tolerance
+    return Call(test.input, test.output, allowed, input_setup, expression=test.expression)
 
 
 def _with_expected_output(case: Call | Script, result: Result) -> Call | Script:

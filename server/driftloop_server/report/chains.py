@@ -1,6 +1,7 @@
 """Arranges each task's chains to be read: what was lost, at which step, and on which input."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ class LossView:
     facet: str
     step: messages.Step
     test: str
+    call: str
     outcome: str
 
 
@@ -61,7 +63,7 @@ def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
 
 def _view(run: Run, key: ChainKey, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
-    losses = [_loss(loss, steps[loss.index], task) for loss in chain.losses]
+    losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
     diff: list[str] = []
     if losses and (broken := losses[0].step).content:
         from_code = ChainKey(key.task_id, messages.ROUTE_CYCLE, messages.MODALITY_CODE, 0)
@@ -94,13 +96,17 @@ def _ending(chain: messages.ChainFinished) -> str:
     return f"{kind} from cycle {chain.orbit.first_cycle}"
 
 
-def _loss(loss: messages.Loss, step: messages.Step, task: messages.Task) -> LossView:
+def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> LossView:
     test = task.tests[loss.test]
     if not step.HasField("execution"):
-        return LossView(loss.facet, step, "", f"no program: {words(messages.Status, step.status)}")
+        return LossView(
+            loss.facet, step, "", "", f"no program: {words(messages.Status, step.status)}"
+        )
     result = step.execution.tests[loss.test]
     outcome = result.detail or words(messages.Status, result.status)
-    return LossView(loss.facet, step, test.script or test.input or "no arguments", outcome)
+    source = test.script or test.expression
+    call = re.sub(r"\bcandidate\b", task.entry_point, source or f"candidate({test.input})")
+    return LossView(loss.facet, step, source or test.input or "no arguments", call, outcome)
 
 
 def _diff(before: str, after: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Writes the report as one HTML file that needs no script and no network."""
 
 import base64
+import operator
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.probes import wording as probe_wording
 from driftloop_server.experiments.rtce import wording as rtce_wording
 from driftloop_server.experiments.sweep import wording as sweep_wording
-from driftloop_server.report import answers, charts, figure, probes, rtce
+from driftloop_server.report import answers, charts, figure, findings, probes, rtce
 from driftloop_server.report import comparison as compared
 from driftloop_server.report.chains import MAX_CHAINS, chains_by_task, first_loss
 from driftloop_server.runs.differences import differences
@@ -55,6 +56,7 @@ def _image(svg: str) -> str:
 
 
 _templates.filters.update(interval=wording.interval, image=_image)
+_templates.tests.update(contains=operator.contains)
 _templates.globals.update(
     m=messages,
     wording=wording,
@@ -63,6 +65,7 @@ _templates.globals.update(
     probe_wording=probe_wording,
     sweep_wording=sweep_wording,
     compared=compared,
+    findings=findings,
     max_runs=MAX_RUNS,
     colours=figure.COLOURS,
     answers=answers,

@@ -1,6 +1,6 @@
 """Converts requests to the experiments' types, with defaults filled in and limits checked."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import fields, replace
 from enum import StrEnum
 from typing import TypeVar
@@ -14,7 +14,14 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.task import DEFAULT_LANGUAGE, DEFAULT_TOLERANCE, Task, Test
+from driftloop_server.core.task import (
+    DEFAULT_LANGUAGE,
+    DEFAULT_TOLERANCE,
+    Location,
+    Task,
+    Test,
+    TestStrength,
+)
 from driftloop_server.execution.prepared_tests import case_of
 from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.design import Study
@@ -165,9 +172,20 @@ def task(message: messages.Task) -> Task:
         input_setup=message.input_setup,
         features=tuple(message.features),
         language=message.language or DEFAULT_LANGUAGE,
+        defined_at=_part(message, "defined_at", Location),
+        test_strength=_part(message, "test_strength", TestStrength),
     )
+
+
+def _part(message: Message, name: str, kind: Callable[..., T]) -> T | None:
+    """Converts a field whose message has the same fields as `kind`, or returns None if unset."""
+    part = getattr(message, name)
+    values = {field.name: getattr(part, field.name) for field in part.DESCRIPTOR.fields}
+    return kind(**values) if message.HasField(name) else None
 
 
 def _test(message: messages.Test) -> Test:
     output = message.output if message.HasField("output") else None
-    return Test(message.input, output, message.facet, message.exact, message.script)
+    return Test(
+        message.input, output, message.facet, message.exact, message.script, message.expression
+    )

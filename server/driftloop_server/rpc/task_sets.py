@@ -23,9 +23,25 @@ def tasks_in(message: messages.TaskSet, piloted_difficulty: int | None = None) -
     """Only a study can give `piloted_difficulty`, so any other call refuses a pilot."""
     if message.more_files and not message.HasField("file"):
         raise BadRequestError("`more_files` goes with `file`")
-    if sum(field.name not in ("limit", "more_files") for field, _ in message.ListFields()) > 1:
+    if (
+        sum(
+            field.name not in ("limit", "more_files", "skip_weak")
+            for field, _ in message.ListFields()
+        )
+        > 1
+    ):
         raise BadRequestError("give only one of `tasks`, `file`, `suite` and `generate`")
-    limit = message.limit or None
+    if not message.skip_weak:
+        return _all_in(message, message.limit or None, piloted_difficulty)
+    every = _all_in(message, None, piloted_difficulty)
+    if strong := [task for task in every if not (task.test_strength and task.test_strength.weak)]:
+        return strong[: message.limit or None]
+    raise BadRequestError("every task is weak, so --skip-weak leaves none")
+
+
+def _all_in(
+    message: messages.TaskSet, limit: int | None, piloted_difficulty: int | None
+) -> list[Task]:
     if message.tasks:
         given = enumerate(message.tasks[:limit], start=1)
         return validated((f"task {n}", from_proto.task(task)) for n, task in given)

@@ -18,7 +18,8 @@ def validate_task(task: Task) -> None:
             raise BadTaskError(f"`{field}` is empty")
     parts = [task.id, task.text, task.code, task.context, task.script_setup, task.input_setup]
     parts += [task.entry_point, *(f"{feature}, " for feature in task.features)]
-    parts += (f"{t.input}{t.output}{t.facet}{t.script}" for t in task.tests)
+    parts += (f"{t.input}{t.output}{t.facet}{t.script}{t.expression}" for t in task.tests)
+    parts += [task.defined_at.file] if task.defined_at else []
     try:
         require_within("task_bytes", sum(len(part.encode()) for part in parts), "the task")
     except UnicodeEncodeError:
@@ -47,5 +48,9 @@ def validate_tests(
         if test.script and (test.input or test.output is not None):
             raise BadTaskError(
                 f"test {number} has a `script`, so it cannot have `input` or `output`"
+            )
+        if test.expression and (test.input or test.script):
+            raise BadTaskError(
+                f"test {number} has an `expression`, so it cannot have `input` or `script`"
             )
         language.validate_test(test, f"test {number}")

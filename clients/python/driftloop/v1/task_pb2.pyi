@@ -35,6 +35,8 @@ class Task(_message.Message):
     INPUT_SETUP_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     LANGUAGE_FIELD_NUMBER: _builtins.int
+    DEFINED_AT_FIELD_NUMBER: _builtins.int
+    TEST_STRENGTH_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in its set. Required."""
     text: _builtins.str
@@ -67,6 +69,14 @@ class Task(_message.Message):
         intervals allow for tasks that share one. Default: none.
         """
 
+    @_builtins.property
+    def defined_at(self) -> Global___Location:
+        """Where the function is in the user's code. Default: unknown."""
+
+    @_builtins.property
+    def test_strength(self) -> Global___TestStrength:
+        """How well its tests tell a wrong program from a right one. Default: not measured."""
+
     def __init__(
         self,
         *,
@@ -81,10 +91,12 @@ class Task(_message.Message):
         input_setup: _builtins.str = ...,
         features: _abc.Iterable[_builtins.str] | None = ...,
         language: _builtins.str | None = ...,
+        defined_at: Global___Location | None = ...,
+        test_strength: Global___TestStrength | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "language", b"language", "tolerance", b"tolerance"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "defined_at", b"defined_at", "language", b"language", "test_strength", b"test_strength", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "code", b"code", "context", b"context", "entry_point", b"entry_point", "features", b"features", "id", b"id", "input_setup", b"input_setup", "language", b"language", "script_setup", b"script_setup", "tests", b"tests", "text", b"text", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "code", b"code", "context", b"context", "defined_at", b"defined_at", "entry_point", b"entry_point", "features", b"features", "id", b"id", "input_setup", b"input_setup", "language", b"language", "script_setup", b"script_setup", "test_strength", b"test_strength", "tests", b"tests", "text", b"text", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__language: _TypeAlias = _typing.Literal["language"]  # noqa: Y015
     _WhichOneofArgType__language: _TypeAlias = _typing.Literal["_language", b"_language"]  # noqa: Y015
@@ -98,8 +110,68 @@ class Task(_message.Message):
 Global___Task: _TypeAlias = Task  # noqa: Y015
 
 @_typing.final
+class Location(_message.Message):
+    """A place in a source file."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """The file's path, relative to the project or to the folder that holds the package."""
+    line: _builtins.int
+    """The line, from 1."""
+    def __init__(
+        self,
+        *,
+        file: _builtins.str = ...,
+        line: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "line", b"line"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Location: _TypeAlias = Location  # noqa: Y015
+
+@_typing.final
+class TestStrength(_message.Message):
+    """What `driftloop tasks` measured of a task's tests."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BRANCH_COVERAGE_FIELD_NUMBER: _builtins.int
+    MUTATION_SCORE_FIELD_NUMBER: _builtins.int
+    MUTANTS_FIELD_NUMBER: _builtins.int
+    WEAK_FIELD_NUMBER: _builtins.int
+    branch_coverage: _builtins.float
+    """The share of the function's branches that they take, from 0 to 1."""
+    mutation_score: _builtins.float
+    """The share of the mutants that fail one of them, from 0 to 1."""
+    mutants: _builtins.int
+    """The number of mutants, which are copies of the function with one small fault each."""
+    weak: _builtins.bool
+    """Whether they are too weak to trust, by the rule in docs/own-code.md."""
+    def __init__(
+        self,
+        *,
+        branch_coverage: _builtins.float = ...,
+        mutation_score: _builtins.float = ...,
+        mutants: _builtins.int = ...,
+        weak: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch_coverage", b"branch_coverage", "mutants", b"mutants", "mutation_score", b"mutation_score", "weak", b"weak"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TestStrength: _TypeAlias = TestStrength  # noqa: Y015
+
+@_typing.final
 class Test(_message.Message):
-    """One call of the function, or one script."""
+    """One call of the function, one expression or one script."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -108,6 +180,7 @@ class Test(_message.Message):
     FACET_FIELD_NUMBER: _builtins.int
     EXACT_FIELD_NUMBER: _builtins.int
     SCRIPT_FIELD_NUMBER: _builtins.int
+    EXPRESSION_FIELD_NUMBER: _builtins.int
     input: _builtins.str
     """The argument list as Python source, such as `[3, 1], 2`. Default: no arguments."""
     output: _builtins.str
@@ -120,6 +193,11 @@ class Test(_message.Message):
     """Statements that call `candidate` and pass by finishing. Replaces `input` and `output`.
     Default: none.
     """
+    expression: _builtins.str
+    """Source whose value is compared with `output`, such as `next(candidate(3))`. It runs in the
+    program's process, and statements may come before its last line. Replaces `input`.
+    Default: none.
+    """
     def __init__(
         self,
         *,
@@ -128,10 +206,11 @@ class Test(_message.Message):
         facet: _builtins.str = ...,
         exact: _builtins.bool = ...,
         script: _builtins.str = ...,
+        expression: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_output", b"_output", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_output", b"_output", "exact", b"exact", "facet", b"facet", "input", b"input", "output", b"output", "script", b"script"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_output", b"_output", "exact", b"exact", "expression", b"expression", "facet", b"facet", "input", b"input", "output", b"output", "script", b"script"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__output: _TypeAlias = _typing.Literal["output"]  # noqa: Y015
     _WhichOneofArgType__output: _TypeAlias = _typing.Literal["_output", b"_output"]  # noqa: Y015
@@ -179,10 +258,13 @@ class TaskSet(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     GENERATE_FIELD_NUMBER: _builtins.int
     MORE_FILES_FIELD_NUMBER: _builtins.int
+    SKIP_WEAK_FIELD_NUMBER: _builtins.int
     suite: _builtins.str
     """A tier of the built-in suite: "easy", "medium", "hard" or "all". Default: "easy"."""
     limit: _builtins.int
     """Use only the first so many tasks. Default: all."""
+    skip_weak: _builtins.bool
+    """Leave out the tasks whose `test_strength` is weak, before `limit` counts. Default: false."""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Task]:
         """Tasks given directly."""
@@ -208,10 +290,11 @@ class TaskSet(_message.Message):
         limit: _builtins.int = ...,
         generate: Global___Generate | None = ...,
         more_files: _abc.Iterable[Global___File] | None = ...,
+        skip_weak: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate", "limit", b"limit", "more_files", b"more_files", "suite", b"suite", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate", "limit", b"limit", "more_files", b"more_files", "skip_weak", b"skip_weak", "suite", b"suite", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -42,10 +42,10 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
     documented = {}
     for function in (statement for statement in tree.body if isinstance(statement, Function)):
         with located(place := f"{file.name}, line {function.lineno}"):
-            documented[function.name] = place, *_without_examples(function)
+            documented[function.name] = place, *without_examples(function)
     with located(file.name):
-        _cut_other_examples(tree)
-        body = [statement for top in tree.body for statement in _run_on_import(top)]
+        cut_other_examples(tree)
+        body = [statement for top in tree.body for statement in run_on_import(top)]
         module = Module(body)
     headers = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
 
@@ -69,26 +69,26 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
                 entry_point=name,
                 tests=tuple(tests),
                 # A docstring may name the module's constants and helpers, so the model gets them.
-                context=source_of(s for s in code if not _needs_or_is(s, name)),
+                context=source_of(s for s in code if not needs_or_is(s, name)),
                 script_setup=source_of(needed_by(used - {name}, name)),
             )
         yield place, task
 
 
-def _run_on_import(statement: ast.stmt) -> list[ast.stmt]:
+def run_on_import(statement: ast.stmt) -> list[ast.stmt]:
     match statement:
         case ast.If(test, body, orelse) if "__name__" in names_in(test):
             return body if ast.unparse(test) == "__name__ != '__main__'" else orelse
     return [statement]
 
 
-def _needs_or_is(statement: ast.stmt, name: str) -> bool:
+def needs_or_is(statement: ast.stmt, name: str) -> bool:
     if isinstance(statement, Function | ast.ClassDef):
         return statement.name == name or name in reads_on_loading(statement)
     return name in names_in(statement)
 
 
-def _cut_other_examples(tree: ast.Module) -> None:
+def cut_other_examples(tree: ast.Module) -> None:
     for node in ast.walk(tree):
         match node:
             case ast.Expr(ast.Constant(str(text)) as docstring) if ">>>" in text:
@@ -105,7 +105,7 @@ def _unqualified(example: doctest.Example, module: str) -> doctest.Example:
     return example
 
 
-def _without_examples(function: Function) -> tuple[str, list[doctest.Example]]:
+def without_examples(function: Function) -> tuple[str, list[doctest.Example]]:
     """Returns the prose of the function's docstring, and its examples.
 
     It cuts the examples from the function's own docstring too, since no model may see a test.
@@ -147,7 +147,7 @@ def _call(example: doctest.Example, statement: ast.Module, name: str) -> Test | 
         case [ast.Expr(ast.Call(ast.Name(called)) as call)] if called == name:
             arguments = [*call.args, *call.keywords]
             plain = all(names_in(argument) <= vars(builtins).keys() for argument in arguments)
-            if plain and (want := _literal(example)):
+            if plain and (want := wanted_literal(example)):
                 return Test(", ".join(map(ast.unparse, arguments)), want)
     return None
 
@@ -164,7 +164,9 @@ def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
             f"else:\n    raise AssertionError({f'expected {raised}'!r})"
         )
     match statement.body:
-        case [ast.Expr(value)] if "print" not in names_in(value) and (want := _literal(example)):
+        case [ast.Expr(value)] if "print" not in names_in(value) and (
+            want := wanted_literal(example)
+        ):
             return f"assert ({ast.unparse(value)}) == ({want})"
     if not example.want:
         return source
@@ -190,7 +192,7 @@ def _imports(node: ast.AST) -> set[str]:
     return {n.asname or n.name for n in ast.walk(node) if isinstance(n, ast.alias)}
 
 
-def _literal(example: doctest.Example) -> str | None:
+def wanted_literal(example: doctest.Example) -> str | None:
     if example.exc_msg or example.options.get(doctest.ELLIPSIS):
         return None
     try:

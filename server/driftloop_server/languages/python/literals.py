@@ -24,7 +24,7 @@ def literal_for(value: Value) -> str | None:
 
 
 def arguments_in(test: Test) -> list[Value] | None:
-    if test.script:
+    if test.script or test.expression:
         return None
     try:
         call = parsing.parse(f"_({test.input}\n)", "eval").body

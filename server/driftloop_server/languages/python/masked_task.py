@@ -12,7 +12,7 @@ from driftloop_server.core.language import (
     Unusable,
     UnusableReplyError,
 )
-from driftloop_server.core.task import Task
+from driftloop_server.core.task import Task, Test
 from driftloop_server.languages.python.demonstrations import without_demonstrations
 from driftloop_server.languages.python.masking import masked_code, masked_text, masks_for
 from driftloop_server.languages.python.signature import signature_of, with_context
@@ -98,4 +98,8 @@ def _with_variables_masked(masked: MaskedTask) -> MaskedTask:
 
 
 def _inputs(task: Task) -> ast.Module:
-    return parse("\n".join([task.input_setup, *(f"_({test.input}\n)" for test in task.tests)]))
+    return parse("\n".join([task.input_setup, *map(_source_of, task.tests)]))
+
+
+def _source_of(test: Test) -> str:
+    return test.expression.strip() or f"_({test.input}\n)"

@@ -42,6 +42,7 @@ class Module:
         self._imported = {n for s, names in pairs if is_import(s) for n in names.binds}
         self._mutable = {n for s, names in pairs if _makes_state(s) for n in names.binds}
         self._with_class_state = {s.name for s in self._statements if _has_class_state(s)}
+        self._graphs: dict[str, list[Globals]] = {}
         self._definitions = {
             statement.name: (self._effects_of([statement], names.reads), names.reads)
             for statement, names in pairs
@@ -53,12 +54,7 @@ class Module:
 
         A statement that calls the function `under_test` only shows it off, whatever that changes.
         """
-        graph = []
-        for statement, (binds, reads) in zip(self._statements, self._globals, strict=True):
-            changed = self._changed_by(statement, reads, under_test)
-            # What it binds may be another name for what it was handed, as in `alias = TABLE`.
-            aliases = binds & self._mutable if changed else frozenset()
-            graph.append(Globals(binds | changed, reads | aliases))
+        graph = self._graph(under_test)
         needed = reachable(graph, names)
         return [s for s, names in zip(self._statements, graph, strict=True) if names.binds & needed]
 
@@ -66,6 +62,16 @@ class Module:
         """Returns what those names rely on, and neither the module nor Python defines."""
         bound = {name for each in self._globals for name in each.binds}
         return reachable(self._globals, names) - bound - vars(builtins).keys()
+
+    def _graph(self, under_test: str) -> list[Globals]:
+        if under_test not in self._graphs:
+            self._graphs[under_test] = graph = []
+            for statement, (binds, reads) in zip(self._statements, self._globals, strict=True):
+                changed = self._changed_by(statement, reads, under_test)
+                # What it binds may be another name for what it was handed, as in `alias = TABLE`.
+                aliases = binds & self._mutable if changed else frozenset()
+                graph.append(Globals(binds | changed, reads | aliases))
+        return self._graphs[under_test]
 
     def _changed_by(
         self, statement: ast.stmt, reads: frozenset[str], under_test: str
@@ -129,7 +135,7 @@ class Module:
         return _Effects(frozenset(changed), frozenset(handed_on))
 
 
-def is_import(statement: ast.stmt) -> bool:
+def is_import(statement: ast.AST) -> TypeGuard[ast.Import | ast.ImportFrom]:
     return isinstance(statement, ast.Import | ast.ImportFrom)
 
 

@@ -15,6 +15,12 @@ def validate_source(source: str, field: str) -> None:
 def validate_test(test: Test, name: str) -> None:
     if test.script:
         validate_source(test.script, f"the `script` of {name}")
+    elif test.expression:
+        statements, _, last = test.expression.strip().rpartition("\n")
+        validate_source(statements, f"the `expression` of {name}")
+        _require_python(
+            f"_ = {last}", f"the `expression` of {name} does not end in a line of value"
+        )
     else:
         _require_arguments(test.input, f"the `input` of {name} is not an argument list")
     if test.output is not None:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from driftloop_server.core.records import Fields
-from driftloop_server.core.task import DEFAULT_TOLERANCE, Task, Test
+from driftloop_server.core.task import DEFAULT_TOLERANCE, Location, Task, Test, TestStrength
 
 
 def _as_source(value: Any) -> Any:
@@ -31,11 +31,12 @@ class TestFields(Fields):
     facet: str | None = None
     exact: bool = False
     script: str = ""
+    expression: str = ""
 
     @model_validator(mode="before")
     @classmethod
     def _named_as_we_name_them(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and not fields.keys() & {"input", "script"}:
+        if isinstance(fields, dict) and not fields.keys() & {"input", "script", "expression"}:
             raise ValueError("`input` is missing")
         # Ignoring these would quietly take the answer from the reference instead.
         if isinstance(fields, dict) and fields.get("output") is None:
@@ -47,7 +48,21 @@ class TestFields(Fields):
         return fields
 
     def test(self) -> Test:
-        return Test(self.input, self.output, self.facet or "", self.exact, self.script)
+        return Test(
+            self.input, self.output, self.facet or "", self.exact, self.script, self.expression
+        )
+
+
+class LocationFields(Fields):
+    file: str
+    line: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+
+class StrengthFields(Fields):
+    branch_coverage: Annotated[float, Field(ge=0, le=1)] = 0
+    mutation_score: Annotated[float, Field(ge=0, le=1)] = 0
+    mutants: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    weak: bool = False
 
 
 class NativeTask(Fields):
@@ -61,7 +76,11 @@ class NativeTask(Fields):
     script_setup: str = ""
     input_setup: str = ""
     features: tuple[str, ...] = ()
+    defined_at: LocationFields | None = None
+    test_strength: StrengthFields | None = None
 
     def task(self) -> Task:
         fields = self.model_dump(exclude={"tests"})
+        for name, kind in (("defined_at", Location), ("test_strength", TestStrength)):
+            fields[name] = fields[name] and kind(**fields[name])
         return Task(**fields, tests=tuple(test.test() for test in self.tests))

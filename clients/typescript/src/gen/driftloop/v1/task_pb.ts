@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/task.proto.
  */
 export const file_driftloop_v1_task: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIv4BCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQFCDAoKX3RvbGVyYW5jZUILCglfbGFuZ3VhZ2UiYwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAlCCQoHX291dHB1dCIlCgRGaWxlEgwKBG5hbWUYASABKAkSDwoHY29udGVudBgCIAEoDCK+AQoHVGFza1NldBIhCgV0YXNrcxgBIAMoCzISLmRyaWZ0bG9vcC52MS5UYXNrEiAKBGZpbGUYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRINCgVzdWl0ZRgDIAEoCRINCgVsaW1pdBgEIAEoDRIoCghnZW5lcmF0ZRgFIAEoCzIWLmRyaWZ0bG9vcC52MS5HZW5lcmF0ZRImCgptb3JlX2ZpbGVzGAYgAygLMhIuZHJpZnRsb29wLnYxLkZpbGUitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIt0CCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQESKgoKZGVmaW5lZF9hdBgMIAEoCzIWLmRyaWZ0bG9vcC52MS5Mb2NhdGlvbhIxCg10ZXN0X3N0cmVuZ3RoGA0gASgLMhouZHJpZnRsb29wLnYxLlRlc3RTdHJlbmd0aEIMCgpfdG9sZXJhbmNlQgsKCV9sYW5ndWFnZSImCghMb2NhdGlvbhIMCgRmaWxlGAEgASgJEgwKBGxpbmUYAiABKA0iXgoMVGVzdFN0cmVuZ3RoEhcKD2JyYW5jaF9jb3ZlcmFnZRgBIAEoARIWCg5tdXRhdGlvbl9zY29yZRgCIAEoARIPCgdtdXRhbnRzGAMgASgNEgwKBHdlYWsYBCABKAgidwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAkSEgoKZXhwcmVzc2lvbhgGIAEoCUIJCgdfb3V0cHV0IiUKBEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMItEBCgdUYXNrU2V0EiEKBXRhc2tzGAEgAygLMhIuZHJpZnRsb29wLnYxLlRhc2sSIAoEZmlsZRgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEg0KBXN1aXRlGAMgASgJEg0KBWxpbWl0GAQgASgNEigKCGdlbmVyYXRlGAUgASgLMhYuZHJpZnRsb29wLnYxLkdlbmVyYXRlEiYKCm1vcmVfZmlsZXMYBiADKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIRCglza2lwX3dlYWsYByABKAgitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
 
 /**
  * A function, described in text and in code, with tests that the model never sees.
@@ -97,6 +97,20 @@ export type Task = Message<"driftloop.v1.Task"> & {
    * @generated from field: optional string language = 11;
    */
   language?: string | undefined;
+
+  /**
+   * Where the function is in the user's code. Default: unknown.
+   *
+   * @generated from field: driftloop.v1.Location defined_at = 12;
+   */
+  definedAt?: Location | undefined;
+
+  /**
+   * How well its tests tell a wrong program from a right one. Default: not measured.
+   *
+   * @generated from field: driftloop.v1.TestStrength test_strength = 13;
+   */
+  testStrength?: TestStrength | undefined;
 };
 
 /**
@@ -107,7 +121,77 @@ export const TaskSchema: GenMessage<Task> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_task, 0);
 
 /**
- * One call of the function, or one script.
+ * A place in a source file.
+ *
+ * @generated from message driftloop.v1.Location
+ */
+export type Location = Message<"driftloop.v1.Location"> & {
+  /**
+   * The file's path, relative to the project or to the folder that holds the package.
+   *
+   * @generated from field: string file = 1;
+   */
+  file: string;
+
+  /**
+   * The line, from 1.
+   *
+   * @generated from field: uint32 line = 2;
+   */
+  line: number;
+};
+
+/**
+ * Describes the message driftloop.v1.Location.
+ * Use `create(LocationSchema)` to create a new message.
+ */
+export const LocationSchema: GenMessage<Location> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_task, 1);
+
+/**
+ * What `driftloop tasks` measured of a task's tests.
+ *
+ * @generated from message driftloop.v1.TestStrength
+ */
+export type TestStrength = Message<"driftloop.v1.TestStrength"> & {
+  /**
+   * The share of the function's branches that they take, from 0 to 1.
+   *
+   * @generated from field: double branch_coverage = 1;
+   */
+  branchCoverage: number;
+
+  /**
+   * The share of the mutants that fail one of them, from 0 to 1.
+   *
+   * @generated from field: double mutation_score = 2;
+   */
+  mutationScore: number;
+
+  /**
+   * The number of mutants, which are copies of the function with one small fault each.
+   *
+   * @generated from field: uint32 mutants = 3;
+   */
+  mutants: number;
+
+  /**
+   * Whether they are too weak to trust, by the rule in docs/own-code.md.
+   *
+   * @generated from field: bool weak = 4;
+   */
+  weak: boolean;
+};
+
+/**
+ * Describes the message driftloop.v1.TestStrength.
+ * Use `create(TestStrengthSchema)` to create a new message.
+ */
+export const TestStrengthSchema: GenMessage<TestStrength> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_task, 2);
+
+/**
+ * One call of the function, one expression or one script.
  *
  * @generated from message driftloop.v1.Test
  */
@@ -147,6 +231,15 @@ export type Test = Message<"driftloop.v1.Test"> & {
    * @generated from field: string script = 5;
    */
   script: string;
+
+  /**
+   * Source whose value is compared with `output`, such as `next(candidate(3))`. It runs in the
+   * program's process, and statements may come before its last line. Replaces `input`.
+   * Default: none.
+   *
+   * @generated from field: string expression = 6;
+   */
+  expression: string;
 };
 
 /**
@@ -154,7 +247,7 @@ export type Test = Message<"driftloop.v1.Test"> & {
  * Use `create(TestSchema)` to create a new message.
  */
 export const TestSchema: GenMessage<Test> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_task, 1);
+  messageDesc(file_driftloop_v1_task, 3);
 
 /**
  * A file sent whole. The server never opens a path that a caller names.
@@ -183,7 +276,7 @@ export type File = Message<"driftloop.v1.File"> & {
  * Use `create(FileSchema)` to create a new message.
  */
 export const FileSchema: GenMessage<File> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_task, 2);
+  messageDesc(file_driftloop_v1_task, 4);
 
 /**
  * The tasks of a request. Give at most one of `tasks`, `file`, `suite` and `generate`.
@@ -232,6 +325,13 @@ export type TaskSet = Message<"driftloop.v1.TaskSet"> & {
    * @generated from field: repeated driftloop.v1.File more_files = 6;
    */
   moreFiles: File[];
+
+  /**
+   * Leave out the tasks whose `test_strength` is weak, before `limit` counts. Default: false.
+   *
+   * @generated from field: bool skip_weak = 7;
+   */
+  skipWeak: boolean;
 };
 
 /**
@@ -239,7 +339,7 @@ export type TaskSet = Message<"driftloop.v1.TaskSet"> & {
  * Use `create(TaskSetSchema)` to create a new message.
  */
 export const TaskSetSchema: GenMessage<TaskSet> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_task, 3);
+  messageDesc(file_driftloop_v1_task, 5);
 
 /**
  * Tasks to compose from operations. Without `difficulty` or `pilot`, each is a few operations on one
@@ -310,7 +410,7 @@ export type Generate = Message<"driftloop.v1.Generate"> & {
  * Use `create(GenerateSchema)` to create a new message.
  */
 export const GenerateSchema: GenMessage<Generate> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_task, 4);
+  messageDesc(file_driftloop_v1_task, 6);
 
 /**
  * A task that cannot judge a program, because its own reference fails or is not deterministic.
@@ -338,5 +438,5 @@ export type SetAside = Message<"driftloop.v1.SetAside"> & {
  * Use `create(SetAsideSchema)` to create a new message.
  */
 export const SetAsideSchema: GenMessage<SetAside> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_task, 5);
+  messageDesc(file_driftloop_v1_task, 7);
 

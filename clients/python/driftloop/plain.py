@@ -1,0 +1,30 @@
+"""Turns a message into dictionaries and lists, in which a field that is not set is None."""
+
+from typing import Any
+
+from google.protobuf.message import Message
+
+
+def plain(message: Message) -> dict[str, Any]:
+    """An enum's value becomes a word in lower case, such as "wrong_value"."""
+    fields: Any = message.DESCRIPTOR.fields
+    return {field.name: _field(message, field) for field in fields}
+
+
+def _field(message: Message, field: Any) -> Any:
+    value = getattr(message, field.name)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        kind = field.message_type.fields_by_name["value"]
+        return {key: _single(value[key], kind) for key in sorted(value)}
+    if field.is_repeated:
+        return [_single(each, field) for each in value]
+    return (
+        None if field.has_presence and not message.HasField(field.name) else _single(value, field)
+    )
+
+
+def _single(value: Any, field: Any) -> Any:
+    if field.enum_type:
+        known = field.enum_type.values_by_number.get(value)
+        return (known.name.partition("_")[2].lower() if value else None) if known else value
+    return plain(value) if field.message_type else value

@@ -1,0 +1,133 @@
+"""Holds a run's results as plain Python, in which what was not measured is None."""
+
+import gzip
+import html
+import json
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any, NamedTuple, Self
+
+from google.protobuf import json_format
+
+from driftloop import messages, tables
+from driftloop.file_parts import FilePath
+from driftloop.plain import plain
+
+
+class Figure(NamedTuple):
+    """A figure is a value with its 95% interval, and the number of tasks that it rests on."""
+
+    value: float
+    low: float
+    high: float
+    tasks: int
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+
+
+class _Metrics(dict[str, Figure | None]):
+    def __missing__(self, name: str) -> None:
+        return None
+
+
+class Run:
+    """A run holds the events of a study, as its run file does.
+
+    Attributes:
+        events: The events, as messages.
+        settings: What `started` says, as a dictionary.
+        summary: The summary as a dictionary, or None if the run was cut short.
+        metrics: Each Figure by its name. A name that was not measured gives None.
+    """
+
+    def __init__(self, events: Iterable[messages.Event]) -> None:
+        self.events = [event for event in events if not event.HasField("token")]
+        if not (self.events and self.events[0].HasField("started")):
+            raise ValueError("these are not the events of a run, which begins with `started`")
+        last = self.events[-1]
+        self.settings: dict[str, Any] = plain(self.events[0].started)
+        self.summary: dict[str, Any] | None = plain(last)["summary"]
+        self.metrics: dict[str, Figure | None] = _Metrics(
+            (name, Figure(found.value, found.low, found.high, found.count))
+            for name, found in sorted(last.summary.metrics.items())
+        )
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Reads a run file, which may be gzipped or cut short. Raises ValueError for a bad line."""
+        with open(path, "rb") as file:
+            is_packed = file.read(2) == b"\x1f\x8b"
+        with (gzip.open if is_packed else open)(path, "rb") as file:
+            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
+        events = []
+        for number, line in lines:
+            try:
+                events.append(json_format.ParseDict(json.loads(line), messages.Event(), True))
+            except (ValueError, TypeError, RecursionError, json_format.ParseError) as error:
+                if not events or line.endswith(b"\n"):  # or else the run was cut short here
+                    raise ValueError(f"{path}, line {number}: not an event: {error}") from None
+        try:
+            return cls(events)
+        except ValueError:
+            raise ValueError(f"{path} is not a run file, which begins with `started`") from None
+
+    def save(self, path: FilePath) -> None:
+        """Writes a run file that every command reads. A name that ends in `.gz` is gzipped."""
+        with (gzip.open if os.fspath(path).endswith(".gz") else open)(path, "wb") as file:
+            file.writelines(map(line_of, self.events))
+
+    @property
+    def is_partial(self) -> bool:
+        return not self.summary or self.summary["partial"]
+
+    def rows(self, table: str = "steps") -> list[dict[str, Any]]:
+        """Returns one of the tables "steps", "chains", "questions", "tasks" and "metrics"."""
+        return tables.rows_of(self.events, table)
+
+    def to_pandas(self, table: str = "steps") -> Any:
+        """Returns that table as a DataFrame, in which what was not measured is missing."""
+        return import_module("pandas").DataFrame(self.rows(table)).convert_dtypes()
+
+    def to_polars(self, table: str = "steps") -> Any:
+        return import_module("polars").DataFrame(self.rows(table), infer_schema_length=None)
+
+    def __repr__(self) -> str:
+        figures = (f"  {name}: {figure}" for name, figure in self.metrics.items())
+        return "\n".join([self._title(), *self._remarks(), *figures])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><td>{html.escape(name)}</td><td>{figure}</td><td>{figure.tasks}</td></tr>"
+            for name, figure in self.metrics.items()
+            if figure
+        )
+        remarks = "".join(f"<p>{html.escape(remark)}</p>" for remark in self._remarks())
+        head = "<tr><th>metric</th><th>value [95%]</th><th>tasks</th></tr>"
+        table = f"<table>{head}{rows}</table>" * bool(rows)
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        body = f"<b>{html.escape(self._title())}</b>{remarks}{table}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+    def _title(self) -> str:
+        model = self.events[0].started.model.alias or "Your model"
+        count = f", {self.summary['task_count']} tasks" if self.summary else ""
+        return f"{model}{count}" + " (partial)" * self.is_partial
+
+    def _remarks(self) -> list[str]:
+        summary = self.events[-1].summary
+        errors = [f"{summary.error_total} chains ended in an error."] * bool(summary.error_total)
+        unused = [f"{summary.set_aside_total} tasks were set aside."] * bool(
+            summary.set_aside_total
+        )
+        verdict = [summary.verdict.reason] * self.events[0].started.questions
+        return [*summary.warnings, *errors, *unused, *filter(None, verdict)]
+
+
+def line_of(event: messages.Event) -> bytes:
+    """Returns the event as a line of a run file."""
+    fields = json_format.MessageToDict(
+        event, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+    return json.dumps(fields).encode() + b"\n"

@@ -1,0 +1,82 @@
+"""Writes a command's result for a CI system, as Markdown and as JUnit XML."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import click
+
+from driftloop_server.cli.output import printable, refuse_to_replace
+
+# What Markdown, or GitHub's links, mentions and mathematics, would take for more than text.
+_MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_MOST_ROWS = 200
+
+
+class Case(NamedTuple):
+    """A case is one test of JUnit's. Its outcome is "failure", "skipped", or "" if it passed."""
+
+    name: str
+    outcome: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """A result has a title and paragraphs, then tables whose first row is the heading."""
+
+    command: str
+    title: str
+    paragraphs: Sequence[str]
+    tables: Sequence[Sequence[Sequence[str]]]
+    cases: Sequence[Case]
+
+
+@dataclass(frozen=True)
+class GateFiles:
+    markdown: Path | None
+    junit: Path | None
+
+    def require_apart_from(self, inputs: Iterable[Path | str | None]) -> None:
+        refuse_to_replace(map(Path, filter(None, inputs)), [self.markdown, self.junit])
+
+    def write(self, result: Result) -> None:
+        for path, content in ((self.markdown, _markdown), (self.junit, _junit)):
+            if path:
+                try:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_text(content(result), encoding="utf-8")
+                except OSError as error:
+                    raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
+
+
+def _markdown(result: Result) -> str:
+    parts = [f"## {_as_text(result.title)}", *map(_as_text, result.paragraphs)]
+    for heading, *rows in filter(lambda table: table[1:], result.tables):
+        lines = [f"| {' | '.join(map(_as_text, row))} |" for row in [heading, *rows[:_MOST_ROWS]]]
+        parts.append("\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]]))
+        parts += [f"And {len(rows) - _MOST_ROWS} more."] * (len(rows) > _MOST_ROWS)
+    return "\n\n".join(parts) + "\n"
+
+
+def _as_text(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", printable(text).strip()).translate(_ENTITIES)
+    return re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", escaped)  # or it would begin a list
+
+
+def _junit(result: Result) -> str:
+    outcomes = [case.outcome for case in result.cases]
+    counts = {"tests": len(outcomes), "failures": outcomes.count("failure"), "errors": 0}
+    totals = {name: str(n) for name, n in (counts | {"skipped": outcomes.count("skipped")}).items()}
+    root, name = ElementTree.Element("testsuites", totals), f"driftloop {result.command}"
+    suite = ElementTree.SubElement(root, "testsuite", totals, name=name)
+    for case in result.cases:
+        test = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(case.name))
+        if case.outcome:
+            ElementTree.SubElement(test, case.outcome, message=printable(case.message))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"

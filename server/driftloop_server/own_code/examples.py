@@ -1,0 +1,76 @@
+"""Turns the examples in docstrings into tests that stand alone."""
+
+import ast
+import doctest
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from driftloop_server.languages.python.doctests import wanted_literal
+from driftloop_server.languages.python.module import is_import
+from driftloop_server.languages.python.syntax import globals_of, names_in, parse, source_of
+
+_SHOWING = "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as shown:\n"
+
+
+class Example(NamedTuple):
+    """An example is source whose last line has the value to compare, and that value if known."""
+
+    source: str
+    output: str | None = None
+    raises: bool = False
+
+
+def examples_in(docstring: str) -> Iterator[Example]:
+    """Yields each example that shows something, after the earlier ones that it depends on.
+
+    It raises ValueError if doctest cannot read the docstring.
+    """
+    earlier: list[ast.stmt] = []
+    for example in doctest.DocTestParser().get_examples(docstring):
+        try:
+            body = parse(example.source).body
+        except SyntaxError:
+            continue
+        if not body:
+            continue
+        before = source_of(_needed_by(body, earlier))
+        is_skipped = example.options.get(doctest.SKIP)
+        for found in _checks(example, body):
+            yield found._replace(
+                source=f"{before}\n{found.source}".strip(),
+                output=None if is_skipped else found.output,
+            )
+        earlier += [] if example.exc_msg else body
+
+
+def _checks(example: doctest.Example, body: list[ast.stmt]) -> Iterator[Example]:
+    source, indented = source_of(body), textwrap.indent(source_of(body), "    ")
+    match body:
+        case [ast.Expr()] if example.exc_msg:
+            yield Example(source, raises=True)
+        case _ if example.exc_msg:
+            yield Example(f"def attempt():\n{indented}\nattempt()", raises=True)
+        case [ast.Assert(test)]:
+            yield Example(f"bool({ast.unparse(test)})", "True")
+        case [ast.Expr(value)] if "print" not in names_in(value):
+            yield Example(source, wanted_literal(example) if example.want else None)
+        case _ if example.want:
+            yield Example(f"{_SHOWING}{indented}\nshown.getvalue()")
+
+
+def _needed_by(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:
+    """Keeps what binds a name in use, and what uses one of the variables, which may change it."""
+    variables = {name for each in earlier if not is_import(each) for name in globals_of(each).binds}
+    # Values that came from one call may be tied to each other, as the two halves of a split are.
+    wanted, kept = {name for each in body for name in globals_of(each).reads}, []
+    wanted |= {
+        name for each in earlier if (binds := globals_of(each).binds) & wanted for name in binds
+    }
+    for statement in reversed(earlier):
+        binds, reads = globals_of(statement)
+        is_seeding = isinstance(statement, ast.Expr) and "seed(" in ast.unparse(statement)
+        if binds & wanted or "*" in binds or reads & wanted & variables or is_seeding:
+            kept.append(statement)
+            wanted = wanted - (binds if isinstance(statement, ast.Assign) else set()) | reads
+    return kept[::-1]

@@ -1,0 +1,210 @@
+"""Lists a project's public functions, and cuts each out of it with all that it needs."""
+
+import ast
+import copy
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from driftloop_server.core.task import Location
+from driftloop_server.languages.python.doctests import cut_other_examples
+from driftloop_server.languages.python.module import SETTINGS, Module, is_import
+from driftloop_server.languages.python.scopes import in_scope
+from driftloop_server.languages.python.syntax import (
+    Function,
+    globals_of,
+    is_string,
+    names_in,
+    parse,
+    reads_on_loading,
+)
+from driftloop_server.own_code.linking import SYMBOL_MARK, Linker
+from driftloop_server.own_code.naming import plain_name
+from driftloop_server.own_code.sources import IN_THE_SANDBOX, Project
+
+
+class SkippedError(Exception):
+    """A function cannot become a task. The message says what its author could do about that."""
+
+
+@dataclass(frozen=True)
+class PublicFunction:
+    """This is a function, or a static method of the class whose symbol is `owner`."""
+
+    id: str
+    module: str
+    defined_at: Location
+    definition: Function
+    owner: str = ""
+    obstacle: str = ""
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.definition.name}{SYMBOL_MARK}00" if self.owner else self.definition.name
+
+
+def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
+    """In a private module, a function is public only if a public module imports it."""
+    found, public = {}, [file.name for file in project.wanted if "._" not in file.name]
+    for file in project.wanted:
+        for node in in_scope(body := linker.bodies.get(file.name, [])):
+            members = node.body if isinstance(node, ast.ClassDef) else [node]
+            owner = node.name if isinstance(node, ast.ClassDef) else ""
+            for each in members:
+                if not isinstance(each, Function) or (owner and not _is_static(each)):
+                    continue
+                names = list(map(plain_name, filter(None, [owner, each.name])))
+                is_offered = (
+                    file.name in public
+                    or not public
+                    or any(
+                        linker.symbol_of(other, names[0]) == (owner or each.name)
+                        for other in public
+                    )
+                )
+                if is_offered and not any(name.startswith("_") for name in names):
+                    id_, place = ".".join([file.name, *names]), Location(file.shown, each.lineno)
+                    obstacle = _obstacle(each, file.name, is_at_the_top=node in body)
+                    found[id_] = PublicFunction(id_, file.name, place, each, owner, obstacle)
+    return list(found.values())
+
+
+def _is_static(method: Function) -> bool:
+    return any(getattr(each, "id", "") == "staticmethod" for each in method.decorator_list)
+
+
+def _obstacle(function: Function, module: str, *, is_at_the_top: bool) -> str:
+    if (top := module.partition(".")[0]) in IN_THE_SANDBOX:
+        return f"{top} is also the name of a module that programs can import. Rename it"
+    if isinstance(function, ast.AsyncFunctionDef):
+        return "it is async, and the sandbox has no event loop. Move its logic to a plain function"
+    return "" if is_at_the_top else "it is defined inside an `if` or a `try`. Move it out"
+
+
+class Cutout:
+    """A cutout is one function with the statements that it needs.
+
+    Attributes:
+        code: All those statements.
+        context: Those that any program may be given, which lead to no copy of the function.
+        measured: The function, and any helper to which it only hands its arguments.
+    """
+
+    def __init__(self, function: PublicFunction, whole: Module, futures: list[ast.stmt]) -> None:
+        self._function, self._whole, self._futures = function, whole, futures
+        self.symbol = function.symbol
+        self._copies: dict[ast.stmt, list[ast.stmt]] = {}
+        self.code = self._needed_by({self.symbol, function.owner} - {""})
+        own = [s for s in self.code if isinstance(s, Function) and s.name == self.symbol]
+        self.code = [s for s in self.code if s not in own[:-1]]  # such as its overloads
+        self.measured = own[-1:]
+        while helper := self._helper_that_is_all_of(self.measured[-1]):
+            self.measured.append(helper)
+        hidden = {each.name for each in self.measured}
+        self.context = []
+        for statement in self.code:
+            binds = globals_of(statement).binds
+            if hidden & (binds | _needed_at_once(statement)):
+                hidden |= binds
+            else:
+                self.context.append(statement)
+
+    def setup_for(self, names: Iterable[str]) -> list[ast.stmt]:
+        """Returns what tests that use these names need, beside the context and the function."""
+        needed = self._needed_by(set(names) - {self.symbol})
+        own = {s for s in self.code if s in self.context or self.symbol in _changed_or_bound(s)}
+        rest = [s for s in needed if s not in own and self.symbol not in globals_of(s).binds]
+        return [*self._futures, *rest] if rest else []
+
+    def with_methods_as_functions(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        """Replaces `Class.method` with the function's symbol, if the function is that method."""
+        function = self._function
+
+        class Calls(ast.NodeTransformer):
+            def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+                is_it = (
+                    node.attr == function.definition.name
+                    and ast.unparse(node.value) == function.owner
+                )
+                return ast.Name(function.symbol, ast.Load()) if is_it else self.generic_visit(node)
+
+        return [Calls().visit(statement) for statement in body]
+
+    def _needed_by(self, names: set[str]) -> list[ast.stmt]:
+        if self._function.owner and self.symbol in names:
+            names = names | globals_of(self._function.definition).reads | {self._function.owner}
+        near = [
+            each
+            for s in self._whole.definitions_for({*names, SETTINGS, "*"})
+            for each in self._copy(s)
+        ]
+        module = Module(near)
+        if self._function.owner and self.symbol in names:
+            names = {self.symbol}
+        wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
+        needed = module.definitions_for(wanted, self.symbol)
+        return [*self._futures, *needed] if self.symbol in names else needed
+
+    def _copy(self, statement: ast.stmt) -> list[ast.stmt]:
+        """Returns the statement without its doctests. A static method is taken out of its class."""
+        if statement not in self._copies:
+            cut_other_examples(tree := ast.Module([copy.deepcopy(statement)], []))
+            body, name = self.with_methods_as_functions(tree.body), self._function.definition.name
+            if isinstance(owner := body[0], ast.ClassDef) and owner.name == self._function.owner:
+                method = [s for s in owner.body if isinstance(s, Function) and s.name == name][-1]
+                [stub] = parse(
+                    f"@staticmethod\ndef {name}(*given, **named):\n"
+                    f"    return {self.symbol}(*given, **named)"
+                ).body
+                owner.body[owner.body.index(method)] = stub
+                method.name = self.symbol
+                method.decorator_list = [
+                    d for d in method.decorator_list if ast.unparse(d) != "staticmethod"
+                ]
+                body.append(method)
+            self._copies[statement] = body
+        return self._copies[statement]
+
+    def _helper_that_is_all_of(self, function: Function) -> Function | None:
+        """Finds the helper in `def f(a): return _f(a)`, which is the function by another name."""
+        match [s for s in function.body if not is_string(s)]:
+            case [
+                ast.Return(ast.Call(ast.Name(name)) as call)
+                | ast.Expr(ast.YieldFrom(ast.Call(ast.Name(name)) as call))
+            ]:
+                given = [getattr(each, "value", each) for each in (*call.args, *call.keywords)]
+                parameters = {
+                    each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)
+                }
+                if all(getattr(each, "id", None) in parameters for each in given):
+                    helpers = [s for s in self.code if isinstance(s, Function) and s.name == name]
+                    return next((s for s in helpers if s not in self.measured), None)
+        return None
+
+
+def _needed_at_once(statement: ast.stmt) -> set[str]:
+    """Returns the names that loading the statement reads, without those in a class's methods."""
+    if not isinstance(statement, ast.ClassDef):
+        return reads_on_loading(statement)
+    parts = (*statement.decorator_list, *statement.bases, *statement.keywords)
+    return set().union(*map(names_in, parts), *map(_needed_at_once, statement.body))
+
+
+def _changed_or_bound(statement: ast.stmt) -> set[str]:
+    """Returns the names that a statement binds, or to which it adds, as `@f.register` does."""
+    parts = statement.decorator_list if isinstance(statement, Function) else [statement]
+    owners = (
+        node.value for part in parts for node in ast.walk(part) if isinstance(node, ast.Attribute)
+    )
+    is_class = isinstance(statement, ast.ClassDef)
+    return {
+        *globals_of(statement).binds,
+        *(() if is_class else (n for each in owners for n in names_in(each))),
+    }
+
+
+def missing_packages(statements: Collection[ast.stmt]) -> Iterator[str]:
+    """Yields the packages that the statements import as they load, and the sandbox lacks."""
+    for statement in filter(is_import, statements):
+        name = getattr(statement, "module", None) or statement.names[0].name
+        if (top := name.partition(".")[0]) not in IN_THE_SANDBOX:
+            yield top

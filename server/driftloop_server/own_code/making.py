@@ -1,0 +1,91 @@
+"""Makes a project's tasks, on all cores."""
+
+import multiprocessing
+import signal
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+import joblib
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from driftloop_sandbox import IsolationError, Limits, Sandbox
+from driftloop_server.core.errors import NoIsolationError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Location
+from driftloop_server.own_code.functions import PublicFunction, SkippedError, public_functions
+from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.sources import Project
+from driftloop_server.own_code.task_maker import Made, TaskMaker
+
+# A test that needs more than this would slow every study down.
+_LIMITS = Limits(cpu_seconds=0.25, memory_bytes=512 << 20, value_bytes=16 << 10, timeouts=1)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    id: str
+    defined_at: Location
+    reason: str
+
+
+class Making:
+    """This lists a project's functions at once, and makes their tasks when asked.
+
+    `problems` says why some files could not be read.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        with warnings.catch_warnings(action="ignore"):  # about the code that is parsed
+            linker = Linker(project)
+        self.functions = public_functions(project, linker)
+        self.problems = list(linker.problems.values())
+        require_within("tasks", len(self.functions), "the number of public functions")
+
+    def outcomes(
+        self, recorded: Mapping[str, Sequence[str]], seed: int, *, unsafe: bool
+    ) -> Iterator[Made | Skipped]:
+        """Yields each function's task or reason, in order. `recorded` has its calls by its id."""
+        try:
+            Sandbox(_LIMITS, workers=1, unsafe=unsafe).close()
+        except IsolationError as error:
+            raise NoIsolationError(str(error)) from None
+        workers = max(1, min(joblib.cpu_count(), len(self.functions) // 4))
+        # Hypothesis draws on the constants of loaded modules, so it gets fresh processes.
+        context = multiprocessing.get_context("spawn")
+        with tempfile.TemporaryDirectory(prefix="driftloop-") as folder:
+            pool = ProcessPoolExecutor(
+                workers, context, _start, (self._project, seed, unsafe, folder)
+            )
+            try:
+                calls = [recorded.get(each.id, ()) for each in self.functions]
+                yield from pool.map(_outcome, range(len(calls)), calls)
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+_maker: TaskMaker
+_functions: list[PublicFunction]
+
+
+def _start(project: Project, seed: int, unsafe: bool, folder: str) -> None:
+    global _maker, _functions
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command ends this process
+    warnings.simplefilter("ignore")
+    set_hypothesis_home_dir(folder)
+    _functions = public_functions(project, linker := Linker(project))
+    _maker = TaskMaker(linker, Sandbox(_LIMITS, workers=1, unsafe=unsafe), seed)
+
+
+def _outcome(number: int, recorded: Sequence[str]) -> Made | Skipped:
+    function = _functions[number]
+    try:
+        return _maker.make(function, recorded)
+    except SkippedError as error:
+        return Skipped(function.id, function.defined_at, str(error))
+    except Exception as error:  # one odd function must not cost the others
+        reason = f"driftloop failed on it ({error!r}). Please report that"
+        return Skipped(function.id, function.defined_at, reason)

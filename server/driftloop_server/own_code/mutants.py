@@ -1,0 +1,85 @@
+"""Makes mutants, which are copies of a function with one small fault each."""
+
+import ast
+import copy
+from collections.abc import Collection, Iterator
+from random import Random
+from typing import Any
+
+from driftloop_server.languages.python.syntax import Function, is_string, parse
+
+_PAIRS: list[tuple[Any, Any]] = [
+    *[(ast.Add, ast.Sub), (ast.Mult, ast.FloorDiv), (ast.Div, ast.Mult), (ast.Mod, ast.FloorDiv)],
+    *[(ast.Pow, ast.Mult), (ast.LShift, ast.RShift), (ast.BitAnd, ast.BitOr), (ast.And, ast.Or)],
+    *[(ast.Lt, ast.LtE), (ast.Gt, ast.GtE), (ast.Eq, ast.NotEq), (ast.Is, ast.IsNot)],
+    *[(ast.In, ast.NotIn), (ast.Break, ast.Continue)],
+]
+_SWAPS = {second: first for first, second in _PAIRS} | dict(_PAIRS)
+_NAMES = {"min": "max", "any": "all", "lower": "upper", "startswith": "endswith"}
+_NAMES |= {second: first for first, second in _NAMES.items()}
+
+
+def mutants_of(code: str, names: Collection[str], most: int, seed: int) -> list[str]:
+    """Returns up to `most` programs, in each of which one of those functions has one fault."""
+    tree = parse(code)
+    functions = [each for each in tree.body if isinstance(each, Function) and each.name in names]
+    faults = [(each, *fault) for each in functions for fault in _faults_in(each)]
+    Random(seed).shuffle(faults)
+    parts, mutants = {each: ast.unparse(each) for each in tree.body}, dict[str, None]()
+    for function, node, faulty in faults:
+        # Filling in the memo makes the copy take the faulty node for the sound one.
+        changed = ast.unparse(copy.deepcopy(function, {id(node): faulty}))
+        if changed != parts[function] and len(mutants) < most:
+            mutants["\n".join((parts | {function: changed}).values())] = None
+    return list(mutants)
+
+
+def _faults_in(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+    """Yields each node with a faulty one for its place. Messages and type hints are left alone."""
+    for field, value in ast.iter_fields(parent):
+        if field in ("annotation", "returns", "decorator_list", "msg", "pattern"):
+            continue
+        for node in value if isinstance(value, list) else [value]:
+            if isinstance(node, ast.AST) and not _is_only_words(node):
+                yield from ((node, faulty) for faulty in _faulty(node))
+                if field in ("test", "ifs") and not isinstance(node, ast.Constant):
+                    yield node, ast.UnaryOp(ast.Not(), node)  # type: ignore[arg-type]
+                if not isinstance(node, ast.Raise):
+                    yield from _faults_in(node)
+
+
+def _is_only_words(node: Any) -> bool:
+    speaks = ast.unparse(node).startswith(("warn", "log")) if isinstance(node, ast.Expr) else False
+    return speaks or is_string(node)
+
+
+def _faulty(node: Any) -> Iterator[ast.AST]:
+    def changed(**fields: object) -> ast.AST:
+        vars(other := copy.copy(node)).update(fields)
+        return other  # type: ignore[no-any-return]
+
+    match node:
+        case ast.BinOp(op=op) | ast.BoolOp(op=op) | ast.AugAssign(op=op) if type(op) in _SWAPS:
+            yield changed(op=_SWAPS[type(op)]())
+        case ast.Compare(ops=[op, *others]):
+            yield changed(ops=[_SWAPS[type(op)](), *others])
+        case ast.Break() | ast.Continue():
+            yield _SWAPS[type(node)]()
+        case ast.UnaryOp(ast.USub() | ast.Invert(), operand):
+            yield operand
+        case ast.Constant(bool(value)):
+            yield changed(value=not value)
+        case ast.Constant(int(number) | float(number)):
+            yield changed(value=number + 1)
+        case ast.Constant(str(text)):
+            yield changed(value=f"{text}X")
+        case ast.Name(name, ast.Load()) if name in _NAMES:
+            yield changed(id=_NAMES[name])
+        case ast.Attribute(attr=name) if name in _NAMES:
+            yield changed(attr=_NAMES[name])
+        case ast.Call(args=[first, second, *rest]):
+            yield changed(args=[second, first, *rest])
+        case ast.Return(value) if value and ast.unparse(value) != "None":
+            yield changed(value=None)
+        case ast.Expr() | ast.Raise():
+            yield ast.Pass()

@@ -1,0 +1,48 @@
+"""Gives the symbols in one task's statements plain names again, which clash with nothing there."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, count
+
+from driftloop_server.languages.python.syntax import globals_of, identifiers_in, source_of
+from driftloop_server.own_code.linking import SYMBOL_MARK
+
+_SYMBOL = re.compile(rf"\b(\w+){SYMBOL_MARK}\d+\b")
+
+
+def plain_name(symbol: str) -> str:
+    return _SYMBOL.sub(r"\1", symbol)
+
+
+def names_for(
+    statements: Collection[ast.stmt],
+    first: str,
+    respelled: Collection[str],
+    reserved: Iterable[str],
+) -> dict[str, str]:
+    """Names each symbol, `first` before all. One that was `respelled` avoids local names too."""
+    symbols = dict.fromkeys(
+        [first, *(found[0] for found in _SYMBOL.finditer(source_of(statements)))]
+    )
+    taken = {name for each in statements for name in globals_of(each).reads} | set(reserved)
+    identifiers, names = [identifiers_in(each) for each in statements], {}
+    for symbol in symbols:
+        near = [each for each in identifiers if symbol in each and symbol in respelled]
+        choices = chain([plain_name(symbol)], (f"{plain_name(symbol)}_{n}" for n in count(2)))
+        name = next(n for n in choices if n not in taken and not any(n in each for each in near))
+        names[symbol] = name
+        taken.add(name)
+    return names
+
+
+def named(statements: Iterable[ast.stmt], names: Mapping[str, str]) -> str:
+    """Returns the source with plain names, and with each import once."""
+    parts = dict[object, str]()
+    for statement in statements:
+        source = _SYMBOL.sub(lambda found: names.get(found[0], found[1]), ast.unparse(statement))
+        source = re.sub(r"(?m)^( *(?:from \S+ )?import (\w+)[\w.]*) as \2$", r"\1", source)
+        parts[source if isinstance(statement, ast.Import | ast.ImportFrom) else id(statement)] = (
+            source
+        )
+    return "\n".join(parts.values())

@@ -1,0 +1,149 @@
+"""Tries tests on a function's reference in the sandbox, and rewrites those that show nothing."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from driftloop_sandbox import Call, Result, Sandbox, Status, Value
+from driftloop_server.core.task import Test
+from driftloop_server.languages.python.literals import literal_for
+from driftloop_server.languages.python.syntax import globals_of, parse, source_of
+
+# Tests call these, so a task's `input_setup` gets those that it needs.
+HELPERS = {
+    "first_items": """def first_items(items):
+    return [item for _, item in zip(range(40), items)]""",
+    "raised_by": """def raised_by(call):
+    try:
+        result = call()
+        if hasattr(result, '__next__'):
+            [item for _, item in zip(range(40), result)]
+    except Exception as error:
+        return next(c.__name__ for c in type(error).__mro__ if c.__module__ == 'builtins')""",
+}
+_FINE = Status.PASSED, Status.RETURNED
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A trial is a test's source, whose last line has its value, and that value once known."""
+
+    source: str
+    expected: str | Value | None = None
+
+    @classmethod
+    def of(cls, source: str, expected: str | None = None) -> "Trial":
+        """Puts the source in one layout, and imports the standard modules that it only names."""
+        body = parse(source).body
+        binds, reads = (set().union(*parts) for parts in zip(*map(globals_of, body), strict=True))
+        owners = {
+            ast.unparse(n.value) for s in body for n in ast.walk(s) if isinstance(n, ast.Attribute)
+        }
+        modules = sorted((reads - binds) & owners & sys.stdlib_module_names)
+        return cls("".join(f"import {name}\n" for name in modules) + source_of(body), expected)
+
+    @property
+    def arguments(self) -> list[ast.expr | ast.keyword] | None:
+        """Gives the arguments, if the last line is a plain call of the function."""
+        match parse(self.source).body[-1]:
+            case ast.Expr(ast.Call(ast.Name("candidate"), positional, named)):
+                return [*positional, *named]
+        return None
+
+    def wrapped(self, template: str) -> "Trial":
+        before, _, last = self.source.rpartition("\n")
+        return Trial(f"{before}\n{template.format(last)}".lstrip())
+
+    def test(self, *, with_output: bool) -> Test:
+        output = self.expected
+        if isinstance(output, Value):
+            output = literal_for(output) if with_output else None
+        if self.arguments is None or "\n" in self.source or self.source.count("candidate") > 1:
+            return Test(output=output, expression=self.source)
+        return Test(", ".join(map(ast.unparse, self.arguments)), output)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A bench runs trials on one function, or on a changed copy of it."""
+
+    sandbox: Sandbox
+    code: str
+    entry_point: str
+    setup: str
+
+    def run(self, trials: Iterable[Trial]) -> list[Result]:
+        calls = self._calls(trials)
+        results: list[Result] = []
+        for _ in range(4):  # the sandbox gives up at a timeout, so the rest are asked again
+            found = self.sandbox.run(self.code, self.entry_point, calls[len(results) :])
+            results += [each for each in found if each.status is not Status.NOT_RUN]
+            if len(results) == len(calls):
+                break
+        return results + [Result(Status.NOT_RUN)] * (len(calls) - len(results))
+
+    def passes(self, trials: Sequence[Trial]) -> bool:
+        results = self.sandbox.run(self.code, self.entry_point, self._calls(trials))
+        return all(each.status is Status.PASSED for each in results)
+
+    def observable(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Rewrites the trials whose bare value would show nothing, or might never end."""
+        asking = "(lambda result: 'lazy' if hasattr(result, '__next__') else result is None)({})"
+        kinds = self.run(each.wrapped(asking) for each in trials)
+        found = []
+        for trial, kind in zip(trials, kinds, strict=True):
+            answer = kind.value and kind.value.data
+            if answer == "lazy":
+                trial = trial.wrapped("first_items({})")
+            elif answer and kind.printed and not trial.expected:
+                trial = trial.wrapped(_PRINTING)
+            elif answer and not trial.expected:
+                trial = _showing_its_argument(trial)
+            found.append(trial)
+        return found
+
+    def answered(self, trials: Sequence[Trial]) -> list[tuple[Trial, Result]]:
+        """Returns each trial with its result. One that went well has the value as `expected`."""
+        pairs = zip(trials, self.run(trials), strict=True)
+        return [
+            (replace(t, expected=t.expected or r.value) if r.status in _FINE else t, r)
+            for t, r in pairs
+        ]
+
+    def passing(self, trials: Sequence[Trial]) -> list[Trial]:
+        results = zip(trials, self.run(trials), strict=True)
+        return [trial for trial, result in results if result.status is Status.PASSED]
+
+    def _calls(self, trials: Iterable[Trial]) -> list[Call]:
+        setup = "\n".join([self.setup, *HELPERS.values()])
+        return [Call("", each.expected, setup=setup, expression=each.source) for each in trials]
+
+
+def went_well(result: Result) -> bool:
+    """Says whether it returned, and no address in memory, which another program could not match."""
+    return result.status in _FINE and not re.search(r" at 0x[0-9a-f]+", str(result.value))
+
+
+_PRINTING = (
+    "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as shown:\n    {}\n"
+    "shown.getvalue()"
+)
+
+
+def _showing_its_argument(trial: Trial) -> Trial:
+    """Makes a call that returns nothing also show its first argument, which it may have changed."""
+    match trial.arguments:
+        case [
+            ast.List() | ast.Dict() | ast.Set() | ast.Call(ast.Name("set" | "bytearray")) as first,
+            *rest,
+        ]:
+            before, call = (
+                trial.source.rpartition("\n")[0],
+                ", ".join(["given", *map(ast.unparse, rest)]),
+            )
+            return Trial(
+                f"{before}\ngiven = {ast.unparse(first)}\n(candidate({call}), given)".lstrip()
+            )
+    return trial

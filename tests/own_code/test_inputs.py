@@ -1,0 +1,90 @@
+"""Recorded and grown inputs are of the kind that their examples are."""
+
+import ast
+import collections
+import datetime
+import decimal
+import fractions
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop_server.own_code.examples import examples_in
+from driftloop_server.own_code.growing import grown
+from driftloop_server.own_code.mutants import mutants_of
+from driftloop_server.own_code.recorder import _source_of
+
+MODULES = {each.__name__: each for each in (collections, datetime, decimal, fractions)}
+LEAVES = st.none() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
+LEAVES |= (
+    st.dates()
+    | st.datetimes()
+    | st.timedeltas()
+    | st.fractions()
+    | st.sampled_from([len, str.upper])
+)
+VALUES = st.recursive(
+    LEAVES,
+    lambda inner: (
+        st.lists(inner) | st.tuples(inner) | st.frozensets(LEAVES) | st.dictionaries(LEAVES, inner)
+    ),
+    max_leaves=8,
+)
+
+
+def calls_from(source, *examples, text=""):
+    [function] = ast.parse(source).body
+    tests = grown(function, [function], text, examples, 60, 0)
+    return [eval(each, {"candidate": lambda *given, **named: (*given, named)}) for each in tests]
+
+
+@given(VALUES)
+def test_a_recorded_value_reads_back(value):
+    assert eval(_source_of(value), dict(MODULES)) == value
+
+
+def test_recording_does_not_use_an_iterator_up():
+    next(items := iter([1, 2, 3]))
+    assert (_source_of(items), list(items)) == ("iter([2, 3])", [2, 3])
+    with pytest.raises(AttributeError):
+        _source_of(object())
+
+
+def test_grown_inputs_keep_their_types_their_signs_and_an_order_that_is_asked_for():
+    calls = calls_from(
+        "def f(xs, n, form, flag=False): ...",
+        "candidate([1, 4, 9], 2, '%.2f')",
+        text="xs is sorted",
+    )
+    assert len(calls) > 30
+    assert all(xs == sorted(xs) and n >= 0 and form == "%.2f" for xs, n, form, _ in calls)
+    assert {"flag": True} in [named for *_, named in calls]
+
+
+def test_type_hints_alone_give_inputs_and_an_unknown_type_gives_none():
+    calls = calls_from("def f(a: 'dict[str, list[int]]', b: Literal['x', 'y'] | None): ...")
+    assert {b for _, b, _ in calls} == {"x", "y", None}
+    assert {type(n) for a, _, _ in calls for numbers in a.values() for n in numbers} == {int}
+    assert calls_from("def f(a: Connection): ...") == calls_from("def f(a): ...") == []
+
+
+def test_an_example_takes_along_only_the_earlier_ones_that_it_depends_on():
+    text = ">>> a, b = [1], 2\n>>> c = 3\n>>> a.append(f(1))\n>>> f(a)\n7\n"
+    *_, last = examples_in(text)
+    assert last == ("a, b = ([1], 2)\na.append(f(1))\nf(a)", "7", False)
+
+
+def test_each_mutant_has_one_fault_and_none_is_in_a_message_or_a_helper():
+    code = "def g():\n    return 1\n"
+    code += "def f(a):\n    if a < 2:\n        raise ValueError('low')\n    return g()"
+    changes = [
+        set(each.splitlines()) - set(code.splitlines()) for each in mutants_of(code, ["f"], 9, 0)
+    ]
+    assert sorted(line.strip() for [line] in changes) == [
+        "if a < 3:",
+        "if a <= 2:",
+        "if not a < 2:",
+        "pass",
+        "return",
+    ]
