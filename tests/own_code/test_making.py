@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from driftloop_server.core.files import File
+from driftloop_server.core.language import Masking
+from driftloop_server.languages import language_named
+from driftloop_server.tasks.reader import read_tasks
 from processes import driftloop, error_from, json_from, write_lines
 
 pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("own code")]
@@ -61,7 +65,16 @@ def test_no_example_and_no_copy_of_the_function_is_shown(tasks):
     assert "_discount" in tasks["discount"]["code"]
     assert "discount" not in tasks["discount"].get("context", "")
     assert "divmod" not in tasks["Money.split"]["context"]
-    assert "`@_checked`" in tasks["gross"]["text"]
+
+
+@pytest.mark.parametrize("masking", Masking)
+def test_a_model_that_writes_only_the_body_keeps_the_decorator(project, tasks, masking):
+    task = read_tasks(File("tasks", project / "tasks.jsonl"))[0]
+    masked = language_named("python").mask_task(task, masking)
+    _, _, body = masked.code.partition(masked.signature.header)
+    assert masked.signature.header.startswith("@")
+    exec(masked.code_in(f"```python\n{masked.signature}{body}"), namespace := {})
+    assert namespace[masked.signature.name](-200, "food") == 210
 
 
 def test_right_programs_pass_and_those_that_borrow_or_slip_fail(project, tasks, tmp_path):

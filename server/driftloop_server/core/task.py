@@ -58,3 +58,8 @@ class Task:
     # What its benchmark's harness puts before a completion. Only `check` needs it, so no message
     # or run file holds it.
     official_prompt: str | None = field(default=None, compare=False)
+
+    @property
+    def is_own_code(self) -> bool:
+        """Says whether it was made from a user's function, whose signature shows its decorators."""
+        return self.defined_at is not None

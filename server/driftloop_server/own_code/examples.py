@@ -2,13 +2,14 @@
 
 import ast
 import doctest
+import re
 import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from driftloop_server.languages.python.doctests import wanted_literal
 from driftloop_server.languages.python.module import is_import
-from driftloop_server.languages.python.syntax import globals_of, names_in, parse, source_of
+from driftloop_server.languages.python.syntax import globals_of, parse, source_of
 
 _SHOWING = "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as shown:\n"
 
@@ -53,7 +54,7 @@ def _checks(example: doctest.Example, body: list[ast.stmt]) -> Iterator[Example]
             yield Example(f"def attempt():\n{indented}\nattempt()", raises=True)
         case [ast.Assert(test)]:
             yield Example(f"bool({ast.unparse(test)})", "True")
-        case [ast.Expr(value)] if "print" not in names_in(value):
+        case [ast.Expr(value)] if not re.search(r"\bp?print\(", ast.unparse(value)):
             yield Example(source, wanted_literal(example) if example.want else None)
         case _ if example.want:
             yield Example(f"{_SHOWING}{indented}\nshown.getvalue()")

@@ -43,7 +43,6 @@ from driftloop_server.tasks.validation import validate_task
 _GROWN, _TESTS, _RAISING, _MUTANTS = 160, 50, 5, 25
 _FEWEST_TESTS, _LEAST_SCORE, _LEAST_COVERAGE = 5, 0.7, 0.5
 _CLOCK = re.compile(r"\b(now|utcnow|today|time|monotonic|perf_counter)\(\)")
-_TRANSPARENT = re.compile(r"(functools\.)?(lru_cache|cache|wraps)\b|.*\b(final|deprecated)\b")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class TaskMaker:
         ]
         task = Task(
             id=function.id,
-            text=text + _about_decorators(definitions[0]),
+            text=text,
             code=bench.code,
             entry_point=bench.entry_point,
             tests=(),
@@ -165,16 +164,6 @@ def _examples_in(docstring: str) -> list[Example]:
         return []
 
 
-def _about_decorators(function: Function) -> str:
-    """Names the decorators that change what the function does, as its signature shows none."""
-    shown = [
-        f"`@{each}`"
-        for each in map(ast.unparse, function.decorator_list)
-        if not _TRANSPARENT.match(each)
-    ]
-    return f"\n\nIt is decorated with {' and '.join(shown)}." * bool(shown)
-
-
 def _pool(
     bench: Bench, seeds: Sequence[Trial], definitions: Sequence[Function], text: str, seed: int
 ) -> tuple[list[Trial], list[str]]:
@@ -224,10 +213,8 @@ def _able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Tria
     )
     needless = absent.passing(pool)
     pool = [each for each in pool if each not in needless]
-    again = bench.passing(pool[::-1])[::-1]
-    if len(again) < len(pool) and (
-        re.search(r"\brandom\b|\bsecrets\b|\buuid\b", bench.code) or len(again) < len(pool) / 2
-    ):
+    again = bench.passing(_without_chance(bench, pool)[::-1])[::-1]
+    if len(again) < len(pool) / 2:
         raise SkippedError(reasons.NOT_REPEATABLE)
     tests = tuple(each.test(with_output=False) for each in again)
     masked = language_named(task.language).mask_task(replace(task, tests=tests), Masking.FUNCTIONS)
@@ -236,6 +223,16 @@ def _able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Tria
     ):
         raise SkippedError(reasons.NEEDS_ITS_NAME if again else reasons.NO_INPUTS)
     return kept
+
+
+def _without_chance(bench: Bench, pool: list[Trial]) -> list[Trial]:
+    """Drops the trials that draw from `random`, since a repeat may agree by luck."""
+    if "random" not in bench.code:
+        return pool
+    state = Trial("import random\nhash(random.getstate())")
+    results = bench.run(each for trial in pool for each in (state, trial, state))
+    pairs = zip(pool, results[::3], results[2::3], strict=True)
+    return [trial for trial, before, after in pairs if str(before.value) == str(after.value)]
 
 
 def _chosen(

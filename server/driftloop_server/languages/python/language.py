@@ -42,7 +42,9 @@ class Python:
 
     def signature_of(self, task: Task) -> Signature:
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
-            if signature := signature_of(task.code, task.entry_point, task.context):
+            if signature := signature_of(
+                task.code, task.entry_point, task.context, decorated=task.is_own_code
+            ):
                 return signature
         header = f"def {task.entry_point}(*arguments):"
         return signature_from(task.entry_point, header, task.context)

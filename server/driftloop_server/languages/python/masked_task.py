@@ -58,7 +58,7 @@ def mask_task(language: Language, task: Task, masking: Masking) -> MaskedTask:
 
 def _unmasked(language: Language, task: Task) -> MaskedTask:
     code = with_context(task.code, task.context)
-    signature = signature_of(code, task.entry_point, task.context)
+    signature = signature_of(code, task.entry_point, task.context, decorated=task.is_own_code)
     if signature is None:
         raise UnfitTaskError(f"its reference has no `def {task.entry_point}` at the top level")
     code = without_demonstrations(code, task.entry_point, signature.given_names)
@@ -71,7 +71,9 @@ def _with_functions_masked(plain: MaskedTask) -> MaskedTask:
     kept = plain.signature.given_names & names_in(_inputs(task))
     masks = masks_for(plain.code, task.entry_point, kept)
     code, name = masked_code(plain.code, masks), masks[task.entry_point]
-    signature = signature_of(code, name, masked_code(plain.signature.context, masks))
+    signature = signature_of(
+        code, name, masked_code(plain.signature.context, masks), decorated=task.is_own_code
+    )
     assert signature is not None
     shown = {task.entry_point} | plain.signature.given_names
     text = masked_text(task.text, {old: new for old, new in masks.items() if old in shown})
@@ -84,7 +86,12 @@ def _with_variables_masked(masked: MaskedTask) -> MaskedTask:
     variables = variable_masks(before.context, before.name).keys() & before.given_names
     kept = masked.kept | variables | keywords_in(_inputs(task)) | keywords_in(scripts)
     code = with_variables_masked(masked.code, before.name, kept)
-    signature = signature_of(code, before.name, with_variables_masked(before.context, "", kept))
+    signature = signature_of(
+        code,
+        before.name,
+        with_variables_masked(before.context, "", kept),
+        decorated=task.is_own_code,
+    )
     assert signature is not None
     # A text that speaks of `low` and `high` would otherwise no longer say which is which.
     named = words_in(before.header) & words_in(masked.text)

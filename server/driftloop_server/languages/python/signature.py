@@ -23,16 +23,20 @@ def signature_from(name: str, header: str, context: str = "") -> Signature:
     return Signature(name, header, context, names)
 
 
-def signature_of(code: str, entry_point: str, context: str) -> Signature | None:
+def signature_of(
+    code: str, entry_point: str, context: str, *, decorated: bool = False
+) -> Signature | None:
     """Returns the function's signature, or None if `code` has no such function.
 
-    The context gains what the `def` line itself needs.
+    The context gains what the `def` line itself needs. A `decorated` header keeps the decorators,
+    which a reply that is begun with it could not add.
     """
     tree = parse(code)
     function = find_function(tree, entry_point)
     if function is None:
         return None
-    stub = _stub(function)
+    stub = copy.copy(function)
+    stub.body, stub.decorator_list = [ast.Pass()], function.decorator_list * decorated
     needed = Module(tree.body).definitions_for(globals_of(stub).reads - {entry_point}, entry_point)
     if (
         any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
@@ -73,9 +77,3 @@ def with_context(code: str, context: str) -> str:
 
 
 _ALL_OF_TYPING = ast.dump(parse("from typing import *").body[0])
-
-
-def _stub(function: Function) -> Function:
-    stub = copy.copy(function)
-    stub.body, stub.decorator_list = [ast.Pass()], []
-    return stub
