@@ -17,6 +17,7 @@ def flags_of(command, path="driftloop"):
         plain = isinstance(about["default"], str | int | float) and about["default"]
         for flag in parameter.opts:
             yield f"{path} {flag} takes {0 if about.get('is_flag') else parameter.nargs}"
+            yield from [f"{path} {flag} takes 1"] * (parameter.nargs == -1)  # among any number
             yield from [f"{path} {flag} defaults to {plain}"] * bool(plain)
             yield from (f"{path} {flag} {choice}" for choice in about["type"].get("choices", ()))
         variables = about["envvar"] or []

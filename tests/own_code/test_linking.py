@@ -2,6 +2,8 @@
 
 import pytest
 
+from driftloop_server.core.errors import LimitError
+from driftloop_server.core.limits import LIMITS
 from driftloop_server.languages.python.module import Module
 from driftloop_server.own_code.functions import Cutout, public_functions
 from driftloop_server.own_code.linking import Linker
@@ -46,3 +48,12 @@ def test_imports_within_a_package(tmp_path, source, value):
     code = named(cutout.code, names_for(cutout.code, cutout.symbol, linker.respelled, []))
     exec(code, namespace := {})
     assert (namespace["f"](), "__s" in code) == (value, False)
+
+
+def test_too_many_files_are_refused_and_one_too_large_is_left_out(tmp_path, monkeypatch):
+    (tmp_path / "a.py").write_text("#" * (LIMITS["source_file_bytes"] + 1))
+    (tmp_path / "b.py").write_text("")
+    assert "(source_file_bytes)" in Linker(project_of([str(tmp_path)])).problems["a"]
+    monkeypatch.setitem(LIMITS, "source_files", 1)
+    with pytest.raises(LimitError, match="source_files"):
+        project_of([str(tmp_path)])

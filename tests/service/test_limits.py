@@ -26,7 +26,9 @@ def test_each_limit_is_tried_and_documented():
     page = (Path(__file__).parents[2] / "docs/service.md").read_text()
     rows = re.findall(r"^\| (`.*?) \|", page.partition("## Limits")[2], re.MULTILINE)
     assert set(re.findall(r"\w+", " ".join(rows))) == LIMITS.keys()
-    assert LIMITS.keys() - CALLS.keys() == {"run_file_mebibytes"}  # see test_large_files.py
+    # These have tests in test_large_files.py, test_sweep.py and tests/own_code.
+    elsewhere = {"run_file_mebibytes", "compared_runs", "source_files", "source_file_bytes"}
+    assert LIMITS.keys() - CALLS.keys() == elsewhere
 
 
 def test_the_most_tests_with_the_longest_output_fit_a_message(client):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.backend import Exchange, Prompt, Reply
 from driftloop_server.core.language import Unusable
-from driftloop_server.core.task import Task, Test
+from driftloop_server.core.task import Location, Task, Test, TestStrength
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Route, Step
 from driftloop_server.experiments.cycle.scoring import Chain, Loss, Score, ScoredStep
 from driftloop_server.rpc import from_proto, to_proto
@@ -52,11 +52,15 @@ STEPS = st.one_of(
     every_field(Step, COUNT, MODALITY, TEXT, st.none(), PROMPTS, REPLIES),
     every_field(Step, COUNT, MODALITY, st.just(""), FAILURE, PROMPTS, REPLIES),
 )
-TESTS = st.lists(every_field(Test, TEXT, st.none() | TEXT, TEXT, st.booleans(), TEXT), max_size=2)
+TESTS = st.lists(
+    every_field(Test, TEXT, st.none() | TEXT, TEXT, st.booleans(), TEXT, TEXT), max_size=2
+)
 TASKS = every_field(
     Task,
     *(TEXT, TEXT, TEXT, TEXT, TESTS.map(tuple), TEXT, SHARE, TEXT, TEXT, TEXTS),
     st.sampled_from(["python", "cpp"]),
+    st.none() | every_field(Location, TEXT, COUNT),
+    st.none() | every_field(TestStrength, SHARE, SHARE, COUNT, st.booleans()),
     st.none(),  # only a file has an official prompt
 )
 

@@ -175,3 +175,7 @@ def test_a_model_that_is_missing_is_reported_before_the_first_runs(tmp_path):
     flags = "--model", present, "--model", tmp_path / "absent.gguf", "--out", tmp_path / "out"
     assert "absent.gguf" in error_from("sweep", *flags)
     assert not (tmp_path / "out").exists()
+
+
+def test_too_many_runs_are_refused_before_any_is_read():
+    assert "(compared_runs)" in error_from("compare", *[__file__] * 17)
