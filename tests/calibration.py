@@ -109,16 +109,6 @@ def recommendations(bench, sweep, trials):
     return counts
 
 
-def sweeps_as_promised(bench, sweep, trials):
-    """Follows each sweep that names `tasks_needed` with a new one of that size."""
-    counts = Counter()
-    for seed in range(trials):
-        if needed := swept(bench, sweep, seed).tasks_needed:
-            again = swept(bench, sweep._replace(tasks=needed), 1000 + seed)
-            counts.update(promised=1, settled=bool(again.name), tasks=needed)
-    return counts
-
-
 # Just past the margin, with no task that gets better, is where a wrong one is likeliest.
 BARELY_WORSE = Sweep((1, 0.949, 0.949, 0.949), tasks=85)
 LOSSY = Plant(write=0.7, describe=0.7)
@@ -130,10 +120,8 @@ ROWS = {
     "compare: a worse model": (outcomes, (Plant(write=0.9, describe=0.9), LOSSY)),
     "compare: a model that copies": (outcomes, (LOSSY, Plant(write=1, spells_out=True))),
     "sweep: three just past the margin": (recommendations, BARELY_WORSE),
-    "sweep: five just past the margin": (recommendations, Sweep((1, *[0.949] * 5), tasks=140)),
     "sweep: three noisy ones past it": (recommendations, Sweep((0.9, *[0.849] * 3), tasks=150)),
     "sweep: one good, two bad": (recommendations, Sweep((1, 0.995, 0.9, 0.8), tasks=200)),
-    "sweep: tasks_needed": (sweeps_as_promised, Sweep((0.98, 0.98), tasks=30)),
 }
 
 

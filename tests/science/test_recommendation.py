@@ -97,6 +97,22 @@ def test_candidates_just_past_the_margin_are_seldom_recommended(tasks, gains):
     assert wrong <= 5
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("flips", [0, 0.03, 0.1])
+def test_tasks_needed_settles_a_candidate_that_is_as_good(flips):
+    random, settled = np.random.default_rng(0), []
+
+    def swept(tasks):
+        baseline = random.random(tasks) < 0.5
+        return recommended(baseline * 1.0, (baseline ^ (random.random(tasks) < flips)) * 1.0)
+
+    for _ in range(40):
+        first = swept(30)
+        if first.judgements[0].loss.value < 0.05 and first.tasks_needed:
+            settled.append(bool(swept(first.tasks_needed).name))
+    assert sum(settled) >= 0.75 * len(settled) > 15
+
+
 def test_a_rate_is_over_tokens_and_its_interval_over_tasks():
     found = rate_estimate([1e-7, 9e-6], [10, 90])
     assert (found.value, found.count) == (pytest.approx(9.1e-8), 2)

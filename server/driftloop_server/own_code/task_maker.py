@@ -9,23 +9,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
-from driftloop_sandbox import Sandbox, Status
+from driftloop_sandbox import Sandbox
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.core.language import Masking, UnfitTaskError
+from driftloop_server.core.language import UnfitTaskError
 from driftloop_server.core.task import Task, TestStrength
-from driftloop_server.languages import language_named
 from driftloop_server.languages.python.doctests import without_examples
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,
     TOO_INTRICATE,
-    Function,
     find_function,
     names_in,
     parse,
 )
 from driftloop_server.own_code import reasons
-from driftloop_server.own_code.branches import TAKEN, noting_branches
 from driftloop_server.own_code.examples import Example, examples_in
 from driftloop_server.own_code.functions import (
     Cutout,
@@ -33,14 +30,14 @@ from driftloop_server.own_code.functions import (
     SkippedError,
     missing_packages,
 )
-from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.mutants import mutants_of
 from driftloop_server.own_code.naming import named, names_for, plain_name
-from driftloop_server.own_code.trials import HELPERS, Bench, Trial, went_well
+from driftloop_server.own_code.selection import able_to_judge, chosen_from, pool_of
+from driftloop_server.own_code.trials import HELPERS, Bench, Trial
 from driftloop_server.tasks.validation import validate_task
 
-_GROWN, _TESTS, _RAISING, _MUTANTS = 160, 50, 5, 25
+_MUTANTS = 25
 _FEWEST_TESTS, _LEAST_SCORE, _LEAST_COVERAGE = 5, 0.7, 0.5
 _CLOCK = re.compile(r"\b(now|utcnow|today|time|monotonic|perf_counter)\(\)")
 
@@ -80,24 +77,9 @@ class TaskMaker:
         if missing := sorted(set(missing_packages(cutout.code))):
             raise SkippedError(reasons.needs(missing))
         examples = list(self._examples(function, cutout, recorded))
-        setup = cutout.setup_for(
-            {name for body, _ in examples for each in body for name in names_in(each)}
-        )
-        every = [*cutout.code, *setup, *(each for body, _ in examples for each in body)]
-        names = names_for(every, cutout.symbol, self._linker.respelled, ["candidate", *HELPERS])
-        in_tests = {**names, cutout.symbol: "candidate"}
-        bench = Bench(
-            self._sandbox, named(cutout.code, names), names[cutout.symbol], named(setup, in_tests)
-        )
-        seeds = [Trial.of(named(body, in_tests), each.output) for body, each in examples]
-        seeds = [
-            t.wrapped("raised_by(lambda: {})") if each.raises else t
-            for t, (_, each) in zip(seeds, examples, strict=True)
-        ]
-        measured, seed = (
-            [names[each.name] for each in cutout.measured],
-            zlib.crc32(f"{self._seed} {function.id}".encode()),
-        )
+        names, bench, seeds = self._with_plain_names(cutout, examples)
+        measured = [names[each.name] for each in cutout.measured]
+        seed = zlib.crc32(f"{self._seed} {function.id}".encode())
         definitions = [
             each for name in measured if (each := find_function(parse(bench.code), name))
         ]
@@ -111,12 +93,11 @@ class TaskMaker:
             input_setup="\n".join([bench.setup, *HELPERS.values()]).strip(),
             defined_at=function.defined_at,
         )
-        pool, notes = _pool(bench, seeds, definitions, text, seed)
-        trials, coverage = _chosen(bench, _able_to_judge(bench, task, pool), measured)
+        pool, notes = pool_of(bench, seeds, definitions, text, seed)
+        trials, coverage = chosen_from(bench, able_to_judge(bench, task, pool), measured)
         mutants = mutants_of(bench.code, measured, _MUTANTS, seed)
-        score = sum(not replace(bench, code=each).passes(trials) for each in mutants) / max(
-            1, len(mutants)
-        )
+        caught = sum(not replace(bench, code=each).passes(trials) for each in mutants)
+        score = caught / max(1, len(mutants))
         is_weak = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE
         used = [source for name, source in HELPERS.items() if any(name in t.source for t in trials)]
         task = replace(
@@ -127,6 +108,21 @@ class TaskMaker:
         )
         validate_task(task)
         return Made(task, notes)
+
+    def _with_plain_names(
+        self, cutout: Cutout, examples: Sequence[tuple[list[ast.stmt], Example]]
+    ) -> tuple[dict[str, str], Bench, list[Trial]]:
+        """Names the symbols of the code and its examples together, and returns both as source."""
+        in_examples = [each for body, _ in examples for each in body]
+        setup = cutout.setup_for(set().union(*map(names_in, in_examples)))
+        every = [*cutout.code, *setup, *in_examples]
+        names = names_for(every, cutout.symbol, self._linker.respelled, ["candidate", *HELPERS])
+        in_tests, trials = {**names, cutout.symbol: "candidate"}, []
+        for body, example in examples:
+            trial = Trial.of(named(body, in_tests), example.output)
+            trials.append(trial.wrapped("raised_by(lambda: {})") if example.raises else trial)
+        code, entry_point = named(cutout.code, names), names[cutout.symbol]
+        return names, Bench(self._sandbox, code, entry_point, named(setup, in_tests)), trials
 
     def _examples(
         self, function: PublicFunction, cutout: Cutout, recorded: Sequence[str]
@@ -162,111 +158,3 @@ def _examples_in(docstring: str) -> list[Example]:
         return list(examples_in(docstring))
     except ValueError:
         return []
-
-
-def _pool(
-    bench: Bench, seeds: Sequence[Trial], definitions: Sequence[Function], text: str, seed: int
-) -> tuple[list[Trial], list[str]]:
-    """Returns the examples and the grown tests on which the reference works, with its values."""
-    seeds = list({each.source: each for each in reversed(seeds)}.values())[::-1]
-    tried = bench.answered(bench.observable(seeds))
-    notes = [
-        f"a doctest is left out, as it {result.detail}"
-        for t, result in tried
-        if result.status is Status.WRONG_VALUE and isinstance(t.expected, str)
-    ]
-    sound = [trial for trial, result in tried if went_well(result)]
-    templates = [each.source for each in sound if "raised_by" not in each.source]
-    templates = templates or [re.sub(r"raised_by\(lambda: (.*)\)$", r"\1", t.source) for t in sound]
-    sources = grown(definitions[0], definitions, text, templates, _GROWN, seed)
-    known = {trial.source for trial, _ in tried}
-    more = list({t.source: t for t in map(Trial.of, sources) if t.source not in known}.values())
-    tried += bench.answered(more if templates else bench.observable(more))
-    # An error that the function raises itself is meant. Any other shows an input of the wrong kind.
-    meant = tuple(_errors_raised_in(definitions))
-    refused = [
-        t
-        for t, result in tried
-        if result.status is Status.EXCEPTION and result.detail.startswith(meant)
-    ]
-    pool = [trial for trial, result in tried if went_well(result)]
-    if not any("raised_by" not in each.source for each in pool):
-        raise SkippedError(reasons.without_tests([result for _, result in tried]))
-    pool += [
-        t
-        for t, result in bench.answered([each.wrapped("raised_by(lambda: {})") for each in refused])
-        if went_well(result)
-    ]
-    return pool, notes
-
-
-def _errors_raised_in(definitions: Sequence[Function]) -> Iterator[str]:
-    for node in (node for each in definitions for node in ast.walk(each)):
-        if isinstance(node, ast.Raise) and node.exc:
-            yield ast.unparse(getattr(node.exc, "func", node.exc)).rpartition(".")[2]
-
-
-def _able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial]:
-    """Keeps the trials that need the function, and that it passes again with its names masked."""
-    absent = replace(
-        bench, code=f"{bench.code}\ndef {bench.entry_point}(*_, **__): raise SystemExit"
-    )
-    needless = absent.passing(pool)
-    pool = [each for each in pool if each not in needless]
-    again = bench.passing(_without_chance(bench, pool)[::-1])[::-1]
-    if len(again) < len(pool) / 2:
-        raise SkippedError(reasons.NOT_REPEATABLE)
-    tests = tuple(each.test(with_output=False) for each in again)
-    masked = language_named(task.language).mask_task(replace(task, tests=tests), Masking.FUNCTIONS)
-    if not (
-        kept := replace(bench, code=masked.code, entry_point=masked.signature.name).passing(again)
-    ):
-        raise SkippedError(reasons.NEEDS_ITS_NAME if again else reasons.NO_INPUTS)
-    return kept
-
-
-def _without_chance(bench: Bench, pool: list[Trial]) -> list[Trial]:
-    """Drops the trials that draw from `random`, since a repeat may agree by luck."""
-    if "random" not in bench.code:
-        return pool
-    state = Trial("import random\nhash(random.getstate())")
-    results = bench.run(each for trial in pool for each in (state, trial, state))
-    pairs = zip(pool, results[::3], results[2::3], strict=True)
-    return [trial for trial, before, after in pairs if str(before.value) == str(after.value)]
-
-
-def _chosen(
-    bench: Bench, pool: Sequence[Trial], measured: Sequence[str]
-) -> tuple[list[Trial], float]:
-    """Picks tests for new branches, new paths and new values, and returns their branch coverage.
-
-    The mutants have no part in this, or their score would flatter the tests.
-    """
-    code, branches = noting_branches(bench.code, measured)
-    results = replace(bench, code=code).run(
-        each for trial in pool for each in (trial, Trial(TAKEN))
-    )
-    paths = [frozenset(result.value.data if result.value else ()) for result in results[1::2]]
-    chosen, covered, values = dict[int, None](), set[object](), set[str]()
-
-    def is_new_value(at: int) -> bool:
-        return str(pool[at].expected) not in values
-
-    for wanted in (
-        lambda at: isinstance(pool[at].expected, str) or not paths[at] <= covered,
-        lambda at: paths[at] not in map(paths.__getitem__, chosen),
-        lambda at: is_new_value(at) and "raised_by" not in pool[at].source,
-        lambda at: (
-            "raised_by" not in pool[at].source
-            or sum("raised_by" in pool[n].source for n in chosen) < _RAISING
-        ),
-    ):
-        for at in range(len(pool)):
-            if len(chosen) < _TESTS and at not in chosen and wanted(at):  # type: ignore[no-untyped-call]
-                chosen[at] = None
-                covered.update(paths[at])
-                values.add(str(pool[at].expected))
-    trials = [pool[at] for at in sorted(chosen)]
-    if not bench.passes(trials):
-        raise SkippedError(reasons.NOT_REPEATABLE)
-    return trials, len(covered) / branches if branches else 1.0

@@ -6,6 +6,7 @@ from itertools import cycle
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from driftloop import messages
 from driftloop_server.report.figure import COLOURS, Entry, label_of, svg_of
@@ -75,7 +76,7 @@ def chart(summary: messages.SweepSummary) -> str:
         if has_divergence:
             _draw_divergences(panels[1], summary, places)
         for axes in panels:
-            axes.margins(x=0.12, y=0.1)
+            axes.margins(x=0.12, y=0.14)
             axes.set_xlabel("size, MiB" if all(sizes) else "")
             axes.tick_params(bottom=all(sizes), labelbottom=all(sizes))
         entries = [(run.name, colour, "-") for run, colour in zip(runs, cycle(COLOURS))]
@@ -101,6 +102,7 @@ def _draw_divergences(axes: Axes, summary: messages.SweepSummary, places: Sequen
     axes.set_title("KL divergence from the baseline, nats a token")
     axes.set_yscale("log")
     # Its labels would be in mathematical notation, which the style turns off.
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("")
     if noise := summary.noise.metrics.get("kl_divergence", _NONE).value:
@@ -117,8 +119,8 @@ def _draw_point(axes: Axes, name: str, place: float, found: messages.Estimate, c
         place, found.value, errors, color=colour, marker="o", capsize=3 * bool(found.count)
     )
     if len(name) <= 12:  # longer ones would run into each other, and the legend has them all
-        offset = {"xytext": (7, 4), "textcoords": "offset points"}
-        axes.annotate(label_of(name), (place, found.value), color=colour, **offset)
+        offset = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+        axes.annotate(label_of(name), (place, found.high), color=colour, **offset)
 
 
 def _passes(chain: messages.ChainFinished) -> list[bool]:
