@@ -123,7 +123,7 @@ def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("kind", ["dense", "experts"])
+@pytest.mark.parametrize("kind", ["dense", pytest.param("experts", marks=pytest.mark.slow)])
 def test_repacked_weights_are_exact_in_padded_passes_on_any_number_of_threads(make, load, kind):
     path = make(kind, "Q4_0", layers=2)
     assert_exact(load, path)

@@ -105,6 +105,7 @@ def test_tests_that_miss_a_branch_are_weak_and_can_be_left_out(project, tasks):
     assert json_from("check", project / "tasks.jsonl", "--skip-weak")["count"] == len(tasks) - 1
 
 
+@pytest.mark.slow
 def test_the_same_code_gives_the_same_tasks_to_any_command(project, tasks, tmp_path):
     [task] = json_from("check", "shop/text.py", "--limit", 1, cwd=project)["results"]
     assert task["task_id"] == "shop.text.slug"

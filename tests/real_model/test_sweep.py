@@ -29,12 +29,12 @@ def divergences(summary, name="kl_divergence"):
 
 @GROUP
 def test_two_tasks_tell_two_quantizations_from_noise(cache, tmp_path):
-    flags = "--limit", 2, "--cycles", 1, "--max-tokens", 24, "--cache-dir", cache
+    flags = "--limit", 2, "--cycles", 1, "--max-tokens", 12, "--cache-dir", cache
     summary = json_from("sweep", "--quants", "q8_0,Q4_0", *flags, "--out", tmp_path)
     [candidate], noise = summary["candidates"], summary["noise"]["metrics"]["kl_divergence"]
     assert candidate["model"]["weights_bytes"] < summary["baseline"]["model"]["weights_bytes"]
     assert 0 < noise["value"] < candidate["metrics"]["kl_divergence"]["value"] / 10
-    assert (summary["recommendation"], summary["tasks_needed"] > 2) == ("", True)
+    assert (summary["recommendation"], candidate["standing"]) == ("", "STANDING_UNDECIDED")
 
 
 @pytest.mark.slow

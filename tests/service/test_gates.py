@@ -52,6 +52,7 @@ def test_check_has_a_case_for_each_program(tmp_path):
     assert "would lose" in driftloop(*check, "--junit", tasks).stderr
 
 
+@pytest.mark.thorough
 def test_compare_fails_its_case_exactly_when_it_fails(model, other_model, record, tmp_path):
     model.script, other_model.script = FAITHFUL, DECAY
     tasks = [task(id=str(n)) for n in range(8)]

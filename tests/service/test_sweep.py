@@ -95,6 +95,7 @@ def test_a_bad_request_is_refused_before_any_model_is_asked(sweeping, models, ch
     assert not any(model.calls for model in models)
 
 
+@pytest.mark.thorough
 def test_the_command_writes_run_files_that_compare_as_the_sweep_did(sweep, tmp_path):
     swept = json_from(*sweep)
     assert [each["name"] for each in swept["candidates"]] == ["m1", "m2"]
@@ -109,6 +110,7 @@ def test_the_command_writes_run_files_that_compare_as_the_sweep_did(sweep, tmp_p
     assert (driftloop(*unsure).returncode, driftloop(*unsure, "--strict").returncode) == (0, 4)
 
 
+@pytest.mark.thorough
 def test_a_sweep_that_was_cut_short_goes_on_without_asking_twice(sweep, models, tmp_path):
     whole = json_from(*sweep)
     first, second, third = sorted((tmp_path / "out").glob("*.jsonl"))
@@ -121,6 +123,7 @@ def test_a_sweep_that_was_cut_short_goes_on_without_asking_twice(sweep, models, 
     assert json.loads(first.read_bytes().splitlines()[-1]) == json.loads(kept.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_another_study_is_refused_in_the_same_folder_unless_forced(sweep, tmp_path):
     json_from(*sweep)
     kept = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
@@ -130,6 +133,7 @@ def test_another_study_is_refused_in_the_same_folder_unless_forced(sweep, tmp_pa
     assert json_from(*sweep, "--cycles", 1, "--force")["recommendation"] == "m1"
 
 
+@pytest.mark.slow
 def test_one_limit_of_tokens_covers_all_runs(sweep, models):
     one_run = json_from(*sweep, "--dry-run")["requests"] / 3
     stopped = driftloop(*sweep, "--max-total-tokens", 3000)
