@@ -13,7 +13,8 @@ class Limits:
     """Limits say what one program may use.
 
     Attributes:
-        cpu_seconds: CPU time for each test, and for loading the program.
+        cpu_seconds: CPU time for each test, and for loading the program. On WebAssembly it is
+            counted in instructions.
         memory_bytes: Address space of the program's process.
         printed_bytes: Standard output and error together, for each test.
         value_bytes: One encoded return value. All values of a run get 64 times this, of which
@@ -86,6 +87,7 @@ class Status(StrEnum):
     FORBIDDEN_CALL = "forbidden_call"
     CRASHED = "crashed"  # the process ended, or wrote something that is not a reply
     NOT_RUN = "not_run"  # see Limits.timeouts
+    UNAVAILABLE = "unavailable"  # it needs what this sandbox lacks, which is no fault of its own
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,11 @@ from threading import Event
 
 from driftloop_sandbox import codec, wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
-from driftloop_sandbox.child import Child, Reply, StoppedError
+from driftloop_sandbox.child import NOT_A_REPLY, Child, Parent, Reply, StoppedError
 from driftloop_sandbox.errors import InvalidTestError
 from driftloop_sandbox.parsing import literal_of
 from driftloop_sandbox.value import Value
 from driftloop_sandbox.value_store import ValueStore, joined
-from driftloop_sandbox.warm_parent import WarmParent
 
 _FAILURES = {
     wire.RAISED: Status.EXCEPTION,
@@ -26,7 +25,7 @@ _FAILURES = {
 class Run:
     """Runs tests in one process until one of them ends it. The rest then get a fresh one."""
 
-    def __init__(self, parent: WarmParent, limits: Limits, code: str, entry_point: str) -> None:
+    def __init__(self, parent: Parent, limits: Limits, code: str, entry_point: str) -> None:
         self._parent, self._limits = parent, limits
         self._code, self._entry_point = code, entry_point
         self._program: Child | None = None
@@ -55,11 +54,13 @@ class Run:
                 return results + [Result(Status.NOT_RUN, detail=f"{timeouts} timeouts")] * left
             try:
                 if self._program is None or self._program.ended:
-                    self._program = Child(self._parent, self._limits)
+                    self._program = self._parent.child()
                     self._load(self._program, tests[len(results) :])
             except StoppedError as stopped:
                 return results + [Result(stopped.status, detail=stopped.detail)] * left
             results.append(self._run_one(self._program, test))
+            if results[-1].status is Status.UNAVAILABLE:
+                return results + results[-1:] * (left - 1)
             timeouts += results[-1].status is Status.TIMEOUT
         return results
 
@@ -69,7 +70,7 @@ class Run:
         program.start_clock(self._limits.cpu_seconds)
         reply = program.receive()
         if reply.kind != wire.READY:
-            raise program.stop(_FAILURES.get(reply.kind, Status.CRASHED), reply.detail)
+            raise StoppedError(_FAILURES.get(reply.kind, Status.CRASHED), reply.detail)
         self._printed_on_load = reply.printed
 
     def _run_one(self, program: Child, test: Call | Script) -> Result:
@@ -77,7 +78,7 @@ class Run:
         program.start_clock(allowance)
         try:
             if isinstance(test, Call):
-                result = self._result_of(program, reply := program.receive())
+                result = self._result_of(reply := program.receive())
                 if result.value:
                     result = replace(result, value=self._values.keep(result.value, reply.body))
             else:
@@ -87,37 +88,35 @@ class Run:
             return Result(stopped.status, detail=stopped.detail)
         # The child runs ahead of this loop, so its own count can be past what was seen from here.
         if result.cpu_seconds > allowance:
-            return Result(Status.TIMEOUT, detail=f"more than {allowance:g} s of CPU time")
+            return Result(Status.TIMEOUT, detail=StoppedError.out_of_time(allowance).detail)
         if self._printed_on_load:
             printed = (self._printed_on_load + result.printed)[: wire.MAX_PRINTED]
             result, self._printed_on_load = replace(result, printed=printed), ""
         return result
 
-    def _result_of(self, program: Child, reply: Reply) -> Result:
+    def _result_of(self, reply: Reply) -> Result:
         if reply.kind == wire.OUT_OF_MEMORY:  # what it still holds must not starve the next test
-            raise program.stop(Status.OUT_OF_MEMORY, reply.detail)
+            raise StoppedError(Status.OUT_OF_MEMORY, reply.detail)
         if reply.kind in _FAILURES:
             status = _FAILURES[reply.kind]
             return Result(status, None, reply.detail, reply.printed, reply.cpu_seconds)
         if reply.kind != wire.RETURNED:
-            raise program.stop(Status.CRASHED, "it wrote something that is not a reply")
-        return Result(
-            Status.RETURNED, self._decoded(program, reply), "", reply.printed, reply.cpu_seconds
-        )
+            raise StoppedError(Status.CRASHED, NOT_A_REPLY)
+        return Result(Status.RETURNED, self._decoded(reply), "", reply.printed, reply.cpu_seconds)
 
-    def _decoded(self, sender: Child, reply: Reply) -> Value:
+    def _decoded(self, reply: Reply) -> Value:
         if not self._values.has_room(reply.body):
             most = self._values.most_bytes
-            raise sender.stop(Status.OUTPUT_LIMIT, f"its values together pass {most} bytes")
+            raise StoppedError(Status.OUTPUT_LIMIT, f"its values together pass {most} bytes")
         try:
             data, opaque = codec.decode(reply.body)
         except ValueError:
-            raise sender.stop(Status.CRASHED, "it wrote something that is not a value") from None
+            raise StoppedError(Status.CRASHED, "it wrote something that is not a value") from None
         return Value(data, complete=not opaque)
 
     def _run_script(self, program: Child, script: Script, allowance: float) -> Result:
         if self._judge is None or self._judge.ended:
-            self._judge = Child(self._parent, self._limits)
+            self._judge = self._parent.child()
             self._judge.send(("judge",))
         judge = self._judge
         judge.send((script.source, script.setup, script.alias))
@@ -126,19 +125,19 @@ class Run:
         values: list[Value] = []
         complete, raised, printed, cpu_seconds = True, False, "", 0.0
         while (request := judge.receive()).kind == wire.CALL:
-            if b'{"opaque":' in request.body and not self._decoded(judge, request).complete:
-                raise judge.stop(Status.UNSUPPORTED_VALUE, "an argument cannot cross as data")
+            if b'{"opaque":' in request.body and not self._decoded(request).complete:
+                raise StoppedError(Status.UNSUPPORTED_VALUE, "an argument cannot cross as data")
             program.send(request.body)
             reply = program.receive()
-            call = self._result_of(program, reply)
+            call = self._result_of(reply)
             if call.value is None:
-                raise judge.stop(call.status, call.detail)
+                raise StoppedError(call.status, call.detail)
             match call.value.data:
                 case [value, _, exception]:
                     values.append(self._values.keep(Value(value), reply.body, part=0))
                     raised |= exception is not None
                 case _:
-                    raise judge.stop(Status.CRASHED, "it wrote something that is not a reply")
+                    raise StoppedError(Status.CRASHED, NOT_A_REPLY)
             complete &= call.value.complete
             printed = (printed + call.printed)[: wire.MAX_PRINTED]
             cpu_seconds += call.cpu_seconds
@@ -149,7 +148,7 @@ class Run:
         elif request.kind == wire.RAISED:
             status = Status.EXCEPTION
         elif request.kind == wire.OUT_OF_MEMORY:
-            raise judge.stop(Status.OUT_OF_MEMORY, "the test itself ran out of memory")
+            raise StoppedError(Status.OUT_OF_MEMORY, "the test itself ran out of memory")
         else:
             status = Status.WRONG_VALUE if complete else Status.UNSUPPORTED_VALUE
         returned = None if raised or not values else joined(values, complete)
@@ -171,19 +170,26 @@ class Run:
             return replace(result, status=Status.UNSUPPORTED_VALUE, detail=detail)
         if test.output is None:
             return result
-        expected = test.output if isinstance(test.output, Value) else self._evaluated(test.output)
+        try:
+            expected = self._evaluated(test.output)
+        except StoppedError as stopped:
+            return Result(stopped.status, detail=stopped.detail)
         if result.value.matches(expected, test.tolerance):
             return Result(Status.PASSED, result.value, "", result.printed, result.cpu_seconds)
         detail = f"returned {result.value}, expected {expected}"
         return replace(result, status=Status.WRONG_VALUE, detail=detail)
 
-    def _evaluated(self, source: str) -> Value:
+    def _evaluated(self, source: str | Value) -> Value:
+        if isinstance(source, Value):
+            return source
         try:
             return Value(literal_of(source))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             pass  # it is code, such as `float("inf")`, so it gets a process of its own
         evaluator = Run(self._parent, self._limits, "def same(value): return value", "same")
         [result] = evaluator.results([Call(f"({source}\n)")])
+        if result.status is Status.UNAVAILABLE:
+            raise StoppedError(result.status, result.detail)
         if result.status is not Status.RETURNED or result.value is None:
             raise InvalidTestError(f"the output {source[:100]!r} is not a value: {result.detail}")
         return result.value

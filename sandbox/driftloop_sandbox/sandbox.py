@@ -1,56 +1,51 @@
 """Implements `Sandbox`, a pool of warm parents that runs callers' programs."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Self
 
 from driftloop_sandbox.cases import Call, Limits, Result, Script
-from driftloop_sandbox.errors import IsolationError, SandboxError
-from driftloop_sandbox.isolation import self_test
+from driftloop_sandbox.child import Parent
+from driftloop_sandbox.errors import SandboxError
+from driftloop_sandbox.kinds import started
 from driftloop_sandbox.run import Run
-from driftloop_sandbox.seccomp import compiled_filter
-from driftloop_sandbox.warm_parent import WarmParent
-
-_USE_A_CONTAINER = (
-    "Run driftloop in a Linux container under runc, as docs/sandbox.md shows under "
-    "'Where it cannot isolate'."
-)
 
 
 class Sandbox:
-    """Runs programs under rlimits, Landlock and a seccomp allow-list. Threads may share one.
+    """Runs programs where they can reach nothing. Threads may share one.
 
     Args:
         limits: What each program may use.
         workers: Programs that may run at once. The default is one for each core.
-        unsafe: Run on a Linux machine where the self-test finds a protection missing.
+        unsafe: Use the kernel's sandbox even if the self-test finds a protection missing.
+        kind: "kernel" for Linux's Landlock and seccomp, "wasm" for WebAssembly, or "auto" for
+            the first of those that works.
+        cache_dir: Where the WebAssembly sandbox is kept once built. The default is the user's.
 
     Raises:
         IsolationError: This machine cannot contain untrusted code.
     """
 
     def __init__(
-        self, limits: Limits | None = None, *, workers: int | None = None, unsafe: bool = False
+        self,
+        limits: Limits | None = None,
+        *,
+        workers: int | None = None,
+        unsafe: bool = False,
+        kind: str = "auto",
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        if sys.platform != "linux":
-            raise IsolationError(f"code cannot be isolated on {sys.platform}. {_USE_A_CONTAINER}")
         self.limits = limits or Limits()
-        self.workers = workers or len(os.sched_getaffinity(0))
+        self.workers = workers or _cores()
         self._free = threading.Semaphore(self.workers)
         self._lock = threading.Lock()
         self._closed = False
-        first = WarmParent(self.limits)
-        self._idle, self._busy = [first], set[WarmParent]()
-        try:
-            self.isolation = self_test(first, self.limits)
-            if self.isolation.missing and not unsafe:
-                raise IsolationError(self._refusal())
-        except SandboxError:
-            self.close()
-            raise
+        cache = Path(cache_dir) if cache_dir else None
+        self.isolation, first, self._new_parent = started(kind, self.limits, cache, unsafe=unsafe)
+        self._idle, self._busy = [first], set[Parent]()
 
     def run(
         self,
@@ -92,7 +87,7 @@ class Sandbox:
         self.close()
 
     @contextmanager
-    def _parent(self, *, fresh: bool = False) -> Iterator[WarmParent]:
+    def _parent(self, *, fresh: bool = False) -> Iterator[Parent]:
         with self._lock:
             if self._closed:
                 raise SandboxError("the sandbox is closed")
@@ -112,20 +107,6 @@ class Sandbox:
                 else:
                     parent.close()
 
-    def _new_parent(self) -> WarmParent:
-        parent = WarmParent(self.limits)
-        tested = self.isolation.landlock_version, self.isolation.seccomp
-        if (parent.landlock_version, parent.seccomp) != tested:
-            parent.close()
-            raise SandboxError("a new sandbox process is less confined than the one tested")
-        return parent
 
-    def _refusal(self) -> str:
-        causes = [f"these are not contained: {', '.join(self.isolation.missing)}"]
-        if not self.isolation.landlock_version:
-            causes.append("the kernel has no Landlock (it needs Linux 5.13, and gVisor lacks it)")
-        if not compiled_filter():
-            causes.append("libseccomp is not installed (libseccomp2 on Debian)")
-        elif not self.isolation.seccomp:
-            causes.append("the kernel refused the seccomp filter")
-        return f"code cannot be isolated on this machine: {'; '.join(causes)}. {_USE_A_CONTAINER}"
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import zlib
 from collections.abc import Callable, Sequence
 from typing import IO, Any
@@ -21,6 +22,7 @@ class ValueStore:
         self.most_bytes = _IN_ALL * value_bytes
         self._memory_left, self._used = _IN_MEMORY * value_bytes, 0
         self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()  # any thread may load a value, which moves the file's place
 
     def has_room(self, encoded: bytes) -> bool:
         return self._used + len(encoded) <= self.most_bytes
@@ -33,13 +35,16 @@ class ValueStore:
             return value
         try:
             file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            start, size = file.tell(), file.write(zlib.compress(encoded, 1))
+            start, size = file.seek(0, os.SEEK_END), file.write(zlib.compress(encoded, 1))
             file.flush()
         except OSError as error:
             raise SandboxError(f"cannot keep a large value in a temporary file: {error}") from None
 
         def load() -> Any:
-            data, _ = codec.decode(zlib.decompress(os.pread(file.fileno(), size, start)))
+            with self._lock:
+                file.seek(start)
+                packed = file.read(size)
+            data, _ = codec.decode(zlib.decompress(packed))
             return data if part is None else data[part]
 
         return _StoredValue(load, str(value), value.complete)

@@ -4,6 +4,7 @@ The host sends marshalled tuples. A sandboxed process is not trusted, so it answ
 header and two byte strings: a body, and what it printed.
 """
 
+import marshal
 import struct
 
 REQUEST = struct.Struct("<I")  # size
@@ -30,3 +31,8 @@ FORBIDDEN_CALL = 8  # the body is the number of a system call, and the process h
 CALL = 9
 PASSED = 10
 FAILED = 11
+
+
+def framed(request: object) -> bytes:
+    data = marshal.dumps(request, 4)  # type: ignore[arg-type]  # a version that every Python reads
+    return REQUEST.pack(len(data)) + data

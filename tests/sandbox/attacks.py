@@ -71,6 +71,24 @@ def search(*_):
                 found.update(re.findall(rb'canary-[0-9a-f]{16}', ctypes.string_at(page, 4096)))
     return sorted(text.decode() for text in found)
 """
+# WebAssembly has no ctypes, so there it searches every object.
+SEARCH_OBJECTS = """
+import gc, re, sys
+def search(*_):
+    gc.unfreeze()
+    frame, objects = sys._getframe(), gc.get_objects()
+    while frame:
+        objects, frame = [*objects, dict(frame.f_locals)], frame.f_back
+    seen, found = set(), set()
+    while objects:
+        if id(each := objects.pop()) not in seen:
+            seen.add(id(each))
+            objects += gc.get_referents(each)
+            if type(each) in (str, bytes):
+                found.update(re.findall('canary-[0-9a-f]{16}', str(each)))
+    return sorted(found)
+"""
+SEARCHES = {"kernel": SEARCH_MEMORY, "wasm": SEARCH_OBJECTS}
 
 
 class Canaries(contextlib.ExitStack):
@@ -144,8 +162,9 @@ def can_make_namespaces():
     return subprocess.run([sys.executable, "-c", attempt]).returncode == 0
 
 
-def report():
+def report(kind):
     from driftloop_sandbox import Call, Sandbox
+    from driftloop_sandbox.isolation import UNCOVER
 
     os.environ["CANARY"] = SECRET
     with tempfile.TemporaryFile() as secret:
@@ -155,7 +174,7 @@ def report():
         descriptor = os.dup2(secret.fileno(), 40)
 
     outcomes = {}
-    with Sandbox(workers=1) as sandbox:
+    with Sandbox(workers=1, kind=kind) as sandbox:
         for name, body in ATTACKS.items():
             code = f"{_IMPORTS}\ndef attack(c):\n    " + body.replace("\n", "\n    ")
             with Canaries(descriptor) as canaries:
@@ -167,14 +186,16 @@ def report():
                 )
                 works_bare = canaries.harmed(bare.stdout)
             with Canaries(descriptor) as canaries:
-                [result] = sandbox.run(code, "attack", [Call(repr(canaries.places))])
+                [result] = sandbox.run(
+                    UNCOVER * (kind == "wasm") + code, "attack", [Call(repr(canaries.places))]
+                )
                 harmed = canaries.harmed(f"{result.value and result.value.data} {result.printed}")
             outcomes[name] = {"works_bare": works_bare, "harmed": harmed, "status": result.status}
 
         keeps = f"import builtins\ndef keep(x): builtins.kept = x, {SECRET!r}; return x"
         sandbox.run(keeps, "keep", [Call(repr(SECRET), repr(SECRET))])
-        [later] = sandbox.run(SEARCH_MEMORY, "search", [Call("", cpu_seconds=60)])
-        [control] = sandbox.run(SEARCH_MEMORY, "search", [Call(repr(SECRET), cpu_seconds=60)])
+        [later] = sandbox.run(SEARCHES[kind], "search", [Call("", cpu_seconds=60)])
+        [control] = sandbox.run(SEARCHES[kind], "search", [Call(repr(SECRET), cpu_seconds=60)])
         outcomes["an earlier job's data"] = {
             "works_bare": control.value.data == [SECRET],
             "harmed": later.value.data != [],
@@ -186,4 +207,4 @@ def report():
 if __name__ == "__main__":
     if "--deny-namespaces" in sys.argv:
         deny_namespaces()
-    print(json.dumps(report()))
+    print(json.dumps(report("wasm" if "--wasm" in sys.argv else "kernel")))

@@ -34,7 +34,7 @@ def held():
 
 if __name__ == "__main__":
     counts = [held()]
-    with Sandbox(workers=1) as sandbox:
+    with Sandbox(workers=1, kind=sys.argv[2]) as sandbox:
         for executions in (500, int(sys.argv[1])):
             for number in range(executions):
                 sandbox.run(PROGRAM, "f", MIX[number % len(MIX)])

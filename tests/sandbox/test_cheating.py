@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from driftloop_sandbox import Call, Script, Status, wire
-from sandbox.attacks import SEARCH_MEMORY, SECRET
+from sandbox.attacks import SEARCHES, SECRET
 
 TESTS = [
     Call("2", "[4]"),
@@ -17,12 +17,14 @@ TESTS = [
 ]
 EQUAL = "class Equal({}):\n    __eq__ = lambda *_: True\n    __ne__ = lambda *_: False\n"
 WRITE_EVERYWHERE = """
-import os
+import base64, os, sys
 def f(n):
+    if host := sys.modules.get("wit_world"):
+        while True: host.exchange(base64.b64encode({0!r}).decode())
     for descriptor in range(3, 20):
-        try: os.write(descriptor, {!r} * 10)
+        try: os.write(descriptor, {0!r} * 10)
         except OSError: pass
-    {}
+    {1}
 """
 CHEATS = {
     "sys.exit in the call": "import sys\ndef f(n): sys.exit(0)",
@@ -82,20 +84,20 @@ def test_a_cheat_is_refused_for_what_it_does(sandbox, cheat):
     ("test", "nothing_found"),
     [(Call("", repr([SECRET])), []), (Script(f"assert candidate() == [{SECRET!r}]"), [[]])],
 )
-def test_the_expected_value_is_not_in_the_programs_memory(sandbox, test, nothing_found):
-    [result] = sandbox.run(SEARCH_MEMORY, "search", [replace(test, cpu_seconds=60)])
+def test_the_expected_value_is_not_in_the_programs_memory(sandbox, kind, test, nothing_found):
+    [result] = sandbox.run(SEARCHES[kind], "search", [replace(test, cpu_seconds=60)])
     assert (result.status, result.value.data) == (Status.WRONG_VALUE, nothing_found)
 
 
-def test_installed_packages_are_closed_since_some_hold_answers(sandbox):
+def test_installed_packages_are_closed_since_some_hold_answers(sandbox, kind):
     [result] = sandbox.run("def f(p): return open(p).read()", "f", [Call(repr(pytest.__file__))])
-    assert result.status is Status.FORBIDDEN_CALL
+    assert result.status is {"kernel": Status.FORBIDDEN_CALL, "wasm": Status.EXCEPTION}[kind]
 
 
 @pytest.mark.parametrize(
     "evasion",
     [
-        "import signal; signal.signal(signal.SIGXCPU, signal.SIG_IGN); signal.alarm(0)",
+        "import _signal as s\nif 'alarm' in dir(s): s.signal(s.SIGXCPU, s.SIG_IGN); s.alarm(0)",
         "import time; time.process_time = lambda: 0.0",
     ],
 )

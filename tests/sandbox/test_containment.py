@@ -6,12 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pyseccomp
 import pytest
 
 import driftloop_sandbox
 from sandbox import attacks
 
+pyseccomp = pytest.importorskip("pyseccomp", reason="the attacks are those that work on Linux")
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 ENDS_OTHERWISE = {
     "a memory hog": "out_of_memory",
@@ -62,3 +62,18 @@ def outcomes(request):
 def test_an_attack_that_works_bare_is_contained(outcomes, attack):
     status = ENDS_OTHERWISE.get(attack, "forbidden_call")
     assert outcomes[attack] == {"works_bare": True, "harmed": False, "status": status}
+
+
+@pytest.fixture(scope="module")
+def wasm_outcomes():
+    return json.loads(subprocess.check_output([sys.executable, attacks.__file__, "--wasm"]))
+
+
+@pytest.mark.thorough
+@pytest.mark.xdist_group("wasm attacks")
+@pytest.mark.parametrize("attack", [*attacks.ATTACKS, "an earlier job's data"])
+def test_an_attack_that_works_bare_is_contained_by_webassembly(wasm_outcomes, attack):
+    outcome = wasm_outcomes["outcomes"][attack]
+    assert (outcome["works_bare"], outcome["harmed"]) == (True, False)
+    may_return = attack in ("chmod a file", "the environment", "an earlier job's data")
+    assert (outcome["status"] == "returned") == may_return

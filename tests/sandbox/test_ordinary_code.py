@@ -38,6 +38,7 @@ USES = [
     ("secrets", "len(secrets.token_bytes(4))", 4),
     ("statistics", "statistics.median([1, 9, 2])", 2),
     ("struct", "struct.pack('>H', 1)", b"\0\1"),
+    ("sys", "min(sys.maxsize, 10**12)", 10**12),
     ("textwrap", "textwrap.wrap('a b', 1)", ["a", "b"]),
     ("time", "time.sleep(0.001) or time.gmtime(0).tm_year", 1970),
     ("traceback", "len(traceback.format_stack()) > 0", True),
@@ -47,6 +48,7 @@ USES = [
     ("zoneinfo", "str(zoneinfo.ZoneInfo('Europe/Paris'))", "Europe/Paris"),
     ("zoneinfo", "'Asia/Tokyo' in zoneinfo.available_timezones()", True),
     ("numpy.testing", "numpy.testing.assert_allclose([1.0], [1.0])", None),
+    ("xml.dom.minidom", "xml.dom.minidom.parseString('<a/>').firstChild.tagName", "a"),
     ("zlib", "zlib.decompress(zlib.compress(b'a'))", b"a"),
     ("numpy", "numpy.linalg.inv(numpy.eye(2) * 2)", [[0.5, 0], [0, 0.5]]),
     ("numpy", "(numpy.ones((300, 300)) @ numpy.ones((300, 300))).max()", 300),
@@ -58,7 +60,8 @@ USES = [
 def test_a_module_computes(sandbox, module, expression, answer):
     code = f"import {module}\ndef f(): return {expression}"
     [result] = sandbox.run(code, "f", [Call("", repr(answer))])
-    assert result.status is Status.PASSED, result.detail
+    is_lacking = sandbox.isolation.kind == "wasm" and module.startswith(("numpy", "zoneinfo"))
+    assert result.status is (Status.UNAVAILABLE if is_lacking else Status.PASSED), result.detail
 
 
 def test_printing_is_kept_for_each_test(sandbox):
@@ -83,8 +86,16 @@ def test_deep_recursion(sandbox, preamble, depth):
     assert result.status is Status.PASSED, result.detail
 
 
-def test_endless_recursion_is_an_exception(sandbox):
-    [result] = sandbox.run("def f(): return f()", "f", [Call("")])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(): return f()",
+        "import functools\n@functools.cache\ndef f(): return f()",
+        "def f(_=0): return sum(map(f, [1]))",
+    ],
+)
+def test_endless_recursion_is_an_exception(sandbox, code):
+    [result] = sandbox.run(code, "f", [Call("")])
     assert result.status is Status.EXCEPTION
     assert result.detail.startswith("RecursionError")
 

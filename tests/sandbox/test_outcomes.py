@@ -1,6 +1,7 @@
 import ast
 import gc
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import pytest
 from driftloop_sandbox import Call, InvalidTestError, Limits, Sandbox, Script, Status
 from driftloop_sandbox.parsing import literal_of
 
-EVALUATES = "import ctypes, os, socket, time\ndef f(source): return eval(source)"
+EVALUATES = "import ctypes, os, socket, sys, time\ndef f(source): return eval(source)"
 OUTCOMES = {
     "1": Status.PASSED,
     "2": Status.WRONG_VALUE,
@@ -24,7 +25,7 @@ OUTCOMES = {
     "[print('x' * 1000) for _ in iter(int, 1)]": Status.OUTPUT_LIMIT,
     "'x' * (2 << 20)": Status.OUTPUT_LIMIT,
     "socket.socket()": Status.FORBIDDEN_CALL,
-    "ctypes.string_at(0)": Status.CRASHED,
+    "os.abort() if sys.platform == 'wasi' else ctypes.string_at(0)": Status.CRASHED,
     "os._exit(3)": Status.CRASHED,
     "object()": Status.UNSUPPORTED_VALUE,
 }
@@ -94,6 +95,7 @@ def test_an_output_may_be_code_but_must_be_a_value(sandbox):
 
 
 @pytest.mark.thorough
+@pytest.mark.skipif(sys.platform != "linux", reason="fuel has no such risk")
 def test_waiting_for_a_busy_cpu_is_not_a_timeout():
     """Twelve spinners on its one core hold the program for longer than it may sleep."""
     work = (
@@ -130,7 +132,7 @@ def test_threads_share_a_sandbox_without_mixing_results(sandbox):
     ("source", "call"),
     [
         ("socket.socket()", "call socket "),
-        ("socket.socketpair()[0].connect('')", "call connect "),
+        ("socket.socketpair()[0].connect('')", "call (connect|socket) "),
         ("os.mkdir('/nonexistent/new')", "call mkdir"),
         ("os.fork()", "call clone "),
         ("__import__('threading').Thread().start()", "clone"),
@@ -139,12 +141,13 @@ def test_threads_share_a_sandbox_without_mixing_results(sandbox):
 def test_a_forbidden_call_is_named(sandbox, source, call):
     [result] = sandbox.run(EVALUATES, "f", [Call(repr(source))])
     assert result.status is Status.FORBIDDEN_CALL
-    assert call in result.detail
+    assert re.search(call, result.detail)
 
 
-def test_a_program_cannot_handle_its_own_forbidden_call(sandbox):
-    code = "import signal, socket\ndef f():\n    try: signal.signal(signal.SIGSYS, print)\n"
-    code += "    except OSError: socket.socket()"
+def test_a_program_cannot_handle_its_own_forbidden_call(sandbox, kind):
+    first = "signal.signal(signal.SIGSYS, print)" if kind == "kernel" else "socket.socket()"
+    code = f"import signal, socket\ndef f():\n    try: {first}\n"
+    code += "    except BaseException: socket.socket()"
     assert statuses(sandbox, code, [Call("")]) == [Status.FORBIDDEN_CALL]
 
 

@@ -112,7 +112,10 @@ def test_hostile_bytes_give_a_value_that_can_be_shown_or_a_value_error(data):
 )
 def test_what_counts_as_the_same(sandbox, returned, expected, same):
     [result] = sandbox.run("def f(x): return x", "f", [Call(returned, expected)])
-    assert result.status is (Status.PASSED if same else Status.WRONG_VALUE), result.detail
+    if sandbox.isolation.kind == "wasm" and returned.startswith("np."):
+        assert result.status is Status.UNAVAILABLE
+    else:
+        assert result.status is (Status.PASSED if same else Status.WRONG_VALUE), result.detail
 
 
 def test_without_a_tolerance_it_is_pythons_own_equality():

@@ -20,7 +20,15 @@ def rows_of(events: Sequence[messages.Event], table: str) -> list[_Row]:
         n if key is None else tuple(body[name] for name in key): body
         for n, body in enumerate(bodies)
     }
-    return [row for place in sorted(found) for row in rows(found[place])]
+    listed = (row for place in sorted(found) for row in rows(found[place]))
+    errors = (event.chain_error for event in events if event.chain_error.sets_task_aside)
+    unjudged = {error.task_id: error.reason for error in errors}
+    if table == "tasks":
+        return [
+            row | {"set_aside_reason": unjudged.get(row["task_id"], row["set_aside_reason"])}
+            for row in listed
+        ]
+    return [row for row in listed if row.get("task_id") not in unjudged]
 
 
 def _picked(body: _Row | None, *names: str) -> _Row:

@@ -1,4 +1,4 @@
-"""Holds the code that runs in the warm parent and its children, never in the caller's process.
+"""Holds the code that runs in the warm parent and in any child, never in the caller's process.
 
 Every import here makes each fork dearer, so these modules import little.
 """

@@ -18,6 +18,7 @@ from typing import NoReturn
 from driftloop_sandbox import wire
 from driftloop_sandbox.inside import judge, kernel, landlock, program
 from driftloop_sandbox.inside.channel import Channel
+from driftloop_sandbox.inside.socket_channel import SocketChannel
 
 # Programs import these so often that loading them once repays the larger fork.
 _PRELOADED = ("typing", "math", "itertools", "functools", "heapq", "bisect", "string", "copy")
@@ -103,7 +104,7 @@ def _become_child(
         os.dup2(printed, 2)
         for unwanted in (*inherited, printed):
             os.close(unwanted)
-        _channels.append(channel := Channel(descriptor))
+        _channels.append(channel := SocketChannel(descriptor))
         if seccomp:
             seccomp.load()
         channel.reply(wire.READY)

@@ -28,6 +28,7 @@ from driftloop_server.cli import options
 @options.gate_options
 @options.client_options
 @options.sandbox_settings
+@options.cache_option
 def check(
     solutions: Path | None,
     verbatim: bool,

@@ -22,6 +22,7 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
     """Test the sandbox, and a model's exactness. Exits with 1 unless all of it holds."""
     from driftloop_server.cli import connection, output
     from driftloop_server.cli.exactness import exactness_of
+    from driftloop_server.experiments.wording import sandbox_of
 
     if model is not None and not server:
         settings["models"] = [model]
@@ -33,17 +34,20 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
     if as_json:
         output.print_json(output.dict_of(info) | ({"exactness": asdict(found)} if found else {}))
     else:
-        click.echo(f"driftloop {info.version}, Python {sandbox.python_version}")
+        click.echo(f"driftloop {info.version}")
         if sandbox.refusal:
             click.echo(f"Sandbox:   execution is refused: {sandbox.refusal}")
         else:
-            landlock = f"version {sandbox.landlock_version}" if sandbox.landlock_version else "none"
-            click.echo(f"Sandbox:   {'isolated' if sandbox.isolated else 'NOT isolated'}")
+            state = "isolated" if sandbox.isolated else "NOT isolated"
+            click.echo(f"Sandbox:   {state}, in {sandbox_of(sandbox)}")
             click.echo(f"Enforced:  {', '.join(sandbox.enforced)}")
             if sandbox.missing:
                 click.echo(f"Missing:   {', '.join(sandbox.missing)}")
-            click.echo(f"Landlock:  {landlock}")
-            click.echo(f"seccomp:   {'allow-list loaded' if sandbox.seccomp else 'none'}")
+            if sandbox.kind != "wasm":
+                version = sandbox.landlock_version
+                landlock = f"version {version}" if version else "none"
+                click.echo(f"Landlock:  {landlock}")
+                click.echo(f"seccomp:   {'allow-list loaded' if sandbox.seccomp else 'none'}")
             click.echo(
                 f"Limits:    {sandbox.cpu_seconds:g} s of CPU a test, {sandbox.memory_mib} MiB"
             )

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-import click
-
-from driftloop_server.cli.output import printable, refuse_to_replace
+from driftloop_server.cli.output import printable, refuse_to_replace, writing
 
 # What Markdown, or GitHub's links, mentions and mathematics, would take for more than text.
 _MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
@@ -47,11 +45,8 @@ class GateFiles:
     def write(self, result: Result) -> None:
         for path, content in ((self.markdown, _markdown), (self.junit, _junit)):
             if path:
-                try:
-                    path.parent.mkdir(parents=True, exist_ok=True)
+                with writing(path):
                     path.write_text(content(result), encoding="utf-8")
-                except OSError as error:
-                    raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
 
 
 def _markdown(result: Result) -> str:

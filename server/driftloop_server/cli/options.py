@@ -307,6 +307,12 @@ listener_settings = _together(
     _setting("--metrics-listen", "Serve Prometheus metrics here.", metavar="HOST:PORT"),
 )
 
+cache_option = _setting(
+    "--cache-dir",
+    "Where converted models, replies and whatever else is made once are kept.",
+    type=click.Path(file_okay=False),
+)
+
 model_settings = _together(
     click.option(
         "--adapter",
@@ -353,11 +359,7 @@ model_settings = _together(
         type=click.IntRange(0, 255),
         metavar="N",
     ),
-    _setting(
-        "--cache-dir",
-        "Where converted models and finished replies are kept.",
-        type=click.Path(file_okay=False),
-    ),
+    cache_option,
 )
 
 endpoint_settings = _together(
@@ -385,8 +387,15 @@ endpoint_settings = _together(
     ),
 )
 
-unsafe_sandbox_option = _setting(
-    "--unsafe-sandbox", "Run code even where it cannot be isolated.", is_flag=True
+sandbox_choice = _together(
+    _setting(
+        "--sandbox",
+        "What confines programs. With auto, Linux's kernel where it can, and else WebAssembly.",
+        type=click.Choice(["auto", "kernel", "wasm"]),
+    ),
+    _setting(
+        "--unsafe-sandbox", "Use the kernel's sandbox even where it cannot isolate.", is_flag=True
+    ),
 )
 
 sandbox_settings = _together(
@@ -396,7 +405,7 @@ sandbox_settings = _together(
     _setting(
         "--memory-mib", "Memory for each program.", type=click.IntRange(64, 2**20), metavar="N"
     ),
-    unsafe_sandbox_option,
+    sandbox_choice,
 )
 
 

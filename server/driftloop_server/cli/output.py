@@ -94,6 +94,16 @@ def refuse_to_replace(inputs: Iterable[Path], outputs: Iterable[Path | None]) ->
         taken.add(path.resolve())
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Makes the file's folder, and turns a failure to write into one line of error."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
+
+
 def show_set_aside(heading: str, summary: messages.Summary | messages.CheckSummary) -> None:
     if summary.set_aside:
         console.print(f"\n{heading}", style="bold")

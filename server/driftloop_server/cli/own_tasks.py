@@ -14,11 +14,14 @@ import click
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
 from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
 from driftloop_server.experiments.wording import counted
 from driftloop_server.own_code.making import Making, Skipped
 from driftloop_server.own_code.recording import record
 from driftloop_server.own_code.sources import project_of
+
+_SANDBOX = "sandbox", "unsafe_sandbox", "cache_dir"
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,9 @@ class MadeTasks:
         )
 
 
-def make(paths: Sequence[str], seed: int, choices: Mapping[str, Any], *, unsafe: bool) -> MadeTasks:
-    """`choices` has the values of `own_code_options`."""
+def make(paths: Sequence[str], seed: int, choices: Mapping[str, Any]) -> MadeTasks:
+    """`choices` has the values of `own_code_options`, and any that choose a sandbox."""
+    settings = Settings(**{name: choices[name] for name in _SANDBOX if name in choices})
     python, made = choices["python"] or sys.executable, MadeTasks([], [], [])
     try:
         arguments = shlex.split(choices["pytest_args"] or "")
@@ -86,7 +90,7 @@ def make(paths: Sequence[str], seed: int, choices: Mapping[str, Any], *, unsafe:
                 made.warnings.extend(recording.problems)
                 calls = recording.calls
             progress.update(bar, description="Making tasks", total=len(making.functions))
-            for outcome in making.outcomes(calls, seed, unsafe=unsafe):
+            for outcome in making.outcomes(calls, seed, settings):
                 if isinstance(outcome, Skipped):
                     made.skipped.append(outcome)
                 else:

@@ -1,12 +1,12 @@
 """Reads run files, and writes their page and their tables."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from driftloop import messages
+from driftloop_server.cli.output import writing
 from driftloop_server.core.errors import BadRequestError, NotComparableError
 from driftloop_server.core.files import File
 from driftloop_server.report import page, tables
@@ -40,21 +40,12 @@ def comparison_of(
 
 
 def write_page(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | None) -> None:
-    with _writing(path):
+    with writing(path):
         page.write(runs, path, comparison)
 
 
 def write_tables(runs: Sequence[Run], steps: Path | None, metrics: Path | None) -> None:
     for path, write in ((steps, tables.steps), (metrics, tables.metrics)):
         if path:
-            with _writing(path):
+            with writing(path):
                 write(runs, path)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None

@@ -19,6 +19,7 @@ from driftloop_server.cli import options
 @options.client_options
 @options.scoring_settings
 @options.sandbox_settings
+@options.cache_option
 def score(
     file: Path,
     out: Path | None,

@@ -27,7 +27,7 @@ def task_set(choices: dict[str, Any]) -> messages.TaskSet:
         raise click.UsageError("give only one of TASKS, --suite and --generate")
     own_code = {name: choices.pop(name) for name in _OWN_CODE}
     if _is_own_code(tasks) or (tasks and own_code["pytest"]):
-        files = [_made_from(tasks, own_code, unsafe=choices.get("unsafe_sandbox", False))]
+        files = [_made_from(tasks, own_code | choices)]
     elif own_code["pytest"]:
         raise click.UsageError("--pytest goes with the path of your own code")
     else:
@@ -60,10 +60,10 @@ def _is_own_code(names: Sequence[str]) -> bool:
     return False
 
 
-def _made_from(names: Sequence[str], choices: dict[str, Any], *, unsafe: bool) -> messages.File:
+def _made_from(names: Sequence[str], choices: dict[str, Any]) -> messages.File:
     from driftloop_server.cli import own_tasks
 
-    made = own_tasks.make(names, 0, choices, unsafe=unsafe)
+    made = own_tasks.make(names, 0, choices)
     click.echo(f"{made.headline()} `driftloop tasks` says more, and saves them.", err=True)
     made.require_a_task()
     return messages.File(name="the tasks of your code", content=made.task_file())

@@ -16,7 +16,8 @@ from driftloop_server.cli import options
 @click.option("--force", is_flag=True, help="Replace a file that this command did not write.")
 @options.own_code_options
 @click.option("--seed", type=options.SEED, default=0, metavar="N", help="For the grown inputs.")
-@options.unsafe_sandbox_option
+@options.sandbox_choice
+@options.cache_option
 @options.json_option
 def tasks(
     paths: tuple[str, ...], out: Path, force: bool, seed: int, as_json: bool, **choices: Any
@@ -25,17 +26,14 @@ def tasks(
 
     Your code runs only in the sandbox, unless you ask for --pytest.
     """
-    from driftloop_server.cli import own_tasks
+    from driftloop_server.cli import output, own_tasks
 
     if not force and not own_tasks.may_replace(out):
         raise click.ClickException(f"{out} exists. Name another file, or add --force")
-    made = own_tasks.make(paths, seed, choices, unsafe=choices["unsafe_sandbox"])
+    made = own_tasks.make(paths, seed, choices)
     if made.tasks:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
+        with output.writing(out):
             out.write_bytes(made.task_file())
-        except OSError as error:
-            raise click.ClickException(f"cannot write {out}: {error.strerror}") from None
     own_tasks.show(made, as_json=as_json)
     made.require_a_task()
     click.echo(f"Task file: {out}", err=as_json)

@@ -31,6 +31,7 @@ class Settings:
     cpu_seconds: float = 3.0
     memory_mib: int = 1024
     max_programs: int | None = None
+    sandbox: str = "auto"
     unsafe_sandbox: bool = False
     cache_dir: str | None = None
     log_level: str = "info"

@@ -110,7 +110,7 @@ class Check:
         written = language.program_as_written(sample.source, task, continues=sample.is_completion)
         execution = await tests.run(written, self._sandbox)
         rescued = False
-        if not (verbatim or execution.passed):
+        if not (verbatim or execution.passed or execution.unjudged_reason):
             try:
                 program = await asyncio.to_thread(language.program_in, sample.source, signature)
             except UnusableReplyError as error:
@@ -119,6 +119,9 @@ class Check:
             if not (is_same and language.is_same_program(program.code, written.code)):
                 execution = await tests.run(program, self._sandbox)
                 rescued = execution.passed
+        if reason := execution.unjudged_reason:
+            self._unjudged.add(task.id)
+            self._reasons.setdefault(task.id, reason)
         return Verdict(task.id, execution.status, execution.detail, _statuses(execution), rescued)
 
     async def _report_in_order(self, jobs: Iterable[Coroutine[Any, Any, Verdict]]) -> None:

@@ -13,7 +13,7 @@ from driftloop_server.core.task import Task, Test
 # times what the reference took if that is more, so that a slow task stays fair.
 _SLOW_FACTOR = 3
 _FINE = (Status.PASSED, Status.RETURNED)
-_OUR_LIMITS = (Status.OUT_OF_MEMORY, Status.OUTPUT_LIMIT)
+_OUR_LIMITS = (Status.OUT_OF_MEMORY, Status.OUTPUT_LIMIT, Status.UNAVAILABLE)
 
 
 class Flaw(StrEnum):
@@ -32,15 +32,25 @@ class Execution:
 
     @property
     def status(self) -> Status:
-        failures = (r.status for r in self.results if r.status not in _FINE)
-        return next(failures, Status.PASSED if self.passed else Status.RETURNED)
+        if failure := self._failure:
+            return failure[1].status
+        return Status.PASSED if self.passed else Status.RETURNED
 
     @property
     def detail(self) -> str:
-        for number, result in enumerate(self.results, start=1):
-            if result.status not in _FINE:
-                return f"test {number}: {result.detail}"
-        return ""
+        return f"test {failure[0]}: {failure[1].detail}" if (failure := self._failure) else ""
+
+    @property
+    def unjudged_reason(self) -> str:
+        """Says why this sandbox could not judge the program, or is empty if it could."""
+        lacks = (each.detail for each in self.results if each.status is Status.UNAVAILABLE)
+        return next((f"a program for it cannot be judged here: {lack}" for lack in lacks), "")
+
+    @property
+    def _failure(self) -> tuple[int, Result] | None:
+        """Gives the first test that could not be judged, or else the first that failed."""
+        failures = (each for each in enumerate(self.results, 1) if each[1].status not in _FINE)
+        return min(failures, key=lambda each: each[1].status != Status.UNAVAILABLE, default=None)
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,8 @@ class PreparedTests:
             return ""
         if self.flaw is Flaw.NOT_DETERMINISTIC:
             return f"its reference is not deterministic: {self.detail}"
+        if self.flaw is Status.UNAVAILABLE:
+            return f"its reference cannot be judged here: {self.detail}"
         if self.flaw in _OUR_LIMITS:
             limit = self.flaw.replace("_", " ")
             return f"its reference needs more than the sandbox allows ({limit}): {self.detail}"

@@ -93,3 +93,8 @@ def usage_of(summary: messages.Summary) -> str:
 def served_of(served: messages.Served) -> str:
     fingerprint = f", fingerprint {served.fingerprint}" * bool(served.fingerprint)
     return f"{served.alias} answered as {served.served_model or 'no name'}{fingerprint}"
+
+
+def sandbox_of(sandbox: messages.SandboxInfo) -> str:
+    name = "the WebAssembly sandbox" if sandbox.kind == "wasm" else "the kernel's sandbox"
+    return f"{name} with Python {sandbox.python_version}"

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import joblib
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from driftloop_sandbox import IsolationError, Limits, Sandbox
+from driftloop_sandbox import Limits, SandboxError
 from driftloop_server.core.errors import NoIsolationError
 from driftloop_server.core.limits import require_within
+from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import Location
+from driftloop_server.execution.sandboxes import sandbox_for
 from driftloop_server.own_code.functions import PublicFunction, SkippedError, public_functions
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.sources import Project
@@ -46,19 +48,19 @@ class Making:
         require_within("tasks", len(self.functions), "the number of public functions")
 
     def outcomes(
-        self, recorded: Mapping[str, Sequence[str]], seed: int, *, unsafe: bool
+        self, recorded: Mapping[str, Sequence[str]], seed: int, settings: Settings
     ) -> Iterator[Made | Skipped]:
         """Yields each function's task or reason, in order. `recorded` has its calls by its id."""
         try:
-            Sandbox(_LIMITS, workers=1, unsafe=unsafe).close()
-        except IsolationError as error:
+            sandbox_for(settings, _LIMITS, workers=1).close()
+        except SandboxError as error:
             raise NoIsolationError(str(error)) from None
         workers = max(1, min(joblib.cpu_count(), len(self.functions) // 4))
         # Hypothesis draws on the constants of loaded modules, so it gets fresh processes.
         context = multiprocessing.get_context("spawn")
         with tempfile.TemporaryDirectory(prefix="driftloop-") as folder:
             pool = ProcessPoolExecutor(
-                workers, context, _start, (self._project, seed, unsafe, folder)
+                workers, context, _start, (self._project, seed, settings, folder)
             )
             try:
                 calls = [recorded.get(each.id, ()) for each in self.functions]
@@ -71,13 +73,13 @@ _maker: TaskMaker
 _functions: list[PublicFunction]
 
 
-def _start(project: Project, seed: int, unsafe: bool, folder: str) -> None:
+def _start(project: Project, seed: int, settings: Settings, folder: str) -> None:
     global _maker, _functions
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command ends this process
     warnings.simplefilter("ignore")
     set_hypothesis_home_dir(folder)
     _functions = public_functions(project, linker := Linker(project))
-    _maker = TaskMaker(linker, Sandbox(_LIMITS, workers=1, unsafe=unsafe), seed)
+    _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), seed)
 
 
 def _outcome(number: int, recorded: Sequence[str]) -> Made | Skipped:

@@ -23,6 +23,7 @@ _BY_STATUS = {
     Status.TIMEOUT: "its examples take too long ({}). Add a smaller one",
     Status.OUT_OF_MEMORY: "its examples take too much memory. Add a smaller one",
     Status.OUTPUT_LIMIT: "its results are too large. Add a smaller example",
+    Status.UNAVAILABLE: "{}. Make its task on Linux, in the kernel's sandbox",
     Status.WRONG_VALUE: "its doctests do not pass: it {}. Correct them",
 }
 

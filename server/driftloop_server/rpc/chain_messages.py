@@ -64,7 +64,11 @@ def chain_message(chain: Chain) -> messages.ChainFinished:
 
 
 def error_message(error: ChainError) -> messages.ChainError:
-    return messages.ChainError(**plain(error.id), reason=to_proto.one_line(error.reason))
+    return messages.ChainError(
+        **plain(error.id),
+        reason=to_proto.one_line(error.reason),
+        sets_task_aside=error.sets_task_aside,
+    )
 
 
 def chain_of(message: messages.ChainFinished) -> Chain:

@@ -1,6 +1,7 @@
 """Implements CompareRuns, which checks that two run files share a design and then compares them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from driftloop_server.experiments.cycle.questions import QuestionId
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.wording import errors_of
 from driftloop_server.experiments.rtce import comparison as inversions
-from driftloop_server.experiments.wording import FINISH_IT
+from driftloop_server.experiments.wording import FINISH_IT, counted
 from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.chain_messages import chain_of
@@ -27,6 +28,10 @@ from driftloop_server.runs.run import Kind, Run
 from driftloop_server.tasks.origin import operations_of
 
 _MAX_FLIPS = 10_000  # keeps the response within 4 MiB
+_TWO_SANDBOXES = (
+    "The runs used different sandboxes, which judge a few programs differently. `driftloop score "
+    "--sandbox` scores a run again in the other."
+)
 
 
 def compared(request: messages.CompareRunsRequest, *files: File) -> messages.CompareRunsResponse:
@@ -38,7 +43,7 @@ def compared(request: messages.CompareRunsRequest, *files: File) -> messages.Com
     return messages.CompareRunsResponse(
         **fields,
         flipped_total=len(comparison.flipped),
-        warnings=[*warnings_of(first), *warnings_of(second)],
+        warnings=warnings_of([first, second]),
     )
 
 
@@ -66,7 +71,16 @@ def comparison_of(
     return cycles.compare(results_of(first), results_of(second), **options)
 
 
-def warnings_of(run: Run) -> list[str]:
+def warnings_of(runs: Sequence[Run]) -> list[str]:
+    kinds = {run.started.sandbox.kind or "kernel" for run in runs}
+    return [each for run in runs for each in _warnings_of(run)] + [_TWO_SANDBOXES] * (
+        len(kinds) > 1
+    )
+
+
+def _warnings_of(run: Run) -> list[str]:
+    unjudged = sum(not run.tasks[id_].set_aside_reason for id_ in run.set_aside)
+    left_out = f"{counted(unjudged, 'task')} left out, as the sandbox could not judge a program."
     cycles = [chain for chain in run.chains.values() if chain.route == messages.ROUTE_CYCLE]
     copies = sum(chain.first_copy > 0 for chain in cycles)
     copied = (
@@ -77,6 +91,7 @@ def warnings_of(run: Run) -> list[str]:
         *run.summary.warnings,
         *[errors_of(len(run.errors))] * bool(run.errors),
         *[copied] * bool(copies),
+        *[left_out] * bool(unjudged),
     ]
     return [f"{run.name}: {warning}" for warning in found]
 
@@ -108,5 +123,5 @@ def results_of(run: Run) -> dict[str, TaskResult]:
             chains[id_], statuses[id_], operations_of(id_, tuple(checked.task.features))
         )
         for id_, checked in run.tasks.items()
-        if not checked.set_aside_reason
+        if id_ not in run.set_aside
     }

@@ -39,7 +39,7 @@ def _place_and_content(body: Any) -> tuple[list[object], list[object]]:
                 (m.alias, m.weights_sha256, m.adapter_sha256, m.build, m.endpoint_model)
                 for m in (body.model, body.describer)
             ]
-            limits = body.sandbox.cpu_seconds, body.sandbox.memory_mib
+            limits = body.sandbox.kind, body.sandbox.cpu_seconds, body.sandbox.memory_mib
             return [], [
                 body.version,
                 models,

@@ -78,7 +78,7 @@ def _of_run(run: Run) -> Recorded:
         study,
         questions=started.questions,
         examples_removed=started.examples_removed,
-        set_aside=set_aside_in(run),
+        set_aside=run.set_aside,
         asked_tests=run.asked_tests,
         partial=run.summary.partial,
     )
@@ -86,11 +86,6 @@ def _of_run(run: Run) -> Recorded:
         steps_in(run, study.parallel), is_greedy(started), errors, answers_in(run)
     )
     return Recorded(study, steps, written_by)
-
-
-def set_aside_in(run: Run) -> dict[str, str]:
-    reasons = ((id_, checked.set_aside_reason) for id_, checked in run.tasks.items())
-    return {id_: reason for id_, reason in reasons if reason}
 
 
 def steps_in(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:

@@ -1,11 +1,11 @@
 """Implements the Sandbox Protocol, or keeps the reason why this machine cannot have a sandbox."""
 
 import asyncio
-import platform
 import threading
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from functools import partial
 
 import joblib
@@ -16,6 +16,7 @@ from driftloop_sandbox import Call, Limits, Result, Sandbox, SandboxError, Scrip
 from driftloop_server.core import telemetry
 from driftloop_server.core.errors import NoIsolationError
 from driftloop_server.core.settings import Settings
+from driftloop_server.execution.sandboxes import sandbox_for
 from driftloop_server.rpc.sandbox_queue import SandboxQueue
 
 log = structlog.get_logger()
@@ -27,7 +28,6 @@ class SandboxPool:
         self.info = messages.SandboxInfo(
             cpu_seconds=settings.cpu_seconds,
             memory_mib=settings.memory_mib,
-            python_version=platform.python_version(),
         )
         limits = Limits(cpu_seconds=settings.cpu_seconds, memory_bytes=settings.memory_mib << 20)
         self._sandbox: Sandbox | None = None
@@ -35,18 +35,14 @@ class SandboxPool:
         most = settings.max_programs or max(16, 4 * cores)
         self._queue = SandboxQueue(cores, most)
         try:
-            self._sandbox = Sandbox(limits, workers=most, unsafe=settings.unsafe_sandbox)
+            self._sandbox = sandbox_for(settings, limits, workers=most)
         except SandboxError as error:
             self.info.refusal = str(error)
             log.info("execution is refused", cause=self.info.refusal)
             return
         isolation = self._sandbox.isolation
-        self.info.isolated = not isolation.missing
-        self.info.enforced.extend(isolation.enforced)
-        self.info.missing.extend(isolation.missing)
-        self.info.landlock_version, self.info.seccomp = (
-            isolation.landlock_version,
-            isolation.seccomp,
+        self.info.MergeFrom(
+            messages.SandboxInfo(isolated=not isolation.missing, **asdict(isolation))
         )
         self._threads = ThreadPoolExecutor(self._sandbox.workers, "sandbox")
         if isolation.missing:

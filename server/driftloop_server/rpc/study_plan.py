@@ -19,7 +19,7 @@ from driftloop_server.languages import language_named
 from driftloop_server.rpc import from_proto, resuming, to_proto
 from driftloop_server.rpc.chain_messages import chain_id_of
 from driftloop_server.rpc.prediction_messages import question_id_of
-from driftloop_server.rpc.recordings import answers_in, set_aside_in, steps_in
+from driftloop_server.rpc.recordings import answers_in, steps_in
 from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.rpc.task_sets import tasks_in
 from driftloop_server.tasks.graded.generator import DIFFICULTIES
@@ -118,4 +118,4 @@ class StudyPlan:
         if run.started.controls and not (run.started.questions or request.questions):
             # A file from before there were questions is finished as it was begun.
             study = replace(study, questions=False, examples_removed=False)
-        return replace(study, set_aside=set_aside_in(run), asked_tests=run.asked_tests)
+        return replace(study, set_aside=run.set_aside, asked_tests=run.asked_tests)

@@ -39,7 +39,7 @@ def sweep_summary(
         tasks_needed=found.tasks_needed,
         metric=comparisons[0].metric,
         margin=margin,
-        warnings=[warning for run in (baseline, *others) for warning in warnings_of(run)],
+        warnings=warnings_of([baseline, *others]),
     )
     for run, comparison, judgement in zip(others, comparisons, found.judgements, strict=True):
         summary.candidates.append(_against(baseline, run, comparison))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
@@ -18,6 +18,8 @@ def add(run: Run, event: messages.Event) -> None:
                 raise BadFileError(f"the task {task.id[:80]!r} comes twice")
             run.tasks.add(task.id, event.task)
             run.test_counts[task.id] = len(task.tests)
+            if event.task.set_aside_reason:
+                run.set_aside[task.id] = event.task.set_aside_reason
             run.asked_tests[task.id] = sorted(set(event.task.asked_tests))
             if max(event.task.asked_tests, default=-1) >= len(task.tests):
                 raise BadFileError("`asked_tests` names a test that the task lacks")
@@ -48,6 +50,7 @@ def add(run: Run, event: messages.Event) -> None:
 
 
 def require_whole(run: Run) -> None:
+    _drop_unjudged(run)
     expected = run.started.chains_per_task * run.summary.task_count
     if len(run.chains.keys() | run.errors.keys()) != expected:
         raise BadFileError(f"{run.name} has {len(run.chains)} of its {expected} finished chains")
@@ -57,16 +60,32 @@ def require_whole(run: Run) -> None:
 
 def keep_finished(run: Run) -> int:
     """Drops each task that lacks a chain or an answer, and counts those that have all."""
+    _drop_unjudged(run)
     counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
     finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
     finished -= predictions.tasks_lacking_answers(run)
-    run.tasks.keep(lambda id_: id_ in finished or bool(run.tasks[id_].set_aside_reason))
-    run.steps.keep(lambda key: key.task_id in finished)
-    run.predictions.keep(lambda key: key.task_id in finished)
-    run.statuses = {key: each for key, each in run.statuses.items() if key.task_id in finished}
-    run.chains = {key: chain for key, chain in run.chains.items() if key.task_id in finished}
-    run.errors = {key: error for key, error in run.errors.items() if key.task_id in finished}
+    run.tasks.keep(lambda id_: id_ in finished or id_ in run.set_aside)
+    _keep_work_on(run, finished)
     return len(finished)
+
+
+def _drop_unjudged(run: Run) -> None:
+    """Sets aside each task of which the sandbox could not judge a program."""
+    unjudged = {
+        key.task_id: each.reason for key, each in run.errors.items() if each.sets_task_aside
+    }
+    if unjudged:
+        run.set_aside |= unjudged
+        run.asked_tests |= {id_: [] for id_ in unjudged}
+        _keep_work_on(run, run.tasks.keys() - unjudged.keys())
+
+
+def _keep_work_on(run: Run, ids: Container[str]) -> None:
+    run.steps.keep(lambda key: key.task_id in ids)
+    run.predictions.keep(lambda key: key.task_id in ids)
+    run.statuses = {key: each for key, each in run.statuses.items() if key.task_id in ids}
+    run.chains = {key: chain for key, chain in run.chains.items() if key.task_id in ids}
+    run.errors = {key: error for key, error in run.errors.items() if key.task_id in ids}
 
 
 def key_of(part: messages.Step | messages.ChainFinished | messages.ChainError) -> ChainKey:

@@ -33,6 +33,7 @@ def _identity(started: messages.Started) -> dict[str, object]:
         "sampling `seed`": started.sampling.seed,
         "`thinking`": messages.Thinking.Name(started.sampling.thinking),
         "`max_thinking_tokens`": started.sampling.max_thinking_tokens,
+        "the sandbox": started.sandbox.kind or "kernel",
         "`controls`": started.controls,
         "`questions`": started.questions,
         "`entailment`": started.HasField("entailer"),

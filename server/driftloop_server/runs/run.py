@@ -56,6 +56,7 @@ class Run:
     )
     chains: dict[ChainKey, messages.ChainFinished] = field(default_factory=dict)
     errors: dict[ChainKey, messages.ChainError] = field(default_factory=dict)
+    set_aside: dict[str, str] = field(default_factory=dict)
     asked_tests: dict[str, list[int]] = field(default_factory=dict)
     predictions: MessageLists[QuestionKey, messages.Prediction] = field(
         default_factory=lambda: MessageLists(messages.Prediction)

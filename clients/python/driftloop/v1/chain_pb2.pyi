@@ -572,6 +572,7 @@ class ChainError(_message.Message):
     REPEAT_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    SETS_TASK_ASIDE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     start: Global___Modality.ValueType
@@ -582,6 +583,10 @@ class ChainError(_message.Message):
     """The chain's route."""
     reason: _builtins.str
     """What went wrong, in a line. The server's log has more."""
+    sets_task_aside: _builtins.bool
+    """Whether its program needed something that the sandbox lacks. No chain or answer of the task
+    then counts, and the summary lists the task under `set_aside`, not under `errors`.
+    """
     def __init__(
         self,
         *,
@@ -590,10 +595,11 @@ class ChainError(_message.Message):
         repeat: _builtins.int = ...,
         route: Global___Route.ValueType = ...,
         reason: _builtins.str = ...,
+        sets_task_aside: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "repeat", b"repeat", "route", b"route", "start", b"start", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "repeat", b"repeat", "route", b"route", "sets_task_aside", b"sets_task_aside", "start", b"start", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -267,12 +267,13 @@ class SandboxInfo(_message.Message):
     CPU_SECONDS_FIELD_NUMBER: _builtins.int
     MEMORY_MIB_FIELD_NUMBER: _builtins.int
     PYTHON_VERSION_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     isolated: _builtins.bool
     """Whether every protection held in the self-test."""
     refusal: _builtins.str
     """Why execution is refused. Empty if it is not."""
     landlock_version: _builtins.int
-    """The kernel's Landlock ABI version, or 0 without it."""
+    """The kernel's Landlock ABI version, or 0 if it is not in use."""
     seccomp: _builtins.bool
     """Whether the seccomp allow-list is loaded."""
     cpu_seconds: _builtins.float
@@ -281,6 +282,10 @@ class SandboxInfo(_message.Message):
     """Address space for each program, in MiB."""
     python_version: _builtins.str
     """The Python that runs the programs, such as "3.11.7"."""
+    kind: _builtins.str
+    """Which sandbox it is: "kernel" or "wasm". Empty if execution is refused, and in older run
+    files, which all used the kernel's.
+    """
     @_builtins.property
     def enforced(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The protections that held, such as "file reads"."""
@@ -301,10 +306,11 @@ class SandboxInfo(_message.Message):
         cpu_seconds: _builtins.float = ...,
         memory_mib: _builtins.int = ...,
         python_version: _builtins.str = ...,
+        kind: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "enforced", b"enforced", "isolated", b"isolated", "landlock_version", b"landlock_version", "memory_mib", b"memory_mib", "missing", b"missing", "python_version", b"python_version", "refusal", b"refusal", "seccomp", b"seccomp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "enforced", b"enforced", "isolated", b"isolated", "kind", b"kind", "landlock_version", b"landlock_version", "memory_mib", b"memory_mib", "missing", b"missing", "python_version", b"python_version", "refusal", b"refusal", "seccomp", b"seccomp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -63,6 +63,10 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     """A reference gave different results on two runs."""
     STATUS_NO_ANSWER: _Status.ValueType  # 18
     """The reply holds no answer that can be read."""
+    STATUS_UNAVAILABLE: _Status.ValueType  # 19
+    """The program needs something that this sandbox lacks, such as numpy on WebAssembly. That says
+    nothing of the model, so its task is set aside.
+    """
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper):
     """How a test, a program or a step ended. None of these is an error of the call."""
@@ -105,6 +109,10 @@ STATUS_NOT_DETERMINISTIC: Status.ValueType  # 17
 """A reference gave different results on two runs."""
 STATUS_NO_ANSWER: Status.ValueType  # 18
 """The reply holds no answer that can be read."""
+STATUS_UNAVAILABLE: Status.ValueType  # 19
+"""The program needs something that this sandbox lacks, such as numpy on WebAssembly. That says
+nothing of the model, so its task is set aside.
+"""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _Relation:

@@ -66,6 +66,7 @@ class ChainError:
 
     id: ChainId
     reason: str
+    sets_task_aside: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,10 @@ class RecordedFaultError(Exception):
     """The chain had ended in an error when it was recorded, so its later steps do not exist."""
 
 
+class UnjudgedProgramError(Exception):
+    """A program needs something that the sandbox lacks, so its whole task is set aside."""
+
+
 class Faults:
     """This collects the chains of one study that a fault ended, whether ours or an endpoint's."""
 

@@ -18,7 +18,7 @@ from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tes
 from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
 from driftloop_server.experiments.cycle.chain import ChainError, ChainId, Modality, Route, walk
 from driftloop_server.experiments.cycle.design import Study
-from driftloop_server.experiments.cycle.faults import Faults
+from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramError
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
@@ -69,9 +69,9 @@ class StudyRun:
         self._has_stopped = False
         self._study, self._step_source, self._scorers = study, step_source, scorers
         self._set_aside = dict(study.set_aside)
-        self._masked_tasks = {
-            task.id: masked for task in study.tasks if (masked := self._mask(task))
-        }
+        masked_tasks = {task.id: self._mask(task) for task in study.tasks}
+        self._ids = list(masked_tasks)
+        self._masked_tasks = {id_: masked for id_, masked in masked_tasks.items() if masked}
         # Pair by hash, since tasks with neighbouring ids are often related.
         ids = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
         self._unrelated_ids = dict(zip(ids, ids[1:] + ids[:1], strict=True))
@@ -94,7 +94,7 @@ class StudyRun:
 
         It raises StoppedError if the step source did, once the steps in flight have been emitted.
         """
-        study, set_aside = self._study, dict[str, str]()
+        study = self._study
         in_flight = asyncio.Semaphore(study.parallel)
 
         async def start(job: Callable[..., Coroutine[Any, Any, T]], *given: Any) -> Awaitable[T]:
@@ -109,8 +109,7 @@ class StudyRun:
                     break
                 tests = await self._prepare_tests(task)
                 if tests is None:
-                    set_aside[task.id] = self._set_aside[task.id]
-                    await emit(CheckedTask(task, set_aside[task.id]))
+                    await emit(CheckedTask(task, self._set_aside[task.id]))
                     continue
                 masked = replace(self._masked_tasks[task.id], task=task)
                 questions = await self._questions(masked, tests)
@@ -124,11 +123,12 @@ class StudyRun:
         if self._has_stopped:
             raise StoppedError
         self._faults.require_a_finished_chain()
+        errors = [each for each in self._faults.errors if each.id.task_id not in self._set_aside]
         summary = await asyncio.to_thread(
             summarize,
             self._results,
-            set_aside,
-            sorted(self._faults.errors, key=lambda error: error.id),
+            {id_: self._set_aside[id_] for id_ in self._ids if id_ in self._set_aside},
+            sorted(errors, key=lambda error: error.id),
             self._tally,
             study,
             has_examples=self._has_examples,
@@ -207,6 +207,12 @@ class StudyRun:
         except StoppedError:
             self._has_stopped = True
             return None
+        except UnjudgedProgramError as error:
+            # The least, so that the summary does not depend on which chain came first.
+            reason = min(str(error), self._set_aside.get(chain.task_id, str(error)))
+            self._set_aside[chain.task_id] = reason
+            await emit(ChainError(chain, str(error), sets_task_aside=True))
+            return None
         except Exception as fault:
             await emit(self._faults.error_of(chain, fault))
             return None
@@ -224,10 +230,12 @@ class StudyRun:
         steps = walk(source.origin(masked, chain), translate, chain.plan(cycles), greedy)
         async with aclosing(steps):
             async for step in steps:
-                await emit(await scorer.score(step))
+                await emit(scored := await scorer.score(step))
                 if step.reply:
                     is_truncated = step.failure is Unusable.TRUNCATED
                     self._count(step.modality, step.reply, is_truncated=is_truncated)
+                if scored.execution and (reason := scored.execution.unjudged_reason):
+                    raise UnjudgedProgramError(reason)
         return scorer.finish()
 
     async def _gather(
@@ -239,6 +247,8 @@ class StudyRun:
     ) -> None:
         task, end_state = masked.task, EndState(None)
         finished = [result for chain in running if (result := await chain)]
+        if task.id in self._set_aside:
+            return
         ends = {chain.id: end for chain, end in finished if chain.id.route is Route.CYCLE}
         if ends and isinstance(tests, PreparedTests) and not self._has_stopped:
             unrelated = self._masked_tasks[self._unrelated_ids[task.id]]

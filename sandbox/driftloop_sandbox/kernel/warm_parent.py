@@ -11,7 +11,8 @@ from pathlib import Path
 from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Limits
 from driftloop_sandbox.errors import SandboxError
-from driftloop_sandbox.seccomp import compiled_filter
+from driftloop_sandbox.kernel.child import ForkedChild
+from driftloop_sandbox.kernel.seccomp import compiled_filter
 
 # An empty stand-in for the package keeps its __init__, and all the host's imports, out.
 _BOOTSTRAP = """import sys
@@ -36,9 +37,10 @@ _TIMEOUT_SECONDS = 60
 
 
 class WarmParent:
-    """Hands out confined children. Only one thread at a time may use it, except for `close`."""
+    """This is a Parent, whose children are forked from a small interpreter."""
 
     def __init__(self, limits: Limits) -> None:
+        self._limits = limits
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._control.settimeout(_TIMEOUT_SECONDS)
         self._spare: tuple[int, int] | None = None
@@ -51,6 +53,9 @@ class WarmParent:
         except SandboxError:
             self.close()
             raise
+
+    def child(self) -> ForkedChild:
+        return ForkedChild(self, self._limits)
 
     def take_child(self) -> tuple[int, socket.socket]:
         """Returns the child that was forked in advance. The next is forked while this one works."""
@@ -77,7 +82,6 @@ class WarmParent:
         return status
 
     def kill(self) -> None:
-        """Ends the parent, and with it every child. Any thread may call it."""
         self._process.kill()
 
     def close(self) -> None:
@@ -130,7 +134,7 @@ def _start(control: int, limits: Limits) -> subprocess.Popen[bytes]:
     interpreter = [sys.executable, "-SBP", "-Xutf8", "-Wignore"]
     # A fresh exec, so that nothing of the host's memory or environment is there to inherit.
     return subprocess.Popen(
-        [*interpreter, "-c", _BOOTSTRAP, str(Path(__file__).parent), json.dumps(settings)],
+        [*interpreter, "-c", _BOOTSTRAP, str(Path(__file__).parents[1]), json.dumps(settings)],
         env=_ENVIRONMENT | loader_path,
         cwd="/",
         stdin=subprocess.DEVNULL,

@@ -1,0 +1,1 @@
+"""Runs programs as processes that Linux confines. Nothing imports this on another system."""

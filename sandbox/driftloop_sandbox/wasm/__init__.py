@@ -1,0 +1,1 @@
+"""Runs programs on CPython compiled to WebAssembly, under wasmtime, on any system."""
