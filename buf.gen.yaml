@@ -1,13 +1,12 @@
-# `buf generate` writes Go and Java under gen/. It needs protoc and these plugins on the PATH.
+# `buf generate` writes the Go client's messages and stubs. It needs both plugins on the PATH.
 version: v2
+clean: true
 inputs:
   - directory: proto
 plugins:
   - local: protoc-gen-go
-    out: gen/go
+    out: clients/go/v1
+    opt: module=driftloop/v1
   - local: protoc-gen-go-grpc
-    out: gen/go
-  - protoc_builtin: java
-    out: gen/java
-  - local: protoc-gen-grpc-java
-    out: gen/java
+    out: clients/go/v1
+    opt: module=driftloop/v1
