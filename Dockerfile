@@ -1,5 +1,5 @@
 # docker build -t driftloop .                          x86-64 with AVX2 (x86-64-v3)
-# docker build -t driftloop --build-arg CUDA=12.6.3 .
+# docker build -t driftloop --build-arg CUDA=12.6.3 .    then: docker run --gpus all
 
 ARG CUDA=
 ARG BASE=docker.io/library/debian:bookworm-slim
@@ -12,13 +12,13 @@ RUN apt-get update && apt-get install --yes --no-install-recommends \
 RUN python3 -m venv /opt/driftloop
 ENV PATH=/opt/driftloop/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt
 WORKDIR /src
-COPY constraints.txt .
+COPY constraints.txt llama.cmake ./
 
 # Left alone, llama.cpp would use every instruction that the building machine has.
 ARG CPU_FLAGS="-DGGML_SSE42=ON -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_BMI2=ON -DGGML_FMA=ON -DGGML_F16C=ON"
 ARG GPU_FLAGS="-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90"
 ARG CUDA
-RUN CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF $CPU_FLAGS ${CUDA:+$GPU_FLAGS}" \
+RUN CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/llama.cmake $CPU_FLAGS ${CUDA:+$GPU_FLAGS}" \
     CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
     pip install --no-binary llama-cpp-python llama-cpp-python
 

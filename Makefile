@@ -11,7 +11,7 @@ PROTOC_ES = $(BIN)/buf generate --template $(TYPESCRIPT)/buf.gen.yaml --output $
 REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
-	soak refusals large-files quick-start host-cost
+	soak refusals large-files quick-start host-cost start-up install-benchmark
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -28,6 +28,8 @@ test-fast: .venv/installed-dev $(TYPESCRIPT)/node_modules
 # The larger cases, then promptfoo and Ray on a network with nothing but loopback, and then the image.
 test-slow: lint build/llama-source build/promptfoo
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m slow
+	$(BIN)/mypy --platform win32 --cache-dir build/mypy-win32
+	$(BIN)/mypy --platform darwin --cache-dir build/mypy-darwin
 	$(BIN)/pip install --quiet --constraint constraints.txt ray
 	$(BIN)/driftloop serve --fetch-only
 	PATH=$$PATH:$(CURDIR)/build/promptfoo/node_modules/.bin HF_HUB_OFFLINE=1 unshare --net sh -c \
@@ -38,7 +40,7 @@ lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy clients/promptfoo/*.py proto/*.py
+	$(BIN)/mypy clients/promptfoo/*.py proto/*.py install.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
 	$(BIN)/buf breaking --against $(RELEASED_PROTO)
@@ -57,7 +59,7 @@ proto: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(REFERENCE) > docs/api.md
 
 benchmark: build/peers
-	PYTHONPATH=$< $(BIN)/python benchmarks/sandbox_speed.py
+	PYTHONPATH=$< $(BIN)/python benchmarks/sandbox_speed.py $(ARGS)
 
 study-benchmark: build/llama-server/bin/llama-server
 	$(BIN)/python benchmarks/study_speed.py --llama-server $< $(ARGS)
@@ -67,6 +69,12 @@ host-cost: build/llama-server/bin/llama-server
 
 quick-start: .venv/installed
 	$(BIN)/python benchmarks/quick_start.py $(ARGS)
+
+start-up: .venv/installed
+	$(BIN)/python benchmarks/start_up.py $(ARGS)
+
+install-benchmark:
+	$(PYTHON) benchmarks/install_speed.py $(ARGS)
 
 study-scaling: .venv/installed-dev
 	$(BIN)/python benchmarks/study_scaling.py
@@ -111,11 +119,9 @@ $(TYPESCRIPT)/node_modules: $(TYPESCRIPT)/package-lock.json
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	@echo "Installing. The first time, llama.cpp compiles for 5 to 10 minutes."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@$(PYTHON) install.py
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@$(PYTHON) install.py --extras dev
 	@touch $@

@@ -2,7 +2,7 @@
 
 Each peer is compared with driftloop on the tests that the peer runs: human-eval on the `check`
 scripts, and EvalPlus on its base inputs. Each side has a process of its own, so that nobody pays
-to fork another's imports, and the sides take turns.
+to fork another's imports, and the sides take turns. The argument `wasm` times that sandbox.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -44,7 +45,7 @@ def driftloop(name):
     from driftloop_server.rpc.sandbox_pool import SandboxPool
     from driftloop_server.tasks.reader import read_tasks
 
-    pool = SandboxPool(Settings())
+    pool = SandboxPool(Settings(sandbox=os.environ["DRIFTLOOP_SANDBOX"]))
     run = pool.require().run
 
     def job(task):
@@ -90,6 +91,7 @@ def compare(peer, name):
 
 
 if __name__ == "__main__":
+    os.environ["DRIFTLOOP_SANDBOX"] = "".join(sys.argv[1:]) or "kernel"
     # A second core lets driftloop fork ahead. On one, the ratio is that of a busy machine.
     every_core = os.sched_getaffinity(0)
     for cores in (every_core, {min(every_core)}):

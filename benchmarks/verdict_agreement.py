@@ -1,6 +1,7 @@
 """Compares `driftloop check` with the official harnesses, on references with one change each.
 
 The peers have no real sandbox, so only these mechanical variants of public solutions go to them.
+With `--wasm` it compares the WebAssembly sandbox with the kernel's instead.
 """
 
 import ast
@@ -14,6 +15,7 @@ from pathlib import Path
 import sandbox_peers as peers
 
 MUTANTS_A_TASK = 4
+WASM = "--wasm" in sys.argv
 SWAPS = {
     ast.Add: ast.Sub,
     ast.Sub: ast.Add,
@@ -75,11 +77,11 @@ def mbpp(problem):
     return humaneval(problem | {"test": "\n".join(lines), "entry_point": "None"})
 
 
-def our_verdicts(tasks, samples):
+def our_verdicts(tasks, samples, *flags):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "samples.jsonl")
         path.write_text(json.dumps(samples))
-        command = ["check", tasks, "--solutions", path, "--verbatim", "--json"]
+        command = ["check", tasks, "--solutions", path, "--verbatim", "--json", *flags]
         printed = subprocess.check_output([sys.executable, "-m", "driftloop_server", *command])
     return json.loads(printed)["results"]
 
@@ -89,12 +91,15 @@ def compare(name, official, *other_layouts):
     for problem in peers.records(path):
         prompt = "" if "code" in problem else problem["prompt"]
         reference = problem.get("code") or prompt + problem["canonical_solution"]
-        passes = official(problem)
+        passes = (lambda _: None) if WASM else official(problem)
         for code in mutants(reference, from_line=prompt.count("\n") + 1):
             samples.append({"task_id": problem["task_id"], "solution": code})
             theirs.append(passes(code))
     for layout in (name, *other_layouts):
-        ours = our_verdicts(peers.reference_file(layout), samples)
+        tasks = peers.reference_file(layout)
+        ours = our_verdicts(tasks, samples, "--sandbox", "wasm" if WASM else "kernel")
+        if WASM:
+            theirs = [each["passed"] for each in our_verdicts(tasks, samples, "--sandbox=kernel")]
         differing = [our for our, their in zip(ours, theirs, strict=True) if our["passed"] != their]
         print(f"{layout}: {len(ours)} programs, {sum(theirs)} pass there, {len(differing)} differ")
         for our in differing:
@@ -109,5 +114,5 @@ BENCHMARKS = {
 }
 
 if __name__ == "__main__":
-    for benchmark in sys.argv[1:] or BENCHMARKS:
+    for benchmark in [name for name in sys.argv[1:] if name != "--wasm"] or BENCHMARKS:
         compare(*BENCHMARKS[benchmark])
