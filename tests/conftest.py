@@ -30,7 +30,7 @@ def pytest_configure(config):
     )
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     # Each worker gets cores of its own, as llama.cpp slows many times over on one that is shared.
-    if worker := getattr(config, "workerinput", None):
+    if (worker := getattr(config, "workerinput", None)) and sys.platform == "linux":
         cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
         os.sched_setaffinity(0, cores[number :: worker["workercount"]] or cores)
 

@@ -15,6 +15,7 @@ from unittest.mock import patch
 import psutil
 from click.testing import CliRunner
 
+from driftloop import Access, Client
 from driftloop_server.cli import connection
 from driftloop_server.cli.main import main
 from driftloop_server.core.settings import Settings
@@ -30,8 +31,11 @@ def driftloop(*arguments, cwd=".", env=None):
 
     @contextmanager
     def private_server(settings):
-        with in_process(Settings(**settings)) as server:
-            yield server.address
+        with (
+            in_process(Settings(**settings)) as server,
+            Client(server.address, access=Access(), retries=0) as client,
+        ):
+            yield client
 
     with chdir(cwd), patch.object(connection, "_private_server", private_server):
         result = CliRunner(env=env).invoke(main, list(map(str, arguments)), catch_exceptions=False)

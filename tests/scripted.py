@@ -63,5 +63,5 @@ class WordEntailer:
 
 
 if __name__ == "__main__":  # the command, for a server that need not wait for torch
-    Catalog._load_scorer = lambda *_: WordEncoder()
+    Catalog._load_scorer = Catalog._identify_encoder = lambda *_: WordEncoder()
     main()

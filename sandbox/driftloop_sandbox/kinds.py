@@ -102,7 +102,7 @@ def _wasm(limits: Limits, cache: Path | None) -> Started:
     try:
         isolation = _tested(first := new_parent(), limits, "wasm")
     except SandboxError as error:
-        if "compil" not in str(error):
+        if "compatible with" not in str(error):
             raise
         compiled_component(cache, rebuild=True)  # the cache came from a machine with another CPU
         isolation = _tested(first := new_parent(), limits, "wasm")

@@ -22,7 +22,7 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.models import sources
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.models.reply_cache import ReplyCache
+from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.rpc.caller_backend import CallerBackend
 from in_process import in_process
 from random_models import random_model
@@ -109,7 +109,7 @@ async def scripted(_):
 @asynccontextmanager
 async def cached(folder):
     async with scripted(folder) as backend:
-        yield CachingBackend("it", backend, ReplyCache(folder / "replies"))
+        yield CachingBackend("it", backend, DiskCache(folder / "replies"))
 
 
 BACKENDS = {
@@ -192,7 +192,7 @@ def test_each_of_many_calls_gets_its_own_reply_although_one_is_cancelled(opened)
 
 def test_replies_are_cached_if_and_only_if_it_names_its_weights(opened, tmp_path):
     backend, run = opened
-    caching = CachingBackend("it", backend, ReplyCache(tmp_path / "replies"))
+    caching = CachingBackend("it", backend, DiskCache(tmp_path / "replies"))
     first, again = (run(caching.generate(Prompt("Once."), SHORT)) for _ in range(2))
     assert (first.cached, again.cached) == (False, bool(backend.provenance.weights_sha256))
     assert first.text == again.text

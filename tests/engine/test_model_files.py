@@ -9,7 +9,7 @@ import pytest
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.reply_cache import ReplyCache
+from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.sources import sources_of
 from generating import replies
 from random_models import BOS, ORIGINAL_CONTEXT, write_adapter
@@ -75,7 +75,7 @@ def test_an_adapter_replies_as_the_merged_weights_and_never_from_the_bases_cache
     adapter = write_adapter(tmp_path / "adapter", {name: change}, alpha=16)
     [tensor] = (t for t in gguf.GGUFReader(merged, "r+").tensors if t.name == f"{name}.weight")
     tensor.data[:] += 16 / 8 * change[1] @ change[0]
-    store, adapted = ReplyCache(tmp_path / "replies"), load(base, adapter)
+    store, adapted = DiskCache(tmp_path / "replies"), load(base, adapter)
     [before], [after] = (
         replies(CachingBackend("m", model, store), ASKED) for model in (load(base), adapted)
     )
@@ -107,7 +107,7 @@ def test_an_adapter_goes_to_the_model_it_names_or_else_the_first(change, tmp_pat
 
 
 def test_an_inexact_reply_is_never_replayed_to_an_exact_model(make, load, tmp_path):
-    path, store = make("dense", "Q8_0"), ReplyCache(tmp_path / "replies")
+    path, store = make("dense", "Q8_0"), DiskCache(tmp_path / "replies")
     exact, inexact = load(path), load(path, inexact=True)
     assert (exact.provenance.exact, inexact.provenance.exact) == (True, False)
     answers = [

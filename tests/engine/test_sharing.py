@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama.drafts import Drafter, Guess, worth_checking
 from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.sampler import Sampler
-from driftloop_server.models.reply_cache import ReplyCache
 from generating import in_lockstep, replies, rows_in, watching
 
 STORY, SHORT = Prompt("Tell a story."), Sampling(max_tokens=20)
@@ -78,7 +78,7 @@ def test_prompts_that_arrive_together_share_their_start(model):
 def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):
     with watching() as seen:
         first, *others = replies(
-            CachingBackend("m", model, ReplyCache(tmp_path / "r")), *[(STORY, SHORT)] * 3
+            CachingBackend("m", model, DiskCache(tmp_path / "r")), *[(STORY, SHORT)] * 3
         )
     assert others == [replace(first, cached=True)] * 2
     assert seen.logits.total() == first.tokens
@@ -86,7 +86,7 @@ def test_equal_prompts_in_flight_are_generated_once(model, tmp_path):
 
 def test_an_equal_prompt_outlives_the_cancelled_one_that_it_waited_for(model, tmp_path):
     async def main():
-        store = ReplyCache(tmp_path / "replies")
+        store = DiskCache(tmp_path / "replies")
         first, second = (
             asyncio.create_task(CachingBackend("m", model, store).generate(STORY, SHORT))
             for _ in range(2)

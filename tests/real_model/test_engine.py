@@ -11,9 +11,9 @@ from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.model import LlamaModel
-from driftloop_server.models.reply_cache import ReplyCache
 from driftloop_server.models.scorers.encoder import SentenceEncoder
 from driftloop_server.models.weights.conversion_cache import converted
 from generating import replies, watching, without_shortcuts
@@ -78,7 +78,7 @@ def test_a_stop_that_spans_tokens_ends_the_reply_and_is_never_streamed(load):
 
 
 def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tiny, tmp_path):
-    store, hot = ReplyCache(tmp_path / "replies"), Sampling(max_tokens=4, temperature=1)
+    store, hot = DiskCache(tmp_path / "replies"), Sampling(max_tokens=4, temperature=1)
     others = [
         (STORY, replace(hot, seed=1)),
         (STORY, replace(hot, max_tokens=5)),
@@ -91,9 +91,7 @@ def test_the_cache_replays_only_the_same_model_prompt_and_sampling(load, tiny, t
     with closing(LlamaModel(tiny, Settings())) as model:
         rest += replies(CachingBackend("m", model, store), (STORY, hot))
         (tmp_path / "damaged").write_text("not a database" * 100)
-        unaided = replies(
-            CachingBackend("m", model, ReplyCache(tmp_path / "damaged")), (STORY, hot)
-        )
+        unaided = replies(CachingBackend("m", model, DiskCache(tmp_path / "damaged")), (STORY, hot))
     assert again == replace(first, cached=True)
     assert not any(reply.cached for reply in [first, *rest])
     assert unaided == rest[-1:]

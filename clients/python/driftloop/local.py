@@ -26,13 +26,12 @@ def private_server(*models: FilePath, **settings: Any) -> Iterator[Client]:
     _require_the_full_package()
     if models := (*models, *filter(None, [settings.pop("model", None)])):
         settings["models"] = models
-    with tempfile.TemporaryFile("w+") as log, server_process(settings, log) as address:
-        if not address:
+    with tempfile.TemporaryFile() as log, server_process(settings, log) as client:
+        if not client:
             log.seek(0)
-            cause = log.read().strip().rpartition("\n")[2]
-            raise RuntimeError(f"the server did not start: {cause}")
-        with Client(address, access=Access(), retries=0) as client:
-            yield client
+            cause = log.read().decode(errors="replace").strip().splitlines()[-1:]
+            raise RuntimeError(f"the server did not start: {''.join(cause)}")
+        yield client
 
 
 def tasks_from(*paths: FilePath, pytest: bool = False, seed: int = 0) -> list[dict[str, Any]]:
@@ -45,19 +44,21 @@ def tasks_from(*paths: FilePath, pytest: bool = False, seed: int = 0) -> list[di
         out = Path(folder, "tasks.jsonl")
         flags = ["--out", str(out), "--seed", str(seed), *["--pytest"] * pytest, "--"]
         command = [sys.executable, "-P", "-m", "driftloop_server", "tasks", *flags, *paths]
-        finished = subprocess.run(command, capture_output=True, text=True)
+        finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
         print(finished.stdout.removesuffix(f"Task file: {out}\n").strip(), file=sys.stderr)
         if finished.returncode:
             raise RuntimeError(finished.stderr.strip().rpartition("\n")[2])
         for line in finished.stderr.splitlines():
             if line.startswith("Warning"):
                 print(line, file=sys.stderr)
-        return list(map(json.loads, out.read_text().splitlines()))
+        return list(map(json.loads, out.read_bytes().splitlines()))
 
 
 @contextmanager
-def server_process(settings: Mapping[str, Any], log: IO[str] | None = None) -> Iterator[str]:
-    """Yields a new server's address, or "" once it has written to `log` why it cannot start."""
+def server_process(
+    settings: Mapping[str, Any], log: IO[bytes] | None = None
+) -> Iterator[Client | None]:
+    """Yields a client of a new server, or None once that has told `log` why it cannot start."""
     # It ends when its input closes, so it cannot outlive this process however that ends.
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "driftloop_server.rpc.private"],
@@ -65,7 +66,9 @@ def server_process(settings: Mapping[str, Any], log: IO[str] | None = None) -> I
         stdout=subprocess.PIPE,
         stderr=log,
         text=True,
+        # Either one keeps it out of reach of Ctrl-C.
         start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     ) as process:
         assert process.stdin is not None
         assert process.stdout is not None
@@ -73,7 +76,12 @@ def server_process(settings: Mapping[str, Any], log: IO[str] | None = None) -> I
             # Not on its command line, which other users can read, as a header may hold a key.
             given = json.dumps({"log_level": "warning", **settings}, default=os.fspath)
             print(given, file=process.stdin, flush=True)
-            yield process.stdout.readline().strip()
+            if not (answer := process.stdout.readline()):
+                yield None
+                return
+            address, token = json.loads(answer)
+            with Client(address, access=Access(token=token), retries=0) as client:
+                yield client
         finally:
             process.stdin.close()
             process.wait()  # which Popen does not do after Ctrl-C

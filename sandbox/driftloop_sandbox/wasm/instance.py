@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
@@ -55,7 +56,8 @@ class Instances:
 
     def __init__(self, path: str, limits: Limits, on_reply: OnReply) -> None:
         self._engine, self._limits, self._on_reply = new_engine(), limits, on_reply
-        self._component = Component.deserialize_file(self._engine, path)
+        # Not mapped from the file, which may be replaced, or on a disk that forbids running code.
+        self._component = Component.deserialize(self._engine, Path(path).read_bytes())
         self._linker = self._linked()
 
     def run_next(self) -> StoppedError | None:
@@ -116,7 +118,7 @@ class Instances:
         self._store.set_fuel(self._fuel_at_turn)
 
     def _turn_seconds(self) -> float:
-        return (self._fuel_at_turn - self._store.get_fuel()) / FUEL_A_SECOND
+        return int(self._fuel_at_turn - self._store.get_fuel()) / FUEL_A_SECOND
 
     def _seconds(self) -> float:
         """Returns the time since the instance began, by its fuel and its sleep."""

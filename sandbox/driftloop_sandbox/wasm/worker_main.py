@@ -33,7 +33,7 @@ def _run(path: str, limits: Limits) -> None:
             if stopped := instances.run_next():
                 _write((stopped.status, stopped.detail))
     except Exception as error:
-        _write(f"{type(error).__name__}: {error}".partition("\n")[0])
+        _write(" ".join(f"{type(error).__name__}: {error}".split()))
     finally:
         os._exit(1)
 

@@ -1,13 +1,13 @@
 """Connects a command to the server that it was given, or to a private one that it starts."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from driftloop import Access, Client, DriftloopError, UnavailableError, messages
+from driftloop import Client, DriftloopError, UnavailableError, messages
 from driftloop.local import server_process
 from driftloop_server.cli.options import was_typed
 from driftloop_server.core.errors import LimitError
@@ -23,10 +23,9 @@ def connected(server: str | None, settings: dict[str, Any]) -> Iterator[Client]:
     """
     if server:
         _refuse_typed(settings)
-    with nullcontext(server) if server else _private_server(settings) as address:
+    with _client(server) if server else _private_server(settings) as client:
         try:
-            with _client(address, is_private=not server) as client:
-                yield client
+            yield client
         except UnavailableError as error:
             lost = (
                 f"no answer from the server at {server}" if server else "the private server ended"
@@ -87,9 +86,9 @@ def reading_access() -> Iterator[None]:
         raise click.ClickException(f"cannot use the DRIFTLOOP_ access variables: {error}") from None
 
 
-def _client(address: str, *, is_private: bool) -> Client:
+def _client(address: str) -> Client:
     with reading_access():
-        return Client(address, access=Access(), retries=0) if is_private else Client(address)
+        return Client(address)
 
 
 def _refuse_typed(settings: dict[str, Any]) -> None:
@@ -100,8 +99,8 @@ def _refuse_typed(settings: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _private_server(settings: dict[str, Any]) -> Iterator[str]:
-    with server_process(settings) as address:
-        if not address:
+def _private_server(settings: dict[str, Any]) -> Iterator[Client]:
+    with server_process(settings) as client:
+        if not client:
             raise click.exceptions.Exit(1)  # it has said why
-        yield address
+        yield client

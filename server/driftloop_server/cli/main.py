@@ -1,6 +1,8 @@
 """Gathers the commands into the `driftloop` group."""
 
+import io
 import os
+import sys
 
 import click
 
@@ -41,3 +43,5 @@ from driftloop_server.cli.tune import tune
 def main() -> None:
     """Measure how much meaning a model loses on round trips between text and code."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures reach us as exceptions
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="replace")  # Windows redirects in a code page that lacks Δ

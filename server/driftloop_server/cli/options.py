@@ -349,7 +349,7 @@ model_settings = _together(
     _setting("--inexact", "Use faster kernels, whose replies vary with the batch.", is_flag=True),
     _setting(
         "--gpu-layers",
-        "Layers on the GPU, or -1 for all.",
+        "Layers on the GPU, or -1 for all.  [default: all with Metal, and else none]",
         type=click.IntRange(-1, 9999),
         metavar="N",
     ),

@@ -1,7 +1,6 @@
 """Makes tasks from a user's own code for a command, and shows what came of each function."""
 
 import json
-import shlex
 import statistics
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import output
+from driftloop_server.cli import output, shell
 from driftloop_server.cli.output import console, printable
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.settings import Settings
@@ -71,7 +70,7 @@ def make(paths: Sequence[str], seed: int, choices: Mapping[str, Any]) -> MadeTas
     settings = Settings(**{name: choices[name] for name in _SANDBOX if name in choices})
     python, made = choices["python"] or sys.executable, MadeTasks([], [], [])
     try:
-        arguments = shlex.split(choices["pytest_args"] or "")
+        arguments = shell.split(choices["pytest_args"] or "")
     except ValueError as error:
         raise click.UsageError(f"--pytest-args: {error}") from None
     if arguments and not choices["pytest"]:

@@ -1,12 +1,12 @@
 """Writes out the command that resumes the one which is running."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
+from driftloop_server.cli import shell
 from driftloop_server.cli.options import was_typed
 from driftloop_server.core import secrets
 
@@ -20,7 +20,7 @@ def resume_command(path: Path) -> str:
     while inner and inner.parent:
         names.insert(0, inner.info_name or "")
         inner = inner.parent
-    return shlex.join(["driftloop", *names, *_typed(context), "--resume", _plain(path)])
+    return shell.joined(["driftloop", *names, *_typed(context), "--resume", _plain(path)])
 
 
 def _typed(context: click.Context) -> Iterator[str]:

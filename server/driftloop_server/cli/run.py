@@ -34,7 +34,7 @@ def run(
 ) -> None:
     """Run a drift study on TASKS, or on the built-in suite."""
     from driftloop import messages
-    from driftloop_server.cli import connection, cost_view, output, study_flags, study_view
+    from driftloop_server.cli import connection, output, study_flags
     from driftloop_server.cli.run_file import RunFile
 
     output.refuse_to_replace(
@@ -51,6 +51,8 @@ def run(
 
     run_file = RunFile(None if dry_run else out, force, resume)
     with run_file, connection.connected(server, settings) as client:
+        from driftloop_server.cli import cost_view, study_view  # while the model's process starts
+
         if describer and not server:
             request.options.describer = client.get_info().models[-1].alias
         request.MergeFrom(messages.RunStudyRequest(resume=run_file.earlier()))

@@ -114,8 +114,8 @@ class RunFile:
             if not self._continues:
                 shutil.copyfile(self._resume, self.path)
             earlier_run.prepare_to_append(self.path)
-            return self.path.open("a", encoding="utf-8")
-        file = self.path.open("w" if self._force else "a", encoding="utf-8")
+            return self.path.open("a", encoding="utf-8", newline="\n")
+        file = self.path.open("w" if self._force else "a", encoding="utf-8", newline="\n")
         if self.path.is_file() and file.tell():  # written while the model was loading
             file.close()
             raise _exists(self.path)
@@ -126,7 +126,7 @@ class RunFile:
             self.path = Path("runs", time.strftime("%Y%m%d-%H%M%S.jsonl"))
             self.path.parent.mkdir(exist_ok=True)
             try:
-                file = self.path.open("x", encoding="utf-8")
+                file = self.path.open("x", encoding="utf-8", newline="\n")
             except FileExistsError:
                 time.sleep(1)  # another run started in the same second
             else:

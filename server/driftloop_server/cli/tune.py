@@ -1,6 +1,5 @@
 """Implements `driftloop tune`."""
 
-import shlex
 import sys
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, shell
 from driftloop_server.cli.options import COUNT, F
 from driftloop_server.cli.rtce import FOUR_TASKS
 from driftloop_server.core.errors import ServiceError
@@ -193,4 +192,4 @@ def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[st
         [*run, f"--adapter={result['adapter']}", f"--out={after}"],
         ["driftloop", "compare", str(before), str(after)],
     ):
-        click.echo(f"    {shlex.join(command)}")
+        click.echo(f"    {shell.joined(command)}")

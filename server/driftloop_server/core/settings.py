@@ -25,7 +25,7 @@ class Settings:
     model_memory_mib: int | None = None
     threads: int | None = None
     inexact: bool = False
-    gpu_layers: int = 0
+    gpu_layers: int | None = None
     gpu_device: int | None = None
     encoder_device: str = "cpu"
     cpu_seconds: float = 3.0

@@ -13,8 +13,8 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import scipy  # it imports a submodule when that is first used, which keeps commands quick
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
 from threadpoolctl import ThreadpoolController
 
 from driftloop_server.core.protocols import Vector
@@ -96,7 +96,11 @@ def rate_estimate(
     found = joint_estimate(table / [unit, 1], ends, np.divide)
     assert found is not None
     if (tasks := found.count) > 1:  # a bootstrap alone is too narrow for a dozen tasks
-        wider = stdtrit(tasks - 1, 0.975) / ndtri(0.975) * math.sqrt((tasks + 1) / (tasks - 1))
+        wider = (
+            scipy.special.stdtrit(tasks - 1, 0.975)
+            / scipy.special.ndtri(0.975)
+            * math.sqrt((tasks + 1) / (tasks - 1))
+        )
         low, high = (found.value + wider * (end - found.value) for end in (found.low, found.high))
         found = replace(found, low=max(0.0, low), high=high)
     if any(operations):

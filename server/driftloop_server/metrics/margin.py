@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from driftloop_server.core.protocols import Vector
 from driftloop_server.metrics.estimate import Estimate, upper_bound
@@ -47,7 +47,11 @@ def judged(
 ) -> Judgement:
     """`loss` is the mean of the losses, and `is_worse` says that it is more than chance."""
     chance = ERROR_RATE / candidates
-    reach = spread_of(losses.scores, losses.operations).reach * ndtri(chance) / ndtri(0.025)
+    reach = (
+        spread_of(losses.scores, losses.operations).reach
+        * scipy.special.ndtri(chance)
+        / scipy.special.ndtri(0.025)
+    )
     alone = upper_bound(losses.scores, losses.weights, losses.most, chance)
     bound = min(losses.most, loss.value + math.hypot(max(0, alone - loss.value), reach))
     if bound < margin:
@@ -72,8 +76,8 @@ def _tasks_to_resolve(gap: float, losses: Losses, chance: float, reach: float) -
     while count <= _MOST_TASKS:
         count = _rounded_up(1.05 * count + 1)
         error = math.sqrt(variance / count)
-        width = math.hypot(losses.most / count - ndtri(chance) * error, reach)
-        if width + ndtri(_POWER) * error < gap:
+        width = math.hypot(losses.most / count - scipy.special.ndtri(chance) * error, reach)
+        if width + scipy.special.ndtri(_POWER) * error < gap:
             return count
     return None
 

@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from driftloop_server.core.protocols import Vector
 
@@ -46,7 +46,7 @@ def spread_of(scores: ArrayLike, operations: Operations) -> Spread:
     if variance <= 1e-12:
         return Spread()
     z = variance / (total * math.sqrt(2 / design.information))
-    reach = stdtrit(design.freedom, 0.975) * math.sqrt(variance * design.overlap)
+    reach = scipy.special.stdtrit(design.freedom, 0.975) * math.sqrt(variance * design.overlap)
     return Spread(math.sqrt(variance), z, float(reach))
 
 

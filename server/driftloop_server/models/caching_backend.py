@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-from contextlib import nullcontext
-from dataclasses import astuple, replace
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, astuple, replace
 from importlib.metadata import version
 
 from driftloop_server.core import telemetry
 from driftloop_server.core.backend import Backend, OnText, Prompt, Provenance, Reply, Sampling
-from driftloop_server.models.reply_cache import ReplyCache
+from driftloop_server.models.disk_cache import DiskCache
 
 _VERSION = version("driftloop")  # another version may fill in the chat template differently
 
 
 class CachingBackend:
-    def __init__(self, alias: str, model: Backend, store: ReplyCache | None) -> None:
+    def __init__(self, alias: str, model: Backend, store: DiskCache | None) -> None:
         self._alias, self._model, self._store = alias, model, store
 
     @property
@@ -41,10 +41,11 @@ class CachingBackend:
         key = _key(self.provenance, prompt, sampling)
         # A streamed reply goes at its reader's pace, so nobody is made to wait for it.
         async with nullcontext() if on_text else self._store.lock(key):
-            reply = await self._store.get(key)
+            reply = _reply_in(await self._store.get(key))
             telemetry.CACHE_LOOKUPS.labels("hit" if reply else "miss").inc()
             if reply is None:
-                await self._store.put(key, reply := await self._generate(prompt, sampling, on_text))
+                reply = await self._generate(prompt, sampling, on_text)
+                await self._store.put(key, json.dumps(asdict(reply)).encode())
             elif on_text and reply.text:
                 await on_text(reply.text)
             return reply
@@ -59,6 +60,12 @@ class CachingBackend:
         telemetry.TOKENS.labels(self._alias, "reply").inc(reply.tokens)
         telemetry.TOKENS.labels(self._alias, "reasoning").inc(reply.reasoning_tokens)
         return reply
+
+
+def _reply_in(stored: bytes | None) -> Reply | None:
+    with suppress(TypeError):  # there is none, or a later version stored it
+        return replace(Reply(**json.loads(stored or b"null")), cached=True)
+    return None
 
 
 def _key(provenance: Provenance, prompt: Prompt, sampling: Sampling) -> bytes:

@@ -14,11 +14,12 @@ from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
+from driftloop_server.models.caching_encoder import CachingEncoder
+from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.endpoint.source import require_usable
 from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.models.pooled_backend import pooled
-from driftloop_server.models.reply_cache import ReplyCache
 from driftloop_server.models.scorers.source import ScorerSource
 from driftloop_server.models.sources import RemoteSource, sources_of
 from driftloop_server.models.weights.source import Source
@@ -35,7 +36,7 @@ class Catalog:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._loop = settings, asyncio.get_running_loop()
-        self._replies = ReplyCache(settings.cache_folder / "replies-2.sqlite")
+        self._replies = DiskCache(settings.cache_folder / "replies-2.sqlite")
         # Apart from the language models, so that a crash of torch costs no reply.
         roles = ScorerSource("encoder"), ScorerSource("entailer")
         self._scoring_worker, self._scoring_lock = (
@@ -43,13 +44,16 @@ class Catalog:
             asyncio.Lock(),
         )
         self._background = background = ThreadPoolExecutor(1, "scorers")
-        self.encoder, self.entailer = (
+        self._encoder_model, self.entailer = (
             OnDemand(
                 _public_name(getattr(settings, role.alias)),
                 partial(self._load_scorer, role),
                 background,
             )
             for role in roles
+        )
+        self.encoder = OnDemand(
+            self._encoder_model.name, self._identify_encoder, ThreadPoolExecutor(1, "encoder")
         )
         loader = ThreadPoolExecutor(1, "loader")
         sources = sources_of(settings.models, settings.adapters)
@@ -124,7 +128,7 @@ class Catalog:
                     if self._pool.is_open(model) and isinstance(model.loaded, WorkerBackend):
                         async with self._pool.lease(model, counts_as_use=False) as backend:
                             await cast(WorkerBackend, backend).require_serving()
-                for scorer in (self.encoder.loaded, self.entailer.loaded):
+                for scorer in (self._encoder_model.loaded, self.entailer.loaded):
                     if isinstance(scorer, WorkerScorer):
                         await scorer.require_serving()
         except ServiceError as error:
@@ -146,7 +150,8 @@ class Catalog:
             ):
                 pass
 
-        await asyncio.gather(load_models(), self.encoder.get())
+        await asyncio.gather(load_models(), self._encoder_model.get())
+        await self.encoder.get()
         await self.fetch(later)
 
     async def close(self) -> None:
@@ -169,6 +174,11 @@ class Catalog:
         from driftloop_server.models.workers.ray_workers import RayWorkers
 
         return RayWorkers(self._settings, sources)
+
+    def _identify_encoder(self) -> CachingEncoder:
+        store = DiskCache(self._settings.cache_folder / "embeddings.sqlite")
+        encoder = CachingEncoder(self._settings, self._encoder_model, store)
+        return asyncio.run_coroutine_threadsafe(encoder.identified(), self._loop).result()
 
     def _load_scorer(self, source: ScorerSource) -> WorkerScorer:
         return WorkerScorer(source.alias, self._scoring_worker, self._scoring_lock, self._loop)

@@ -139,7 +139,7 @@ def _installed(name: str, python: str) -> Path:
         raise BadFileError(f"a model's program could import {top}, and so call the originals")
     try:
         found = subprocess.run(
-            [python, "-c", _FIND, top], capture_output=True, text=True, timeout=60
+            [python, "-c", _FIND, top], capture_output=True, text=True, errors="replace", timeout=60
         )
         place = Path(json.loads(found.stdout.splitlines()[-1]), *inner)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -70,7 +70,9 @@ def _require_protection(listener: Listener) -> None:
 
 def _require_unused_socket(path: str) -> None:
     """Raises OSError if a running server has the socket, which gRPC would replace."""
-    with socket.socket(socket.AF_UNIX) as probe:
+    if (family := getattr(socket, "AF_UNIX", None)) is None:
+        raise OSError("this system has no Unix sockets. Write HOST:PORT")
+    with socket.socket(family) as probe:
         if probe.connect_ex(path) == 0:
             raise OSError("another server has it")
 

@@ -56,6 +56,7 @@ _OPTIONS = [
 ]
 _HEALTHY_SECONDS, _UNHEALTHY_SECONDS = 1, 5  # between checks, which may load a model again
 _FLUSH_SECONDS = 1  # for the last messages of the calls that have ended
+_TERMINATE = getattr(signal, "SIGBREAK", signal.SIGTERM)  # Windows never delivers SIGTERM
 
 log = structlog.get_logger()
 
@@ -109,7 +110,7 @@ def serve(settings: Settings, listener: Listener) -> NoReturn:
 
     async def main() -> None:
         terminated = asyncio.Event()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+        _on_signal(asyncio.get_running_loop(), _TERMINATE, terminated.set)
         async with listening(settings, listener) as server, asyncio.TaskGroup() as group:
             metrics = listener.metrics_listen and ports.serve_metrics(listener.metrics_listen)
             log.info("listening", address=server.address, metrics=metrics)
@@ -156,8 +157,8 @@ def run_to_exit(main: Coroutine[Any, Any, None], settings: Settings) -> NoReturn
     warnings.filterwarnings("ignore", module="<unknown>|program")  # about the code we parse
     loop, code = asyncio.new_event_loop(), 0
     running = loop.create_task(main)
-    for number in (signal.SIGINT, signal.SIGTERM):  # PID 1 ignores a signal that has no handler
-        loop.add_signal_handler(number, running.cancel)
+    for number in (signal.SIGINT, _TERMINATE):  # PID 1 ignores a signal that has no handler
+        _on_signal(loop, number, running.cancel)
     try:
         loop.run_until_complete(running)
     except* asyncio.CancelledError:
@@ -166,3 +167,10 @@ def run_to_exit(main: Coroutine[Any, Any, None], settings: Settings) -> NoReturn
         print(f"Error: {failed.exceptions[0]}", file=sys.stderr, flush=True)
         code = 1
     os._exit(code)  # a download or an import may still be running, and nobody wants it
+
+
+def _on_signal(loop: asyncio.AbstractEventLoop, number: int, act: Callable[[], object]) -> None:
+    try:
+        loop.add_signal_handler(number, act)
+    except NotImplementedError:  # on Windows
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(act))

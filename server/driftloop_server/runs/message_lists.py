@@ -1,7 +1,7 @@
 """Keeps a run's bulky messages in a temporary file, so that a run of any size can be read."""
 
-import os
 import tempfile
+import threading
 import weakref
 from array import array
 from collections.abc import Callable, Iterator, Mapping
@@ -21,13 +21,16 @@ class MessageLists(Mapping[K, list[M]]):
         weakref.finalize(self, self._file.close)
         self._places: dict[K, array[int]] = {}  # the start and the size of each message
         self._size = 0
+        self._lock = threading.Lock()  # threads share the file's position
 
     def append(self, key: K, message: M) -> None:
         data = memoryview(message.SerializeToString())
-        self._places.setdefault(key, array("q")).extend((self._size, len(data)))
-        self._size += len(data)
-        while data:
-            data = data[self._file.write(data) :]
+        with self._lock:
+            start = self._file.seek(self._size)
+            self._places.setdefault(key, array("q")).extend((start, len(data)))
+            self._size += len(data)
+            while data:
+                data = data[self._file.write(data) :]
 
     def count(self, key: K) -> int:
         return len(self._places.get(key, ())) // 2
@@ -36,9 +39,9 @@ class MessageLists(Mapping[K, list[M]]):
         self._places = {key: places for key, places in self._places.items() if is_wanted(key)}
 
     def __getitem__(self, key: K) -> list[M]:
-        places, descriptor = self._places[key], self._file.fileno()
+        places = self._places[key]
         pairs = zip(places[::2], places[1::2], strict=True)
-        return [self._kind.FromString(os.pread(descriptor, size, start)) for start, size in pairs]
+        return [self._kind.FromString(self._read(start, size)) for start, size in pairs]
 
     def __contains__(self, key: object) -> bool:
         return key in self._places
@@ -48,6 +51,11 @@ class MessageLists(Mapping[K, list[M]]):
 
     def __len__(self) -> int:
         return len(self._places)
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
 
 
 class Messages(Mapping[K, M], Generic[K, M]):

@@ -65,9 +65,11 @@ async def end_state_of(
         await short_tests.run(unrelated_task.program(unrelated_task.code), scorers.sandbox)
     )
 
+    last = {end.text: await scorers.encoder.embed(end.text) for end in ends.values() if end.text}
+
     def position(end: End) -> list[float]:
         texts = [
-            0.0 if end.text is None else text_similarity(end.text, v) for v in (original, unrelated)
+            text_similarity(last[end.text], v) if end.text else 0.0 for v in (original, unrelated)
         ]
         return [*texts, _share_passed(end.program), floor]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from driftloop_sandbox import Status
 from driftloop_server.core.language import MaskedTask, Shape, Unusable
-from driftloop_server.core.protocols import Encoder, Entailer, Sandbox, Vector
+from driftloop_server.core.protocols import Encoder, Entailer, Sandbox
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests
 from driftloop_server.experiments.cycle.chain import (
     ChainId,
@@ -83,7 +83,7 @@ class Chain:
 class End(NamedTuple):
     """An end is a chain's last text and program. Each is None if the chain failed before it."""
 
-    text: Vector | None
+    text: str | None
     program: Execution | None
 
 
@@ -108,7 +108,7 @@ class Scorer:
         self._places = {modality: chain.places_of(modality, cycles) for modality in Modality}
         self._steps: list[Step] = []
         self._scores: list[Score] = []
-        self._vectors: dict[int, Vector] = {}
+        self._texts: dict[int, str] = {}
         self._executions: dict[int, Execution] = {}
         self._first_shape: Shape | None = None
         self._matches: dict[tuple[int, int], float] = {}
@@ -171,19 +171,22 @@ class Scorer:
             failure=failure,
         )
         return chain, End(
-            self._vectors.get(text_places[-1]) if text_places else None,
+            self._texts.get(text_places[-1]) if text_places else None,
             self._executions.get(code_places[-1]) if code_places else None,
         )
 
     async def _score_text(self, step: Step) -> Score:
-        self._vectors[step.index] = vector = await self._scorers.encoder.embed(step.content)
-        first, entailment, copied = next(iter(self._vectors)), None, None
-        if (entailer := self._scorers.entailer) and first < step.index:
-            entailment = await entailment_of(self._steps[first].content, step.content, entailer)
+        self._texts[step.index] = step.content
+        first, similarity, entailment, copied = next(iter(self._texts)), 1.0, None, None
+        if first < step.index:  # so a chain's first steps never wait for the encoder to load
+            texts = self._texts[first], step.content
+            similarity = text_similarity(*[await self._scorers.encoder.embed(t) for t in texts])
+            if entailer := self._scorers.entailer:
+                entailment = await entailment_of(*texts, entailer)
         if self._steps and self._steps[-1].modality is Modality.CODE:
             copied = copying(self._masked.written_part(self._steps[-1].content), step.content)
         return Score(
-            similarity=text_similarity(self._vectors[first], vector),
+            similarity=similarity,
             copying=copied,
             entailment=entailment,
             size=len(step.content.split()),

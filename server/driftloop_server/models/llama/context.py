@@ -30,7 +30,7 @@ class Setup(NamedTuple):
     """A setup holds all that a model's numbers depend on, so that its contexts agree.
 
     With `other_rounding`, RoPE's base differs in its last bits. That changes how the sums round,
-    by about as much as another kernel would, and nothing else.
+    and nothing else.
     """
 
     weights: llama.llama_model_p

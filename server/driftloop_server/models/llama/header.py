@@ -7,9 +7,8 @@ import ctypes
 from pathlib import Path
 from typing import Any
 
-import llama_cpp as llama
-
 from driftloop_server.models.files import parts_of
+from driftloop_server.models.llama import ggml
 
 _STRING, _ARRAY = 8, 9  # gguf_type
 _INTEGERS: dict[int, Any] = {4: ctypes.c_uint32, 5: ctypes.c_int32, 10: ctypes.c_uint64}
@@ -56,5 +55,4 @@ class Header:
 
 
 def _call(name: str, result: Any, *arguments: object) -> Any:
-    kinds: list[Any] = [type(argument) for argument in arguments]
-    return ctypes.CFUNCTYPE(result, *kinds)((f"gguf_{name}", llama.llama_cpp._lib))(*arguments)
+    return ggml.call(f"gguf_{name}", result, *arguments)

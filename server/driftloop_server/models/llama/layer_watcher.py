@@ -7,12 +7,14 @@ import numpy as np
 
 from driftloop_server.core.errors import CannotProbeError
 from driftloop_server.core.protocols import States
-from driftloop_server.models.llama import native
+from driftloop_server.models.llama import ggml, native
 
-_ggml, _POINTER, _SIZE = llama.llama_cpp._lib, ctypes.c_void_p, ctypes.c_size_t
-_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, _POINTER)(("ggml_get_name", _ggml))
-_bytes_of = ctypes.PYFUNCTYPE(_SIZE, _POINTER)(("ggml_nbytes", _ggml))
-_copy = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _SIZE, _SIZE)(("ggml_backend_tensor_get", _ggml))
+_POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, _POINTER)(ggml.symbol("ggml_get_name"))
+_bytes_of = ctypes.PYFUNCTYPE(_SIZE, _POINTER)(ggml.symbol("ggml_nbytes"))
+_copy = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _SIZE, _SIZE)(
+    ggml.symbol("ggml_backend_tensor_get")
+)
 
 
 class LayerWatcher:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import joblib
 import llama_cpp as llama
 
 from driftloop_server.core.settings import Settings
+from driftloop_server.models.files import Note, parts_of
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.context import Context, Setup
 from driftloop_server.models.llama.exactness import can_be_batch_invariant, is_batch_invariant
@@ -28,14 +30,15 @@ class Loaded(NamedTuple):
 def loaded(
     path: Path, settings: Settings, sizing: Sizing, adapter: Path | None, *, other_rounding: bool
 ) -> Iterator[Loaded]:
-    gpu, threads = settings.gpu_layers != 0, joblib.cpu_count(only_physical_cores=True)
+    gpu, threads = bool(settings.gpu_layers), joblib.cpu_count(only_physical_cores=True)
     load = partial(
         native.load_weights,
         path,
-        gpu_layers=settings.gpu_layers,
+        gpu_layers=settings.gpu_layers or 0,
         gpu_device=settings.gpu_device,
         overrides=sizing.overrides,
     )
+    files = [*parts_of(path), *filter(None, [adapter])]
     with ExitStack() as resources:
         resources.callback(llama.llama_model_free, weights := load())
         fastest = kernels_for(weights, gpu=gpu, inexact=settings.inexact)
@@ -53,7 +56,19 @@ def loaded(
             setup = Setup(weights, kernels, settings.threads or threads, gpu, lora, other_rounding)
             context = Context(setup, slots=settings.parallel, most_cells=sizing.most_cells)
             resources.callback(context.close)
-            is_invariant = may_be_invariant and is_batch_invariant(context)
+            is_invariant = may_be_invariant and _passes(context, setup, files, settings)
             if is_invariant or not (may_be_invariant and kernels.repacked):
                 break
         yield Loaded(setup, context, is_invariant)
+
+
+def _passes(context: Context, setup: Setup, files: list[Path], settings: Settings) -> bool:
+    """Checks exactness, unless the same files have passed with this build, CPU and setup."""
+    machine = native.build(), native.hardware(0, None), version("driftloop")
+    choices = setup.kernels, setup.threads, setup.other_rounding, context.slots, settings.context
+    note = Note(settings.cache_folder, files, about=(machine, choices))
+    if note.read() != b"exact":
+        if not is_batch_invariant(context):
+            return False
+        note.write(b"exact")
+    return True

@@ -23,7 +23,7 @@ from driftloop_server.core.errors import BadRequestError, PromptTooLongError, Se
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.traces import Divergence, Trace
-from driftloop_server.models.files import parts_of, sha256_of
+from driftloop_server.models.files import parts_of, remembered_sha256, sha256_of
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder
 from driftloop_server.models.llama.engine import Engine
@@ -70,6 +70,8 @@ class LlamaModel:
         *,
         other_rounding: bool = False,
     ) -> None:
+        layers = native.default_gpu_layers() if settings.gpu_layers is None else settings.gpu_layers
+        settings = replace(settings, gpu_layers=layers)
         sizing = sizing_of(path, settings)
         with ExitStack() as resources:
             setup, context, invariant = resources.enter_context(
@@ -81,7 +83,7 @@ class LlamaModel:
             # With one slot and no shortcuts, each reply has the same passes whatever came before.
             alone = not invariant and context.slots == 1 and not settings.inexact
             self.provenance = Provenance(
-                weights_sha256=sha256_of(parts_of(path)),
+                weights_sha256=remembered_sha256(parts_of(path), settings.cache_folder),
                 quantization=native.file_type_of(weights),
                 build=native.build()
                 + ", tiled" * setup.kernels.tiled
@@ -89,7 +91,7 @@ class LlamaModel:
                 chat_template=self.tokenizer.chat_template,
                 context_tokens=sizing.context_tokens,
                 parallel=context.slots,
-                gpu_layers=settings.gpu_layers,
+                gpu_layers=layers,
                 gpu_device=settings.gpu_device,
                 threads=setup.threads,
                 exact=invariant or alone,
@@ -106,7 +108,7 @@ class LlamaModel:
             resources.callback(self._inspector.close)
             self._resources = resources.pop_all()
         self._most_cells = sizing.most_cells
-        self._hardware = native.hardware(settings.gpu_layers, settings.gpu_device)
+        self._hardware = native.hardware(layers, settings.gpu_device)
         # A cancelled call may still be tokenizing when another thread unloads the model.
         self._tokenizing, self._closed = threading.Lock(), False
         if not self.provenance.exact and not settings.inexact:

@@ -10,11 +10,11 @@ from typing import Any
 import llama_cpp as llama
 
 from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.llama import ggml
 
 _ENGINE_VERSION = 4  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
 _CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
-_library = llama.llama_cpp._lib
 _errors = deque[str](maxlen=8)
 
 
@@ -46,10 +46,9 @@ def first_error() -> str:
 
 @cache
 def build() -> str:
-    commit = _library.ggml_commit
-    commit.restype = ctypes.c_char_p
+    commit = ggml.call("ggml_commit", ctypes.c_char_p).decode()
     features = llama.llama_print_system_info().decode().strip(" |")
-    versions = f"llama-cpp-python {llama.__version__}, ggml {commit().decode()}"
+    versions = f"llama-cpp-python {llama.__version__}, ggml {commit}"
     return f"{versions}, engine {_ENGINE_VERSION}, {features}"
 
 
@@ -58,6 +57,12 @@ def hardware(gpu_layers: int, gpu_device: int | None) -> str:
     devices = _devices(_CPU) + (_gpus(gpu_device) if gpu_layers else [])
     names = (_device_call("description", ctypes.c_char_p, device) for device in devices)
     return ", ".join(name.decode(errors="replace").strip() for name in names)
+
+
+def default_gpu_layers() -> int:
+    """Returns all layers if the GPU is Metal's, whose memory is the machine's, and else none."""
+    names = (_device_call("name", ctypes.c_char_p, device) for device in _gpus(None))
+    return -1 if any(name.startswith(b"MTL") for name in names) else 0
 
 
 def free_gpu_bytes(gpu_device: int | None) -> int:
@@ -80,8 +85,7 @@ def _devices(kind: int) -> list[ctypes.c_void_p]:
 
 
 def _device_call(name: str, result: type | None, *arguments: object) -> Any:
-    kinds: list[Any] = [type(argument) for argument in arguments]
-    return ctypes.CFUNCTYPE(result, *kinds)((f"ggml_backend_dev_{name}", _library))(*arguments)
+    return ggml.call(f"ggml_backend_dev_{name}", result, *arguments)
 
 
 def load_weights(

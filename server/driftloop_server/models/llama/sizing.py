@@ -34,7 +34,7 @@ def sizing_of(path: Path, settings: Settings) -> Sizing:
     cell = _COPIES * _cell_bytes(header)
     weights = sum(part.stat().st_size for part in parts_of(path) if part.exists())
     fewest = min(context_tokens, _FEWEST_TOKENS)
-    layers, offloaded = max(1, header.integer("block_count")), settings.gpu_layers
+    layers, offloaded = max(1, header.integer("block_count")), settings.gpu_layers or 0
     on_gpu = 1.0 if offloaded < 0 else min(1.0, offloaded / layers)
     limit = settings.model_memory_mib
     places = [("memory", 1 - on_gpu, limit * _MIB if limit else memory.free_bytes())]

@@ -8,7 +8,7 @@ import structlog
 from filelock import FileLock
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.files import sha256_of
+from driftloop_server.models.files import remembered_sha256, sha256_of
 from driftloop_server.models.llama import native
 from driftloop_server.models.weights.hub import require_convertible
 
@@ -32,22 +32,25 @@ def converted(folder: Path, quantization: str, cache: Path, name: str) -> Path:
         )
     if not any(folder.glob("model*.safetensors")):
         raise ModelLoadError(f"{name} has no model.safetensors")
-    content = sha256_of(sorted(path for path in folder.iterdir() if path.suffix in _READ))
+    content = remembered_sha256(
+        sorted(path for path in folder.iterdir() if path.suffix in _READ), cache
+    )
     stem = f"{content[:24]}-v{_CONVERTER_VERSION}-{llama_cpp.__version__}-{quantization}"
     target = cache / "models" / f"{stem}.gguf"
-    if not _is_intact(target):
+    if not _is_intact(target, cache):
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_name(f"{stem}.lock")):
-            if not _is_intact(target):
+            if not _is_intact(target, cache):
                 log.info("converting", model=name, quantization=quantization)
                 _make(folder, quantization, target)
     return target
 
 
-def _is_intact(target: Path) -> bool:
+def _is_intact(target: Path, cache: Path) -> bool:
     """Says whether the file matches its checksum, as llama.cpp loads damaged weights silently."""
     try:
-        return target.with_suffix(".sha256").read_bytes() == sha256_of([target]).encode()
+        expected = target.with_suffix(".sha256").read_bytes()
+        return expected == remembered_sha256([target], cache).encode()
     except OSError:
         return False
 

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.logs import adopt_hub_logs
+from driftloop_server.models.hub_cache import snapshots
 from driftloop_server.models.weights import gguf_names
 
 ARCHITECTURES = "llama", "qwen2", "qwen3"
@@ -26,7 +27,7 @@ def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
         # `list_repo_files` would wait for ever on a hub that is silent.
         info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:
-        for folder, files in _snapshots(name, revision):
+        for folder, files in snapshots(name, revision):
             if path := _model_in(files, tag, name, partial(_first_in, folder)):
                 return path
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
@@ -88,31 +89,6 @@ def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
     except Exception as error:
         raise _failure(name, error) from None
     return Path(paths[0])
-
-
-def _snapshots(name: str, revision: str | None) -> Iterator[tuple[Path, list[str]]]:
-    """Yields the cached snapshots with their files: that of `main` first, and then the newest."""
-    from huggingface_hub import constants
-
-    folder_name = f"models/{name}".replace("/", "--").lower()
-    for folder in Path(constants.HF_HUB_CACHE).glob("models--*"):
-        if folder.name.lower() != folder_name:
-            continue
-        reference = folder / "refs" / (revision or "main")
-        commit = reference.read_text().strip() if reference.is_file() else revision or "main"
-        snapshots = sorted(
-            folder.glob("snapshots/*"),
-            key=lambda snapshot: (snapshot.name != commit, -snapshot.stat().st_mtime),
-        )
-        for snapshot in snapshots:
-            if not revision or snapshot.name.startswith(commit):
-                yield snapshot, files_in(snapshot)
-
-
-def files_in(folder: Path) -> list[str]:
-    """Lists the files of a model's folder, which keeps a split model one level down."""
-    paths = *folder.glob("*"), *folder.glob("*/*")
-    return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 
 
 def _failure(name: str, error: Exception) -> ModelLoadError:

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
 from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.hub_cache import files_in
 from driftloop_server.models.weights import gguf_names, hub
 
 _SPEC = re.compile(r"(?:(?P<alias>[\w.:-]+)=)?(?P<place>.+?)(?::(?P<tag>\w[\w.-]*))?", re.DOTALL)
@@ -95,7 +96,7 @@ class Source:
                 f"Leave out :{self.tag}, or name a safetensors folder or repository"
             )
         if path.is_dir() and not any(path.glob("*.safetensors")):
-            files = hub.files_in(path)
+            files = files_in(path)
             if parts := gguf_names.chosen(files, self.tag, self.place):
                 return path / parts[0]
             if gguf_names.ggufs_among(files):

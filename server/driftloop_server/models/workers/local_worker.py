@@ -5,10 +5,6 @@ One process holds all the models, which lets them take turns on the cores.
 
 import asyncio
 import contextvars
-import os
-import socket
-import subprocess
-import sys
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
@@ -20,6 +16,7 @@ from driftloop_server.core.backend import OnText
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.scorers.source import ScorerSource
 from driftloop_server.models.weights.source import Source
+from driftloop_server.models.workers.process import started
 from driftloop_server.models.workers.worker import Job, WorkerLostError
 from driftloop_server.models.workers.worker_link import Piece, exchange
 
@@ -78,12 +75,14 @@ class LocalWorker:
 
     async def _run_process(self) -> None:
         try:
-            ours, theirs = socket.socketpair()
-            with ours, _started(theirs, self._name) as process:
-                try:
-                    await exchange(ours, self._outbox, self._deliver)
-                finally:
-                    process.kill()
+            process = started(self._name)
+            assert process.stdin
+            assert process.stdout
+            try:
+                await exchange(process.stdout, process.stdin, self._outbox, self._deliver)
+            finally:
+                process.kill()
+                process.wait()
             telemetry.WORKERS_LOST.inc()
             log.warning(
                 "the inference process ended, and another takes its work",
@@ -101,14 +100,3 @@ class LocalWorker:
         number, answer = message
         if number in self._inboxes:
             self._inboxes[number].put_nowait(answer)
-
-
-def _started(connection: socket.socket, name: str) -> subprocess.Popen[bytes]:
-    with connection:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "driftloop_server.models.workers.worker_main", name],
-            stdin=connection.fileno(),
-            stdout=subprocess.DEVNULL,
-            env={"GGML_NO_BACKTRACE": "1", **os.environ},  # or an abort waits for a debugger
-            start_new_session=True,  # out of reach of Ctrl-C
-        )

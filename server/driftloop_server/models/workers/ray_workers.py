@@ -32,7 +32,7 @@ class RayWorkers:
             ray.init(settings.ray, log_to_driver=False, logging_level=logging.ERROR)
         except ConnectionError as error:
             raise ModelLoadError(f"cannot join Ray at {settings.ray}: {error}") from None
-        gpus = int(settings.gpu_layers != 0)
+        gpus = int(bool(settings.gpu_layers))
         self.count, threads = _workers_and_threads(gpus, settings.threads)
         actor = ray.remote(
             num_cpus=threads, num_gpus=gpus, max_restarts=-1, max_concurrency=_MOST_JOBS

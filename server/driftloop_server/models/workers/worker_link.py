@@ -6,9 +6,11 @@ The worker sends `(number, Piece)` for a streamed reply, and then `(number, resu
 
 import asyncio
 import pickle
-import socket
+import threading
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import IO, Any
 
 
 class Piece(str):
@@ -16,24 +18,48 @@ class Piece(str):
 
 
 async def exchange(
-    connection: socket.socket, outbox: asyncio.Queue[object], deliver: Callable[[Any], None]
+    reader: IO[bytes],
+    writer: IO[bytes],
+    outbox: asyncio.Queue[object],
+    deliver: Callable[[Any], None],
 ) -> None:
-    """Sends what `outbox` holds and delivers what arrives, until the other end is gone."""
-    reader, writer = await asyncio.open_connection(sock=connection)
+    """Sends what `outbox` holds and delivers what arrives, until the other end is gone.
+
+    Threads read and write the pipes, since asyncio cannot on Windows. Each closes its own.
+    """
+    loop, arrived = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    leaving = SimpleQueue[bytes]()
+
+    def read() -> None:
+        with suppress(RuntimeError), reader:  # the loop may have closed
+            with suppress(OSError):
+                while data := _message_in(reader):
+                    loop.call_soon_threadsafe(arrived.put_nowait, data)
+            loop.call_soon_threadsafe(arrived.put_nowait, b"")
+
+    def write() -> None:
+        with suppress(OSError), writer:
+            while data := leaving.get():
+                writer.write(len(data).to_bytes(8) + data)
+                writer.flush()
 
     async def send() -> None:
         while True:
-            data = pickle.dumps(await outbox.get())
-            writer.write(len(data).to_bytes(8) + data)
-            await writer.drain()
+            leaving.put(pickle.dumps(await outbox.get()))
 
+    for work in (read, write):
+        threading.Thread(target=work, daemon=True).start()
     try:
         async with asyncio.TaskGroup() as group:
-            group.create_task(send())
-            while True:
-                size = int.from_bytes(await reader.readexactly(8))
-                deliver(pickle.loads(await reader.readexactly(size)))
-    except* (EOFError, ConnectionError):
-        pass
+            sending = group.create_task(send())
+            while data := await arrived.get():
+                deliver(pickle.loads(data))
+            sending.cancel()
     finally:
-        writer.close()
+        leaving.put(b"")
+
+
+def _message_in(reader: IO[bytes]) -> bytes:
+    """Returns no bytes if the other end is gone, even halfway through a message."""
+    data = reader.read(size := int.from_bytes(reader.read(8)))
+    return data if len(data) == size else b""

@@ -1,14 +1,17 @@
-"""Runs the llama.cpp process. Its input is a socket to the server, and it ends when that closes."""
+"""Runs the llama.cpp process. It talks to the server over pipes, and ends when they close."""
 
 import asyncio
 import os
 import signal
-import socket
+import sys
 import traceback
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.logs import configure_logs
+from driftloop_server.core.pipes import take_standard_streams
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.workers.worker import Job, Worker
 from driftloop_server.models.workers.worker_link import Piece, exchange
@@ -47,7 +50,12 @@ class _Inbox:
 
 async def main() -> None:
     outbox = asyncio.Queue[object]()
-    await exchange(socket.socket(fileno=0), outbox, _Inbox(outbox).deliver)
+    streams = take_standard_streams()
+    if sys.argv[1:] == ["models"]:  # while the server may still be starting
+        with suppress(Exception):  # loading a model then says what is wrong
+            for name in ("huggingface_hub.hf_api", "driftloop_server.models.llama.model"):
+                import_module(name)
+    await exchange(*streams, outbox, _Inbox(outbox).deliver)
     os._exit(0)  # a load or a forward pass may still be running, and nobody wants it
 
 

@@ -1,19 +1,15 @@
-"""Keeps finished replies on disk, so that a repeated study computes only what is missing."""
+"""Keeps replies or embeddings on disk, so that a repeated study computes only what is missing."""
 
 import asyncio
-import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import structlog
-
-from driftloop_server.core.backend import Reply
 
 _MAX_BYTES = 256 << 20
 _DAMAGED = "SQLITE_CORRUPT", "SQLITE_NOTADB"
@@ -21,7 +17,7 @@ _DAMAGED = "SQLITE_CORRUPT", "SQLITE_NOTADB"
 log = structlog.get_logger()
 
 
-class ReplyCache:
+class DiskCache:
     """The cache is disposable: a fault here is logged, and costs time but never a result."""
 
     def __init__(self, path: Path, max_bytes: int = _MAX_BYTES) -> None:
@@ -32,25 +28,24 @@ class ReplyCache:
         self._locks = WeakValueDictionary[bytes, asyncio.Lock]()
 
     def lock(self, key: bytes) -> asyncio.Lock:
-        """Returns the lock to hold while a reply is made, so that an equal request waits for it."""
+        """Returns the lock to hold while a value is made, so that an equal request waits for it."""
         return self._locks.setdefault(key, asyncio.Lock())
 
-    async def get(self, key: bytes) -> Reply | None:
+    async def get(self, key: bytes) -> bytes | None:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._get, key)
 
-    async def put(self, key: bytes, reply: Reply) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._put, key, reply)
+    async def put(self, key: bytes, stored: bytes) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._put, key, stored)
 
-    def _get(self, key: bytes) -> Reply | None:
+    def _get(self, key: bytes) -> bytes | None:
         with self._surviving_faults():
             for stored, checksum in self._open().execute(_FIND, [key]).fetchall():
-                # SQLite does not notice a changed byte, and a changed reply would be a result.
+                # SQLite does not notice a changed byte, and a changed value would be a result.
                 if checksum == zlib.crc32(key + stored):
-                    return replace(Reply(**json.loads(stored)), cached=True)
+                    return bytes(stored)
         return None
 
-    def _put(self, key: bytes, reply: Reply) -> None:
-        stored = json.dumps(asdict(reply)).encode()
+    def _put(self, key: bytes, stored: bytes) -> None:
         with self._surviving_faults(), self._open() as database:
             database.execute(_KEEP, [key, stored, zlib.crc32(key + stored)])
             if database.execute(_BYTES_USED).fetchone()[0] > self._max_bytes:
@@ -70,7 +65,7 @@ class ReplyCache:
         except (sqlite3.Error, OSError, ValueError, TypeError) as error:
             if not self._warned:
                 self._warned = True
-                log.warning("the cache of replies failed", path=str(self._path), cause=str(error))
+                log.warning("a cache failed", path=str(self._path), cause=str(error))
             with suppress(sqlite3.Error, OSError):
                 connection, self._connection = self._connection, None
                 if connection:
