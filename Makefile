@@ -28,6 +28,7 @@ test-fast: .venv/installed-dev $(TYPESCRIPT)/node_modules
 # The larger cases, then promptfoo and Ray on a network with nothing but loopback, and then the image.
 test-slow: lint build/llama-source build/promptfoo
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m slow
+	$(BIN)/pytest tests/slow/test_go_and_java.py
 	$(BIN)/mypy --platform win32 --cache-dir build/mypy-win32
 	$(BIN)/mypy --platform darwin --cache-dir build/mypy-darwin
 	$(BIN)/pip install --quiet --constraint constraints.txt ray
@@ -57,6 +58,7 @@ proto: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(call PROTOC,$(GENERATED))
 	$(call PROTOC_ES,$(TYPESCRIPT))
 	$(REFERENCE) > docs/api.md
+	$(BIN)/buf generate
 
 benchmark: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/sandbox_speed.py $(ARGS)

@@ -48,6 +48,20 @@ def spawned(*arguments, prefix=(), env=None, **options):
     return subprocess.run(command, capture_output=True, text=True, env=env, **options)
 
 
+def without(*system_calls):
+    """Returns a `prefix` that runs a command on a kernel which lacks these, as gVisor does."""
+    lines = [
+        "import errno, os, sys, pyseccomp as s",
+        "policy = s.SyscallFilter(s.ALLOW)",
+        *(f"policy.add_rule(s.ERRNO(errno.ENOSYS), {name!r})" for name in system_calls),
+        *["policy.add_rule(s.ERRNO(errno.EINVAL), 'prctl', s.Arg(0, s.EQ, 22))"]
+        * ("seccomp" in system_calls),
+        "policy.load()",
+        "os.execv(sys.argv[1], sys.argv[1:])",
+    ]
+    return [sys.executable, "-c", "\n".join(lines)]
+
+
 def json_from(*arguments, run=driftloop, **options):
     finished = run(*arguments, "--json", **options)
     assert finished.returncode == 0, finished.stderr

@@ -150,9 +150,11 @@ def test_a_recurrent_model_reuses_its_slots_and_claims_exactness_only_with_one(m
     assert replies(many, *REQUESTS[:12]) == replies(one, *reversed(REQUESTS[:12]))[::-1]
 
 
-def test_a_model_that_fails_the_check_is_exact_only_with_one_slot(make, load, monkeypatch):
+def test_a_model_that_fails_the_check_is_exact_only_with_one_slot(
+    make, load, monkeypatch, tmp_path
+):
     monkeypatch.setattr(f"{LOADING}.is_batch_invariant", lambda _: False)
-    one, many = (load(make(layers=2), parallel=slots) for slots in (1, 4))
+    one, many = (load(make(layers=2), parallel=slots, cache_dir=tmp_path) for slots in (1, 4))
     assert (one.provenance.exact, many.provenance.exact) == (True, False)
     with watching() as first:
         replies(one, REQUESTS[0])

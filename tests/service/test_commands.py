@@ -2,14 +2,13 @@
 
 import json
 import socket
-import sys
 from dataclasses import fields
 
 import pytest
 
 from driftloop_server.cli.serve import serve
 from driftloop_server.core.settings import Listener, Settings
-from processes import driftloop, error_from, json_from, spawned, write_lines
+from processes import driftloop, error_from, json_from, spawned, without, write_lines
 
 TASK = {
     "id": "double",
@@ -32,16 +31,7 @@ SAMPLES = {
     "    import socket; socket.socket()": "FORBIDDEN_CALL",
     "    return object()": "UNSUPPORTED_VALUE",
 }
-# Runs a command on a kernel that seems to lack Landlock, as gVisor does.
-WITHOUT_LANDLOCK = [
-    sys.executable,
-    "-c",
-    "import errno, os, sys, pyseccomp as s\n"
-    "policy = s.SyscallFilter(s.ALLOW)\n"
-    "policy.add_rule(s.ERRNO(errno.ENOSYS), 'landlock_create_ruleset')\n"
-    "policy.load()\n"
-    "os.execv(sys.argv[1], sys.argv[1:])",
-]
+WITHOUT_LANDLOCK = without("landlock_create_ruleset")
 
 
 @pytest.fixture
@@ -102,13 +92,13 @@ def test_doctor_fails_a_model_whose_replies_vary(server, model):
 
 
 @pytest.mark.thorough
-def test_without_landlock_execution_is_refused_unless_asked_for(tasks):
-    for command in ("check", "run"):
-        message = error_from(command, tasks, prefix=WITHOUT_LANDLOCK, run=spawned)
-        assert "no Landlock" in message
-        assert "container" in message
-    doctor = spawned("doctor", prefix=WITHOUT_LANDLOCK)
+def test_without_landlock_the_kernels_sandbox_is_refused_unless_asked_for(tasks):
+    message = error_from("run", tasks, "--sandbox=kernel", prefix=WITHOUT_LANDLOCK, run=spawned)
+    assert ("no Landlock" in message, "WebAssembly" in message) == (True, True)
+    doctor = spawned("doctor", "--sandbox=kernel", prefix=WITHOUT_LANDLOCK)
     assert (doctor.returncode, "execution is refused" in doctor.stdout) == (1, True)
+    doctor = spawned("doctor", prefix=WITHOUT_LANDLOCK)
+    assert (doctor.returncode, "isolated, in the WebAssembly" in doctor.stdout) == (0, True)
     checked = json_from("check", tasks, "--unsafe-sandbox", prefix=WITHOUT_LANDLOCK, run=spawned)
     assert checked["passed_count"] == 1
     assert (checked["sandbox"]["isolated"], checked["sandbox"]["missing"]) == (
