@@ -1,4 +1,4 @@
-"""Runs untrusted Python against tests, and judges what it returns from outside.
+"""Runs untrusted Python, JavaScript and C++ against tests, and judges what it returns from outside.
 
     from driftloop_sandbox import Call, Sandbox
 
@@ -8,13 +8,14 @@
 The names exported here are public. The modules behind them are not.
 """
 
-from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
-from driftloop_sandbox.errors import InvalidTestError, IsolationError, SandboxError
+from driftloop_sandbox.cases import Call, Limits, Result, Script, Status, Toolchain
+from driftloop_sandbox.errors import InvalidTestError, IsolationError, SandboxError, ToolchainError
 from driftloop_sandbox.isolation import Isolation
 from driftloop_sandbox.sandbox import Sandbox
-from driftloop_sandbox.value import Value
+from driftloop_sandbox.value import Braces, Value
 
 __all__ = [
+    "Braces",
     "Call",
     "InvalidTestError",
     "Isolation",
@@ -25,5 +26,7 @@ __all__ = [
     "SandboxError",
     "Script",
     "Status",
+    "Toolchain",
+    "ToolchainError",
     "Value",
 ]

@@ -34,8 +34,8 @@ class Call:
     """A call is a test that calls the entry point once.
 
     Attributes:
-        input: The argument list as Python source, such as `[3, 1], 2`.
-        output: The expected value, or Python source for it. None only records the value.
+        input: The argument list as source of the program's language, such as `[3, 1], 2`.
+        output: The expected value, or source for it. None only records the value.
         tolerance: Absolute tolerance for floats. None compares as `assert a == b` does.
         setup: Source run in the program's process before `input` is evaluated.
         cpu_seconds: Replaces `Limits.cpu_seconds` for this test.
@@ -55,11 +55,11 @@ class Call:
 class Script:
     """A script is a test whose statements, such as `assert candidate(2) > 1`, pass by finishing.
 
-    They run in a sandboxed process of their own, with `random` seeded. There `candidate`
+    They run in a sandboxed process of their own, with randomness seeded. There `candidate`
     forwards each call to the program's process, so the program never sees the script.
 
     Attributes:
-        source: The statements.
+        source: The statements. In C++ they are the body of a function.
         setup: Source run once before them, such as imports and helper functions.
         alias: A second name for `candidate`, bound after `setup`.
         cpu_seconds: Replaces `Limits.cpu_seconds`, for all of this script's calls together.
@@ -80,6 +80,7 @@ class Status(StrEnum):
     UNSUPPORTED_VALUE = "unsupported_value"  # the value cannot cross as data
     EXCEPTION = "exception"
     SYNTAX_ERROR = "syntax_error"
+    COMPILE_ERROR = "compile_error"  # C++ that does not compile or link
     NO_CODE = "no_code"  # the entry point is not defined
     TIMEOUT = "timeout"
     OUT_OF_MEMORY = "out_of_memory"
@@ -88,6 +89,19 @@ class Status(StrEnum):
     CRASHED = "crashed"  # the process ended, or wrote something that is not a reply
     NOT_RUN = "not_run"  # see Limits.timeouts
     UNAVAILABLE = "unavailable"  # it needs what this sandbox lacks, which is no fault of its own
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """A toolchain is what runs one language's programs on this machine.
+
+    Attributes:
+        version: Its name and version, such as "Node.js 20.20.2". Empty if it was not found.
+        refusal: Why its programs cannot run, and what to do about it. Empty if they can.
+    """
+
+    version: str
+    refusal: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,5 +9,9 @@ class IsolationError(SandboxError):
     """This machine cannot contain untrusted code."""
 
 
+class ToolchainError(SandboxError):
+    """This machine cannot run programs of the language that was asked for."""
+
+
 class InvalidTestError(ValueError):
     """A test's expected output could not be evaluated."""

@@ -4,9 +4,10 @@ import cmath
 import reprlib
 import sys
 from collections import Counter, deque
-from collections.abc import Collection, Mapping, ValuesView
+from collections.abc import Collection, Hashable, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from driftloop_sandbox.codec import Stream
@@ -18,26 +19,45 @@ _MAX_TEXT = 500
 _IN_ORDER = (list, tuple, deque, ValuesView)
 
 
+class Braces(list[Any]):
+    """Stands for a C++ brace literal, such as `{{"b", 1}, {"a", 2}}`, which has no type.
+
+    It equals a list in order, and a set or a dict (from pairs) in any order. An empty one equals
+    any empty container or string.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return _same_as_braces(self, other, None)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """A value is plain data.
 
-    `complete` is False if a part could not be encoded, and has a stand-in.
+    Attributes:
+        data: The value, as Python's types.
+        complete: False if a part could not be encoded, and has a stand-in.
+        strict_booleans: Whether its booleans differ from numbers, as in every language but Python.
     """
 
     data: Any
     complete: bool = True
+    strict_booleans: bool = False
 
     def matches(self, other: "Value", tolerance: float | None = DEFAULT_TOLERANCE) -> bool:
         """Compares by `==` if `tolerance` is None, and otherwise by `==` with three allowances.
 
         Floats at any depth may differ by `tolerance`, or by 1e-7 of their size. NaN equals NaN.
-        A numpy array counts as a list. Two integers are always compared exactly.
+        A numpy array counts as a list. Two integers are always compared exactly. A boolean
+        never matches a number if either value has `strict_booleans`.
         """
         try:
-            if tolerance is None:
-                return bool(self.data == other.data)
-            return _same(self.data, other.data, tolerance)
+            if self.strict_booleans or other.strict_booleans:
+                return _equal(_with_truths(self.data), _with_truths(other.data), tolerance)
+            return _equal(self.data, other.data, tolerance)
         except (ArithmeticError, RecursionError, TypeError, ValueError):
             return False  # such as the truth of an array, which fails an assert too
 
@@ -46,10 +66,33 @@ class Value:
         return text if len(text) <= _MAX_TEXT else text[: _MAX_TEXT - 3] + "..."
 
 
+class _Truth(Enum):
+    FALSE = False
+    TRUE = True
+
+
+def _with_truths(data: Any) -> Any:
+    """Returns a copy whose booleans are replaced with things that equal no number."""
+    kind = type(data)
+    if kind is bool:
+        return _Truth(data)
+    if kind in (list, Braces, tuple, set, frozenset):
+        return kind(map(_with_truths, data))
+    return dict(map(_with_truths, data.items())) if kind is dict else data
+
+
+def _equal(a: Any, b: Any, tolerance: float | None) -> bool:
+    return bool(a == b) if tolerance is None else _same(a, b, tolerance)
+
+
 def _same(a: Any, b: Any, tolerance: float) -> bool:
     a, b = _unwrapped(a), _unwrapped(b)
     if isinstance(a, int | float | complex) and isinstance(b, int | float | complex):
         return a == b or _close(a, b, tolerance)
+    if type(a) is Braces:
+        return _same_as_braces(a, b, tolerance)
+    if type(b) is Braces:
+        return _same_as_braces(b, a, tolerance)
     if isinstance(a, Stream) and isinstance(b, Stream):
         return _same(a.items, b.items, tolerance)
     if isinstance(a, _IN_ORDER) and type(a) is type(b):
@@ -89,13 +132,43 @@ def _same_mapping(a: Mapping[Any, Any], b: Mapping[Any, Any], tolerance: float) 
     )
 
 
-def _pair_up(left: Collection[Any], right: Collection[Any], tolerance: float) -> bool:
+def _same_as_braces(braces: Braces, other: Any, tolerance: float | None) -> bool:
+    if not isinstance(other, Collection) or len(braces) != len(other):
+        return False
+    if isinstance(other, _IN_ORDER):
+        return all(_equal(x, y, tolerance) for x, y in zip(braces, other, strict=True))
+    if isinstance(other, Mapping):
+        pairs = all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in braces)
+        return pairs and _same_entries(braces, other, tolerance)
+    if isinstance(other, AbstractSet):
+        return _same_entries([(member, None) for member in braces], dict.fromkeys(other), tolerance)
+    return not braces
+
+
+def _same_entries(pairs: list[Any], mapping: Mapping[Any, Any], tolerance: float | None) -> bool:
+    """Looks up the keys that can be looked up, so that only the rest need pairing."""
+    free, loose = dict(mapping), []
+    for key, item in pairs:
+        if (frozen := _as_key(key)) not in free:
+            loose.append((key, item))
+        elif not _equal(item, free.pop(frozen), tolerance):
+            return False
+    return _pair_up(loose, free.items(), tolerance)
+
+
+def _as_key(member: Any) -> Hashable:
+    if isinstance(member, list | tuple):
+        return tuple(map(_as_key, member))
+    return member if isinstance(member, Hashable) else object()
+
+
+def _pair_up(left: Collection[Any], right: Collection[Any], tolerance: float | None) -> bool:
     """Says whether each member on the left is nearly equal to a different one on the right."""
     if len(left) != len(right) or len(left) > _MAX_LOOSE_MEMBERS:
         return False
     free = list(right)
     for member in left:
-        twin = next((i for i, other in enumerate(free) if _same(member, other, tolerance)), None)
+        twin = next((i for i, other in enumerate(free) if _equal(member, other, tolerance)), None)
         if twin is None:
             return False
         del free[twin]
@@ -118,6 +191,9 @@ class _Short(reprlib.Repr):
 
     def repr_Stream(self, x: Stream, level: int) -> str:  # noqa: N802 - reprlib's naming
         return f"iter({self.repr_list(x.items, level)})"
+
+    def repr_Braces(self, x: Braces, level: int) -> str:  # noqa: N802
+        return f"{{{self.repr_list(x, level)[1:-1]}}}"
 
     def repr_Counter(self, x: dict[Any, Any], level: int) -> str:  # noqa: N802
         return f"{type(x).__name__}({self.repr_dict(x, level)})"

@@ -47,19 +47,19 @@ class ValueStore:
             data, _ = codec.decode(zlib.decompress(packed))
             return data if part is None else data[part]
 
-        return _StoredValue(load, str(value), value.complete)
+        return _StoredValue(load, str(value), value.complete, value.strict_booleans)
 
 
 def joined(values: Sequence[Value], complete: bool) -> Value:
     """Makes one list of what a script's calls returned, without loading those that are on disk."""
     if any(isinstance(value, _StoredValue) for value in values):
         return _StoredList(values, complete)
-    return Value([value.data for value in values], complete)
+    return Value([value.data for value in values], complete, values[0].strict_booleans)
 
 
 class _StoredValue(Value):
-    def __init__(self, load: Callable[[], Any], text: str, complete: bool) -> None:
-        vars(self).update(complete=complete, _load=load, _text=text)
+    def __init__(self, load: Callable[[], Any], text: str, complete: bool, strict: bool) -> None:
+        vars(self).update(complete=complete, strict_booleans=strict, _load=load, _text=text)
 
     @property
     def data(self) -> Any:
@@ -74,7 +74,8 @@ class _StoredList(_StoredValue):
 
     def __init__(self, members: Sequence[Value], complete: bool) -> None:
         text = f"[{members[0]}{', ...' * (len(members) > 1)}]"
-        super().__init__(lambda: [member.data for member in members], text, complete)
+        strict = members[0].strict_booleans
+        super().__init__(lambda: [member.data for member in members], text, complete, strict)
         vars(self).update(members=members)
 
     def matches(self, other: Value, tolerance: float | None = DEFAULT_TOLERANCE) -> bool:
