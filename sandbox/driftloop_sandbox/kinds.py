@@ -51,12 +51,11 @@ def _kernel(limits: Limits, *, unsafe: bool) -> Started:
     if sys.platform != "linux":
         raise IsolationError(f"the kernel cannot isolate code on {sys.platform}")
     try:
-        from driftloop_sandbox.kernel.warm_parent import WarmParent
+        from driftloop_sandbox.kernel.warm_parent import WarmParent, python_guest
 
-        first = WarmParent(limits)
+        first = WarmParent(limits, guest := python_guest())
     except (ImportError, AttributeError, OSError) as error:
         raise IsolationError(f"the kernel's sandbox cannot start: {error}") from None
-    confinement = first.landlock_version, first.seccomp
     isolation = replace(
         _tested(first, limits, "kernel"),
         landlock_version=first.landlock_version,
@@ -65,15 +64,7 @@ def _kernel(limits: Limits, *, unsafe: bool) -> Started:
     if isolation.missing and not unsafe:
         first.close()
         raise IsolationError(_refusal(isolation))
-
-    def new_parent() -> Parent:
-        parent = WarmParent(limits)
-        if (parent.landlock_version, parent.seccomp) != confinement:
-            parent.close()
-            raise SandboxError("a new sandbox process is less confined than the one tested")
-        return parent
-
-    return Started(isolation, first, new_parent)
+    return Started(isolation, first, partial(WarmParent, limits, guest, isolation))
 
 
 def _refusal(isolation: Isolation) -> str:

@@ -23,7 +23,12 @@ _FAILURES = {
 
 
 class Run:
-    """Runs tests in one process until one of them ends it. The rest then get a fresh one."""
+    """Runs tests in one process until one of them ends it. The rest then get a fresh one.
+
+    It speaks to Python's children. Each other language has a subclass.
+    """
+
+    _strict_booleans = False
 
     def __init__(self, parent: Parent, limits: Limits, code: str, entry_point: str) -> None:
         self._parent, self._limits = parent, limits
@@ -64,14 +69,18 @@ class Run:
             timeouts += results[-1].status is Status.TIMEOUT
         return results
 
-    def _load(self, program: Child, tests: list[Call | Script]) -> None:
-        calls = [(t.input, t.setup, t.expression) for t in tests if isinstance(t, Call)]
-        program.send(("program", self._code, self._entry_point, calls))
+    def _program_request(self, calls: list[Call]) -> object:
+        sources = [(call.input, call.setup, call.expression) for call in calls]
+        return "program", self._code, self._entry_point, sources
+
+    def _load(self, program: Child, tests: list[Call | Script]) -> Reply:
+        program.send(self._program_request([test for test in tests if isinstance(test, Call)]))
         program.start_clock(self._limits.cpu_seconds)
         reply = program.receive()
         if reply.kind != wire.READY:
             raise StoppedError(_FAILURES.get(reply.kind, Status.CRASHED), reply.detail)
         self._printed_on_load = reply.printed
+        return reply
 
     def _run_one(self, program: Child, test: Call | Script) -> Result:
         allowance = test.cpu_seconds or self._limits.cpu_seconds
@@ -112,14 +121,18 @@ class Run:
             data, opaque = codec.decode(reply.body)
         except ValueError:
             raise StoppedError(Status.CRASHED, "it wrote something that is not a value") from None
-        return Value(data, complete=not opaque)
+        return Value(data, not opaque, self._strict_booleans)
 
-    def _run_script(self, program: Child, script: Script, allowance: float) -> Result:
+    def _judge_of(self, script: Script) -> Child:
+        """Returns a judge that has been asked to run the script."""
         if self._judge is None or self._judge.ended:
             self._judge = self._parent.child()
             self._judge.send(("judge",))
-        judge = self._judge
-        judge.send((script.source, script.setup, script.alias))
+        self._judge.send((script.source, script.setup, script.alias))
+        return self._judge
+
+    def _run_script(self, program: Child, script: Script, allowance: float) -> Result:
+        judge = self._judge_of(script)
         judge.start_clock(max(allowance, self._limits.cpu_seconds))
 
         values: list[Value] = []
@@ -134,7 +147,8 @@ class Run:
                 raise StoppedError(call.status, call.detail)
             match call.value.data:
                 case [value, _, exception]:
-                    values.append(self._values.keep(Value(value), reply.body, part=0))
+                    value = Value(value, strict_booleans=self._strict_booleans)
+                    values.append(self._values.keep(value, reply.body, part=0))
                     raised |= exception is not None
                 case _:
                     raise StoppedError(Status.CRASHED, NOT_A_REPLY)
@@ -171,7 +185,8 @@ class Run:
         if test.output is None:
             return result
         try:
-            expected = self._evaluated(test.output)
+            output = test.output
+            expected = output if isinstance(output, Value) else self._evaluated(output)
         except StoppedError as stopped:
             return Result(stopped.status, detail=stopped.detail)
         if result.value.matches(expected, test.tolerance):
@@ -179,15 +194,17 @@ class Run:
         detail = f"returned {result.value}, expected {expected}"
         return replace(result, status=Status.WRONG_VALUE, detail=detail)
 
-    def _evaluated(self, source: str | Value) -> Value:
-        if isinstance(source, Value):
-            return source
+    def _evaluated(self, source: str) -> Value:
         try:
             return Value(literal_of(source))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             pass  # it is code, such as `float("inf")`, so it gets a process of its own
         evaluator = Run(self._parent, self._limits, "def same(value): return value", "same")
-        [result] = evaluator.results([Call(f"({source}\n)")])
+        return evaluator._value_of(Call(f"({source}\n)"), source)
+
+    def _value_of(self, call: Call, source: str) -> Value:
+        """Runs the call that evaluates an expected output, whose source is given."""
+        [result] = self.results([call])
         if result.status is Status.UNAVAILABLE:
             raise StoppedError(result.status, result.detail)
         if result.status is not Status.RETURNED or result.value is None:

@@ -2,16 +2,18 @@
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from driftloop_sandbox.cases import Call, Limits, Result, Script
+from driftloop_sandbox.cases import Call, Limits, Result, Script, Toolchain
 from driftloop_sandbox.child import Parent
-from driftloop_sandbox.errors import SandboxError
+from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.kinds import started
 from driftloop_sandbox.run import Run
+from driftloop_sandbox.toolchains import Host, Runner, Toolchains
 
 
 class Sandbox:
@@ -23,7 +25,8 @@ class Sandbox:
         unsafe: Use the kernel's sandbox even if the self-test finds a protection missing.
         kind: "kernel" for Linux's Landlock and seccomp, "wasm" for WebAssembly, or "auto" for
             the first of those that works.
-        cache_dir: Where the WebAssembly sandbox is kept once built. The default is the user's.
+        cache_dir: Where what is built once is kept, such as the WebAssembly sandbox and C++'s
+            precompiled headers. The default is the user's.
 
     Raises:
         IsolationError: This machine cannot contain untrusted code.
@@ -44,8 +47,21 @@ class Sandbox:
         self._lock = threading.Lock()
         self._closed = False
         cache = Path(cache_dir) if cache_dir else None
-        self.isolation, first, self._new_parent = started(kind, self.limits, cache, unsafe=unsafe)
-        self._idle, self._busy = [first], set[Parent]()
+        self.isolation, first, new_parent = started(kind, self.limits, cache, unsafe=unsafe)
+        python = Runner(new_parent, Run)
+        self._toolchains = Toolchains(Host(self.limits, self.isolation, cache, unsafe), python)
+        self._idle = defaultdict[str, list[Parent]](list, python=[first])
+        self._busy = set[Parent]()
+
+    def toolchain(self, language: str) -> Toolchain:
+        """Says what runs a language's programs, or why nothing can.
+
+        The first call for a language finds its tools and tests its protections.
+
+        Raises:
+            ValueError: The language is not "python", "javascript" or "cpp".
+        """
+        return self._toolchains.find(language)[0]
 
     def run(
         self,
@@ -53,6 +69,7 @@ class Sandbox:
         entry_point: str,
         tests: Sequence[Call | Script],
         *,
+        language: str = "python",
         stop: threading.Event | None = None,
     ) -> list[Result]:
         """Loads `code` in a fresh process, and returns a result for each test, in order.
@@ -61,15 +78,22 @@ class Sandbox:
 
         Raises:
             InvalidTestError: An expected output is not a value.
+            ToolchainError: The language's programs cannot run here. See `toolchain`.
             SandboxError: The sandbox failed twice running, or is closed.
         """
+        toolchain, runner = self._toolchains.find(language)
+        if runner is None:
+            raise ToolchainError(toolchain.refusal)
+
+        def attempt(*, fresh: bool) -> list[Result]:
+            with self._parent(language, runner, fresh=fresh) as parent:
+                return runner.run(parent, self.limits, code, entry_point).results(tests, stop)
+
         with self._free:
             try:
-                with self._parent() as parent:
-                    return Run(parent, self.limits, code, entry_point).results(tests, stop)
+                return attempt(fresh=False)
             except SandboxError:
-                with self._parent(fresh=True) as parent:
-                    return Run(parent, self.limits, code, entry_point).results(tests, stop)
+                return attempt(fresh=True)
 
     def close(self) -> None:
         """Ends every process. Runs in progress raise SandboxError."""
@@ -77,8 +101,9 @@ class Sandbox:
             self._closed = True
             for parent in self._busy:
                 parent.kill()
-            while self._idle:
-                self._idle.pop().close()
+            for idle in self._idle.values():
+                while idle:
+                    idle.pop().close()
 
     def __enter__(self) -> Self:
         return self
@@ -87,25 +112,32 @@ class Sandbox:
         self.close()
 
     @contextmanager
-    def _parent(self, *, fresh: bool = False) -> Iterator[Parent]:
+    def _parent(self, language: str, runner: Runner, *, fresh: bool) -> Iterator[Parent]:
         with self._lock:
-            if self._closed:
-                raise SandboxError("the sandbox is closed")
-            if fresh and self._idle:
-                self._idle.pop().close()
-            parent = self._idle.pop() if self._idle and not fresh else self._new_parent()
-            self._busy.add(parent)
+            self._require_open()
+            idle = self._idle[language]
+            if fresh and idle:
+                idle.pop().close()
+            warm = idle.pop() if idle and not fresh else None
+        parent = warm or runner.new_parent()  # outside the lock, as the first may build for a while
         reusable = False
         try:
+            with self._lock:
+                self._busy.add(parent)
+                self._require_open()
             yield parent
             reusable = True
         finally:
             with self._lock:
                 self._busy.remove(parent)
                 if reusable and not self._closed:
-                    self._idle.append(parent)
+                    idle.append(parent)
                 else:
                     parent.close()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise SandboxError("the sandbox is closed")
 
 
 def _cores() -> int:

@@ -9,12 +9,12 @@ from driftloop_sandbox.inside.channel import Channel
 
 class SocketChannel(Channel):
     def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._standard_output = descriptor, sys.stdout
+        self.descriptor, self._standard_output = descriptor, sys.stdout
 
     def _read(self, size: int) -> bytearray:
         data = bytearray()
         while len(data) < size:
-            if not (chunk := os.read(self._descriptor, min(size - len(data), 1 << 20))):
+            if not (chunk := os.read(self.descriptor, min(size - len(data), 1 << 20))):
                 os._exit(0)
             data += chunk
         return data
@@ -22,7 +22,7 @@ class SocketChannel(Channel):
     def _write(self, frame: bytes) -> None:
         rest = memoryview(frame)
         while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
+            rest = rest[os.write(self.descriptor, rest) :]
 
     def _take_printed(self) -> bytes:
         try:

@@ -128,12 +128,15 @@ class ForkedChild:
         if code == -signal.SIGXFSZ:
             return StoppedError.printed_too_much(self._limits)
         if code != -signal.SIGKILL:
-            ending = f"exit code {code}" if code >= 0 else signal.strsignal(-code)
-            return StoppedError(Status.CRASHED, f"the process ended: {ending}")
+            return self._crash(code)
         if closed_its_socket:
             return StoppedError(Status.CRASHED, "it closed its connection")
         # A child cannot send signals, so this was the machine's doing and not the program's.
         raise SandboxError("a sandbox process was killed from outside, perhaps for lack of memory")
+
+    def _crash(self, code: int) -> StoppedError:
+        ending = f"exit code {code}" if code >= 0 else signal.strsignal(-code)
+        return StoppedError(Status.CRASHED, f"the process ended: {ending}")
 
     def _outlives_its_socket(self) -> bool:
         for _ in range(1000):

@@ -9,7 +9,9 @@ import os
 import signal
 import socket
 import tempfile
+from collections.abc import Iterable
 from functools import cache
+from typing import Literal, NamedTuple
 
 _ALLOWED = (
     # Descriptors that are already open.
@@ -30,54 +32,78 @@ _ALLOWED = (
     "sysinfo uname exit exit_group"
 )
 
-# Libraries try these and carry on without them.
-_REFUSED = {
-    "madvise": errno.EINVAL,
-    "mbind": errno.ENOSYS,
-    "setrlimit": errno.EPERM,
-}
-
 # F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC. Not F_SETOWN, which can send signals.
-_FCNTL_COMMANDS = (0, 1, 2, 3, 1030)
+FCNTL_COMMANDS = (0, 1, 2, 3, 1030)
 _FIONBIO = 0x5421  # makes a socket non-blocking
-_WRITING_FLAGS = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
+_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+# An argument's index, the name of libseccomp's comparison, and its operands.
+Condition = tuple[int, str, int] | tuple[int, str, int, int]
+
+
+class Rule(NamedTuple):
+    """A rule allows calls whose arguments meet its conditions, or has them fail with `error`."""
+
+    calls: str
+    conditions: tuple[Condition, ...] = ()
+    error: int | None = None
+
+
+_RULES = (
+    Rule(_ALLOWED),
+    # Libraries try these and carry on without them.
+    Rule("madvise", error=errno.EINVAL),
+    Rule("mbind", error=errno.ENOSYS),
+    Rule("setrlimit", error=errno.EPERM),
+    *(Rule("fcntl", ((1, "EQ", command),)) for command in FCNTL_COMMANDS),
+    # A pair of stream sockets cannot be connected or addressed to anything but each other.
+    Rule("socketpair", ((0, "EQ", socket.AF_UNIX), (1, "MASKED_EQ", 0xF, socket.SOCK_STREAM))),
+    Rule("ioctl", ((1, "EQ", _FIONBIO),)),
+    Rule("ioctl", ((1, "NE", _FIONBIO),), errno.ENOTTY),
+    Rule("rt_sigaction", ((0, "NE", signal.SIGSYS),)),
+    Rule("rt_sigaction", ((0, "EQ", signal.SIGSYS),), errno.EINVAL),
+    Rule("prlimit64", ((2, "EQ", 0),)),
+    Rule("prlimit64", ((2, "NE", 0),), errno.EPERM),
+    # Landlock before its third version lets O_TRUNC through, so writing is refused here too.
+    Rule("open", ((1, "MASKED_EQ", _WRITING_FLAGS, 0),)),
+    Rule("openat", ((2, "MASKED_EQ", _WRITING_FLAGS, 0),)),
+)
+
+# Without its signal `abort` goes on to crash, which says more than a forbidden call would.
+ABORTING = Rule("tgkill", ((2, "EQ", signal.SIGABRT),), errno.EPERM)
+# What `exec` and the C library need to start a program. Landlock decides which may start.
+STARTING = (
+    Rule("execve arch_prctl set_tid_address set_robust_list rt_sigaction"),
+    Rule("rseq", error=errno.ENOSYS),
+)
 
 
 @cache
-def compiled_filter() -> bytes:
-    """Returns the policy as BPF, or no bytes where libseccomp is not installed."""
+def compiled_filter(*changes: Rule) -> bytes:
+    """Returns the policy as BPF, or no bytes where libseccomp is not installed.
+
+    The changes replace all the usual rules for the calls that they name.
+    """
+    changed = {name for rule in changes for name in rule.calls.split()}
+    kept = (r._replace(calls=" ".join(sorted({*r.calls.split()} - changed))) for r in _RULES)
+    return compiled_rules([*kept, *changes], "TRAP")  # SIGSYS comes in place of the call
+
+
+def compiled_rules(rules: Iterable[Rule], otherwise: Literal["TRAP", "ALLOW"]) -> bytes:
     try:
         import pyseccomp as seccomp
     except (ImportError, RuntimeError):
         return b""
 
-    policy = seccomp.SyscallFilter(
-        seccomp.TRAP
-    )  # the call is not made, and SIGSYS ends the process
+    policy = seccomp.SyscallFilter(getattr(seccomp, otherwise))
     policy.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
     with contextlib.suppress(OSError):  # before libseccomp 2.5
         policy.set_attr(seccomp.Attr.CTL_OPTIMIZE, 2)  # a tree, which the kernel loads faster
-    for name in _ALLOWED.split():
-        policy.add_rule(seccomp.ALLOW, name)
-    for name, error in _REFUSED.items():
-        policy.add_rule(seccomp.ERRNO(error), name)
-    for command in _FCNTL_COMMANDS:
-        policy.add_rule(seccomp.ALLOW, "fcntl", seccomp.Arg(1, seccomp.EQ, command))
-    # A pair of stream sockets cannot be connected or addressed to anything but each other.
-    local = seccomp.Arg(0, seccomp.EQ, socket.AF_UNIX)
-    stream = seccomp.Arg(1, seccomp.MASKED_EQ, 0xF, socket.SOCK_STREAM)
-    policy.add_rule(seccomp.ALLOW, "socketpair", local, stream)
-    policy.add_rule(seccomp.ALLOW, "ioctl", seccomp.Arg(1, seccomp.EQ, _FIONBIO))
-    policy.add_rule(seccomp.ERRNO(errno.ENOTTY), "ioctl", seccomp.Arg(1, seccomp.NE, _FIONBIO))
-    policy.add_rule(seccomp.ALLOW, "rt_sigaction", seccomp.Arg(0, seccomp.NE, signal.SIGSYS))
-    ours = seccomp.Arg(0, seccomp.EQ, signal.SIGSYS)
-    policy.add_rule(seccomp.ERRNO(errno.EINVAL), "rt_sigaction", ours)
-    policy.add_rule(seccomp.ALLOW, "prlimit64", seccomp.Arg(2, seccomp.EQ, 0))
-    policy.add_rule(seccomp.ERRNO(errno.EPERM), "prlimit64", seccomp.Arg(2, seccomp.NE, 0))
-    # Landlock before its third version lets O_TRUNC through, so writing is refused here too.
-    for name, flags in (("open", 1), ("openat", 2)):
-        read_only = seccomp.Arg(flags, seccomp.MASKED_EQ, sum(_WRITING_FLAGS), 0)
-        policy.add_rule(seccomp.ALLOW, name, read_only)
+    for calls, conditions, error in rules:
+        action = seccomp.ALLOW if error is None else seccomp.ERRNO(error)
+        tests = [seccomp.Arg(at, getattr(seccomp, how), *rest) for at, how, *rest in conditions]
+        for name in calls.split():
+            policy.add_rule(action, name, *tests)
 
     with tempfile.TemporaryFile() as exported:
         policy.export_bpf(exported)

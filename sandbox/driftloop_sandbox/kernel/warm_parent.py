@@ -7,10 +7,12 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Limits
 from driftloop_sandbox.errors import SandboxError
+from driftloop_sandbox.isolation import Isolation
 from driftloop_sandbox.kernel.child import ForkedChild
 from driftloop_sandbox.kernel.seccomp import compiled_filter
 
@@ -18,7 +20,7 @@ from driftloop_sandbox.kernel.seccomp import compiled_filter
 _BOOTSTRAP = """import sys
 package = sys.modules["driftloop_sandbox"] = type(sys)("driftloop_sandbox")
 package.__path__ = [sys.argv[1]]
-from driftloop_sandbox.inside.parent import main
+from driftloop_sandbox.{} import main
 main(sys.argv[2])"""
 
 _ENVIRONMENT = {
@@ -36,19 +38,41 @@ _ENVIRONMENT = {
 _TIMEOUT_SECONDS = 60
 
 
-class WarmParent:
-    """This is a Parent, whose children are forked from a small interpreter."""
+class Guest(NamedTuple):
+    """A guest is what a warm parent runs: a module's `main`, its settings and its filter."""
 
-    def __init__(self, limits: Limits) -> None:
+    module: str
+    seccomp: bytes
+    settings: dict[str, object]
+
+
+def python_guest() -> Guest:
+    numpy = find_spec("numpy")
+    folders = [str(Path(numpy.origin).parents[1])] if numpy and numpy.origin else []
+    packages = [f"{folder}/{name}" for folder in folders for name in ("numpy", "numpy.libs")]
+    settings: dict[str, object] = {"package_folders": folders, "packages": packages}
+    return Guest("inside.parent", compiled_filter(), settings)
+
+
+class WarmParent:
+    """This is a Parent, whose children are forked from a small interpreter.
+
+    It refuses to start with other protections than those of `tested`.
+    """
+
+    def __init__(self, limits: Limits, guest: Guest, tested: Isolation | None = None) -> None:
         self._limits = limits
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._control.settimeout(_TIMEOUT_SECONDS)
         self._spare: tuple[int, int] | None = None
         self._unread_statuses = 0
         with theirs:
-            self._process = _start(theirs.fileno(), limits)
+            self._process = _start(theirs.fileno(), limits, guest)
         try:
             self.landlock_version, self.seccomp = json.loads(self._receive()[0])
+            confinement = self.landlock_version, self.seccomp
+            if tested and confinement != (tested.landlock_version, tested.seccomp):
+                raise SandboxError("a new sandbox process is less confined than the one tested")
             self._send(wire.FORK)
         except SandboxError:
             self.close()
@@ -119,23 +143,24 @@ class WarmParent:
         return message, descriptors
 
 
-def _start(control: int, limits: Limits) -> subprocess.Popen[bytes]:
-    numpy = find_spec("numpy")
-    folders = [str(Path(numpy.origin).parents[1])] if numpy and numpy.origin else []
-    settings = {
+def loader_path() -> dict[str, str]:
+    """Returns the one variable of the host's environment that a confined process gets."""
+    return {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+
+
+def _start(control: int, limits: Limits, guest: Guest) -> subprocess.Popen[bytes]:
+    settings = guest.settings | {
         "control": control,
-        "seccomp": compiled_filter().hex(),
-        "package_folders": folders,
-        "packages": [f"{folder}/{name}" for folder in folders for name in ("numpy", "numpy.libs")],
+        "seccomp": guest.seccomp.hex(),
         "memory_bytes": limits.memory_bytes,
         "printed_bytes": limits.printed_bytes,
     }
-    loader_path = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    bootstrap = _BOOTSTRAP.format(guest.module)
     interpreter = [sys.executable, "-SBP", "-Xutf8", "-Wignore"]
     # A fresh exec, so that nothing of the host's memory or environment is there to inherit.
     return subprocess.Popen(
-        [*interpreter, "-c", _BOOTSTRAP, str(Path(__file__).parents[1]), json.dumps(settings)],
-        env=_ENVIRONMENT | loader_path,
+        [*interpreter, "-c", bootstrap, str(Path(__file__).parents[1]), json.dumps(settings)],
+        env=_ENVIRONMENT | loader_path(),
         cwd="/",
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,

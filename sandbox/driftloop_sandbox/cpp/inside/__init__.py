@@ -1,0 +1,1 @@
+"""Holds what runs in the two warm parents of C++: one compiles, and one loads and runs."""

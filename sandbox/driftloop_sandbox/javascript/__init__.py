@@ -1,0 +1,1 @@
+"""Runs JavaScript on Node.js. Nothing imports this until that language is asked for."""

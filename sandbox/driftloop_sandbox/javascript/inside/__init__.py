@@ -1,0 +1,1 @@
+"""Holds what runs in Node.js, and what starts it confined."""
