@@ -1,21 +1,24 @@
 """What every Language must do. A new one gets an entry in `EXAMPLES`."""
 
+from contextlib import suppress
 from dataclasses import replace
+from string import Template
 from typing import NamedTuple
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftloop_sandbox import Status, Value
-from driftloop_server.core.errors import BadTaskError
+from driftloop_sandbox import Value
+from driftloop_server.core.errors import BadRequestError, BadTaskError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking, Unusable, UnusableReplyError
 from driftloop_server.core.task import Test
-from driftloop_server.execution.prepared_tests import unchecked_tests
+from driftloop_server.core.writing import INTEGER
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.tasks.reader import read_tasks
+from running import execution_of
 
 
 class Example(NamedTuple):
@@ -40,7 +43,41 @@ EXAMPLES = {
         body="\n    return amount + amount + amount\n",
         broken="\n    return amount +\n",
     ),
+    "javascript": Example(
+        source=(
+            "const thrice = (n) => 3 * n;\n\n"
+            "/**\n * Multiply it by three.\n * @example\n * triple(2); // => 6\n */\n"
+            "export function triple(amount) {\n  return thrice(amount); // a giveaway\n}\n"
+        ),
+        body="\n  return amount + amount + amount;\n}\n",
+        broken="\n  return amount +;\n}\n",
+    ),
+    "typescript": Example(
+        source=(
+            "type Count = number;\nconst thrice = (n: Count): Count => 3 * n;\n\n"
+            "// Multiply it by three.\n// > triple(2)\n// 6\n"
+            "function triple(amount: Count): Count {\n  return thrice(amount); // a giveaway\n}\n"
+        ),
+        body="\n  return (amount as number) + amount + amount;\n}\n",
+        broken="\n  return amount +;\n}\n",
+    ),
+    "cpp": Example(
+        source=(
+            "#include <cassert>\n\nint thrice(int n) { return 3 * n; }\n\n"
+            "/// Multiply it by three.\n/// @code\n/// assert(triple(2) == 6);\n/// @endcode\n"
+            "int triple(int amount) {\n    return thrice(amount);  // a giveaway\n}\n\n"
+            "int main() { return triple(0); }\n"
+        ),
+        body="\n    return amount + amount + amount;\n}\n",
+        broken="\n    return amount +;\n}\n",
+    ),
 }
+TEXT = st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=6)
+SCRAPS = [
+    *"{}()[];,\"'`<>=#\\\u00e9\n",
+    *("\n}\n", "\n    return v1", "\n```\n", "func", "(v1)", " + 1", "//", "/*", "*/", " => "),
+    *("function ", "int ", "const ", "class ", "export ", "#define ", "template ", "def "),
+]
 
 
 @pytest.fixture(scope="module", params=LANGUAGES, ids=lambda language: language.name)
@@ -57,8 +94,7 @@ def task(language):
 @pytest.fixture
 def passes(sandbox, task):
     def passes(program):
-        results = sandbox.run(program.code, program.entry_point, unchecked_tests(task).cases)
-        return {result.status for result in results} == {Status.PASSED}
+        return execution_of(program, task, sandbox).passed
 
     return passes
 
@@ -129,3 +165,55 @@ def test_a_tests_arguments_and_answer_are_read_and_written_as_literals(language,
     assert [argument.data for argument in language.arguments_in(test)] == [2]
     assert language.value_of(language.literal_for(Value([6, "a"]))).matches(Value([6, "a"]), None)
     assert language.value_of(f"{task.entry_point}(2)") is None
+
+
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers(-(2**52), 2**52) | st.floats(-1e30, 1e30) | TEXT,
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=2),
+        max_leaves=3,
+    )
+)
+@settings(max_examples=50)
+def test_plain_data_reads_back_from_its_literal(language, data):
+    read = language.value_of(language.writer.literal(data))
+    assert read.matches(Value(data), None)
+    assert not read.matches(Value([data, 0]), None)
+
+
+@given(st.lists(st.sampled_from(SCRAPS), max_size=14).map("".join), st.booleans())
+@settings(max_examples=60)
+def test_any_reply_gives_a_program_that_parses_or_a_reason(language, task, reply, truncated):
+    masked = language.mask_task(task, Masking.ALL)
+    language.value_of(reply)
+    for begun in ("", f"```{language.name}\n{masked.signature}"):
+        with suppress(UnusableReplyError):
+            assert masked.shape(masked.code_in(begun + reply, truncated=truncated))
+
+
+def test_a_header_alone_can_stand_for_a_reference(language, task, passes):
+    empty = language.writer.function("triple", [("amount", INTEGER)], INTEGER, "")
+    masked = language.mask_task(replace(task, code=empty, context=""), Masking.FUNCTIONS)
+    assert language.parameters_of(masked.signature) == ["amount"]
+    prompt = Prompts.translating(LANGUAGES[0], language)
+    begun = Template(prompt.prefill).substitute(signature=masked.signature)
+    assert passes(masked.program(masked.code_in(begun + EXAMPLES[language.name].body)))
+    assert replace(Prompts.defaults(language), rewrite=prompt).rewrite is prompt
+
+
+def test_a_reply_that_was_cut_short_counts_only_if_its_function_had_ended(language, task):
+    signature = language.signature_of(task)
+    reply = f"```{language.name}\n{signature}{EXAMPLES[language.name].body}"
+    assert language.program_in(reply + "\nprint(trip", signature, truncated=True)
+    with pytest.raises(UnusableReplyError):
+        language.program_in(reply.rpartition(" + ")[0], signature, truncated=True)
+
+
+def test_deep_nesting_is_refused(language, task):
+    deep = "(" * 5000 + "1" + ")" * 5000
+    with pytest.raises(BadRequestError, match="test 1"):
+        language.validate_test(Test(deep), "test 1")
+    body = EXAMPLES[language.name].body.replace("amount", deep, 1)
+    with pytest.raises(UnusableReplyError):
+        language.program_in(body, language.signature_of(task))
+    assert language.value_of(deep) is None

@@ -77,7 +77,7 @@ def second(**changes):
         (second(text="\ud800"), "line 2: it holds half of a surrogate pair"),
         (second(tests=[]), "line 2: `tests` is empty"),
         (second(tests=[{"output": "1"}]), r"line 2: `tests\[0\]`: `input` is missing"),
-        (second(tests=[{"input": [1, 2]}]), "line 2: .*as Python source in a string"),
+        (second(tests=[{"input": [1, 2]}]), "line 2: .*as source in a string"),
         (second(tests=[{"input": "1", "expected": "2"}]), "line 2: .*named `output`"),
         (second(tests=[{"input": "[1,"}]), "line 2: the `input` of test 1 is not an argument"),
         (second(tests=[{"input": "1), g(2"}]), "line 2: the `input` of test 1 is not an argument"),

@@ -13,7 +13,9 @@ _CLOSING_MARKER = re.compile(
     r"(?i)\[(DONE|/PYTHON|/CODE|/ANSWER)\]|</(code|answer|solution)>(</pre>)?"
 )
 _MARKER_AFTER_CODE = re.compile(r"(?m)(?<=[\w)\]\"'])(?<!\breturn)(?<!\bin) (?=\[DONE\] *$)")
-_CODE_AFTER_FENCE = re.compile(r"^( *```)(?=(def|class|import|from) \w)", re.MULTILINE)
+_CODE_AFTER_FENCE = re.compile(
+    r"^( *```)(?=(def|class|import|from|function|const) \w)", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)

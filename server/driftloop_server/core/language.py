@@ -9,6 +9,7 @@ from typing import Protocol
 from driftloop_sandbox import Value
 from driftloop_server.core.files import File
 from driftloop_server.core.task import Task, Test
+from driftloop_server.core.writing import Writer
 
 
 class Masking(StrEnum):
@@ -138,8 +139,20 @@ class Language(Protocol):
         """Gives the ending of a source file's name."""
 
     @property
-    def console_prompt(self) -> str:
-        """Gives what stands before a line that is typed into the language's console."""
+    def aliases(self) -> tuple[str, ...]:
+        """Gives its other names, which serve as endings of files too."""
+
+    @property
+    def runtime(self) -> str:
+        """Gives the sandbox's name for what runs it."""
+
+    @property
+    def answer_prefill(self) -> str:
+        """Gives code with `$call` in it, after which only the call's value can follow."""
+
+    @property
+    def writer(self) -> Writer:
+        """Gives what writes values and functions in the language."""
 
     def tasks_in_source(self, file: File) -> Iterator[tuple[str, Task]]:
         """Yields a task for each documented function, with the place where it starts."""
@@ -155,6 +168,9 @@ class Language(Protocol):
 
     def signature_of(self, task: Task) -> Signature:
         """Returns the reference's signature, or a stand-in if the reference has none."""
+
+    def parameters_of(self, signature: Signature) -> list[str]:
+        """Returns the names of the parameters in order, but none that the language forbids."""
 
     def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
         """Hides what `masking` asks for, and keeps the behaviour. It may raise UnfitTaskError."""
@@ -188,3 +204,9 @@ class Language(Protocol):
 
     def arguments_in(self, test: Test) -> list[Value] | None:
         """Returns the arguments of a test's call, or None unless all of them are literals."""
+
+    def runnable(self, source: str) -> str:
+        """Rewrites a program or statements for the runtime. What does not parse stays as it is."""
+
+    def runnable_values(self, source: str) -> str:
+        """Does the same for a test's `input` or `output`."""

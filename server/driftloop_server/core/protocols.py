@@ -35,6 +35,6 @@ class Sandbox(Protocol):
         """Gives the CPU time that a test is allowed unless it names its own."""
 
     async def run(
-        self, code: str, entry_point: str, tests: Sequence[Call | Script]
+        self, code: str, entry_point: str, tests: Sequence[Call | Script], language: str = "python"
     ) -> list[Result]:
-        """Runs the program, and returns a result for each test, in order."""
+        """Runs the program on a Language's `runtime`, and returns each test's result, in order."""

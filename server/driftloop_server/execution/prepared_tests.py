@@ -1,13 +1,15 @@
 """Prepares a task's tests to judge programs, by running them on its reference."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from driftloop_sandbox import Call, InvalidTestError, Result, Script, Status
-from driftloop_server.core.language import Program
+from driftloop_server.core.language import Language, Program
 from driftloop_server.core.protocols import Sandbox
-from driftloop_server.core.task import Task, Test
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
+from driftloop_server.languages import language_named
 
 # A reference gets this many times the CPU limit. Other programs get the limit, or this many
 # times what the reference took if that is more, so that a slow task stays fair.
@@ -64,6 +66,7 @@ class PreparedTests:
     reference: Execution
     flaw: Status | Flaw | None = None
     detail: str = ""
+    language: str = DEFAULT_LANGUAGE
 
     @property
     def set_aside_reason(self) -> str:
@@ -79,25 +82,36 @@ class PreparedTests:
         return f"its reference fails ({self.flaw.replace('_', ' ')}): {self.detail}"
 
     async def run(self, program: Program, sandbox: Sandbox) -> Execution:
-        return Execution(await sandbox.run(program.code, program.entry_point, self.cases))
+        if self.language == DEFAULT_LANGUAGE:
+            return Execution(await sandbox.run(program.code, program.entry_point, self.cases))
+        language = language_named(self.language)
+        code = await asyncio.to_thread(language.runnable, program.code)
+        return Execution(await sandbox.run(code, program.entry_point, self.cases, language.runtime))
 
 
 def unchecked_tests(task: Task) -> PreparedTests:
     """Returns the tests as they are written, without checking them against a reference."""
-    given = task.entry_point, task.tolerance, task.script_setup, task.input_setup
-    return PreparedTests([case_of(test, *given) for test in task.tests], Execution([]))
+    if task.language != DEFAULT_LANGUAGE:
+        language = language_named(task.language)
+        setups = map(language.runnable, (task.script_setup, task.input_setup))
+        task = replace(task, script_setup=next(setups), input_setup=next(setups))
+        cases = [_for_its_runtime(_case_of(test, task), language) for test in task.tests]
+    else:
+        cases = [_case_of(test, task) for test in task.tests]
+    return PreparedTests(cases, Execution([]), language=task.language)
 
 
 async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> PreparedTests:
     """Runs the reference twice: to learn its values and its speed, and to see them repeat."""
     reference_seconds = _SLOW_FACTOR * sandbox.cpu_seconds
-    cases = [replace(case, cpu_seconds=reference_seconds) for case in unchecked_tests(task).cases]
+    tests = unchecked_tests(task)
+    cases = [replace(case, cpu_seconds=reference_seconds) for case in tests.cases]
     try:
-        first = await sandbox.run(reference.code, reference.entry_point, cases)
+        first = (await replace(tests, cases=cases).run(reference, sandbox)).results
     except InvalidTestError as error:
-        return PreparedTests([], Execution([]), Status.NOT_RUN, str(error))
+        return replace(tests, cases=[], flaw=Status.NOT_RUN, detail=str(error))
     cases = [_with_expected_output(case, result) for case, result in zip(cases, first, strict=True)]
-    tests = PreparedTests(cases, Execution(first))
+    tests = replace(tests, cases=cases, reference=Execution(first))
     if tests.reference.status not in _FINE:
         tests = replace(tests, flaw=tests.reference.status, detail=tests.reference.detail)
     elif (second := await tests.run(reference, sandbox)).passed:
@@ -116,13 +130,22 @@ async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> Pre
     return replace(tests, cases=timed)
 
 
-def case_of(
-    test: Test, entry_point: str, tolerance: float, script_setup: str = "", input_setup: str = ""
-) -> Call | Script:
+def _case_of(test: Test, task: Task) -> Call | Script:
     if test.script:
-        return Script(test.script, script_setup, alias=entry_point)
-    allowed = None if test.exact else tolerance
-    return Call(test.input, test.output, allowed, input_setup, expression=test.expression)
+        return Script(test.script, task.script_setup, alias=task.entry_point)
+    allowed = None if test.exact else task.tolerance
+    return Call(test.input, test.output, allowed, task.input_setup, expression=test.expression)
+
+
+def _for_its_runtime(case: Call | Script, language: Language) -> Call | Script:
+    """Reads a literal output here, which spares the sandbox a process and perhaps a compiler."""
+    if isinstance(case, Script):
+        return replace(case, source=language.runnable(case.source))
+    output = case.output
+    if isinstance(output, str):
+        output = language.value_of(output) or language.runnable_values(output)
+    given, expression = language.runnable_values(case.input), language.runnable(case.expression)
+    return replace(case, input=given, output=output, expression=expression)
 
 
 def _with_expected_output(case: Call | Script, result: Result) -> Call | Script:

@@ -2,9 +2,12 @@
 
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.language import Language
+from driftloop_server.languages.cpp.language import Cpp
+from driftloop_server.languages.javascript.language import JavaScript
 from driftloop_server.languages.python.language import Python
+from driftloop_server.languages.typescript.language import TypeScript
 
-LANGUAGES: tuple[Language, ...] = (Python(),)
+LANGUAGES: tuple[Language, ...] = (Python(), JavaScript(), TypeScript(), Cpp())
 
 
 def language_named(name: str) -> Language:

@@ -40,8 +40,20 @@ _OPERATORS = {
     "'": "(?:single |double )?quote",
     " ": "newline|new line|indent|dedent|space",
 }
+# These are read only where the code has them, since an honest description may use the words.
+_OF_SOME_LANGUAGES = {
+    "===": "(?:triple|strict(?:ly)?)[ _-]?equals?",
+    "=>": "(?:fat )?arrow",
+    "->": "arrow",
+    "&&": "(?:double|logical)[ _-]?(?:ampersand|and)|ampersand ampersand",
+    "||": "(?:double|logical)[ _-]?(?:pipe|bar|or)|pipe pipe",
+    "++": "increment",
+    "::": "double[ _-]?colon",
+    " ? ": "question mark",
+}
 _SPELLINGS = _PUNCTUATION | _OPERATORS
 _SPELLED = re.compile(rf"\b(?:{'|'.join(f'({each})' for each in _SPELLINGS.values())})\b")
+_ENDS_STATEMENTS = re.compile(r"(?m);$|===|=>")
 _READ_OUT = re.compile(rf"\b(?:{'|'.join(_PUNCTUATION.values())})\b")
 
 
@@ -55,7 +67,10 @@ def copying(code: str, description: str) -> float:
     whole = _tokens(code, _TOKEN_OR_STRING), _tokens(description, _TOKEN_OR_STRING)
     shares = [_share_in_runs(*whole), _share_by_shape(body, said)]
     if _READ_OUT.search(description.lower()):
-        shares.append(_share_in_runs(_as_symbols(code), _as_symbols(description)))
+        spelled = description.lower()
+        for symbol, name in _OF_SOME_LANGUAGES.items() if _ENDS_STATEMENTS.search(code) else ():
+            spelled = re.sub(rf"\b(?:{name})\b", symbol, spelled) if symbol in code else spelled
+        shares.append(_share_in_runs(_as_symbols(code), _as_symbols(spelled)))
     if len(words := _words(body)) >= _FEWEST_WORDS:
         known = set(words)
         shares.append(_share_in_runs(words, [word for word in _words(said) if word in known], 6))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from driftloop_server.core.task import Task
 
-_VALUE = r"""(?:-?\.?\d|["'\[({]|True\b|False\b|None\b)"""
+_VALUE = r"""(?:-?\.?\d|["'\[({]|(?:True|False|None|true|false|null)\b)"""
 _HEADING = re.compile(
     r"(?i)\W*(for )?(examples?|example usage|usage|for instance|samples?|tests?|test cases?"
     r"|input/output\W* samples|sample (input|output)s?|e\.g)( ?#?\d+)?\W*"
@@ -14,8 +14,9 @@ _OTHER_HEADING = re.compile(
     r"(?i)\W*(notes?|constraints?|args|arguments|parameters|returns?|raises)\b\W*:"
 )
 _LEADS_AN_EXAMPLE = re.compile(
-    r"(?i)\W*((examples?( ?#?\d+)?|input|output|explanation) *:|assert\b)"
+    r"(?i)\W*((examples?( ?#?\d+)?|input|output|explanation) *:|assert\b|console\.(log|assert)\()"
 )
+_AT_A_PROMPT = re.compile(r">>>|> [\w$.]+\(")
 _SIGNAL = re.compile(r"(?i)\(?\b(for example|for instance|e\.g\b|example:)")
 _IN_BRACKETS = re.compile(r"(?i) ?\((?:for example|for instance|e\.g\b)(?:[^()]|\([^()]*\))*\)")
 _STATES_A_RULE = re.compile(r"(?i)(if|when|otherwise|return|raise|assume|you)\b[^=>\"'\[({]*")
@@ -27,7 +28,7 @@ _HOLDS_A_VALUE = re.compile(r"""\d|["\[{]|(?<!\w)'""")
 _SHOWS_A_RESULT = re.compile(
     rf"(?<![\w.])(?!(?:range|O|log|sqrt|pow|mod|ord|chr)\()"
     rf"[A-Za-z_][\w.]*\( *(?:\w+ *= *)?{_VALUE}.*\)"
-    rf".*?(?:=|>|\u2192|\u279e|#|\breturns?\b|\bshould\b|\bis\b|\bgives\b)"
+    rf".*?(?:=|>|\u2192|\u279e|#|//|\breturns?\b|\bshould\b|\bis\b|\bgives\b)"
     rf"|(?i:\bfor\b) \w+ *= *{_VALUE}.*\b(?:output|result|answer|returns?)\b"
     rf"|^\W*{_VALUE}[^A-Za-z]*(?:[=-]+>|\u2192|\u279e)"
     rf"|^\W*[\"'].*[\"'] *(?:[=-]+>|\u2192|\u279e)"
@@ -64,7 +65,7 @@ def without_examples(text: str) -> str:
         # The entries of a mapping look like examples too.
         in_mapping = bool(_LEADS_A_MAPPING.fullmatch(bare[-200:])) or (in_mapping and bool(bare))
         is_a_rule = len(bare.split()) > 4 and bool(_STATES_A_RULE.fullmatch(bare))
-        in_doctest = bare.startswith(">>>") or (in_doctest and bool(bare) and not is_a_rule)
+        in_doctest = bool(_AT_A_PROMPT.match(bare)) or (in_doctest and bool(bare) and not is_a_rule)
         if _HEADING.fullmatch(bare[:80]):
             in_section = True
         elif _OTHER_HEADING.match(bare[:80]):

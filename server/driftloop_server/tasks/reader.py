@@ -9,7 +9,7 @@ from driftloop_server.core.files import File
 from driftloop_server.core.language import Language
 from driftloop_server.core.limits import LIMITS, require_within
 from driftloop_server.core.records import located, records_in
-from driftloop_server.core.task import Task
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.tasks.formats.recognition import task_in
 from driftloop_server.tasks.validation import validate_task
@@ -22,13 +22,19 @@ def read_tasks(*files: File, limit: int | None = None) -> list[Task]:
     """
     tasks = validated(islice(chain.from_iterable(map(_sources, files)), limit))
     if not tasks:
-        wanted = "top-level function whose doctests call it" if _language_of(files[0]) else "tasks"
+        wanted = "tasks"
+        if language := _language_of(files[0]):
+            examples = "doctests" if language.name == DEFAULT_LANGUAGE else "comment's examples"
+            wanted = f"top-level function whose {examples} call it"
         raise BadFileError(f"{files[0].name} holds no {wanted}")
     return tasks
 
 
 def _language_of(file: File) -> Language | None:
-    return next((each for each in LANGUAGES if file.name.lower().endswith(each.suffix)), None)
+    ending = "".join(file.name.lower().rpartition(".")[1:])
+    return next(
+        (each for each in LANGUAGES if ending == each.suffix or ending[1:] in each.aliases), None
+    )
 
 
 def _sources(file: File) -> Iterator[tuple[str, Task | dict[str, Any]]]:

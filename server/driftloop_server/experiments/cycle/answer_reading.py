@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from driftloop_sandbox import Value
 from driftloop_server.core.fences import blocks_in
 from driftloop_server.core.language import Language
+from driftloop_server.core.task import DEFAULT_LANGUAGE
 
 Read = Callable[[str], Value | None]
 
@@ -39,6 +40,11 @@ _CONDITION = re.compile(r"(?i),? (?:if|when|unless|otherwise|and then|then)\b")
 _MARKED_UP = re.compile(r"`+[^`]+`+|\*\*.+?\*\*")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 _LATEX = re.compile(r"\\text(?:tt)?\{([^{}]*)\}|\\left|\\right|\\[()\[\] ,;]|\\(?=[{}_])")
+# The patterns above are in Python's words, into which these turn those of other languages.
+_CONTAINER = re.compile(
+    r"(?i)\b(?:the|an?) (?:\w+ )?(?:array|vector|object|map|set)(?= [`*]*[\[{])"
+)
+_COMMENT_ON_THE_CALL = re.compile(r"\0\)?;? *(?://|===)")
 _PLAIN = str.maketrans("\u2212\u201c\u201d\u2018\u2019\u202f\u00a0", "-\"\"''  ")
 
 
@@ -54,6 +60,8 @@ def value_in(reply: str, call: str, language: Language) -> Value | None:
         return whole
     # The call has values of its own, so one character stands in for it.
     reply = re.sub(" ?".join(map(re.escape, call.replace(" ", ""))), "\0", reply)
+    if language.name != DEFAULT_LANGUAGE:
+        reply = _COMMENT_ON_THE_CALL.sub("\0 #", _CONTAINER.sub("the list", reply))
     enclosed = [next(filter(None, found.groups()), "") for found in _ENCLOSED.finditer(reply)]
     if enclosed:
         return read(enclosed[-1]) or _at_the_end(enclosed[-1], read)

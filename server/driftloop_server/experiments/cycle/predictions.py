@@ -1,5 +1,6 @@
 """Judges a model's answer to one of the verdict's questions."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -9,6 +10,10 @@ from driftloop_server.core.language import Language, UnusableReplyError
 from driftloop_server.core.reasoning import answer_in
 from driftloop_server.experiments.cycle.answer_reading import value_in
 from driftloop_server.experiments.cycle.questions import Question
+
+_COMPARES = re.compile(r",| ?===?")
+_END_OF_AN_ASSERTION = re.compile(r"""((, *| && )("[^"]*"|'[^']*'))?\) *+;? *+(//.*)?$""")
+_LONGEST_ASSERTION = 2000  # characters
 
 
 class Status(StrEnum):
@@ -52,5 +57,11 @@ def _answer_text(question: Question, prompt: Prompt, reply: Reply) -> str:
     text = answer_in(reply.text)
     ends = [text.index(stop) for stop in prompt.stop if stop.strip("`\n") and stop in text]
     # A prefill may have begun the value, after the call if it has that.
-    begun = prompt.prefill.rpartition(question.call)[2].rpartition("\n")[2]
-    return begun + text[: min(ends, default=None)]
+    before, _, after = prompt.prefill.rpartition(question.call)
+    text = after.rpartition("\n")[2] + text[: min(ends, default=None)]
+    # Or it may have begun an assertion, which the reply closes after the value.
+    if before.endswith("(") and "\n" not in after and (sign := _COMPARES.match(text)):
+        text = text[sign.end() :].lstrip()
+        end = _END_OF_AN_ASSERTION.search(text[:_LONGEST_ASSERTION].partition("\n")[0])
+        return text[: end.start()] if end else text
+    return text

@@ -51,10 +51,19 @@ class Prompts:
                 f"A {title} function starts with `$signature` and is defined by this:\n\n"
                 "```\n$function\n```\n\n"
                 f"Reply with a {title} literal alone. What does `$call` return?",
-                f"{fence}{language.console_prompt}$call\n",
+                fence + language.answer_prefill,
                 ("\n",),
             ),
         )
+
+    @classmethod
+    def translating(cls, source: Language, target: Language) -> Prompt:
+        """Returns the template that asks for a direct translation. It can serve as `rewrite`."""
+        message = (
+            f"```{source.name}\n$code\n```\n\nTranslate the {source.title} function `$name` into "
+            f"{target.title}, so that it does exactly the same."
+        )
+        return replace(cls.defaults(target).write, message=message)
 
     def __post_init__(self) -> None:
         for (source, _), name in _NAMES.items():

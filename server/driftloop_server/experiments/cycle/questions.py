@@ -54,7 +54,7 @@ def tests_to_ask(masked: MaskedTask, values: Sequence[Value | None]) -> list[int
     fit = []
     for number, (test, value) in enumerate(zip(masked.task.tests, values, strict=True)):
         if value and (answer := _answer_to(test, value, masked)):
-            given = _LAYOUT.sub("", test.input)
+            given = _LAYOUT.sub("", masked.language.runnable_values(test.input))
             has_call = (given if len(given) >= _TELLING_INPUT else f"({given})") in sources
             if not (has_call or _is_worked_out(test.input, answer, masked)):
                 bare = _LAYOUT.sub("", answer)
@@ -77,7 +77,7 @@ def questions_of(
     for source, function in sources_of(masked).items():
         for number in tests:
             test, value = task.tests[number], values[number]
-            call = f"{masked.signature.name}({test.input.strip()})"
+            call = f"{masked.signature.name}({masked.language.runnable_values(test.input).strip()})"
             tolerance = None if test.exact else task.tolerance
             for repeat in range(repeats):
                 id_ = QuestionId(task.id, number, source, repeat)

@@ -57,6 +57,14 @@ def with_method_exposed(code: str, signature: Signature) -> str:
     return f"{code}\n\n{signature.header}\n    return {call}"
 
 
+def parameters_of(signature: Signature) -> list[str]:
+    try:
+        header = _header(signature)
+    except SyntaxError:
+        return []
+    return [parameter.arg for parameter in (*header.posonlyargs, *header.args)]
+
+
 def _plain(name: str) -> str:
     return name.replace("_", "").lower()
 

@@ -7,11 +7,13 @@ from driftloop_server.core.language import MaskedTask, Masking, Program, Signatu
 from driftloop_server.core.task import Task
 from driftloop_server.languages.python import (
     doctests,
+    entry_point,
     literals,
     masked_task,
     replies,
     shape,
     validation,
+    writing,
 )
 from driftloop_server.languages.python.signature import signature_from, signature_of, with_context
 from driftloop_server.languages.python.syntax import CANNOT_REWRITE, without_docstrings
@@ -22,13 +24,16 @@ _HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
 class Python:
     """Python is a Language, and that Protocol documents each method."""
 
-    name, title, suffix = "python", "Python", ".py"
-    console_prompt = ">>> "
+    name, title, suffix, runtime = "python", "Python", ".py", "python"
+    aliases = ("py", "python3")
+    answer_prefill = ">>> $call\n"
+    writer = writing.Writer()
 
     tasks_in_source = staticmethod(doctests.tasks_in_source)
     validate_source = staticmethod(validation.validate_source)
     validate_test = staticmethod(validation.validate_test)
     program_in = staticmethod(replies.program_in)
+    parameters_of = staticmethod(entry_point.parameters_of)
     mask_program = staticmethod(masked_task.mask_program)
     shape_of = staticmethod(shape.shape_of)
     value_of = staticmethod(literals.value_of)
@@ -67,3 +72,9 @@ class Python:
 
     def without_headers(self, code: str) -> str:
         return _HEADER.sub("", code)
+
+    def runnable(self, source: str) -> str:
+        return source
+
+    def runnable_values(self, source: str) -> str:
+        return source

@@ -13,8 +13,9 @@ from driftloop_server.core.language import (
     UnusableReplyError,
 )
 from driftloop_server.core.task import Task, Test
+from driftloop_server.languages.masked_text import masked_text
 from driftloop_server.languages.python.demonstrations import without_demonstrations
-from driftloop_server.languages.python.masking import masked_code, masked_text, masks_for
+from driftloop_server.languages.python.masking import masked_code, masks_for
 from driftloop_server.languages.python.signature import signature_of, with_context
 from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,

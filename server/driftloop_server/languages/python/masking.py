@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Mapping
 
+from driftloop_server.languages.masked_text import masked_text as masked_text
 from driftloop_server.languages.python.scopes import Renamer, in_scope
 from driftloop_server.languages.python.syntax import Function, identifiers_in, is_string, parse
 
@@ -27,15 +28,6 @@ def masked_code(code: str, masks: Mapping[str, str]) -> str:
     """
     tree = parse(code)
     return ast.unparse(_Masker(tree, masks).visit(tree))
-
-
-def masked_text(text: str, masks: Mapping[str, str]) -> str:
-    """Replaces each function's name in the text. A plain word counts only if used as a name."""
-    for name, mask in masks.items():
-        is_word = re.fullmatch(r"[A-Za-z][a-z]*", name)
-        as_name = rf"{name}(?=\()|(?<=[`'\"]){name}(?=[`'\"])|(?<=function ){name}\b"
-        text = re.sub(rf"(?<![\w.])(?:{as_name if is_word else name})(?!\w)", mask, text)
-    return text
 
 
 class _Masker(Renamer):

@@ -13,7 +13,7 @@ def _as_source(value: Any) -> Any:
         return repr(value)
     if isinstance(value, list | dict):
         # [1, 2] could be one argument or two, and a list or a tuple.
-        raise ValueError('write it as Python source in a string, such as "[3, 1], 2"')
+        raise ValueError('write it as source in a string, such as "[3, 1], 2"')
     return value
 
 

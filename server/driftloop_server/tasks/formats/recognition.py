@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
-from driftloop_server.languages import language_named
+from driftloop_server.languages import LANGUAGES, language_named
+from driftloop_server.languages.trees.language import TreeLanguage
+from driftloop_server.tasks.formats import humaneval_x
 from driftloop_server.tasks.formats.evalplus import EvalPlusTask
 from driftloop_server.tasks.formats.humaneval import HumanEvalTask, IdentityChainTask
 from driftloop_server.tasks.formats.mbpp import MbppTask
@@ -50,9 +52,9 @@ _UNSUPPORTED = {
     "MultiPL-E": {"stop_tokens", "tests", "prompt"},
     "SWE-bench": {"instance_id", "patch"},
 }
-_SPELLINGS = {"py": "python", "python3": "python", "js": "javascript", "c++": "cpp"}
+_SPELLINGS = {alias: language.name for language in LANGUAGES for alias in language.aliases}
 # HumanEval-X and HumanEvalPack name the language only in the id.
-_LANGUAGE_IN_ID = re.compile(r"(CPP|Go|Java|JavaScript|Python|Rust)/\d+")
+_LANGUAGE_IN_ID = re.compile(r"(CPP|Go|Java|JavaScript|Python|Rust|TypeScript)/\d+")
 
 
 def task_in(record: dict[str, Any]) -> Task:
@@ -65,7 +67,7 @@ def task_in(record: dict[str, Any]) -> Task:
             )
     if not _is_native(record) and _is_sample(record):
         raise BadFileError("this is a sample, not a task. Samples go with --solutions")
-    language = language_named(_language_of(record)).name
+    language = language_named(_language_of(record))
     given = {name for name, value in record.items() if value not in ("", [], "[]", 0)}
     fitting = (each for each in _FORMATS if each.telling & given or each.telling <= record.keys())
     chosen = _NATIVE if _is_native(record) else next(fitting, _NATIVE)
@@ -73,7 +75,12 @@ def task_in(record: dict[str, Any]) -> Task:
         raise BadFileError(
             f"`{name}` would be ignored, since the other fields are those of {chosen.name}"
         )
-    return replace(chosen.fields.model_validate(record).task(), language=language)
+    if language.name != DEFAULT_LANGUAGE and chosen.fields not in (NativeTask, HumanEvalTask):
+        raise BadFileError(f"its language is {language.title}, but {chosen.name} holds only Python")
+    read = chosen.fields.model_validate(record)
+    if isinstance(read, HumanEvalTask) and isinstance(language, TreeLanguage):
+        return replace(humaneval_x.task_from(read, language), language=language.name)
+    return replace(read.task(), language=language.name)
 
 
 def _is_native(record: dict[str, Any]) -> bool:

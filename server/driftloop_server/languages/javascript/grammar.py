@@ -1,0 +1,234 @@
+"""Reads JavaScript's syntax trees. It knows the nodes that TypeScript adds to them too."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from driftloop_server.languages.javascript import literals
+from driftloop_server.languages.trees.grammar import (
+    Declaration,
+    Function,
+    Grammar,
+    Kind,
+    Lookup,
+    Role,
+)
+from driftloop_server.languages.trees.syntax import Edit, Node, edited, unwrapped
+
+_EXPRESSIONS = frozenset({"arrow_function", "function_expression", "generator_function"})
+_DECLARED = frozenset({"function_declaration", "generator_function_declaration"})
+_FUNCTIONS = _EXPRESSIONS | _DECLARED | {"method_definition", "class_static_block"}
+_SIGNATURES = frozenset(
+    {"function_signature", "function_type", "method_signature", "abstract_method_signature"}
+    | {"call_signature", "construct_signature", "constructor_type"}
+)
+_TYPES = frozenset(
+    {"class_declaration", "abstract_class_declaration", "interface_declaration"}
+    | {"type_alias_declaration", "enum_declaration", "internal_module", "type_parameter"}
+)
+_SHORTHAND = ("shorthand_property_identifier", "shorthand_property_identifier_pattern")
+_PATTERNS = ("array_pattern", "object_pattern", "rest_pattern")
+# The field in which each of these holds the pattern that it binds.
+_PATTERN_FIELDS = {
+    "pair_pattern": "value",
+    "assignment_pattern": "left",
+    "object_assignment_pattern": "left",
+    "required_parameter": "pattern",
+    "optional_parameter": "pattern",
+}
+_KEYWORDS = """await break case catch class const continue debugger default delete do else enum
+    export extends false finally for function if implements import in instanceof interface let new
+    null package private protected public return static super switch this throw true try typeof var
+    void while with yield"""
+_SHOWS_OFF = re.compile(
+    r"(console|process|module|exports|assert)\b|if ?\(.{0,40}\b(module|require)\b"
+)
+_EXTENDS = re.compile(r"(Object\.\w+\()?[A-Z]\w*\.prototype\b|(Math|Array|Object)\.\w+ ?=[^=]")
+
+
+class JavaScriptGrammar(Grammar):
+    functions = _FUNCTIONS
+    scopes = frozenset(
+        {*_FUNCTIONS, *_SIGNATURES, "statement_block", "switch_body", "catch_clause", "class"}
+        | {"for_statement", "for_in_statement", "type_parameters"}
+    )
+    branches = frozenset(
+        {"if_statement", "ternary_expression", "switch_case", "catch_clause"}
+        | {"for_statement", "for_in_statement", "while_statement", "do_statement"}
+    )
+    blocks = frozenset({"statement_block"})
+    definition = re.compile(
+        r"(?:export +)?(?:default +)?(?:async +)?"
+        r"(?:function\b[ *]*(?=[\w$]+ *[(<])|(?:const|let|var) +(?=.*(?:=>|\bfunction\b)))"
+        r"(?P<name>[\w$]+)"
+    )
+    library = re.compile(
+        r"Array|BigInt|Boolean|Date|\w*Error|Number|Object|RegExp|String|Symbol|eval|isFinite|isNaN"
+        r"|parseFloat|parseInt|require|structuredClone|(de|en)codeURI\w*|atob|btoa"
+    )
+    keywords = frozenset(_KEYWORDS.split())
+    strict_equality = "==="
+
+    @staticmethod
+    def load() -> object:
+        import tree_sitter_javascript
+
+        return tree_sitter_javascript.language()
+
+    def declarations(self, node: Node) -> Iterator[Declaration]:
+        type_, name = node.type, node.get("name")
+        if type_ == "variable_declarator":
+            is_var = node.parent.type == "variable_declaration"
+            value = node.get("value")
+            is_function = value and unwrapped(value).type in _EXPRESSIONS
+            scope = node.inside(_FUNCTIONS if is_var else self.scopes)
+            yield from _bound(name, Kind.FUNCTION if is_function else Kind.VARIABLE, scope)
+        elif type_ == "for_in_statement" and (keyword := node.get("kind")):
+            scope = node.inside(_FUNCTIONS) if keyword.text == "var" else node
+            yield from _bound(node["left"], Kind.VARIABLE, scope)
+        elif type_ == "assignment_expression" and _is_at_the_top(node.parent):
+            is_function = unwrapped(node["right"]).type in _EXPRESSIONS
+            kind = Kind.FUNCTION if is_function else Kind.VARIABLE
+            yield from _bound(node["left"], kind, node.inside(()))
+        elif type_ == "import_clause":
+            names = (n for n in node.walk() if n.type == "identifier")
+            yield from (Declaration(each, Kind.KEPT, node.inside(())) for each in names)
+        elif name and (type_ in _DECLARED or type_ == "function_signature"):
+            # Outside strict mode, a function in a block can be called from all around it.
+            yield Declaration(name, Kind.FUNCTION, node.inside(_FUNCTIONS))
+        elif name and type_ in _EXPRESSIONS:
+            yield Declaration(name, Kind.FUNCTION, node)
+        elif name and (type_ in _TYPES or type_ == "class"):
+            yield Declaration(
+                name, Kind.KEPT, node if type_ == "class" else node.inside(self.scopes)
+            )
+        if type_ in _FUNCTIONS or type_ in _SIGNATURES or type_ == "catch_clause":
+            for parameter in _parameters(node):
+                yield from _bound(
+                    parameter, Kind.KEPT if is_property(parameter) else Kind.VARIABLE, node
+                )
+
+    def lookup(self, node: Node) -> Lookup | None:
+        is_name = node.type in ("identifier", "type_identifier", *_SHORTHAND)
+        return Lookup.SCOPED if is_name else None
+
+    def function_in(self, statement: Node) -> Function | None:
+        name, value = statement.get("name"), statement
+        if statement.type not in _DECLARED and statement.type != "method_definition":
+            match statement.parts:
+                case [part] if part.type == "variable_declarator" and part.get("value"):
+                    name, value = part["name"], part["value"]
+                case [part] if part.type == "assignment_expression":
+                    name, value = part["left"], part["right"]
+            if value.type not in _EXPRESSIONS:
+                return None
+        if not name or name.children:
+            return None
+        parameters, body = _parameters(value), value["body"]
+        header = statement.source[statement.start : body.start]
+        header = header + "{" if body.type in self.blocks else f"{header.rstrip()} {{"
+        return Function(name.text, header, parameters, _arity(parameters), body)
+
+    def role_of(self, statement: Node) -> Role:
+        start = statement.source[statement.start : statement.start + 80]
+        if start.startswith(('"use strict"', "'use strict'")):
+            return Role.DIRECTIVE
+        if statement.type == "function_signature":
+            return Role.PROTOTYPE
+        if _SHOWS_OFF.match(start) or statement.type == "return_statement":
+            return Role.DEMONSTRATION
+        return Role.EXTENSION if _EXTENDS.match(start) else Role.DEFINITION
+
+    def data_of(self, literal: Node) -> Any:
+        return literals.data_of(literal)
+
+    def any_header(self, name: str) -> str:
+        return f"function {name}(...args) {{"
+
+    def method_call(self, owner: str, method: Node) -> str:
+        return f"{owner if method.has('static') else f'new {owner}()'}.{method['name'].text}"
+
+    def as_script(self, source: str) -> str:
+        if "export" not in source:
+            return source
+        return edited(source, filter(None, map(_without_export, self.parse(source).parts)))
+
+    def as_expressions(self, source: str) -> str:
+        return literals.from_console(source)
+
+    def renamed(self, name: Node, mask: str) -> Edit:
+        return Edit(
+            name.start, name.end, f"{name.text}: {mask}" if name.type in _SHORTHAND else mask
+        )
+
+    def declares_by_use(self, name: Node) -> bool:
+        assigns = name.parent.type in ("assignment_expression", "for_in_statement")
+        return name.type == "identifier" and name.field == "left" and assigns
+
+    def reached_by_text(self, tree: Node) -> set[str]:
+        if not re.search(r"\b(eval|Function|with|globalThis|global)\b", tree.source):
+            return set()
+        nodes, names = list(tree.walk()), set[str]()
+        if any(n.text in ("eval", "Function") for n in nodes if n.type == "identifier"):
+            strings = (node.text for node in nodes if node.type == "string_fragment")
+            names = {word for string in strings for word in re.findall(r"[\w$]+", string)}
+        for node in nodes:
+            if node.type == "member_expression" and node["object"].text in ("globalThis", "global"):
+                names.add(node["property"].text)
+        for node in tree.walk({"with_statement"}):
+            if node.type == "with_statement":
+                names |= {part.text for part in node["body"].walk() if part.type == "identifier"}
+        return names
+
+
+def is_property(parameter: Node) -> bool:
+    """Says whether it is one of TypeScript's parameters that also declare a property."""
+    return parameter.has("accessibility_modifier", "override_modifier", "readonly")
+
+
+def _parameters(function: Node) -> list[Node]:
+    listed, single = function.get("parameters"), function.get("parameter")
+    found = listed.parts if listed else [single] if single else []
+    return [parameter for parameter in found if not parameter.has("this")]
+
+
+def _arity(parameters: list[Node]) -> range:
+    has_rest = any(each.text.startswith("...") for each in parameters)
+    optional = sum(each.has("=", "?") for each in parameters) + has_rest
+    return range(len(parameters) - optional, len(parameters) + (1 << 16 if has_rest else 1))
+
+
+def _bound(pattern: Node | None, kind: Kind, scope: Node) -> Iterator[Declaration]:
+    pending = [pattern] if pattern else []
+    while pending:
+        node = pending.pop()
+        if node.type == "identifier" or node.type in _SHORTHAND:
+            yield Declaration(node, kind, scope)
+        elif node.type in _PATTERNS:
+            pending += node.parts
+        elif node.type in _PATTERN_FIELDS and (inner := node.get(_PATTERN_FIELDS[node.type])):
+            pending.append(inner)
+
+
+def _is_at_the_top(statement: Node) -> bool:
+    return statement.type == "expression_statement" and statement.parent.type == "program"
+
+
+def _without_export(statement: Node) -> Edit | None:
+    """Keeps what the statement defines, under a name, and drops the rest of an export."""
+    value, name = statement.get("value"), "exported"
+    if statement.type == "export_statement" and (declaration := statement.get("declaration")):
+        return Edit(statement.start, declaration.start)
+    if statement.type != "export_statement":
+        match statement.parts:
+            case [part] if part.type == "assignment_expression":
+                target = re.fullmatch(r"(?:module\.)?exports(?:\.([\w$]+))?", part["left"].text)
+                if not target:
+                    return None
+                value, name = part["right"], target[1] or name
+            case _:
+                return None
+    if value and value.type in _EXPRESSIONS:
+        own_name = value.get("name")
+        return Edit(statement.start, value.start, "" if own_name else f"const {name} = ")
+    return Edit(statement.start, statement.end, "\n" * statement.text.count("\n"))

@@ -1,0 +1,1 @@
+"""Holds what the languages share that tree-sitter parses. Each of them adds a `Grammar`."""

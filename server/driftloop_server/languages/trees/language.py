@@ -1,0 +1,202 @@
+"""Implements the Language Protocol for any language that has a Grammar."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from driftloop_sandbox import Value
+from driftloop_server.core.errors import BadTaskError
+from driftloop_server.core.files import File
+from driftloop_server.core.language import (
+    MaskedTask,
+    Masking,
+    Program,
+    Shape,
+    Signature,
+    UnfitTaskError,
+    Unusable,
+    UnusableReplyError,
+)
+from driftloop_server.core.limits import past_the_limit
+from driftloop_server.core.task import Task, Test
+from driftloop_server.core.writing import Writer
+from driftloop_server.languages.trees import (
+    documented,
+    entry_point,
+    expressions,
+    masked_task,
+    shape,
+)
+from driftloop_server.languages.trees.grammar import Grammar, Role
+from driftloop_server.languages.trees.replies import Reader
+from driftloop_server.languages.trees.statements import needed_for, source_of, statements_in
+from driftloop_server.languages.trees.syntax import TOO_DEEP, Edit, dump, edited
+
+
+class TreeLanguage:
+    """This is a Language, and that Protocol documents each member. A subclass sets these."""
+
+    name: str
+    title: str
+    suffix: str
+    aliases: tuple[str, ...]
+    runtime: str
+    answer_prefill: str
+    writer: Writer
+    grammar: Grammar
+    related_tags: tuple[str, ...] = ()
+    """A fence with one of these tags is as good as one with the language's own."""
+
+    def tasks_in_source(self, file: File) -> Iterator[tuple[str, Task]]:
+        return documented.tasks_in_source(self.grammar, file, self.name)
+
+    def validate_source(self, source: str, field: str) -> None:
+        with _refusing(f"{field} is not {self.title}"):
+            self.grammar.parse(source)
+
+    def validate_test(self, test: Test, name: str) -> None:
+        grammar = self.grammar
+        if test.script:
+            with _refusing(f"the `script` of {name} is not statements in {self.title}"):
+                expressions.body_of(grammar, test.script)
+        elif test.expression:
+            statements, _, last = test.expression.strip().rpartition("\n")
+            with _refusing(f"the `expression` of {name} is not {self.title} that ends in a value"):
+                expressions.body_of(grammar, statements)
+                expressions.expression_of(grammar, last)
+        else:
+            with _refusing(f"the `input` of {name} is not an argument list in {self.title}"):
+                expressions.arguments_of(grammar, test.input)
+        if test.output is not None:
+            with _refusing(f"the `output` of {name} is not a {self.title} value"):
+                expressions.expression_of(grammar, test.output)
+
+    def reference_of(self, task: Task) -> Program:
+        with suppress(SyntaxError):  # running it will say so
+            code, _ = masked_task.reference_in(self.grammar, task)
+            return Program(source_of(code), task.entry_point)
+        return Program(task.code, task.entry_point)
+
+    def signature_of(self, task: Task) -> Signature:
+        stand_in = replace(task, code=self.grammar.any_header(task.entry_point) + "\n}")
+        for each in (task, stand_in):
+            with suppress(SyntaxError):
+                if signature := masked_task.reference_in(self.grammar, each)[1]:
+                    return signature
+        return Signature(task.entry_point, self.grammar.any_header("_"))  # its name is a keyword
+
+    def parameters_of(self, signature: Signature) -> list[str]:
+        try:
+            return entry_point.parameters_of(self.grammar, signature)
+        except SyntaxError:
+            return []
+
+    def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
+        name = task.entry_point
+        try:
+            code, signature = masked_task.reference_in(self.grammar, task)
+            if signature is None:
+                raise UnfitTaskError(f"its reference has no function {name} at the top level")
+            source = source_of(needed_for(code, {name, *signature.given_names}, name))
+            plain = MaskedTask(self, task, task.text, source, signature)
+            return masked_task.masked(self.grammar, plain, masking)
+        except SyntaxError as error:
+            raise UnfitTaskError(f"its reference fails (syntax error): {error.msg}") from None
+
+    def program_in(self, reply: str, signature: Signature, *, truncated: bool = False) -> Program:
+        tags = "", self.name, *self.aliases, *self.related_tags
+        with _unusable():
+            return Reader(self.grammar, signature, tags).program_in(reply, truncated=truncated)
+
+    def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
+        prompt = task.official_prompt if continues else ""
+        if prompt is None:
+            prompt = f"{self.signature_of(task)}\n"
+        return Program(prompt + source, task.entry_point)
+
+    def is_same_program(self, first: str, second: str) -> bool:
+        try:
+            return dump([self.grammar.parse(first)]) == dump([self.grammar.parse(second)])
+        except SyntaxError:
+            return False
+
+    def mask_program(self, program: Program, masked: MaskedTask) -> str:
+        with _unusable():
+            return masked_task.mask_program(self.grammar, program, masked)
+
+    def shape_of(self, code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
+        try:
+            return shape.shape_of(self.grammar, code, entry_point, given)
+        except SyntaxError:
+            return None
+
+    def without_headers(self, code: str) -> str:
+        try:
+            statements = statements_in(self.grammar, code)
+        except SyntaxError:
+            return code
+        edits = []
+        for statement in statements:
+            node, function = statement.node, statement.function
+            if statement.role in (Role.DIRECTIVE, Role.PROTOTYPE):
+                edits.append(Edit(node.start, node.end))
+            elif function:
+                body, has_braces = function.body, function.body.type in self.grammar.blocks
+                edits += (
+                    Edit(node.start, body.start + has_braces),
+                    Edit(body.end - has_braces, node.end),
+                )
+        return edited(statements[0].node.source, edits) if statements else code
+
+    def value_of(self, literal: str) -> Value | None:
+        # In a reply these are Markdown's backticks, and not those of a template string.
+        return None if literal.lstrip()[:1] == "`" else expressions.value_of(self.grammar, literal)
+
+    def literal_for(self, value: Value) -> str | None:
+        if not (value.complete and expressions.is_small(value.data)):
+            return None
+        try:
+            read_back = self.value_of(literal := self.writer.literal(value.data))
+        except (ValueError, RecursionError):
+            return None
+        return literal if read_back and read_back.matches(value, None) else None
+
+    def arguments_in(self, test: Test) -> list[Value] | None:
+        if test.script or test.expression:
+            return None
+        try:
+            arguments = expressions.arguments_of(self.grammar, test.input)
+        except SyntaxError:
+            return None
+        values = [
+            value for each in arguments if (value := expressions.value_of(self.grammar, each))
+        ]
+        return values if len(values) == len(arguments) else None
+
+    def runnable(self, source: str) -> str:
+        with suppress(SyntaxError):  # running it will say so
+            return self.grammar.as_script(source)
+        return source
+
+    def runnable_values(self, source: str) -> str:
+        return self.grammar.as_expressions(source)
+
+
+@contextmanager
+def _refusing(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        if error.msg == TOO_DEEP:
+            raise past_the_limit("nesting", f"{problem}: it") from None
+        raise BadTaskError(f"{problem}: {error.msg}") from None
+
+
+@contextmanager
+def _unusable() -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        raise UnusableReplyError(Unusable.SYNTAX_ERROR, f"SyntaxError: {error.msg}") from None
+    except RecursionError:
+        raise UnusableReplyError(Unusable.SYNTAX_ERROR, TOO_DEEP) from None

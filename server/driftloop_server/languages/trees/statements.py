@@ -1,0 +1,185 @@
+"""Splits a program into its statements at the top level, and puts programs together from them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+from driftloop_server.languages.trees.grammar import Function, Grammar, Kind, Role
+from driftloop_server.languages.trees.scopes import argument_count, uses_in
+from driftloop_server.languages.trees.syntax import COMMENT, Node, dump
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A statement's `text` has its comments too, and `comments` are those above it.
+
+    Of the global names, it declares `binds`, of which `variables` are no functions or types. It
+    mentions `reads`, of which it calls `calls`.
+    """
+
+    node: Node
+    text: str
+    comments: Sequence[Node]
+    role: Role
+    function: Function | None
+    binds: frozenset[str]
+    variables: frozenset[str]
+    reads: frozenset[str]
+    calls: frozenset[str]
+
+    @cached_property
+    def key(self) -> str:
+        return dump([self.node])
+
+    @property
+    def defines(self) -> frozenset[str]:
+        return frozenset() if self.role is Role.PROTOTYPE else self.binds
+
+
+def statements_in(grammar: Grammar, source: str) -> list[Statement]:
+    """Returns the statements, or raises SyntaxError."""
+    tree = grammar.parse(source := grammar.as_script(source))
+    uses, taken, statements = uses_in(grammar, tree), 0, []
+    for comments, node, end in _with_comments(tree):
+        first = taken
+        while taken < len(uses) and uses[taken].node.start < end:
+            taken += 1
+        named = [use for use in uses[first:taken] if not use.binding or use.binding.is_global]
+        declared = [use.binding for use in named if use.declares and use.binding]
+        read = [use.node for use in named if not use.declares]
+        statement = Statement(
+            node,
+            source[(comments[0] if comments else node).start : end].strip(),
+            comments,
+            grammar.role_of(node),
+            grammar.function_in(node),
+            binds=frozenset(binding.name for binding in declared),
+            variables=frozenset(b.name for b in declared if b.kind is not Kind.FUNCTION),
+            reads=frozenset(name.text for name in read),
+            calls=frozenset(name.text for name in read if argument_count(name) is not None),
+        )
+        statements.append(statement)
+    return statements
+
+
+def source_of(statements: Sequence[Statement]) -> str:
+    """Joins the statements, with an empty line around each that is more than a plain line."""
+    parts = [statement.text for statement in statements[:1]]
+    for pair in pairwise(statements):
+        is_close = not any(each.function or "\n" in each.text for each in pair)
+        parts += "\n" if is_close else "\n\n", pair[1].text
+    return "".join(parts)
+
+
+def function_named(statements: Sequence[Statement], name: str) -> Statement | None:
+    """Returns the function's last definition."""
+    return next((s for s in reversed(statements) if s.function and s.function.name == name), None)
+
+
+def bound_by(statements: Iterable[Statement]) -> frozenset[str]:
+    return frozenset(name for statement in statements for name in statement.defines)
+
+
+def with_context(code: Sequence[Statement], context: Sequence[Statement]) -> list[Statement]:
+    """Returns `code`, after those statements of `context` of which it has no other version."""
+    given = {statement.key for statement in context}
+    rest = [statement for statement in code if statement.key not in given]
+    replaced = bound_by(rest)
+    return [*(s for s in context if not (s.binds and s.binds <= replaced)), *rest]
+
+
+def needed_for(
+    statements: Sequence[Statement], names: Collection[str], under_test: str
+) -> list[Statement]:
+    """Returns the statements that those names rely on, and the ones that every program keeps.
+
+    A statement that calls the function `under_test` only shows it off, whatever that changes.
+    """
+    variables = {name for statement in statements for name in statement.variables}
+    functions = {s.function.name: s.reads & variables for s in statements if s.function}
+    callers = _reached([(s.reads, s.binds) for s in statements if s.function], [under_test])
+
+    def changed_by(statement: Statement) -> set[str]:
+        if statement.function or statement.calls & callers:
+            return set()
+        if statement.binds and not statement.calls:
+            return set()
+        through_calls = (name for called in statement.reads for name in functions.get(called, ()))
+        # A function can have properties, as in `solve.cache = {}`.
+        owner = {statement.node.text.partition(".")[0]} & functions.keys()
+        return {*statement.reads & variables, *through_calls, *owner}
+
+    live = [statement for statement in statements if statement.role is not Role.DEMONSTRATION]
+    gives = {statement: statement.binds | changed_by(statement) for statement in live}
+    always = {s for s in live if s.role in (Role.DIRECTIVE, Role.EXTENSION)}
+    roots = [*names, *(name for statement in always for name in statement.reads)]
+    needed = _reached([(gives[statement], statement.reads) for statement in live], roots)
+    return [statement for statement in live if statement in always or gives[statement] & needed]
+
+
+def in_order_of_use(statements: Sequence[Statement]) -> list[Statement]:
+    """Moves each definition up to before its first use, and declares those that call each other.
+
+    A reply that was begun with the function's header has no other place for a helper than after.
+    """
+    first = {name: statement for statement in reversed(statements) for name in statement.binds}
+    places = {statement: place for place, statement in enumerate(statements)}
+    ordered: list[Statement] = []
+    begun, declared = set[Statement](), set[Statement]()
+
+    def add(statement: Statement) -> None:
+        begun.add(statement)
+        is_macro = statement.node.type.startswith("preproc")  # it names things only where used
+        wanted = {first[name] for name in statement.reads if name in first and not is_macro}
+        for other in sorted(wanted - declared - {statement}, key=places.__getitem__):
+            if other not in begun:
+                add(other)
+            elif other.function and other not in declared:
+                declared.add(other)
+                prototype = f"{other.function.header.removesuffix('{').rstrip()};"
+                ordered.append(replace(other, text=prototype, function=None, role=Role.PROTOTYPE))
+        declared.add(statement)
+        ordered.append(statement)
+
+    for statement in statements:
+        if statement not in begun:
+            add(statement)
+    return ordered
+
+
+def _reached(
+    edges: Iterable[tuple[Collection[str], Collection[str]]], start: Iterable[str]
+) -> set[str]:
+    """Returns the names to which the edges lead. Each leads from any of some names to others."""
+    targets, leaving = list[Collection[str]](), defaultdict[str, list[int]](list)
+    for sources, ends in edges:
+        for name in sources:
+            leaving[name].append(len(targets))
+        targets.append(ends)
+    found, pending = set[str](), list(start)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            for edge in leaving[name]:
+                pending += targets[edge]
+                targets[edge] = ()
+    return found
+
+
+def _with_comments(tree: Node) -> list[tuple[list[Node], Node, int]]:
+    """Returns each statement with the comments above it, and its end after those on its line."""
+    found: list[tuple[list[Node], Node, int]] = []
+    comments: list[Node] = []
+    for node in tree.children:
+        is_semicolon = node.end - node.start == 1 and node.text == ";"
+        on_its_line = found and "\n" not in tree.source[found[-1][2] - 1 : node.start]
+        if found and not comments and (is_semicolon or (node.type == COMMENT and on_its_line)):
+            found[-1] = *found[-1][:2], node.end
+        elif node.type == COMMENT:
+            comments.append(node)
+        elif not is_semicolon:
+            found.append((comments, node, node.end))
+            comments = []
+    return found

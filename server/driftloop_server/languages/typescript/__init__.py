@@ -1,0 +1,1 @@
+"""Reads and rewrites TypeScript, which runs as JavaScript once its types are erased."""

@@ -1,0 +1,57 @@
+"""Reads HumanEval-X and HumanEvalPack in the languages with braces.
+
+A prompt there ends inside the function, and has the task's text in a comment.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from driftloop_server.core.errors import BadTaskError
+from driftloop_server.core.task import Task
+from driftloop_server.languages.trees.assertions import tests_from_program
+from driftloop_server.languages.trees.documented import text_of
+from driftloop_server.languages.trees.language import TreeLanguage
+from driftloop_server.languages.trees.statements import source_of, statements_in
+from driftloop_server.languages.trees.syntax import COMMENT, Edit, edited
+from driftloop_server.tasks.formats.humaneval import HumanEvalTask
+
+
+def task_from(fields: HumanEvalTask, language: TreeLanguage) -> Task:
+    """Takes the function from the prompt, since HumanEvalPack misspells some `entry_point`s."""
+    grammar = language.grammar
+    with _parsing(f"`prompt` is not {language.title} that ends inside a function"):
+        *before, last = statements_in(grammar, fields.prompt + "\n}")
+    if not (function := last.function):
+        raise BadTaskError("`prompt` does not end inside a function")
+    # In C++ the comment stands above the includes, unless there is a helper between.
+    since = max((statement.node.end for statement in before if statement.function), default=0)
+    comments = [node for node in function.body.children if node.type == COMMENT] or [
+        node for node in last.node.parent.children if node.type == COMMENT and node.start >= since
+    ]
+    if not (text := text_of(comments)):
+        raise BadTaskError(f"{function.name} has no comment in the prompt, so the task has no text")
+    cuts = [Edit(node.start, node.end) for node in (*comments, last.node)]
+    context = source_of(statements_in(grammar, edited(last.node.source, cuts)))
+    with _parsing(f"`test` is not {language.title}"):
+        tests, setup, tolerance = tests_from_program(
+            grammar, fields.test, function.name, function.header
+        )
+    return Task(
+        id=fields.task_id,
+        text=text,
+        code=fields.prompt + fields.canonical_solution,
+        entry_point=function.name,
+        official_prompt=fields.prompt,
+        tests=tuple(tests),
+        context=context,
+        tolerance=tolerance,
+        script_setup=f"{context}\n{setup}".strip() if any(test.script for test in tests) else "",
+    )
+
+
+@contextmanager
+def _parsing(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        raise BadTaskError(f"{problem}: {error.msg}") from None
