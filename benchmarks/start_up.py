@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-ROUNDS = 5
+ROUNDS = 3
 ENCODER = "import sentence_transformers as s; s.SentenceTransformer('all-MiniLM-L6-v2')"
 
 

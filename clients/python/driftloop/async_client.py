@@ -200,8 +200,12 @@ class AsyncClient:
     ) -> AsyncGenerator[messages.Event, None]:
         return self._stream(self._probe.RunProbe, request, timeout)
 
-    async def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
-        return await self._unary(self._info.GetInfo, messages.GetInfoRequest(), timeout)
+    async def get_info(
+        self, *, languages: bool = False, timeout: float | None = None
+    ) -> messages.GetInfoResponse:
+        return await self._unary(
+            self._info.GetInfo, messages.GetInfoRequest(languages=languages), timeout
+        )
 
     async def close(self) -> None:
         await self._channel.close()

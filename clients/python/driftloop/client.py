@@ -249,9 +249,13 @@ class Client:
         """Streams the events of a probe run. The last is its summary."""
         return self._stream(self._probe.RunProbe, request, timeout)
 
-    def get_info(self, *, timeout: float | None = None) -> messages.GetInfoResponse:
-        """Returns the server's models, limits and isolation."""
-        return self._unary(self._info.GetInfo, messages.GetInfoRequest(), timeout)
+    def get_info(
+        self, *, languages: bool = False, timeout: float | None = None
+    ) -> messages.GetInfoResponse:
+        """Returns the server's models, limits and isolation, and if asked its `languages`."""
+        return self._unary(
+            self._info.GetInfo, messages.GetInfoRequest(languages=languages), timeout
+        )
 
     def close(self) -> None:
         self._channel.close()

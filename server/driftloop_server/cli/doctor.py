@@ -30,7 +30,7 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
         sandbox, found = client.get_info().sandbox, None
         if model is not None and not sandbox.refusal:
             found = exactness_of(client, model if server else "")
-        info = client.get_info()
+        info = client.get_info(languages=True)
     if as_json:
         output.print_json(output.dict_of(info) | ({"exactness": asdict(found)} if found else {}))
     else:
@@ -51,6 +51,9 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
             click.echo(
                 f"Limits:    {sandbox.cpu_seconds:g} s of CPU a test, {sandbox.memory_mib} MiB"
             )
+            for each in info.languages:
+                state = f"cannot run: {each.refusal}" if each.refusal else each.toolchain
+                click.echo(f"Language:  {each.name} ({state})")
         for served in info.models:
             state = (
                 f"{served.quantization}, {served.weights_sha256[:12]}, threads: {served.threads}"

@@ -86,6 +86,11 @@ task_options = _together(
         type=click.Choice(["easy", "medium", "hard", "all"]),
         help="The built-in tasks to use without TASKS.  [default: easy]",
     ),
+    click.option(
+        "--language",
+        metavar="NAME",
+        help="For --generate: python, javascript, typescript or cpp.  [default: python]",
+    ),
     click.option("--generate", type=COUNT, metavar="N", help="Use N fresh generated tasks."),
     click.option("--task-seed", type=SEED, metavar="N", help="For --generate.  [default: 0]"),
     click.option(
@@ -204,6 +209,11 @@ study_options = _together(
     ),
     click.option(
         "--questions", is_flag=True, help="Ask the verdict's questions, without the control chains."
+    ),
+    click.option(
+        "--via",
+        metavar="LANGUAGE",
+        help="Also take each program through this language and back, by text and by translation.",
     ),
     click.option(
         "--start",

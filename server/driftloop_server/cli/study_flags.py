@@ -15,7 +15,7 @@ def request(choices: dict[str, Any]) -> messages.RunStudyRequest:
         starts=[] if start == "both" else [messages.Modality.Value(f"MODALITY_{start.upper()}")],
         **{
             name: choices.pop(name)
-            for name in ("repeats", "controls", "questions", "max_total_tokens")
+            for name in ("repeats", "controls", "questions", "via", "max_total_tokens")
         },
         options=messages.Options(
             **{name: choices.pop(name) for name in ("cycles", "no_cache", "entailment")},

@@ -15,7 +15,10 @@ from driftloop_server.core.files import File
 
 _OWN_CODE = "pytest", "pytest_args", "pytest_seconds", "python"
 _MODULE = re.compile(r"[A-Za-z_][\w-]*(\.\w+)*")
-_SUFFIXES = ".jsonl", ".json", ".gz", ".csv", ".tsv", ".parquet", ".arrow", ".py", ".txt"
+_SUFFIXES = (
+    *(".jsonl", ".json", ".gz", ".csv", ".tsv", ".parquet", ".arrow", ".txt"),
+    *(".py", ".js", ".ts", ".cpp"),
+)
 _STEP_LINE = re.compile(r'^\{"(step|chain_finished|prediction)":.*', re.MULTILINE)
 
 
@@ -44,6 +47,7 @@ def task_set(choices: dict[str, Any]) -> messages.TaskSet:
         limit=limit,
         generate=generate,
         skip_weak=choices.pop("skip_weak"),
+        language=choices.pop("language"),
     )
 
 

@@ -73,6 +73,10 @@ class NoIsolationError(ServiceError):
     reason = "NO_ISOLATION"
 
 
+class NoToolchainError(NoIsolationError):
+    reason = "NO_TOOLCHAIN"
+
+
 class NoRoomError(ServiceError):
     reason = "NO_ROOM"
 

@@ -97,4 +97,5 @@ def served_of(served: messages.Served) -> str:
 
 def sandbox_of(sandbox: messages.SandboxInfo) -> str:
     name = "the WebAssembly sandbox" if sandbox.kind == "wasm" else "the kernel's sandbox"
-    return f"{name} with Python {sandbox.python_version}"
+    runners = [f"Python {sandbox.python_version}", *sandbox.toolchains]
+    return f"{name} with {' and '.join(runners)}"

@@ -65,10 +65,10 @@ def _view(run: Run, key: ChainKey, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
     losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
     diff: list[str] = []
-    if losses and (broken := losses[0].step).content:
+    if losses and (broken := losses[0].step).content and not broken.language:
         from_code = ChainKey(key.task_id, messages.ROUTE_CYCLE, messages.MODALITY_CODE, 0)
         reference = run.steps[from_code][0].content if from_code in run.steps else task.code
-        earlier = [step for step in steps[: broken.index] if step.HasField("execution")]
+        earlier = [s for s in steps[: broken.index] if s.HasField("execution") and not s.language]
         diff = _diff(earlier[-1].content if earlier else reference, broken.content)
     title = _title(key) + f", repeat {key.repeat + 1}" * (run.started.repeats > 1)
     is_control = key.route != messages.ROUTE_CYCLE
@@ -82,6 +82,8 @@ def _title(key: ChainKey) -> str:
         messages.ROUTE_PARAPHRASE: "Control: code from a paraphrase",
         messages.ROUTE_SIGNATURE_ONLY: "Control: code from the signature alone",
         messages.ROUTE_WITHOUT_EXAMPLES: "Control: code from the text without its examples",
+        messages.ROUTE_CROSS_LANGUAGE: "Through another language and back, by text",
+        messages.ROUTE_TRANSLATION: "Control: translated directly and back",
     }.get(key.route, f"From {start}")
 
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from driftloop import messages
+from driftloop_server.experiments.sweep.wording import NOISE
 from driftloop_server.report.figure import COLOURS, Entry, label_of, svg_of
 from driftloop_server.runs.run import ChainKey, Run
 
@@ -83,7 +84,7 @@ def chart(summary: messages.SweepSummary) -> str:
         return [
             *entries,
             ("margin", _RED, "--"),
-            *[("rounding alone", _GREY, ":")] * summary.HasField("noise"),
+            *[(NOISE, _GREY, ":")] * summary.HasField("noise"),
         ]
 
     return svg_of(draw, height=3.9)

@@ -41,6 +41,7 @@ def step_message(scored: ScoredStep) -> messages.Step:
         tree_similarity=score.tree_similarity,
         copying=score.copying,
         entailment=plain(score.entailment),
+        language=scored.language,
     )
 
 

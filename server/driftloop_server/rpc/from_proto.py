@@ -8,7 +8,6 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from driftloop import messages
-from driftloop_sandbox import Call, Script
 from driftloop_server.core.backend import Backend, Exchange, Prompt, Reply, Sampling, Thinking
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
@@ -22,11 +21,10 @@ from driftloop_server.core.task import (
     Test,
     TestStrength,
 )
-from driftloop_server.execution.prepared_tests import case_of
 from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.languages import language_named
+from driftloop_server.languages import LANGUAGES
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.validation import validate_tests
 
@@ -52,11 +50,33 @@ def file(message: messages.File) -> File:
     return File(message.name[:200] or "input", message.content)
 
 
-def cases(request: messages.ExecuteRequest | messages.CompareCodeRequest) -> list[Call | Script]:
+def tests_in(request: messages.ExecuteRequest | messages.CompareCodeRequest, code: str) -> Task:
+    """Returns the request's tests as a task with no text, whose reference is `code`."""
     require_within("task_bytes", request.ByteSize(), "the request")
-    tests = [_test(test) for test in request.tests]
-    validate_tests(language_named(DEFAULT_LANGUAGE), request.entry_point, tests, tolerance(request))
-    return [case_of(test, request.entry_point, tolerance(request)) for test in tests]
+    tests, language = (
+        tuple(map(_test, request.tests)),
+        language_called(request.language, "`language`"),
+    )
+    validate_tests(language, request.entry_point, tests, tolerance(request))
+    return Task(
+        id="",
+        text="",
+        code=code,
+        entry_point=request.entry_point,
+        tests=tests,
+        tolerance=tolerance(request),
+        language=language.name,
+    )
+
+
+def language_called(name: str, field: str) -> Language:
+    """Finds a language by its name, its title or an alias, in any case."""
+    wanted = name.strip().lower() or DEFAULT_LANGUAGE
+    for language in LANGUAGES:
+        if wanted in (language.name, language.title.lower(), *language.aliases):
+            return language
+    known = ", ".join(language.name for language in LANGUAGES)
+    raise BadRequestError(f"{field} must be one of {known}, not {name[:80]!r}")
 
 
 def tolerance(message: Message) -> float:
@@ -76,6 +96,7 @@ def study(request: messages.RunStudyRequest, study_tasks: Collection[Task], para
         questions=questions,
         examples_removed=questions and has_examples(study_tasks),
         masking=member(Masking, options.masking or messages.MASKING_FUNCTIONS, "`masking`"),
+        via=request.via and language_called(request.via, "`via`").name,
         parallel=min(parallel, at_least_one(request, "parallel", parallel)),
     )
     require_within("cycles", result.cycles, "`cycles`")
@@ -83,6 +104,13 @@ def study(request: messages.RunStudyRequest, study_tasks: Collection[Task], para
     require_within("chains", len(result.tasks) * len(result.chains_of("")), "the number of chains")
     if result.repeats > 1 and not options.sampling.temperature:
         raise BadRequestError("greedy repeats are all the same. Set a temperature, or use 1 repeat")
+    if len(languages := sorted({task.language for task in study_tasks})) > 1:
+        raise BadRequestError(
+            f"the tasks are in {' and '.join(languages)}. A study takes one language, so that its "
+            "figures are about that one"
+        )
+    if result.via in languages:
+        raise BadRequestError(f"`via` must be another language than the tasks' own, {result.via}")
     if result.controls and len(result.starts) == 1:
         raise BadRequestError("the controls need both starts")
     return result

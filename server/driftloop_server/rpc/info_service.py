@@ -1,7 +1,10 @@
 """Implements InfoService."""
 
+import asyncio
+
 from driftloop import messages
 from driftloop_server.core.limits import LIMITS
+from driftloop_server.languages import LANGUAGES
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
@@ -14,7 +17,9 @@ class InfoService:
     async def GetInfo(
         self, request: messages.GetInfoRequest, _: object
     ) -> messages.GetInfoResponse:
+        asked = [each.name for each in LANGUAGES] if request.languages else []
         return messages.GetInfoResponse(
+            languages=await asyncio.gather(*map(self._sandbox.language_info, asked)),
             version=to_proto.VERSION,
             models=[to_proto.model_info(m.name, m.loaded) for m in self._catalog.models.values()],
             encoder=to_proto.encoder_info(self._catalog.encoder),

@@ -5,9 +5,9 @@ import asyncio
 from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
+from driftloop_server.core.language import Program
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.task import DEFAULT_LANGUAGE
-from driftloop_server.execution.prepared_tests import Execution
+from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.languages import language_named
 from driftloop_server.metrics.entailment import entailment_of
 from driftloop_server.metrics.similarity import code_similarity, text_similarity
@@ -48,16 +48,18 @@ class MetricService:
     ) -> messages.CompareCodeResponse:
         for name, code in (("`first`", request.first), ("`second`", request.second)):
             require_within("program_bytes", len(code.encode()), name)
-        cases = from_proto.cases(request)
-        first = await self._sandbox.run(request.first, request.entry_point, cases)
-        second = await self._sandbox.run(request.second, request.entry_point, cases)
-        shape_of = language_named(DEFAULT_LANGUAGE).shape_of
+        task = from_proto.tests_in(request, request.first)
+        await self._sandbox.info_for(task.language)
+        tests = unchecked_tests(task)
+        first = await tests.run(Program(request.first, task.entry_point), self._sandbox)
+        second = await tests.run(Program(request.second, task.entry_point), self._sandbox)
+        shape_of = language_named(task.language).shape_of
         one = await asyncio.to_thread(shape_of, request.first, request.entry_point)
         other = await asyncio.to_thread(shape_of, request.second, request.entry_point)
         return messages.CompareCodeResponse(
-            similarity=code_similarity(first, second, from_proto.tolerance(request)),
-            first=to_proto.execution(Execution(first)),
-            second=to_proto.execution(Execution(second)),
+            similarity=code_similarity(first.results, second.results, task.tolerance),
+            first=to_proto.execution(first),
+            second=to_proto.execution(second),
             tree_similarity=one.similarity(other) if one and other else None,
             tree_equal=one.equals(other) if one and other else None,
         )

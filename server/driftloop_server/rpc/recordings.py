@@ -56,7 +56,11 @@ def _of_run(run: Run) -> Recorded:
         cycles=started.cycles, sampling=started.sampling, masking=started.masking
     )
     request = messages.RunStudyRequest(
-        starts=started.starts, repeats=started.repeats, controls=started.controls, options=options
+        starts=started.starts,
+        repeats=started.repeats,
+        controls=started.controls,
+        via=started.via,
+        options=options,
     )
     study = from_proto.study(request, _StoredTasks(run), Study.parallel)
     for task in study.tasks:

@@ -14,9 +14,11 @@ import structlog
 from driftloop import messages
 from driftloop_sandbox import Call, Limits, Result, Sandbox, SandboxError, Script
 from driftloop_server.core import telemetry
-from driftloop_server.core.errors import NoIsolationError
+from driftloop_server.core.errors import NoIsolationError, NoToolchainError
 from driftloop_server.core.settings import Settings
+from driftloop_server.core.task import DEFAULT_LANGUAGE
 from driftloop_server.execution.sandboxes import sandbox_for
+from driftloop_server.languages import language_named
 from driftloop_server.rpc.sandbox_queue import SandboxQueue
 
 log = structlog.get_logger()
@@ -53,12 +55,32 @@ class SandboxPool:
             raise NoIsolationError(self.info.refusal)
         return self._sandbox
 
+    async def info_for(self, *languages: str) -> messages.SandboxInfo:
+        """Returns `info` with those languages' toolchains, or raises if one of them cannot run."""
+        info = messages.SandboxInfo()
+        info.CopyFrom(self.info)
+        self.require()
+        for name in sorted(set(filter(None, languages)) - {DEFAULT_LANGUAGE}):
+            if (found := await self.language_info(name)).refusal:
+                raise NoToolchainError(f"{language_named(name).title} cannot run: {found.refusal}")
+            info.toolchains.extend({found.toolchain} - set(info.toolchains))
+        return info
+
+    async def language_info(self, name: str) -> messages.LanguageInfo:
+        if self._sandbox is None:
+            return messages.LanguageInfo(name=name, refusal=self.info.refusal)
+        found = await asyncio.to_thread(self._sandbox.toolchain, language_named(name).runtime)
+        return messages.LanguageInfo(name=name, toolchain=found.version, refusal=found.refusal)
+
     async def run(
-        self, code: str, entry_point: str, tests: Sequence[Call | Script]
+        self,
+        code: str,
+        entry_point: str,
+        tests: Sequence[Call | Script],
+        language: str = DEFAULT_LANGUAGE,
     ) -> list[Result]:
-        run = partial(
-            self.require().run, code, entry_point, tests, stop=(stop := threading.Event())
-        )
+        stop = threading.Event()
+        run = partial(self.require().run, code, entry_point, tests, language=language, stop=stop)
         try:
             with telemetry.PROGRAMS_PENDING.track_inprogress():
                 give_back = await self._queue.place()

@@ -4,10 +4,11 @@ import asyncio
 
 from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.language import Program
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
 from driftloop_server.execution.check import Check, Verdict
-from driftloop_server.execution.prepared_tests import Execution
+from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
@@ -25,23 +26,23 @@ class SandboxService:
         self, request: messages.ExecuteRequest, _: object
     ) -> messages.ExecuteResponse:
         require_within("program_bytes", len(request.code.encode()), "`code`")
-        results = await self._sandbox.run(
-            request.code, request.entry_point, from_proto.cases(request)
-        )
-        execution = to_proto.execution(Execution(results), with_printed=True)
+        task = from_proto.tests_in(request, request.code)
+        await self._sandbox.info_for(task.language)
+        ran = await unchecked_tests(task).run(Program(task.code, task.entry_point), self._sandbox)
+        execution = to_proto.execution(ran, with_printed=True)
         return messages.ExecuteResponse(execution=execution)
 
     async def Check(self, request: messages.CheckRequest, context: Context) -> None:
         if 0 in request.k or len(request.k) > 100:
             raise BadRequestError("`k` takes up to 100 numbers, each at least 1")
         tasks, samples = await asyncio.to_thread(_read, request)
-        self._sandbox.require()
+        sandbox = await self._sandbox.info_for(*{task.language for task in tasks})
         write = writer_of(context)
 
         async def report(verdict: Verdict) -> None:
             await write(to_proto.check_result(verdict))
 
-        started = messages.CheckStarted(count=len(samples or tasks), sandbox=self._sandbox.info)
+        started = messages.CheckStarted(count=len(samples or tasks), sandbox=sandbox)
         await write(messages.CheckResponse(started=started))
         check = Check(tasks, self._sandbox, report)
         if samples:

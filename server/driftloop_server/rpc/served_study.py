@@ -45,7 +45,7 @@ class ServedStudy:
         is_local = catalog.is_local(coder) and catalog.is_local(describer)
         in_flight = catalog.slots * (CHAINS_A_SLOT if is_local else 1)
         plan = await asyncio.to_thread(StudyPlan, request, in_flight, gate)
-        sandbox.require()
+        await sandbox.info_for(plan.study.language, plan.study.via)
         return cls(plan, coder, describer, not options.no_cache, catalog, sandbox)
 
     def holding(self) -> AbstractAsyncContextManager[list[Backend]]:

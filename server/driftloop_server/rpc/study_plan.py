@@ -13,6 +13,7 @@ from driftloop_server.experiments.cycle.chain import ChainId, Modality
 from driftloop_server.experiments.cycle.cost import add_pilot, cost_of
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import pilot
+from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps, ResumedSteps, StepSource
 from driftloop_server.experiments.gate import Gate
 from driftloop_server.languages import language_named
@@ -41,7 +42,7 @@ class StudyPlan:
         chosen = self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT
         self._needs_pilot = wants_pilot and not self.earlier
         self.study = self._study_at(chosen)
-        language = language_named(next(iter(self.study.tasks)).language)
+        language = language_named(self.study.language)
         self._prompts = from_proto.prompts(request.options.prompts, language)
         self._sampling = from_proto.sampling(request.options.sampling)
 
@@ -77,9 +78,13 @@ class StudyPlan:
             written_by.prompts.ClearField("ask")
         thinking = [m for m, writer in writers.items() if writer.provenance.will_think(sampling)]
         prompts = prompts.asking_for_prefill(thinking, keep=True)
+        across = {
+            name: each.asking_for_prefill(asked, keep=False).asking_for_prefill(thinking, keep=True)
+            for name, each in self._prompts_across().items()
+        }
         on_token = stream.emit if self._options.stream_tokens else None
         models = GeneratedSteps(
-            writers, prompts, sampling, on_token, self.gate, self.study.questions
+            writers, prompts, sampling, on_token, self.gate, self.study.questions, across=across
         )
         written_by.runs_every_cycle = sampling.greedy and not models.greedy
         if self._needs_pilot:
@@ -91,10 +96,20 @@ class StudyPlan:
             source = ResumedSteps(steps_in(run, self.study.parallel), models, answers_in(run))
         await stream.run(self.study, source, written_by, entailment=self._options.entailment)
 
+    def _prompts_across(self) -> dict[str, Prompts]:
+        """Returns the prompts for each language of a study that goes through a second."""
+        if not self.study.via:
+            return {}
+        own, via = language_named(self.study.language), language_named(self.study.via)
+        return {
+            own.name: replace(self._prompts, rewrite=Prompts.translating(via, own)),
+            via.name: replace(Prompts.defaults(via), rewrite=Prompts.translating(own, via)),
+        }
+
     async def _run_pilot(self, models: GeneratedSteps) -> None:
         try:
             async with self.gate.guarding():
-                found = await pilot(models, self.study.masking, self.study.parallel)
+                found = await pilot(models, self.study)
         except TokenLimitError as error:
             raise BadRequestError(
                 f"{error} on the pilot. Allow more, or give a difficulty"

@@ -58,6 +58,7 @@ class StudyStream:
         entailment: bool,
     ) -> None:
         """Runs the study. `written_by` gives `started` the models, the sampling and the prompts."""
+        sandbox = await self._sandbox.info_for(study.language, study.via)
         encoder, entailer = self._catalog.encoder, self._catalog.entailer
         scorers = Scorers(
             await encoder.get(), self._sandbox, await entailer.get() if entailment else None
@@ -69,7 +70,7 @@ class StudyStream:
         started = messages.Started(
             encoder=to_proto.encoder_info(encoder),
             entailer=to_proto.encoder_info(entailer) if entailment else None,
-            sandbox=self._sandbox.info,
+            sandbox=sandbox,
         )
         started.MergeFrom(to_proto.started(study))
         started.MergeFrom(written_by)

@@ -6,8 +6,12 @@ from typing import TypeVar
 
 from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.core.task import Task
+from driftloop_server.core.language import Language
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
+from driftloop_server.languages import language_named
 from driftloop_server.rpc import from_proto
+from driftloop_server.rpc.from_proto import language_called
+from driftloop_server.tasks.composition import in_language
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, generated_tasks
 from driftloop_server.tasks.graded.code import Form
 from driftloop_server.tasks.graded.generator import graded_tasks
@@ -25,22 +29,29 @@ def tasks_in(message: messages.TaskSet, piloted_difficulty: int | None = None) -
         raise BadRequestError("`more_files` goes with `file`")
     if (
         sum(
-            field.name not in ("limit", "more_files", "skip_weak")
+            field.name not in ("limit", "more_files", "skip_weak", "language")
             for field, _ in message.ListFields()
         )
         > 1
     ):
         raise BadRequestError("give only one of `tasks`, `file`, `suite` and `generate`")
+    named = message.language and language_called(message.language, "`language`")
+    limit = None if message.skip_weak else message.limit or None
+    every = _all_in(message, limit, piloted_difficulty, named or language_named(DEFAULT_LANGUAGE))
+    if named and (other := next((task for task in every if task.language != named.name), None)):
+        raise BadRequestError(
+            f"task {other.id[:80]} is in {language_named(other.language).title}. Only generated "
+            f"tasks can be written in {named.title}, so add --generate N"
+        )
     if not message.skip_weak:
-        return _all_in(message, message.limit or None, piloted_difficulty)
-    every = _all_in(message, None, piloted_difficulty)
+        return every
     if strong := [task for task in every if not (task.test_strength and task.test_strength.weak)]:
         return strong[: message.limit or None]
     raise BadRequestError("every task is weak, so --skip-weak leaves none")
 
 
 def _all_in(
-    message: messages.TaskSet, limit: int | None, piloted_difficulty: int | None
+    message: messages.TaskSet, limit: int | None, piloted_difficulty: int | None, language: Language
 ) -> list[Task]:
     if message.tasks:
         given = enumerate(message.tasks[:limit], start=1)
@@ -49,11 +60,15 @@ def _all_in(
         return read_tasks(*map(from_proto.file, [message.file, *message.more_files]), limit=limit)
     if message.HasField("generate"):
         count = message.generate.count
-        return _generated(message.generate, min(count, limit or count), piloted_difficulty)
+        return _generated(
+            message.generate, min(count, limit or count), piloted_difficulty, language
+        )
     return suite_tasks(message.suite or "easy")[:limit]
 
 
-def _generated(wanted: messages.Generate, count: int, piloted: int | None) -> list[Task]:
+def _generated(
+    wanted: messages.Generate, count: int, piloted: int | None, language: Language
+) -> list[Task]:
     split = _named((Split.TRAINING, Split.HELD_OUT), wanted.split, "split")
     form = _named(Form, wanted.form, "form")
     register = _named(Register, wanted.register, "register")
@@ -63,11 +78,20 @@ def _generated(wanted: messages.Generate, count: int, piloted: int | None) -> li
         raise BadRequestError("only a study has a model for a pilot. Give a `difficulty`")
     if wanted.pilot or wanted.HasField("difficulty"):
         level = piloted if wanted.pilot and piloted else wanted.difficulty
-        return graded_tasks(count, wanted.seed, level, split=split, form=form, register=register)
+        return graded_tasks(
+            count,
+            wanted.seed,
+            level,
+            split=split,
+            form=form,
+            register=register,
+            language=language.name,
+        )
     if form or register:
         raise BadRequestError("`form` and `register` go with a `difficulty`")
     operations = from_proto.given(wanted, "operations", DEFAULT_OPERATIONS)
-    return generated_tasks(count, wanted.seed, operations, split)
+    tasks = generated_tasks(count, wanted.seed, operations, split)
+    return [in_language(task, language) for task in tasks]
 
 
 def _named(choices: Iterable[E], name: str, field: str) -> E | None:

@@ -77,6 +77,8 @@ def started(study: Study) -> messages.Started:
         controls=study.controls,
         questions=study.questions,
         examples_removed=study.examples_removed,
+        language="" if study.language == DEFAULT_LANGUAGE else study.language,
+        via=study.via,
         chains_per_task=len(study.chains_of("")),
     )
 

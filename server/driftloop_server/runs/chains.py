@@ -10,6 +10,8 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.runs import predictions
 from driftloop_server.runs.run import ChainKey, Run
 
+_DESCRIBING = messages.ROUTE_CYCLE, messages.ROUTE_CROSS_LANGUAGE
+
 
 def add(run: Run, event: messages.Event) -> None:
     match event.WhichOneof("event"):
@@ -104,6 +106,8 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
     if chain.route == messages.ROUTE_SAME_MODALITY:
         from_text = chain.start == messages.MODALITY_TEXT
         text_points, code_points = text_points * from_text, code_points * (not from_text)
+    elif chain.route in (messages.ROUTE_CROSS_LANGUAGE, messages.ROUTE_TRANSLATION):
+        text_points, code_points = 2 * (chain.route == messages.ROUTE_CROSS_LANGUAGE), 3
     elif chain.route != messages.ROUTE_CYCLE:
         text_points, code_points = 1 + (chain.route == messages.ROUTE_PARAPHRASE), 1
     code = chain.code_similarity, chain.passed, chain.tree_similarity, chain.tree_equal
@@ -111,7 +115,7 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
         len(chain.text_similarity) != text_points
         or any(len(series) != code_points for series in code)
         or len(chain.output_match) != max(0, code_points - 1)
-        or (chain.first_copy > 1 and chain.route != messages.ROUTE_CYCLE)
+        or (chain.first_copy > 1 and chain.route not in _DESCRIBING)
         or any(loss.test >= tests for loss in chain.losses)
         or not _are_shares([chain.text_similarity, chain.output_match, chain.entailment, *code])
     ):

@@ -97,6 +97,8 @@ def _design(started: messages.Started) -> dict[str, object]:
         "sampling `temperature`": started.sampling.temperature,
         "sampling `top_p`": started.sampling.top_p,
         "sampling `max_tokens`": started.sampling.max_tokens,
+        "the language": started.language or "python",
+        "`via`": started.via,
         "`repeats`": started.repeats,
         "`cycles`": started.cycles,
         "`starts`": " and ".join(map(messages.Modality.Name, started.starts)),

@@ -3,15 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
-from driftloop_server.core.task import Task, Test
+from driftloop_sandbox.parsing import literal_of
+from driftloop_server.core.language import Language
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
+from driftloop_server.core.writing import INTEGER, OperationWriter, Type
+from driftloop_server.languages import language_named
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS, Action, Operation
+from driftloop_server.tasks.porting import rewritten
+from driftloop_server.tasks.rendering import Assignment, Renderer, Use
 
 _PLAIN_TESTS = 4
 _OPENINGS = ("Given a list of integers, ", "Take a list of integers and ", "From the input list, ")
 _LINKS = ("Then ", "Next, ", "After that, ")
 _CLOSINGS = ("Return the resulting list.", "Return the result as a list.")
+_NUMBERS = Type("list", (INTEGER,))
+_TABLE_NAMES = {
+    "at_most": "up_to",
+    "distinct": "unique",
+    "sum": "total",
+    "count": "size",
+    "largest": "largest_or_none",
+    "smallest": "smallest_or_none",
+}
 # Each removes one facet from the input, before the first operation sees it.
 _INPUT_LOSSES: dict[str, Callable[[list[int]], list[int]]] = {
     "order kept": sorted,
@@ -105,6 +120,37 @@ def task_of(stages: Sequence[Stage], text: str, tests: Sequence[Test]) -> Task:
     )
 
 
+def in_language(task: Task, language: Language) -> Task:
+    """Writes a task that was composed here in another language."""
+    if language.name == DEFAULT_LANGUAGE:
+        return task
+    steps, value = [], ("numbers", _NUMBERS)
+    for number, stage in enumerate(stages := stages_named(task.id), start=1):
+        name, gives = _in_the_tables(stage.operation)
+        use = Use(name, [value], stage.k)
+        value = "result" if number == len(stages) else f"x{number}", gives
+        steps.append(Assignment(*value, use))
+    renderer = Renderer(cast(OperationWriter, language.writer), "plain")
+    return replace(
+        task,
+        text=task.text.replace("None", language.writer.literal(None)),
+        code=renderer.program(task.entry_point, [("numbers", _NUMBERS)], steps),
+        tests=tuple(
+            rewritten(test, [literal_of(test.input)], literal_of(test.output or ""), language)
+            for test in task.tests
+        ),
+        language=language.name,
+    )
+
+
+def _in_the_tables(operation: Operation) -> tuple[str, Type]:
+    """Returns the operation's name in each language's table, and the type of its result."""
+    family, name = operation.features[0], _TABLE_NAMES.get(operation.name, operation.name)
+    if family == "aggregates":
+        return name, Type("optional", (INTEGER,)) if name.endswith("_or_none") else INTEGER
+    return {"filters": "keep_", "maps": "each_"}.get(family, "") + name, _NUMBERS
+
+
 def name_of(stages: Sequence[Stage]) -> str:
     return "-".join(map(str, stages))
 
@@ -137,12 +183,13 @@ def is_unedited(task: Task) -> bool:
     """Says whether the task has a text and the code that its id stands for."""
     if not (stages := stages_named(task.id)):
         return False
-    rest = task.text
+    language = language_named(task.language)
+    rest = task.text.replace(language.writer.literal(None), "None")
     for choices in _parts_of_text(stages):
         if not (found := max(filter(rest.startswith, choices), key=len, default="")):
             return False
         rest = rest.removeprefix(found).lstrip()
-    return not rest and task.code == task_of(stages, "", ()).code
+    return not rest and task.code == in_language(task_of(stages, "", ()), language).code
 
 
 def _parts_of_text(stages: Sequence[Stage]) -> Iterator[Sequence[str]]:

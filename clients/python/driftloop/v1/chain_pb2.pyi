@@ -62,6 +62,10 @@ class _RouteEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Route.ValueType
     """An empty text, and a program from the signature alone."""
     ROUTE_WITHOUT_EXAMPLES: _Route.ValueType  # 5
     """The task's text without its worked examples, and a program from that."""
+    ROUTE_CROSS_LANGUAGE: _Route.ValueType  # 6
+    """The reference, a text, a program in another language, a text, and a program in the first."""
+    ROUTE_TRANSLATION: _Route.ValueType  # 7
+    """The reference, its translation into another language, and the translation of that back."""
 
 class Route(_Route, metaclass=_RouteEnumTypeWrapper):
     """The way a chain goes. All but the first are controls."""
@@ -78,6 +82,10 @@ ROUTE_SIGNATURE_ONLY: Route.ValueType  # 4
 """An empty text, and a program from the signature alone."""
 ROUTE_WITHOUT_EXAMPLES: Route.ValueType  # 5
 """The task's text without its worked examples, and a program from that."""
+ROUTE_CROSS_LANGUAGE: Route.ValueType  # 6
+"""The reference, a text, a program in another language, a text, and a program in the first."""
+ROUTE_TRANSLATION: Route.ValueType  # 7
+"""The reference, its translation into another language, and the translation of that back."""
 Global___Route: _TypeAlias = Route  # noqa: Y015
 
 @_typing.final
@@ -133,6 +141,7 @@ class Step(_message.Message):
     TREE_SIMILARITY_FIELD_NUMBER: _builtins.int
     COPYING_FIELD_NUMBER: _builtins.int
     ENTAILMENT_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     start: Global___Modality.ValueType
@@ -163,6 +172,8 @@ class Step(_message.Message):
     """The share of the step before it that it quotes or spells out, from 0 to 1. Absent unless
     `content` describes a program, or is a control's first paraphrase or rewrite.
     """
+    language: _builtins.str
+    """The language of a program that is not in its task's own. Empty for any other step."""
     @_builtins.property
     def execution(self) -> _result_pb2.Execution:
         """The outcome on the task's tests. Absent unless `content` is a program."""
@@ -193,10 +204,11 @@ class Step(_message.Message):
         tree_similarity: _builtins.float | None = ...,
         copying: _builtins.float | None = ...,
         entailment: _result_pb2.Entailment | None = ...,
+        language: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_copying", b"_copying", "_similarity", b"_similarity", "_tree_similarity", b"_tree_similarity", "copying", b"copying", "entailment", b"entailment", "execution", b"execution", "generation", b"generation", "similarity", b"similarity", "tree_similarity", b"tree_similarity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copying", b"_copying", "_similarity", b"_similarity", "_tree_similarity", b"_tree_similarity", "content", b"content", "copying", b"copying", "cycle", b"cycle", "entailment", b"entailment", "execution", b"execution", "generation", b"generation", "index", b"index", "modality", b"modality", "repeat", b"repeat", "route", b"route", "similarity", b"similarity", "start", b"start", "status", b"status", "task_id", b"task_id", "tree_similarity", b"tree_similarity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copying", b"_copying", "_similarity", b"_similarity", "_tree_similarity", b"_tree_similarity", "content", b"content", "copying", b"copying", "cycle", b"cycle", "entailment", b"entailment", "execution", b"execution", "generation", b"generation", "index", b"index", "language", b"language", "modality", b"modality", "repeat", b"repeat", "route", b"route", "similarity", b"similarity", "start", b"start", "status", b"status", "task_id", b"task_id", "tree_similarity", b"tree_similarity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__copying: _TypeAlias = _typing.Literal["copying"]  # noqa: Y015
     _WhichOneofArgType__copying: _TypeAlias = _typing.Literal["_copying", b"_copying"]  # noqa: Y015

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64riftloop/v1/info.proto\x12\x0c\x64riftloop.v1\"\x10\n\x0eGetInfoRequest\"\xba\x02\n\x0fGetInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\'\n\x06models\x18\x02 \x03(\x0b\x32\x17.driftloop.v1.ModelInfo\x12*\n\x07\x65ncoder\x18\x03 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12*\n\x07sandbox\x18\x04 \x01(\x0b\x32\x19.driftloop.v1.SandboxInfo\x12\x39\n\x06limits\x18\x05 \x03(\x0b\x32).driftloop.v1.GetInfoResponse.LimitsEntry\x12+\n\x08\x65ntailer\x18\x06 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xc3\x03\n\tModelInfo\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\x0e\n\x06loaded\x18\x02 \x01(\x08\x12\x16\n\x0eweights_sha256\x18\x03 \x01(\t\x12\x14\n\x0cquantization\x18\x04 \x01(\t\x12\r\n\x05\x62uild\x18\x05 \x01(\t\x12\x15\n\rchat_template\x18\x06 \x01(\t\x12\x16\n\x0e\x63ontext_tokens\x18\x07 \x01(\r\x12\x10\n\x08parallel\x18\x08 \x01(\r\x12\x12\n\ngpu_layers\x18\t \x01(\x05\x12\x0f\n\x07threads\x18\n \x01(\r\x12\x12\n\x05\x65xact\x18\x0b \x01(\x08H\x00\x88\x01\x01\x12\x16\n\x0e\x61\x64\x61pter_sha256\x18\x0c \x01(\t\x12\x17\n\ngpu_device\x18\r \x01(\rH\x01\x88\x01\x01\x12\x16\n\x0e\x65ndpoint_model\x18\x0e \x01(\t\x12\x0c\n\x04name\x18\x0f \x01(\t\x12\x0e\n\x06thinks\x18\x10 \x01(\x08\x12\x17\n\x0f\x65ndpoint_fields\x18\x11 \x01(\t\x12\x18\n\x10\x65ndpoint_headers\x18\x12 \x03(\t\x12\x15\n\rweights_bytes\x18\x13 \x01(\x01\x12\x16\n\x0eother_rounding\x18\x14 \x01(\x08\x42\x08\n\x06_exactB\r\n\x0b_gpu_device\"C\n\x0b\x45ncoderInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0eweights_sha256\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\"\xcd\x01\n\x0bSandboxInfo\x12\x10\n\x08isolated\x18\x01 \x01(\x08\x12\x0f\n\x07refusal\x18\x02 \x01(\t\x12\x10\n\x08\x65nforced\x18\x03 \x03(\t\x12\x0f\n\x07missing\x18\x04 \x03(\t\x12\x18\n\x10landlock_version\x18\x05 \x01(\r\x12\x0f\n\x07seccomp\x18\x06 \x01(\x08\x12\x13\n\x0b\x63pu_seconds\x18\x07 \x01(\x01\x12\x12\n\nmemory_mib\x18\x08 \x01(\r\x12\x16\n\x0epython_version\x18\t \x01(\t\x12\x0c\n\x04kind\x18\n \x01(\t2U\n\x0bInfoService\x12\x46\n\x07GetInfo\x12\x1c.driftloop.v1.GetInfoRequest\x1a\x1d.driftloop.v1.GetInfoResponseB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64riftloop/v1/info.proto\x12\x0c\x64riftloop.v1\"#\n\x0eGetInfoRequest\x12\x11\n\tlanguages\x18\x01 \x01(\x08\"\xe9\x02\n\x0fGetInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\'\n\x06models\x18\x02 \x03(\x0b\x32\x17.driftloop.v1.ModelInfo\x12*\n\x07\x65ncoder\x18\x03 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12*\n\x07sandbox\x18\x04 \x01(\x0b\x32\x19.driftloop.v1.SandboxInfo\x12\x39\n\x06limits\x18\x05 \x03(\x0b\x32).driftloop.v1.GetInfoResponse.LimitsEntry\x12+\n\x08\x65ntailer\x18\x06 \x01(\x0b\x32\x19.driftloop.v1.EncoderInfo\x12-\n\tlanguages\x18\x07 \x03(\x0b\x32\x1a.driftloop.v1.LanguageInfo\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"@\n\x0cLanguageInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\ttoolchain\x18\x02 \x01(\t\x12\x0f\n\x07refusal\x18\x03 \x01(\t\"\xc3\x03\n\tModelInfo\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\x0e\n\x06loaded\x18\x02 \x01(\x08\x12\x16\n\x0eweights_sha256\x18\x03 \x01(\t\x12\x14\n\x0cquantization\x18\x04 \x01(\t\x12\r\n\x05\x62uild\x18\x05 \x01(\t\x12\x15\n\rchat_template\x18\x06 \x01(\t\x12\x16\n\x0e\x63ontext_tokens\x18\x07 \x01(\r\x12\x10\n\x08parallel\x18\x08 \x01(\r\x12\x12\n\ngpu_layers\x18\t \x01(\x05\x12\x0f\n\x07threads\x18\n \x01(\r\x12\x12\n\x05\x65xact\x18\x0b \x01(\x08H\x00\x88\x01\x01\x12\x16\n\x0e\x61\x64\x61pter_sha256\x18\x0c \x01(\t\x12\x17\n\ngpu_device\x18\r \x01(\rH\x01\x88\x01\x01\x12\x16\n\x0e\x65ndpoint_model\x18\x0e \x01(\t\x12\x0c\n\x04name\x18\x0f \x01(\t\x12\x0e\n\x06thinks\x18\x10 \x01(\x08\x12\x17\n\x0f\x65ndpoint_fields\x18\x11 \x01(\t\x12\x18\n\x10\x65ndpoint_headers\x18\x12 \x03(\t\x12\x15\n\rweights_bytes\x18\x13 \x01(\x01\x12\x16\n\x0eother_rounding\x18\x14 \x01(\x08\x42\x08\n\x06_exactB\r\n\x0b_gpu_device\"C\n\x0b\x45ncoderInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0eweights_sha256\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\"\xe1\x01\n\x0bSandboxInfo\x12\x10\n\x08isolated\x18\x01 \x01(\x08\x12\x0f\n\x07refusal\x18\x02 \x01(\t\x12\x10\n\x08\x65nforced\x18\x03 \x03(\t\x12\x0f\n\x07missing\x18\x04 \x03(\t\x12\x18\n\x10landlock_version\x18\x05 \x01(\r\x12\x0f\n\x07seccomp\x18\x06 \x01(\x08\x12\x13\n\x0b\x63pu_seconds\x18\x07 \x01(\x01\x12\x12\n\nmemory_mib\x18\x08 \x01(\r\x12\x16\n\x0epython_version\x18\t \x01(\t\x12\x0c\n\x04kind\x18\n \x01(\t\x12\x12\n\ntoolchains\x18\x0b \x03(\t2U\n\x0bInfoService\x12\x46\n\x07GetInfo\x12\x1c.driftloop.v1.GetInfoRequest\x1a\x1d.driftloop.v1.GetInfoResponseB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,17 +35,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETINFORESPONSE_LIMITSENTRY']._loaded_options = None
   _globals['_GETINFORESPONSE_LIMITSENTRY']._serialized_options = b'8\001'
   _globals['_GETINFOREQUEST']._serialized_start=41
-  _globals['_GETINFOREQUEST']._serialized_end=57
-  _globals['_GETINFORESPONSE']._serialized_start=60
-  _globals['_GETINFORESPONSE']._serialized_end=374
-  _globals['_GETINFORESPONSE_LIMITSENTRY']._serialized_start=329
-  _globals['_GETINFORESPONSE_LIMITSENTRY']._serialized_end=374
-  _globals['_MODELINFO']._serialized_start=377
-  _globals['_MODELINFO']._serialized_end=828
-  _globals['_ENCODERINFO']._serialized_start=830
-  _globals['_ENCODERINFO']._serialized_end=897
-  _globals['_SANDBOXINFO']._serialized_start=900
-  _globals['_SANDBOXINFO']._serialized_end=1105
-  _globals['_INFOSERVICE']._serialized_start=1107
-  _globals['_INFOSERVICE']._serialized_end=1192
+  _globals['_GETINFOREQUEST']._serialized_end=76
+  _globals['_GETINFORESPONSE']._serialized_start=79
+  _globals['_GETINFORESPONSE']._serialized_end=440
+  _globals['_GETINFORESPONSE_LIMITSENTRY']._serialized_start=395
+  _globals['_GETINFORESPONSE_LIMITSENTRY']._serialized_end=440
+  _globals['_LANGUAGEINFO']._serialized_start=442
+  _globals['_LANGUAGEINFO']._serialized_end=506
+  _globals['_MODELINFO']._serialized_start=509
+  _globals['_MODELINFO']._serialized_end=960
+  _globals['_ENCODERINFO']._serialized_start=962
+  _globals['_ENCODERINFO']._serialized_end=1029
+  _globals['_SANDBOXINFO']._serialized_start=1032
+  _globals['_SANDBOXINFO']._serialized_end=1257
+  _globals['_INFOSERVICE']._serialized_start=1259
+  _globals['_INFOSERVICE']._serialized_end=1344
 # @@protoc_insertion_point(module_scope)

@@ -20,16 +20,21 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class GetInfoRequest(_message.Message):
-    """Empty."""
+    """What to find out."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    LANGUAGES_FIELD_NUMBER: _builtins.int
+    languages: _builtins.bool
+    """Also test each language's toolchain, which takes seconds the first time. Default: false."""
     def __init__(
         self,
+        *,
+        languages: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["languages", b"languages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -67,6 +72,7 @@ class GetInfoResponse(_message.Message):
     SANDBOX_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     ENTAILER_FIELD_NUMBER: _builtins.int
+    LANGUAGES_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The server's version."""
     @_builtins.property
@@ -89,6 +95,10 @@ class GetInfoResponse(_message.Message):
     def entailer(self) -> Global___EncoderInfo:
         """The model that judges entailment. It loads when first asked for."""
 
+    @_builtins.property
+    def languages(self) -> _containers.RepeatedCompositeFieldContainer[Global___LanguageInfo]:
+        """Every language that tasks may be in. Empty unless asked for."""
+
     def __init__(
         self,
         *,
@@ -98,14 +108,45 @@ class GetInfoResponse(_message.Message):
         sandbox: Global___SandboxInfo | None = ...,
         limits: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         entailer: Global___EncoderInfo | None = ...,
+        languages: _abc.Iterable[Global___LanguageInfo] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "entailer", b"entailer", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "entailer", b"entailer", "limits", b"limits", "models", b"models", "sandbox", b"sandbox", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "entailer", b"entailer", "languages", b"languages", "limits", b"limits", "models", b"models", "sandbox", b"sandbox", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetInfoResponse: _TypeAlias = GetInfoResponse  # noqa: Y015
+
+@_typing.final
+class LanguageInfo(_message.Message):
+    """Whether this server can run programs in one language."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TOOLCHAIN_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As in Task, such as "cpp"."""
+    toolchain: _builtins.str
+    """What runs them, such as "g++ 12.2.0". Empty if nothing is installed."""
+    refusal: _builtins.str
+    """Why they cannot run, and what to install. Empty if they can."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        toolchain: _builtins.str = ...,
+        refusal: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "refusal", b"refusal", "toolchain", b"toolchain"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LanguageInfo: _TypeAlias = LanguageInfo  # noqa: Y015
 
 @_typing.final
 class ModelInfo(_message.Message):
@@ -268,6 +309,7 @@ class SandboxInfo(_message.Message):
     MEMORY_MIB_FIELD_NUMBER: _builtins.int
     PYTHON_VERSION_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
+    TOOLCHAINS_FIELD_NUMBER: _builtins.int
     isolated: _builtins.bool
     """Whether every protection held in the self-test."""
     refusal: _builtins.str
@@ -294,6 +336,10 @@ class SandboxInfo(_message.Message):
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Those that did not, on a server started with --unsafe-sandbox."""
 
+    @_builtins.property
+    def toolchains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In a run or a check, what runs its programs that are not Python, such as "Node.js 20.20.2"."""
+
     def __init__(
         self,
         *,
@@ -307,10 +353,11 @@ class SandboxInfo(_message.Message):
         memory_mib: _builtins.int = ...,
         python_version: _builtins.str = ...,
         kind: _builtins.str = ...,
+        toolchains: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "enforced", b"enforced", "isolated", b"isolated", "kind", b"kind", "landlock_version", b"landlock_version", "memory_mib", b"memory_mib", "missing", b"missing", "python_version", b"python_version", "refusal", b"refusal", "seccomp", b"seccomp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "enforced", b"enforced", "isolated", b"isolated", "kind", b"kind", "landlock_version", b"landlock_version", "memory_mib", b"memory_mib", "missing", b"missing", "python_version", b"python_version", "refusal", b"refusal", "seccomp", b"seccomp", "toolchains", b"toolchains"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -127,14 +127,17 @@ class CompareCodeRequest(_message.Message):
     ENTRY_POINT_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
     TOLERANCE_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     first: _builtins.str
-    """Python source."""
+    """One program's source."""
     second: _builtins.str
-    """Python source."""
+    """The other's."""
     entry_point: _builtins.str
     """The function that both define. Required."""
     tolerance: _builtins.float
     """Absolute tolerance for floats. Default: 1e-6."""
+    language: _builtins.str
+    """The language of both and of the tests, as in Task. Default: "python"."""
     @_builtins.property
     def tests(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Test]:
         """At least one is required. Outputs are optional."""
@@ -147,10 +150,11 @@ class CompareCodeRequest(_message.Message):
         entry_point: _builtins.str = ...,
         tests: _abc.Iterable[_task_pb2.Test] | None = ...,
         tolerance: _builtins.float | None = ...,
+        language: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "entry_point", b"entry_point", "first", b"first", "second", b"second", "tests", b"tests", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "entry_point", b"entry_point", "first", b"first", "language", b"language", "second", b"second", "tests", b"tests", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tolerance: _TypeAlias = _typing.Literal["tolerance"]  # noqa: Y015
     _WhichOneofArgType__tolerance: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance"]  # noqa: Y015

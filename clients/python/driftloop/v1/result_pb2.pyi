@@ -38,7 +38,7 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     STATUS_EXCEPTION: _Status.ValueType  # 5
     """The program raised an exception, SystemExit included."""
     STATUS_SYNTAX_ERROR: _Status.ValueType  # 6
-    """The program is not valid Python."""
+    """The program does not parse."""
     STATUS_NO_CODE: _Status.ValueType  # 7
     """The reply holds no function."""
     STATUS_TIMEOUT: _Status.ValueType  # 8
@@ -67,6 +67,8 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     """The program needs something that this sandbox lacks, such as numpy on WebAssembly. That says
     nothing of the model, so its task is set aside.
     """
+    STATUS_COMPILE_ERROR: _Status.ValueType  # 20
+    """The program does not compile or link, in a language that is compiled."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper):
     """How a test, a program or a step ended. None of these is an error of the call."""
@@ -84,7 +86,7 @@ STATUS_UNSUPPORTED_VALUE: Status.ValueType  # 4
 STATUS_EXCEPTION: Status.ValueType  # 5
 """The program raised an exception, SystemExit included."""
 STATUS_SYNTAX_ERROR: Status.ValueType  # 6
-"""The program is not valid Python."""
+"""The program does not parse."""
 STATUS_NO_CODE: Status.ValueType  # 7
 """The reply holds no function."""
 STATUS_TIMEOUT: Status.ValueType  # 8
@@ -113,6 +115,8 @@ STATUS_UNAVAILABLE: Status.ValueType  # 19
 """The program needs something that this sandbox lacks, such as numpy on WebAssembly. That says
 nothing of the model, so its task is set aside.
 """
+STATUS_COMPILE_ERROR: Status.ValueType  # 20
+"""The program does not compile or link, in a language that is compiled."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _Relation:
@@ -164,7 +168,7 @@ class TestResult(_message.Message):
     status: Global___Status.ValueType
     """How it ended."""
     value: _builtins.str
-    """The value as Python would print it, shortened. For a script, the list of what its calls
+    """The value as Python would print it, in any language, shortened. For a script, the list of what its calls
     returned. Absent if nothing came back.
     """
     detail: _builtins.str

@@ -31,12 +31,15 @@ class ExecuteRequest(_message.Message):
     ENTRY_POINT_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
     TOLERANCE_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """Python source."""
+    """The program's source."""
     entry_point: _builtins.str
     """The function to call. Required."""
     tolerance: _builtins.float
     """Absolute tolerance for floats. Default: 1e-6."""
+    language: _builtins.str
+    """The language of `code` and of the tests, as in Task. Default: "python"."""
     @_builtins.property
     def tests(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Test]:
         """At least one is required. A test without an output ends as STATUS_RETURNED."""
@@ -48,10 +51,11 @@ class ExecuteRequest(_message.Message):
         entry_point: _builtins.str = ...,
         tests: _abc.Iterable[_task_pb2.Test] | None = ...,
         tolerance: _builtins.float | None = ...,
+        language: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "code", b"code", "entry_point", b"entry_point", "tests", b"tests", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance", "code", b"code", "entry_point", b"entry_point", "language", b"language", "tests", b"tests", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tolerance: _TypeAlias = _typing.Literal["tolerance"]  # noqa: Y015
     _WhichOneofArgType__tolerance: _TypeAlias = _typing.Literal["_tolerance", b"_tolerance"]  # noqa: Y015

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class SandboxServiceStub(object):
-    """Runs Python in the sandbox. Needs no model.
+    """Runs programs in the sandbox. Needs no model.
     """
 
     def __init__(self, channel):
@@ -48,7 +48,7 @@ class SandboxServiceStub(object):
 
 
 class SandboxServiceServicer(object):
-    """Runs Python in the sandbox. Needs no model.
+    """Runs programs in the sandbox. Needs no model.
     """
 
     def Execute(self, request, context):
@@ -88,7 +88,7 @@ def add_SandboxServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SandboxService(object):
-    """Runs Python in the sandbox. Needs no model.
+    """Runs programs in the sandbox. Needs no model.
     """
 
     @staticmethod

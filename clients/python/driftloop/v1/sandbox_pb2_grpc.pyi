@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SandboxServiceStub:
-    """Runs Python in the sandbox. Needs no model."""
+    """Runs programs in the sandbox. Needs no model."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -42,7 +42,7 @@ class SandboxServiceStub:
 
 @_typing.type_check_only
 class SandboxServiceAsyncStub(SandboxServiceStub):
-    """Runs Python in the sandbox. Needs no model."""
+    """Runs programs in the sandbox. Needs no model."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Execute: _aio.UnaryUnaryMultiCallable[_sandbox_pb2.ExecuteRequest, _sandbox_pb2.ExecuteResponse]  # type: ignore[assignment]
@@ -53,7 +53,7 @@ class SandboxServiceAsyncStub(SandboxServiceStub):
     """
 
 class SandboxServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Runs Python in the sandbox. Needs no model."""
+    """Runs programs in the sandbox. Needs no model."""
 
     @_abc_1.abstractmethod
     def Execute(

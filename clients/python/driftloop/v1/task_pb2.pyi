@@ -42,7 +42,7 @@ class Task(_message.Message):
     text: _builtins.str
     """What the function does, in words. Required."""
     code: _builtins.str
-    """The reference program, as Python source. Required."""
+    """The reference program, as source. Required."""
     entry_point: _builtins.str
     """The name of the function under test. Required."""
     context: _builtins.str
@@ -52,13 +52,15 @@ class Task(_message.Message):
     tolerance: _builtins.float
     """Absolute tolerance for floats. Default: 1e-6."""
     script_setup: _builtins.str
-    """Python source that runs before the scripts among `tests`, in their process. Default: none."""
+    """Source that runs before the scripts among `tests`, in their process. Default: none."""
     input_setup: _builtins.str
-    """Python source that runs before each input is evaluated, in the program's process.
+    """Source that runs before each input is evaluated, in the program's process.
     Default: none.
     """
     language: _builtins.str
-    """The language of `code` and of the tests. Only "python" is run so far. Default: "python"."""
+    """The language of `code` and of the tests: "python", "javascript", "typescript" or "cpp".
+    Default: "python".
+    """
     @_builtins.property
     def tests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Test]:
         """At least one is required."""
@@ -182,9 +184,9 @@ class Test(_message.Message):
     SCRIPT_FIELD_NUMBER: _builtins.int
     EXPRESSION_FIELD_NUMBER: _builtins.int
     input: _builtins.str
-    """The argument list as Python source, such as `[3, 1], 2`. Default: no arguments."""
+    """The argument list as source, such as `[3, 1], 2`. Default: no arguments."""
     output: _builtins.str
-    """The expected value as Python source. Default: what the reference returns."""
+    """The expected value as source. Default: what the reference returns."""
     facet: _builtins.str
     """The behaviour this test checks, such as "order kept". Default: none."""
     exact: _builtins.bool
@@ -227,8 +229,8 @@ class File(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Used in error messages. A name that ends in ".csv" or ".tsv" marks a table, and ".py" a Python
-    task file. Default: "input".
+    """Used in error messages. A name that ends in ".csv" or ".tsv" marks a table, and ".py", ".js",
+    ".ts" or ".cpp" a source file. Default: "input".
     """
     content: _builtins.bytes
     """JSON, JSON Lines or CSV in UTF-8, or Parquet or Arrow. It may be gzipped."""
@@ -259,12 +261,17 @@ class TaskSet(_message.Message):
     GENERATE_FIELD_NUMBER: _builtins.int
     MORE_FILES_FIELD_NUMBER: _builtins.int
     SKIP_WEAK_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     suite: _builtins.str
     """A tier of the built-in suite: "easy", "medium", "hard" or "all". Default: "easy"."""
     limit: _builtins.int
     """Use only the first so many tasks. Default: all."""
     skip_weak: _builtins.bool
     """Leave out the tasks whose `test_strength` is weak, before `limit` counts. Default: false."""
+    language: _builtins.str
+    """The language in which `generate` writes its tasks. Any other tasks must be in it already.
+    Default: "python" for `generate`, and otherwise that of the tasks.
+    """
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Task]:
         """Tasks given directly."""
@@ -291,10 +298,11 @@ class TaskSet(_message.Message):
         generate: Global___Generate | None = ...,
         more_files: _abc.Iterable[Global___File] | None = ...,
         skip_weak: _builtins.bool = ...,
+        language: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate", "limit", b"limit", "more_files", b"more_files", "skip_weak", b"skip_weak", "suite", b"suite", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "generate", b"generate", "language", b"language", "limit", b"limit", "more_files", b"more_files", "skip_weak", b"skip_weak", "suite", b"suite", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -361,7 +369,7 @@ Global___Generate: _TypeAlias = Generate  # noqa: Y015
 
 @_typing.final
 class SetAside(_message.Message):
-    """A task that cannot judge a program, because its own reference fails or is not deterministic."""
+    """A task that cannot judge a program, such as one whose own reference fails."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

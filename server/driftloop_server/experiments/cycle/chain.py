@@ -22,17 +22,28 @@ class Modality(StrEnum):
 
 
 class Route(StrEnum):
-    """A route is the path that a chain takes between modalities. All but the first are controls."""
+    """A route is the path that a chain takes between modalities, and between languages."""
 
     CYCLE = "cycle"
     SAME_MODALITY = "same_modality"
     PARAPHRASE = "paraphrase"
     SIGNATURE_ONLY = "signature_only"
     WITHOUT_EXAMPLES = "without_examples"
+    CROSS_LANGUAGE = "cross_language"
+    TRANSLATION = "translation"
 
     @property
     def loops(self) -> bool:
         return self in (Route.CYCLE, Route.SAME_MODALITY)
+
+    @property
+    def describes_code(self) -> bool:
+        return self in (Route.CYCLE, Route.CROSS_LANGUAGE)
+
+    @property
+    def steps_via(self) -> tuple[int, ...]:
+        """Lists the steps that write or describe a program in the other language."""
+        return {Route.CROSS_LANGUAGE: (2, 3), Route.TRANSLATION: (1,)}.get(self, ())
 
 
 @dataclass(frozen=True, order=True)
@@ -53,6 +64,10 @@ class ChainId:
                 return [Modality.TEXT, Modality.TEXT, Modality.CODE]
             case Route.SIGNATURE_ONLY | Route.WITHOUT_EXAMPLES:
                 return [Modality.TEXT, Modality.CODE]
+            case Route.CROSS_LANGUAGE:
+                return [Modality.CODE, *[Modality.TEXT, Modality.CODE] * 2]
+            case Route.TRANSLATION:
+                return [Modality.CODE] * 3
 
     def places_of(self, modality: Modality, cycles: int) -> list[int]:
         """Returns the index of each step that is an x_n (for text) or a y_n (for code)."""

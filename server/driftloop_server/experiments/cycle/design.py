@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from driftloop_server.core.language import Masking
-from driftloop_server.core.task import Task
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route
 
 _CONTROLS = (
@@ -13,6 +13,7 @@ _CONTROLS = (
     (Modality.TEXT, Route.PARAPHRASE),
     (Modality.TEXT, Route.SIGNATURE_ONLY),
 )
+_ACROSS_LANGUAGES = (Modality.CODE, Route.CROSS_LANGUAGE), (Modality.CODE, Route.TRANSLATION)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Study:
     Attributes:
         questions: The verdict's questions are asked.
         examples_removed: Each task also gets a chain from its text without worked examples.
+        via: The language through which each task also gets two chains, if any.
         set_aside: The reason for each task that is known to be unfit.
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
         partial: Some tasks are missing, because the run was cut short.
@@ -34,15 +36,21 @@ class Study:
     controls: bool = False
     questions: bool = False
     examples_removed: bool = False
+    via: str = ""
     masking: Masking = Masking.FUNCTIONS
     parallel: int = 32
     set_aside: Mapping[str, str] = field(default_factory=dict)
     asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
     partial: bool = False
 
+    @property
+    def language(self) -> str:
+        return next((task.language for task in self.tasks), DEFAULT_LANGUAGE)
+
     def chains_of(self, task_id: str) -> list[ChainId]:
         ways = [*((start, Route.CYCLE) for start in self.starts), *_CONTROLS * self.controls]
         ways += [(Modality.TEXT, Route.WITHOUT_EXAMPLES)] * self.examples_removed
+        ways += _ACROSS_LANGUAGES * bool(self.via)
         return [
             ChainId(task_id, start, repeat, route)
             for start, route in ways

@@ -63,7 +63,7 @@ class ChainMetric:
     counts_cycles: bool = False
 
     def rests_on_a_copy(self, chain: Chain) -> bool:
-        if not chain.first_copy or self.route is not Route.CYCLE:
+        if not (chain.first_copy and self.route.describes_code):
             return bool(chain.first_copy)
         n = range(len(chain.passed))[self.cycle]
         return chain.first_copy <= 2 * n + (self.start is TEXT)
@@ -224,4 +224,20 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap | PassRati
     "control_drift_text": _text_drift("text lost, text to text", -1, Route.SAME_MODALITY),
     "control_drift_code": _code_drift("behaviour lost, code to code", -1, Route.SAME_MODALITY),
     "control_copied": _copied("a control only copies", Route.SAME_MODALITY, Route.PARAPHRASE),
+    "cross_language_halfway": ChainMetric(
+        "passes in the other language", CODE, lambda c: c.passed[1], Route.CROSS_LANGUAGE, cycle=1
+    ),
+    "cross_language_correctness": ChainMetric(
+        "passes after that trip and back", CODE, lambda c: c.passed[2], Route.CROSS_LANGUAGE
+    ),
+    "cross_language_copied": _copied("a description on that trip copies", Route.CROSS_LANGUAGE),
+    "translation_halfway": ChainMetric(
+        "passes once translated directly", CODE, lambda c: c.passed[1], Route.TRANSLATION
+    ),
+    "translation_correctness": ChainMetric(
+        "passes once translated and back", CODE, lambda c: c.passed[2], Route.TRANSLATION
+    ),
+    "cross_language_gap": Gap(
+        "passes lost to going through text", "translation_correctness", "cross_language_correctness"
+    ),
 }

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from driftloop_server.core.errors import WithheldReplyError
-from driftloop_server.core.language import MaskedTask, Masking
+from driftloop_server.core.language import MaskedTask
+from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
 from driftloop_server.experiments.cycle.questions import (
     CALLS_A_TASK,
@@ -36,13 +37,13 @@ class Pilot:
     total_tokens: int
 
 
-async def pilot(models: GeneratedSteps, masking: Masking, parallel: int) -> Pilot:
+async def pilot(models: GeneratedSteps, study: Study) -> Pilot:
     """Bisects the difficulties, and takes the one tried that came nearest the target."""
     tried, tokens = dict[int, Estimate](), 0
     left = DIFFICULTIES
     while left:
         difficulty = left[middle := (len(left) - 1) // 2]
-        by_task = await _predictions(difficulty, models, masking, asyncio.Semaphore(parallel))
+        by_task = await _predictions(difficulty, models, study)
         made = [prediction for of_task in by_task for prediction in of_task]
         tokens += sum(each.reply.total_tokens for each in made if each.reply)
         if not made:
@@ -56,7 +57,7 @@ async def pilot(models: GeneratedSteps, masking: Masking, parallel: int) -> Pilo
 
 
 async def _predictions(
-    difficulty: int, models: GeneratedSteps, masking: Masking, in_flight: asyncio.Semaphore
+    difficulty: int, models: GeneratedSteps, study: Study
 ) -> list[list[Prediction]]:
     """Returns the predictions from each task's text, without those that were withheld."""
 
@@ -68,11 +69,13 @@ async def _predictions(
                 missed.append(error)
                 return None
 
-    asking, missed = [], list[Exception]()
-    tasks = await asyncio.to_thread(graded_tasks, _TASKS, 0, difficulty, split=Split.PILOT)
+    asking, missed, in_flight = [], list[Exception](), asyncio.Semaphore(study.parallel)
+    tasks = await asyncio.to_thread(
+        graded_tasks, _TASKS, 0, difficulty, split=Split.PILOT, language=study.language
+    )
     async with asyncio.TaskGroup() as group:
         for task in tasks:
-            masked = language_named(task.language).mask_task(task, masking)
+            masked = language_named(task.language).mask_task(task, study.masking)
             values = [masked.language.value_of(test.output or "") for test in task.tests]
             questions = questions_of(masked, values, tests_to_ask(masked, values))
             from_text = (each for each in questions if each.id.source is Source.TEXT)

@@ -13,7 +13,6 @@ from driftloop_server.experiments.cycle.chain import (
     ChainId,
     Modality,
     Orbit,
-    Route,
     Step,
     repetition_in,
 )
@@ -49,6 +48,14 @@ class ScoredStep:
     step: Step
     score: Score
     execution: Execution | None
+    language: str = ""  # of a program that is not in its task's own
+
+
+class Version(NamedTuple):
+    """A version is a task in one language, with the tests that judge programs in it."""
+
+    masked: MaskedTask
+    tests: PreparedTests
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,8 @@ class End(NamedTuple):
 class Scorer:
     """A scorer scores one chain, and its `score` must be called with each step in order.
 
-    `greedy` says whether a repeated step proves an orbit.
+    `greedy` says whether a repeated step proves an orbit. `via` is the task in the other language
+    of a chain that goes through one.
     """
 
     def __init__(
@@ -102,8 +110,10 @@ class Scorer:
         *,
         cycles: int,
         greedy: bool,
+        via: Version | None = None,
     ) -> None:
-        self._chain, self._masked, self._tests = chain, masked, tests
+        self._own, self._via = Version(masked, tests), via
+        self._chain, self._masked = chain, masked
         self._scorers, self._greedy = scorers, greedy
         self._places = {modality: chain.places_of(modality, cycles) for modality in Modality}
         self._steps: list[Step] = []
@@ -114,6 +124,10 @@ class Scorer:
         self._matches: dict[tuple[int, int], float] = {}
         self._losses: dict[str, Loss] = {}
 
+    def version_at(self, index: int) -> Version:
+        """Returns the version whose program this step writes or describes."""
+        return self._via if self._via and index in self._chain.route.steps_via else self._own
+
     async def score(self, step: Step) -> ScoredStep:
         if not step.content:
             score = Score()
@@ -122,13 +136,17 @@ class Scorer:
         else:
             score = await self._score_code(step)
         # Only the first restatement counts, since a later one that repeats is a fixed point.
-        if step.index == 1 and step.content and step.modality is self._steps[0].modality:
+        version = self.version_at(step.index)
+        is_restated = step.index == 1 and step.modality is self._steps[0].modality
+        if is_restated and step.content and version is self._own:
             score = replace(score, copying=1.0 if score.tree_equal else self._share_repeated(step))
         self._steps.append(step)
         self._scores.append(score)
         execution = self._executions.get(step.index)
         self._note_losses(step, execution)
-        return ScoredStep(self._chain, step, score, execution)
+        is_via = version is not self._own and step.modality is Modality.CODE
+        language = version.masked.language.name if is_via else ""
+        return ScoredStep(self._chain, step, score, execution, language)
 
     def finish(self) -> tuple[Chain, End]:
         """Returns the chain's scores and its end, filling in the steps that were never taken.
@@ -151,7 +169,7 @@ class Scorer:
         entailments = [score.entailment.both_ways if score.entailment else 0.0 for score in texts]
         if texts and texts[0].similarity is not None:
             entailments[0] = 1.0
-        least = FLAGGED_FROM if self._chain.route is Route.CYCLE else REPEATED_FROM
+        least = FLAGGED_FROM if self._chain.route.describes_code else REPEATED_FROM
         copies = (i for i, score in enumerate(self._scores) if (score.copying or 0) >= least)
         chain = Chain(
             id=self._chain,
@@ -184,7 +202,8 @@ class Scorer:
             if entailer := self._scorers.entailer:
                 entailment = await entailment_of(*texts, entailer)
         if self._steps and self._steps[-1].modality is Modality.CODE:
-            copied = copying(self._masked.written_part(self._steps[-1].content), step.content)
+            program = self.version_at(step.index).masked.written_part(self._steps[-1].content)
+            copied = copying(program, step.content)
         return Score(
             similarity=similarity,
             copying=copied,
@@ -193,11 +212,11 @@ class Scorer:
         )
 
     async def _score_code(self, step: Step) -> Score:
-        masked, executions = self._masked, self._executions
+        (masked, tests), executions = self.version_at(step.index), self._executions
         if step.content == masked.code:
-            execution = self._tests.reference
+            execution = tests.reference
         else:
-            execution = await self._tests.run(masked.program(step.content), self._scorers.sandbox)
+            execution = await tests.run(masked.program(step.content), self._scorers.sandbox)
         shape = masked.shape(step.content)
         if not executions:
             self._first_shape = shape
@@ -208,7 +227,10 @@ class Scorer:
             if not self._greedy and step.index - 2 != first:
                 del executions[step.index - 2]  # values can be large, and no orbit leads back
         results = executions[first].results, execution.results
-        trees = (self._first_shape, shape) if self._first_shape and shape else None
+        is_comparable = masked is self._masked
+        trees = (
+            (self._first_shape, shape) if self._first_shape and shape and is_comparable else None
+        )
         return Score(
             similarity=code_similarity(*results, masked.task.tolerance),
             passed=execution.passed,

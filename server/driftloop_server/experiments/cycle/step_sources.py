@@ -52,7 +52,8 @@ class Token:
 class GeneratedSteps:
     """Generated steps come from models. `writers` has the backend that writes each modality.
 
-    One of `first_writers` takes its place in the first round trip of each chain.
+    One of `first_writers` takes its place in the first round trip of each chain. `across` has,
+    for each language, the prompts of the chains that go between two.
     """
 
     writers: Mapping[Modality, Backend]
@@ -62,6 +63,7 @@ class GeneratedSteps:
     gate: Gate = field(default_factory=Gate)
     removes_examples: bool = True
     first_writers: Mapping[Modality, Backend] = field(default_factory=dict)
+    across: Mapping[str, Prompts] = field(default_factory=dict)
 
     @property
     def greedy(self) -> bool:
@@ -104,7 +106,8 @@ class GeneratedSteps:
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
     ) -> Step:
         index = previous.index + 1
-        prompt = self.prompts.after(previous, modality, masked.signature)
+        prompts = self.across[masked.language.name] if chain.route.steps_via else self.prompts
+        prompt = prompts.after(previous, modality, masked.signature)
         sampling = sampling_at(self.sampling, chain, index)
         on_text = partial(self._send_token, chain, index) if self.on_token else None
         writer = self.writers[modality]

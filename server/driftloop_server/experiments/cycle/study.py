@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -16,7 +15,14 @@ from driftloop_server.core.language import MaskedTask, UnfitTaskError, Unusable
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
 from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
-from driftloop_server.experiments.cycle.chain import ChainError, ChainId, Modality, Route, walk
+from driftloop_server.experiments.cycle.chain import (
+    ChainError,
+    ChainId,
+    Modality,
+    Route,
+    Step,
+    walk,
+)
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramError
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
@@ -28,7 +34,14 @@ from driftloop_server.experiments.cycle.questions import (
     questions_of,
     tests_to_ask,
 )
-from driftloop_server.experiments.cycle.scoring import Chain, End, ScoredStep, Scorer, Scorers
+from driftloop_server.experiments.cycle.scoring import (
+    Chain,
+    End,
+    ScoredStep,
+    Scorer,
+    Scorers,
+    Version,
+)
 from driftloop_server.experiments.cycle.step_sources import StepSource, Token
 from driftloop_server.experiments.cycle.summary import Summary, summarize
 from driftloop_server.experiments.gate import StoppedError
@@ -36,6 +49,7 @@ from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.origin import Origin, operations_of, origin_of
+from driftloop_server.tasks.porting import ported
 
 T = TypeVar("T")
 
@@ -108,14 +122,15 @@ class StudyRun:
                 if self._has_stopped:
                     break
                 tests = await self._prepare_tests(task)
-                if tests is None:
+                via = await asyncio.to_thread(self._port, task, tests) if study.via else None
+                if tests is None or task.id in self._set_aside:
                     await emit(CheckedTask(task, self._set_aside[task.id]))
                     continue
                 masked = replace(self._masked_tasks[task.id], task=task)
                 questions = await self._questions(masked, tests)
                 await emit(CheckedTask(task, "", sorted({each.id.test for each in questions})))
                 chains = [
-                    await start(self._run_chain, each, masked, tests)
+                    await start(self._run_chain, each, masked, tests, via)
                     for each in study.chains_of(task.id)
                 ]
                 answers = [await start(self._ask, each, masked) for each in questions]
@@ -162,6 +177,19 @@ class StudyRun:
             self._set_aside[task.id] = tests.set_aside_reason
         return None if tests.flaw else tests
 
+    def _port(self, task: Task, tests: PreparedTests | Exception | None) -> Version | None:
+        """Returns the task in the study's other language, or sets it aside if it has no port."""
+        if not isinstance(tests, PreparedTests):
+            return None
+        masked = replace(self._masked_tasks[task.id], task=task)
+        outputs = [result.value for result in tests.reference.results]
+        try:
+            port = ported(masked, outputs, language_named(self._study.via))
+        except UnfitTaskError as error:
+            self._set_aside[task.id] = str(error)
+            return None
+        return Version(port, unchecked_tests(port.task))
+
     async def _questions(
         self, masked: MaskedTask, tests: PreparedTests | Exception
     ) -> list[Question]:
@@ -197,13 +225,18 @@ class StudyRun:
         self._tally.add(self._aliases.get(modality, ""), reply, is_truncated=is_truncated)
 
     async def _run_chain(
-        self, chain: ChainId, masked: MaskedTask, tests: PreparedTests | Exception, emit: Emit
+        self,
+        chain: ChainId,
+        masked: MaskedTask,
+        tests: PreparedTests | Exception,
+        via: Version | None,
+        emit: Emit,
     ) -> tuple[Chain, End] | None:
         """Returns None if a fault ended the chain. If `emit` failed, it fails again and raises."""
         try:
             if isinstance(tests, Exception):
                 raise tests
-            finished, end = await self._walk(chain, masked, tests, emit)
+            finished, end = await self._walk(chain, masked, tests, via, emit)
         except StoppedError:
             self._has_stopped = True
             return None
@@ -221,12 +254,21 @@ class StudyRun:
         return finished, end
 
     async def _walk(
-        self, chain: ChainId, masked: MaskedTask, tests: PreparedTests, emit: Emit
+        self,
+        chain: ChainId,
+        masked: MaskedTask,
+        tests: PreparedTests,
+        via: Version | None,
+        emit: Emit,
     ) -> tuple[Chain, End]:
         source, cycles = self._step_source, self._study.cycles
         greedy = source.greedy and chain.route.loops
-        scorer = Scorer(chain, masked, tests, self._scorers, cycles=cycles, greedy=greedy)
-        translate = partial(source.translate, masked, chain)
+        scorer = Scorer(chain, masked, tests, self._scorers, cycles=cycles, greedy=greedy, via=via)
+
+        async def translate(previous: Step, modality: Modality) -> Step:
+            version = scorer.version_at(previous.index + 1)
+            return await source.translate(version.masked, chain, previous, modality)
+
         steps = walk(source.origin(masked, chain), translate, chain.plan(cycles), greedy)
         async with aclosing(steps):
             async for step in steps:

@@ -69,7 +69,7 @@ def scale_of(name: str, results: Results) -> tuple[float, float]:
             return floor, 1
         case ChainMetric(counts_cycles=True):
             chains = (chain for result in results.values() for chain in result.chains)
-            return 0, max((len(chain.passed) - 1 for chain in chains), default=1)
+            return 0, max((len(c.passed) - 1 for c in chains if c.id.route.loops), default=1)
     return 0, 1
 
 
@@ -119,6 +119,8 @@ def _score(metric: ChainMetric, chain: Chain, copies: Copies) -> float | None:
         return None
     if not metric.rests_on_a_copy(chain):
         return metric.score(chain)
-    if copies is Copies.LEFT_OUT or metric.route is not Route.CYCLE:
+    if copies is Copies.LEFT_OUT or not metric.route.describes_code:
         return None
-    return metric.score(lost_at_its_copy(chain) if copies is Copies.LOST else chain)
+    # A model might translate code that a description smuggles, which must not survive that trip.
+    is_lost = copies is Copies.LOST or metric.route is Route.CROSS_LANGUAGE
+    return metric.score(lost_at_its_copy(chain) if is_lost else chain)

@@ -6,6 +6,7 @@ from driftloop import messages
 from driftloop_server.experiments.cycle.metrics import METRICS
 from driftloop_server.experiments.cycle.verdict import NOT_ASKED, PARTIAL
 from driftloop_server.experiments.wording import counted, temperature_of, thinking_of, words
+from driftloop_server.languages import LANGUAGES
 
 QUESTION = "Does the model get less from code than from text?"
 _ANSWERS = {
@@ -40,6 +41,7 @@ def main_metrics(summary: messages.Summary) -> dict[str, messages.Estimate]:
     """Returns the few metrics that most readers need, with `copied` if copies may flatter them."""
     metrics = summary.metrics
     names = [*(_MAIN_WITH_QUESTIONS if "reading_gap" in metrics else _MAIN)]
+    names += "cross_language_correctness", "translation_correctness"
     names += ["copied"] * ("copied" in metrics and metrics["copied"].value > 0)
     return {name: metrics[name] for name in names if name in metrics}
 
@@ -72,12 +74,18 @@ def is_greedy(started: messages.Started) -> bool:
 
 def design_of(started: messages.Started, summary: messages.Summary) -> str:
     parts = [counted(summary.task_count, "task"), counted(started.cycles, "cycle")]
+    parts[0] += f" in {_title_of(started.language)}" * bool(started.language)
+    parts += [f"via {_title_of(started.via)}"] * bool(started.via)
     if started.HasField("sampling"):
         parts.append("greedy" if is_greedy(started) else temperature_of(started, summary))
     parts += [counted(started.repeats, "repeat")] * bool(started.sampling.temperature)
     parts += thinking_of(started, summary)
     parts += ["with controls"] if started.controls else ["with questions"] * started.questions
     return ", ".join(parts + ["partial"] * summary.partial)
+
+
+def _title_of(name: str) -> str:
+    return next((language.title for language in LANGUAGES if language.name == name), name)
 
 
 def endings_of(curves: messages.Curves, started: messages.Started) -> str:

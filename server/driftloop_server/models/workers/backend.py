@@ -30,12 +30,8 @@ class WorkerBackend(WorkerModel[Provenance]):
             if on_text:
                 await on_text(text)
 
-        reply: Reply = await self._call(
-            "generate",
-            on_text and on_piece,
-            prompt=prompt,
-            sampling=sampling,
-            call_id=calls.current_id(),
+        reply: Reply = await self._scheduled(
+            "generate", on_text and on_piece, prompt=prompt, sampling=sampling
         )
         if not reply.text.startswith(streamed := "".join(pieces)):
             raise BackEndDownError("a worker was lost halfway, and the next gave another reply")
@@ -69,6 +65,8 @@ class WorkerBackend(WorkerModel[Provenance]):
         )
         return divergence, reply
 
-    async def _scheduled(self, method: str, **arguments: object) -> Any:
+    async def _scheduled(
+        self, method: str, on_text: OnText | None = None, **arguments: object
+    ) -> Any:
         """Calls a method whose passes count towards the current call's share of the engine."""
-        return await self._call(method, None, call_id=calls.current_id(), **arguments)
+        return await self._call(method, on_text, call_id=calls.current_id(), **arguments)

@@ -9,12 +9,14 @@ from random import Random
 from driftloop_server.core.calls import checkpoint
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.task import Task, Test
-from driftloop_server.tasks.graded.code import ENTRY_POINT, Form, code_of
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
+from driftloop_server.languages import language_named
+from driftloop_server.tasks.graded.code import ENTRY_POINT, Form
 from driftloop_server.tasks.graded.composing import LEVELS, composed
 from driftloop_server.tasks.graded.function import Arguments, Function
 from driftloop_server.tasks.graded.inputs import random_arguments
 from driftloop_server.tasks.graded.operation import Kind
+from driftloop_server.tasks.graded.other_languages import forms_in, written_in
 from driftloop_server.tasks.graded.text import Register, text_of
 from driftloop_server.tasks.splits import Split, split_of
 
@@ -31,10 +33,12 @@ def graded_tasks(
     split: Split | None = None,
     form: Form | None = None,
     register: Register | None = None,
+    language: str = DEFAULT_LANGUAGE,
 ) -> list[Task]:
     """Returns `count` tasks. A smaller count gives the start of the same sequence.
 
-    They take the forms and the registers in turn, unless one is given.
+    They take the forms and the registers in turn, unless one is given. Every language gets the same
+    functions and texts.
     """
     require_within("tasks", count, "the number of tasks")
     if count < 1 or difficulty not in DIFFICULTIES:
@@ -42,21 +46,26 @@ def graded_tasks(
             f"the generator needs a `count` of at least 1, and a `difficulty` "
             f"from 1 to {max(LEVELS)}"
         )
+    forms = forms_in(target := language_named(language))
+    if form and form not in forms:
+        raise BadRequestError(f"the forms of {target.title} are {', '.join(forms)}")
     found = _functions(seed, difficulty, {split} if split else set(Split) - {Split.PILOT})
-    styles = zip(cycle([form] if form else Form), cycle([register] if register else Register))
-    tasks = [
-        Task(
-            id=f"generated/d{difficulty}/{number:08x}",
-            text=text_of(function, its_register),
-            code=code_of(function, its_form),
-            entry_point=ENTRY_POINT,
-            tests=tuple(tests),
-            features=function.operations,
+    in_turn = [each if each in forms else Form.FUNCTIONAL for each in Form]
+    styles = zip(cycle([form] if form else in_turn), cycle([register] if register else Register))
+    tasks = []
+    for (number, function, tests), style in zip(islice(found, count), styles, strict=False):
+        code, its_tests = written_in(target, function, tests, style[0])
+        tasks.append(
+            Task(
+                id=f"generated/d{difficulty}/{number:08x}",
+                text=text_of(function, style[1]),
+                code=code,
+                entry_point=ENTRY_POINT,
+                tests=its_tests,
+                features=function.operations,
+                language=language,
+            )
         )
-        for (number, function, tests), (its_form, its_register) in zip(
-            islice(found, count), styles, strict=False
-        )
-    ]
     if len(tasks) < count:
         raise BadRequestError(
             f"only {len(tasks)} different tasks were found at difficulty {difficulty}. Ask for "

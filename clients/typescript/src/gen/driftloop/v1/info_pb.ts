@@ -10,14 +10,20 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/info.proto.
  */
 export const file_driftloop_v1_info: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvaW5mby5wcm90bxIMZHJpZnRsb29wLnYxIhAKDkdldEluZm9SZXF1ZXN0IroCCg9HZXRJbmZvUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRInCgZtb2RlbHMYAiADKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEioKB2VuY29kZXIYAyABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SKgoHc2FuZGJveBgEIAEoCzIZLmRyaWZ0bG9vcC52MS5TYW5kYm94SW5mbxI5CgZsaW1pdHMYBSADKAsyKS5kcmlmdGxvb3AudjEuR2V0SW5mb1Jlc3BvbnNlLkxpbWl0c0VudHJ5EisKCGVudGFpbGVyGAYgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiwwMKCU1vZGVsSW5mbxINCgVhbGlhcxgBIAEoCRIOCgZsb2FkZWQYAiABKAgSFgoOd2VpZ2h0c19zaGEyNTYYAyABKAkSFAoMcXVhbnRpemF0aW9uGAQgASgJEg0KBWJ1aWxkGAUgASgJEhUKDWNoYXRfdGVtcGxhdGUYBiABKAkSFgoOY29udGV4dF90b2tlbnMYByABKA0SEAoIcGFyYWxsZWwYCCABKA0SEgoKZ3B1X2xheWVycxgJIAEoBRIPCgd0aHJlYWRzGAogASgNEhIKBWV4YWN0GAsgASgISACIAQESFgoOYWRhcHRlcl9zaGEyNTYYDCABKAkSFwoKZ3B1X2RldmljZRgNIAEoDUgBiAEBEhYKDmVuZHBvaW50X21vZGVsGA4gASgJEgwKBG5hbWUYDyABKAkSDgoGdGhpbmtzGBAgASgIEhcKD2VuZHBvaW50X2ZpZWxkcxgRIAEoCRIYChBlbmRwb2ludF9oZWFkZXJzGBIgAygJEhUKDXdlaWdodHNfYnl0ZXMYEyABKAESFgoOb3RoZXJfcm91bmRpbmcYFCABKAhCCAoGX2V4YWN0Qg0KC19ncHVfZGV2aWNlIkMKC0VuY29kZXJJbmZvEgwKBG5hbWUYASABKAkSFgoOd2VpZ2h0c19zaGEyNTYYAiABKAkSDgoGZGV2aWNlGAMgASgJIs0BCgtTYW5kYm94SW5mbxIQCghpc29sYXRlZBgBIAEoCBIPCgdyZWZ1c2FsGAIgASgJEhAKCGVuZm9yY2VkGAMgAygJEg8KB21pc3NpbmcYBCADKAkSGAoQbGFuZGxvY2tfdmVyc2lvbhgFIAEoDRIPCgdzZWNjb21wGAYgASgIEhMKC2NwdV9zZWNvbmRzGAcgASgBEhIKCm1lbW9yeV9taWIYCCABKA0SFgoOcHl0aG9uX3ZlcnNpb24YCSABKAkSDAoEa2luZBgKIAEoCTJVCgtJbmZvU2VydmljZRJGCgdHZXRJbmZvEhwuZHJpZnRsb29wLnYxLkdldEluZm9SZXF1ZXN0Gh0uZHJpZnRsb29wLnYxLkdldEluZm9SZXNwb25zZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvaW5mby5wcm90bxIMZHJpZnRsb29wLnYxIiMKDkdldEluZm9SZXF1ZXN0EhEKCWxhbmd1YWdlcxgBIAEoCCLpAgoPR2V0SW5mb1Jlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSJwoGbW9kZWxzGAIgAygLMhcuZHJpZnRsb29wLnYxLk1vZGVsSW5mbxIqCgdlbmNvZGVyGAMgASgLMhkuZHJpZnRsb29wLnYxLkVuY29kZXJJbmZvEioKB3NhbmRib3gYBCABKAsyGS5kcmlmdGxvb3AudjEuU2FuZGJveEluZm8SOQoGbGltaXRzGAUgAygLMikuZHJpZnRsb29wLnYxLkdldEluZm9SZXNwb25zZS5MaW1pdHNFbnRyeRIrCghlbnRhaWxlchgGIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxItCglsYW5ndWFnZXMYByADKAsyGi5kcmlmdGxvb3AudjEuTGFuZ3VhZ2VJbmZvGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiQAoMTGFuZ3VhZ2VJbmZvEgwKBG5hbWUYASABKAkSEQoJdG9vbGNoYWluGAIgASgJEg8KB3JlZnVzYWwYAyABKAkiwwMKCU1vZGVsSW5mbxINCgVhbGlhcxgBIAEoCRIOCgZsb2FkZWQYAiABKAgSFgoOd2VpZ2h0c19zaGEyNTYYAyABKAkSFAoMcXVhbnRpemF0aW9uGAQgASgJEg0KBWJ1aWxkGAUgASgJEhUKDWNoYXRfdGVtcGxhdGUYBiABKAkSFgoOY29udGV4dF90b2tlbnMYByABKA0SEAoIcGFyYWxsZWwYCCABKA0SEgoKZ3B1X2xheWVycxgJIAEoBRIPCgd0aHJlYWRzGAogASgNEhIKBWV4YWN0GAsgASgISACIAQESFgoOYWRhcHRlcl9zaGEyNTYYDCABKAkSFwoKZ3B1X2RldmljZRgNIAEoDUgBiAEBEhYKDmVuZHBvaW50X21vZGVsGA4gASgJEgwKBG5hbWUYDyABKAkSDgoGdGhpbmtzGBAgASgIEhcKD2VuZHBvaW50X2ZpZWxkcxgRIAEoCRIYChBlbmRwb2ludF9oZWFkZXJzGBIgAygJEhUKDXdlaWdodHNfYnl0ZXMYEyABKAESFgoOb3RoZXJfcm91bmRpbmcYFCABKAhCCAoGX2V4YWN0Qg0KC19ncHVfZGV2aWNlIkMKC0VuY29kZXJJbmZvEgwKBG5hbWUYASABKAkSFgoOd2VpZ2h0c19zaGEyNTYYAiABKAkSDgoGZGV2aWNlGAMgASgJIuEBCgtTYW5kYm94SW5mbxIQCghpc29sYXRlZBgBIAEoCBIPCgdyZWZ1c2FsGAIgASgJEhAKCGVuZm9yY2VkGAMgAygJEg8KB21pc3NpbmcYBCADKAkSGAoQbGFuZGxvY2tfdmVyc2lvbhgFIAEoDRIPCgdzZWNjb21wGAYgASgIEhMKC2NwdV9zZWNvbmRzGAcgASgBEhIKCm1lbW9yeV9taWIYCCABKA0SFgoOcHl0aG9uX3ZlcnNpb24YCSABKAkSDAoEa2luZBgKIAEoCRISCgp0b29sY2hhaW5zGAsgAygJMlUKC0luZm9TZXJ2aWNlEkYKB0dldEluZm8SHC5kcmlmdGxvb3AudjEuR2V0SW5mb1JlcXVlc3QaHS5kcmlmdGxvb3AudjEuR2V0SW5mb1Jlc3BvbnNlQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
 
 /**
- * Empty.
+ * What to find out.
  *
  * @generated from message driftloop.v1.GetInfoRequest
  */
 export type GetInfoRequest = Message<"driftloop.v1.GetInfoRequest"> & {
+  /**
+   * Also test each language's toolchain, which takes seconds the first time. Default: false.
+   *
+   * @generated from field: bool languages = 1;
+   */
+  languages: boolean;
 };
 
 /**
@@ -74,6 +80,13 @@ export type GetInfoResponse = Message<"driftloop.v1.GetInfoResponse"> & {
    * @generated from field: driftloop.v1.EncoderInfo entailer = 6;
    */
   entailer?: EncoderInfo | undefined;
+
+  /**
+   * Every language that tasks may be in. Empty unless asked for.
+   *
+   * @generated from field: repeated driftloop.v1.LanguageInfo languages = 7;
+   */
+  languages: LanguageInfo[];
 };
 
 /**
@@ -82,6 +95,41 @@ export type GetInfoResponse = Message<"driftloop.v1.GetInfoResponse"> & {
  */
 export const GetInfoResponseSchema: GenMessage<GetInfoResponse> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_info, 1);
+
+/**
+ * Whether this server can run programs in one language.
+ *
+ * @generated from message driftloop.v1.LanguageInfo
+ */
+export type LanguageInfo = Message<"driftloop.v1.LanguageInfo"> & {
+  /**
+   * As in Task, such as "cpp".
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * What runs them, such as "g++ 12.2.0". Empty if nothing is installed.
+   *
+   * @generated from field: string toolchain = 2;
+   */
+  toolchain: string;
+
+  /**
+   * Why they cannot run, and what to install. Empty if they can.
+   *
+   * @generated from field: string refusal = 3;
+   */
+  refusal: string;
+};
+
+/**
+ * Describes the message driftloop.v1.LanguageInfo.
+ * Use `create(LanguageInfoSchema)` to create a new message.
+ */
+export const LanguageInfoSchema: GenMessage<LanguageInfo> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_info, 2);
 
 /**
  * A language model. While it is not loaded, only `alias` is set. An endpoint adds
@@ -239,7 +287,7 @@ export type ModelInfo = Message<"driftloop.v1.ModelInfo"> & {
  * Use `create(ModelInfoSchema)` to create a new message.
  */
 export const ModelInfoSchema: GenMessage<ModelInfo> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_info, 2);
+  messageDesc(file_driftloop_v1_info, 3);
 
 /**
  * A model that compares texts. Until it is loaded, only `name` is set.
@@ -274,7 +322,7 @@ export type EncoderInfo = Message<"driftloop.v1.EncoderInfo"> & {
  * Use `create(EncoderInfoSchema)` to create a new message.
  */
 export const EncoderInfoSchema: GenMessage<EncoderInfo> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_info, 3);
+  messageDesc(file_driftloop_v1_info, 4);
 
 /**
  * What contains the programs that a server runs.
@@ -352,6 +400,13 @@ export type SandboxInfo = Message<"driftloop.v1.SandboxInfo"> & {
    * @generated from field: string kind = 10;
    */
   kind: string;
+
+  /**
+   * In a run or a check, what runs its programs that are not Python, such as "Node.js 20.20.2".
+   *
+   * @generated from field: repeated string toolchains = 11;
+   */
+  toolchains: string[];
 };
 
 /**
@@ -359,7 +414,7 @@ export type SandboxInfo = Message<"driftloop.v1.SandboxInfo"> & {
  * Use `create(SandboxInfoSchema)` to create a new message.
  */
 export const SandboxInfoSchema: GenMessage<SandboxInfo> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_info, 4);
+  messageDesc(file_driftloop_v1_info, 5);
 
 /**
  * Facts about a server.

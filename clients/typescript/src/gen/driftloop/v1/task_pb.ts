@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/task.proto.
  */
 export const file_driftloop_v1_task: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIt0CCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQESKgoKZGVmaW5lZF9hdBgMIAEoCzIWLmRyaWZ0bG9vcC52MS5Mb2NhdGlvbhIxCg10ZXN0X3N0cmVuZ3RoGA0gASgLMhouZHJpZnRsb29wLnYxLlRlc3RTdHJlbmd0aEIMCgpfdG9sZXJhbmNlQgsKCV9sYW5ndWFnZSImCghMb2NhdGlvbhIMCgRmaWxlGAEgASgJEgwKBGxpbmUYAiABKA0iXgoMVGVzdFN0cmVuZ3RoEhcKD2JyYW5jaF9jb3ZlcmFnZRgBIAEoARIWCg5tdXRhdGlvbl9zY29yZRgCIAEoARIPCgdtdXRhbnRzGAMgASgNEgwKBHdlYWsYBCABKAgidwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAkSEgoKZXhwcmVzc2lvbhgGIAEoCUIJCgdfb3V0cHV0IiUKBEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMItEBCgdUYXNrU2V0EiEKBXRhc2tzGAEgAygLMhIuZHJpZnRsb29wLnYxLlRhc2sSIAoEZmlsZRgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEg0KBXN1aXRlGAMgASgJEg0KBWxpbWl0GAQgASgNEigKCGdlbmVyYXRlGAUgASgLMhYuZHJpZnRsb29wLnYxLkdlbmVyYXRlEiYKCm1vcmVfZmlsZXMYBiADKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIRCglza2lwX3dlYWsYByABKAgitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIt0CCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQESKgoKZGVmaW5lZF9hdBgMIAEoCzIWLmRyaWZ0bG9vcC52MS5Mb2NhdGlvbhIxCg10ZXN0X3N0cmVuZ3RoGA0gASgLMhouZHJpZnRsb29wLnYxLlRlc3RTdHJlbmd0aEIMCgpfdG9sZXJhbmNlQgsKCV9sYW5ndWFnZSImCghMb2NhdGlvbhIMCgRmaWxlGAEgASgJEgwKBGxpbmUYAiABKA0iXgoMVGVzdFN0cmVuZ3RoEhcKD2JyYW5jaF9jb3ZlcmFnZRgBIAEoARIWCg5tdXRhdGlvbl9zY29yZRgCIAEoARIPCgdtdXRhbnRzGAMgASgNEgwKBHdlYWsYBCABKAgidwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAkSEgoKZXhwcmVzc2lvbhgGIAEoCUIJCgdfb3V0cHV0IiUKBEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMIuMBCgdUYXNrU2V0EiEKBXRhc2tzGAEgAygLMhIuZHJpZnRsb29wLnYxLlRhc2sSIAoEZmlsZRgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEg0KBXN1aXRlGAMgASgJEg0KBWxpbWl0GAQgASgNEigKCGdlbmVyYXRlGAUgASgLMhYuZHJpZnRsb29wLnYxLkdlbmVyYXRlEiYKCm1vcmVfZmlsZXMYBiADKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIRCglza2lwX3dlYWsYByABKAgSEAoIbGFuZ3VhZ2UYCCABKAkitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
 
 /**
  * A function, described in text and in code, with tests that the model never sees.
@@ -33,7 +33,7 @@ export type Task = Message<"driftloop.v1.Task"> & {
   text: string;
 
   /**
-   * The reference program, as Python source. Required.
+   * The reference program, as source. Required.
    *
    * @generated from field: string code = 3;
    */
@@ -69,14 +69,14 @@ export type Task = Message<"driftloop.v1.Task"> & {
   tolerance?: number | undefined;
 
   /**
-   * Python source that runs before the scripts among `tests`, in their process. Default: none.
+   * Source that runs before the scripts among `tests`, in their process. Default: none.
    *
    * @generated from field: string script_setup = 8;
    */
   scriptSetup: string;
 
   /**
-   * Python source that runs before each input is evaluated, in the program's process.
+   * Source that runs before each input is evaluated, in the program's process.
    * Default: none.
    *
    * @generated from field: string input_setup = 9;
@@ -92,7 +92,8 @@ export type Task = Message<"driftloop.v1.Task"> & {
   features: string[];
 
   /**
-   * The language of `code` and of the tests. Only "python" is run so far. Default: "python".
+   * The language of `code` and of the tests: "python", "javascript", "typescript" or "cpp".
+   * Default: "python".
    *
    * @generated from field: optional string language = 11;
    */
@@ -197,14 +198,14 @@ export const TestStrengthSchema: GenMessage<TestStrength> = /*@__PURE__*/
  */
 export type Test = Message<"driftloop.v1.Test"> & {
   /**
-   * The argument list as Python source, such as `[3, 1], 2`. Default: no arguments.
+   * The argument list as source, such as `[3, 1], 2`. Default: no arguments.
    *
    * @generated from field: string input = 1;
    */
   input: string;
 
   /**
-   * The expected value as Python source. Default: what the reference returns.
+   * The expected value as source. Default: what the reference returns.
    *
    * @generated from field: optional string output = 2;
    */
@@ -256,8 +257,8 @@ export const TestSchema: GenMessage<Test> = /*@__PURE__*/
  */
 export type File = Message<"driftloop.v1.File"> & {
   /**
-   * Used in error messages. A name that ends in ".csv" or ".tsv" marks a table, and ".py" a Python
-   * task file. Default: "input".
+   * Used in error messages. A name that ends in ".csv" or ".tsv" marks a table, and ".py", ".js",
+   * ".ts" or ".cpp" a source file. Default: "input".
    *
    * @generated from field: string name = 1;
    */
@@ -332,6 +333,14 @@ export type TaskSet = Message<"driftloop.v1.TaskSet"> & {
    * @generated from field: bool skip_weak = 7;
    */
   skipWeak: boolean;
+
+  /**
+   * The language in which `generate` writes its tasks. Any other tasks must be in it already.
+   * Default: "python" for `generate`, and otherwise that of the tasks.
+   *
+   * @generated from field: string language = 8;
+   */
+  language: string;
 };
 
 /**
@@ -413,7 +422,7 @@ export const GenerateSchema: GenMessage<Generate> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_task, 6);
 
 /**
- * A task that cannot judge a program, because its own reference fails or is not deterministic.
+ * A task that cannot judge a program, such as one whose own reference fails.
  *
  * @generated from message driftloop.v1.SetAside
  */
