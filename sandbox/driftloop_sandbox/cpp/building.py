@@ -7,7 +7,7 @@ from typing import NamedTuple
 from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Status
 from driftloop_sandbox.child import StoppedError
-from driftloop_sandbox.cpp.parent import Compiled
+from driftloop_sandbox.cpp.parent import Compiled, CppParent
 
 _MAX_ROUNDS = 8
 _ERROR = re.compile(r"(?:^|: )(?:fatal |internal compiler )?error: |: Error: |^\S*ld\S*: (?!warn)")
@@ -29,6 +29,18 @@ class NotCompiledError(StoppedError):
 
     def __init__(self, error: str) -> None:
         super().__init__(Status.COMPILE_ERROR, error)
+
+
+def compile_source(parent: CppParent, source: str, cpu_seconds: int) -> Compiled:
+    """Compiles as if all the standard headers came first, and tries the common ones for speed."""
+    if "bits/stdc++.h" not in source:
+        compiled = parent.compile(source, cpu_seconds, "common.h")
+        if not compiled.errors:
+            return compiled
+    compiled = parent.compile(source, cpu_seconds, "whole.h")
+    if compiled.errors and next(errors_in(compiled.errors))[0] is not None:
+        return parent.compile(source, cpu_seconds, "whole.h", all_errors=True)
+    return compiled
 
 
 def build(

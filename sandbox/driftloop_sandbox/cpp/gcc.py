@@ -1,4 +1,4 @@
-"""Finds the parts of GCC, and builds the runtime and the precompiled header with it."""
+"""Finds the parts of GCC, and builds the runtime and the precompiled headers with it."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from driftloop_sandbox.kernel.tools import built, output_of, shared_objects_of
 _OLDEST = 9
 _INSTALL = f"install GCC {_OLDEST} or later (`apt install g++` on Debian and Ubuntu)"
 _RUNTIME = Path(__file__).with_name("runtime")
-_FLAGS = ("-std=c++17", "-fPIC", "-w")
+_FLAGS = ("-std=c++17", "-fPIC", "-w", "-fno-keep-static-consts")
 _BRIEF_ERRORS = ("-fno-diagnostics-show-caret", "-fdiagnostics-color=never")
 # Collecting garbage would walk the whole precompiled header, and by default depends on the machine.
 _COLLECT_LATE = ("--param=ggc-min-heapsize=262144", "--param=ggc-min-expand=100")
@@ -36,16 +36,15 @@ class Gcc:
     optional_libraries: list[str]
 
     def prelude(self, cache: Path | None) -> Path:
-        """Returns the folder of the precompiled prelude and the runtime, built if need be."""
+        """Returns the folder of the precompiled headers and the runtime, built if need be."""
 
         def build(folder: Path) -> None:
             log.warning("precompiling C++'s standard headers, which takes some seconds, once")
             shutil.copytree(_RUNTIME, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-            command = self.driver, *self.flags, "-I", folder / "include"
+            command = [self.driver, *self.flags, f"-I{folder}/include"]
+            for header in (folder / "whole.h", folder / "common.h"):
+                output_of(*command, "-xc++-header", header, "-o", f"{header}.gch")
             output_of(*command, "-shared", folder / "runtime.cpp", "-o", folder / "runtime.so")
-            output_of(
-                *command, "-xc++-header", folder / "prelude.h", "-o", folder / "prelude.h.gch"
-            )
 
         compiler = os.stat(self.steps[0][0])
         identity = self.steps[0], compiler.st_size, compiler.st_mtime_ns

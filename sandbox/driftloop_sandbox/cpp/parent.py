@@ -101,18 +101,23 @@ class CppParent:
         with closing(self._compiler):
             self._loader.close()
 
-    def compile(self, source: str, cpu_seconds: int) -> Compiled:
-        """Allows each of the compiler, the assembler and the linker this much CPU time."""
-        data = source.encode(errors="replace")
-        key = hashlib.sha256(b"%d " % cpu_seconds + data).digest()
+    def compile(
+        self, source: str, cpu_seconds: int, header: str = "", *, all_errors: bool = False
+    ) -> Compiled:
+        """Compiles the source after a header of the prelude. Each step gets this much CPU time."""
+        options = [] if all_errors else ["-Wfatal-errors"]
+        if header:
+            options += ["-I", f"{self._prelude}/include", "-include", f"{self._prelude}/{header}"]
+        job = source.encode(errors="replace"), options, cpu_seconds
+        key = hashlib.sha256(repr(job).encode()).digest()
         if not (compiled := self._recent.get(key)):
-            self._recent.put(key, compiled := self._compile(data, cpu_seconds))
+            self._recent.put(key, compiled := self._compile(*job))
         return compiled
 
-    def _compile(self, source: bytes, cpu_seconds: int) -> Compiled:
+    def _compile(self, source: bytes, options: list[str], cpu_seconds: int) -> Compiled:
         child = self._compiler.child()
         try:
-            child.send((source, cpu_seconds))
+            child.send((source, options, cpu_seconds))
             # The child only waits for its steps. They cannot sleep, and the kernel times them.
             child.start_clock(1000 * cpu_seconds)
             reply = child.receive()
@@ -133,10 +138,10 @@ class CppParent:
             return _limit(Status.OUT_OF_MEMORY, f"used more than {self._compiler_memory} bytes")
         return Compiled(errors=errors or f"error: the compiler ended with code {code}")
 
-    def _stamp(self) -> int | None:
+    def _stamp(self) -> int:
         """Returns a number that changes if someone clears the cache."""
         try:
-            return self._prelude and (self._prelude / "prelude.h.gch").stat().st_mtime_ns
+            return self._prelude.stat().st_mtime_ns if self._prelude else 0
         except OSError:
             return -1
 
@@ -146,11 +151,8 @@ def _limit(status: Status, what: str) -> Compiled:
 
 
 def _compiler(gcc: Gcc, prelude: Path | None) -> Guest:
-    compile_, *later_steps = gcc.steps
-    if prelude:
-        compile_ = [*compile_, "-I", f"{prelude}/include", "-include", f"{prelude}/prelude.h"]
     settings: dict[str, object] = {
-        "steps": [compile_, *later_steps],
+        "steps": gcc.steps,
         "readable": [*gcc.readable, *([str(prelude)] if prelude else [])],
         "executable": gcc.executable,
         "file_bytes": _FILE_BYTES,

@@ -16,7 +16,7 @@ from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
 from driftloop_sandbox.child import Child, Reply, StoppedError
 from driftloop_sandbox.cpp import sources
-from driftloop_sandbox.cpp.building import Built, NotCompiledError, build, errors_in
+from driftloop_sandbox.cpp.building import Built, NotCompiledError, build, compile_source, errors_in
 from driftloop_sandbox.cpp.parent import Compiled, CppParent
 from driftloop_sandbox.cpp.signatures import Signature, signatures_in
 from driftloop_sandbox.run import Run
@@ -59,7 +59,7 @@ class CppRun(Run):
 
     def _compile(self, source: str) -> Compiled:
         seconds = math.ceil(3 * self._limits.cpu_seconds) + 5 + len(self._tests) // 100
-        return self._parent.compile(source, seconds)
+        return compile_source(self._parent, source, seconds)
 
     @cached_property
     def _has_scripts(self) -> bool:

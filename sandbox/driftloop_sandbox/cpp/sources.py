@@ -4,7 +4,7 @@ Each test is a function in a file of its own name, so that an error can be trace
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from driftloop_sandbox.cases import Call, Script
 from driftloop_sandbox.cpp.signatures import Signature
@@ -59,7 +59,7 @@ def program_alone(code: str) -> str:
 
 
 def program_source(code: str, name: str, tests: Mapping[int, str], *, for_judge: bool) -> str:
-    """Numbers the tests from 0. With `for_judge`, two follow that describe and serve the function."""
+    """Numbers the tests from 0. With `for_judge`, two more describe and serve the function."""
     last = "driftloop::describe<Candidate>, driftloop::serve<Candidate>" if for_judge else "nullptr"
     return f"""{program_alone(code)}
 #line 1 "{ENTRY_FILE}"
@@ -68,7 +68,8 @@ namespace driftloop_entry {{ using ::{name}; }}
 struct DriftloopEntry {{
   template <class Finder_> static auto parameters(driftloop::Index, ...) -> void;
   template <class Finder_> static auto parameters(decltype(0)) -> decltype(Finder_::of(::{name}));
-  template <class... All_> static auto call(All_ &&...all_) -> decltype(::{name}((All_ &&)all_...)) {{
+  template <class... All_>
+  static auto call(All_ &&...all_) -> decltype(::{name}((All_ &&)all_...)) {{
     return ::{name}((All_ &&)all_...);
   }}
 }};
@@ -118,14 +119,15 @@ extern "C" driftloop::Text driftloop_run(driftloop::Index test_, driftloop::Text
 
 def _forwarding(signature: Signature) -> str:
     parameters = list(enumerate(signature.parameters))
+    writes = (f"driftloop::write(a{at});" for at, _ in parameters)
     changes = (
         f"const_cast<{kind} &>(a{at}) = driftloop::read<{kind}>(answer[1][{at}]);"
         for at, (kind, is_changeable) in parameters
         if is_changeable
     )
     return f"""{signature.returned} operator()({_parameters(signature)}) const {{
-  driftloop::begin_call({signature.number}); {_joined(f"driftloop::write(a{at});" for at, _ in parameters)}
-  const driftloop::Node &answer = driftloop::finish_call(); {_joined(changes)}
+  driftloop::begin_call({signature.number}); {" ".join(writes)}
+  const driftloop::Node &answer = driftloop::finish_call(); {" ".join(changes)}
   return driftloop::read<{signature.returned}>(answer[0]);
 }}"""
 
@@ -139,7 +141,3 @@ def _overload(name: str, signature: Signature) -> str:
 
 def _parameters(signature: Signature) -> str:
     return ", ".join(f"{kind} const &a{at}" for at, (kind, _) in enumerate(signature.parameters))
-
-
-def _joined(statements: Iterable[str]) -> str:
-    return " ".join(statements)

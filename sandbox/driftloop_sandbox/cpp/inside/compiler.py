@@ -26,11 +26,12 @@ def main(settings_json: str) -> None:
 
     def run_child(channel: SocketChannel) -> None:
         channel.reply(wire.READY)
-        source, cpu_seconds = channel.request()
+        source, options, cpu_seconds = channel.request()
         given = _file()
         with open(given, "wb", closefd=False) as file:
             file.write(source)
-        for command in settings["steps"]:
+        first_step, *later_steps = settings["steps"]
+        for command in (first_step + options, *later_steps):
             made, printed = _file(), _file()
             paths = {"INPUT": f"/proc/self/fd/{given}", "OUTPUT": f"/proc/self/fd/{made}"}
             command = [paths.get(word, word) for word in command]
@@ -38,7 +39,8 @@ def main(settings_json: str) -> None:
                 _become_step(parent, settings, command, printed, cpu_seconds)
             if code := os.waitstatus_to_exitcode(os.waitpid(step, 0)[1]):
                 text = os.pread(printed, _MAX_PRINTED, 0).decode(errors="replace")
-                return channel.reply(wire.FAILED, json.dumps([code, text]).encode())
+                channel.reply(wire.FAILED, json.dumps([code, text]).encode())
+                return
             os.close(given)
             given = made
         channel.reply(wire.RETURNED, os.pread(given, os.fstat(given).st_size, 0))

@@ -43,7 +43,8 @@ def main(settings_json: str) -> None:
             try:
                 run = _loaded(f"/proc/self/fd/{file.fileno()}", settings["optional"])
             except (OSError, AttributeError) as error:
-                return channel.reply(*_failure_to_load(str(error), loaded))
+                channel.reply(*_failure_to_load(str(error), loaded))
+                return
         if role == "judge":
             _serve_judge(channel, run, loaded)
         _serve_program(channel, run, *job)

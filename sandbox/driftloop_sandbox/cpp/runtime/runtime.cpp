@@ -1,8 +1,9 @@
-// Holds what is compiled once for all programs: the prelude's functions and its common templates.
+// Holds what is compiled once for all programs: the functions and templates of common.h.
 
 #define DRIFTLOOP_INSTANCE template
-#include "prelude.h"
+#include "common.h"
 
+#include <csetjmp>
 #include <cxxabi.h>
 
 namespace driftloop {
@@ -35,8 +36,10 @@ bool is_running;
 }
 
 std::string name_of(const std::type_info &type) {
-  std::unique_ptr<char, void (*)(void *)> name(abi::__cxa_demangle(type.name(), 0, 0, 0), free);
-  return name ? name.get() : type.name();
+  char *demangled = abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr);
+  std::string name = demangled ? demangled : type.name();
+  free(demangled);
+  return name;
 }
 
 void begin_item() {

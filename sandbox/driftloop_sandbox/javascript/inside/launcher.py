@@ -37,7 +37,8 @@ def main(settings_json: str) -> None:
         start_node(channel.descriptor)
 
     if not settings["addon"]:
-        return parent.serve(run_child)
+        parent.serve(run_child)
+        return
     if parent_filter := forking.working_filter(settings["parent_seccomp"]):
         parent_filter.load()
     start_node(

@@ -1,6 +1,45 @@
-// Comes before every program and test script, precompiled.
+// Comes before a program or a test script, precompiled.
+//
+// The compiler instantiates what a header's inline functions use anew for each program. That takes
+// three times as long with all the standard headers, so the rarer ones are left to whole.h.
 
-#include <bits/stdc++.h>
+#include <algorithm>
+#include <any>
+#include <array>
+#include <bitset>
+#include <cassert>
+#include <cctype>
+#include <cfloat>
+#include <climits>
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <deque>
+#include <functional>
+#include <iomanip>
+#include <iostream>
+#include <iterator>
+#include <limits>
+#include <list>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <queue>
+#include <set>
+#include <sstream>
+#include <stack>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <variant>
+#include <vector>
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +62,8 @@
   DRIFTLOOP_INSTANCE void std::sort(std::vector<__VA_ARGS__>::iterator,  \
                                     std::vector<__VA_ARGS__>::iterator);
 
+DRIFTLOOP_INSTANCE class std::basic_string<char16_t>;
+DRIFTLOOP_INSTANCE class std::basic_string<char32_t>;
 DRIFTLOOP_VECTOR(int)
 DRIFTLOOP_VECTOR(long long)
 DRIFTLOOP_VECTOR(float)
