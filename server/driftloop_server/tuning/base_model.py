@@ -9,6 +9,7 @@ from transformers.utils import logging
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama.chat_template import turn_of
 from driftloop_server.models.weights.source import Source
+from driftloop_server.tuning.trainer import require_device
 
 # A test compares the adapters of these types with peft's.
 MODEL_TYPES = ("llama", "qwen2", "qwen3")
@@ -22,10 +23,7 @@ class Tokens(NamedTuple):
 class BaseModel:
     def __init__(self, spec: str, device: str = "cpu") -> None:
         self._place, self._device = Source.parse(spec).place, device
-        try:
-            torch.empty(1, device=device)
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise ModelLoadError(f"torch cannot use {device}: {_first_line(error)}") from None
+        require_device(device)
         if self._place.lower().endswith("gguf"):
             raise ModelLoadError(
                 f"{self._place} is in GGUF, which cannot be trained. Name the model's safetensors"
@@ -65,8 +63,5 @@ class BaseModel:
         try:
             return kind.from_pretrained(self._place, trust_remote_code=False, **options)
         except Exception as error:  # each library has its own way to meet a damaged file
-            raise ModelLoadError(f"cannot load {self._place}: {_first_line(error)}") from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+            cause = str(error).partition("\n")[0]
+            raise ModelLoadError(f"cannot load {self._place}: {cause}") from None

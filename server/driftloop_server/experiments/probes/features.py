@@ -1,6 +1,6 @@
 """Scores the features probe: a ridge classifier reads task features from a layer's hidden state."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -60,7 +60,8 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
             _right(np.array([state[:, layer] for state in states]), both)
             for layer in range(states[0].shape[1])
         ]
-        bag = _right(_bag_of_tokens(items), labels)
+        bags = bags_of_tokens(item.views[view] for item in items for view in View)
+        bag = _right(bags.reshape(len(items), len(View), -1), labels)
     # Each array is indexed by layer, item and feature.
     real, control = (
         {name: np.array([right[name][:, part] for right in layers]) for name in CONDITIONS}
@@ -103,11 +104,21 @@ def _labels_of(items: Sequence[Item]) -> tuple[list[str], _Labels]:
     return list(columns.values()), np.array(list(columns)).T
 
 
-def _bag_of_tokens(items: Sequence[Item]) -> Vector:
-    counter = CountVectorizer(token_pattern=r"\w+|\S")
-    counts = counter.fit_transform(item.views[view] for item in items for view in View)
-    bags: Vector = counts.toarray().reshape(len(items), len(View), -1)
+def bags_of_tokens(passages: Iterable[str]) -> Vector:
+    """Returns a row for each passage, which counts its words and signs."""
+    bags: Vector = CountVectorizer(token_pattern=r"\w+|\S").fit_transform(passages).toarray()
     return bags
+
+
+def standardised(vectors: NDArray[Any]) -> Vector:
+    scaled: Vector = StandardScaler().fit_transform(vectors.astype(np.float64))
+    return scaled
+
+
+def readout_of(scaled: Vector, labels: NDArray[Any], learned: NDArray[np.int_]) -> Vector:
+    """Fits a linear readout on the rows `learned`. A row times the result scores each label."""
+    strength = max(1, scaled.var(axis=0).sum())
+    return np.atleast_2d(Ridge(strength).fit(scaled[learned], labels[learned] * 1.0).coef_).T
 
 
 def _right(vectors: NDArray[Any], labels: _Labels) -> Mapping[str, Vector]:
@@ -116,18 +127,14 @@ def _right(vectors: NDArray[Any], labels: _Labels) -> Mapping[str, Vector]:
     `vectors` is indexed by item, view and width.
     """
     # Each view is scaled alone, without labels, or the views' means would decide every transfer.
-    scaled = {
-        view: StandardScaler().fit_transform(vectors[:, at].astype(np.float64))
-        for at, view in enumerate(View)
-    }
+    scaled = {view: standardised(vectors[:, at]) for at, view in enumerate(View)}
     scores = {name: np.zeros(labels.shape) for name in CONDITIONS}
     for learned, tested in folds_of(len(labels)):
         for source in (View.TEXT, View.CODE):
-            strength = max(1, scaled[source].var(axis=0).sum())
-            weights = Ridge(strength).fit(scaled[source][learned], labels[learned] * 1.0).coef_
+            weights = readout_of(scaled[source], labels, learned)
             for name, (trained_on, tested_on) in CONDITIONS.items():
                 if trained_on is source:
-                    scores[name][tested] = scaled[tested_on][tested] @ np.atleast_2d(weights).T
+                    scores[name][tested] = scaled[tested_on][tested] @ weights
     return {
         name: (_highest(score, labels.sum(axis=0)) == labels) * 1.0
         for name, score in scores.items()
