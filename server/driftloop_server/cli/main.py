@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from driftloop_server.cli.cause import cause
 from driftloop_server.cli.check import check
 from driftloop_server.cli.compare import compare
 from driftloop_server.cli.doctor import doctor
@@ -33,6 +34,7 @@ from driftloop_server.cli.tune import tune
         rtce,
         tune,
         probe,
+        cause,
         serve,
         health,
         doctor,

@@ -1,0 +1,52 @@
+"""Draws the gap, and the two readouts that make it, against the share of code-first pairs."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from driftloop_server.cause.design import Arm, Control, Design
+from driftloop_server.cause.folder import UNTRAINED
+from driftloop_server.cause.summary import BAG, Summary
+from driftloop_server.report.figure import COLOURS, Entry, svg_of
+
+_PANELS = {
+    "gap": "The gap: from text minus from code",
+    "from_text": "Readout from text (chance is 0.5)",
+    "from_code": "Readout from code",
+}
+_ARMS = dict(zip((None, *Control), COLOURS, strict=False))
+_BASELINES = {UNTRAINED: ("untrained model", "--"), BAG: ("bag of tokens", ":")}
+_GREY = "#555555"
+
+
+def chart_of(design: Design, summary: Summary) -> str:
+    kinds = {kind: [arm for arm in design.all_arms if arm.control is kind] for kind in _ARMS}
+    kinds = {kind: arms for kind, arms in kinds.items() if arms}
+
+    def draw(figure: Figure) -> list[Entry]:
+        panels = figure.subplots(1, len(_PANELS), width_ratios=(3, 2, 2))
+        panels[2].sharey(panels[1])
+        for axes, (name, title) in zip(panels, _PANELS.items(), strict=True):
+            axes.set(title=title, xlabel="pairs with the code first, %", xticks=range(0, 101, 25))
+            for kind, arms in kinds.items():
+                _draw_arms(axes, summary, name, arms, _ARMS[kind])
+            for baseline, (_, style) in _BASELINES.items():
+                level = summary.baselines[baseline][name]
+                axes.axhline(level.value, color=_GREY, linestyle=style, linewidth=1)
+                axes.axhspan(level.low, level.high, color=_GREY, alpha=0.08, linewidth=0)
+        entries = [(f"{kind or 'matched'} pairs", _ARMS[kind], "-") for kind in kinds]
+        return entries + [(label, _GREY, style) for label, style in _BASELINES.values()]
+
+    return svg_of(draw, height=3.6)
+
+
+def _draw_arms(axes: Axes, summary: Summary, name: str, arms: list[Arm], colour: str) -> None:
+    points = [summary.arms[arm.name][name] for arm in arms]
+    axes.errorbar(
+        [arm.share + 2 * bool(arm.control) for arm in arms],  # beside the arm of the same share
+        [point.value for point in points],
+        [[p.value - p.low for p in points], [p.high - p.value for p in points]],
+        color=colour,
+        marker="o",
+        markersize=4,
+        capsize=2,
+    )

@@ -1,0 +1,113 @@
+"""Writes the documents that a model is trained on. All arms of a seed share every token."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from random import Random
+from typing import NamedTuple
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from driftloop_server.cause.design import Arm, Control
+from driftloop_server.tasks.composition import Stage, name_of, task_of, text_of
+from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_stages
+from driftloop_server.tasks.splits import Split, split_of
+
+MARKS = BEGINNING, END = "<s>", "</s>"
+_BETWEEN = "\n\n"  # what the engine puts after a prompt if there is no chat template
+_ALONE = 0.1  # the share of documents that are a text alone, and again of code alone
+_VOCABULARY, _SAMPLE = 640, 500
+
+
+class Function(NamedTuple):
+    text: str
+    code: str
+
+
+class Parts(NamedTuple):
+    """These are the tokens of a document's text and of its code. One may be empty."""
+
+    text: list[int]
+    code: list[int]
+
+
+def composition_of(stages: Iterable[Stage]) -> str:
+    """Names the operations, whatever their order and their numbers."""
+    return "+".join(sorted(stage.operation.name for stage in stages))
+
+
+def function_of(stages: Sequence[Stage], text: str) -> Function:
+    return Function(text, task_of(stages, text, ()).code)
+
+
+def training_function(random: Random) -> Function:
+    """Draws a function that is held out neither from the readouts nor by `run --split`."""
+    while True:
+        stages = random_stages(random, DEFAULT_OPERATIONS)
+        if split_of(composition_of(stages)) is split_of(name_of(stages)) is Split.TRAINING:
+            return function_of(stages, text_of(stages, random.choice))
+
+
+@cache
+def tokenizer() -> Tokenizer:
+    """Returns a byte-level BPE, in which most of the generator's words are one token."""
+    made, random = Tokenizer(models.BPE()), Random(0)
+    made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    made.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=_VOCABULARY,
+        special_tokens=list(MARKS),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    made.train_from_iterator(
+        (p for _ in range(_SAMPLE) for p in training_function(random)), trainer
+    )
+    made.post_processor = processors.TemplateProcessing(
+        single=f"{BEGINNING} $A",
+        pair=f"{BEGINNING} $A $B",
+        special_tokens=[(BEGINNING, MARKS.index(BEGINNING))],
+    )
+    return made
+
+
+def tokens_of(passage: str) -> list[int]:
+    tokens: list[int] = tokenizer().encode(passage, add_special_tokens=False).ids
+    return tokens
+
+
+def document_of(first: list[int], second: list[int]) -> list[int]:
+    between = _between() if first and second else []
+    return [MARKS.index(BEGINNING), *first, *between, *second, MARKS.index(END)]
+
+
+def batch_of(arm: Arm, seed: int, step: int, tokens: int) -> list[list[int]]:
+    """Returns the documents of one step, which have at least so many tokens together."""
+    parts, random = _parts_of(seed, step, tokens), Random(f"{arm.name} {seed} {step}")
+    if arm.control is Control.MISMATCHED:
+        pairs = [at for at, each in enumerate(parts) if each.text and each.code]
+        codes = [parts[at].code for at in pairs]
+        for at, code in zip(pairs, codes[1:] + codes[:1], strict=True):
+            parts[at] = Parts(parts[at].text, code)
+    elif arm.control is Control.SCRAMBLED:
+        for each in parts:
+            random.shuffle(each.code)
+    return [
+        document_of(code, text) if 100 * random.random() < arm.share else document_of(text, code)
+        for text, code in parts
+    ]
+
+
+def _parts_of(seed: int, step: int, tokens: int) -> list[Parts]:
+    """Draws a step's content, and knows nothing of the arm."""
+    random, parts = Random(f"content {seed} {step}"), []
+    while tokens > 0:
+        (text, code), kind = training_function(random), random.random()
+        text, code = "" if kind < _ALONE else text, "" if kind > 1 - _ALONE else code
+        parts.append(Parts(tokens_of(text), tokens_of(code)))
+        tokens -= len(document_of(*parts[-1]))
+    return parts
+
+
+@cache
+def _between() -> list[int]:
+    return tokens_of(_BETWEEN)

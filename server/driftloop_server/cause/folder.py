@@ -1,0 +1,128 @@
+"""Keeps an experiment's folder: its settings, and a folder for each arm and seed."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from driftloop_server.cause.design import Arm, Design
+from driftloop_server.core.errors import BadFileError, BadRequestError
+
+UNTRAINED = "untrained"
+# A document is a text and a program with nothing around them, so a prompt must be the same.
+_PROMPTS = """\
+[write]
+message = "$text"
+prefill = "$signature"
+
+[describe]
+message = "$code"
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run is one seed of one arm. Without an arm it measures the baselines."""
+
+    design: Design
+    arm: Arm | None
+    seed: int
+    root: Path
+
+    @property
+    def name(self) -> str:
+        return self.arm.name if self.arm else UNTRAINED
+
+    @property
+    def path(self) -> Path:
+        return self.root / f"seed-{self.seed}" / self.name
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.gguf"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.pt"
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Holds what has been measured so far, which is nothing until the run has finished."""
+        return _read(self.path / "scores.json", dict[str, float])
+
+    def finish(self, scores: Mapping[str, float]) -> None:
+        """Adds to the scores. Only then does the run count as done."""
+        write_whole(self.path / "scores.json", json.dumps({**self.scores, **scores}, indent=2))
+        self.checkpoint.unlink(missing_ok=True)
+
+
+class Folder:
+    def __init__(self, path: Path, design: Design) -> None:
+        self.path, self._design = path, design
+        self.prompts, self.summary = path / "prompts.toml", path / "summary.json"
+        self.chart = path / "chart.svg"
+        self.runs = [
+            Run(design, arm, seed, path.absolute())
+            for seed in design.all_seeds
+            for arm in (None, *design.all_arms)
+        ]
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Prepares the folder, and keeps other commands out. It refuses one with other work."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise BadRequestError(f"another command is working in {self.path}") from None
+        with lock:
+            self._settle()
+            write_whole(self.prompts, _PROMPTS)
+            for run in self.runs:
+                run.path.mkdir(parents=True, exist_ok=True)
+            yield
+
+    def scores(self) -> dict[str, list[dict[str, float]]]:
+        """Returns the scores of each seed in turn, by the name of the arm."""
+        found: dict[str, list[dict[str, float]]] = {}
+        for run in self.runs:
+            found.setdefault(run.name, []).append(run.scores)
+        return found
+
+    def _settle(self) -> None:
+        arms = ",".join(arm.name for arm in self._design.all_arms)
+        wanted = asdict(self._design) | {"arms": arms, "version": version("driftloop")}
+        if found := _read(file := self.path / "settings.json", dict[str, Any]):
+            for name, value in wanted.items():
+                if found.get(name) != value:
+                    raise BadRequestError(
+                        f"{self.path} was made with {name.replace('_', ' ')} "
+                        f"{found.get(name)!r}, not {value!r}. Name another folder"
+                    )
+        elif any(map(Path.exists, [self.prompts, self.summary, self.chart, file])) or any(
+            self.path.glob("seed-*")
+        ):
+            raise BadRequestError(f"{self.path} holds other work. Name another folder")
+        else:
+            write_whole(file, json.dumps(wanted, indent=2))
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Writes a file that a kill leaves either whole or as it was."""
+    (partial := path.with_suffix(".partial")).write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def _read(path: Path, kind: type[dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValidationError:
+        raise BadFileError(f"{path} is damaged. Delete it, or name another folder") from None

@@ -1,0 +1,61 @@
+"""Decides whether the order of training makes the gap, by the rule in docs/cause.md."""
+
+from driftloop_server.cause.design import Design
+from driftloop_server.cause.summary import Summary
+from driftloop_server.experiments.cycle.verdict import Finding, Verdict
+from driftloop_server.metrics.estimate import Estimate
+
+MARGIN = 0.02
+FEWEST_SEEDS = 5
+_CEILING = 0.95
+_LIFT_TO_CONTRADICT = 3 * MARGIN
+_PAIRING = 0.75  # halfway from chance to always right
+_BASELINES = {"lift_over_bag": "a bag of tokens", "lift_over_untrained": "an untrained model"}
+
+
+def verdict_of(design: Design, summary: Summary) -> Verdict:
+    (first, second), effect = design.compared, summary.metrics["order_effect"]
+    found = f"The gap in arm {first.name} minus that in arm {second.name} is {in_words(effect)}"
+    is_control = first.share == second.share or first.control or second.control
+    if flaw := _flaw(design, summary):
+        return Verdict(Finding.INCONCLUSIVE, f"{found}, but {flaw}.")
+    if _matters(effect):
+        caveat = " These arms are a control, so that is not about the thesis." * bool(is_control)
+        reason = f"{found}, which is above 0 and reaches the margin of {MARGIN}.{caveat}"
+        return Verdict(Finding.SUPPORTS, reason)
+    learned = summary.arms[first.name]["code_for_text"], summary.arms[second.name]["text_for_code"]
+    if effect.high >= MARGIN:
+        doubt = f"the margin of {MARGIN} is neither shown nor ruled out"
+    elif is_control:
+        doubt = "these arms are a control, which cannot contradict the thesis"
+    elif min(each.value for each in learned) < _PAIRING:
+        doubt = "the models hardly learned which text goes with which code. Train them longer"
+    elif summary.metrics["lift_over_untrained"].value < _LIFT_TO_CONTRADICT:
+        doubt = "training added too little to the readouts for the order to show"
+    else:
+        return Verdict(Finding.CONTRADICTS, f"{found}, which lies below the margin of {MARGIN}.")
+    return Verdict(Finding.INCONCLUSIVE, f"{found}, and {doubt}.")
+
+
+def in_words(estimate: Estimate) -> str:
+    return f"{estimate.value:z.3f} [{estimate.low:z.3f}, {estimate.high:z.3f}]"
+
+
+def _flaw(design: Design, summary: Summary) -> str:
+    if design.seeds < FEWEST_SEEDS:
+        return f"a finding takes {FEWEST_SEEDS} seeds"
+    for source in ("text", "code"):
+        readouts = [summary.arms[arm.name][f"from_{source}"].value for arm in design.compared]
+        if min(readouts) >= _CEILING:
+            return f"the readouts from {source} are at the ceiling. The tasks need to be harder"
+    for name, baseline in _BASELINES.items():
+        if not _matters(summary.metrics[name]):
+            return (
+                f"the trained models do not clearly beat {baseline}. The tasks need to be harder "
+                "for it, or the training longer"
+            )
+    return ""
+
+
+def _matters(difference: Estimate) -> bool:
+    return difference.value >= MARGIN and difference.low > 0

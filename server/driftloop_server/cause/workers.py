@@ -1,0 +1,78 @@
+"""Carries out runs side by side, in processes of this machine or as tasks on Ray."""
+
+import logging
+import multiprocessing.connection
+import os
+import signal
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from importlib.util import find_spec
+from typing import Any
+
+from driftloop_server.cause.folder import Run
+from driftloop_server.core.errors import BackEndDownError, BadRequestError
+
+_LOST = "a worker died, perhaps for lack of memory. Repeat the command to go on"
+
+
+def on_this_machine(runs: Sequence[Run], device: str, workers: int) -> Generator[Run, None, None]:
+    """Yields each run as it finishes."""
+    if min(workers, len(runs)) <= 1:
+        yield from (_carried_out(run, device) for run in runs)
+        return
+    context = multiprocessing.get_context("spawn")
+    watched, held = context.Pipe(duplex=False)
+    with ProcessPoolExecutor(workers, context, _end_with, (watched,)) as pool:
+        try:
+            for future in as_completed([pool.submit(_carried_out, run, device) for run in runs]):
+                yield future.result()
+        except BrokenProcessPool:
+            raise BackEndDownError(_LOST) from None
+        finally:
+            held.close()
+
+
+def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, None, None]:
+    """Yields each run as it finishes. Each takes one core, and one GPU unless on the CPU."""
+    if not find_spec("ray"):
+        raise BadRequestError("--ray needs Ray. In the checkout: pip install '.[ray]'")
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise BackEndDownError(f"cannot join Ray at {address}: {error}") from None
+    try:
+        if (gpus := int(device != "cpu")) and not ray.cluster_resources().get("GPU"):
+            raise BadRequestError("no node of the cluster has a GPU")
+        task = ray.remote(num_cpus=1, num_gpus=gpus)(_carried_out)
+        waiting = [task.remote(run, device) for run in runs]
+        while waiting:
+            [finished], waiting = ray.wait(waiting)
+            yield ray.get(finished)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    except ray.exceptions.RayError:
+        raise BackEndDownError(_LOST) from None
+    finally:
+        ray.shutdown()
+
+
+def _carried_out(run: Run, device: str) -> Run:
+    from driftloop_server.cause.run import carry_out  # only a worker pays for importing torch
+
+    carry_out(run, device)
+    return run
+
+
+def _end_with(pipe: Any) -> None:
+    """Ends this worker when the pipe closes, so it cannot outlive the command however that ends."""
+
+    def watch() -> None:
+        multiprocessing.connection.wait([pipe])
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

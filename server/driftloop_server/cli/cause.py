@@ -1,0 +1,122 @@
+"""Implements `driftloop cause`."""
+
+import json
+from collections.abc import Callable
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from driftloop_server.cause.design import HEAD_WIDTH, Design
+from driftloop_server.cli import options
+from driftloop_server.cli.options import F
+from driftloop_server.core.errors import ServiceError
+
+if TYPE_CHECKING:
+    from driftloop_server.cause.folder import Folder
+
+
+def _design_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
+    default = getattr(Design, flag.removeprefix("--").replace("-", "_"))
+    more = {"metavar": "N"} | more
+    return click.option(flag, default=default, show_default=True, help=description, **more)
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    metavar="DIR",
+    help="The folder for the models and the results.",
+)
+@_design_option(
+    "--arms",
+    "Per cent of pairs with the code first, or the controls mismatched and scrambled. The lowest "
+    "share is compared with the highest.",
+    metavar="A,A...",
+)
+@_design_option("--seeds", "Models in each arm.", type=click.IntRange(1, 1000))
+@_design_option("--first-seed", "The others follow it.", type=options.SEED)
+@_design_option("--tokens", "Training tokens for each model.", type=click.IntRange(1, 10**12))
+@_design_option("--layers", "Of each model.", type=click.IntRange(1, 128))
+@_design_option("--width", "Of each model.", type=click.IntRange(HEAD_WIDTH, 8192))
+@_design_option("--batch", "Tokens in a step.", type=click.IntRange(512, 2**20))
+@_design_option(
+    "--learning-rate",
+    "The peak of a cosine schedule.",
+    type=click.FloatRange(0, 1, min_open=True),
+    callback=options.not_nan,
+    metavar="R",
+)
+@_design_option(
+    "--functions", "Held-out functions for the readouts.", type=click.IntRange(100, 100_000)
+)
+@_design_option(
+    "--tasks", "Held-out tasks for each model's cycle, or 0.", type=click.IntRange(0, 2000)
+)
+@click.option("--device", default="cpu", show_default=True, metavar="D", help="Or cuda, or cuda:N.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 512),
+    metavar="N",
+    help="Models trained at once.  [default: one a core, or one on a GPU]",
+)
+@click.option("--ray", metavar="ADDRESS", help="Train on this Ray cluster, which must share DIR.")
+@options.json_option
+def cause(
+    out: Path, device: str, workers: int | None, ray: str | None, as_json: bool, **choices: Any
+) -> None:
+    """Train tiny models, to test whether the order of text and code makes the asymmetry.
+
+    The same command goes on from where it was stopped.
+    """
+    from driftloop_server.cause.chart import chart_of
+    from driftloop_server.cause.folder import Folder, write_whole
+    from driftloop_server.cause.summary import summary_of
+    from driftloop_server.cause.verdict import verdict_of
+    from driftloop_server.cli import cause_cycles, cause_view, output
+
+    if not find_spec("peft"):
+        raise click.ClickException("training needs peft. In the checkout: pip install '.[tune]'")
+    if ray and workers:
+        raise click.UsageError("give only one of --workers and --ray")
+    try:
+        folder = Folder(out, design := Design(**choices))
+        with folder.held():
+            _train(folder, device, workers, ray)
+            cause_cycles.measure(folder, design.tasks)
+            summary = summary_of(design, folder.scores())
+            verdict = verdict_of(design, summary)
+            result = cause_view.fields_of(design, summary, verdict)
+            write_whole(folder.summary, json.dumps(result, indent=2, sort_keys=True))
+            write_whole(folder.chart, chart_of(design, summary))
+    except ServiceError as error:
+        raise click.ClickException(output.printable(str(error))) from None
+    except OSError as error:
+        raise click.ClickException(f"cannot write in {out}: {error.strerror}") from None
+    if as_json:
+        output.print_json(result)
+    else:
+        cause_view.show(summary, verdict)
+    click.echo(f"\nModels: {out}\nChart: {folder.chart}", err=as_json)
+
+
+def _train(folder: "Folder", device: str, workers: int | None, ray: str | None) -> None:
+    import joblib
+
+    from driftloop_server.cause.workers import on_ray, on_this_machine
+    from driftloop_server.cli import output
+
+    if not (left := [run for run in folder.runs if not run.scores]):
+        return
+    if done := len(folder.runs) - len(left):
+        click.echo(f"Going on after {done} of {len(folder.runs)} runs.", err=True)
+    workers = workers or (joblib.cpu_count() if device == "cpu" else 1)
+    finished = on_ray(left, device, ray) if ray else on_this_machine(left, device, workers)
+    with output.progress() as progress, closing(finished):
+        bar = progress.add_task("Training, runs finished:", total=len(folder.runs), completed=done)
+        for _ in finished:
+            progress.advance(bar)

@@ -1,0 +1,44 @@
+"""Runs one cycle on each model that `driftloop cause` has trained, through a private server."""
+
+import click
+
+from driftloop import messages
+from driftloop_server.cause.folder import Folder
+from driftloop_server.cli import connection, output
+from driftloop_server.cli.prompt_file import prompts_in
+from driftloop_server.cli.run_file import RunFile
+
+FIGURES = "pass_at_1", "round_trip_correctness", "loss_text", "loss_code"
+_MAX_TOKENS = 128  # longer than any text or program in training
+
+
+def measure(folder: Folder, tasks: int) -> None:
+    """Adds the cycle's figures to the scores of each run that lacks them."""
+    left = [run for run in folder.runs if run.arm and FIGURES[0] not in run.scores]
+    if not (tasks and left):
+        return
+    aliases = [f"{run.name}-seed-{run.seed}" for run in left]
+    models = [f"{alias}={run.model}" for alias, run in zip(aliases, left, strict=True)]
+    settings = {"models": models, "max_loaded": 1, "threads": 1}
+    with connection.connected(None, settings) as client, output.progress() as progress:
+        bar = progress.add_task("Cycles, models finished:", total=len(left))
+        for alias, run in zip(aliases, left, strict=True):
+            wanted = messages.Generate(count=tasks, seed=run.seed % 2**32, split="held_out")
+            request = messages.RunStudyRequest(
+                task_set=messages.TaskSet(generate=wanted),
+                options=messages.Options(
+                    model=alias,
+                    cycles=1,
+                    no_cache=True,
+                    masking=messages.MASKING_NONE,
+                    prompts=prompts_in(folder.prompts),
+                    sampling=messages.Sampling(max_tokens=_MAX_TOKENS),
+                ),
+            )
+            with RunFile(run.path / "cycle.jsonl", force=True) as file:
+                *_, last = file.recording(client.run_study(request))
+            if errors := last.summary.errors:
+                raise click.ClickException(output.printable(f"{alias}: {errors[0].reason}"))
+            metrics = last.summary.metrics
+            run.finish({name: metrics[name].value for name in FIGURES if name in metrics})
+            progress.advance(bar)

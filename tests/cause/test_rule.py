@@ -1,0 +1,92 @@
+"""The rule on planted figures. It must be able to say each of its three answers."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy
+
+from driftloop_server.cause.design import Design
+from driftloop_server.cause.summary import summary_of
+from driftloop_server.cause.verdict import verdict_of
+
+
+def judged(
+    first=(0.8, 0.8),
+    second=(0.8, 0.8),
+    *,
+    arms="0,100",
+    seeds=5,
+    noise=0.004,
+    by_seed=0.0,
+    bag=0.5,
+    untrained=0.6,
+    pairing=0.95,
+    trial=0,
+):
+    """Each arm is planted as its readouts from text and from code."""
+    design, random = Design(arms=arms, seeds=seeds), np.random.default_rng(trial)
+    shifts = random.normal(0, by_seed, seeds)
+
+    def seeds_of(text, code, **more):
+        return [
+            {"from_text": text + random.normal(shift, noise), "from_code": code, **more}
+            for shift in shifts
+        ]
+
+    learned = {"code_for_text": pairing, "text_for_code": pairing}
+    scores = {arm.name: seeds_of(0.7, 0.7, **learned) for arm in design.all_arms}
+    for arm, planted in zip(design.compared, (first, second), strict=True):
+        scores[arm.name] = seeds_of(*planted, **learned)
+    scores["untrained"] = seeds_of(untrained, untrained, bag_from_text=bag, bag_from_code=bag)
+    summary = summary_of(design, scores)
+    return summary, verdict_of(design, summary), scores
+
+
+EFFECT = {"first": (0.8, 0.7)}
+
+
+@pytest.mark.parametrize(
+    ("planted", "finding", "reason"),
+    [
+        (EFFECT, "supports", "reaches the margin of 0.02."),
+        (EFFECT | {"by_seed": 0.05}, "supports", ""),  # only if the seeds are paired
+        ({}, "contradicts", "below the margin"),
+        ({"first": (0.8, 0.79)}, "contradicts", "below the margin"),
+        ({"second": (0.8, 0.7)}, "contradicts", "below the margin"),
+        ({"first": (0.9, 0.7), "second": (0.9, 0.7)}, "contradicts", "below the margin"),
+        (EFFECT | {"arms": "100,50,0,mismatched"}, "supports", "arm 0 minus that in arm 100"),
+        (EFFECT | {"arms": "50,scrambled"}, "supports", "These arms are a control"),
+        ({"arms": "50,50"}, "inconclusive", "cannot contradict"),
+        ({"arms": "mismatched-0,mismatched-100"}, "inconclusive", "cannot contradict"),
+        ({"first": (0.85, 0.8), "noise": 0.06}, "inconclusive", "neither shown nor ruled out"),
+        (EFFECT | {"seeds": 4}, "inconclusive", "takes 5 seeds"),
+        (EFFECT | {"seeds": 1}, "inconclusive", "[-2.000, 2.000]"),
+        (EFFECT | {"bag": 0.77}, "inconclusive", "a bag of tokens"),
+        ({"bag": 0.8}, "inconclusive", "a bag of tokens"),
+        ({"untrained": 0.79}, "inconclusive", "an untrained model"),
+        ({"first": (0.98, 0.98), "second": (0.98, 0.98)}, "inconclusive", "at the ceiling"),
+        ({"first": (0.8, 0.99), "second": (0.7, 0.99)}, "inconclusive", "code are at the ceiling"),
+        ({"untrained": 0.76}, "inconclusive", "added too little"),
+        ({"pairing": 0.55}, "inconclusive", "hardly learned"),
+    ],
+)
+def test_planted_figures_get_their_finding(planted, finding, reason):
+    _, verdict, _ = judged(**planted)
+    assert verdict.finding == finding
+    assert reason in verdict.reason
+
+
+def test_the_interval_is_that_of_a_paired_t_test_and_the_parts_add_up():
+    summary, _, scores = judged((0.82, 0.7), noise=0.02, by_seed=0.05)
+    gaps = [[s["from_text"] - s["from_code"] for s in scores[arm]] for arm in ("0", "100")]
+    effect, text, code = (summary.metrics[f"{name}_effect"] for name in ("order", "text", "code"))
+    wanted = scipy.stats.ttest_rel(*gaps).confidence_interval()
+    assert (effect.low, effect.high, effect.count) == pytest.approx((*wanted, 5))
+    assert (code.value, text.value) == pytest.approx((0.1, effect.value - 0.1))
+
+
+@pytest.mark.parametrize(("effect", "wrong"), [(0, "supports"), (0.02, "contradicts")])
+def test_noise_seldom_gives_the_wrong_finding(effect, wrong):
+    trials = (judged((0.8, 0.8 - effect), noise=0.04, trial=n)[1] for n in range(200))
+    assert Counter(verdict.finding for verdict in trials)[wrong] <= 10
