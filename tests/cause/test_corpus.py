@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from driftloop_server.cause import corpus
 from driftloop_server.cause.design import Design
@@ -20,6 +22,13 @@ ITEMS = held_out_items(400, seed=3)
 NAMES = {o.code.format(k=k): o.name for o in (*TRANSFORMS, *AGGREGATES) for k in o.parameters}
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    with threadpool_limits(limits=1):
+        yield
+
+
+@cache
 def batches(arm, seed=3, steps=12):
     return [corpus.batch_of(ARMS[arm], seed, step, 4096) for step in range(steps)]
 
@@ -78,6 +87,7 @@ def test_a_document_has_the_tokens_that_its_words_would_get_as_a_prompt():
         assert corpus.tokenizer().encode(corpus.tokenizer().decode(document)).ids == document[:-1]
 
 
+@pytest.mark.thorough
 def test_no_measured_function_occurs_in_training():
     trained = {part for parts in parts_of("0", steps=40) for part in parts if is_code(part)}
     compositions = set(map(operations_in, trained))

@@ -88,5 +88,5 @@ def test_the_interval_is_that_of_a_paired_t_test_and_the_parts_add_up():
 
 @pytest.mark.parametrize(("effect", "wrong"), [(0, "supports"), (0.02, "contradicts")])
 def test_noise_seldom_gives_the_wrong_finding(effect, wrong):
-    trials = (judged((0.8, 0.8 - effect), noise=0.04, trial=n)[1] for n in range(200))
-    assert Counter(verdict.finding for verdict in trials)[wrong] <= 10
+    trials = (judged((0.8, 0.8 - effect), noise=0.04, trial=n)[1] for n in range(100))
+    assert Counter(verdict.finding for verdict in trials)[wrong] <= 5

@@ -52,6 +52,15 @@ class Design:
         return -(-self.tokens // self.batch)
 
     @property
+    def training_bytes(self) -> int:
+        """Estimates a worker's memory: torch, four floats a weight, a step, and the readouts."""
+        weights = self.width * (10 * self.layers * self.width + 1300)
+        step = self.batch * (40 * self.layers * self.width + 2600)
+        return (600 << 20) + 4 * (
+            4 * weights + step + 4 * self.functions * self.layers * self.width
+        )
+
+    @property
     def all_seeds(self) -> range:
         return range(self.first_seed, self.first_seed + self.seeds)
 

@@ -8,13 +8,29 @@ import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from importlib.util import find_spec
 from typing import Any
 
+import joblib
+
+from driftloop_server.cause.design import Design
 from driftloop_server.cause.folder import Run
-from driftloop_server.core.errors import BackEndDownError, BadRequestError
+from driftloop_server.core.errors import BackEndDownError, BadRequestError, NoRoomError
+from driftloop_server.core.memory import free_bytes
 
 _LOST = "a worker died, perhaps for lack of memory. Repeat the command to go on"
+
+
+def workers_for(design: Design, device: str, asked: int | None) -> int:
+    """Returns how many runs this machine does at once, or refuses if its memory is too small."""
+    if device != "cpu":
+        return asked or 1
+    fitting = (free := free_bytes()) // design.training_bytes
+    if fitting < (asked or 1):
+        raise NoRoomError(
+            f"each worker needs about {design.training_bytes / 2**30:,.1f} GiB, and "
+            f"{free / 2**30:,.1f} are free. Lower --workers, --width, --layers or --batch"
+        )
+    return asked or min(fitting, int(joblib.cpu_count()))
 
 
 def on_this_machine(runs: Sequence[Run], device: str, workers: int) -> Generator[Run, None, None]:
@@ -36,8 +52,6 @@ def on_this_machine(runs: Sequence[Run], device: str, workers: int) -> Generator
 
 def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, None, None]:
     """Yields each run as it finishes. Each takes one core, and one GPU unless on the CPU."""
-    if not find_spec("ray"):
-        raise BadRequestError("--ray needs Ray. In the checkout: pip install '.[ray]'")
     import ray
 
     try:
@@ -61,9 +75,14 @@ def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, Non
 
 
 def _carried_out(run: Run, device: str) -> Run:
-    from driftloop_server.cause.run import carry_out  # only a worker pays for importing torch
+    import torch  # only a worker pays for this
 
-    carry_out(run, device)
+    from driftloop_server.cause.run import carry_out
+
+    try:
+        carry_out(run, device)
+    except torch.OutOfMemoryError:
+        raise NoRoomError(f"{device} is out of memory. Lower --workers or --batch") from None
     return run
 
 

@@ -77,17 +77,21 @@ def cause(
     from driftloop_server.cause.folder import Folder, write_whole
     from driftloop_server.cause.summary import summary_of
     from driftloop_server.cause.verdict import verdict_of
+    from driftloop_server.cause.workers import workers_for
     from driftloop_server.cli import cause_cycles, cause_view, output
 
     if not find_spec("peft"):
         raise click.ClickException("training needs peft. In the checkout: pip install '.[tune]'")
+    if ray and not find_spec("ray"):
+        raise click.ClickException("--ray needs Ray. In the checkout: pip install '.[ray]'")
     if ray and workers:
         raise click.UsageError("give only one of --workers and --ray")
     try:
         folder = Folder(out, design := Design(**choices))
+        workers = 0 if ray else workers_for(design, device, workers)
         with folder.held():
             _train(folder, device, workers, ray)
-            cause_cycles.measure(folder, design.tasks)
+            cause_cycles.measure(folder, design)
             summary = summary_of(design, folder.scores())
             verdict = verdict_of(design, summary)
             result = cause_view.fields_of(design, summary, verdict)
@@ -104,9 +108,7 @@ def cause(
     click.echo(f"\nModels: {out}\nChart: {folder.chart}", err=as_json)
 
 
-def _train(folder: "Folder", device: str, workers: int | None, ray: str | None) -> None:
-    import joblib
-
+def _train(folder: "Folder", device: str, workers: int, ray: str | None) -> None:
     from driftloop_server.cause.workers import on_ray, on_this_machine
     from driftloop_server.cli import output
 
@@ -114,7 +116,6 @@ def _train(folder: "Folder", device: str, workers: int | None, ray: str | None) 
         return
     if done := len(folder.runs) - len(left):
         click.echo(f"Going on after {done} of {len(folder.runs)} runs.", err=True)
-    workers = workers or (joblib.cpu_count() if device == "cpu" else 1)
     finished = on_ray(left, device, ray) if ray else on_this_machine(left, device, workers)
     with output.progress() as progress, closing(finished):
         bar = progress.add_task("Training, runs finished:", total=len(folder.runs), completed=done)

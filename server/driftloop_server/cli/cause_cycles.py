@@ -3,6 +3,7 @@
 import click
 
 from driftloop import messages
+from driftloop_server.cause.design import Design
 from driftloop_server.cause.folder import Folder
 from driftloop_server.cli import connection, output
 from driftloop_server.cli.prompt_file import prompts_in
@@ -10,20 +11,22 @@ from driftloop_server.cli.run_file import RunFile
 
 FIGURES = "pass_at_1", "round_trip_correctness", "loss_text", "loss_code"
 _MAX_TOKENS = 128  # longer than any text or program in training
+_WIDTH_FOR_THREADS = 512  # a narrower model has too little work in a pass to share out
 
 
-def measure(folder: Folder, tasks: int) -> None:
+def measure(folder: Folder, design: Design) -> None:
     """Adds the cycle's figures to the scores of each run that lacks them."""
     left = [run for run in folder.runs if run.arm and FIGURES[0] not in run.scores]
-    if not (tasks and left):
+    if not (design.tasks and left):
         return
     aliases = [f"{run.name}-seed-{run.seed}" for run in left]
     models = [f"{alias}={run.model}" for alias, run in zip(aliases, left, strict=True)]
-    settings = {"models": models, "max_loaded": 1, "threads": 1}
+    threads = 1 if design.width < _WIDTH_FOR_THREADS else None
+    settings = {"models": models, "max_loaded": 1, "threads": threads}
     with connection.connected(None, settings) as client, output.progress() as progress:
         bar = progress.add_task("Cycles, models finished:", total=len(left))
         for alias, run in zip(aliases, left, strict=True):
-            wanted = messages.Generate(count=tasks, seed=run.seed % 2**32, split="held_out")
+            wanted = messages.Generate(count=design.tasks, seed=run.seed % 2**32, split="held_out")
             request = messages.RunStudyRequest(
                 task_set=messages.TaskSet(generate=wanted),
                 options=messages.Options(
