@@ -15,7 +15,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from driftloop_sandbox import Sandbox
+from driftloop_sandbox import Limits, Sandbox
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking, Program
 from driftloop_server.execution.prepared_tests import unchecked_tests
@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder for the plain tools' verdicts")
     parser.add_argument("--no-masked", action="store_true", help="skip the masked references")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary, Sandbox() as sandbox:
+    with tempfile.TemporaryDirectory() as temporary, Sandbox(Limits(timeouts=1)) as sandbox:
         (folder := options.keep or Path(temporary)).mkdir(parents=True, exist_ok=True)
         for path in options.files:
             asyncio.run(

@@ -62,6 +62,8 @@ CPP = [
     " auto myAdd = [&, myK = myB](int myX) { return myX + myK + myA; };"
     " for (auto& myE : myTable) myE = myOdd(1); return myAdd(myN) + myTable[0] + myTable[1]; }\n"
     "int myOdd(int myN) { return myN % 2; }",
+    "int solve(int myN, std::vector<int> mySeen = {}) { int** myRows = new int*[myN];"
+    " switch (myN) { case 1 ... 3: return typeid(myN) == typeid(int) ? 7 : 0; } return 0; }",
 ]
 CASES = [
     *(("javascript", code) for code in JAVASCRIPT),

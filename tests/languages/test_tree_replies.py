@@ -132,6 +132,16 @@ def test_a_reply_that_ends_before_its_helper_is_truncated(case):
     assert case.status(cut, truncated=True) is Unusable.TRUNCATED
 
 
+def test_a_helper_that_is_only_handed_on_is_missed_too():
+    cut = f"```js\n{HEADER}\n  return xs.map(twice);\n}}\n\nfunction twice(n) {{\n  return n *"
+    assert Case("javascript").status(cut, truncated=True) is Unusable.TRUNCATED
+
+
+def test_brackets_in_a_regular_expression_do_not_end_a_function():
+    code = "function func(xs) { return xs.join().replace(/[{'(]/g, ''); }"
+    assert Case("javascript").code_in(f"{code}\n\nThat's all.") == code
+
+
 def test_a_fence_in_a_string_is_text():
     code = "function func(xs) {\n  return `\n```\n\n// kept  \n`;\n}".replace("```", r"\`\`\`")
     assert Case("javascript").masked.code_in(code) == code
@@ -195,11 +205,11 @@ def test_a_macro_that_hides_syntax_is_left_to_the_compiler():
 
 def test_the_signature_has_only_the_includes_that_its_header_needs():
     code = (
-        "#include <numeric>\n#include <vector>\nusing namespace std;\ntypedef long long big;\n"
+        "#include <numeric>\n#include <vector>\nusing namespace std;\n#define big long long\n"
         "int secret() { return 0; }\nbig func(vector<int> xs) { return secret(); }"
     )
     signature = language_named("cpp").signature_of(task_of("cpp", code))
     assert str(signature) == (
-        "#include <vector>\nusing namespace std;\ntypedef long long big;\n\n"
+        "#include <vector>\nusing namespace std;\n#define big long long\n\n"
         "big func(vector<int> xs) {"
     )

@@ -22,6 +22,10 @@ RULE = "Return the largest number."
         " '1 2' becomes '2'.",
         " For example, if you are given the list of numbers\n'1 2' then you should give 2.",
         "\nassert func([1, 2]) == 2",
+        "\n> func([1, 2])\n2",
+        "\nconsole.log(func([1, 2]));",
+        "\nfunc({1, 2}); // 2",
+        "\nfunc(true, null) === 2",
         "\n\n| Input | Expected output |\n|---|---|\n| [1, 2] | 2 |\n| [5] | 5 |",
         "\ninput | result\n[1, 2] | 2",
     ],
@@ -85,3 +89,8 @@ def test_generated_texts_are_left_whole():
 def test_nothing_is_ever_added(text):
     remaining = iter("".join(text.split()))
     assert all(character in remaining for character in "".join(without_examples(text).split()))
+
+
+def test_a_note_right_after_a_doctest_is_kept():
+    note = "Note:\nA tie goes to the first."
+    assert without_examples(f"{RULE}\n>>> func([1, 2])\n2\n{note}") == f"{RULE}\n{note}"

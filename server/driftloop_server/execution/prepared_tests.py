@@ -104,7 +104,8 @@ def unchecked_tests(task: Task) -> PreparedTests:
 async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> PreparedTests:
     """Runs the reference twice: to learn its values and its speed, and to see them repeat."""
     reference_seconds = _SLOW_FACTOR * sandbox.cpu_seconds
-    tests = unchecked_tests(task)
+    is_parsed = task.language != DEFAULT_LANGUAGE  # which takes a while if its literals are large
+    tests = await asyncio.to_thread(unchecked_tests, task) if is_parsed else unchecked_tests(task)
     cases = [replace(case, cpu_seconds=reference_seconds) for case in tests.cases]
     try:
         first = (await replace(tests, cases=cases).run(reference, sandbox)).results

@@ -28,7 +28,7 @@ _HOLDS_A_VALUE = re.compile(r"""\d|["\[{]|(?<!\w)'""")
 _SHOWS_A_RESULT = re.compile(
     rf"(?<![\w.])(?!(?:range|O|log|sqrt|pow|mod|ord|chr)\()"
     rf"[A-Za-z_][\w.]*\( *(?:\w+ *= *)?{_VALUE}.*\)"
-    rf".*?(?:=|>|\u2192|\u279e|#|//|\breturns?\b|\bshould\b|\bis\b|\bgives\b)"
+    rf".*?(?:=|>|\u2192|\u279e|#|; *//|\breturns?\b|\bshould\b|\bis\b|\bgives\b)"
     rf"|(?i:\bfor\b) \w+ *= *{_VALUE}.*\b(?:output|result|answer|returns?)\b"
     rf"|^\W*{_VALUE}[^A-Za-z]*(?:[=-]+>|\u2192|\u279e)"
     rf"|^\W*[\"'].*[\"'] *(?:[=-]+>|\u2192|\u279e)"
@@ -65,7 +65,8 @@ def without_examples(text: str) -> str:
         # The entries of a mapping look like examples too.
         in_mapping = bool(_LEADS_A_MAPPING.fullmatch(bare[-200:])) or (in_mapping and bool(bare))
         is_a_rule = len(bare.split()) > 4 and bool(_STATES_A_RULE.fullmatch(bare))
-        in_doctest = bool(_AT_A_PROMPT.match(bare)) or (in_doctest and bool(bare) and not is_a_rule)
+        ends_one = is_a_rule or _OTHER_HEADING.match(bare[:80])
+        in_doctest = bool(_AT_A_PROMPT.match(bare)) or (in_doctest and bool(bare) and not ends_one)
         if _HEADING.fullmatch(bare[:80]):
             in_section = True
         elif _OTHER_HEADING.match(bare[:80]):

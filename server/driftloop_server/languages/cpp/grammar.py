@@ -11,6 +11,11 @@ from driftloop_server.languages.trees.syntax import COMMENT, Node, dump, parse
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier")
 _MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define\b")
+# tree-sitter's grammar lacks `typeid(int)`, `new int*[n]`, a default of `{}`, and ranges of cases.
+_UNKNOWN_TO_THE_PARSER = re.compile(
+    r"\btypeid\b|\bnew [\w:<>, ]{1,80}\*+(?= ?\[)|[\w&] ?= ?\{[\d, ]*+\}(?=\s*+[,)])"
+    r"|\bcase [^\s:]{1,20} \.\.\."
+)
 _HAS_FREE_TEXT = re.compile(r"#[ \t]*+(?!include)")
 _IN_A_MACRO = re.compile(
     r"""(?P<comment>//.*|/\*[\s\S]*?\*/)|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
@@ -27,7 +32,7 @@ _LIBRARY = """abs accumulate all_of any_of assert atof atoi back_inserter begin 
     l*round log\\d* (lower|upper)_bound make_\\w+ map (max|min|minmax)(_element)? memset move next
     none_of pair pow prev printf \\w+_(error|cast) invalid_argument remove(_if)? replace reverse
     rotate set sn?printf (stable_)?sort sqrt sto[dfil]+ string strlen swap tie
-    to(lower|upper|_string) transform trunc unique vector"""
+    to(lower|upper|_string) transform trunc unique vector [A-Z]+_(MAX|MIN)"""
 
 
 class CppGrammar(Grammar):
@@ -55,12 +60,13 @@ class CppGrammar(Grammar):
 
     def parse(self, source: str) -> Node:
         """Leaves errors inside functions to the compiler if there are macros, as in `REP(i, n)`."""
+        read_as = _UNKNOWN_TO_THE_PARSER.sub(_stand_in, source)
         try:
-            tree = parse(self.load, source)
+            tree = parse(self.load, source, read_as=read_as)
         except SyntaxError:
             if not _MACRO.search(source):
                 raise
-            tree = parse(self.load, source, tolerant=True)
+            tree = parse(self.load, source, read_as=read_as, tolerant=True)
             bodies = [node for node in tree.walk(self.blocks) if node.type in self.blocks]
             outside = any(node.type == "ERROR" for node in tree.walk(self.blocks))
             if outside or not bodies or any(body.children[-1].type != "}" for body in bodies):
@@ -121,7 +127,8 @@ class CppGrammar(Grammar):
     def method_call(self, owner: str, method: Node) -> str:
         function = self.function_in(method)
         assert function is not None
-        return f"{owner}().{function.name}"
+        is_in_a_namespace = method.parent.type == "declaration_list"
+        return f"{owner}{'::' if is_in_a_namespace else '().'}{function.name}"
 
     def as_expressions(self, source: str) -> str:
         return literals.with_braces(source)
@@ -141,6 +148,14 @@ class CppGrammar(Grammar):
             return directive.type == "using_declaration"
         stem = directive["path"].text[1:-1].rpartition("/")[2].partition(".")[0]
         return stem in re.findall(r"\w+", header.replace("pair", "utility")) or stem == "stdc++"
+
+
+def _stand_in(found: re.Match[str]) -> str:
+    """Returns C++ that tree-sitter knows, with the same names in the same places."""
+    text = found[0]
+    if text.endswith("}"):
+        return text.partition("{")[0].ljust(len(text), "0")
+    return "sizeof" if text == "typeid" else text.replace("*", " ").replace("...", " - ")
 
 
 def _split_into_tokens(text: Node) -> None:

@@ -64,7 +64,7 @@ class JavaScriptGrammar(Grammar):
     )
     library = re.compile(
         r"Array|BigInt|Boolean|Date|\w*Error|Number|Object|RegExp|String|Symbol|eval|isFinite|isNaN"
-        r"|parseFloat|parseInt|require|structuredClone|(de|en)codeURI\w*|atob|btoa"
+        r"|parseFloat|parseInt|require|structuredClone|(de|en)codeURI\w*|atob|btoa|Infinity|NaN"
     )
     keywords = frozenset(_KEYWORDS.split())
     strict_equality = "==="

@@ -54,7 +54,7 @@ def from_console(source: str) -> str:
         return source
     if shown[1] == "Set":
         return f"new Set([{shown[2]}])"
-    # A key and its value become neighbours in a list, which cannot be told from a nested one.
+    # A comma ends an entry only if a key and an arrow follow it.
     entries = _STRING_OR_ARROW.sub(lambda found: "\0" if found[0] == "=>" else found[0], shown[2])
     pairs = re.sub(r""",(?=\s*(?:-?[\w.]+|'[^']*'|"[^"]*")\s*\0)""", "], [", entries)
     return f"new Map([[{pairs.replace(chr(0), ',')}]])" if pairs.strip() else "new Map()"

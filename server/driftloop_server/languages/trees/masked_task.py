@@ -33,14 +33,15 @@ def reference_in(grammar: Grammar, task: Task) -> tuple[list[Statement], Signatu
     if not (statement := function_named(code, name)) or not statement.function:
         return code, None
     header = statement.function.header
-    before = [other for other in code if name not in other.binds]
     named = statements_in(grammar, header + "\n}")[0].reads
-    needed = [
+    others = [
         other
-        for other in needed_for(before, named, name)
-        if other.role is not Role.EXTENSION
+        for other in code
+        if name not in other.binds
+        if other.role is not Role.EXTENSION or other.binds & named
         if other.role is not Role.DIRECTIVE or grammar.serves(other.node, header)
     ]
+    needed = needed_for(others, named, name)
     bound = bound_by(context)
     context = with_context([other for other in needed if not other.binds & bound], context)
     # A directive that the header gained must precede the helpers, as it does in the reference.

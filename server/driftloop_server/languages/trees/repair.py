@@ -13,6 +13,8 @@ from driftloop_server.languages.trees.statements import Statement, function_name
 # Text that does not parse has no tree, so this guesses where statements end. The parser decides.
 _TOKEN = re.compile(
     r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|`(?!`)(?:[^`\\]|\\[\s\S]){0,2000}+`"""
+    r"|(?:(?<=[(,=:])|(?<=[(,=:] )|(?<=return ))/(?![/* ])"  # a regular expression
+    r"(?:[^/\\\n\[]|\\.|\[[^\]\n]{0,99}\]){1,200}+/"
     r"""|"(?:[^"\\\n]|\\.){0,400}+"|(?<!\w)'(?:[^'\\\n]|\\.){0,400}+'|[][(){}\n]"""
 )
 _OPENERS = {")": "(", "]": "[", "}": "{"}

@@ -118,12 +118,8 @@ class Reader:
             label = Label.NONE if is_prose else _label_at(blocks, index)
             if continues_prompt and label is Label.NONE:
                 label = Label.ALTERNATIVE  # a base model runs on, and may define it again
-            first = code.statements[0].text if code.statements else None
-            leads = (
-                index == 0
-                and bool(first)
-                and (code.is_body or block.text.lstrip().startswith(first or ""))
-            )
+            opening = tuple(statement.text for statement in code.statements[:1])
+            leads = index == 0 and (code.is_body or block.text.lstrip().startswith(opening))
             continues_prompt |= leads and code.is_body
             piece = self._ranked(code, label, is_in_place=leads or (is_ours and not code.is_body))
             if piece.rank or is_ours:

@@ -16,7 +16,7 @@ class Statement:
     """A statement's `text` has its comments too, and `comments` are those above it.
 
     Of the global names, it declares `binds`, of which `variables` are no functions or types. It
-    mentions `reads`, of which it calls `calls`.
+    mentions `reads`, of which it calls `calls`, or hands them to a function that might.
     """
 
     node: Node
@@ -58,7 +58,7 @@ def statements_in(grammar: Grammar, source: str) -> list[Statement]:
             binds=frozenset(binding.name for binding in declared),
             variables=frozenset(b.name for b in declared if b.kind is not Kind.FUNCTION),
             reads=frozenset(name.text for name in read),
-            calls=frozenset(name.text for name in read if argument_count(name) is not None),
+            calls=frozenset(name.text for name in read if _may_be_called(name)),
         )
         statements.append(statement)
     return statements
@@ -147,6 +147,10 @@ def in_order_of_use(statements: Sequence[Statement]) -> list[Statement]:
         if statement not in begun:
             add(statement)
     return ordered
+
+
+def _may_be_called(name: Node) -> bool:
+    return argument_count(name) is not None or name.parent.type in ("arguments", "argument_list")
 
 
 def _reached(

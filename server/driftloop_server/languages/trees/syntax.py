@@ -1,5 +1,7 @@
 """Parses source with tree-sitter, into nodes that count in characters and know their parents."""
 
+import sys
+from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from itertools import accumulate
@@ -85,9 +87,14 @@ def edited(source: str, edits: Iterable[Edit]) -> str:
     return "".join([*parts, source[done:]])
 
 
-def parse(load: Load, source: str, *, tolerant: bool = False) -> Node:
-    """Returns the tree. Unless it is `tolerant`, it raises SyntaxError where that has an error."""
-    content = source.encode(errors="replace") + b"\n"  # a directive needs its line to end
+def parse(load: Load, source: str, *, read_as: str = "", tolerant: bool = False) -> Node:
+    """Returns the tree. Unless it is `tolerant`, it raises SyntaxError where that has an error.
+
+    `read_as` is a text of the same length, which the parser gets in place of the source.
+    """
+    content = (read_as or source).encode(
+        errors="replace"
+    ) + b"\n"  # a directive needs its line to end
     root = _parser(load).parse(content).root_node
     if root.has_error and not tolerant:
         raise _error_in(root, content)
@@ -140,13 +147,14 @@ def _error_in(node: "tree_sitter.Node", content: bytes) -> SyntaxError:
 
 def _converted(root: "tree_sitter.Node", source: str, content: bytes) -> Node:
     starts_a_character = (byte & 0xC0 != 0x80 for byte in content[:-1])
-    places = [*accumulate(starts_a_character, initial=0), len(source)]
+    places = array("I", accumulate(starts_a_character, initial=0))
+    places.append(len(source))
     tree = parent = Node(root.type, source, 0, len(source))
     cursor, depth = root.walk(), 1
     if not cursor.goto_first_child():
         return tree
     while found := cursor.node:
-        type_ = "ERROR" if found.is_missing else found.type
+        type_ = "ERROR" if found.is_missing else sys.intern(found.type)
         node = Node(type_, source, places[found.start_byte], places[found.end_byte], parent)
         node.field, node.is_named = cursor.field_name, found.is_named
         if cursor.goto_first_child():
