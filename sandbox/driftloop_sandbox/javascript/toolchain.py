@@ -60,7 +60,7 @@ _PROBES = (
     "void require('net').createServer().listen(canary + '.socket').close()",
     "require('child_process').spawnSync(process.execPath, ['-v'], { stdio: 'inherit' }).status",
     "process.kill(process.pid, 0)",
-    "Array.from({ length: 8 }, () => new ArrayBuffer(limit / 4)).length",
+    "new ArrayBuffer(2 * limit).byteLength",
     "{ let x = 1; for (let i = 0; i < 2e9; i++) x = (x * 3 + i) | 0; x }",
 )
 

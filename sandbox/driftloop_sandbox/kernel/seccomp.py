@@ -69,8 +69,8 @@ _RULES = (
     Rule("openat", ((2, "MASKED_EQ", _WRITING_FLAGS, 0),)),
 )
 
-# Without its signal `abort` goes on to crash, which says more than a forbidden call would.
-ABORTING = Rule("tgkill", ((2, "EQ", signal.SIGABRT),), errno.EPERM)
+# A process that cannot send itself a fatal signal goes on to crash, which is what it meant to do.
+ABORTING = Rule("tgkill", error=errno.EPERM)
 # What `exec` and the C library need to start a program. Landlock decides which may start.
 STARTING = (
     Rule("execve arch_prctl set_tid_address set_robust_list rt_sigaction"),

@@ -65,9 +65,12 @@ struct NoOverloads {
   static void serve(Index) {}
 };
 
-// This takes what a template would, if the arguments have types of their own.
-template <class Entry> struct Forwarding : NoOverloads {
-  template <class... A> auto operator()(A &&...all) const -> decltype(Entry::call((A &&)all...)) {
+// This reaches templates and the overloads that were not found, if the arguments have types. It
+// may leave string literals alone, since they would prefer a namesake in the C library.
+template <class Entry, bool takes_literals> struct Forwarding : NoOverloads {
+  template <class... A, class = std::enable_if_t<
+                            takes_literals || !(std::is_array_v<std::remove_reference_t<A>> || ...)>>
+  auto operator()(A &&...all) const -> decltype(Entry::call((A &&)all...)) {
     return Entry::call((A &&)all...);
   }
 };
@@ -129,9 +132,12 @@ struct Trying<Entry, Others, First, Rest...>
 
 template <class Entry, class Parameters = Found<Entry, Only>>
 struct Overloads : Adding<Entry, NoOverloads, Parameters> {};
-template <class Entry>
-struct Overloads<Entry, void>
-    : Trying<Entry, Forwarding<Entry>, Unary, Binary, Ternary, TakingContainer, TakingReference> {};
+template <class Entry> struct Overloads<Entry, void> {
+  using Rest = Forwarding<Entry, std::is_void_v<Found<Entry, TakingContainer>> &&
+                                     std::is_void_v<Found<Entry, TakingReference>>>;
+  using type =
+      typename Trying<Entry, Rest, Unary, Binary, Ternary, TakingContainer, TakingReference>::type;
+};
 
 template <class Candidate> void describe() { open(Shape::LIST), Candidate::describe(), close(); }
 template <class Candidate> void serve() { Candidate::serve(request()[0].number); }

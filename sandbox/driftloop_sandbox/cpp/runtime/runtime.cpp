@@ -23,6 +23,7 @@ std::string reply;
 Node parsed;
 Text (*ask_program)(Text request);
 bool has_ended, program_raised;
+char assert_kind = RAISED;
 std::string program_detail;
 
 // A failed assert jumps out, since an exception could be caught.
@@ -150,10 +151,9 @@ std::string conclude_call_for_judge(const Thrown *thrown) {
 
 std::string conclude_script(const Thrown *thrown) {
   if (thrown) return program_raised ? char(RAISED) + program_detail : char(FAILED) + thrown->detail;
-  return has_ended ? std::string(1, PASSED) : char(FAILED) + std::string("the script returned early");
+  if (!has_ended) return char(FAILED) + std::string("the script returned early");
+  return std::string(1, PASSED);
 }
-
-char assert_kind = RAISED;
 
 }  // namespace
 
@@ -186,8 +186,8 @@ void write_integer(__int128 number) {
   unsigned long long high = size >> 64, low = size;
   Text sign = number < 0 ? "-" : "";
   char json[64];
-  if (high || (number < 0 && low >> 63)) sprintf(json, "{\"int\":[\"%s%llx%016llx\"]}", sign, high, low);
-  else sprintf(json, "%s%llu", sign, low);
+  if (!high && number >= LLONG_MIN) sprintf(json, "%s%llu", sign, low);
+  else sprintf(json, "{\"int\":[\"%s%llx%016llx\"]}", sign, high, low);
   write_json(json);
 }
 
@@ -204,8 +204,8 @@ void write_text(Text text, size_t size) {
   write_json("\"");
   for (unsigned char byte : std::string_view(text, size)) {
     char escape[8];
-    if (byte < ' ' || byte == '"' || byte == '\\') written.append(escape, sprintf(escape, "\\u%04x", byte));
-    else written += byte;
+    if (byte >= ' ' && byte != '"' && byte != '\\') written += byte;
+    else written.append(escape, sprintf(escape, "\\u%04x", byte));
   }
   written += '"';
 }

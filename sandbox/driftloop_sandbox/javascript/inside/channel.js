@@ -19,9 +19,8 @@ function read(size) {
   return data;
 }
 
-function request() {
-  return parse(read(read(4).readUInt32LE()).toString());
-}
+const requestText = () => read(read(4).readUInt32LE()).toString();
+const request = () => parse(requestText());
 
 // Returns what was printed since the last reply, and renews the allowance for printing.
 function takePrinted() {
@@ -60,6 +59,7 @@ function described(thrown) {
 
 module.exports = {
   request,
+  requestText,
   reply,
   described,
   READY: 0,

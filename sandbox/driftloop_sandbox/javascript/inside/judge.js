@@ -68,8 +68,9 @@ function candidate(...all) {
     packed = { opaque: ['argument', true] }; // the host ends the test when it sees this
   }
   channel.reply(channel.CALL, JSON.stringify([packed, functions]));
-  const [, outcome, raised] = channel.request();
-  const { value, sameAs, changed } = unpack(outcome);
+  const answer = channel.requestText(); // its last string is for the judge, and the rest the host's
+  const outcome = answer.slice(answer.lastIndexOf(',"') + 2, answer.lastIndexOf('"'));
+  const { value, raised, sameAs, changed } = unpack(outcome);
   if (changed) data.forEach((argument, at) => writeBack(argument, changed[at]));
   if (raised === null) return sameAs >= 0 ? all[sameAs >>> 0] : value;
   const error = new (Object.hasOwn(ERRORS, raised) ? ERRORS[raised] : Error)(value[1]);

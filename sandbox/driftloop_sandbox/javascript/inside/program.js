@@ -89,7 +89,7 @@ function callOnSource(candidate, { evaluate }, [input, setup, expression]) {
   return encode(test(candidate));
 }
 
-// Returns [the value for the host, the outcome for the judge, the class of what was thrown].
+// Returns [the value for the host, the outcome for the judge, whether it threw].
 function callForJudge(candidate, [packed, functions]) {
   const data = unpack(packed);
   const before = pack(data);
@@ -106,10 +106,11 @@ function callForJudge(candidate, [packed, functions]) {
   }
   const outcome = {
     value,
+    raised,
     sameAs: typeof value === 'object' ? data.indexOf(value) : -1,
     changed: pack(data) === before ? null : data,
   };
-  return `[${encode(value)},"${pack(outcome)}",${encode(raised)}]`;
+  return `[${encode(value)},"${pack(outcome)}",${raised && 'true'}]`;
 }
 
 function kindOf(error) {
