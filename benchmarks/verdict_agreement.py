@@ -82,6 +82,7 @@ def our_verdicts(tasks, samples, *flags):
         path = Path(folder, "samples.jsonl")
         path.write_text(json.dumps(samples))
         command = ["check", tasks, "--solutions", path, "--verbatim", "--json", *flags]
+        command += ["--cpu-seconds=0.2"] * WASM  # endless loops would take most of the time
         printed = subprocess.check_output([sys.executable, "-m", "driftloop_server", *command])
     return json.loads(printed)["results"]
 

@@ -139,8 +139,8 @@ def test_a_folder_that_is_incomplete_or_ambiguous_is_refused(names, message, tmp
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        (HUMANEVAL | {"language": "cpp"}, "its language is 'cpp'"),
-        (HUMANEVAL | {"task_id": "JavaScript/0"}, "its language is 'javascript'"),
+        (HUMANEVAL | {"language": "rust"}, "its language is 'rust'"),
+        (HUMANEVAL | {"task_id": "Go/0"}, "its language is 'go'"),
         (HUMANEVAL | {"atol": 0.1}, "`atol` would be ignored"),
         (ROWS[0] | {"tests": ["assert False"]}, "`tests` would be ignored"),
         (HUMANEVAL | {"complete_prompt": "", "instruct_prompt": ""}, "a task of BigCodeBench"),

@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Collection, Mapping
 
-from driftloop_server.languages.masked_text import masked_text as masked_text
 from driftloop_server.languages.python.scopes import Renamer, in_scope
 from driftloop_server.languages.python.syntax import Function, identifiers_in, is_string, parse
 
