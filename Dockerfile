@@ -1,5 +1,6 @@
 # docker build -t driftloop .                          x86-64 with AVX2 (x86-64-v3)
 # docker build -t driftloop --build-arg CUDA=12.6.3 .    then: docker run --gpus all
+# docker build -t driftloop --build-arg LANGUAGES=all .  also runs JavaScript, TypeScript and C++
 
 ARG CUDA=
 ARG BASE=docker.io/library/debian:bookworm-slim
@@ -30,8 +31,11 @@ COPY . .
 RUN pip install .
 
 FROM ${CUDA_BASE:-$BASE}
+# Three of HumanEvalPack's C++ tasks use Boost or OpenSSL.
+ARG LANGUAGES=
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates libgomp1 libseccomp2 python3 \
+        ${LANGUAGES:+g++ libboost-dev libssl-dev nodejs} \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home --home-dir /tmp driftloop \
     && install --directory --owner driftloop /models /cache /socket

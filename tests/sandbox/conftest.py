@@ -27,3 +27,22 @@ def sandbox(kind):
 def impatient(kind):
     with Sandbox(Limits(cpu_seconds=0.2, timeouts=3, value_bytes=1 << 20), kind=kind) as sandbox:
         yield sandbox
+
+
+def _sandbox_for_languages(limits):
+    if sys.platform != "linux":
+        pytest.skip("JavaScript and C++ need the kernel's sandbox")
+    return Sandbox(limits, kind="kernel")
+
+
+@pytest.fixture(scope="session")
+def kernel():
+    with _sandbox_for_languages(Limits()) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def impatient_kernel():
+    limits = Limits(cpu_seconds=0.3, memory_bytes=128 << 20, value_bytes=1 << 20)
+    with _sandbox_for_languages(limits) as sandbox:
+        yield sandbox

@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from driftloop_sandbox.cases import MEBIBYTE
+from driftloop_sandbox.cases import MEBIBYTE, Script, Status
 from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.isolation import canary_file, probe
 from driftloop_sandbox.javascript.node import NodeParent, NodeRun
@@ -48,8 +48,10 @@ _STARTING_RULES = (
     Rule("ioctl", ((1, "EQ", _FIOCLEX),)),
     Rule("ioctl", ((1, "NE", _FIOCLEX),), errno.ENOTTY),
 )
-# V8 asks that its heap be left out of forks.
-_PARENT_RULES = [Rule("madvise", ((2, "EQ", mmap.MADV_DONTFORK),), errno.EINVAL)]
+_PARENT_RULES = (
+    Rule("madvise", ((2, "EQ", mmap.MADV_DONTFORK),), errno.EINVAL),  # V8 asks this for its heap
+    Rule("io_uring_setup", error=errno.ENOSYS),  # no filter sees what is done through a ring
+)
 
 _PROBE = "const fs = require('fs'); const attempt = (source, canary, limit) => eval(source)"
 # A control, and a probe of each protection. Each is harmless where it succeeds.
@@ -63,6 +65,7 @@ _PROBES = (
     "new ArrayBuffer(2 * limit).byteLength",
     "{ let x = 1; for (let i = 0; i < 2e9; i++) x = (x * 3 + i) | 0; x }",
 )
+_TRIVIAL_SCRIPT = Script("await new Promise(setImmediate); candidate('1')", cpu_seconds=10)
 
 log = logging.getLogger("driftloop_sandbox")
 
@@ -127,4 +130,8 @@ def _tested(host: Host, version: str, guest: Guest) -> Found:
     with closing(new_parent()) as parent, canary_file() as canary:
         inputs = [json.dumps([each, canary, host.limits.memory_bytes])[1:-1] for each in _PROBES]
         _, missing = probe(NodeRun(parent, host.limits, _PROBE, "attempt"), inputs)
+        # Only a script uses the event loop, which a later Node.js may set up in another way.
+        [result] = NodeRun(parent, host.limits, _PROBE, "attempt").results([_TRIVIAL_SCRIPT])
+    if result.status is not Status.PASSED:
+        raise ToolchainError(f"{version} cannot run a trivial test script: {result.detail}")
     return Found(version, Runner(new_parent, NodeRun), missing)

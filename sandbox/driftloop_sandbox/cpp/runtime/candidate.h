@@ -57,10 +57,11 @@ struct TakingReference {
 template <class A> struct Binding { using type = A; };
 template <class A> struct Binding<A &> { using type = const A &; };
 template <class A> constexpr bool is_changeable = !std::is_same_v<A, typename Binding<A>::type>;
+template <class A> constexpr bool is_literal = std::is_array_v<std::remove_reference_t<A>>;
 
 struct NoOverloads {
   static constexpr Index count = 0;
-  void operator()(NoOverloads, NoOverloads) const;
+  template <class Undeducible> void operator()() const;  // only for `using` to name
   static void describe() {}
   static void serve(Index) {}
 };
@@ -68,8 +69,7 @@ struct NoOverloads {
 // This reaches templates and the overloads that were not found, if the arguments have types. It
 // may leave string literals alone, since they would prefer a namesake in the C library.
 template <class Entry, bool takes_literals> struct Forwarding : NoOverloads {
-  template <class... A, class = std::enable_if_t<
-                            takes_literals || !(std::is_array_v<std::remove_reference_t<A>> || ...)>>
+  template <class... A, class = std::enable_if_t<takes_literals || !(is_literal<A> || ...)>>
   auto operator()(A &&...all) const -> decltype(Entry::call((A &&)all...)) {
     return Entry::call((A &&)all...);
   }

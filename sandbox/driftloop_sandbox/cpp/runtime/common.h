@@ -52,15 +52,14 @@
 #ifndef DRIFTLOOP_INSTANCE
 #define DRIFTLOOP_INSTANCE extern template
 #endif
-#define DRIFTLOOP_WRITABLE(...)           \
-  DRIFTLOOP_INSTANCE class __VA_ARGS__;   \
+#define DRIFTLOOP_CONTAINER(...) \
+  DRIFTLOOP_INSTANCE class __VA_ARGS__; \
   DRIFTLOOP_INSTANCE void driftloop::write(const __VA_ARGS__ &); \
   DRIFTLOOP_INSTANCE __VA_ARGS__ driftloop::read<__VA_ARGS__>(const driftloop::Node &);
-#define DRIFTLOOP_VECTOR(...)                                            \
-  DRIFTLOOP_INSTANCE class std::allocator<__VA_ARGS__>;                  \
-  DRIFTLOOP_WRITABLE(std::vector<__VA_ARGS__>)                           \
-  DRIFTLOOP_INSTANCE void std::sort(std::vector<__VA_ARGS__>::iterator,  \
-                                    std::vector<__VA_ARGS__>::iterator);
+#define DRIFTLOOP_VECTOR(T) \
+  DRIFTLOOP_INSTANCE class std::allocator<T>; \
+  DRIFTLOOP_CONTAINER(std::vector<T>) \
+  DRIFTLOOP_INSTANCE void std::sort(std::vector<T>::iterator, std::vector<T>::iterator);
 
 DRIFTLOOP_INSTANCE class std::basic_string<char16_t>;
 DRIFTLOOP_INSTANCE class std::basic_string<char32_t>;
@@ -70,7 +69,7 @@ DRIFTLOOP_VECTOR(float)
 DRIFTLOOP_VECTOR(double)
 DRIFTLOOP_VECTOR(std::string)
 DRIFTLOOP_VECTOR(std::vector<int>)
-DRIFTLOOP_WRITABLE(std::set<int>)
-DRIFTLOOP_WRITABLE(std::map<int, int>)
-DRIFTLOOP_WRITABLE(std::map<char, int>)
-DRIFTLOOP_WRITABLE(std::map<std::string, int>)
+DRIFTLOOP_CONTAINER(std::set<int>)
+DRIFTLOOP_CONTAINER(std::map<int, int>)
+DRIFTLOOP_CONTAINER(std::map<char, int>)
+DRIFTLOOP_CONTAINER(std::map<std::string, int>)

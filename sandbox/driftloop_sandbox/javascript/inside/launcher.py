@@ -27,7 +27,6 @@ def main(settings_json: str) -> None:
         variables |= {
             "DRIFTLOOP_SOCKET": str(descriptor),
             "MALLOC_ARENA_MAX": "1",  # or each thread would reserve 64 MiB
-            "UV_USE_IO_URING": "0",
         }
         os.execve(settings["command"][0], settings["command"], os.environ | variables)
 

@@ -33,7 +33,8 @@ function encode(value, depth = 0, hashed = false) {
 
 function encodeObject(value, depth, hashed) {
   if (depth > MAX_DEPTH) {
-    throw new UnsupportedError(`the value nests deeper than ${MAX_DEPTH} levels, or contains itself`);
+    const message = `the value nests deeper than ${MAX_DEPTH} levels, or contains itself`;
+    throw new UnsupportedError(message);
   }
   const each = (items, asKeys) => Array.from(items, (item) => encode(item, depth + 1, asKeys));
   if (Array.isArray(value) || isTypedArray(value)) {

@@ -5,7 +5,8 @@
 #if defined(NDEBUG) && !defined(DRIFTLOOP_JUDGE)
 #define assert(...) ((void)0)
 #else
-#define assert(...) (static_cast<bool>(__VA_ARGS__) ? (void)0 : driftloop_assert_failed(#__VA_ARGS__))
+#define assert(...) \
+  (static_cast<bool>(__VA_ARGS__) ? (void)0 : driftloop_assert_failed(#__VA_ARGS__))
 #endif
 
 #ifndef DRIFTLOOP_ASSERT_H
