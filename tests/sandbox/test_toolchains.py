@@ -101,6 +101,22 @@ def test_a_cleared_cache_is_built_again_and_blames_no_program(tmp_path):
         assert passes(sandbox, "cpp")
 
 
+def test_what_is_built_once_is_built_again_only_if_damaged(tmp_path):
+    from driftloop_sandbox.kernel.tools import built
+
+    builds = []
+
+    def made():
+        folder = built(tmp_path, "x", [], lambda new: builds.append((new / "a").write_text("ab")))
+        return folder / "a"
+
+    assert (made() == made(), len(builds)) == (True, 1)
+    made().write_text("a")
+    assert (made().read_text(), len(builds)) == ("ab", 2)
+    with pytest.raises(ToolchainError, match="cache folder"):
+        built(made(), "x", [], print)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_killed_parents_are_replaced_and_nothing_leaks(language):

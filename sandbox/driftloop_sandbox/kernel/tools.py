@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ from driftloop_sandbox.errors import ToolchainError
 from driftloop_sandbox.kernel.warm_parent import loader_path
 
 _PATIENCE_SECONDS = 900
+_SIZES = "sizes.txt"
 
 
 def output_of(*command: str | Path, environment: dict[str, str] | None = None) -> str:
@@ -50,21 +52,36 @@ def built(
     """Returns the cache's folder for these inputs. If there is none, `build` fills a new one."""
     digest = hashlib.sha256(repr([platform.machine(), platform.libc_ver(), *inputs]).encode())
     folder = (cache or _users_cache()).absolute() / name / digest.hexdigest()[:24]
-    if folder.is_dir():
+    if _is_intact(folder):
         return folder
     from filelock import FileLock
 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            if not folder.is_dir():
+            if not _is_intact(folder):
+                shutil.rmtree(folder, ignore_errors=True)
                 with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                     (unfinished := Path(scratch, "files")).mkdir()
                     build(unfinished)
+                    (unfinished / _SIZES).write_text(_sizes_in(unfinished))
                     unfinished.rename(folder)
     except OSError as error:
         raise ToolchainError(f"cannot build in the cache folder: {error}") from None
     return folder
+
+
+def _sizes_in(folder: Path) -> str:
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != _SIZES)
+    return "".join(f"{path.stat().st_size} {path.relative_to(folder)}\n" for path in files)
+
+
+def _is_intact(folder: Path) -> bool:
+    """Says whether no file is missing or cut short, which would look like a program's fault."""
+    try:
+        return (folder / _SIZES).read_text(errors="replace") == _sizes_in(folder)
+    except OSError:
+        return False
 
 
 def _users_cache() -> Path:
