@@ -16,7 +16,6 @@ from driftloop_server.cause import corpus
 from driftloop_server.cause.design import Design
 from driftloop_server.cause.folder import Folder
 from driftloop_server.cause.held_out import held_out_items
-from driftloop_server.cli import cause
 from driftloop_server.core.backend import Passage
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.llama.model import LlamaModel
@@ -103,10 +102,10 @@ def test_a_bad_design_is_refused_before_anything_is_written(tmp_path, flags, err
 
 
 def test_a_missing_extra_is_named(tmp_path):
-    with patch.object(cause, "find_spec", lambda _: None):
-        assert "'.[tune]'" in error_from(*TINY, "--out", tmp_path)
-    with patch.object(cause, "find_spec", lambda name: name != "ray"):
-        assert "'.[ray]'" in error_from("cause", "--ray=127.0.0.1:1", "--out", tmp_path)
+    with patch("driftloop_server.core.extras.find_spec", lambda _: None):
+        assert "--extras tune" in error_from(*TINY, "--out", tmp_path)
+    with patch("driftloop_server.core.extras.find_spec", lambda name: name != "ray"):
+        assert "--extras ray" in error_from("cause", "--ray=127.0.0.1:1", "--out", tmp_path)
 
 
 @with_torch

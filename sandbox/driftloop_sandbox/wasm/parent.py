@@ -98,7 +98,10 @@ class WasmChild:
 
 
 class WasmParent:
-    """This is a Parent. It starts a second worker when a script first needs a judge."""
+    """This is a Parent. Its two workers take turns, so one starts an instance while the other runs.
+
+    A script needs both at once, for the program and for its judge.
+    """
 
     def __init__(self, component: Path, limits: Limits) -> None:
         self._component, self._limits = component, limits
@@ -106,14 +109,16 @@ class WasmParent:
         self._is_killed = False
 
     def child(self) -> WasmChild:
-        if all(worker.is_busy for worker in self._workers):
+        while len(self._workers) < 2 or all(worker.is_busy for worker in self._workers):
             try:
                 self._workers.append(_Worker(self._component, self._limits))
             except OSError as error:
                 raise SandboxError(f"the WebAssembly process cannot start: {error}") from None
         if self._is_killed:
             raise SandboxError("the sandbox is closed")
-        return WasmChild(next(each for each in self._workers if not each.is_busy), self._limits)
+        worker = next(each for each in self._workers if not each.is_busy)
+        self._workers = [*(each for each in self._workers if each is not worker), worker]
+        return WasmChild(worker, self._limits)
 
     def kill(self) -> None:
         self._is_killed = True

@@ -68,7 +68,7 @@ def carry_out(run: Run, device: str) -> None:
 def _readouts(
     items: Sequence[Item], represent: Callable[[list[str]], States | Vector]
 ) -> dict[str, float]:
-    scores = {}
+    scores: dict[str, float] = {}
     for source in corpus.Function._fields:
         found = readout_scores(items, represent([getattr(i.function, source) for i in items]))
         scores |= {f"{kind}_from_{source}": score for kind, score in found.items()}

@@ -15,6 +15,7 @@ from driftloop_server.metrics.estimate import Estimate
 BAG = "bag_of_tokens"
 # For each arm and for the untrained model, the scores of each seed in turn.
 Scores = Mapping[str, Sequence[Mapping[str, float]]]
+Figures = dict[str, Estimate]
 _NO_FIGURES = "cpu_seconds", "training_loss"
 
 
@@ -22,9 +23,9 @@ _NO_FIGURES = "cpu_seconds", "training_loss"
 class Summary:
     """`metrics` sets the two compared arms against each other, and against the baselines."""
 
-    metrics: dict[str, Estimate]
-    arms: dict[str, dict[str, Estimate]]
-    baselines: dict[str, dict[str, Estimate]]
+    metrics: Figures
+    arms: dict[str, Figures]
+    baselines: dict[str, Figures]
 
 
 def summary_of(design: Design, scores: Scores) -> Summary:
@@ -40,7 +41,7 @@ def summary_of(design: Design, scores: Scores) -> Summary:
         mean: Vector = np.mean(readouts, axis=0)
         return mean
 
-    def figures(name: str) -> dict[str, Estimate]:
+    def figures(name: str) -> Figures:
         return {
             figure: over_seeds(values, -(figure == "gap"), 1)
             for figure, values in tables[name].items()

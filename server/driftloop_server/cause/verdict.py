@@ -5,6 +5,8 @@ from driftloop_server.cause.summary import Summary
 from driftloop_server.experiments.cycle.verdict import Finding, Verdict
 from driftloop_server.metrics.estimate import Estimate
 
+__all__ = ["MARGIN", "Verdict", "in_words", "verdict_of"]
+
 MARGIN = 0.02
 FEWEST_SEEDS = 5
 _CEILING = 0.95

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from driftloop_server.cause.design import HEAD_WIDTH, Design
 from driftloop_server.cli import options
 from driftloop_server.cli.options import F
 from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.extras import missing_extra
 
 if TYPE_CHECKING:
     from driftloop_server.cause.folder import Folder
@@ -80,10 +80,8 @@ def cause(
     from driftloop_server.cause.workers import workers_for
     from driftloop_server.cli import cause_cycles, cause_view, output
 
-    if not find_spec("peft"):
-        raise click.ClickException("training needs peft. In the checkout: pip install '.[tune]'")
-    if ray and not find_spec("ray"):
-        raise click.ClickException("--ray needs Ray. In the checkout: pip install '.[ray]'")
+    if refusal := missing_extra("tune", "training") or (ray and missing_extra("ray", "--ray")):
+        raise click.ClickException(refusal)
     if ray and workers:
         raise click.UsageError("give only one of --workers and --ray")
     try:

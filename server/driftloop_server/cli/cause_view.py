@@ -5,12 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from driftloop_server.cause.design import Design
-from driftloop_server.cause.summary import Summary
+from driftloop_server.cause.summary import Figures, Summary
 from driftloop_server.cause.verdict import Verdict, in_words
 from driftloop_server.cli import output
 from driftloop_server.cli.cause_cycles import FIGURES
 from driftloop_server.cli.output import console
-from driftloop_server.metrics.estimate import Estimate
 
 _TABLES = (
     ("from_text", "from_code", "gap"),
@@ -46,7 +45,7 @@ def show(summary: Summary, verdict: Verdict) -> None:
     console.print(verdict.reason)
 
 
-def _show_arms(rows: Mapping[str, Mapping[str, Estimate]], names: Sequence[str]) -> None:
+def _show_arms(rows: Mapping[str, Figures], names: Sequence[str]) -> None:
     table = output.table("% code first", *names)
     for label, figures in rows.items():
         if any(cells := [str(figures.get(name, "")) for name in names]):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 
 
 @click.command()
@@ -27,8 +27,8 @@ from driftloop_server.cli import options
 )
 @options.gate_options
 @options.client_options
-@options.sandbox_settings
-@options.cache_option
+@server_options.sandbox_settings
+@server_options.cache_option
 def check(
     solutions: Path | None,
     verbatim: bool,

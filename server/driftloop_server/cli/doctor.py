@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 
 
 @click.command()
@@ -15,9 +15,9 @@ from driftloop_server.cli import options
     help="Also check that this model's replies do not depend on batching. With --server, an alias.",
 )
 @options.client_options
-@options.model_settings
-@options.scoring_settings
-@options.sandbox_settings
+@server_options.model_settings
+@server_options.scoring_settings
+@server_options.sandbox_settings
 def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any) -> None:
     """Test the sandbox, and a model's exactness. Exits with 1 unless all of it holds."""
     from driftloop_server.cli import connection, output

@@ -1,4 +1,4 @@
-"""Defines the flags that several commands share."""
+"""Defines the flags that several commands share for what they ask of a server."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
+from driftloop_server.core.settings import QUICK_START_MODEL
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,7 +19,7 @@ SEED = click.IntRange(0, 2**32 - 1)
 CODEC = click.Choice(["rle", "lzw", "huffman", "ae"], case_sensitive=False)
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -34,19 +34,6 @@ def not_nan(_context: click.Context, _parameter: click.Parameter, value: Any) ->
     return value
 
 
-def _setting(flag: str, description: str, **more: Any) -> Callable[[Any], Any]:
-    name = flag.removeprefix("--").replace("-", "_")
-    return click.option(
-        flag,
-        default=getattr(Settings if hasattr(Settings, name) else Listener, name),
-        show_default=True,
-        envvar=f"DRIFTLOOP_{name.upper()}",
-        callback=not_nan,
-        help=description,
-        **more,
-    )
-
-
 operations_option = click.option(
     "--operations",
     type=COUNT,
@@ -54,7 +41,7 @@ operations_option = click.option(
     help="The most operations in a generated task that has no difficulty.  [default: 3]",
 )
 
-own_code_options = _together(
+own_code_options = together(
     click.option(
         "--pytest",
         is_flag=True,
@@ -77,7 +64,7 @@ own_code_options = _together(
     ),
 )
 
-task_options = _together(
+task_options = together(
     click.argument("tasks", nargs=-1),
     own_code_options,
     click.option("--skip-weak", is_flag=True, help="Leave out the tasks whose tests are weak."),
@@ -126,7 +113,7 @@ rule_option = click.option(
     help="What counts as right: ours, or the public release's.",
 )
 
-question_options = _together(
+question_options = together(
     click.option(
         "--length",
         type=COUNT,
@@ -145,7 +132,7 @@ model_option = click.option(
     f"[default: {QUICK_START_MODEL}]",
 )
 
-sampling_options = _together(
+sampling_options = together(
     click.option("--temperature", type=float, default=0.0, help="0 is greedy.  [default: 0]"),
     click.option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]"),
     click.option("--seed", type=SEED, default=0, metavar="N", help="For sampling."),
@@ -166,7 +153,7 @@ sampling_options = _together(
     ),
 )
 
-token_options = _together(
+token_options = together(
     click.option(
         "--max-total-tokens",
         type=click.IntRange(1, 2**63),
@@ -176,7 +163,7 @@ token_options = _together(
     click.option("--dry-run", is_flag=True, help="Only estimate the requests and the tokens."),
 )
 
-cost_options = _together(
+cost_options = together(
     click.option(
         "--resume",
         type=INPUT_FILE,
@@ -188,7 +175,7 @@ cost_options = _together(
 
 force_option = click.option("--force", is_flag=True, help="Replace the run file if it exists.")
 
-run_file_options = _together(
+run_file_options = together(
     click.option(
         "--out",
         type=OUTPUT_FILE,
@@ -202,7 +189,7 @@ entailment_option = click.option(
     "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
 )
 
-study_options = _together(
+study_options = together(
     click.option("--describer", metavar="M", help="Another model, to write the texts."),
     click.option(
         "--controls", is_flag=True, help="Run the full experiment: questions and control chains."
@@ -243,7 +230,7 @@ study_options = _together(
     entailment_option,
 )
 
-decision_options = _together(
+decision_options = together(
     click.option(
         "--metric",
         metavar="NAME",
@@ -254,7 +241,7 @@ decision_options = _together(
     ),
 )
 
-gate_options = _together(
+gate_options = together(
     click.option(
         "--markdown", type=OUTPUT_FILE, metavar="FILE", help="Also write the result as Markdown."
     ),
@@ -267,7 +254,7 @@ all_metrics_option = click.option(
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
-client_options = _together(
+client_options = together(
     click.option(
         "--server",
         metavar="HOST:PORT",
@@ -275,147 +262,6 @@ client_options = _together(
         help="Use a running server instead of a private one.",
     ),
     json_option,
-)
-
-scoring_settings = _together(
-    _setting("--encoder", "The sentence-transformers model that compares texts."),
-    _setting("--entailer", "The inference model that judges entailment."),
-    _setting("--encoder-device", "Where those two run: cpu, cuda, cuda:N or mps.", metavar="D"),
-)
-
-server_settings = _together(
-    _setting(
-        "--max-programs",
-        "The most programs in the sandbox at once.  [default: 4 a core, and at least 16]",
-        type=click.IntRange(1, 4096),
-        metavar="N",
-    ),
-    _setting("--max-loaded", "The most models in memory at once.", type=COUNT, metavar="N"),
-    _setting(
-        "--log-level", "The least that is logged.", type=click.Choice(["info", "warning", "error"])
-    ),
-)
-
-_PEM = click.Path(exists=True, dir_okay=False)
-listener_settings = _together(
-    _setting(
-        "--listen",
-        "Where to listen. Port 0 picks a free one, and unix:PATH is a socket.",
-        metavar="HOST:PORT",
-    ),
-    _setting("--tls-cert", "The server's certificate chain, in PEM.", type=_PEM),
-    _setting("--tls-key", "Its private key.", type=_PEM),
-    _setting("--tls-client-ca", "Admit only callers whose certificate this CA signed.", type=_PEM),
-    _setting("--insecure", "Listen beyond loopback without TLS or a token.", is_flag=True),
-    _setting("--max-calls", "Calls at once. More are refused.", type=COUNT, metavar="N"),
-    _setting(
-        "--drain-seconds",
-        "How long calls may go on after SIGTERM.",
-        type=click.FloatRange(0, 86400),
-        metavar="S",
-    ),
-    _setting("--metrics-listen", "Serve Prometheus metrics here.", metavar="HOST:PORT"),
-)
-
-cache_option = _setting(
-    "--cache-dir",
-    "Where converted models, replies and whatever else is made once are kept.",
-    type=click.Path(file_okay=False),
-)
-
-model_settings = _together(
-    click.option(
-        "--adapter",
-        "adapters",
-        multiple=True,
-        metavar="[ALIAS=]FILE",
-        envvar="DRIFTLOOP_ADAPTERS",
-        help="A LoRA adapter in GGUF, for the model of that alias or else the first.",
-    ),
-    _setting(
-        "--parallel",
-        "Replies generated at once. With --server, only how much of this run is in flight.",
-        type=click.IntRange(1, 256),
-        metavar="N",
-    ),
-    _setting(
-        "--context",
-        "The most tokens in one prompt and its reply.  [default: what the model was trained for]",
-        type=click.IntRange(16, 2**20),
-        metavar="N",
-    ),
-    _setting(
-        "--model-memory-mib",
-        "The most memory for a model and its KV cache.  [default: what is free]",
-        type=click.IntRange(1, 2**30),
-        metavar="N",
-    ),
-    _setting(
-        "--threads",
-        "CPU threads for llama.cpp.  [default: the cores it may use]",
-        type=click.IntRange(1, 512),
-        metavar="N",
-    ),
-    _setting("--inexact", "Use faster kernels, whose replies vary with the batch.", is_flag=True),
-    _setting(
-        "--gpu-layers",
-        "Layers on the GPU, or -1 for all.  [default: all with Metal, and else none]",
-        type=click.IntRange(-1, 9999),
-        metavar="N",
-    ),
-    _setting(
-        "--gpu-device",
-        "Use only this GPU, counted from 0.  [default: all]",
-        type=click.IntRange(0, 255),
-        metavar="N",
-    ),
-    cache_option,
-)
-
-endpoint_settings = _together(
-    click.option(
-        "--endpoint-field",
-        "endpoint_fields",
-        multiple=True,
-        metavar="[ALIAS:]NAME=JSON",
-        envvar="DRIFTLOOP_ENDPOINT_FIELDS",
-        help="Add or change a field of an endpoint's requests, or drop it with null. Repeat it.",
-    ),
-    click.option(
-        "--endpoint-header",
-        "endpoint_headers",
-        multiple=True,
-        metavar="[ALIAS:]NAME=VALUE",
-        envvar="DRIFTLOOP_ENDPOINT_HEADERS",
-        help="Add or change a header, or drop it with no value. env:VARIABLE reads a secret.",
-    ),
-    _setting(
-        "--endpoint-patience",
-        "The longest wait for an endpoint's rate limit to pass.",
-        type=click.FloatRange(0, 7 * 86400),
-        metavar="S",
-    ),
-)
-
-sandbox_choice = _together(
-    _setting(
-        "--sandbox",
-        "What confines programs. With auto, Linux's kernel where it can, and else WebAssembly.",
-        type=click.Choice(["auto", "kernel", "wasm"]),
-    ),
-    _setting(
-        "--unsafe-sandbox", "Use the kernel's sandbox even where it cannot isolate.", is_flag=True
-    ),
-)
-
-sandbox_settings = _together(
-    _setting(
-        "--cpu-seconds", "CPU time for each test.", type=click.FloatRange(0.01, 3600), metavar="S"
-    ),
-    _setting(
-        "--memory-mib", "Memory for each program.", type=click.IntRange(64, 2**20), metavar="N"
-    ),
-    sandbox_choice,
 )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 
 
 @click.command()
@@ -27,7 +27,7 @@ from driftloop_server.cli import options
 )
 @options.run_file_options
 @options.client_options
-@options.model_settings
+@server_options.model_settings
 def probe(
     model: str | None,
     limit: int | None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 from driftloop_server.cli.options import COUNT
 
 FOUR_TASKS = ["output", "input", "output_inverted", "input_inverted"]
@@ -48,8 +48,8 @@ def rtce() -> None:
 @options.run_file_options
 @options.cost_options
 @options.client_options
-@options.model_settings
-@options.endpoint_settings
+@server_options.model_settings
+@server_options.endpoint_settings
 def run(
     files: tuple[Path, ...],
     model: str | None,

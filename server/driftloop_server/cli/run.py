@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 
 
 @click.command()
@@ -16,10 +16,10 @@ from driftloop_server.cli import options
 @options.cost_options
 @options.all_metrics_option
 @options.client_options
-@options.model_settings
-@options.endpoint_settings
-@options.scoring_settings
-@options.sandbox_settings
+@server_options.model_settings
+@server_options.endpoint_settings
+@server_options.scoring_settings
+@server_options.sandbox_settings
 def run(
     model: str | None,
     describer: str | None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 
 
 @click.command()
@@ -17,9 +17,9 @@ from driftloop_server.cli import options
 @options.entailment_option
 @options.all_metrics_option
 @options.client_options
-@options.scoring_settings
-@options.sandbox_settings
-@options.cache_option
+@server_options.scoring_settings
+@server_options.sandbox_settings
+@server_options.cache_option
 def score(
     file: Path,
     out: Path | None,

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from driftloop_server.cli import options
+from driftloop_server.cli import server_options
 from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
 
 
@@ -41,12 +41,12 @@ from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
     envvar="DRIFTLOOP_FETCH_ONLY",
     help="Download and convert what serving needs, and exit. It can then serve offline.",
 )
-@options.listener_settings
-@options.server_settings
-@options.model_settings
-@options.endpoint_settings
-@options.scoring_settings
-@options.sandbox_settings
+@server_options.listener_settings
+@server_options.server_settings
+@server_options.model_settings
+@server_options.endpoint_settings
+@server_options.scoring_settings
+@server_options.sandbox_settings
 def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:
     """Run the gRPC service.
 

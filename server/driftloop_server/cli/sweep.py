@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 from driftloop_server.core.settings import QUICK_START_MODEL
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -43,10 +43,10 @@ _ALIAS = re.compile(r"^[\w.:-]+=")
 @options.all_metrics_option
 @options.gate_options
 @options.client_options
-@options.model_settings
-@options.endpoint_settings
-@options.scoring_settings
-@options.sandbox_settings
+@server_options.model_settings
+@server_options.endpoint_settings
+@server_options.scoring_settings
+@server_options.sandbox_settings
 def sweep(
     models: tuple[str, ...],
     quants: str | None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftloop_server.cli import options
+from driftloop_server.cli import options, server_options
 
 
 @click.command()
@@ -16,8 +16,8 @@ from driftloop_server.cli import options
 @click.option("--force", is_flag=True, help="Replace a file that this command did not write.")
 @options.own_code_options
 @click.option("--seed", type=options.SEED, default=0, metavar="N", help="For the grown inputs.")
-@options.sandbox_choice
-@options.cache_option
+@server_options.sandbox_choice
+@server_options.cache_option
 @options.json_option
 def tasks(
     paths: tuple[str, ...], out: Path, force: bool, seed: int, as_json: bool, **choices: Any

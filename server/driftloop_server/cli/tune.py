@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from driftloop_server.cli import options, shell
 from driftloop_server.cli.options import COUNT, F
 from driftloop_server.cli.rtce import FOUR_TASKS
 from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.extras import missing_extra
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.settings import QUICK_START_MODEL
 from driftloop_server.tuning.recipe import Recipe
@@ -100,8 +100,8 @@ def tune(
     from driftloop_server.tuning.examples import training_set
     from driftloop_server.tuning.folder import Folder
 
-    if not data_only and not find_spec("peft"):
-        raise click.ClickException("training needs peft. In the checkout: pip install '.[tune]'")
+    if not data_only and (refusal := missing_extra("tune", "training")):
+        raise click.ClickException(refusal)
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     folder, recipe = Folder(out or Path("tuned", codec)), Recipe(**choices)
     output.refuse_to_replace(exclude, [folder.set])

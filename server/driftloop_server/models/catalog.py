@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
+from driftloop_server.core.extras import missing_extra
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.caching_encoder import CachingEncoder
@@ -169,8 +169,8 @@ class Catalog:
         sources = list(self._gguf_sources.values())
         if not self._settings.ray:
             return LocalWorker(self._settings, sources, "models")
-        if not find_spec("ray"):
-            raise ModelLoadError("--ray needs Ray. In the checkout: pip install '.[ray]'")
+        if refusal := missing_extra("ray", "--ray"):
+            raise ModelLoadError(refusal)
         from driftloop_server.models.workers.ray_workers import RayWorkers
 
         return RayWorkers(self._settings, sources)

@@ -28,7 +28,6 @@ class Flip:
         sides: For the baseline and the candidate, the next step and the one that decides.
     """
 
-    key: ChainKey
     program: str
     is_lost: bool
     shared: messages.Step | None
@@ -60,7 +59,7 @@ def flip_of(baseline: Run, candidate: Run, key: ChainKey, n: int) -> Flip:
     is_first = n == int(key.start == messages.MODALITY_CODE)
     shared = chains[0][parting - 1] if parting else None
     is_lost = _passes(baseline.chains[key])[n]
-    return Flip(key, "first" if is_first else "last", is_lost, shared, sides)
+    return Flip("first" if is_first else "last", is_lost, shared, sides)
 
 
 def chart(summary: messages.SweepSummary) -> str:
