@@ -11,7 +11,8 @@ PROTOC_ES = $(BIN)/buf generate --template $(TYPESCRIPT)/buf.gen.yaml --output $
 REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
-	soak refusals large-files quick-start host-cost start-up install-benchmark
+	soak refusals large-files quick-start host-cost start-up install-benchmark \
+	language-benchmark language-agreement
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -29,12 +30,10 @@ test-fast: .venv/installed-dev $(TYPESCRIPT)/node_modules
 test-slow: lint build/llama-source build/promptfoo
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore tests/slow -m slow
 	$(BIN)/pytest tests/slow/test_go_and_java.py
-	$(BIN)/mypy --platform win32 --cache-dir build/mypy-win32
-	$(BIN)/mypy --platform darwin --cache-dir build/mypy-darwin
 	$(BIN)/pip install --quiet --constraint constraints.txt ray
 	$(BIN)/driftloop serve --fetch-only
 	PATH=$$PATH:$(CURDIR)/build/promptfoo/node_modules/.bin HF_HUB_OFFLINE=1 unshare --net sh -c \
-		'ip link set lo up && pytest tests/slow/test_promptfoo.py tests/slow/test_ray.py'
+		'ip link set lo up && pytest tests/slow/test_promptfoo.py tests/slow/test_ray*.py'
 	$(BIN)/pytest tests/slow/test_image.py
 
 lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
@@ -89,6 +88,12 @@ refusals: .venv/installed-dev
 
 large-files: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/large_run_files.py
+
+language-benchmark: build/peers
+	PYTHONPATH=$< $(BIN)/python benchmarks/language_speed.py $(ARGS)
+
+language-agreement: .venv/installed
+	$(BIN)/python benchmarks/language_agreement.py $(ARGS)
 
 agreement: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py $(ARGS)

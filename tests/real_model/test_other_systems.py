@@ -1,8 +1,10 @@
 """Whole commands, on a kernel that cannot isolate and a Python that lacks Linux's calls."""
 
 import json
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,16 @@ def test_a_study_runs_there_and_measures_the_same(cache, tmp_path):
 def test_tasks_are_made_there(tmp_path):
     make = "tasks", ROOT / "tests/cases/module_with_table.py", "--out", tmp_path / "tasks.jsonl"
     assert json_from(*make, run=spawned, **ELSEWHERE)["task_count"] == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("system", ["win32", "darwin"])
+def test_only_the_kernels_sandbox_uses_what_another_system_lacks(system):
+    mypy = sys.executable, "-m", "mypy", "--platform", system, "--cache-dir", f"build/mypy-{system}"
+    errors = subprocess.run(mypy, cwd=ROOT, capture_output=True, text=True).stdout
+    folders = set(re.findall(r"(?m)^\w+/(\w+/\w+)\S*: error", errors))
+    allowed = {f"driftloop_sandbox/{name}" for name in ("kernel", "inside", "javascript", "cpp")}
+    assert set() < folders <= allowed  # none at all would mean that mypy did not run
 
 
 def test_metal_takes_all_layers_unless_told_otherwise(tiny, monkeypatch):

@@ -1,5 +1,6 @@
 """Finds how much memory this process may still take, within any container's limit."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -24,8 +25,9 @@ def free_bytes() -> int:
     used = process.memory_info()
     free = min([psutil.virtual_memory().available, *_free_in_groups()])
     free -= getattr(used, "shared", 0)
-    if hasattr(process, "rlimit") and (most := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free = min(free, most - used.vms)
+    if sys.platform == "linux" and hasattr(process, "rlimit"):
+        most, _ = process.rlimit(psutil.RLIMIT_AS)
+        free = min(free, most - used.vms) if most > 0 else free
     return max(0, int(free))
 
 
