@@ -56,6 +56,17 @@ def test_the_chain_goes_through_text_and_its_control_translates(client, model):
     assert figures(events) == [1, 1, 1]
 
 
+def test_runs_in_two_languages_are_refused_for_that_reason_alone(record):
+    runs = []
+    for language in ("python", "javascript"):
+        tasks = m.TaskSet(generate=m.Generate(count=1, difficulty=1), language=language)
+        asked = m.RunStudyRequest(task_set=tasks, options=m.Options(cycles=1))
+        runs.append(record(language, asked))
+    error = error_from("compare", *runs)
+    assert "the language is python in" in error
+    assert "prompts differ" not in error
+
+
 def test_a_loss_in_the_other_language_is_placed_there(client, model):
     model.script = RIGHT | {"Write the JavaScript function `func`. This": "\n  return n * n;\n}"}
     events = list(client.run_study(across()))

@@ -117,8 +117,16 @@ def test_each_language_gets_the_same_tasks_and_knows_them_again(name):
         assert ("None" in task.text, origin_of(task).is_complete) == (False, True)
 
 
+def test_code_without_a_loop_is_not_counted_as_of_that_form():
+    for task in graded_tasks(30, 0, 1, form=Form.LOOP, language="javascript"):
+        if task.code.count(";") == 1:
+            assert origin_of(task).form == "functional"
+        elif "for (" in task.code:
+            assert origin_of(task).form == "loop"
+
+
 def test_only_python_has_comprehensions():
-    with pytest.raises(BadRequestError, match="loop, functional, helpers"):
+    with pytest.raises(BadRequestError, match="functional, loop, helpers"):
         graded_tasks(1, 0, 3, form=Form.COMPREHENSION, language="cpp")
 
 

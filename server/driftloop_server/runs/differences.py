@@ -11,6 +11,9 @@ def differences(first: Run, second: Run) -> str:
     """Says how two runs differ in kind, design or tasks, or returns "" if they do not."""
     if first.kind is not second.kind:
         return f"{first.name} is of the kind {first.kind}, and {second.name} of {second.kind}"
+    languages = [{"the language": _design(run.started)["the language"]} for run in (first, second)]
+    for found in _differing(languages[0], languages[1], first.name, second.name):
+        return found  # the prompts and the tasks then differ too, which says no more
     kinds = _design_differences, _thinking_differences, _task_differences
     return "; ".join(found for kind in kinds for found in kind(first, second))
 

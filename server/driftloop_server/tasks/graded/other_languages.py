@@ -21,7 +21,8 @@ _TYPES = {
     Kind.DICTIONARY: Type("dict", (STRING, INTEGER)),
     Kind.PAIRS: Type("list", (Type("tuple", (INTEGER, INTEGER)),)),
 }
-_STYLES = {Form.LOOP: "loop", Form.FUNCTIONAL: "plain", Form.HELPERS: "helpers"}
+# A task that needs no loop has the same code in the first two, and is then known by the first.
+_STYLES = {Form.FUNCTIONAL: "plain", Form.LOOP: "loop", Form.HELPERS: "helpers"}
 _EXACT_INTEGERS = 2**53 // 16  # what JavaScript holds exactly, with room for a list's sum
 
 
