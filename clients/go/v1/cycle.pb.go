@@ -105,7 +105,7 @@ type RunStudyRequest struct {
 	Parallel *uint32 `protobuf:"varint,5,opt,name=parallel,proto3,oneof" json:"parallel,omitempty"`
 	// Also run the control chains of each task, and ask the verdict's questions. Default: false.
 	Controls bool `protobuf:"varint,6,opt,name=controls,proto3" json:"controls,omitempty"`
-	// The run file of an earlier try at this request, which may be gzipped or cut short. No reply in
+	// The run file of an earlier try at this request, which may be gzipped, or else cut short. No reply in
 	// it is asked for again, and after `started` the stream has only the events that it lacks. If it
 	// is of another run, the call fails with the reason NOT_THE_SAME_RUN. Default: none.
 	Resume *File `protobuf:"bytes,7,opt,name=resume,proto3" json:"resume,omitempty"`

@@ -102,7 +102,7 @@ class RunStudyRequest(_message.Message):
 
     @_builtins.property
     def resume(self) -> _task_pb2.File:
-        """The run file of an earlier try at this request, which may be gzipped or cut short. No reply in
+        """The run file of an earlier try at this request, which may be gzipped, or else cut short. No reply in
         it is asked for again, and after `started` the stream has only the events that it lacks. If it
         is of another run, the call fails with the reason NOT_THE_SAME_RUN. Default: none.
         """

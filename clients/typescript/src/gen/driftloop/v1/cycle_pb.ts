@@ -106,7 +106,7 @@ export type RunStudyRequest = Message<"driftloop.v1.RunStudyRequest"> & {
   controls: boolean;
 
   /**
-   * The run file of an earlier try at this request, which may be gzipped or cut short. No reply in
+   * The run file of an earlier try at this request, which may be gzipped, or else cut short. No reply in
    * it is asked for again, and after `started` the stream has only the events that it lacks. If it
    * is of another run, the call fails with the reason NOT_THE_SAME_RUN. Default: none.
    *
