@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_server.languages.python.masking import masked_code, masked_text, masks_for
+from driftloop_server.languages.masked_text import masked_text
+from driftloop_server.languages.python.masking import masked_code, masks_for
 
 
 def masked(code, entry_point):

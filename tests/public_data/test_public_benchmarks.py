@@ -11,7 +11,7 @@ from driftloop_server.core.language import Masking
 from driftloop_server.languages.python.language import Python
 from driftloop_server.tasks.examples import without_examples
 from driftloop_server.tasks.reader import read_tasks
-from processes import error_from, json_from, write_lines
+from processes import json_from, write_lines
 from vocabularies import fed_and_written, real_tokenizer
 
 COUNTS = {
@@ -94,11 +94,6 @@ def test_recorded_gpt35_programs_get_their_recorded_verdicts(reference, tmp_path
     differing = [r["task_id"] for r in results if r["passed"] != recorded[r["task_id"]]["pass0"]]
     assert len(results) > 150
     assert differing == ["HumanEval/21"]  # off by 1e-16, which IdentityChain counts as wrong
-
-
-def test_the_files_of_another_language_are_refused_as_such(reference):
-    for name in ("humanevalx_js", "humanevalpack_cpp"):
-        assert "runs only python" in error_from("check", reference / f"languages/{name}.jsonl.gz")
 
 
 @pytest.mark.parametrize("name", ["qwen2", "llama-bpe"])

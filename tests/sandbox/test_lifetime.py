@@ -44,8 +44,9 @@ def spins(process):
 def test_a_killed_parent_is_replaced(kind):
     before = started_since(set())
     with Sandbox(workers=1, kind=kind) as sandbox:
-        [parent] = set(psutil.Process().children()) - before
-        parent.kill()
+        first, *others = set(psutil.Process().children()) - before
+        for parent in (first, *others):
+            parent.kill()
         assert sandbox.run(PROGRAM, "f", [Call("'1'", "1")])[0].status is Status.PASSED
 
 

@@ -130,3 +130,11 @@ def test_calls_are_asked_only_if_neither_source_nor_another_call_gives_them_away
     )
     masked = PYTHON.mask_task(task, Masking.FUNCTIONS)
     assert questions.tests_to_ask(masked, [*map(Value, cases.values())]) in ([4, 7], [5, 7])
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [("'</think>'", "</think>"), ('[1, "</think>"]', [1, "</think>"]), ("'a'</think>'b'", "b")],
+)
+def test_a_closing_marker_in_quotes_is_part_of_the_answer(reply, value):
+    assert status(reply, value) == "passed"

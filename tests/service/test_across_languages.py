@@ -56,7 +56,8 @@ def test_the_chain_goes_through_text_and_its_control_translates(client, model):
     assert figures(events) == [1, 1, 1]
 
 
-def test_runs_in_two_languages_are_refused_for_that_reason_alone(record):
+def test_runs_in_two_languages_are_refused_for_that_reason_alone(record, model):
+    model.script = {"": " nothing"}
     runs = []
     for language in ("python", "javascript"):
         tasks = m.TaskSet(generate=m.Generate(count=1, difficulty=1), language=language)

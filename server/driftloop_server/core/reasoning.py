@@ -24,7 +24,11 @@ MARKERS = {
     "<mm:think>": "</mm:think>",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
-_CLOSING = re.compile("|".join(map(re.escape, MARKERS.values())))
+_ANY_CLOSING = "|".join(map(re.escape, MARKERS.values()))
+# A marker that is a whole string of a program, or of an answer, closes nothing.
+_CLOSING = re.compile(
+    rf"""(?<![^\s(\[{{,=:])(?P<quote>['"])(?:{_ANY_CLOSING})(?P=quote)|{_ANY_CLOSING}"""
+)
 _MARKUP = re.compile(
     "|".join(map(re.escape, [*MARKERS, *MARKERS.values()]))
     + r"|<\|(message|end)\|>|<\|start\|>assistant"
@@ -49,7 +53,8 @@ def starts_with_reasoning(reply: str) -> bool:
 
 def after_reasoning(reply: str) -> str:
     """Returns what follows the last closing marker, since some templates hold the opening one."""
-    return _CLOSING.split(reply)[-1]
+    ends = (found.end() for found in _CLOSING.finditer(reply) if not found["quote"])
+    return reply[max(ends, default=0) :]
 
 
 def ends_in_reasoning(reply: str) -> bool:
