@@ -59,7 +59,8 @@ def test_each_input_of_humaneval_plus_is_a_test(judged):
 @pytest.mark.parametrize("name", MBPP_PLUS)
 def test_every_reference_of_mbpp_plus_passes_or_is_set_aside_truly(reference, name):
     tasks = read_tasks(File(name, reference / name))
-    assert (len(tasks), sum(len(task.tests) for task in tasks)) == (378, 41_015)
+    inputs = 40_634 if "OriginFmt" in name else 41_015  # the hub's file has fewer
+    assert (len(tasks), sum(len(task.tests) for task in tasks)) == (378, inputs)
     results = json_from("check", reference / name)["results"]
     failed = [(r["task_id"].split("/")[-1], r["status"]) for r in results if not r["passed"]]
     assert failed == [("255", "STATUS_OUT_OF_MEMORY")]  # one of its answers has 1.66 million tuples

@@ -73,14 +73,20 @@ def test_with_a_cycle_that_loses_at_reading_it_points_at_representation(
     bodies = {task.text: "\n" + task.code.partition("\n")[2] for task in tasks}
     paraphrases = {f"{text}\n\nIn your own words": f" does so: {text}" for text in bodies}
     rest = {"Say exactly": " does something", "": "\n    return 0"}
-    model.script = other_model.script = paraphrases | bodies | rest
+    asks = "Reply with a Python literal alone."
+    answers = {
+        f"{task.text}\n```\n\n{asks} What does `func({test.input})`": test.output
+        for task in tasks
+        for test in task.tests
+    }
+    model.script = other_model.script = answers | {asks: "'no'"} | paraphrases | bodies | rest
 
     def cycle(name, limit, **options):
         task_set = m.TaskSet(file=m.File(content=path.read_bytes()), limit=limit)
         options = m.Options(cycles=1, no_cache=True, **options)
         return record(name, m.RunStudyRequest(task_set=task_set, options=options, controls=True))
 
-    report(path, cycle("same.jsonl", 20), cycle("other.jsonl", 1, describer="other"))
+    report(path, cycle("same.jsonl", 28), cycle("other.jsonl", 1, describer="other"))
     text = Page(path.with_suffix(".html")).text
     assert "With same.jsonl, this points at representation" in text
     assert "nothing to predict" in text
