@@ -55,7 +55,7 @@ def test_a_pilot_gives_the_smallest_model_the_easiest_tasks(server, tmp_path):
         "run", *design, *SMALL, "--server", server.address, "--out", tmp_path / "run"
     )
     [started] = events_of(tmp_path / "run", "started")
-    assert started["pilot"]["difficulty"] <= 2  # at the floor, one lucky answer decides
+    assert started["pilot"]["difficulty"] == 1
     assert summary["metrics"]["reading_lift"]["value"] > 0
 
 

@@ -53,6 +53,9 @@ async def pilot(models: GeneratedSteps, study: Study) -> Pilot:
         left = left[middle + 1 :] if tried[difficulty].value > _TARGET else left[:middle]
     # Of equals, the last one tried, which at a floor is the easiest and at a ceiling the hardest.
     best = min(reversed(tried), key=lambda difficulty: abs(tried[difficulty].value - _TARGET))
+    easiest = tried.get(DIFFICULTIES[0])
+    if easiest and easiest.value <= tried[best].value <= min(easiest.high, _TARGET):
+        best = DIFFICULTIES[0]  # near the floor, a lucky answer is no reason for harder tasks
     return Pilot(best, tried, tokens)
 
 
