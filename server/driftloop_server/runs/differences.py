@@ -11,9 +11,9 @@ def differences(first: Run, second: Run) -> str:
     """Says how two runs differ in kind, design or tasks, or returns "" if they do not."""
     if first.kind is not second.kind:
         return f"{first.name} is of the kind {first.kind}, and {second.name} of {second.kind}"
-    languages = [{"the language": _design(run.started)["the language"]} for run in (first, second)]
-    for found in _differing(languages[0], languages[1], first.name, second.name):
-        return found  # the prompts and the tasks then differ too, which says no more
+    one, other = _language(first.started), _language(second.started)
+    if one != other:  # the prompts and the tasks then differ too, which says no more
+        return "".join(_differing(one, other, first.name, second.name))
     kinds = _design_differences, _thinking_differences, _task_differences
     return "; ".join(found for kind in kinds for found in kind(first, second))
 
@@ -93,6 +93,10 @@ def _design_differences(first: Run, second: Run) -> Iterator[str]:
             yield "their prompts differ"
 
 
+def _language(started: messages.Started) -> dict[str, object]:
+    return {"the language": started.language or "python"}
+
+
 def _design(started: messages.Started) -> dict[str, object]:
     inversion = started.inversion
     switches = "samples", "rounds", "steered", "blind", "direct"
@@ -100,7 +104,7 @@ def _design(started: messages.Started) -> dict[str, object]:
         "sampling `temperature`": started.sampling.temperature,
         "sampling `top_p`": started.sampling.top_p,
         "sampling `max_tokens`": started.sampling.max_tokens,
-        "the language": started.language or "python",
+        **_language(started),
         "`via`": started.via,
         "`repeats`": started.repeats,
         "`cycles`": started.cycles,
