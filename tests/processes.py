@@ -71,9 +71,9 @@ def json_from(*arguments, run=driftloop, **options):
 def error_from(*arguments, run=driftloop, **options):
     """Returns the one line that a failed command prints."""
     finished = run(*arguments, **options)
-    assert (finished.returncode, finished.stdout) == (1, "")
-    [line] = without_progress(finished.stderr)
-    return line
+    lines = without_progress(finished.stderr)
+    assert (finished.returncode, finished.stdout, len(lines)) == (1, "", 1), finished.stderr
+    return lines[0]
 
 
 def without_progress(stderr):
