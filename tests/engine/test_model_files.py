@@ -1,8 +1,14 @@
 """Templates, split files and adapters."""
 
 import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import gguf
+import llama_cpp
 import numpy as np
 import pytest
 
@@ -119,3 +125,18 @@ def test_an_inexact_reply_is_never_replayed_to_an_exact_model(make, load, tmp_pa
 def test_a_model_without_a_cache_is_refused(make, load):
     with pytest.raises(ModelLoadError, match="diffusion or embedding"):
         load(make("diffusion"))
+
+
+def test_a_damaged_file_prints_nothing_where_each_library_is_there_twice(tmp_path):
+    """pip installs libggml.so as a copy of the file that libllama uses, and uv as a link to it."""
+    copies = shutil.copytree(Path(llama_cpp.llama_cpp._lib._name).parent, tmp_path / "lib")
+    (tmp_path / "m.gguf").write_bytes(b"GGUF damaged")
+    program = (
+        "from pathlib import Path; from driftloop_server.models.llama import header, native;"
+        "header.Header(Path('m.gguf')); print(native.first_error())"
+    )
+    environment = os.environ | {"LLAMA_CPP_LIB_PATH": str(copies)}
+    finished = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert (finished.stderr, b"version" in finished.stdout) == (b"", True)
