@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -90,6 +91,15 @@ def test_with_a_compiler_node_is_forked(kernel):
     code = "const f = () => process.pid"  # as Node.js noted it when it started
     runs = [kernel.run(code, "f", [Call("")], language="javascript") for _ in range(2)]
     assert (runs[0][0].value.data == runs[1][0].value.data) == bool(shutil.which("cc"))
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_host_with_many_open_files_can_start_a_worker(language):
+    with Sandbox(kind="kernel") as sandbox, ExitStack() as files:
+        assert not sandbox.toolchain(language).refusal
+        for _ in range(100):
+            files.enter_context(open(os.devnull))
+        assert passes(sandbox, language)
 
 
 @NEEDS["cpp"]

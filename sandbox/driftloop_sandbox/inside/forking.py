@@ -33,7 +33,9 @@ class ConfinedParent:
         executable: Iterable[str] = (),
         stack_bytes: int = _STACK_BYTES,
     ) -> None:
-        self.control = socket.socket(fileno=settings["control"])
+        # A busy host passes a number above our limit on open files, which dup2 would refuse.
+        with socket.socket(fileno=settings["control"]) as passed:
+            self.control = passed.dup()
         self._channel: SocketChannel | None = None  # a child's own, for the signal handler
         kernel.prctl(kernel.SET_NO_NEW_PRIVILEGES, 1)
         self.seccomp = working_filter(settings["seccomp"])
