@@ -29,14 +29,16 @@ FILES = {
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0].replace("%2F", "/")
-        listing = {"id": "owner/repo", "siblings": [{"rfilename": name} for name in FILES]}
-        body = FILES.get(path.removeprefix("/owner/repo/resolve/main/"))
+        commit, files = self.server.commit, self.server.files
+        self.server.asked.append(path)
+        listing = {"id": "owner/repo", "sha": commit, "siblings": [{"rfilename": f} for f in files]}
+        body = files.get(path.removeprefix("/owner/repo/resolve/main/"))
         if path == "/api/models/owner/repo":
             body = json.dumps(listing).encode()
         self.send_response(404 if body is None else 200)
         self.send_header("Content-Length", len(body or b""))
         self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", commit)
         self.end_headers()
         self.wfile.write(body if body and self.command == "GET" else b"")
 
@@ -47,21 +49,27 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def failure_of(tmp_path):
-    """These GGUFs are no models, so the error shows which one reached llama.cpp."""
+def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        hub.commit, hub.files, hub.asked = "a" * 40, FILES, []
         threading.Thread(target=hub.serve_forever).start()
-        environment = {
-            "HF_HUB_OFFLINE": "0",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_HOME": str(tmp_path),
-            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-        }
-        yield lambda source, **more: error_from(
-            "run", "--model", source, env=environment | more, run=spawned
-        )
+        yield hub
         hub.shutdown()
+
+
+@pytest.fixture
+def failure_of(hub, tmp_path):
+    """These GGUFs are no models, so the error shows which one reached llama.cpp."""
+    environment = {
+        "HF_HUB_OFFLINE": "0",
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "HF_HOME": str(tmp_path),
+        "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    }
+    return lambda source, **more: error_from(
+        "run", "--model", source, env=environment | more, run=spawned
+    )
 
 
 def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(failure_of, tmp_path):
@@ -70,6 +78,15 @@ def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(fa
     assert "cannot load m-Q8_0-00001-of-00002.gguf" in failure_of("owner/repo")
     fetched = {path.read_bytes() for path in tmp_path.glob("**/snapshots/**/*.gguf")}
     assert fetched == {b"GGUF medium", b"GGUF first", b"GGUF second"}
+
+
+def test_cached_files_are_asked_for_again_only_after_a_new_commit(hub, failure_of):
+    first = failure_of("owner/repo")
+    hub.asked.clear()
+    assert failure_of("owner/repo") == first
+    assert [path for path in hub.asked if "owner" in path] == ["/api/models/owner/repo"]
+    hub.commit, hub.files = "b" * 40, dict.fromkeys(FILES, b"a newer file")
+    assert "is not a GGUF file" in failure_of("owner/repo")
 
 
 def test_no_other_model_stands_in_for_a_missing_one(failure_of):

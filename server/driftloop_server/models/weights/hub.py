@@ -32,7 +32,7 @@ def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
                 return path
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
     files = [file.rfilename for file in info.siblings or []]
-    if path := _model_in(files, tag, name, partial(_download, name, revision)):
+    if path := _model_in(files, tag, name, partial(_download, name, revision, info.sha)):
         return path
     raise missing(name, tag, files)
 
@@ -81,14 +81,21 @@ def _first_in(folder: Path, files: Sequence[str]) -> Path:
     return folder / files[0]
 
 
-def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
-    from huggingface_hub import hf_hub_download
+def _download(name: str, revision: str | None, commit: str | None, files: Sequence[str]) -> Path:
+    """Asks the hub only for the files that are not cached at `commit`, which `revision` names."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    def path_of(file: str) -> Path:
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        if isinstance(cached, str) and commit in Path(cached).parts:
+            return Path(cached)
+        return Path(hf_hub_download(name, file, revision=revision))
 
     try:
-        paths = [hf_hub_download(name, file, revision=revision) for file in files]
+        paths = list(map(path_of, files))
     except Exception as error:
         raise _failure(name, error) from None
-    return Path(paths[0])
+    return paths[0]
 
 
 def _failure(name: str, error: Exception) -> ModelLoadError:
