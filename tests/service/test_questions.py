@@ -178,15 +178,31 @@ def test_a_verdict_is_shown_scored_again_resumed_compared_and_reported(model, fl
     assert rows == {"text": 72, "code": 72, "nothing": 72}
 
 
-@pytest.mark.thorough
-def test_a_pilot_stops_where_the_model_is_off_floor_and_ceiling(client, model):
-    def piloted(level):
-        return graded_tasks(16, 0, level, split=Split.PILOT)
+def piloted(level):
+    return graded_tasks(16, 0, level, split=Split.PILOT)
 
-    answer_from(model, [*piloted(1), *piloted(2), *piloted(3), *piloted(4)[:9]])
-    study = m.RunStudyRequest(
+
+def study_with_a_pilot():
+    return m.RunStudyRequest(
         task_set={"generate": {"count": 2, "pilot": True}}, options={"cycles": 1, "no_cache": True}
     )
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("known_at_2", "chosen"), [(2, 1), (9, 2)], ids=["lucky", "clearly easier"]
+)
+def test_a_model_near_the_floor_gets_the_easiest_tasks(client, model, known_at_2, chosen):
+    answer_from(model, [*piloted(1)[:1], *piloted(2)[:known_at_2]])
+    pilot = next(iter(client.run_study(study_with_a_pilot()))).started.pilot
+    assert pilot.right_from_text[2].value > pilot.right_from_text[1].value
+    assert pilot.difficulty == chosen
+
+
+@pytest.mark.thorough
+def test_a_pilot_stops_where_the_model_is_off_floor_and_ceiling(client, model):
+    answer_from(model, [*piloted(1), *piloted(2), *piloted(3), *piloted(4)[:9]])
+    study = study_with_a_pilot()
     started, checked, *_ = client.run_study(study)
     assert started.started.pilot.difficulty == 4
     assert len(started.started.pilot.right_from_text) < len(DIFFICULTIES) / 2
