@@ -5,6 +5,7 @@ from driftloop_server.cause.summary import Summary
 from driftloop_server.experiments.cycle.verdict import Finding, Verdict
 from driftloop_server.metrics.estimate import Estimate
 
+# Commands take `Verdict` from here, since they may not import the experiment that defines it.
 __all__ = ["MARGIN", "Verdict", "in_words", "verdict_of"]
 
 MARGIN = 0.02
