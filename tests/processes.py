@@ -22,6 +22,8 @@ from driftloop_server.core.settings import Settings
 from in_process import in_process
 
 COMMAND = [sys.executable, "-m", "driftloop_server"]
+# A shell's background job ignores SIGINT, and a command that it starts would inherit that.
+INTERRUPTIBLE_COMMAND = ["env", "--default-signal=INT", *COMMAND]
 # These are in the command lines of a server's processes, for `children_of`.
 WORKER, SCORERS, SANDBOX = "worker_main models", "worker_main scorers", "driftloop_sandbox"
 

@@ -21,7 +21,7 @@ from driftloop import Access, Client, UnavailableError
 from driftloop import messages as m
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from processes import (
-    COMMAND,
+    INTERRUPTIBLE_COMMAND,
     SANDBOX,
     SCORERS,
     WORKER,
@@ -236,18 +236,7 @@ def test_a_call_that_outlasts_the_drain_is_unavailable():
 def test_ctrl_c_leaves_no_process_and_a_run_file_that_opens_as_partial(tiny, tmp_path):
     out = tmp_path / "run.jsonl"
     flags = ["--generate=1000", "--start=text", "--cycles=1", "--max-tokens=200", "--parallel=1"]
-    as_in_a_terminal = "env", "--default-signal=INT"
-    command = [
-        *as_in_a_terminal,
-        *COMMAND,
-        "run",
-        *flags,
-        "--out",
-        out,
-        "--model",
-        tiny,
-        "--no-cache",
-    ]
+    command = [*INTERRUPTIBLE_COMMAND, "run", *flags, "--out", out, "--model", tiny, "--no-cache"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as run:
         eventually(lambda: out.exists() and "chain_finished" in out.read_text())
         family = psutil.Process(run.pid).children(recursive=True)

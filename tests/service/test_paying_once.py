@@ -21,7 +21,7 @@ from dropping import Relay
 from endpoints import completion, doubler, refusal
 from hosted import events_in, flags_for, study, times_paid
 from in_process import in_process
-from processes import COMMAND, driftloop, eventually
+from processes import INTERRUPTIBLE_COMMAND, driftloop, eventually
 from typescript import result_of
 
 
@@ -168,7 +168,7 @@ def test_an_interrupted_command_is_resumed(seen, tmp_path, number):
     seen.respond = lambda f: (len(seen.requests) < 8 or release.wait(60)) and answering(f)
     with in_process(Settings(models=(f"it={seen.url}",), parallel=1)) as server:
         flags = [*flags_for(seen, tmp_path), "--model=it", "--server", server.address]
-        command = [*COMMAND, *flags, "--out", path]
+        command = [*INTERRUPTIBLE_COMMAND, *flags, "--out", path]
         with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
             eventually(lambda: path.exists() and path.read_text().count('"generation"') == 7)
             busy = driftloop(*flags, "--resume", path, cwd=tmp_path)
