@@ -23,6 +23,7 @@ def recommended(baseline, *runs, sizes=None, operations=None, margin=0.05, **oth
             {"drift_code": pairs(baseline, run), **others},
             **options,
             same_weights=False,
+            guards=list(others),
             candidates=len(runs),
         )
         for run in runs

@@ -48,7 +48,8 @@ def test_the_cycle_scores_as_it_did_and_compares(client):
     recorded = run_of("cycle").summary.metrics
     assert values(last.summary.metrics, *names) == values(recorded, *names)
     compared = client.compare_runs(m.CompareRunsRequest(first=file, second=file))
-    assert compared.outcome == m.OUTCOME_EQUIVALENT
+    assert compared.metrics["drift_code"].difference.value == 0
+    assert (compared.outcome, "always fails" in compared.reason) == (m.OUTCOME_INCONCLUSIVE, True)
 
 
 def test_rtce_is_judged_as_it_was(client):

@@ -1,13 +1,14 @@
 """Decides whether a second run is worse than a first, from scores that are paired by task."""
 
 from collections.abc import Collection, Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.protocols import Vector
 from driftloop_server.metrics.estimate import (
     Estimate,
     estimate,
@@ -17,6 +18,7 @@ from driftloop_server.metrics.estimate import (
 from driftloop_server.metrics.margin import ERROR_RATE, Judgement, Losses, Standing, judged
 
 DEFAULT_MARGIN = 0.05
+_LEAST_TO_LOSE = 0.1
 
 
 class Outcome(StrEnum):
@@ -52,7 +54,11 @@ class Flip:
 class Comparison:
     """A comparison says how two runs differ.
 
-    It mirrors CompareRunsResponse in metric.proto, but for `judgement`.
+    It mirrors CompareRunsResponse in metric.proto, but for its last three fields.
+
+    Attributes:
+        failed_guard: The metric in which the second run is worse, whatever the deciding one says.
+        floor: Why the first run has too little to lose for any run to be called as good, or "".
     """
 
     outcome: Outcome
@@ -62,6 +68,8 @@ class Comparison:
     metrics: Mapping[str, Difference]
     flipped: Sequence[Flip]
     judgement: Judgement
+    failed_guard: str = ""
+    floor: str = ""
 
 
 def decide(
@@ -74,11 +82,16 @@ def decide(
     flipped: Sequence[Flip],
     spans: Mapping[str, float] | None = None,
     candidates: int = 1,
+    guards: Sequence[str] = (),
+    pass_rates: Sequence[str] = (),
 ) -> Comparison:
     """Decides on `metric` whether the second run is worse, better or equivalent, if that is clear.
 
     `losses` names the metrics in which more is worse. `spans` has the width of each scale that is
     not 1. The comparison's judgement allows for the number of `candidates`.
+
+    A run that plainly loses more than the margin in one of `guards` is worse in any case. No run is
+    as good as a first that is near 0 in all of `pass_rates`.
     """
     require_choices(metric, pairs, margin)
     metrics = {
@@ -86,8 +99,8 @@ def decide(
     }
     change = metrics[metric].difference
     found = f"{metric} goes from {metrics[metric].first:.2f} to {metrics[metric].second:.2f}"
-    first, second, weights = np.array([pair[:3] for pair in pairs[metric]], dtype=np.float64).T
-    chance, is_loss = sign_flip_chance((second - first) * weights), metric in losses
+    first, second, weights = _columns(pairs[metric])
+    chance, is_loss = _chance(pairs[metric]), metric in losses
     outcome, why = _outcome(change, chance, margin, is_loss=is_loss)
     reason = f"{found}, a change of {change}, {why}."
     operations, most = [pair.operations for pair in pairs[metric]], (spans or {}).get(metric, 1)
@@ -101,7 +114,17 @@ def decide(
     if same_weights and np.array_equal(first, second):
         outcome, reason = Outcome.EQUIVALENT, f"The same weights give each task the same {metric}."
         judgement = Judgement(judgement.loss, 0.0, Standing.WITHIN_MARGIN, None)
-    return Comparison(outcome, reason, metric, margin, metrics, flipped, judgement)
+    comparison = Comparison(outcome, reason, metric, margin, metrics, flipped, judgement)
+    if floor := _floor(comparison, pass_rates, is_loss=is_loss):
+        comparison = _undecided_at(floor, comparison)
+    if comparison.judgement.standing is Standing.WORSE:
+        return comparison
+    for name in filter(metrics.__contains__, guards):
+        moved = metrics[name].difference
+        least_loss = moved.low if name in losses else -moved.high
+        if least_loss > margin and _chance(pairs[name]) <= ERROR_RATE:
+            return _worse_in(name, comparison)
+    return comparison
 
 
 def require_choices(metric: str, measured: Collection[str], margin: float) -> None:
@@ -115,7 +138,7 @@ def require_choices(metric: str, measured: Collection[str], margin: float) -> No
 
 
 def difference_of(pairs: Sequence[Pair], span: float = 1) -> Difference:
-    first, second, weights = np.array([pair[:3] for pair in pairs], dtype=np.float64).T
+    first, second, weights = _columns(pairs)
     before, after = (weighted_estimate(scores, weights).value for scores in (first, second))
     if np.all(weights == 1):
         change = estimate(second - first, -span, span, [pair.operations for pair in pairs])
@@ -132,6 +155,57 @@ def flips(
         for task_id in sorted(before.keys() & after.keys())
         if round(abs(before[task_id] - after[task_id]), 9) >= 0.5
     ]
+
+
+def _columns(pairs: Sequence[Pair]) -> Vector:
+    """Returns the first scores, the second scores and the weights."""
+    return np.array([pair[:3] for pair in pairs], dtype=np.float64).T
+
+
+def _chance(pairs: Sequence[Pair]) -> float:
+    """Returns the chance of so large a change between two runs that are equally good."""
+    first, second, weights = _columns(pairs)
+    return sign_flip_chance((second - first) * weights)
+
+
+def _floor(comparison: Comparison, pass_rates: Sequence[str], *, is_loss: bool) -> str:
+    """Says why the first run has next to nothing to lose, or returns "" if it has enough."""
+    scores = {name: each.first for name, each in comparison.metrics.items()}
+    name, least = comparison.metric, min(2 * comparison.margin, _LEAST_TO_LOSE)
+    left_to_lose = 1 - scores[name] if is_loss else scores[name]
+    # A program that fails can still agree on some tests, so drift alone can hide the floor.
+    measured = [rate for rate in pass_rates if rate in scores]
+    if left_to_lose >= least and measured:
+        name = max(measured, key=scores.__getitem__)
+        left_to_lose = scores[name]
+    if left_to_lose >= least:
+        return ""
+    return (
+        f"The baseline's {name} is {scores[name]:.2f}, so a model that always fails would be "
+        "nearly as good. Use easier tasks or fewer cycles."
+    )
+
+
+def _undecided_at(floor: str, comparison: Comparison) -> Comparison:
+    """Takes back a finding that the runs are alike. One that they differ stands."""
+    if comparison.outcome in (Outcome.EQUIVALENT, Outcome.INCONCLUSIVE):
+        comparison = replace(comparison, outcome=Outcome.INCONCLUSIVE, reason=floor)
+    judgement = replace(comparison.judgement, tasks_needed=None)
+    if judgement.standing is Standing.WITHIN_MARGIN:
+        judgement = replace(judgement, standing=Standing.UNDECIDED)
+    return replace(comparison, judgement=judgement, floor=floor)
+
+
+def _worse_in(guard: str, comparison: Comparison) -> Comparison:
+    found = comparison.metrics[guard]
+    reason = (
+        f"{guard} goes from {found.first:.2f} to {found.second:.2f}, a change of "
+        f"{found.difference}. That is worse by more than the margin of {comparison.margin:g}."
+    )
+    judgement = replace(comparison.judgement, standing=Standing.WORSE, tasks_needed=None)
+    return replace(
+        comparison, outcome=Outcome.WORSE, reason=reason, judgement=judgement, failed_guard=guard
+    )
 
 
 def _outcome(change: Estimate, chance: float, margin: float, is_loss: bool) -> tuple[Outcome, str]:

@@ -39,7 +39,7 @@ def compared(request: messages.CompareRunsRequest, *files: File) -> messages.Com
     margin = from_proto.given(request, "margin", DEFAULT_MARGIN)
     comparison = comparison_of(first, second, request.metric, margin)
     fields = to_proto.plain(replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS]))
-    del fields["judgement"]
+    del fields["judgement"], fields["failed_guard"], fields["floor"]
     return messages.CompareRunsResponse(
         **fields,
         flipped_total=len(comparison.flipped),

@@ -27,6 +27,10 @@ from driftloop_server.metrics.difference import (
 )
 from driftloop_server.metrics.margin import Standing
 
+_PASS_RATES = "pass_at_1", "round_trip_correctness", "retention"
+# Each metric rests on one start, so a run that has lost the other would pass on it alone.
+_GUARDS = *_PASS_RATES, "drift_code"
+
 
 def compare(
     first: Results,
@@ -50,6 +54,7 @@ def compare(
         and (both := paired(before[name], after.get(name, {})))
     }
     scales = {name: scale_of(name, first) for name in pairs}
+    is_of_questions = isinstance(METRICS.get(metric), QuestionMetric)
     comparison = decide(
         pairs,
         metric=metric or ("drift_code" if "drift_code" in pairs else "retention"),
@@ -57,6 +62,8 @@ def compare(
         margin=margin,
         same_weights=same_weights,
         candidates=candidates,
+        guards=_GUARDS,
+        pass_rates=["right_from_text"] if is_of_questions else _PASS_RATES,
         flipped=[
             flip
             for start in Modality

@@ -37,6 +37,7 @@ def compare(
         margin=margin,
         same_weights=same_weights,
         candidates=candidates,
+        guards=["pass_at_1"],
         flipped=flips(shares(first), shares(second)),
     )
 

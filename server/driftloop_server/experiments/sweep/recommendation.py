@@ -1,16 +1,11 @@
 """Recommends the smallest candidate that is shown to be within the margin of the baseline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from driftloop_server.experiments.cycle.metrics import METRICS
 from driftloop_server.metrics.difference import Comparison
 from driftloop_server.metrics.margin import Judgement, Standing
-
-# The deciding metric rests on one start. A candidate that is plainly worse in one of these is no
-# stand-in, however well it does on that.
-_GUARDS = "pass_at_1", "round_trip_correctness", "retention", "drift_code"
-_LEAST_TO_LOSE = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,20 +28,14 @@ class Recommendation:
 def recommend(candidates: Sequence[Candidate]) -> Recommendation:
     """Where a size is unknown, the candidates are taken to be given from largest to smallest."""
     first = candidates[0].comparison
-    judgements = list(map(_judgement, candidates))
+    judgements = [each.comparison.judgement for each in candidates]
     judged = list(zip(candidates, judgements, strict=True))[::-1]
     if are_sized := all(each.size for each in candidates):
         judged.sort(key=lambda pair: pair[0].size)
     margin = f"within {first.margin:g} of the baseline in {first.metric}"
-    if _left_to_lose(first) < min(2 * first.margin, _LEAST_TO_LOSE):
-        reason = (
-            f"The baseline's {first.metric} is {first.metrics[first.metric].first:.2f}, so a model "
-            "that always fails would be nearly as good. Use easier tasks or fewer cycles."
-        )
-        unsure = [
-            replace(each, standing=Standing.UNDECIDED, tasks_needed=None) for each in judgements
-        ]
-        return Recommendation("", reason, None, unsure)
+    if first.floor:
+        worse = [_outlook(*pair) for pair in judged[::-1] if pair[1].standing is Standing.WORSE]
+        return Recommendation("", " ".join([first.floor, *worse]), None, judgements)
     standings = [judgement.standing for _, judgement in judged]
     if Standing.WITHIN_MARGIN in standings:
         best, judgement = judged[place := standings.index(Standing.WITHIN_MARGIN)]
@@ -74,36 +63,15 @@ def recommend(candidates: Sequence[Candidate]) -> Recommendation:
     )
 
 
-def _judgement(candidate: Candidate) -> Judgement:
-    judgement = candidate.comparison.judgement
-    if _failed_guard(candidate.comparison):
-        return replace(judgement, standing=Standing.WORSE, tasks_needed=None)
-    return judgement
-
-
-def _failed_guard(comparison: Comparison) -> str:
-    """Names a metric in which a candidate that is otherwise within the margin loses more."""
-    if comparison.judgement.standing is not Standing.WITHIN_MARGIN:
-        return ""
-    for name in filter(comparison.metrics.__contains__, _GUARDS):
-        change = comparison.metrics[name].difference
-        if (change.low if _is_loss(name) else -change.high) > comparison.margin:
-            return name
-    return ""
-
-
 def _left_to_lose(comparison: Comparison) -> float:
     score = comparison.metrics[comparison.metric].first
-    return 1 - score if _is_loss(comparison.metric) else score
-
-
-def _is_loss(metric: str) -> bool:
-    return bool(getattr(METRICS.get(metric), "is_loss", False))
+    is_loss = getattr(METRICS.get(comparison.metric), "is_loss", False)
+    return 1 - score if is_loss else score
 
 
 def _outlook(candidate: Candidate, judgement: Judgement) -> str:
     name, comparison, needed = candidate.name, candidate.comparison, judgement.tasks_needed
-    if guard := _failed_guard(comparison):
+    if guard := comparison.failed_guard:
         return (
             f"{name} is worse in {guard}, which changes by {comparison.metrics[guard].difference}."
         )
