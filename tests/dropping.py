@@ -1,8 +1,14 @@
-"""A relay on loopback that can cut its connections, as a network does."""
+"""A relay on loopback that can cut its connections, and clients that follow a run through it."""
 
+import asyncio
+import json
 import socket
 import threading
 from contextlib import suppress
+
+from driftloop import AsyncClient, Client
+from driftloop import messages as m
+from typescript import result_of
 
 
 class Relay:
@@ -37,3 +43,35 @@ def _copy(source, target):
         while data := source.recv(1 << 16):
             target.sendall(data)
         target.shutdown(socket.SHUT_RDWR)
+
+
+def blocking(address, wanted, marker):
+    """Each client returns the events of a study or a sweep, and notes its latest step's index."""
+    with Client(address) as client:
+        return [e for e in _stream(client, wanted) if marker.write_text(str(e.step.index))]
+
+
+def asynchronous(address, wanted, marker):
+    async def events():
+        async with AsyncClient(address) as client:
+            stream = _stream(client, wanted)
+            return [e async for e in stream if marker.write_text(str(e.step.index))]
+
+    return asyncio.run(events())
+
+
+def typescript(address, wanted, marker):
+    method = "runSweep" if isinstance(wanted, m.RunSweepRequest) else "runStudy"
+    body = f"""
+        const {{ writeFileSync }} = await import("node:fs"), all = [];
+        for await (const e of client.{method}(request)) {{
+            writeFileSync({json.dumps(str(marker))}, String(e.event.value.index));
+            all.push(hex(e));
+        }}
+        return all;
+    """
+    return [m.Event.FromString(bytes.fromhex(e)) for e in result_of(address, body, wanted)]
+
+
+def _stream(client, wanted):
+    return (client.run_sweep if isinstance(wanted, m.RunSweepRequest) else client.run_study)(wanted)

@@ -1,11 +1,13 @@
 """Runs a study of three tasks, and 18 requests, on a loopback endpoint."""
 
 import json
+import shlex
 from collections import Counter
 
 from google.protobuf.json_format import Parse
 
 from driftloop import messages as m
+from endpoints import completion, doubler
 from processes import driftloop, write_lines
 
 
@@ -27,6 +29,21 @@ def flags_for(seen, folder):
 
 def study(seen, folder, *flags, **options):
     return driftloop(*flags_for(seen, folder), *flags, cwd=folder, **options)
+
+
+def printed_command(finished):
+    [line] = [line for line in finished.stderr.splitlines() if line.startswith("  driftloop ")]
+    return line
+
+
+def resumed_by(finished, seen, folder):
+    """Runs the command that another one printed, with the URL that it leaves out."""
+    command = printed_command(finished).replace("[url]", seen.url)
+    return driftloop(*shlex.split(command)[1:], cwd=folder)
+
+
+def answering(fields):
+    return completion(doubler(fields))
 
 
 def events_in(path):

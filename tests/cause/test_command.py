@@ -79,7 +79,7 @@ def test_a_folder_with_other_settings_in_use_or_damaged_is_refused(copied):
     assert "made with tokens 4096, not 5000" in error_from(*TINY, "--tokens=5000", "--out", copied)
     assert "made with arms '0,100', not '0,95'" in error_from(*TINY, "--arms=0,95", "--out", copied)
     with FileLock(copied / ".lock"):
-        assert "another command is working" in error_from(*TINY, "--out", copied)
+        assert "another command is writing" in error_from(*TINY, "--out", copied)
     (copied / "seed-0/0/scores.json").write_text('{"from_text": []}')
     assert "scores.json is damaged" in error_from(*TINY, "--out", copied)
     (copied / "settings.json").unlink()
@@ -154,13 +154,13 @@ def test_arms_of_one_order_end_with_the_same_weights_even_after_a_checkpoint(fin
     from driftloop_server.cause.run import Pretraining, carry_out
 
     design = Design(**SIZES | {"arms": "0,0"})
-    with (folder := Folder(tmp_path, design)).held():
-        run = folder.runs[-1]
-        training = Pretraining(new_model(design, run.seed), run, run.arm)
-        next(training.run())
-        training.save()
-        with patch.object(corpus, "batch_of", wraps=corpus.batch_of) as batch_of:
-            carry_out(run, "cpu")
+    (folder := Folder(tmp_path, design)).prepare()
+    run = folder.runs[-1]
+    training = Pretraining(new_model(design, run.seed), run, run.arm)
+    next(training.run())
+    training.save()
+    with patch.object(corpus, "batch_of", wraps=corpus.batch_of) as batch_of:
+        carry_out(run, "cpu")
     assert (run.name, batch_of.call_count) == ("0_2", design.steps - 1)
     same, other = ((finished[0] / f"seed-0/{arm}/model.gguf").read_bytes() for arm in (0, 100))
     assert run.model.read_bytes() == same != other

@@ -23,8 +23,8 @@ SMALL = Design(
 
 
 def trained(design, path):
-    with (folder := Folder(path, design)).held():
-        list(on_this_machine(folder.runs, "cpu", workers=1))
+    (folder := Folder(path, design)).prepare()
+    list(on_this_machine(folder.runs, "cpu", workers=1))
     return folder.scores()
 
 

@@ -19,9 +19,9 @@ from driftloop_server.core.errors import (
     PromptTooLongError,
     WithheldReplyError,
 )
-from driftloop_server.core.reasoning import MARKERS, with_reasoning_apart
+from driftloop_server.core.reasoning import MARKERS, answer_in, with_reasoning_apart
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.endpoint import backend, responses
+from driftloop_server.models.endpoint import backend, responses, throttle
 from driftloop_server.models.endpoint.source import Endpoint, require_usable
 from driftloop_server.models.sources import sources_of
 from endpoints import completion, refusal
@@ -34,16 +34,17 @@ SOON = {"Retry-After-Ms": "1"}
 def ask(monkeypatch):
     """Gives the responses in turn, and the last for ever."""
     monkeypatch.setenv("DRIFTLOOP_API_KEY", "for others")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer for OpenAI")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: for OpenAI\napi-key: for OpenAI")
+    monkeypatch.setenv("OPENAI_ORG_ID", "for OpenAI")
     monkeypatch.setenv("DRIFTLOOP_API_KEY_MY_MODEL", KEY + "\n")
     monkeypatch.setattr(backend, "_FIRST_PAUSE", 0)
 
-    def ask(*given, fields=(), headers=(), **sampling):
+    def ask(*given, fields=(), headers=(), message="Hi", **sampling):
         seen.respond = lambda _: given[: len(seen.requests)][-1]
         settings = Settings(parallel=2, endpoint_fields=fields, endpoint_headers=headers)
         ask.model = Endpoint.parse(f"my-model={seen.url}#org/name:7b").connect(settings)
-        chosen = Sampling(max_tokens=9, **sampling).at("step")
-        return asyncio.run(ask.model.generate(Prompt("Hi", stop=("```",)), chosen))
+        chosen = Sampling(max_tokens=10, **sampling).at("step")
+        return asyncio.run(ask.model.generate(Prompt(message, stop=("```",)), chosen))
 
     with endpoints.serving(None) as seen:
         ask.seen = seen
@@ -52,22 +53,92 @@ def ask(monkeypatch):
 
 def test_a_passing_fault_is_tried_again(ask):
     inside = (200, refusal("upstream", code=502)[1]), completion(reason="abort")
-    reply = ask((503, {}), (429, {}, SOON), *inside, completion())
+    reply = ask((500, {}), (429, {}, SOON), *inside, completion())
     assert (reply.text, reply.truncated, len(ask.seen.requests)) == ("So", False, 5)
     body, header = ask.seen.requests[-1], ask.seen.headers[-1]["Authorization"]
     assert (header, body["model"], body["temperature"]) == (f"Bearer {KEY}", "org/name:7b", 0)
-    assert ("stop" not in body, body["max_tokens"], body["seed"] < 2**31) == (True, 9, True)
+    assert ("stop" not in body, body["max_tokens"], body["seed"] < 2**31) == (True, 10, True)
     assert json.loads(reply.exchange.request) | {"messages": body["messages"]} == body
+    assert "for OpenAI" not in str(ask.seen.headers[-1])
+
+
+@pytest.mark.parametrize(
+    ("used", "is_truncated"), [(9, False), (10, True), (12, True), (400, False)]
+)
+def test_a_reply_that_used_all_its_tokens_is_truncated_though_it_says_stop(ask, used, is_truncated):
+    assert ask(completion("So", "stop", {"completion_tokens": used})).truncated == is_truncated
+
+
+def test_a_refusal_for_reaching_the_limit_is_a_truncated_reply_and_gets_room_to_think(ask):
+    reached = refusal("Could not finish as max_tokens or model output limit was reached.")
+    reply = ask(reached, completion(), max_thinking_tokens=50)
+    assert (reply.text, [body["max_tokens"] for body in ask.seen.requests]) == ("So", [10, 60])
+    reply = ask(reached, max_thinking_tokens=50)
+    assert (reply.text, reply.truncated, reply.total_tokens) == ("", True, 10 + 60)
+
+
+TABLE = "".join(f"    'row_{n:04}': {n % 97},\n" for n in range(800))
+PROSE = "It gives back every second item of the list, beginning with the first one. " * 200
+
+
+@pytest.mark.parametrize(
+    ("message", "counted", "is_cut"),
+    [
+        (TABLE, 2050, True),
+        (TABLE[:8300], 2048, True),
+        (PROSE, 1500, True),
+        (TABLE, len(TABLE) // 4, False),
+        (PROSE, 3400, False),
+        (" " * 17000 + "x" * 1000, 300, False),
+        (TABLE, 0, False),
+    ],
+    ids=["table", "barely", "prose", "estimated", "whole prose", "spaces", "not counted"],
+)
+def test_a_prompt_that_the_endpoint_cut_is_an_error(ask, message, counted, is_cut):
+    response = completion(usage={"prompt_tokens": counted, "completion_tokens": 2})
+    if is_cut:
+        with pytest.raises(PromptTooLongError, match=f"counted {counted:,} tokens") as raised:
+            ask(response, message=message)
+        assert raised.value.unused_tokens == counted + 2
+    else:
+        assert ask(response, message=message).text == "So"
+
+
+@pytest.mark.parametrize(
+    "message", [{"reasoning": "Hm", "content": ""}, {"content": "<think>Hm"}, {"content": None}]
+)
+def test_a_thought_that_a_small_context_cut_is_an_error_with_the_right_advice(ask, message):
+    cut = [completion("", "length", {"completion_tokens": n}, message) for n in (10, 4000)]
+    with pytest.raises(PromptTooLongError, match=r"4,000 of 8,202 tokens.*Raise its context"):
+        ask(*cut)
+
+
+@pytest.mark.parametrize(
+    "overloaded", [(503, {}, SOON), (529, {}, SOON), (*refusal("Overloaded", 500), SOON)]
+)
+def test_an_overloaded_provider_is_waited_for_as_a_rate_limit_is(ask, overloaded, monkeypatch):
+    monkeypatch.setattr(throttle, "_FIRST_PAUSE", 0)
+    assert ask(*[overloaded] * 10, completion()).text == "So"
+
+
+def test_a_redirect_takes_no_header_elsewhere(ask):
+    with endpoints.serving(lambda _: completion()) as elsewhere:
+        moved = 307, {}, {"Location": f"{elsewhere.url}/chat/completions"}
+        with pytest.raises(EndpointRefusedError, match="No redirect is followed"):
+            ask(moved, headers=["api-key=header-secret"])
+    assert elsewhere.requests == []
 
 
 def test_a_reply_that_is_all_thought_is_truncated_even_with_its_budget(ask):
-    reply = ask(completion(None, "length"), max_thinking_tokens=50)
-    assert (reply.text, reply.truncated, reply.exchange.retried_tokens) == ("", True, 29)
-    assert [body["max_tokens"] for body in ask.seen.requests] == [9, 59]
+    all_thought = [completion(None, "length", {"completion_tokens": n}) for n in (10, 60)]
+    reply = ask(*all_thought, max_thinking_tokens=50)
+    assert (reply.text, reply.truncated, reply.exchange.retried_tokens) == ("", True, 10)
+    assert [body["max_tokens"] for body in ask.seen.requests] == [10, 60]
 
 
 def test_a_draft_in_unmarked_reasoning_is_no_answer(ask):
-    reply = ask(completion(endpoints.THOUGHT, "length"), thinking=Thinking.ON)
+    cut = completion(endpoints.THOUGHT, "length", {"completion_tokens": 8202})
+    reply = ask(cut, thinking=Thinking.ON)
     assert (reply.text, reply.truncated, reply.reasoning) == ("", True, endpoints.THOUGHT)
 
 
@@ -81,12 +152,16 @@ EMPTY = "no credit or quota left"
         ((500, f"no room for {KEY}"), BackEndDownError, r"500.*no room for \[key\]", 6),
         ((200, {"error": KEY}), BackEndDownError, r"502. \[key\]", 6),
         ((429, {}, {"Retry-After": "86400"}), BackEndDownError, "--endpoint-patience", 1),
-        ((401, f"{KEY[:9]}*** is wrong"), EndpointRefusedError, "401. Check DRIFTLOOP_API_KEY", 1),
+        ((401, f"{KEY[:9]}*** is wrong"), EndpointRefusedError, "Check DRIFTLOOP_API_KEY_MY", 1),
         ((400, [refusal("API key not valid.")[1]]), EndpointRefusedError, "Check DRIFTLOOP", 1),
         ((200, refusal("No auth", code=401)[1]), EndpointRefusedError, "Check DRIFTLOOP", 1),
         (refusal(QUOTA, 429, code="insufficient_quota"), EndpointRefusedError, EMPTY, 1),
         (refusal("Your credit balance is too low"), EndpointRefusedError, EMPTY, 1),
         (refusal("Add more", 402), EndpointRefusedError, EMPTY, 1),
+        (refusal("Region not supported", 403), EndpointRefusedError, "403.*Region not supp", 1),
+        (refusal(f"{KEY[:9]}***et lacks access", 403), EndpointRefusedError, "lacks access", 1),
+        (refusal("Only in v1/responses", 404), EndpointRefusedError, "cannot ask.*Responses", 1),
+        ((404, b""), EndpointRefusedError, "Check the URL.*only the Responses API", 1),
         ((404, "no such model"), EndpointRefusedError, "404.*no such model", 1),
         ((200, b"<html>"), EndpointRefusedError, "no chat completion.*Check the URL", 1),
         (completion("So", "length", {"completion_tokens": 3}), PromptTooLongError, "context", 1),
@@ -152,7 +227,7 @@ def test_the_operator_adds_changes_and_drops_fields_and_headers(ask, monkeypatch
     reply = ask(completion(model="team-secret"), fields=fields, headers=headers)
     [body], [sent] = ask.seen.requests, ask.seen.headers
     assert (body["top_k"], body["top_p"], body["tier"]) == (1, 1, "flex")
-    assert (body["max_completion_tokens"], {"seed", "max_tokens"} & body.keys()) == (9, set())
+    assert (body["max_completion_tokens"], {"seed", "max_tokens"} & body.keys()) == (10, set())
     assert [sent[n] for n in ("Api-Key", "Authorization", "X-Title")] == [
         *("team-secret", None, "a study")
     ]
@@ -252,11 +327,44 @@ def test_reasoning_never_stays_in_the_text_and_no_token_is_lost(markers, thought
 
 
 @pytest.mark.parametrize(
+    "wrapped",
+    [
+        "<think>Hm</think>\n<answer>\n{}\n</answer>",
+        "<Thought>\nHm\n</Thought>\n<Output>\n{}\n</Output>",
+        "<THINK>Hm</THINK><response>{}</response>",
+        "<scratchpad>Hm</scratchpad>\n<reflection>Hm</reflection>\n<final_answer>{}",
+        "<thinking>Hm</thinking>{}</response>",
+        "Hm, let me see.\n<solution>\n{}\n</solution>\n",
+        "<answer>{}</answer>\nHm, I hope that helps.",
+    ],
+)
+def test_neither_reasoning_nor_a_wrapper_is_part_of_the_answer(wrapped):
+    reply = with_reasoning_apart(Reply(wrapped.format("It adds.")), is_thinking=False)
+    assert (answer_in(reply.text).strip(), reply.truncated) == ("It adds.", False)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It wraps n as <output>n</output>",
+        'def func(n):\n    return f"<answer>{n}</answer>"',
+        'def func(n):\n    return """\n<result>\n1\n</result>\n"""',
+        "It ends the text with </plan> and a dot.",
+    ],
+)
+def test_a_tag_within_an_answer_stays(answer):
+    assert answer_in(answer) == answer
+
+
+@pytest.mark.parametrize(
     ("model", "settings", "message"),
     [
         (f"a=https://me:{KEY}@127.0.0.1/v1", {}, "no login and no query"),
         (f"https://127.0.0.1/v1?key={KEY}", {}, "no login and no query"),
-        ("http://127.0.0.1:8080/v1", {}, "name the endpoint's model"),
+        (f"http://127.0.0.1:8080/{KEY}/v1", {}, "name the endpoint's model"),
+        (f"a=http://127.0.0.1:{KEY}/v1", {}, "malformed host or port"),
+        ("a=[url]#name", {}, "in place of"),
+        ("a=http://127.0.0.1/v1", {"endpoint_headers": ["K=[key]"]}, "in place of"),
         ("a=http://127.0.0.1/v1", {"adapters": ["a=x.gguf"]}, "a model that runs here"),
         ("a=http://127.0.0.1/v1", {"endpoint_fields": ["stream=true"]}, "cannot set `stream`"),
         ("a=http://127.0.0.1/v1", {"endpoint_fields": ["x={a: 1}"]}, "not valid JSON"),

@@ -10,8 +10,8 @@ from doubling import of_kind, request
 from driftloop import InvalidRequestError
 from driftloop import messages as m
 from endpoints import PROVIDERS, THOUGHT, THOUGHT_TOKENS, completion, doubler
-from hosted import events_in, study
-from processes import driftloop
+from hosted import answering, events_in, flags_for, study
+from processes import driftloop, json_from
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -92,17 +92,20 @@ def test_a_withheld_reply_is_not_drift_and_is_asked_for_again_on_resuming(tmp_pa
     assert "error" not in driftloop("compare", "whole.jsonl", "run.jsonl", cwd=tmp_path).stdout
 
 
-def test_an_rtce_item_with_a_withheld_reply_is_left_out(tmp_path):
+@pytest.mark.parametrize(
+    ("reason", "said"), [("content_filter", "withheld"), ("length", "context")]
+)
+def test_an_rtce_item_with_a_withheld_or_cut_reply_is_left_out(tmp_path, reason, said):
     (tmp_path / "texts.txt").write_text("aaab\nforbidden\n")
 
     def withholding(fields):
-        return completion("No idea", "content_filter" if "forbidden" in str(fields) else "stop")
+        return completion("No idea", reason if "forbidden" in str(fields) else "stop")
 
     with endpoints.serving(withholding) as seen:
         flags = "texts.txt", "--codec=rle", f"--model=it={seen.url}", "--out=run.jsonl", "--json"
         summary = json.loads(driftloop("rtce", "run", *flags, cwd=tmp_path).stdout)
     assert (summary["task_count"], summary["metrics"]["pass_at_1"]["count"]) == (1, 1)
-    assert "withheld" in summary["set_aside"][0]["reason"]
+    assert said in summary["set_aside"][0]["reason"]
     assert driftloop("report", "run.jsonl", cwd=tmp_path).returncode == 0
 
 
@@ -165,3 +168,50 @@ def test_runs_that_were_told_to_think_differently_are_not_compared(tmp_path):
             study(seen, tmp_path, f"--thinking={thinking}", f"--out={thinking}.jsonl")
     compared = driftloop("compare", "on.jsonl", "off.jsonl", cwd=tmp_path)
     assert "`thinking` is THINKING_ON in on.jsonl and THINKING_OFF in off.jsonl" in compared.stderr
+
+
+def cut_at_the_limit(fields):
+    usage = {"prompt_tokens": 20, "completion_tokens": fields["max_tokens"]}
+    answer = doubler(fields)
+    return completion(answer[: answer.index(" * 2")], usage=usage) if "def" in answer else None
+
+
+def test_a_reply_that_used_all_its_tokens_is_called_truncated(tmp_path):
+    with endpoints.serving(lambda f: cut_at_the_limit(f) or answering(f)) as seen:
+        summary = json.loads(study(seen, tmp_path, "--out=run.jsonl", "--json").stdout)
+    steps = of_kind(events_in(tmp_path / "run.jsonl"), "step")
+    programs = [step for step in steps if step.index and step.modality == m.MODALITY_CODE]
+    assert {step.status for step in programs} == {m.STATUS_TRUNCATED}
+    assert "Raise --max-tokens" in summary["warnings"][0]
+
+
+def test_a_cut_prompt_is_an_error_of_its_chain_and_its_tokens_are_counted(tmp_path):
+    def cutting(fields):
+        if len(fields["messages"][0]["content"]) < 8000:
+            return answering(fields)
+        return completion("What is this?", usage={"prompt_tokens": 2050, "completion_tokens": 4})
+
+    with endpoints.serving(cutting) as seen:
+        flags = flags_for(seen, tmp_path)
+        tasks = (tmp_path / "tasks.jsonl").read_text()
+        (tmp_path / "tasks.jsonl").write_text(tasks.replace("take 0", "and so on, " * 1500))
+        summary = json_from(*flags, "--out=run.jsonl", cwd=tmp_path)
+        [error] = summary["errors"]
+        assert "counted 2,050 tokens" in error["reason"]
+        assert [summary["metrics"]["pass_at_1"][name] for name in ("value", "count")] == [1, 2]
+        assert summary["usage"]["total_tokens"] == 15 * 29 + 2054
+        resumed = json_from(*flags, "--resume=run.jsonl", cwd=tmp_path)
+    assert resumed["usage"]["total_tokens"] == 15 * 29 + 2 * 2054
+    assert json_from("score", "run.jsonl", cwd=tmp_path)["usage"] == resumed["usage"]
+
+
+def test_tags_around_reasoning_and_answer_change_no_figure(tmp_path):
+    def tagged(fields):
+        return completion(f"<Thought>\nSECRET\n</Thought>\n<Output>\n{doubler(fields)}\n</Output>")
+
+    with endpoints.serving(answering) as seen:
+        plain = json_from(*flags_for(seen, tmp_path), cwd=tmp_path)
+        seen.respond = tagged
+        wrapped = json_from(*flags_for(seen, tmp_path), cwd=tmp_path)
+    assert wrapped["metrics"] == plain["metrics"]
+    assert [word for word in ("SECRET", "Output") if word in json.dumps(seen.requests)] == []

@@ -9,8 +9,8 @@ import pytest
 from doubling import DECAY, of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
+from driftloop_server.cli import run_file
 from driftloop_server.cli.output import json_of
-from driftloop_server.cli.run_file import RunFile
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.report import page, tables
@@ -70,8 +70,8 @@ def test_a_torn_line_that_is_not_the_last_is_refused():
 
 
 def test_a_file_that_appears_while_the_model_loads_is_not_overwritten(tmp_path):
-    with RunFile(path := tmp_path / "run", force=False) as run_file:
+    with run_file.opened(path := tmp_path / "run", force=False) as writer:
         path.write_text("another run")
         with pytest.raises(click.ClickException, match="exists"):
-            list(run_file.recording([m.Event()]))
+            list(writer.recording([m.Event()]))
     assert path.read_text() == "another run"

@@ -1,9 +1,7 @@
 """Resuming a run from its file, and knowing and limiting what it costs."""
 
-import asyncio
 import json
 import queue
-import shlex
 import signal
 import subprocess
 import threading
@@ -13,32 +11,21 @@ import pytest
 
 import endpoints
 from doubling import DECAY, of_kind, request
-from driftloop import AsyncClient, Client, InvalidRequestError, resume_file, resumption
+from driftloop import Client, InvalidRequestError, resume_file, resumption
 from driftloop import messages as m
 from driftloop_server.cli import output
 from driftloop_server.core.settings import Settings
-from dropping import Relay
+from dropping import Relay, asynchronous, blocking, typescript
 from endpoints import completion, doubler, refusal
-from hosted import events_in, flags_for, study, times_paid
+from hosted import answering, events_in, flags_for, resumed_by, study, times_paid
 from in_process import in_process
 from processes import INTERRUPTIBLE_COMMAND, driftloop, eventually
-from typescript import result_of
-
-
-def answering(fields):
-    return completion(doubler(fields))
 
 
 @pytest.fixture
 def seen():
     with endpoints.serving(answering) as seen:
         yield seen
-
-
-def resumed_by(finished, folder):
-    """Runs the command that another one printed."""
-    [line] = [line for line in finished.stderr.splitlines() if line.startswith("  driftloop ")]
-    return driftloop(*shlex.split(line)[1:], cwd=folder)
 
 
 def require_whole(path):
@@ -142,7 +129,7 @@ def test_an_empty_account_keeps_the_replies_in_flight_and_says_how_to_go_on(seen
     failed = study(seen, tmp_path, "--out", "my run.jsonl")
     assert (failed.returncode, "no credit or quota left" in failed.stderr) == (1, True)
     seen.respond = answering
-    assert resumed_by(failed, tmp_path).returncode == 0
+    assert resumed_by(failed, seen, tmp_path).returncode == 0
     assert list(times_paid(seen).values()) == [1] * 18
     require_whole(tmp_path / "my run.jsonl")
 
@@ -154,7 +141,7 @@ def test_a_limit_on_tokens_stops_within_one_reply_and_each_resume_gets_further(s
     assert driftloop("report", "run.jsonl", cwd=tmp_path).returncode == 0
     while finished.returncode == 3:
         spent.append(len(seen.requests))
-        finished = resumed_by(finished, tmp_path)
+        finished = resumed_by(finished, seen, tmp_path)
     assert (spent, finished.returncode) == ([7, 14], 0)
     assert list(times_paid(seen).values()) == [1] * 18
     assert "Used 18 requests and 522 tokens: 360 in prompts, 162 in replies." in finished.stdout
@@ -179,7 +166,7 @@ def test_an_interrupted_command_is_resumed(seen, tmp_path, number):
         if number == signal.SIGKILL:
             assert driftloop(*flags, "--resume", path, cwd=tmp_path).returncode == 0
         else:
-            assert resumed_by(ended, tmp_path).returncode == 0
+            assert resumed_by(ended, seen, tmp_path).returncode == 0
     assert len(seen.requests) <= 18 + 1  # the one that was in flight
     require_whole(path)
 
@@ -223,35 +210,6 @@ def test_a_local_model_and_a_callers_resume_from_events(client, model):
     wanted.resume.CopyFrom(resume_file(whole[:8]))
     _, *rest = client.drive_study(wanted, answer)
     assert (rest[-1], len(asked)) == (whole[-1], 14 + sum(e.step.index > 0 for e in rest))
-
-
-def blocking(address, wanted, marker):
-    with Client(address) as client:
-        for event in client.run_study(wanted):
-            marker.write_text(str(event.step.index))
-            yield event
-
-
-def asynchronous(address, wanted, marker):
-    async def events():
-        async with AsyncClient(address) as client:
-            return [
-                e async for e in client.run_study(wanted) if marker.write_text(str(e.step.index))
-            ]
-
-    return asyncio.run(events())
-
-
-def typescript(address, wanted, marker):
-    body = f"""
-        const {{ writeFileSync }} = await import("node:fs"), all = [];
-        for await (const e of client.runStudy(request)) {{
-            writeFileSync({json.dumps(str(marker))}, String(e.event.value.index));
-            all.push(hex(e));
-        }}
-        return all;
-    """
-    return [m.Event.FromString(bytes.fromhex(e)) for e in result_of(address, body, wanted)]
 
 
 @pytest.mark.parametrize("run", [blocking, asynchronous, typescript])

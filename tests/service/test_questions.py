@@ -203,7 +203,8 @@ def test_a_model_near_the_floor_gets_the_easiest_tasks(client, model, known_at_2
 def test_a_pilot_stops_where_the_model_is_off_floor_and_ceiling(client, model):
     answer_from(model, [*piloted(1), *piloted(2), *piloted(3), *piloted(4)[:9]])
     study = study_with_a_pilot()
-    started, checked, *_ = client.run_study(study)
+    started, *rest = client.run_study(study)
+    checked = next(event for event in rest if event.HasField("task"))
     assert started.started.pilot.difficulty == 4
     assert len(started.started.pilot.right_from_text) < len(DIFFICULTIES) / 2
     assert checked.task.task.id.startswith("generated/d4/")

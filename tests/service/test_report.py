@@ -64,7 +64,7 @@ def test_markup_and_formulas_stay_text(model, record, tmp_path):
 def test_a_report_never_replaces_its_run_and_refuses_other_files(run, tmp_path):
     before = run.read_bytes()
     assert "would lose" in driftloop("report", run, "--out", run).stderr
-    assert "would lose" in driftloop("report", "--csv", run, __file__).stderr
+    assert "holds other work" in driftloop("report", "--csv", run, __file__).stderr
     assert run.read_bytes() == before
     (tasks := tmp_path / "tasks.jsonl").write_text('{"id": "a"}')
     assert "tasks.jsonl, line 1: this is not a run file" in error_from("report", tasks)

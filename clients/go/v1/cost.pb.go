@@ -120,7 +120,7 @@ type Usage struct {
 	ReplyTokens float64 `protobuf:"fixed64,3,opt,name=reply_tokens,json=replyTokens,proto3" json:"reply_tokens,omitempty"`
 	// The tokens of their reasoning.
 	ReasoningTokens float64 `protobuf:"fixed64,4,opt,name=reasoning_tokens,json=reasoningTokens,proto3" json:"reasoning_tokens,omitempty"`
-	// The tokens of tries that were asked again.
+	// The tokens of tries that were asked again, or that ended in an error.
 	RetriedTokens float64 `protobuf:"fixed64,5,opt,name=retried_tokens,json=retriedTokens,proto3" json:"retried_tokens,omitempty"`
 	// The sum of those four.
 	TotalTokens float64 `protobuf:"fixed64,6,opt,name=total_tokens,json=totalTokens,proto3" json:"total_tokens,omitempty"`

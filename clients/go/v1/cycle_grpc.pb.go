@@ -25,7 +25,8 @@ type CycleServiceClient interface {
 	DriveStudy(ctx context.Context, opts ...grpc.CallOption) (CycleService_DriveStudyClient, error)
 	// The tasks of a set, for a caller that runs them one by one. Runs nothing.
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (CycleService_ListTasksClient, error)
-	// What RunStudy would use. Asks no model, and loads none.
+	// What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
+	// It asks for no reply.
 	EstimateStudy(ctx context.Context, in *RunStudyRequest, opts ...grpc.CallOption) (*CostEstimate, error)
 }
 
@@ -185,7 +186,8 @@ type CycleServiceServer interface {
 	DriveStudy(CycleService_DriveStudyServer) error
 	// The tasks of a set, for a caller that runs them one by one. Runs nothing.
 	ListTasks(*ListTasksRequest, CycleService_ListTasksServer) error
-	// What RunStudy would use. Asks no model, and loads none.
+	// What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
+	// It asks for no reply.
 	EstimateStudy(context.Context, *RunStudyRequest) (*CostEstimate, error)
 	mustEmbedUnimplementedCycleServiceServer()
 }

@@ -28,7 +28,7 @@ type InversionServiceClient interface {
 	// ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
 	// next piece of `file.content`, and close the stream.
 	ScoreAnswersInParts(ctx context.Context, opts ...grpc.CallOption) (InversionService_ScoreAnswersInPartsClient, error)
-	// What RunInversion would use. Asks no model, and loads none.
+	// What RunInversion would use. It checks the run as EstimateStudy does.
 	EstimateInversion(ctx context.Context, in *RunInversionRequest, opts ...grpc.CallOption) (*CostEstimate, error)
 }
 
@@ -202,7 +202,7 @@ type InversionServiceServer interface {
 	// ScoreAnswers for a file of any size. Send the request, then further ones that hold only the
 	// next piece of `file.content`, and close the stream.
 	ScoreAnswersInParts(InversionService_ScoreAnswersInPartsServer) error
-	// What RunInversion would use. Asks no model, and loads none.
+	// What RunInversion would use. It checks the run as EstimateStudy does.
 	EstimateInversion(context.Context, *RunInversionRequest) (*CostEstimate, error)
 	mustEmbedUnimplementedInversionServiceServer()
 }

@@ -21,6 +21,8 @@ type SweepServiceClient interface {
 	// `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
 	// a run has stopped at `max_total_tokens`.
 	RunSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (SweepService_RunSweepClient, error)
+	// What RunSweep would use. It checks each run as EstimateStudy does.
+	EstimateSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (*CostEstimate, error)
 	// Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
 	// the stream.
 	CompareSeveral(ctx context.Context, opts ...grpc.CallOption) (SweepService_CompareSeveralClient, error)
@@ -66,6 +68,15 @@ func (x *sweepServiceRunSweepClient) Recv() (*Event, error) {
 	return m, nil
 }
 
+func (c *sweepServiceClient) EstimateSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (*CostEstimate, error) {
+	out := new(CostEstimate)
+	err := c.cc.Invoke(ctx, "/driftloop.v1.SweepService/EstimateSweep", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sweepServiceClient) CompareSeveral(ctx context.Context, opts ...grpc.CallOption) (SweepService_CompareSeveralClient, error) {
 	stream, err := c.cc.NewStream(ctx, &_SweepService_serviceDesc.Streams[1], "/driftloop.v1.SweepService/CompareSeveral", opts...)
 	if err != nil {
@@ -108,6 +119,8 @@ type SweepServiceServer interface {
 	// `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
 	// a run has stopped at `max_total_tokens`.
 	RunSweep(*RunSweepRequest, SweepService_RunSweepServer) error
+	// What RunSweep would use. It checks each run as EstimateStudy does.
+	EstimateSweep(context.Context, *RunSweepRequest) (*CostEstimate, error)
 	// Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
 	// the stream.
 	CompareSeveral(SweepService_CompareSeveralServer) error
@@ -120,6 +133,9 @@ type UnimplementedSweepServiceServer struct {
 
 func (UnimplementedSweepServiceServer) RunSweep(*RunSweepRequest, SweepService_RunSweepServer) error {
 	return status.Errorf(codes.Unimplemented, "method RunSweep not implemented")
+}
+func (UnimplementedSweepServiceServer) EstimateSweep(context.Context, *RunSweepRequest) (*CostEstimate, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method EstimateSweep not implemented")
 }
 func (UnimplementedSweepServiceServer) CompareSeveral(SweepService_CompareSeveralServer) error {
 	return status.Errorf(codes.Unimplemented, "method CompareSeveral not implemented")
@@ -158,6 +174,24 @@ func (x *sweepServiceRunSweepServer) Send(m *Event) error {
 	return x.ServerStream.SendMsg(m)
 }
 
+func _SweepService_EstimateSweep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunSweepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SweepServiceServer).EstimateSweep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/driftloop.v1.SweepService/EstimateSweep",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SweepServiceServer).EstimateSweep(ctx, req.(*RunSweepRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SweepService_CompareSeveral_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(SweepServiceServer).CompareSeveral(&sweepServiceCompareSeveralServer{stream})
 }
@@ -187,7 +221,12 @@ func (x *sweepServiceCompareSeveralServer) Recv() (*CompareSeveralRequest, error
 var _SweepService_serviceDesc = grpc.ServiceDesc{
 	ServiceName: "driftloop.v1.SweepService",
 	HandlerType: (*SweepServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "EstimateSweep",
+			Handler:    _SweepService_EstimateSweep_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "RunSweep",

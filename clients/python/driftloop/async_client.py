@@ -143,6 +143,11 @@ class AsyncClient:
     ) -> AsyncGenerator[messages.Event, None]:
         return self._stream(self._sweep.RunSweep, request, timeout)
 
+    async def estimate_sweep(
+        self, request: messages.RunSweepRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        return await self._unary(self._sweep.EstimateSweep, request, timeout)
+
     async def compare_several(
         self,
         paths: Sequence[FilePath],

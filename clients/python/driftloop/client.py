@@ -80,7 +80,9 @@ class Client:
         """
         if out and os.path.exists(out):
             raise FileExistsError(f"{out} exists. Name another file")
-        with closing(self.run_study(study_request(tasks, options), timeout=timeout)) as events:
+        request = study_request(tasks, options)
+        request.stream_pilot = True
+        with closing(self.run_study(request, timeout=timeout)) as events:
             return Run(followed(events, out, progress=progress))
 
     def run_cycle(
@@ -183,6 +185,12 @@ class Client:
     ) -> Generator[messages.Event, None, None]:
         """Streams one study for each model. The last event has the recommendation."""
         return self._stream(self._sweep.RunSweep, request, timeout)
+
+    def estimate_sweep(
+        self, request: messages.RunSweepRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        """Returns the requests and tokens that a sweep would use, without asking a model."""
+        return self._unary(self._sweep.EstimateSweep, request, timeout)
 
     def compare_several(
         self,

@@ -51,7 +51,9 @@ def tasks_from(*paths: FilePath, pytest: bool = False, seed: int = 0) -> list[di
         for line in finished.stderr.splitlines():
             if line.startswith("Warning"):
                 print(line, file=sys.stderr)
-        return list(map(json.loads, out.read_bytes().splitlines()))
+        tasks = list(map(json.loads, out.read_bytes().splitlines()))
+        del tasks[-1]["checksum"]  # it is of the file, and not of the task
+        return tasks
 
 
 @contextmanager

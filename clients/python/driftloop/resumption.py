@@ -28,18 +28,24 @@ class Resumption:
         # For each step that is being streamed: its text so far, in all tries and in this one.
         self._streamed: dict[str, str] = {}
         self._replayed: dict[str, str] = {}
-        # An endpoint's replies are in no cache, so the next try brings them along.
-        self._paid_for: list[bytes] = []
+        # An endpoint's replies are in no cache, so the next try brings them along. A sweep has
+        # several runs, so they are kept by the number of their run.
+        self._paid_for: dict[int, list[bytes]] = {}
+        self._run = self._finished_runs = 0
         self._failed_chains: set[str] = set()
 
     def request_for(self, request: Any) -> Any:
         """Returns the request for the next try, which resumes if an endpoint has been paid."""
-        if not self._paid_for or "resume" not in request.DESCRIPTOR.fields_by_name:
+        is_sweep = isinstance(request, messages.RunSweepRequest)
+        if not (self._paid_for and (is_sweep or "resume" in request.DESCRIPTOR.fields_by_name)):
             return request
         again = type(request)()
         again.CopyFrom(request)
-        events = map(messages.Event.FromString, self._paid_for)
-        again.resume.CopyFrom(joined(request.resume, resume_file(events)))
+        for number, lines in self._paid_for.items():
+            while is_sweep and len(again.earlier_runs) <= number:
+                again.earlier_runs.add()
+            file = again.earlier_runs[number] if is_sweep else again.resume
+            file.CopyFrom(joined(file, resume_file(map(messages.Event.FromString, lines))))
         return again
 
     def time_left(self) -> float | None:
@@ -55,14 +61,20 @@ class Resumption:
         if not key:  # an older server gives none, so its replay could not be skipped
             self._retries = 0
             return True
+        run = self._run
+        if event.WhichOneof("event") == "summary":
+            self._run += 1
         if event.WhichOneof("event") == "token":
             return self._has_new_text(key, event.token)
         is_retried = key in self._failed_chains and self._delivered[key] != digest
         if key in self._delivered and not is_retried:
             _require(self._delivered[key] == digest, key)
             return False
+        # This event would be taken for part of a later run.
+        _require(run >= self._finished_runs, key)
+        self._finished_runs = self._run
         if isinstance(event, messages.Event):
-            self._remember(key, event)
+            self._remember(run, key, event)
         self._delivered[key], self._failures = digest, 0
         self._streamed.pop(key, None)
         self._replayed.pop(key, None)
@@ -80,18 +92,18 @@ class Resumption:
             raise DeadlineExceededError(f"no time is left to ask again: {error}", code)
         self._failures += 1
         self._replayed.clear()
+        self._run = 0
         cause = f"The server is {error.reason.lower()}" if error.reason else "The stream dropped"
         log.warning(f"{cause}. Asking again, %d of %d.", self._failures, self._retries)
         return pause
 
-    def _remember(self, key: str, event: messages.Event) -> None:
-        models = event.started.model, event.started.describer
-        if self._retries and (self._paid_for or any(model.endpoint_model for model in models)):
-            self._paid_for.append(slimmed(event).SerializeToString())
-            if (
-                event.HasField("chain_error") or event.prediction.error
-            ):  # a resumed run tries it again
-                self._failed_chains.add(key)
+    def _remember(self, run: int, key: str, event: messages.Event) -> None:
+        started = event.pilot_started if event.HasField("pilot_started") else event.started
+        has_endpoint = started.model.endpoint_model or started.describer.endpoint_model
+        if self._retries and (run in self._paid_for or has_endpoint):
+            self._paid_for.setdefault(run, []).append(slimmed(event).SerializeToString())
+            if event.HasField("chain_error") or event.prediction.error:
+                self._failed_chains.add(key)  # a resumed run tries it again
 
     def _has_new_text(self, key: str, token: Any) -> bool:
         """Says whether the token has text that was not yet delivered, and cuts it to that text."""

@@ -44,10 +44,13 @@ class Run:
 
     def __init__(self, events: Iterable[messages.Event]) -> None:
         self.events = [event for event in events if not event.HasField("token")]
-        if not (self.events and self.events[0].HasField("started")):
+        if self.events and self.events[0].HasField("pilot_started"):
+            starts = (n for n, event in enumerate(self.events) if event.HasField("started"))
+            del self.events[: next(starts, 0)]  # the pilot's answers come again after `started`
+        if not (self.events and self.events[0].WhichOneof("event") in ("started", "pilot_started")):
             raise ValueError("these are not the events of a run, which begins with `started`")
-        last = self.events[-1]
-        self.settings: dict[str, Any] = plain(self.events[0].started)
+        first, last = self.events[0], self.events[-1]
+        self.settings: dict[str, Any] = plain(getattr(first, str(first.WhichOneof("event"))))
         self.summary: dict[str, Any] | None = plain(last)["summary"]
         self.metrics: dict[str, Figure | None] = _Metrics(
             (name, Figure(found.value, found.low, found.high, found.count))

@@ -68,6 +68,8 @@ export class Client {
   readonly estimateStudy = this.#unary(m.CycleService.method.estimateStudy);
   /** Returns the requests and tokens that a RoundTripCodeEval run would use. */
   readonly estimateInversion = this.#unary(m.InversionService.method.estimateInversion);
+  /** Returns the requests and tokens that a sweep would use. */
+  readonly estimateSweep = this.#unary(m.SweepService.method.estimateSweep);
   /** Streams the events of a probe run. */
   readonly runProbe = this.#stream(m.ProbeService.method.runProbe);
   /** Scores recorded chains again, and streams the events of a study. */
@@ -170,7 +172,7 @@ export class Client {
     return (request: Init<I>, options: CallOptions = {}): AsyncGenerator<MessageShape<O>, void> =>
       this.#resumed(options, (resumption) =>
         new Call(this.#channel, method, resumption.deadline)
-          .send(resumption.requestFor(request))
+          .send(resumption.requestFor(create(method.input, request)))
           .responses(options.signal),
       );
   }

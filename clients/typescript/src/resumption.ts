@@ -1,8 +1,9 @@
 /** Retries a call after a dropped stream. The server replays, and what was delivered is skipped. */
 
 import { createHash } from "node:crypto";
+import { create } from "@bufbuild/protobuf";
 import { DriftloopError } from "./errors.js";
-import type { CheckResponse, Event, File, Token } from "./messages.js";
+import { type CheckResponse, type Event, type File, FileSchema, type Token } from "./messages.js";
 import { joined, lineOf } from "./recording.js";
 
 export type Streamed = Event | CheckResponse;
@@ -20,8 +21,11 @@ export class Resumption {
   // For each step that is being streamed: its text so far, in all tries and in this one.
   readonly #streamed = new Map<string, string>();
   readonly #replayed = new Map<string, string>();
-  // An endpoint's replies are in no cache, so the next try brings them along.
-  readonly #paidFor: string[] = [];
+  // An endpoint's replies are in no cache, so the next try brings them along. A sweep has several
+  // runs, so they are kept by the number of their run.
+  readonly #paidFor = new Map<number, string[]>();
+  #run = 0;
+  #finishedRuns = 0;
   readonly #failedChains = new Set<string>();
 
   constructor(
@@ -31,8 +35,15 @@ export class Resumption {
 
   /** Makes the request of the next try resume, if an endpoint has been paid. */
   requestFor<T extends object>(request: T): T {
-    if (!this.#paidFor.length) return request;
-    return { ...request, resume: joined((request as { resume?: File }).resume, this.#paidFor) };
+    if (!this.#paidFor.size) return request;
+    const { resume, earlierRuns } = request as { resume?: File; earlierRuns?: File[] };
+    if (!earlierRuns) return { ...request, resume: joined(resume, this.#paidFor.get(0)!) };
+    const length = Math.max(earlierRuns.length, Math.max(...this.#paidFor.keys()) + 1);
+    const files = Array.from({ length }, (_, run) => {
+      const lines = this.#paidFor.get(run);
+      return lines ? joined(earlierRuns[run], lines) : (earlierRuns[run] ?? create(FileSchema));
+    });
+    return { ...request, earlierRuns: files };
   }
 
   /**
@@ -46,13 +57,18 @@ export class Resumption {
     this.#canResume &&= id !== undefined;
     if (!id) return true;
     const { key, digest } = id;
+    const run = this.#run;
+    if (event.case === "summary") this.#run += 1;
     if (event.case === "token") return this.#hasNewText(key, event.value);
     const isRetried = this.#failedChains.has(key) && this.#delivered.get(key) !== digest;
     if (this.#delivered.has(key) && !isRetried) {
       requireSame(this.#delivered.get(key) === digest, key);
       return false;
     }
-    if (streamed.$typeName === "driftloop.v1.Event") this.#remember(key, streamed);
+    // This event would be taken for part of a later run.
+    requireSame(run >= this.#finishedRuns, key);
+    this.#finishedRuns = this.#run;
+    if (streamed.$typeName === "driftloop.v1.Event") this.#remember(run, key, streamed);
     this.#delivered.set(key, digest);
     this.#failures = 0;
     this.#streamed.delete(key);
@@ -77,15 +93,19 @@ export class Resumption {
     }
     this.#failures += 1;
     this.#replayed.clear();
+    this.#run = 0;
     return pause;
   }
 
-  #remember(key: string, whole: Event): void {
+  #remember(run: number, key: string, whole: Event): void {
     const { event } = whole;
-    const models = event.case === "started" ? [event.value.model, event.value.describer] : [];
-    if (!this.retries || !(this.#paidFor.length || models.some((model) => model?.endpointModel)))
-      return;
-    this.#paidFor.push(lineOf(whole));
+    const isStart = event.case === "started" || event.case === "pilotStarted";
+    const models = isStart ? [event.value.model, event.value.describer] : [];
+    if (this.retries && !this.#paidFor.has(run) && models.some((model) => model?.endpointModel))
+      this.#paidFor.set(run, []);
+    const lines = this.#paidFor.get(run);
+    if (!lines) return;
+    lines.push(lineOf(whole));
     // A resumed run tries these again.
     if (event.case === "chainError" || (event.case === "prediction" && event.value.error))
       this.#failedChains.add(key);

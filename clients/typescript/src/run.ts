@@ -18,7 +18,11 @@ export class Run {
 
   constructor(events: Iterable<Event>) {
     this.events = [...events].filter(({ event }) => event.case !== "token");
-    if (this.events[0]?.event.case !== "started")
+    if (this.events[0]?.event.case === "pilotStarted") {
+      // The pilot's answers come again after `started`.
+      const start = this.events.findIndex(({ event }) => event.case === "started");
+      this.events.splice(0, Math.max(0, start));
+    } else if (this.events[0]?.event.case !== "started")
       throw new Error("these are not the events of a run, which begins with `started`");
   }
 

@@ -1,14 +1,12 @@
 """Keeps an experiment's folder: its settings, and a folder for each arm and seed."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from driftloop_server.cause.design import Arm, Design
@@ -66,27 +64,35 @@ class Folder:
     def __init__(self, path: Path, design: Design) -> None:
         self.path, self._design = path, design
         self.prompts, self.summary = path / "prompts.toml", path / "summary.json"
-        self.chart = path / "chart.svg"
+        self.chart, self.settings = path / "chart.svg", path / "settings.json"
         self.runs = [
             Run(design, arm, seed, path.absolute())
             for seed in design.all_seeds
             for arm in (None, *design.all_arms)
         ]
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Prepares the folder, and keeps other commands out. It refuses one with other work."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise BadRequestError(f"another command is working in {self.path}") from None
-        with lock:
-            self._settle()
-            write_whole(self.prompts, _PROMPTS)
-            for run in self.runs:
-                run.path.mkdir(parents=True, exist_ok=True)
-            yield
+    @property
+    def contents(self) -> list[Path]:
+        """Lists the files and folders that the experiment writes."""
+        seeds = sorted({run.path.parent for run in self.runs})
+        return [self.settings, self.prompts, self.summary, self.chart, *seeds]
+
+    def has_begun(self) -> bool:
+        """Says whether the experiment was begun here. It raises if that had other settings."""
+        found = _read(self.settings, dict[str, Any])
+        for name, value in self._settings().items() if found else ():
+            if found.get(name) != value:
+                raise BadRequestError(
+                    f"{self.path} was made with {name.replace('_', ' ')} "
+                    f"{found.get(name)!r}, not {value!r}. Name another folder"
+                )
+        return bool(found)
+
+    def prepare(self) -> None:
+        write_whole(self.settings, json.dumps(self._settings(), indent=2))
+        write_whole(self.prompts, _PROMPTS)
+        for run in self.runs:
+            run.path.mkdir(parents=True, exist_ok=True)
 
     def scores(self) -> dict[str, list[dict[str, float]]]:
         """Returns the scores of each seed in turn, by the name of the arm."""
@@ -95,22 +101,9 @@ class Folder:
             found.setdefault(run.name, []).append(run.scores)
         return found
 
-    def _settle(self) -> None:
+    def _settings(self) -> dict[str, Any]:
         arms = ",".join(arm.name for arm in self._design.all_arms)
-        wanted = asdict(self._design) | {"arms": arms, "version": version("driftloop")}
-        if found := _read(file := self.path / "settings.json", dict[str, Any]):
-            for name, value in wanted.items():
-                if found.get(name) != value:
-                    raise BadRequestError(
-                        f"{self.path} was made with {name.replace('_', ' ')} "
-                        f"{found.get(name)!r}, not {value!r}. Name another folder"
-                    )
-        elif any(map(Path.exists, [self.prompts, self.summary, self.chart, file])) or any(
-            self.path.glob("seed-*")
-        ):
-            raise BadRequestError(f"{self.path} holds other work. Name another folder")
-        else:
-            write_whole(file, json.dumps(wanted, indent=2))
+        return asdict(self._design) | {"arms": arms, "version": version("driftloop")}
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -78,7 +78,7 @@ def cause(
     from driftloop_server.cause.summary import summary_of
     from driftloop_server.cause.verdict import verdict_of
     from driftloop_server.cause.workers import workers_for
-    from driftloop_server.cli import cause_cycles, cause_view, output
+    from driftloop_server.cli import cause_cycles, cause_view, destinations, output
 
     if refusal := missing_extra("tune", "training") or (ray and missing_extra("ray", "--ray")):
         raise click.ClickException(refusal)
@@ -87,7 +87,12 @@ def cause(
     try:
         folder = Folder(out, design := Design(**choices))
         workers = 0 if ray else workers_for(design, device, workers)
-        with folder.held():
+        outputs = map(destinations.Destination, folder.contents)
+        with (
+            destinations.locking(out, is_folder=True),
+            destinations.claiming(outputs, force=folder.has_begun()),
+        ):
+            folder.prepare()
             _train(folder, device, workers, ray)
             cause_cycles.measure(folder, design)
             summary = summary_of(design, folder.scores())

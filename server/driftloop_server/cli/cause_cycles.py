@@ -7,7 +7,7 @@ from driftloop_server.cause.design import Design
 from driftloop_server.cause.folder import Folder
 from driftloop_server.cli import connection, output
 from driftloop_server.cli.prompt_file import prompts_in
-from driftloop_server.cli.run_file import RunFile
+from driftloop_server.cli.run_writer import RunWriter
 
 FIGURES = "pass_at_1", "round_trip_correctness", "loss_text", "loss_code"
 _MAX_TOKENS = 128  # longer than any text or program in training
@@ -38,7 +38,7 @@ def measure(folder: Folder, design: Design) -> None:
                     sampling=messages.Sampling(max_tokens=_MAX_TOKENS),
                 ),
             )
-            with RunFile(run.path / "cycle.jsonl", force=True) as file:
+            with RunWriter(run.path / "cycle.jsonl", replaces=True) as file:
                 *_, last = file.recording(client.run_study(request))
             if errors := last.summary.errors:
                 raise click.ClickException(output.printable(f"{alias}: {errors[0].reason}"))

@@ -26,6 +26,7 @@ from driftloop_server.cli import options, server_options
     help="Give pass@K. Repeat it for more.  [default: 1, 10, 100]",
 )
 @options.gate_options
+@options.force_option
 @options.client_options
 @server_options.sandbox_settings
 @server_options.cache_option
@@ -35,6 +36,7 @@ def check(
     ks: tuple[int, ...],
     markdown: Path | None,
     junit: Path | None,
+    force: bool,
     server: str | None,
     as_json: bool,
     **settings: Any,
@@ -44,12 +46,20 @@ def check(
     Programs that fail are results, so the exit code is 0 whenever the check itself ran.
     """
     from driftloop import messages
-    from driftloop_server.cli import check_view, connection, gate_results, output, task_flags
+    from driftloop_server.cli import (
+        check_view,
+        connection,
+        destinations,
+        gate_results,
+        output,
+        task_flags,
+    )
     from driftloop_server.cli.gate_files import GateFiles
 
     if (verbatim or ks) and not solutions:
         raise click.UsageError("--verbatim and -k go with --solutions")
-    (gate := GateFiles(markdown, junit)).require_apart_from([*settings["tasks"], solutions])
+    gate = GateFiles("check", markdown, junit)
+    destinations.claim(gate.destinations, force=force, inputs=[*settings["tasks"], solutions])
     request = messages.CheckRequest(
         task_set=task_flags.task_set(settings),
         solutions=connection.upload(solutions) if solutions else None,

@@ -16,6 +16,7 @@ _EXIT_WORSE, _EXIT_INCONCLUSIVE = 3, 4
 @options.decision_options
 @click.option("--strict", is_flag=True, help="Also fail, with 4, if the answer is inconclusive.")
 @options.gate_options
+@options.force_option
 @options.client_options
 def compare(
     first: Path,
@@ -26,6 +27,7 @@ def compare(
     strict: bool,
     markdown: Path | None,
     junit: Path | None,
+    force: bool,
     server: str | None,
     as_json: bool,
 ) -> None:
@@ -38,13 +40,15 @@ def compare(
         compare_view,
         connection,
         cost_view,
+        destinations,
         gate_results,
         output,
         sweep_view,
     )
     from driftloop_server.cli.gate_files import GateFiles
 
-    (gate := GateFiles(markdown, junit)).require_apart_from([first, second, *more])
+    gate = GateFiles("compare", markdown, junit)
+    destinations.claim(gate.destinations, force=force, inputs=[first, second, *more])
     if more:
         with connection.connected(server, {}) as client:
             summary = client.compare_several(

@@ -5,7 +5,8 @@ import click
 from driftloop import messages
 from driftloop_server.cli import output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.cli.run_file import EXIT_STOPPED, RunFile
+from driftloop_server.cli.run_file import EXIT_STOPPED, how_to_resume
+from driftloop_server.cli.run_writer import RunWriter
 from driftloop_server.experiments import wording
 
 
@@ -24,18 +25,18 @@ def show_estimate(estimate: messages.CostEstimate, as_json: bool) -> None:
         ("reasoning at most", estimate.most_reasoning_tokens, "on top, if the model thinks"),
     ):
         table.add_row(name, f"{count:,.0f}", meaning)
-    console.print("Dry run: no model was asked.\n", style="bold")
+    console.print("Dry run: the run can start. No model was asked.\n", style="bold")
     return console.print(table)
 
 
-def exit_if_stopped(summary: messages.Summary, run_file: RunFile, as_json: bool) -> None:
+def exit_if_stopped(summary: messages.Summary, writer: RunWriter, as_json: bool) -> None:
     if not summary.stopped:
         return
     if as_json:
         output.print_json(summary)
     used = wording.usage_of(summary)
     click.echo(f"Stopped at --max-total-tokens. So far the run has used {used}", err=True)
-    click.echo(f"{run_file.path} holds a partial run. {run_file.how_to_resume()}", err=True)
+    click.echo(f"{writer.path} holds a partial run. {how_to_resume(writer)}", err=True)
     raise click.exceptions.Exit(EXIT_STOPPED)
 
 

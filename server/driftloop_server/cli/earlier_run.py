@@ -3,29 +3,36 @@
 import json
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from google.protobuf import json_format
 
 from driftloop import messages
 
-_START = b'{"started": '
-_COUNTED = {"step", "task", "item", "attempt", "chain_finished", "prediction"}
+_STARTS = b'{"started": ', b'{"pilot_started": '
+_COUNTED = {"step", "task", "item", "attempt", "chain_finished", "prediction", "pilot_answer"}
 
 
-def has_started(path: Path) -> bool:
-    """Says whether the file has its first line. It refuses one that cannot be appended to."""
+def first_event(path: Path) -> messages.Event | None:
+    """Returns the event that starts the run, or None if the file was cut off inside that line.
+
+    It refuses a file that cannot be appended to.
+    """
     try:
         with path.open("rb") as file:
             lines = filter(bytes.strip, file)
             first, is_alone = next(lines, b""), not next(lines, b"")
     except OSError as error:
         raise click.FileError(str(path), error.strerror) from None
-    if "started" in _record(first):
-        return True
-    if is_alone and _START.startswith(first.strip(b"\0\r\n")[: len(_START)]):
-        return False
+    if (record := _record(first)).keys() & {"started", "pilot_started"}:
+        with suppress(json_format.ParseError, TypeError, AttributeError):
+            return json_format.ParseDict(record, messages.Event(), ignore_unknown_fields=True)
+    torn = first.strip(b"\0\r\n")
+    if is_alone and not record and any(each.startswith(torn[: len(each)]) for each in _STARTS):
+        return None
     if first.startswith(b"\x1f\x8b"):
         raise click.ClickException(f"{path} is gzipped. Unpack it, so that it can be continued")
     raise click.ClickException(

@@ -1,13 +1,14 @@
 """Writes a command's result for a CI system, as Markdown and as JUnit XML."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from driftloop_server.cli.output import printable, refuse_to_replace, writing
+from driftloop_server.cli.destinations import Destination, Seal, begins_with, writing
+from driftloop_server.cli.output import printable
 
 # What Markdown, or GitHub's links, mentions and mathematics, would take for more than text.
 _MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
@@ -36,17 +37,29 @@ class Result:
 
 @dataclass(frozen=True)
 class GateFiles:
+    command: str
     markdown: Path | None
     junit: Path | None
 
-    def require_apart_from(self, inputs: Iterable[Path | str | None]) -> None:
-        refuse_to_replace(map(Path, filter(None, inputs)), [self.markdown, self.junit])
+    @property
+    def destinations(self) -> list[Destination]:
+        own_suite = (
+            rf'<\?xml [^>]*>\s*<testsuites [^>]*>\s*<testsuite [^>]*"driftloop {self.command}"'
+        )
+        return [
+            Destination(self.markdown, Seal(self.command).is_intact),
+            Destination(self.junit, begins_with(own_suite)),
+        ]
 
     def write(self, result: Result) -> None:
-        for path, content in ((self.markdown, _markdown), (self.junit, _junit)):
-            if path:
-                with writing(path):
-                    path.write_text(content(result), encoding="utf-8")
+        if self.markdown:
+            seal = Seal(self.command)
+            page = f"{_markdown(result)}\n<!-- {seal.blank} -->\n"
+            with writing(self.markdown):
+                self.markdown.write_bytes(seal.applied(page.encode()))
+        if self.junit:
+            with writing(self.junit):
+                self.junit.write_text(_junit(result), encoding="utf-8")
 
 
 def _markdown(result: Result) -> str:

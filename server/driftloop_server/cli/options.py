@@ -160,7 +160,11 @@ token_options = together(
         metavar="N",
         help="Stop, with exit code 3, once this command has used so many. It can be resumed.",
     ),
-    click.option("--dry-run", is_flag=True, help="Only estimate the requests and the tokens."),
+    click.option(
+        "--dry-run",
+        is_flag=True,
+        help="Only check that the run can start, and estimate its tokens.",
+    ),
 )
 
 cost_options = together(
@@ -173,7 +177,9 @@ cost_options = together(
     token_options,
 )
 
-force_option = click.option("--force", is_flag=True, help="Replace the run file if it exists.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace an output file that holds other work."
+)
 
 run_file_options = together(
     click.option(

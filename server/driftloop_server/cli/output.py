@@ -2,10 +2,9 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import click
@@ -82,26 +81,6 @@ def table(*headers: str) -> Table:
 def printable(text: str) -> str:
     """Escapes control characters, so that none from a file or a program reaches the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def refuse_to_replace(inputs: Iterable[Path], outputs: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise click.UsageError(
-                f"{path} is named twice, and writing it would lose what it holds"
-            )
-        taken.add(path.resolve())
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Makes the file's folder, and turns a failure to write into one line of error."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
 
 
 def show_set_aside(heading: str, summary: messages.Summary | messages.CheckSummary) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from driftloop_server.cli import output, shell
+from driftloop_server.cli.destinations import Seal
 from driftloop_server.cli.output import console, printable
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.settings import Settings
@@ -20,6 +21,7 @@ from driftloop_server.own_code.making import Making, Skipped
 from driftloop_server.own_code.recording import record
 from driftloop_server.own_code.sources import project_of
 
+SEAL = Seal("tasks")
 _SANDBOX = "sandbox", "unsafe_sandbox", "cache_dir"
 
 
@@ -30,7 +32,9 @@ class MadeTasks:
     warnings: list[str]
 
     def task_file(self) -> bytes:
-        return "".join(json.dumps(_record_of(task)) + "\n" for task in self.tasks).encode()
+        *records, last = map(_record_of, self.tasks)
+        lines = (json.dumps(each) + "\n" for each in [*records, last | {"checksum": SEAL.blank}])
+        return SEAL.applied("".join(lines).encode())
 
     def require_a_task(self) -> None:
         if not self.tasks:
@@ -127,17 +131,6 @@ def show(made: MadeTasks, *, as_json: bool) -> None:
             "", weak, "More examples would help these. --skip-weak leaves them out of a study."
         )
     return console.print(f"\n{made.headline()}", style="bold")
-
-
-def may_replace(path: Path) -> bool:
-    """Says whether the file is absent or empty, or was itself made from code."""
-    try:
-        with path.open("rb") as file:
-            return not (line := file.readline()) or "test_strength" in json.loads(line)
-    except FileNotFoundError:
-        return True
-    except (OSError, ValueError, TypeError):
-        return False
 
 
 def _record_of(task: Task) -> dict[str, Any]:

@@ -42,17 +42,19 @@ def probe(
 ) -> None:
     """Look inside the model: does it hold a function as well from code as from text?"""
     from driftloop import messages
-    from driftloop_server.cli import connection, output, probe_view
-    from driftloop_server.cli.run_file import RunFile
+    from driftloop_server.cli import connection, output, probe_view, run_file
 
     alias, _ = connection.choose_model(server, model, settings)
     request = messages.RunProbeRequest(
         model=alias, limit=limit, seed=task_seed or 0, operations=operations, probes=probes
     )
-    with RunFile(out, force) as run_file, connection.connected(server, settings) as client:
-        started, summary = probe_view.follow(run_file.recording(client.run_probe(request)))
+    with (
+        run_file.opened(out, force=force) as writer,
+        connection.connected(server, settings) as client,
+    ):
+        started, summary = probe_view.follow(writer.recording(client.run_probe(request)))
     if as_json:
         output.print_json(summary)
     else:
         probe_view.show(started, summary)
-    click.echo(f"Run file: {run_file.path}", err=as_json)
+    click.echo(f"Run file: {writer.path}", err=as_json)

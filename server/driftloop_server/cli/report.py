@@ -1,7 +1,5 @@
 """Implements `driftloop report`."""
 
-import codecs
-import os
 from pathlib import Path
 
 import click
@@ -26,26 +24,26 @@ from driftloop_server.cli import options
 @click.option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."
 )
+@options.force_option
 @options.decision_options
 def report(
     files: tuple[Path, ...],
     out: Path | None,
     csv: Path | None,
     metrics_csv: Path | None,
+    force: bool,
     metric: str | None,
     margin: float | None,
 ) -> None:
     """Write one self-contained HTML page about a run, or one that compares several runs."""
-    from driftloop_server.cli import connection, output, report_files
+    from driftloop_server.cli import connection, destinations, report_files
 
     if out and out.suffix.lower() == ".csv":
         raise click.UsageError("--out is the HTML page. For a table, use --csv or --metrics-csv")
     if not (out or csv or metrics_csv):
         out = files[0].with_suffix(".html")
-    for path in (out, csv, metrics_csv):
-        if path and _holds_json(path):
-            raise click.UsageError(f"{path} may be a run file, and writing it would lose that")
-    output.refuse_to_replace(files, [out, csv, metrics_csv])
+    tables = map(report_files.table_at, (csv, metrics_csv))
+    destinations.claim([report_files.page_at(out), *tables], force=force, inputs=files)
     runs = report_files.runs_in(files, connection.names_of(files))
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
         raise click.UsageError("a CSV file takes runs of one kind")
@@ -54,10 +52,3 @@ def report(
     report_files.write_tables(runs, csv, metrics_csv)
     for path in filter(None, (out, csv, metrics_csv)):
         click.echo(f"Wrote {path}")
-
-
-def _holds_json(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return False
-    with path.open("rb") as file:
-        return file.read(4).startswith((b"{", codecs.BOM_UTF8 + b"{", b"\x1f\x8b"))

@@ -6,13 +6,21 @@ from pathlib import Path
 import click
 
 from driftloop import messages
-from driftloop_server.cli.output import writing
+from driftloop_server.cli.destinations import Destination, begins_with, writing
 from driftloop_server.core.errors import BadRequestError, NotComparableError
 from driftloop_server.core.files import File
 from driftloop_server.report import page, tables
 from driftloop_server.rpc.sweep_summary import sweep_summary
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
+
+
+def page_at(path: Path | None) -> Destination:
+    return Destination(path, begins_with(page.BEGINNING))
+
+
+def table_at(path: Path | None) -> Destination:
+    return Destination(path, begins_with(tables.BEGINNING))
 
 
 def runs_in(paths: Sequence[Path], names: Sequence[str]) -> list[Run]:

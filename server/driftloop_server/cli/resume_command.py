@@ -1,26 +1,34 @@
 """Writes out the command that resumes the one which is running."""
 
+import json
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from driftloop_server.cli import shell
 from driftloop_server.cli.options import was_typed
+from driftloop_server.cli.output import printable
 from driftloop_server.core import secrets
 
 _LEFT_OUT = "out", "force", "resume"
+_URL = re.compile(r"(?i)https?://[^#]*")
 
 
-def resume_command(path: Path) -> str:
-    """Repeats the flags that were typed, with `--resume` in place of `--out`."""
+def how_to_continue(path: Path) -> str:
+    """Repeats the flags that were typed, with `--resume` in place of `--out`, and no secret."""
     context, names = click.get_current_context(), list[str]()
     inner: click.Context | None = context
     while inner and inner.parent:
         names.insert(0, inner.info_name or "")
         inner = inner.parent
-    return shell.joined(["driftloop", *names, *_typed(context), "--resume", _plain(path)])
+    command = shell.joined(["driftloop", *names, *_typed(context), "--resume", _plain(path)])
+    if hidden := [each for each in (secrets.HIDDEN_URL, secrets.HIDDEN) if each in command]:
+        return f"To continue it, fill in {' and '.join(hidden)}:\n  {printable(command)}"
+    return f"To continue it:\n  {printable(command)}"
 
 
 def _typed(context: click.Context) -> Iterator[str]:
@@ -32,7 +40,7 @@ def _typed(context: click.Context) -> Iterator[str]:
             if isinstance(parameter, click.Option):
                 yield parameter.opts[0]
             if each is not True:
-                yield _without_secret(each) if "endpoint" in parameter.name else _plain(each)
+                yield _without_secret(parameter.name, _plain(each))
 
 
 def _plain(value: object) -> str:
@@ -40,8 +48,15 @@ def _plain(value: object) -> str:
     return os.path.join(os.curdir, str(value)) if is_like_a_flag else str(value)
 
 
-def _without_secret(setting: object) -> str:
-    name, _, value = str(setting).partition("=")
-    is_shown = value in ("", "null") or value.startswith("env:")
-    is_secret = secrets.is_secret(name) or (value.startswith("{") and secrets.is_secret(value))
-    return f"{name}={secrets.HIDDEN}" if is_secret and not is_shown else str(setting)
+def _without_secret(parameter: str, argument: str) -> str:
+    name, _, text = argument.partition("=")
+    if parameter == "endpoint_headers":
+        is_secret = bool(text) and not text.startswith("env:")
+    elif parameter == "endpoint_fields":
+        value: object = text or None
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text)
+        is_secret = any(secrets.hidden_values({name.rpartition(":")[2]: value}))
+    else:
+        return _URL.sub(secrets.HIDDEN_URL, argument)
+    return f"{name}={secrets.HIDDEN}" if is_secret else argument

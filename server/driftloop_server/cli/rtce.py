@@ -66,13 +66,11 @@ def run(
     A FILE holds the released instances, JSON Lines with `input`, or as .txt one text a line.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, cost_view, output, rtce_view
-    from driftloop_server.cli.run_file import RunFile
+    from driftloop_server.cli import connection, cost_view, output, rtce_view, run_file
 
     def taken(*names: str) -> dict[str, Any]:
         return {name: choices.pop(name) for name in names}
 
-    output.refuse_to_replace(files, [out or resume])
     item_set = messages.ItemSet(
         files=connection.uploads(files),
         seed=choices.pop("input_seed"),
@@ -88,13 +86,15 @@ def run(
         max_total_tokens=choices.pop("max_total_tokens"),
         **taken("tasks", "samples", "rounds", "steered", "blind", "direct", "no_cache"),
     )
-    run_file = RunFile(None if dry_run else out, force, resume)
-    with run_file, connection.connected(server, choices) as client:
-        request.MergeFrom(messages.RunInversionRequest(resume=run_file.earlier()))
+    with (
+        run_file.opened(out, force=force, resume=resume, inputs=files) as writer,
+        connection.connected(server, choices) as client,
+    ):
+        request.MergeFrom(messages.RunInversionRequest(resume=writer.earlier()))
         if dry_run:
             return cost_view.show_estimate(client.estimate_inversion(request), as_json)
-        outcome = rtce_view.follow(run_file.recording(client.run_inversion(request)))
-    cost_view.exit_if_stopped(summary := outcome.summary, run_file, as_json)
+        outcome = rtce_view.follow(writer.recording(client.run_inversion(request)))
+    cost_view.exit_if_stopped(summary := outcome.summary, writer, as_json)
     cost_view.show_warnings(summary, as_json)
     if as_json:
         output.print_json(summary)
@@ -104,8 +104,9 @@ def run(
     if summary.error_total:
         left_out = f"{summary.error_total} items were left out: {summary.set_aside[0].reason}"
         click.echo(output.printable(f"Warning: {left_out}"), err=True)
-        click.echo(f"Resuming the run asks for them again. {run_file.how_to_resume()}", err=True)
-    return click.echo(f"Run file: {run_file.path}", err=as_json)
+        advice = run_file.how_to_resume(writer)
+        click.echo(f"Resuming the run asks for them again. {advice}", err=True)
+    return click.echo(f"Run file: {writer.path}", err=as_json)
 
 
 @rtce.command()

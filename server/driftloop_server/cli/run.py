@@ -34,12 +34,9 @@ def run(
 ) -> None:
     """Run a drift study on TASKS, or on the built-in suite."""
     from driftloop import messages
-    from driftloop_server.cli import connection, output, study_flags
-    from driftloop_server.cli.run_file import RunFile
+    from driftloop_server.cli import connection, run_file, study_flags
 
-    output.refuse_to_replace(
-        map(Path, filter(None, [*settings["tasks"], settings["prompts"]])), [out or resume]
-    )
+    inputs = [*settings["tasks"], settings["prompts"]]
     request = study_flags.request(settings)
     request.options.model, parallel = connection.choose_model(server, model, settings)
     if parallel:
@@ -49,16 +46,18 @@ def run(
     elif describer and describer not in settings["models"]:
         settings["models"].append(describer)
 
-    run_file = RunFile(None if dry_run else out, force, resume)
-    with run_file, connection.connected(server, settings) as client:
+    with (
+        run_file.opened(out, force=force, resume=resume, inputs=inputs) as writer,
+        connection.connected(server, settings) as client,
+    ):
         from driftloop_server.cli import cost_view, study_view  # while the model's process starts
 
         if describer and not server:
             request.options.describer = client.get_info().models[-1].alias
-        request.MergeFrom(messages.RunStudyRequest(resume=run_file.earlier()))
+        request.MergeFrom(messages.RunStudyRequest(resume=writer.earlier()))
         if dry_run:
             return cost_view.show_estimate(client.estimate_study(request), as_json)
-        events = run_file.recording(client.run_study(request))
-        started, summary = study_view.follow(events, has_pilot=request.task_set.generate.pilot)
-    cost_view.exit_if_stopped(summary, run_file, as_json)
-    return study_view.conclude(started, summary, run_file, as_json, all_metrics)
+        events = writer.recording(client.run_study(request))
+        started, summary = study_view.follow(events)
+    cost_view.exit_if_stopped(summary, writer, as_json)
+    return study_view.conclude(started, summary, writer, as_json, all_metrics)

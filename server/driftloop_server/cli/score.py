@@ -35,15 +35,13 @@ def score(
     FILE is a run file, or a file of IdentityChain's chains. Every program is run again.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, output, study_view
-    from driftloop_server.cli.run_file import RunFile
+    from driftloop_server.cli import connection, run_file, study_view
 
-    output.refuse_to_replace([file], [out])
     request = messages.ScoreChainsRequest(entailment=entailment)
     with (
-        RunFile(out, force, is_new_run=False) as run_file,
+        run_file.opened(out, force=force, inputs=[file], is_new_run=False) as writer,
         connection.connected(server, settings) as client,
     ):
         events = client.score_chain_file(file, request)
-        started, summary = study_view.follow(run_file.recording(events) if out else events)
-    study_view.conclude(started, summary, run_file, as_json, all_metrics)
+        started, summary = study_view.follow(writer.recording(events) if out else events)
+    study_view.conclude(started, summary, writer, as_json, all_metrics)

@@ -12,6 +12,7 @@ def request(choices: dict[str, Any]) -> messages.RunStudyRequest:
     start, masking, prompts = (choices.pop(name) for name in ("start", "masking", "prompts"))
     return messages.RunStudyRequest(
         task_set=task_flags.task_set(choices),
+        stream_pilot=True,
         starts=[] if start == "both" else [messages.Modality.Value(f"MODALITY_{start.upper()}")],
         **{
             name: choices.pop(name)

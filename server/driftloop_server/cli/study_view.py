@@ -7,7 +7,8 @@ import click
 from driftloop import messages
 from driftloop_server.cli import cost_view, output
 from driftloop_server.cli.output import console, printable
-from driftloop_server.cli.run_file import RunFile
+from driftloop_server.cli.run_file import how_to_resume
+from driftloop_server.cli.run_writer import RunWriter
 from driftloop_server.experiments import wording
 from driftloop_server.experiments.cycle import wording as cycle_wording
 from driftloop_server.experiments.wording import counted, interval, words
@@ -16,15 +17,18 @@ _MAX_ERRORS = 10
 
 
 def follow(
-    events: Iterable[messages.Event], *, has_pilot: bool = False, title: str = ""
+    events: Iterable[messages.Event], *, title: str = ""
 ) -> tuple[messages.Started, messages.Summary]:
     started, summary = messages.Started(), messages.Summary()
     with output.progress() as progress:
-        bar = progress.add_task(
-            title + ("Loading, and running the pilot" if has_pilot else "Loading"), total=None
-        )
-        total = steps = answers = tokens = 0
+        bar = progress.add_task(f"{title}Loading", total=None)
+        total = steps = answers = tokens = piloted = 0
         for event in events:
+            if event.WhichOneof("event") in ("pilot_started", "pilot_answer"):
+                piloted += event.HasField("pilot_answer")
+                if not started.format_version:
+                    progress.update(bar, description=f"{title}Pilot: {counted(piloted, 'answer')}")
+                continue
             if event.HasField("started"):
                 started = event.started
                 total = started.task_count * started.chains_per_task
@@ -48,7 +52,7 @@ def follow(
 def conclude(
     started: messages.Started,
     summary: messages.Summary,
-    run_file: RunFile,
+    writer: RunWriter,
     as_json: bool,
     all_metrics: bool,
 ) -> None:
@@ -62,10 +66,10 @@ def conclude(
         click.echo(f"Warning: {cycle_wording.errors_of(summary.error_total)}", err=True)
     for error in summary.errors[:_MAX_ERRORS]:
         click.echo(printable(f"  {error.task_id}: {error.reason}"), err=True)
-    if summary.error_total and (advice := run_file.how_to_resume()):
+    if summary.error_total and (advice := how_to_resume(writer)):
         click.echo(f"Resuming the run tries those chains again. {advice}", err=True)
-    if run_file.path:
-        click.echo(f"Run file: {run_file.path}", err=as_json)
+    if writer.path:
+        click.echo(f"Run file: {writer.path}", err=as_json)
     if not summary.task_count:
         raise click.ClickException("every task was set aside, so nothing was measured")
 

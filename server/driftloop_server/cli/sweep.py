@@ -1,6 +1,9 @@
 """Implements `driftloop sweep`."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,18 +69,28 @@ def sweep(
 ) -> None:
     """Run one study on several quantizations or models, and say which is the smallest to ship."""
     from driftloop import messages
-    from driftloop_server.cli import connection, cost_view, gate_results, study_flags, sweep_view
-    from driftloop_server.cli.gate_files import GateFiles
-    from driftloop_server.cli.sweep_folder import SweepFolder
-
-    (gate := GateFiles(markdown, junit)).require_apart_from(
-        [*settings["tasks"], settings["prompts"]]
+    from driftloop_server.cli import (
+        connection,
+        cost_view,
+        destinations,
+        gate_results,
+        report_files,
+        study_flags,
+        sweep_view,
     )
+    from driftloop_server.cli.gate_files import GateFiles
+    from driftloop_server.cli.sweep_folder import PAGE, SweepFolder
+
+    inputs = [*settings["tasks"], settings["prompts"]]
+    names = _quantizations(quants, models)
+    out = click.get_current_context().with_resource(_locked_folder(out))
+    gate = GateFiles("sweep", markdown, junit)
+    outputs = [report_files.page_at(out / PAGE), *gate.destinations]
+    destinations.claim(outputs, force=force, inputs=inputs)
     study = study_flags.request(settings)
     _, parallel = connection.choose_model(server, None, settings)
     if parallel:
         study.parallel = parallel
-    names = _quantizations(quants, models)
     count = len(names or models)
     if not server:
         settings |= _private_settings(models, names, describer, settings["adapters"])
@@ -87,21 +100,38 @@ def sweep(
         if describer:
             study.options.describer = describer if server else served[-1]
         folder = SweepFolder(out, aliases, with_noise=not no_noise, force=force)
-        if dry_run:
-            return cost_view.show_estimate(folder.estimate(client, study), as_json)
-        request = messages.RunSweepRequest(
-            study=study,
-            models=aliases,
-            metric=metric or "",
-            margin=margin,
-            no_noise=no_noise,
-            earlier_runs=folder.earlier_runs(),
-        )
-        summary = folder.record(client.run_sweep(request))
+        with folder.held([*inputs, markdown, junit]):
+            request = messages.RunSweepRequest(
+                study=study,
+                models=aliases,
+                metric=metric or "",
+                margin=margin,
+                no_noise=no_noise,
+                earlier_runs=folder.earlier_runs(),
+            )
+            if dry_run:
+                return cost_view.show_estimate(client.estimate_sweep(request), as_json)
+            summary = folder.record(client.run_sweep(request))
     gate.write(gate_results.of_several("sweep", summary))
     sweep_view.show(summary, as_json=as_json, all_metrics=all_metrics)
     click.echo(f"\nRun files: {folder.path}\nReport: {folder.write_report(summary)}", err=as_json)
     return None
+
+
+@contextmanager
+def _locked_folder(out: Path | None) -> Iterator[Path]:
+    """Yields the folder, or else a new one, which is removed again if it stays empty."""
+    from driftloop_server.cli import destinations, run_writer
+
+    with destinations.writing(Path("runs")):
+        folder = out or run_writer.new_path("")
+    try:
+        with destinations.locking(folder, is_folder=True):
+            yield folder
+    finally:
+        if not out:
+            with suppress(OSError):
+                os.removedirs(folder)
 
 
 def _quantizations(quants: str | None, models: tuple[str, ...]) -> list[str]:

@@ -1,91 +1,179 @@
 """Keeps a sweep's folder, which has a run file for each model and the report."""
 
 import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from driftloop import Client, messages
-from driftloop_server.cli import report_files, study_view
+from driftloop import DriftloopError, messages, resume_file
+from driftloop_server.cli import destinations, earlier_run, report_files, study_view
+from driftloop_server.cli.destinations import Destination
 from driftloop_server.cli.output import printable
-from driftloop_server.cli.resume_command import resume_command
-from driftloop_server.cli.run_file import EXIT_STOPPED, RunFile
+from driftloop_server.cli.resume_command import how_to_continue
+from driftloop_server.cli.run_file import EXIT_STOPPED
+from driftloop_server.cli.run_writer import RunWriter
+from driftloop_server.core.errors import NotTheSameRunError
 from driftloop_server.experiments.sweep.wording import NOISE
+
+PAGE = "report.html"
+_SHELF = "earlier"
+_RUN_NAME = re.compile(r"(\d\d|rounding)-.*\.jsonl")
+
+
+class _Model(NamedTuple):
+    alias: str
+    other_rounding: bool = False
 
 
 class SweepFolder:
-    """The files' names sort in the order of the runs, so `DIR/*.jsonl` begins with the baseline."""
+    """A folder knows each run by the model in its first line, whatever the file is called.
+
+    The names of the present sweep's files sort in the order of its runs, so `DIR/*.jsonl` is that
+    sweep, with its baseline first. Runs of other models wait in a folder within.
+    """
 
     def __init__(
-        self, path: Path | None, aliases: Sequence[str], *, with_noise: bool, force: bool
+        self, path: Path, aliases: Sequence[str], *, with_noise: bool, force: bool
     ) -> None:
-        self.path = path or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
-        self._titles, self._force = [*aliases, *[NOISE] * with_noise], force
+        """Its caller has locked the folder."""
+        self.path, self._force = path, force
         safe = [re.sub(r"[^\w.-]+", "-", alias)[-80:] for alias in aliases]
-        stems = [f"{number:02}-{name}" for number, name in enumerate(safe)]
-        stems += [f"rounding-{safe[0]}"] * with_noise
-        self._paths = [self.path / f"{stem}.jsonl" for stem in stems]
-        self._summary = messages.SweepSummary()
-        self._files = [
-            RunFile(each, force, each if each.is_file() and not force else None)
-            for each in self._paths
+        self._runs = [
+            (_Model(alias), path / f"{number:02}-{safe[number]}.jsonl")
+            for number, alias in enumerate(aliases)
         ]
+        if with_noise:
+            self._runs.append((_Model(aliases[0], True), path / f"rounding-{safe[0]}.jsonl"))
+        self._found: dict[Path, _Model | None] = {}
+        self._has_begun, self._summary = False, messages.SweepSummary()
+
+    @contextmanager
+    def held(self, inputs: Iterable[Path | str | None]) -> Iterator[None]:
+        """Claims and reads the run files. If the sweep then fails, it says what to do."""
+        with ExitStack() as held:
+            targets = [path for _, path in self._runs]
+            for path in self._run_files():
+                if path not in targets:
+                    held.enter_context(destinations.locking(path))
+            claimed = [Destination(path, _is_a_run) for path in targets]
+            held.enter_context(destinations.claiming(claimed, force=self._force, inputs=inputs))
+            self._found = {path: _model(path) for path in self._run_files() if _is_a_run(path)}
+            try:
+                yield
+            except BaseException as error:
+                if self._has_begun:
+                    advice = how_to_continue(self.path)
+                    click.echo(f"\n{self.path} holds a partial sweep. {advice}", err=True)
+                elif (
+                    isinstance(error, DriftloopError) and error.reason == NotTheSameRunError.reason
+                ):
+                    raise click.ClickException(
+                        f"{self.path} holds a sweep with other settings: {error}. Give those "
+                        "settings, name another folder, or add --force to start again"
+                    ) from None
+                raise
 
     def earlier_runs(self) -> list[messages.File]:
-        return [file.earlier() or messages.File() for file in self._files]
-
-    def estimate(self, client: Client, study: messages.RunStudyRequest) -> messages.CostEstimate:
-        """Sums what each run would use."""
-        total = messages.CostEstimate()
-        for file in self._files:
-            request = messages.RunStudyRequest(resume=file.earlier())
-            request.MergeFrom(study)
-            for field, value in client.estimate_study(request).ListFields():
-                setattr(total, field.name, getattr(total, field.name) + value)
-        return total
+        paths = (self._earlier(model) for model, _ in self._runs)
+        return [resume_file(path) if path else messages.File() for path in paths]
 
     def record(self, events: Iterator[messages.Event]) -> messages.SweepSummary:
         """Writes each run to its file, and returns the sweep's summary."""
-        try:
-            for number, (title, file) in enumerate(zip(self._titles, self._files, strict=True)):
-                place = f"{printable(title)} ({number + 1} of {len(self._files)}): "
-                with file:
-                    _, summary = study_view.follow(
-                        file.recording(self._one_run(events)), title=place
-                    )
-                if summary.stopped:
-                    click.echo("Stopped at --max-total-tokens.", err=True)
-                    raise click.exceptions.Exit(EXIT_STOPPED)
-            for _ in self._one_run(events):
-                pass
-        except BaseException:
-            if not self._force and any(path.is_file() for path in self._paths):
-                command = printable(resume_command(self.path))
-                click.echo(
-                    f"\n{self.path} holds a partial sweep. To continue it:\n  {command}", err=True
-                )
-            raise
+        for number, (model, path) in enumerate(self._runs):
+            name = NOISE if model.other_rounding else printable(model.alias)
+            title = f"{name} ({number + 1} of {len(self._runs)}): "
+            _, summary = study_view.follow(self._recording(events, path), title=title)
+            if summary.stopped:
+                click.echo("Stopped at --max-total-tokens.", err=True)
+                raise click.exceptions.Exit(EXIT_STOPPED)
+        for event in events:
+            self._summary = event.sweep_summary
         return self._summary
 
     def write_report(self, summary: messages.SweepSummary) -> Path:
-        runs = [summary.baseline, *summary.candidates]
-        page, names = self.path / "report.html", [run.name for run in runs]
-        report_files.write_page(
-            report_files.runs_in(self._paths[: len(names)], names), page, summary
-        )
-        return page
+        names = [run.name for run in (summary.baseline, *summary.candidates)]
+        runs = report_files.runs_in([path for _, path in self._runs[: len(names)]], names)
+        report_files.write_page(runs, self.path / PAGE, summary)
+        return self.path / PAGE
 
-    def _one_run(self, events: Iterable[messages.Event]) -> Iterator[messages.Event]:
-        for event in events:
-            if event.HasField("sweep_summary"):
-                self._summary = event.sweep_summary
-                return
-            if self._force:  # only now, so that a refused request loses nothing
-                self._force = False
-                for path in self._paths:
-                    path.unlink(missing_ok=True)
-            yield event
-            if event.HasField("summary"):
-                return
+    def _recording(self, events: Iterator[messages.Event], path: Path) -> Iterator[messages.Event]:
+        """Yields the events of the next run as they are written."""
+        first = next(events)
+        if first.HasField("sweep_summary"):  # an endpoint has no run for noise
+            self._summary = first.sweep_summary
+            return
+        if not self._has_begun:  # only now, so that a refused request changes nothing
+            with destinations.writing(self.path):
+                self._arrange()
+            self._has_begun = True
+        with RunWriter(path, path if path.is_file() else None) as writer:
+            for event in writer.recording(chain([first], events)):
+                yield event
+                if event.HasField("summary"):
+                    return
+
+    def _run_files(self) -> list[Path]:
+        files = [*self.path.glob("*.jsonl"), *(self.path / _SHELF).glob("*.jsonl")]
+        return sorted(path for path in files if _RUN_NAME.fullmatch(path.name) and path.is_file())
+
+    def _earlier(self, model: _Model) -> Path | None:
+        """Returns the file to continue for a model. Of several, it is the one that got furthest."""
+        paths = [path for path, found in self._found.items() if found == model]
+        if self._force or not paths:
+            return None
+        return max(paths, key=lambda path: path.stat().st_size)
+
+    def _arrange(self) -> None:
+        """Gives each earlier run its model's present number, and shelves those of other models.
+
+        Each step is one rename, so an interruption loses no run.
+        """
+        targets = {self._earlier(model): path for model, path in self._runs}
+        present = {model for model, _ in self._runs}
+        returning = {}
+        for path, model in self._found.items():
+            if model is None or (self._force and model in present):
+                path.unlink()
+            elif targets.get(path) != path:
+                shelved = self._shelve(path)
+                if path in targets:
+                    returning[shelved] = targets[path]
+                elif shelved != path:
+                    click.echo(f"Moved {path} to {shelved}, as it is not in this sweep.", err=True)
+        for shelved, target in returning.items():
+            shelved.replace(target)
+        if self._force:
+            for _, path in self._runs:
+                path.unlink(missing_ok=True)
+        with suppress(OSError):  # it fails if a run is left there
+            (self.path / _SHELF).rmdir()
+
+    def _shelve(self, path: Path) -> Path:
+        shelf = self.path / _SHELF
+        if path.parent == shelf:
+            return path
+        shelf.mkdir(exist_ok=True)
+        names = chain([path.name], (f"{path.stem}.{n}.jsonl" for n in count(2)))
+        return path.rename(next(shelf / name for name in names if not (shelf / name).exists()))
+
+
+def _is_a_run(path: Path) -> bool:
+    try:
+        earlier_run.first_event(path)
+    except click.ClickException:
+        return False
+    return True
+
+
+def _model(path: Path) -> _Model | None:
+    """Returns None for a run that was cut off inside its first line."""
+    if not (first := earlier_run.first_event(path)):
+        return None
+    model = (first.started if first.HasField("started") else first.pilot_started).model
+    if model.other_rounding:
+        return _Model(model.alias.rpartition(" (")[0], other_rounding=True)
+    return _Model(model.alias)

@@ -13,7 +13,7 @@ from driftloop_server.cli import options, server_options
 @click.option(
     "--out", type=options.OUTPUT_FILE, required=True, metavar="TASKS.jsonl", help="The task file."
 )
-@click.option("--force", is_flag=True, help="Replace a file that this command did not write.")
+@options.force_option
 @options.own_code_options
 @click.option("--seed", type=options.SEED, default=0, metavar="N", help="For the grown inputs.")
 @server_options.sandbox_choice
@@ -26,13 +26,13 @@ def tasks(
 
     Your code runs only in the sandbox, unless you ask for --pytest.
     """
-    from driftloop_server.cli import output, own_tasks
+    from driftloop_server.cli import destinations, own_tasks
 
-    if not force and not own_tasks.may_replace(out):
-        raise click.ClickException(f"{out} exists. Name another file, or add --force")
+    task_file = destinations.Destination(out, own_tasks.SEAL.is_intact)
+    destinations.claim([task_file], force=force, inputs=paths)
     made = own_tasks.make(paths, seed, choices)
     if made.tasks:
-        with output.writing(out):
+        with destinations.writing(out):
             out.write_bytes(made.task_file())
     own_tasks.show(made, as_json=as_json)
     made.require_a_task()

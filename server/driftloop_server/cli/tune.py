@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +96,7 @@ def tune(
 
     The same command goes on from its checkpoint.
     """
-    from driftloop_server.cli import connection, output
+    from driftloop_server.cli import connection, destinations, output
     from driftloop_server.core.files import File
     from driftloop_server.tuning.examples import training_set
     from driftloop_server.tuning.folder import Folder
@@ -104,11 +105,13 @@ def tune(
         raise click.ClickException(refusal)
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     folder, recipe = Folder(out or Path("tuned", codec)), Recipe(**choices)
-    output.refuse_to_replace(exclude, [folder.set])
     files = [File(sent.name, sent.content) for sent in connection.uploads(exclude)]
     shared: dict[str, Any] = {"length": length or 0, "rule": rule, "blind": blind}
     try:
         examples = training_set(codec, inputs=inputs, seed=recipe.seed, test_files=files, **shared)
+        is_own = partial(folder.can_go_on_with, examples.lines())
+        outputs = [destinations.Destination(file, is_own) for file in folder.files]
+        destinations.claim(outputs, force=force, inputs=exclude)
         base = None if data_only else _base_model(model, device)  # before --force deletes anything
         folder.begin(examples.lines(), afresh=force)
         for reason, count in examples.left_out.items():

@@ -2,9 +2,13 @@
 
 
 class ServiceError(Exception):
-    """A service error has a `reason`, which goes to callers as ErrorInfo and is in the contract."""
+    """A service error has a `reason`, which goes to callers as ErrorInfo and is in the contract.
+
+    `unused_tokens` were paid for replies that the error made useless.
+    """
 
     reason: str
+    unused_tokens = 0
 
 
 class BadRequestError(ServiceError):

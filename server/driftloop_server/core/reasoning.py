@@ -27,11 +27,20 @@ MARKERS = {
 _ANY_CLOSING = "|".join(map(re.escape, MARKERS.values()))
 # A marker that is a whole string of a program, or of an answer, closes nothing.
 _CLOSING = re.compile(
-    rf"""(?<![^\s(\[{{,=:])(?P<quote>['"])(?:{_ANY_CLOSING})(?P=quote)|{_ANY_CLOSING}"""
+    rf"""(?<![^\s(\[{{,=:])(?P<quote>['"])(?:{_ANY_CLOSING})(?P=quote)|{_ANY_CLOSING}""",
+    re.IGNORECASE,
 )
+# Tuned models make up tags of their own. Such a tag counts only where it begins the reply.
+_THOUGHT_NAME = r"[\w:-]{0,20}?(?:think|thought|reason|reflect|scratch|analy|plan)[\w-]{0,20}"
+_OPENS_THOUGHT = re.compile(rf"\s*<({_THOUGHT_NAME})>", re.IGNORECASE)
+_ANSWER_NAME = r"(?:final[_-]?)?(?:answer|output|response|solution|result)|final"
+_WRAPPER_START = re.compile(rf"(?:\A\s*|^)<({_ANSWER_NAME})>", re.IGNORECASE | re.MULTILINE)
+_WRAPPER_END = re.compile(rf"</({_ANSWER_NAME})>\s*\Z", re.IGNORECASE)
+_MOST_THOUGHTS = 16
 _MARKUP = re.compile(
     "|".join(map(re.escape, [*MARKERS, *MARKERS.values()]))
-    + r"|<\|(message|end)\|>|<\|start\|>assistant"
+    + rf"|<\|(message|end)\|>|<\|start\|>assistant|</?{_THOUGHT_NAME}>",
+    re.IGNORECASE,
 )
 _OPENS_ANSWER = re.compile(
     r"\s*(<\|(START_RESPONSE|START_TEXT|begin_of_solution|begin_of_text|endoftext)\|>|<s>|<bos>)"
@@ -48,13 +57,19 @@ _END = re.compile(
 
 
 def starts_with_reasoning(reply: str) -> bool:
-    return reply.lstrip().startswith(tuple(MARKERS))
+    return reply.lstrip().startswith(tuple(MARKERS)) or bool(_OPENS_THOUGHT.match(reply))
 
 
 def after_reasoning(reply: str) -> str:
     """Returns what follows the last closing marker, since some templates hold the opening one."""
     ends = (found.end() for found in _CLOSING.finditer(reply) if not found["quote"])
-    return reply[max(ends, default=0) :]
+    answer = reply[max(ends, default=0) :]
+    for _ in range(_MOST_THOUGHTS):
+        opening = _OPENS_THOUGHT.match(answer)
+        if not (opening and (closing := re.search(f"</{opening[1]}>", answer, re.IGNORECASE))):
+            break
+        answer = answer[closing.end() :]
+    return answer
 
 
 def ends_in_reasoning(reply: str) -> bool:
@@ -93,6 +108,27 @@ def answer_in(reply: str) -> str:
     answer = after_reasoning(reply)
     if opening := _OPENS_ANSWER.match(answer):
         answer = answer[opening.end() :]
+    return _unwrapped(_before_the_end(answer))
+
+
+def _unwrapped(answer: str) -> str:
+    """Takes off tags such as `<answer>` around the answer, with any musing that comes before them.
+
+    Either tag may be missing: a template may hold the first, and a limit may cut off the second.
+    """
+    start, end = _WRAPPER_START.search(answer), _WRAPPER_END.search(answer)
+    if start and not start.start():
+        closings = re.finditer(f"</{start[1]}>", answer, re.IGNORECASE)
+        last = max((each.start() for each in closings), default=len(answer))
+        return answer[start.end() : last].lstrip("\n")
+    if start and end and start[1].lower() == end[1].lower():
+        return answer[start.end() : end.start()].lstrip("\n")
+    if end and f"<{end[1].lower()}>" not in answer.lower():
+        return answer[: end.start()]
+    return answer
+
+
+def _before_the_end(answer: str) -> str:
     for end in _END.finditer(answer):
         line = answer[max(0, end.start() - 200) : end.start()].rpartition("\n")[2]
         # A program may hold such a marker in a string, and a description may quote one.

@@ -1,31 +1,83 @@
-"""Keeps keys out of what is logged, printed or recorded."""
+"""Keeps keys out of what is logged, printed or recorded.
 
+No list of names could tell every key, so a value is shown only if it is known to be harmless.
+"""
+
+import hashlib
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-HIDDEN = "[key]"
-_SECRET_NAME = re.compile(r"(?i)key(?![a-z])|token(?![s_i])|auth|secret|password|cookie|credential")
+HIDDEN, HIDDEN_URL = "[key]", "[url]"
+_SECRET_NAME = re.compile(
+    r"(?i)key(?![a-z])|token(?!s|iz|_ids)|auth|secret|passw|cookie|credential|signature"
+)
+# The strings and large numbers of these request fields say how a model is to answer.
+_HARMLESS_NAMES = frozenset(
+    {
+        *("model", "seed", "stop", "verbosity", "service_tier", "samplers", "keep_alive"),
+        *("max_tokens", "max_completion_tokens", "budget_tokens", "num_ctx", "stop_token_ids"),
+        *("type", "effort", "reasoning_effort", "reasoning_format", "thinking_level"),
+        *("order", "only", "ignore", "sort", "quantizations"),
+    }
+)
+_STAND_IN = re.compile(rf"{re.escape(HIDDEN)}|\[hidden [0-9a-f]{{4}}\]")
 _SHORTEST = 6  # a shorter value is no key, and replacing it would garble ordinary words
+_MASKED_KEY = re.compile(r"[\w-]{1,40}\*{3,}[\w-]*")
 
 
-def is_secret(name: str) -> bool:
-    """Says whether a header or a field of this name is likely to hold a key."""
-    return bool(_SECRET_NAME.search(name))
+def redacted(value: Any, name: str = "") -> Any:
+    """Returns a request's fields as they may be recorded. Doing it twice changes nothing more.
 
-
-def secrets_in(value: Any, name: str = "") -> list[str]:
-    """Returns the strings that a JSON value holds under names like those of keys."""
+    What is named like a key is hidden. A value of an unknown field leaves four digits of its hash,
+    which show whether it has changed, and are too few to give it away.
+    """
+    is_named_as_key = bool(_SECRET_NAME.search(name))
     if isinstance(value, dict):
-        return [found for key, member in value.items() for found in secrets_in(member, key)]
+        return {
+            key: redacted(member, name if is_named_as_key else key) for key, member in value.items()
+        }
     if isinstance(value, list):
-        return [found for member in value for found in secrets_in(member, name)]
-    return [value] if isinstance(value, str) and is_secret(name) else []
+        return [redacted(member, name) for member in value]
+    is_text = isinstance(value, str) and not _STAND_IN.fullmatch(value)
+    is_long_number = isinstance(value, int) and abs(value) >= 10 ** (_SHORTEST - 1)
+    if name in _HARMLESS_NAMES or not (is_text or is_long_number):
+        return value
+    if is_named_as_key:
+        return HIDDEN
+    return f"[hidden {hashlib.sha256(json.dumps(value).encode()).hexdigest()[:4]}]"
+
+
+def redacted_json(fields: Any) -> str:
+    return json.dumps(redacted(fields), sort_keys=True)
+
+
+def hidden_values(fields: Any) -> Iterator[str]:
+    """Yields each value that `redacted` hides."""
+    yield from _differing_values(fields, redacted(fields))
 
 
 def without(secrets: Iterable[str], text: str) -> str:
-    """Hides each secret, and the last word of one such as `Bearer KEY`."""
-    known = {part for secret in secrets for part in (secret, secret.rpartition(" ")[2])}
+    """Hides each secret, and the key in one such as `Bearer KEY`."""
+    known = set(secrets)
+    known |= {words[1] for words in map(str.split, known) if len(words) == 2}
     for secret in sorted(known, key=len, reverse=True):
-        text = text.replace(secret, HIDDEN) if len(secret) >= _SHORTEST else text
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, HIDDEN)
     return text
+
+
+def without_masked_keys(text: str) -> str:
+    """Hides what is left of a key that a provider quotes in part, as in `sk-ab****yz`."""
+    return _MASKED_KEY.sub(HIDDEN, text)
+
+
+def _differing_values(given: Any, shown: Any) -> Iterator[str]:
+    if isinstance(given, dict):
+        given, shown = list(given.values()), list(shown.values())
+    if isinstance(given, list):
+        for pair in zip(given, shown, strict=True):
+            yield from _differing_values(*pair)
+    elif given != shown:
+        yield str(given)

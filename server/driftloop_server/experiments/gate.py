@@ -11,6 +11,7 @@ from driftloop_server.core.backend import Backend, OnText, Prompt, Reply, Sampli
 from driftloop_server.core.errors import (
     BackEndDownError,
     EndpointRefusedError,
+    PromptTooLongError,
     ServiceError,
     TokenLimitError,
     WithheldReplyError,
@@ -62,8 +63,8 @@ class Gate:
                 guessed = tokens_of(prompt) + tokens_in(reply.reasoning + reply.text)
                 self._spent += reply.total_tokens or guessed
             return reply
-        except WithheldReplyError:
-            self._spent += tokens_of(prompt)
+        except (WithheldReplyError, PromptTooLongError) as error:
+            self._spent += error.unused_tokens or tokens_of(prompt)
             raise
         except (EndpointRefusedError, BackEndDownError) as error:
             if self._grace and not self._cause:

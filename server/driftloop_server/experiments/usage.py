@@ -69,6 +69,11 @@ class Tally:
                 log.warning("the endpoint changed", model=alias, now=" ".join(served[1:]))
             self._served[served] += 1
 
+    def add_unused(self, tokens: int) -> None:
+        """Counts what was paid for replies that ended in an error."""
+        self.usage.retried_tokens += tokens
+        self.usage.total_tokens += tokens
+
     @property
     def served(self) -> list[Served]:
         commonest = sorted(self._served.items(), key=lambda entry: (-entry[1], entry[0]))

@@ -80,7 +80,7 @@ def usage_of(summary: messages.Summary) -> str:
         "in prompts": usage.prompt_tokens,
         "in replies": usage.reply_tokens,
         "in reasoning": usage.reasoning_tokens,
-        "in tries that were repeated": usage.retried_tokens,
+        "in tries that were not used": usage.retried_tokens,
     }
     found = counted(usage.requests, "request")
     if usage.total_tokens:

@@ -20,6 +20,9 @@ from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, Run
 
 MAX_RUNS = len(figure.COLOURS)
+BEGINNING = (
+    r'<!doctype html>\s*<html lang="en">\s*<head>\s*(<(meta|link) [^>]*>\s*)+<title>driftloop: '
+)
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),

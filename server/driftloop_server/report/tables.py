@@ -32,6 +32,11 @@ _FIGURE_COLUMNS = (
     *("run", "name", "baseline", "layer", "feature"),
     *("value", "low", "high", "count", "chance"),
 )
+_HEADINGS = (
+    *(_STEP_COLUMNS, _ATTEMPT_COLUMNS, _CANDIDATE_COLUMNS),
+    *(_METRIC_COLUMNS, _BREAKDOWN_COLUMNS, _FIGURE_COLUMNS),
+)
+BEGINNING = rf"({'|'.join(map(','.join, _HEADINGS))})\r?\n"
 
 
 def steps(runs: Sequence[Run], path: Path) -> None:

@@ -69,6 +69,7 @@ def error_message(error: ChainError) -> messages.ChainError:
         **plain(error.id),
         reason=to_proto.one_line(error.reason),
         sets_task_aside=error.sets_task_aside,
+        unused_tokens=error.unused_tokens,
     )
 
 

@@ -43,7 +43,7 @@ class CycleService:
         alias = options.model or options.describer
         model = CallerBackend(first.model, context, alias, from_proto.sampling(options.sampling))
         plan = await asyncio.to_thread(StudyPlan, request, CHAINS_A_SLOT * self._catalog.slots)
-        stream = StudyStream(model.write, self._catalog, self._sandbox, plan.earlier, plan.gate)
+        stream = StudyStream(model.write, self._catalog, self._sandbox, plan.gate)
         async with model.listening():
             await plan.run(
                 stream, dict.fromkeys(Modality, model), messages.Started(model=model.info)
@@ -52,10 +52,13 @@ class CycleService:
     async def EstimateStudy(
         self, request: messages.RunStudyRequest, _: object
     ) -> messages.CostEstimate:
-        for alias in (request.options.model, request.options.describer):
-            if alias:
-                self._catalog.model(alias)
-        return await asyncio.to_thread(lambda: StudyPlan(request, 1).cost())
+        options = request.options
+        if not (self._catalog.models or options.model or options.describer):
+            return await asyncio.to_thread(lambda: StudyPlan(request, 1).cost())  # for DriveStudy
+        model = self._catalog.model(options.model)
+        study = await ServedStudy.of(request, model, self._catalog, self._sandbox)
+        await study.check()
+        return await asyncio.to_thread(study.plan.cost)
 
     async def ListTasks(self, request: messages.ListTasksRequest, context: Context) -> None:
         for task in await asyncio.to_thread(tasks_in, request.task_set):

@@ -23,6 +23,8 @@ class EventIds:
         kind = kind.replace("chain_error", "chain_finished")  # a replay must end the chain alike
         self._counts[kind] += 1
         place, content = _place_and_content(body)
+        if kind == "pilot_answer":  # it may come both before and after `started`
+            place, content = [*place, self._counts["started"]], []
         later_run = [self._counts["started"]] * (self._counts["started"] > 1)  # of a sweep
         event.id.key = json.dumps([kind, *(place or [self._counts[kind]]), *later_run])
         event.id.digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

@@ -40,9 +40,12 @@ class InversionService:
     async def EstimateInversion(
         self, request: messages.RunInversionRequest, _: object
     ) -> messages.CostEstimate:
-        if request.model:
-            self._catalog.model(request.model)
-        return await asyncio.to_thread(lambda: InversionStream(request, 1).cost())
+        stream = await asyncio.to_thread(InversionStream, request, 1)
+        if request.model or self._catalog.models:  # or else it is for DriveInversion
+            served = self._catalog.model(request.model)
+            async with self._catalog.holding(served) as (model,):
+                await stream.prepare(model, to_proto.model_info(served.name, model))
+        return await asyncio.to_thread(stream.cost)
 
     async def ListItems(self, request: messages.ListItemsRequest, context: Context) -> None:
         rule = inversion_requests.rule_of(request.rule)

@@ -29,15 +29,23 @@ class InversionStream:
     def cost(self) -> messages.CostEstimate:
         return messages.CostEstimate(**vars(cost_of(self.design, self._rounds_done)))
 
-    async def run(self, model: Backend, info: messages.ModelInfo, write: Write) -> None:
+    async def prepare(
+        self, model: Backend, info: messages.ModelInfo
+    ) -> tuple[messages.Event, Trials]:
+        """Makes every check that needs no reply, and returns the first event with what to run."""
         sampling = from_proto.fitted(self.design.sampling, self._asked, [model])
-        design, tally = replace(self.design, sampling=sampling), Tally(sampling)
-        trials = Trials(design, model, self._gate, self._recorded)
-        first = inversion_events.started(design, info)
-        items = (inversion_events.event(item).item for item in design.items)
+        self.design = replace(self.design, sampling=sampling)
+        trials = Trials(self.design, model, self._gate, self._recorded)
+        first = inversion_events.started(self.design, info)
+        items = (inversion_events.event(item).item for item in self.design.items)
         digests = await asyncio.to_thread(resuming.digests_of, items)
         await asyncio.to_thread(resuming.mark, first.started, digests, self._earlier)
         await trials.require_ready()
+        return first, trials
+
+    async def run(self, model: Backend, info: messages.ModelInfo, write: Write) -> None:
+        first, trials = await self.prepare(model, info)
+        design, tally = self.design, Tally(self.design.sampling)
         await write(first)
 
         async def emit(happened: Item | Attempt) -> None:
@@ -55,6 +63,7 @@ class InversionStream:
         except TokenLimitError:
             await write(to_proto.stopped(tally))
         else:
+            tally.add_unused(trials.unused_tokens)
             arguments = design, finished, trials.withheld, tally
             await write(await asyncio.to_thread(inversion_events.summary, *arguments))
 

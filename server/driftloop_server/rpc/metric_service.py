@@ -88,4 +88,7 @@ class MetricService:
     async def _score(self, file: File, entailment: bool, context: Context) -> None:
         recorded = await asyncio.to_thread(recording_in, file)
         stream = StudyStream(writer_of(context), self._catalog, self._sandbox)
-        await stream.run(*recorded, entailment=entailment)
+        started, run = await stream.prepare(
+            recorded.study, recorded.step_source, recorded.written_by, None, entailment=entailment
+        )
+        await stream.run(started, run, recorded.pilot_answers)

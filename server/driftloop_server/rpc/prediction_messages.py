@@ -18,6 +18,7 @@ def prediction_message(made: Prediction) -> messages.Prediction:
         value=to_proto.one_line(str(made.value)) if made.value else "",
         generation=to_proto.generation(prompt, reply) if prompt and reply else None,
         error=to_proto.one_line(made.error),
+        unused_tokens=made.unused_tokens,
     )
 
 

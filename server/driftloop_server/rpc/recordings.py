@@ -1,6 +1,6 @@
 """Reads a file of recorded chains as a study that can be scored again."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -32,6 +32,7 @@ class Recorded(NamedTuple):
     study: Study
     step_source: RecordedSteps
     written_by: messages.Started
+    pilot_answers: Sequence[messages.Prediction] = ()
 
 
 def recording_in(file: File) -> Recorded:
@@ -84,12 +85,13 @@ def _of_run(run: Run) -> Recorded:
         examples_removed=started.examples_removed,
         set_aside=run.set_aside,
         asked_tests=run.asked_tests,
+        unused_tokens=run.unused_tokens,
         partial=run.summary.partial,
     )
     steps = RecordedSteps(
         steps_in(run, study.parallel), is_greedy(started), errors, answers_in(run)
     )
-    return Recorded(study, steps, written_by)
+    return Recorded(study, steps, written_by, list(run.pilot_answers.values()))
 
 
 def steps_in(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:

@@ -38,13 +38,14 @@ class ServedStudy:
         catalog: Catalog,
         sandbox: SandboxPool,
         gate: Gate | None = None,
+        known_pilot: messages.Pilot | None = None,
     ) -> "ServedStudy":
         """Checks the request and the sandbox, and loads nothing."""
         options = request.options
         describer = catalog.model(options.describer) if options.describer else coder
         is_local = catalog.is_local(coder) and catalog.is_local(describer)
         in_flight = catalog.slots * (CHAINS_A_SLOT if is_local else 1)
-        plan = await asyncio.to_thread(StudyPlan, request, in_flight, gate)
+        plan = await asyncio.to_thread(StudyPlan, request, in_flight, gate, known_pilot)
         await sandbox.info_for(plan.study.language, plan.study.via)
         return cls(plan, coder, describer, not options.no_cache, catalog, sandbox)
 
@@ -52,10 +53,30 @@ class ServedStudy:
         """Yields the backends of the coder and the describer."""
         return self.catalog.holding(self.coder, self.describer)
 
+    async def check(self) -> None:
+        """Loads the models, and raises what would keep the study from starting."""
+        async with self.holding() as (writing, describing):
+            await self.plan.check(self._stream(_discard), *self._writers(writing, describing))
+
     async def run(
         self, write: Write, writing: Backend, describing: Backend, tracing: Backend | None = None
     ) -> None:
         """`tracing` takes the coder's place in the first round trip of each chain."""
+        first_writers = {}
+        if tracing:
+            traced = self.catalog.caching(self.coder.name, tracing, cached=self.cached)
+            first_writers = dict.fromkeys(
+                Modality if self.describer is self.coder else [Modality.CODE], traced
+            )
+        await self.plan.run(self._stream(write), *self._writers(writing, describing), first_writers)
+
+    def _stream(self, write: Write) -> StudyStream:
+        return StudyStream(write, self.catalog, self.sandbox, self.plan.gate)
+
+    def _writers(
+        self, writing: Backend, describing: Backend
+    ) -> tuple[dict[Modality, Backend], messages.Started]:
+        """Returns the backend that writes each modality, and what `started` says of the two."""
         catalog, coder, describer = self.catalog, self.coder, self.describer
         code = catalog.caching(coder.name, writing, cached=self.cached)
         text = catalog.caching(describer.name, describing, cached=self.cached)
@@ -63,12 +84,8 @@ class ServedStudy:
             model=to_proto.model_info(coder.name, code),
             describer=None if describer is coder else to_proto.model_info(describer.name, text),
         )
-        first_writers = {}
-        if tracing:
-            traced = catalog.caching(coder.name, tracing, cached=self.cached)
-            first_writers = dict.fromkeys(
-                Modality if describer is coder else [Modality.CODE], traced
-            )
-        stream = StudyStream(write, catalog, self.sandbox, self.plan.earlier, self.plan.gate)
-        writers = {Modality.CODE: code, Modality.TEXT: text}
-        await self.plan.run(stream, writers, written_by, first_writers)
+        return {Modality.CODE: code, Modality.TEXT: text}, written_by
+
+
+async def _discard(_: object) -> None:
+    pass

@@ -1,6 +1,7 @@
 """Runs a study with this server's scorers, and writes its events to one call."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import assert_never
 
 from driftloop import messages
@@ -36,36 +37,34 @@ class StudyStream:
     """
 
     def __init__(
-        self,
-        write: Write,
-        catalog: Catalog,
-        sandbox: SandboxPool,
-        earlier: Run | None = None,
-        gate: Gate | None = None,
+        self, write: Write, catalog: Catalog, sandbox: SandboxPool, gate: Gate | None = None
     ) -> None:
-        """`earlier` is the run that the study continues. Its events are not written again."""
         sandbox.require()
-        self._write, self._catalog, self._sandbox = write, catalog, sandbox
-        self._earlier, self._gate = earlier, gate or Gate()
-        self._tally = Tally(Sampling())
+        self.write, self._catalog, self._sandbox = write, catalog, sandbox
+        self._gate, self._tally = gate or Gate(), Tally(Sampling())
+        self._earlier: Run | None = None
 
-    async def run(
+    async def prepare(
         self,
         study: Study,
         step_source: StepSource,
         written_by: messages.Started,
+        earlier: Run | None,
         *,
         entailment: bool,
-    ) -> None:
-        """Runs the study. `written_by` gives `started` the models, the sampling and the prompts."""
+    ) -> tuple[messages.Started, StudyRun]:
+        """Makes every check that needs no reply, and returns `started` with the study to run.
+
+        `written_by` gives `started` the models, the sampling and the prompts. `earlier` is the run
+        that the study continues.
+        """
         sandbox = await self._sandbox.info_for(study.language, study.via)
         encoder, entailer = self._catalog.encoder, self._catalog.entailer
         scorers = Scorers(
             await encoder.get(), self._sandbox, await entailer.get() if entailment else None
         )
-        self._tally = Tally(from_proto.sampling(written_by.sampling))
-        coder = written_by.model.alias
-        aliases = {Modality.CODE: coder, Modality.TEXT: written_by.describer.alias or coder}
+        self._earlier, self._tally = earlier, Tally(from_proto.sampling(written_by.sampling))
+        aliases = {Modality.CODE: written_by.model.alias, Modality.TEXT: _reader(written_by)}
         run = await asyncio.to_thread(StudyRun, study, step_source, scorers, self._tally, aliases)
         started = messages.Started(
             encoder=to_proto.encoder_info(encoder),
@@ -76,21 +75,49 @@ class StudyStream:
         started.MergeFrom(written_by)
         if not isinstance(step_source, RecordedSteps):
             digests = await asyncio.to_thread(resuming.digests_of, map(to_proto.task, study.tasks))
-            await asyncio.to_thread(resuming.mark, started, digests, self._earlier)
+            await asyncio.to_thread(resuming.mark, started, digests, earlier)
         await run.require_ready()
-        await self._write(messages.Event(started=started))
+        return started, run
+
+    async def run(
+        self, started: messages.Started, run: StudyRun, pilot_answers: Iterable[messages.Prediction]
+    ) -> None:
+        """Runs the prepared study. The events of the run that it continues are not written."""
+        await self.write(messages.Event(started=started))
+        for answer in sorted(pilot_answers, key=question_key_of):
+            self._count(started, answer)
+            if not (self._earlier and question_key_of(answer) in self._earlier.pilot_answers):
+                await self.write(messages.Event(pilot_answer=answer))
         try:
             async with self._gate.guarding():
                 await run.run(self.emit)
         except TokenLimitError:
-            await self._write(to_proto.stopped(self._tally))
+            await self.write(to_proto.stopped(self._tally))
+
+    async def stop_in_pilot(
+        self, started: messages.Started, pilot_answers: Iterable[messages.Prediction]
+    ) -> None:
+        """Ends the stream of a run that reached its limit of tokens before it could start."""
+        for answer in pilot_answers:
+            self._count(started, answer)
+        await self.write(to_proto.stopped(self._tally))
+
+    def _count(self, started: messages.Started, pilot_answer: messages.Prediction) -> None:
+        is_truncated = pilot_answer.status == messages.STATUS_TRUNCATED
+        reply = from_proto.reply(pilot_answer.generation, truncated=is_truncated)
+        self._tally.add(_reader(started), reply, is_truncated=is_truncated)
 
     async def emit(self, happened: Event) -> None:
         event = _event(happened)
         if event.HasField("summary"):
             event.summary.MergeFrom(messages.Summary(**to_proto.totals(self._tally)))
         if not (self._earlier and _is_in(self._earlier, event)):
-            await self._write(event)
+            await self.write(event)
+
+
+def _reader(started: messages.Started) -> str:
+    """Returns the alias of the model that reads code, to describe it or to answer a question."""
+    return started.describer.alias or started.model.alias
 
 
 def _is_in(earlier: Run, event: messages.Event) -> bool:

@@ -19,7 +19,12 @@ class SweepService:
         self._catalog, self._sandbox = catalog, sandbox
 
     async def RunSweep(self, request: messages.RunSweepRequest, context: Context) -> None:
-        await SweepStream(request, writer_of(context), self._catalog, self._sandbox).run()
+        await SweepStream(request, self._catalog, self._sandbox).run(writer_of(context))
+
+    async def EstimateSweep(
+        self, request: messages.RunSweepRequest, _: object
+    ) -> messages.CostEstimate:
+        return await SweepStream(request, self._catalog, self._sandbox).estimate()
 
     async def CompareSeveral(
         self, first: messages.CompareSeveralRequest, context: Context

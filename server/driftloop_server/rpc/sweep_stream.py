@@ -37,11 +37,10 @@ class SweepStream:
     def __init__(
         self,
         request: messages.RunSweepRequest,
-        write: Write,
         catalog: Catalog,
         sandbox: SandboxPool,
     ) -> None:
-        self._request, self._write, self._catalog, self._sandbox = request, write, catalog, sandbox
+        self._request, self._catalog, self._sandbox = request, catalog, sandbox
         self._margin = from_proto.given(request, "margin", DEFAULT_MARGIN)
         self._models = _models_of(request, catalog)
         self._gate, self._traces = Gate(from_proto.most_tokens(request.study)), Traces()
@@ -49,24 +48,43 @@ class SweepStream:
         self._replies: _Replies = {}
         self._tokenizer = ""
 
-    async def run(self) -> None:
+    async def estimate(self) -> messages.CostEstimate:
+        """Makes every check that needs no reply, and sums what the runs would use."""
+        await self._prepare()
+        total = messages.CostEstimate()
+        for number, model in enumerate(self._models):
+            study = await self._study(number)
+            await study.check()
+            self._catalog.release(model)
+            cost = await asyncio.to_thread(study.plan.cost, runs_the_pilot=number == 0)
+            for field, value in cost.ListFields():
+                setattr(total, field.name, getattr(total, field.name) + value)
+        return total
+
+    async def run(self, write: Write) -> None:
+        await self._prepare()
+        for number, model in enumerate(self._models):
+            # So that nothing is paid for before a later run turns out to be of another study.
+            if number and self._runs[number].started.format_version:
+                await (await self._study(number)).check()
+                self._catalog.release(model)
         with closing(self._traces):
-            self._runs = await asyncio.to_thread(self._earlier_runs)
             for number, model in enumerate(self._models):
-                study = await ServedStudy.of(
-                    self._study_request(number), model, self._catalog, self._sandbox, self._gate
-                )
-                if not number:  # so that a slip of the pen does not show only hours from now
-                    require_decidable(self._request.metric, self._margin, study.plan.study)
-                    await self._catalog.fetch(self._models)
-                await self._run_study(study, self._runs[number])
+                await self._run_study(await self._study(number), self._runs[number], write)
                 if self._runs[number].summary.stopped:
                     return
                 self._catalog.release(model)
         summary = await asyncio.to_thread(
             sweep_summary, self._runs, self._request.metric, self._margin
         )
-        await self._write(messages.Event(sweep_summary=summary))
+        await write(messages.Event(sweep_summary=summary))
+
+    async def _prepare(self) -> None:
+        """Checks the request and fetches the models, so that no slip shows only hours from now."""
+        self._runs = await asyncio.to_thread(self._earlier_runs)
+        first = await self._study(0)
+        require_decidable(self._request.metric, self._margin, first.plan.study)
+        await self._catalog.fetch(self._models)
 
     def _earlier_runs(self) -> list[Run]:
         runs = [Run(model.name) for model in self._models]
@@ -76,17 +94,18 @@ class SweepStream:
                 runs[number].name = self._models[number].name
         return runs
 
-    def _study_request(self, number: int) -> messages.RunStudyRequest:
+    async def _study(self, number: int) -> ServedStudy:
+        """Returns the study of one model. All share the difficulty that the first pilot chose."""
         request = messages.RunStudyRequest()
         request.CopyFrom(self._request.study)
         for file in self._request.earlier_runs[number : number + 1]:
             if file.content:
                 request.resume.CopyFrom(file)
-        if number and (generate := request.task_set.generate).pilot:
-            generate.pilot, generate.difficulty = False, self._runs[0].started.pilot.difficulty
-        return request
+        pilots = (run.started.pilot for run in self._runs if run.started.HasField("pilot"))
+        model, pilot = self._models[number], next(pilots, None)
+        return await ServedStudy.of(request, model, self._catalog, self._sandbox, self._gate, pilot)
 
-    async def _run_study(self, study: ServedStudy, run: Run) -> None:
+    async def _run_study(self, study: ServedStudy, run: Run, send: Write) -> None:
         """Runs one study. Its summary is held back until its replays have been written."""
         last = messages.Event()
 
@@ -95,14 +114,14 @@ class SweepStream:
             if event.HasField("summary"):
                 last.CopyFrom(event)
             else:
-                await self._write(event)
+                await send(event)
 
         async with study.holding() as (model, describer):
             tracing = await self._tracing(model, run)
             await study.run(write, model, describer, tracing)
             if tracing and not run.summary.stopped:
                 await self._replay(tracing, run, write)
-        await self._write(last)
+        await send(last)
 
     async def _tracing(self, model: Backend, run: Run) -> Recorder | Replayer | None:
         if not isinstance(model, Traceable):

@@ -1,9 +1,11 @@
 """Finds what keeps two runs from being measurements of the same thing, or parts of one run."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping
 
 from driftloop import messages
+from driftloop_server.core.secrets import redacted_json
 from driftloop_server.runs.run import Kind, Run
 
 
@@ -49,10 +51,18 @@ def _identity(started: messages.Started) -> dict[str, object]:
         found[f"the {role}"] = weights or model.endpoint_model or model.alias
         found[f"the {role}'s adapter"] = model.adapter_sha256[:12]
         found[f"the {role}'s build"] = model.build
-        found[f"the {role}'s --endpoint-field"] = model.endpoint_fields
+        found[f"the {role}'s --endpoint-field"] = _redacted(model.endpoint_fields)
     for role in ("encoder", "entailer"):
         found[f"the {role}"] = getattr(started, role).weights_sha256[:12]
     return found
+
+
+def _redacted(fields: str) -> str:
+    """A stored run may show values that are hidden today."""
+    try:
+        return redacted_json(json.loads(fields))
+    except (ValueError, RecursionError):
+        return fields
 
 
 def _differing(
@@ -83,7 +93,7 @@ def _design_differences(first: Run, second: Run) -> Iterator[str]:
     """
     yield from _differing(_design(first.started), _design(second.started), first.name, second.name)
     both_controlled = first.started.controls and second.started.controls
-    both_asked = first.started.questions and second.started.questions
+    both_asked = first.is_in_pilot or (first.started.questions and second.started.questions)
     more = *("paraphrase", "rewrite") * both_controlled, *["ask"] * both_asked
     for name in ("write", "describe", *more):
         if getattr(first.started.prompts, name) != getattr(second.started.prompts, name):

@@ -11,10 +11,11 @@ from driftloop_server.core.errors import BadFileError, TornFileError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located, records_in
-from driftloop_server.runs import attempts, chains, probed
+from driftloop_server.runs import attempts, chains, predictions, probed
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
 
 _PARTS = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
+_FIRST_EVENTS = {"started", "pilot_started"}
 
 
 def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) -> Run:
@@ -27,7 +28,7 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
     try:
         for place, record in records_in(replace(file, is_run_file=True)):
             with located(place):
-                if not run.started.format_version and "started" not in record:
+                if not run.started.format_version and not record.keys() & _FIRST_EVENTS:
                     raise BadFileError("this is not a run file, which begins with `started`")
                 if with_steps or "step" not in record:
                     add(run, event := _event(record))
@@ -42,6 +43,8 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
         raise BadFileError(f"{file.name} is empty")
     if to_resume:
         return run
+    if run.is_in_pilot:
+        raise BadFileError(f"{file.name} was cut short in its pilot. Finish it with --resume")
     if run.summary.ListFields() and not run.summary.stopped:
         _PARTS[run.kind].require_whole(run)
     else:
@@ -65,13 +68,18 @@ def add(run: Run, event: messages.Event) -> None:
         body.generation.exchange.time for body in (event.step, event.prediction, event.attempt)
     )
     run.last_reply_time = max(run.last_reply_time, *times)
-    match event.WhichOneof("event"):
-        case "started" if event.started.resumed and run.started.format_version:
+    run.unused_tokens += event.chain_error.unused_tokens + event.prediction.unused_tokens
+    has_started = run.started.format_version and not run.is_in_pilot
+    match kind := event.WhichOneof("event"):
+        case "started" if event.started.resumed and has_started:
             run.summary = messages.Summary()
-        case "started":
-            if run.started.format_version:
+        case "started" | "pilot_started":
+            if has_started:
                 raise BadFileError("a second run starts here. Keep each in a file of its own")
-            run.started = _checked_start(event.started)
+            run.started, run.summary = _checked_start(getattr(event, kind)), messages.Summary()
+            run.is_in_pilot = kind == "pilot_started"
+        case "pilot_answer":
+            run.pilot_answers[predictions.question_key_of(event.pilot_answer)] = event.pilot_answer
         case "summary":
             run.summary = event.summary
         case _:

@@ -43,6 +43,8 @@ class Run:
     A cycle has tasks, steps, chains and predictions. Where a resumed run asked a question again,
     the last prediction counts, and `statuses` has its status. RTCE has items, and attempts in the
     order of rounds. A sweep's candidate has what was `replayed`, by baseline and task.
+
+    While a run `is_in_pilot`, its `started` is that of the event `pilot_started`.
     """
 
     name: str
@@ -70,6 +72,9 @@ class Run:
     replayed: dict[str, dict[str, messages.Replayed]] = field(default_factory=dict)
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
+    is_in_pilot: bool = False
+    pilot_answers: dict[QuestionKey, messages.Prediction] = field(default_factory=dict)
+    unused_tokens: int = 0
 
     @property
     def kind(self) -> Kind:

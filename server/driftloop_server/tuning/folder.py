@@ -2,25 +2,23 @@
 
 from pathlib import Path
 
-from driftloop_server.core.errors import BadRequestError
-
 
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.set, self.checkpoint = path / "train.jsonl", path / "checkpoint.pt"
         self.peft, self.adapter = path / "peft", path / "adapter.gguf"
+        self.files = self.set, self.checkpoint, self.peft, self.adapter
+
+    def can_go_on_with(self, lines: str, file: Path) -> bool:
+        """Says whether one of the folder's files comes from an earlier try with this set."""
+        is_same = self.set.is_file() and self.set.read_bytes() == lines.encode()
+        # Without its checkpoint, nothing says which recipe an adapter is from.
+        return is_same and (file == self.set or self.checkpoint.exists())
 
     def begin(self, lines: str, *, afresh: bool) -> None:
-        """Writes the set. Unless `afresh`, what the folder holds must come from the same set."""
-        trained = [self.checkpoint, self.adapter, *self.peft.glob("adapter_*")]
-        is_same = self.set.exists() and self.set.read_bytes() == lines.encode()
-        # Without its checkpoint, nothing says which recipe an adapter is from.
-        can_go_on = is_same and (self.checkpoint.exists() or not any(map(Path.exists, trained)))
+        """Writes the set, and if `afresh` deletes what was trained."""
         if afresh:
-            for file in trained:
+            for file in (self.checkpoint, self.adapter, *self.peft.glob("adapter_*")):
                 file.unlink(missing_ok=True)
-        elif not can_go_on and any(map(Path.exists, [self.set, *trained])):
-            raise BadRequestError(f"{self.path} holds other work. Name another, or add --force")
-        self.path.mkdir(parents=True, exist_ok=True)
         self.set.write_bytes(lines.encode())

@@ -585,6 +585,7 @@ class ChainError(_message.Message):
     ROUTE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     SETS_TASK_ASIDE_FIELD_NUMBER: _builtins.int
+    UNUSED_TOKENS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     start: Global___Modality.ValueType
@@ -599,6 +600,8 @@ class ChainError(_message.Message):
     """Whether its program needed something that the sandbox lacks. No chain or answer of the task
     then counts, and the summary lists the task under `set_aside`, not under `errors`.
     """
+    unused_tokens: _builtins.int
+    """The tokens that were paid for the reply which could not be used."""
     def __init__(
         self,
         *,
@@ -608,10 +611,11 @@ class ChainError(_message.Message):
         route: Global___Route.ValueType = ...,
         reason: _builtins.str = ...,
         sets_task_aside: _builtins.bool = ...,
+        unused_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "repeat", b"repeat", "route", b"route", "sets_task_aside", b"sets_task_aside", "start", b"start", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "repeat", b"repeat", "route", b"route", "sets_task_aside", b"sets_task_aside", "start", b"start", "task_id", b"task_id", "unused_tokens", b"unused_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -79,7 +79,7 @@ class Usage(_message.Message):
     reasoning_tokens: _builtins.float
     """The tokens of their reasoning."""
     retried_tokens: _builtins.float
-    """The tokens of tries that were asked again."""
+    """The tokens of tries that were asked again, or that ended in an error."""
     total_tokens: _builtins.float
     """The sum of those four."""
     uncounted_requests: _builtins.int

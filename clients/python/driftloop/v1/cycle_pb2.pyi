@@ -72,6 +72,7 @@ class RunStudyRequest(_message.Message):
     MAX_TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
     VIA_FIELD_NUMBER: _builtins.int
+    STREAM_PILOT_FIELD_NUMBER: _builtins.int
     repeats: _builtins.int
     """Chains for each task and start. More than one needs a temperature. Default: 1."""
     parallel: _builtins.int
@@ -87,6 +88,10 @@ class RunStudyRequest(_message.Message):
     via: _builtins.str
     """Another language, named as in Task. Each task then also gets a chain from its code through
     that language and back, and a direct translation as its control. Default: none.
+    """
+    stream_pilot: _builtins.bool
+    """Also stream a pilot's answers as they arrive, before `started`, so that `resume` can continue
+    a run that was cut short in its pilot. Default: false.
     """
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
@@ -120,10 +125,11 @@ class RunStudyRequest(_message.Message):
         max_total_tokens: _builtins.int | None = ...,
         questions: _builtins.bool = ...,
         via: _builtins.str = ...,
+        stream_pilot: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "task_set", b"task_set", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "stream_pilot", b"stream_pilot", "task_set", b"task_set", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_total_tokens: _TypeAlias = _typing.Literal["max_total_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015

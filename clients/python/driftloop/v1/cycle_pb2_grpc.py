@@ -100,7 +100,8 @@ class CycleServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def EstimateStudy(self, request, context):
-        """What RunStudy would use. Asks no model, and loads none.
+        """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
+        It asks for no reply.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

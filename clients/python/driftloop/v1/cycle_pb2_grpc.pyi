@@ -47,7 +47,9 @@ class CycleServiceStub:
     ListTasks: _grpc.UnaryStreamMultiCallable[_cycle_pb2.ListTasksRequest, _cycle_pb2.ListTasksResponse]
     """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
     EstimateStudy: _grpc.UnaryUnaryMultiCallable[_cycle_pb2.RunStudyRequest, _cost_pb2.CostEstimate]
-    """What RunStudy would use. Asks no model, and loads none."""
+    """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
+    It asks for no reply.
+    """
 
 @_typing.type_check_only
 class CycleServiceAsyncStub(CycleServiceStub):
@@ -65,7 +67,9 @@ class CycleServiceAsyncStub(CycleServiceStub):
     ListTasks: _aio.UnaryStreamMultiCallable[_cycle_pb2.ListTasksRequest, _cycle_pb2.ListTasksResponse]  # type: ignore[assignment]
     """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
     EstimateStudy: _aio.UnaryUnaryMultiCallable[_cycle_pb2.RunStudyRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
-    """What RunStudy would use. Asks no model, and loads none."""
+    """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
+    It asks for no reply.
+    """
 
 class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
@@ -110,6 +114,8 @@ class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _cycle_pb2.RunStudyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
-        """What RunStudy would use. Asks no model, and loads none."""
+        """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
+        It asks for no reply.
+        """
 
 def add_CycleServiceServicer_to_server(servicer: CycleServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

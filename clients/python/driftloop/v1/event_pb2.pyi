@@ -103,10 +103,12 @@ class Event(_message.Message):
     PREDICTION_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
     SWEEP_SUMMARY_FIELD_NUMBER: _builtins.int
+    PILOT_STARTED_FIELD_NUMBER: _builtins.int
+    PILOT_ANSWER_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
-        """First."""
+        """First, unless the request has `stream_pilot`."""
 
     @_builtins.property
     def task(self) -> Global___TaskChecked:
@@ -157,6 +159,16 @@ class Event(_message.Message):
         """Last in a sweep. It belongs to no run file."""
 
     @_builtins.property
+    def pilot_started(self) -> Global___Started:
+        """With `stream_pilot`, before a pilot's answers. It is `started` as far as that is known, so
+        it lacks `pilot`, and its `tasks_sha256` is not that of the study.
+        """
+
+    @_builtins.property
+    def pilot_answer(self) -> _prediction_pb2.Prediction:
+        """After `started`, for each answer of a pilot. With `stream_pilot` it also comes as it arrives."""
+
+    @_builtins.property
     def id(self) -> _result_pb2.EventId:
         """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
 
@@ -176,13 +188,15 @@ class Event(_message.Message):
         prediction: _prediction_pb2.Prediction | None = ...,
         replayed: _candidate_pb2.Replayed | None = ...,
         sweep_summary: _candidate_pb2.SweepSummary | None = ...,
+        pilot_started: Global___Started | None = ...,
+        pilot_answer: _prediction_pb2.Prediction | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

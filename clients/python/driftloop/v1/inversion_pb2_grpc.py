@@ -113,7 +113,7 @@ class InversionServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def EstimateInversion(self, request, context):
-        """What RunInversion would use. Asks no model, and loads none.
+        """What RunInversion would use. It checks the run as EstimateStudy does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

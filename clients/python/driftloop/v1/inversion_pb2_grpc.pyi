@@ -51,7 +51,7 @@ class InversionServiceStub:
     next piece of `file.content`, and close the stream.
     """
     EstimateInversion: _grpc.UnaryUnaryMultiCallable[_inversion_pb2.RunInversionRequest, _cost_pb2.CostEstimate]
-    """What RunInversion would use. Asks no model, and loads none."""
+    """What RunInversion would use. It checks the run as EstimateStudy does."""
 
 @_typing.type_check_only
 class InversionServiceAsyncStub(InversionServiceStub):
@@ -73,7 +73,7 @@ class InversionServiceAsyncStub(InversionServiceStub):
     next piece of `file.content`, and close the stream.
     """
     EstimateInversion: _aio.UnaryUnaryMultiCallable[_inversion_pb2.RunInversionRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
-    """What RunInversion would use. Asks no model, and loads none."""
+    """What RunInversion would use. It checks the run as EstimateStudy does."""
 
 class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
     """RoundTripCodeEval: can a model run a lossless codec in its head, both ways? Answers are read as
@@ -128,6 +128,6 @@ class InversionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inversion_pb2.RunInversionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
-        """What RunInversion would use. Asks no model, and loads none."""
+        """What RunInversion would use. It checks the run as EstimateStudy does."""
 
 def add_InversionServiceServicer_to_server(servicer: InversionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

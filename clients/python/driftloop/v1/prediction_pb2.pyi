@@ -65,6 +65,7 @@ class Prediction(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     GENERATION_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    UNUSED_TOKENS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     test: _builtins.int
@@ -85,6 +86,8 @@ class Prediction(_message.Message):
     """The value that was read from the reply, shortened. Empty if none was."""
     error: _builtins.str
     """Why there is no reply, as in ChainError. No metric then counts the call, from any source."""
+    unused_tokens: _builtins.int
+    """With `error`, the tokens that were paid all the same."""
     @_builtins.property
     def generation(self) -> _chain_pb2.Generation:
         """How the model made it. Absent with `error`."""
@@ -102,10 +105,11 @@ class Prediction(_message.Message):
         value: _builtins.str = ...,
         generation: _chain_pb2.Generation | None = ...,
         error: _builtins.str = ...,
+        unused_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "error", b"error", "expected", b"expected", "generation", b"generation", "repeat", b"repeat", "source", b"source", "status", b"status", "task_id", b"task_id", "test", b"test", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "error", b"error", "expected", b"expected", "generation", b"generation", "repeat", b"repeat", "source", b"source", "status", b"status", "task_id", b"task_id", "test", b"test", "unused_tokens", b"unused_tokens", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -144,7 +148,7 @@ class Pilot(_message.Message):
     difficulty: _builtins.int
     """The difficulty of the study's tasks."""
     total_tokens: _builtins.float
-    """What the pilot used, which the summary's `usage` leaves out."""
+    """What the pilot used. The `usage` of the run that holds its answers includes that."""
     @_builtins.property
     def right_from_text(self) -> _containers.MessageMap[_builtins.int, _result_pb2.Estimate]:
         """The share of right answers from text, at each difficulty that was tried."""

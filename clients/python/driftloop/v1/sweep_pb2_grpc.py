@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from driftloop.v1 import candidate_pb2 as driftloop_dot_v1_dot_candidate__pb2
+from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import sweep_pb2 as driftloop_dot_v1_dot_sweep__pb2
 
@@ -42,6 +43,11 @@ class SweepServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_sweep__pb2.RunSweepRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_event__pb2.Event.FromString,
                 _registered_method=True)
+        self.EstimateSweep = channel.unary_unary(
+                '/driftloop.v1.SweepService/EstimateSweep',
+                request_serializer=driftloop_dot_v1_dot_sweep__pb2.RunSweepRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
+                _registered_method=True)
         self.CompareSeveral = channel.stream_unary(
                 '/driftloop.v1.SweepService/CompareSeveral',
                 request_serializer=driftloop_dot_v1_dot_sweep__pb2.CompareSeveralRequest.SerializeToString,
@@ -62,6 +68,13 @@ class SweepServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EstimateSweep(self, request, context):
+        """What RunSweep would use. It checks each run as EstimateStudy does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CompareSeveral(self, request_iterator, context):
         """Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
         the stream.
@@ -77,6 +90,11 @@ def add_SweepServiceServicer_to_server(servicer, server):
                     servicer.RunSweep,
                     request_deserializer=driftloop_dot_v1_dot_sweep__pb2.RunSweepRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_event__pb2.Event.SerializeToString,
+            ),
+            'EstimateSweep': grpc.unary_unary_rpc_method_handler(
+                    servicer.EstimateSweep,
+                    request_deserializer=driftloop_dot_v1_dot_sweep__pb2.RunSweepRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.SerializeToString,
             ),
             'CompareSeveral': grpc.stream_unary_rpc_method_handler(
                     servicer.CompareSeveral,
@@ -112,6 +130,33 @@ class SweepService(object):
             '/driftloop.v1.SweepService/RunSweep',
             driftloop_dot_v1_dot_sweep__pb2.RunSweepRequest.SerializeToString,
             driftloop_dot_v1_dot_event__pb2.Event.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EstimateSweep(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/driftloop.v1.SweepService/EstimateSweep',
+            driftloop_dot_v1_dot_sweep__pb2.RunSweepRequest.SerializeToString,
+            driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
             options,
             channel_credentials,
             insecure,

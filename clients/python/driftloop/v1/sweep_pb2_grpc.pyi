@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from driftloop.v1 import candidate_pb2 as _candidate_pb2
+from driftloop.v1 import cost_pb2 as _cost_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from driftloop.v1 import sweep_pb2 as _sweep_pb2
 from grpc import aio as _aio
@@ -40,6 +41,8 @@ class SweepServiceStub:
     `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
     a run has stopped at `max_total_tokens`.
     """
+    EstimateSweep: _grpc.UnaryUnaryMultiCallable[_sweep_pb2.RunSweepRequest, _cost_pb2.CostEstimate]
+    """What RunSweep would use. It checks each run as EstimateStudy does."""
     CompareSeveral: _grpc.StreamUnaryMultiCallable[_sweep_pb2.CompareSeveralRequest, _candidate_pb2.SweepSummary]
     """Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
     the stream.
@@ -55,6 +58,8 @@ class SweepServiceAsyncStub(SweepServiceStub):
     `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
     a run has stopped at `max_total_tokens`.
     """
+    EstimateSweep: _aio.UnaryUnaryMultiCallable[_sweep_pb2.RunSweepRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
+    """What RunSweep would use. It checks each run as EstimateStudy does."""
     CompareSeveral: _aio.StreamUnaryMultiCallable[_sweep_pb2.CompareSeveralRequest, _candidate_pb2.SweepSummary]  # type: ignore[assignment]
     """Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
     the stream.
@@ -73,6 +78,14 @@ class SweepServiceServicer(metaclass=_abc_1.ABCMeta):
         `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
         a run has stopped at `max_total_tokens`.
         """
+
+    @_abc_1.abstractmethod
+    def EstimateSweep(
+        self,
+        request: _sweep_pb2.RunSweepRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
+        """What RunSweep would use. It checks each run as EstimateStudy does."""
 
     @_abc_1.abstractmethod
     def CompareSeveral(

@@ -82,6 +82,7 @@ class ChainError:
     id: ChainId
     reason: str
     sets_task_aside: bool = False
+    unused_tokens: int = 0
 
 
 @dataclass(frozen=True)

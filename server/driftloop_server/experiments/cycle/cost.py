@@ -58,8 +58,8 @@ def cost_of(
     return estimate
 
 
-def add_pilot(estimate: CostEstimate, sampling: Sampling) -> None:
-    for _ in range(MOST_QUESTIONS):
+def add_pilot(estimate: CostEstimate, sampling: Sampling, answered: int) -> None:
+    for _ in range(MOST_QUESTIONS - answered):
         estimate.add(_PILOT_PROMPT_TOKENS, _ANSWER_TOKENS, sampling, longest_prompt=0)
 
 

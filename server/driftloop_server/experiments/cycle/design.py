@@ -26,6 +26,7 @@ class Study:
         via: The language through which each task also gets two chains, if any.
         set_aside: The reason for each task that is known to be unfit.
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
+        unused_tokens: What a recorded run paid for replies that ended in an error.
         partial: Some tasks are missing, because the run was cut short.
     """
 
@@ -41,6 +42,7 @@ class Study:
     parallel: int = 32
     set_aside: Mapping[str, str] = field(default_factory=dict)
     asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    unused_tokens: int = 0
     partial: bool = False
 
     @property

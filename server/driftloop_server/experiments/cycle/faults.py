@@ -23,6 +23,10 @@ class UnjudgedProgramError(Exception):
     """A program needs something that the sandbox lacks, so its whole task is set aside."""
 
 
+def tokens_lost_to(fault: Exception) -> int:
+    return fault.unused_tokens if isinstance(fault, ServiceError) else 0
+
+
 class Faults:
     """This collects the chains of one study that a fault ended, whether ours or an endpoint's."""
 
@@ -33,7 +37,8 @@ class Faults:
 
     def error_of(self, chain: ChainId, fault: Exception) -> ChainError:
         """Returns the chain's error, or raises the fault again if every chain would meet it."""
-        self.errors.append(ChainError(chain, self.reason_for(chain.task_id, fault)))
+        reason = self.reason_for(chain.task_id, fault)
+        self.errors.append(ChainError(chain, reason, unused_tokens=tokens_lost_to(fault)))
         return self.errors[-1]
 
     def reason_for(self, task_id: str, fault: Exception) -> str:

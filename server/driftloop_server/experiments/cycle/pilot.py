@@ -1,11 +1,11 @@
 """Chooses the difficulty at which a model is off both floor and ceiling, on tasks of its own."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from driftloop_server.core.errors import WithheldReplyError
+from driftloop_server.core.errors import PromptTooLongError, WithheldReplyError
 from driftloop_server.core.language import MaskedTask
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
@@ -16,7 +16,7 @@ from driftloop_server.experiments.cycle.questions import (
     questions_of,
     tests_to_ask,
 )
-from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
+from driftloop_server.experiments.cycle.step_sources import StepSource
 from driftloop_server.experiments.gate import StoppedError
 from driftloop_server.languages import language_named
 from driftloop_server.metrics.estimate import Estimate, estimate
@@ -37,17 +37,18 @@ class Pilot:
     total_tokens: int
 
 
-async def pilot(models: GeneratedSteps, study: Study) -> Pilot:
+OnAnswer = Callable[[Prediction], Awaitable[None]]
+
+
+async def pilot(models: StepSource, study: Study, on_answer: OnAnswer) -> Pilot:
     """Bisects the difficulties, and takes the one tried that came nearest the target."""
     tried, tokens = dict[int, Estimate](), 0
     left = DIFFICULTIES
     while left:
         difficulty = left[middle := (len(left) - 1) // 2]
-        by_task = await _predictions(difficulty, models, study)
+        by_task = await _predictions(difficulty, models, study, on_answer)
         made = [prediction for of_task in by_task for prediction in of_task]
         tokens += sum(each.reply.total_tokens for each in made if each.reply)
-        if not made:
-            raise WithheldReplyError("every reply of the pilot was withheld")
         shares = [fmean(each.status is Status.PASSED for each in of_task) for of_task in by_task]
         tried[difficulty] = estimate(shares)
         left = left[middle + 1 :] if tried[difficulty].value > _TARGET else left[:middle]
@@ -60,17 +61,19 @@ async def pilot(models: GeneratedSteps, study: Study) -> Pilot:
 
 
 async def _predictions(
-    difficulty: int, models: GeneratedSteps, study: Study
+    difficulty: int, models: StepSource, study: Study, on_answer: OnAnswer
 ) -> list[list[Prediction]]:
     """Returns the predictions from each task's text, without those that were withheld."""
 
     async def ask(masked: MaskedTask, question: Question) -> Prediction | None:
         async with in_flight:
             try:
-                return judged(question, *await models.ask(masked, question), masked.language)
-            except (WithheldReplyError, StoppedError) as error:
+                made = judged(question, *await models.ask(masked, question), masked.language)
+            except (WithheldReplyError, PromptTooLongError, StoppedError) as error:
                 missed.append(error)
                 return None
+            await on_answer(made)
+            return made
 
     asking, missed, in_flight = [], list[Exception](), asyncio.Semaphore(study.parallel)
     tasks = await asyncio.to_thread(
@@ -86,4 +89,6 @@ async def _predictions(
     if any(isinstance(error, StoppedError) for error in missed):
         raise StoppedError
     by_task = ([made for job in jobs if (made := job.result())] for jobs in asking)
-    return list(filter(None, by_task))
+    if not (answered := list(filter(None, by_task))):
+        raise WithheldReplyError(f"the pilot got no answer: {missed[-1]}")
+    return answered

@@ -34,6 +34,7 @@ class Prediction:
     prompt: Prompt | None = None
     reply: Reply | None = None
     error: str = ""
+    unused_tokens: int = 0
 
 
 def judged(question: Question, prompt: Prompt, reply: Reply, language: Language) -> Prediction:

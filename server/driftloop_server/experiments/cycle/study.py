@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import structlog
 
 from driftloop_server.core.backend import Reply, Sampling
-from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.errors import BadTaskError, ServiceError
 from driftloop_server.core.language import MaskedTask, UnfitTaskError, Unusable
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
@@ -24,7 +24,7 @@ from driftloop_server.experiments.cycle.chain import (
     walk,
 )
 from driftloop_server.experiments.cycle.design import Study
-from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramError
+from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramError, tokens_lost_to
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
@@ -80,6 +80,7 @@ class StudyRun:
     ) -> None:
         """`tally` is told of each reply, under the alias of the model that writes its modality."""
         self._tally, self._aliases = tally or Tally(Sampling()), aliases or {}
+        self._tally.add_unused(study.unused_tokens)
         self._has_stopped = False
         self._study, self._step_source, self._scorers = study, step_source, scorers
         self._set_aside = dict(study.set_aside)
@@ -102,6 +103,19 @@ class StudyRun:
                     await self._step_source.require_ready(masked, chain)
                 if self._study.questions:
                     await self._step_source.require_room_to_ask(masked)
+
+    async def require_a_fit_task(self) -> None:
+        """Runs references until one is fit, and raises if every task would be set aside."""
+        for task in self._study.tasks:
+            tests = await self._prepare_tests(task)
+            if isinstance(tests, Exception):
+                raise tests
+            if self._study.via:
+                await asyncio.to_thread(self._port, task, tests)
+            if task.id not in self._set_aside:
+                return
+        id_, reason = next(iter(self._set_aside.items()))
+        raise BadTaskError(f"every task would be set aside. The first is {id_}: {reason}")
 
     async def run(self, emit: Emit) -> None:
         """Emits each event, and last the summary. A slow `emit` holds back only this study.
@@ -216,7 +230,8 @@ class StudyRun:
             return question.id, Status.NOT_RUN
         except Exception as fault:
             reason = self._faults.reason_for(masked.task.id, fault)
-            prediction = Prediction(question, Status.NOT_RUN, error=reason)
+            self._tally.add_unused(lost := tokens_lost_to(fault))
+            prediction = Prediction(question, Status.NOT_RUN, error=reason, unused_tokens=lost)
         await emit(prediction)
         return question.id, prediction.status
 
@@ -247,6 +262,7 @@ class StudyRun:
             await emit(ChainError(chain, str(error), sets_task_aside=True))
             return None
         except Exception as fault:
+            self._tally.add_unused(tokens_lost_to(fault))
             await emit(self._faults.error_of(chain, fault))
             return None
         self._faults.finished_chains += 1

@@ -70,7 +70,8 @@ class Trials:
     """This asks one run's questions.
 
     `earlier` has the answer and the critique of an attempt that an earlier try recorded, given its
-    item, task, sample and round. `withheld` gets each item for which a reply was withheld.
+    item, task, sample and round. `withheld` gets each item for which a reply was withheld,
+    or did not fit an endpoint's context.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Trials:
         self._critique_tokens = max(1, design.sampling.max_tokens // 2)
         self._finished: list[Trial] = []
         self.withheld: dict[str, str] = {}
+        self.unused_tokens = 0
         self._replies, self._has_stopped = 0, False
 
     async def require_ready(self) -> None:
@@ -115,8 +117,9 @@ class Trials:
             await self._answer_in_rounds(item, task, sample, emit)
         except StoppedError:
             self._has_stopped = True
-        except WithheldReplyError as error:
+        except (WithheldReplyError, PromptTooLongError) as error:
             self.withheld[item.id] = str(error)
+            self.unused_tokens += error.unused_tokens
             if len(self.withheld) > max(_ENOUGH_TO_STOP, self._replies):
                 raise
 

@@ -1,7 +1,6 @@
 """Implements the Backend Protocol on an OpenAI-compatible chat endpoint."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import structlog
 
@@ -31,17 +31,17 @@ from driftloop_server.core.errors import (
 )
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.reasoning import with_reasoning_apart
-from driftloop_server.models.endpoint import responses
+from driftloop_server.models.endpoint import context, responses
 from driftloop_server.models.endpoint.fields import SWITCHES, Dialect
 from driftloop_server.models.endpoint.responses import Cause, Failure
 from driftloop_server.models.endpoint.throttle import Throttle
 
-KEY_VARIABLE = "DRIFTLOOP_API_KEY"
 _RETRIES, _FIRST_PAUSE, _TIMEOUT_SECONDS = 5, 0.5, 1800
 _EMPTY_TRIES = 2
 _LEAD_SECONDS = 5  # how long other requests wait for what the first one finds out
 _NOTABLE_PAUSE = 5
 _SHORTEST_KEY = 12
+_USUAL_HEADERS = "Accept", "Content-Type", "User-Agent"
 
 log = structlog.get_logger()
 
@@ -54,8 +54,21 @@ class Setup:
     url: str = field(repr=False)
     name: str
     key: str = field(repr=False)
+    key_variable: str
     fields: Mapping[str, Any] = field(repr=False)
     headers: Mapping[str, str | None] = field(repr=False)
+
+    @property
+    def secrets(self) -> list[str]:
+        """Lists what must not be passed on if the endpoint repeats it. A URL may hold a key."""
+        path = urlsplit(self.url).path
+        long_parts = [part for part in path.split("/") if len(part) >= _SHORTEST_KEY]
+        return [
+            self.key,
+            *filter(None, self.headers.values()),
+            *secrets.hidden_values(dict(self.fields)),
+            *(each for each in (self.url, path, *long_parts) if each not in self.name),
+        ]
 
 
 @dataclass
@@ -76,29 +89,32 @@ class EndpointBackend:
         import openai  # it takes half a second
 
         self._setup, self._patience, self._throttle = setup, patience, Throttle(parallel)
-        in_headers = filter(None, setup.headers.values())
-        self._secrets = [setup.key, *in_headers, *secrets.secrets_in(dict(setup.fields))]
+        self._secrets = setup.secrets
         self._subject = f"the endpoint of {setup.alias}"
         self._findings = lru_cache(64)(lambda *_: _Findings())
         self.provenance = Provenance(
             endpoint_model=setup.name,
             parallel=parallel,
-            endpoint_fields=self._recorded(setup.fields) if setup.fields else "",
+            endpoint_fields=secrets.redacted_json(dict(setup.fields)) if setup.fields else "",
             endpoint_headers=tuple(sorted(setup.headers)),
         )
-        key = setup.key or "none"
-        # Each is named, or the library would send what the environment holds for OpenAI.
-        headers = {"Authorization": f"Bearer {key}", "OpenAI-Organization": None}
-        headers |= {"OpenAI-Project": None}
-        spelled = {name.lower(): name for name in headers}
-        headers |= {spelled.get(n.lower(), n.title()): value for n, value in setup.headers.items()}
-        self._headers: dict[str, Any] = {n: value or openai.omit for n, value in headers.items()}
-        self._completions = openai.AsyncOpenAI(
+        client = openai.AsyncOpenAI(
             base_url=setup.url,
-            api_key=key,
+            api_key=setup.key or "none",
             max_retries=0,
             timeout=openai.Timeout(_TIMEOUT_SECONDS, connect=5),
-        ).chat.completions.with_raw_response
+            # A redirect would take the headers and the fields to wherever it points.
+            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+        )
+        self._completions = client.chat.completions.with_raw_response
+        # The library adds what the environment holds for OpenAI, which may be keys.
+        headers: dict[str, str | None] = {
+            name: None for name in client.default_headers if name not in _USUAL_HEADERS
+        }
+        spelled = {name.lower(): name for name in client.default_headers}
+        for name, value in {"Authorization": f"Bearer {client.api_key}", **setup.headers}.items():
+            headers[spelled.get(name.lower(), name.title())] = value
+        self._headers: dict[str, Any] = {n: value or openai.omit for n, value in headers.items()}
 
     async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
         """Does nothing, since only the endpoint knows the size of its context."""
@@ -127,35 +143,35 @@ class EndpointBackend:
 
     async def _usable_reply(self, message: str, sampling: Sampling, findings: _Findings) -> Reply:
         """Asks again for an empty reply, and for one that shows too late that the model thinks."""
-        retried_tokens = empty_replies = 0
-        while empty_replies < _EMPTY_TRIES:
-            thinks = findings.thinks or sampling.thinking is Thinking.ON
-            reply = await self._ask(message, sampling, findings, thinks=thinks)
-            reply = with_reasoning_apart(reply, is_thinking=thinks)
-            has_thought = reply.has_reasoning or (reply.truncated and not reply.text.strip())
-            if reply.has_reasoning and sampling.thinking is Thinking.OFF:
-                raise EndpointRefusedError(
-                    f"{self._subject} thinks although it was asked not to. Use --thinking auto, "
-                    "or switch thinking off in its own way with --endpoint-field"
-                )
-            if reply.truncated and not has_thought:
-                self._require_whole_limit(reply, sampling)
-            findings.thinks |= has_thought and sampling.thinking is Thinking.AUTO
-            if not reply.truncated and not reply.text.strip():
-                empty_replies += 1
-            elif not (reply.truncated and has_thought and findings.thinks and not thinks):
-                require_within(
-                    "text_bytes", len(reply.text.encode()), f"a reply of {self._subject}"
-                )
-                exchange = replace(reply.exchange or Exchange(), retried_tokens=retried_tokens)
-                return replace(reply, exchange=exchange)
-            retried_tokens += reply.total_tokens
-        raise WithheldReplyError(f"{self._subject} gave an empty reply {_EMPTY_TRIES} times")
+        paid = empty_replies = 0
+        try:
+            while empty_replies < _EMPTY_TRIES:
+                thinks = findings.thinks or sampling.thinking is Thinking.ON
+                answer, limit = await self._ask(message, sampling, findings, thinks=thinks)
+                retried_tokens, paid = paid, paid + answer.total_tokens
+                reply = with_reasoning_apart(answer, is_thinking=thinks)
+                self._require_whole_prompt(message, reply)
+                if answer.truncated:
+                    self._require_whole_limit(reply, sampling, limit)
+                self._require_allowed_thinking(reply, sampling)
+                has_thought = reply.has_reasoning or (reply.truncated and not reply.text.strip())
+                findings.thinks |= has_thought and sampling.thinking is Thinking.AUTO
+                if not reply.truncated and not reply.text.strip():
+                    empty_replies += 1
+                elif not (reply.truncated and has_thought and findings.thinks and not thinks):
+                    size = len(reply.text.encode())
+                    require_within("text_bytes", size, f"a reply of {self._subject}")
+                    exchange = replace(reply.exchange or Exchange(), retried_tokens=retried_tokens)
+                    return replace(reply, exchange=exchange)
+            raise WithheldReplyError(f"{self._subject} gave an empty reply {_EMPTY_TRIES} times")
+        except ServiceError as error:
+            error.unused_tokens += paid
+            raise
 
     async def _ask(
         self, message: str, sampling: Sampling, findings: _Findings, *, thinks: bool
-    ) -> Reply:
-        """Sends a request until it is answered, or has failed for good."""
+    ) -> tuple[Reply, int]:
+        """Sends a request until it is answered or has failed for good, and adds its limit."""
         given, dialect, faults = self._setup.fields, findings.dialect, 0
         while True:
             fields = {"model": self._setup.name} | dialect.fields(
@@ -166,7 +182,7 @@ class EndpointBackend:
                 if isinstance(answer, Reply):
                     self._throttle.succeeded()
                     findings.dialect = dialect  # only now, as an error may name fields by chance
-                    return answer
+                    return answer, _limit(fields)
                 if (cause := answer.cause) is Cause.RATE:
                     self._slow_down(answer)
                     continue
@@ -182,7 +198,9 @@ class EndpointBackend:
                         f"{self._subject} takes no request to think. Use --thinking auto"
                     )
             else:
-                raise self._error(answer)
+                error = self._error(answer)
+                error.unused_tokens = answer.tokens
+                raise error
 
     async def _post(
         self, message: str, fields: dict[str, Any], dialect: Dialect
@@ -203,8 +221,7 @@ class EndpointBackend:
             return Failure(0, "")
         except openai.APIStatusError as error:
             response = error.response
-        limit = fields.get("max_completion_tokens", fields.get("max_tokens"))
-        limit = limit if isinstance(limit, int) else 0
+        limit = _limit(fields)
         answer = responses.read(response.status_code, response.headers, response.content, limit)
         if isinstance(answer, Failure):
             return answer
@@ -212,36 +229,52 @@ class EndpointBackend:
         exchange = Exchange(
             served_model=self._shown(said.served_model),
             fingerprint=self._shown(said.fingerprint),
-            request=self._recorded(fields),
+            request=secrets.redacted_json(fields),
             refused_fields=dialect.refused,
             finish_reason=said.finish_reason,
             time=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.monotonic() - began, 3),
         )
         # A short key, such as a local server's placeholder, may be a word of a true reply.
-        keys = [key for key in self._secrets if len(key) >= _SHORTEST_KEY]
+        words = (word for secret in self._secrets for word in secret.split()[-1:])
+        keys = [word for word in words if len(word) >= _SHORTEST_KEY]
         text, reasoning = (secrets.without(keys, each) for each in (answer.text, answer.reasoning))
         return replace(answer, text=text, reasoning=reasoning, exchange=exchange)
 
-    def _require_whole_limit(self, reply: Reply, sampling: Sampling) -> None:
-        """Raises if a reply was cut off by the endpoint's context, and not by our limit."""
-        is_ours = not {"max_tokens", "max_completion_tokens"} & self._setup.fields.keys()
-        if is_ours and 0 < reply.tokens < sampling.max_tokens - 1:
+    def _require_whole_prompt(self, message: str, reply: Reply) -> None:
+        if context.has_cut_prompt(message, reply.prompt_tokens):
             raise PromptTooLongError(
-                f"{self._subject} cut a reply at {reply.tokens} of {sampling.max_tokens} tokens. "
-                "Raise its context, or lower --max-tokens"
+                f"{self._subject} counted {reply.prompt_tokens:,} tokens for {len(message):,} "
+                "characters, so it has cut the prompt. Raise its context"
+            )
+
+    def _require_whole_limit(self, reply: Reply, sampling: Sampling, limit: int) -> None:
+        if context.has_cut_reply(reply, sampling, limit):
+            used = reply.tokens + reply.reasoning_tokens
+            flag = "--max-thinking-tokens" if limit > sampling.max_tokens else "--max-tokens"
+            raise PromptTooLongError(
+                f"{self._subject} cut a reply at {used:,} of {limit:,} tokens, so its context is "
+                f"too small. Raise its context, or lower {flag}"
+            )
+
+    def _require_allowed_thinking(self, reply: Reply, sampling: Sampling) -> None:
+        if reply.has_reasoning and sampling.thinking is Thinking.OFF:
+            raise EndpointRefusedError(
+                f"{self._subject} thinks although it was asked not to. Use --thinking auto, "
+                "or switch thinking off in its own way with --endpoint-field"
             )
 
     def _slow_down(self, failure: Failure) -> None:
         pause = self._throttle.limited(failure.retry_after, self._patience)
         if pause is None:
             raise BackEndDownError(
-                f"{self._subject} limits the rate for longer than --endpoint-patience "
-                f"({self._patience:g} s). {self._shown(failure.text)}"
+                f"{self._subject} limits the rate, or is overloaded, for longer than "
+                f"--endpoint-patience ({self._patience:g} s). It answered {failure.status}. "
+                f"{self._shown(failure.text)}"
             )
         if pause >= _NOTABLE_PAUSE:
             log.warning(
-                "the endpoint limits the rate, so requests pause",
+                "the endpoint limits the rate or is overloaded, so requests pause",
                 model=self._setup.alias,
                 seconds=round(pause),
                 parallel=int(self._throttle.width),
@@ -259,7 +292,13 @@ class EndpointBackend:
             case Cause.PASSING:
                 return BackEndDownError(f"{answered}. {said}")
             case Cause.KEY:  # the refusal may quote the key, whole or in part
-                return EndpointRefusedError(f"{answered}. Check {KEY_VARIABLE}")
+                return EndpointRefusedError(f"{answered}. Check {self._setup.key_variable}")
+            case Cause.OTHER_API:
+                return EndpointRefusedError(
+                    f"{answered}: it does not serve {self._setup.name} through the Chat "
+                    "Completions API, and driftloop cannot ask through the Responses API. Name a "
+                    f"chat model, or a gateway that translates between the two. {said}"
+                )
             case Cause.ACCOUNT:
                 return EndpointRefusedError(
                     f"{answered}: the account has no credit or quota left. {said}"
@@ -271,11 +310,29 @@ class EndpointBackend:
                     f"{self._subject} has too small a context. Raise its context, or lower "
                     f"--max-tokens or --max-thinking-tokens. {said}"
                 )
-        hint = " --endpoint-field changes or drops a field" * (failure.status in (400, 422))
-        return EndpointRefusedError(f"{answered}. {said}{hint}")
+        return EndpointRefusedError(f"{answered}. {said} {self._advice(failure.status)}".strip())
+
+    def _advice(self, status: int) -> str:
+        if 300 <= status < 400:
+            return "No redirect is followed, so give the URL that it leads to"
+        if status == 403:
+            return (
+                f"The key in {self._setup.key_variable} may not be allowed this model, or the "
+                "provider may not serve this region"
+            )
+        if status == 404:
+            return (
+                f"Check the URL, and that it serves {self._setup.name} through the Chat "
+                "Completions API. A model that has only the Responses API cannot be asked"
+            )
+        return "--endpoint-field changes or drops a field" if status in (400, 422) else ""
 
     def _shown(self, text: str) -> str:
-        return " ".join(secrets.without(self._secrets, text).split())[:400]
+        hidden = secrets.without_masked_keys(secrets.without(self._secrets, text))
+        return " ".join(hidden.split())[:400]
 
-    def _recorded(self, fields: Mapping[str, Any]) -> str:
-        return secrets.without(self._secrets, json.dumps(dict(fields), sort_keys=True))
+
+def _limit(fields: Mapping[str, Any]) -> int:
+    """Returns the limit of tokens that a request sets, or 0 if it sets none."""
+    limit = fields.get("max_completion_tokens", fields.get("max_tokens"))
+    return limit if isinstance(limit, int) else 0

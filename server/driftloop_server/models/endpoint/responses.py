@@ -18,12 +18,17 @@ _FINISHED = "stop", "eos", "eos_token", "stop_sequence", "end_turn", "complete"
 _CUT_OFF = "length", "max_tokens", "model_length", "model_context_window_exceeded"
 _INTERRUPTED = "error", "abort", "insufficient_system_resource"
 _THOUGHT_PARTS = "thinking", "reasoning"
+# OpenAI may refuse a request whose reasoning used up the limit, instead of returning what it has.
+_LIMIT_REACHED = re.compile(r"(?i)output limit was reached|max[_ ]\w*[_ ]?tokens (was )?reached")
+_OVERLOADED = re.compile(r"(?i)overloaded|over capacity|at capacity")
+_OVERSHOOT = 8  # tokens, by which a server that drafts several at once may pass its limit
 
 
 class Cause(Enum):
     """A cause is the kind of a failure, which decides what is done about it."""
 
     KEY = auto()
+    OTHER_API = auto()
     ACCOUNT = auto()
     FILTER = auto()
     CONTEXT = auto()
@@ -39,20 +44,27 @@ _CAUSES_BY_TEXT = {
     Cause.FILTER: r"content[_ ](filter|policy|management)|flagged|moderation",
     Cause.KEY: r"API[_ ]key[_ ](not valid|invalid|expired)|valid API key|invalid_api_key",
     Cause.CONTEXT: r"context[_ ](length|size|window)|prompt is too long|`inputs` tokens"
-    r"|input token count",
+    r"|input token count|input tokens exceed|exceeds? the available context",
+    Cause.OTHER_API: r"v1/responses|responses (API|endpoint)|not a chat model",
 }
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A failure is a response without a reply. `status` is 0 if the endpoint did not answer."""
+    """A failure is a response without a reply. `status` is 0 if the endpoint did not answer.
+
+    `tokens` are those that the endpoint counted all the same.
+    """
 
     status: int
     text: str
     retry_after: float | None = None
+    tokens: int = 0
 
     @property
     def cause(self) -> Cause:
+        if self.status in (503, 529) or (self.status >= 500 and _OVERLOADED.search(self.text)):
+            return Cause.RATE
         if not self.status or self.status in (408, 409) or self.status >= 500:
             return Cause.PASSING
         for cause, pattern in _CAUSES_BY_TEXT.items():
@@ -62,7 +74,7 @@ class Failure:
                 return cause
         if self.status == 402:
             return Cause.ACCOUNT if self.retry_after is None else Cause.RATE
-        return {401: Cause.KEY, 403: Cause.KEY, 429: Cause.RATE}.get(self.status, Cause.REQUEST)
+        return {401: Cause.KEY, 429: Cause.RATE}.get(self.status, Cause.REQUEST)
 
 
 class _Part(BaseModel):
@@ -125,6 +137,8 @@ _BODY = TypeAdapter[Any](_Completion | Annotated[list[_Completion], Field(min_le
 def read(status: int, headers: Mapping[str, str], body: bytes, limit: int) -> Reply | Failure:
     """Reads a response. `limit` is the token limit that was sent, or 0 if none was."""
     text = body[:20_000].decode(errors="replace")
+    if status == 400 and _LIMIT_REACHED.search(text):
+        return Reply("", truncated=True, tokens=limit)
     if status != 200:
         return Failure(status, text, _retry_after(headers, text))
     try:
@@ -149,18 +163,23 @@ def read(status: int, headers: Mapping[str, str], body: bytes, limit: int) -> Re
 
 def _reply(completion: _Completion, message: _Message, reason: str, limit: int) -> Reply | Failure:
     parts = _parts(message.content)
+    prompt_tokens, tokens, reasoning_tokens = (completion.usage or _Usage()).split()
+    paid = prompt_tokens + tokens + reasoning_tokens
     if message.refusal or any(part.refusal for part in parts):
-        return Failure(400, "content_filter: the model refused")
+        return Failure(400, "content_filter: the model refused", tokens=paid)
     if reason and reason not in _FINISHED + _CUT_OFF:
-        return Failure(400, f"content_filter: finish_reason is {reason}")
+        return Failure(400, f"content_filter: finish_reason is {reason}", tokens=paid)
     thoughts = [part for part in parts if part.thought or part.type in _THOUGHT_PARTS]
     texts = [part.text or "" for part in parts if "text" in part.type and part not in thoughts]
     reasoning = [each.text or "" for part in thoughts for each in (part, *_parts(part.thinking))]
-    prompt_tokens, tokens, reasoning_tokens = (completion.usage or _Usage()).split()
     provider = completion.provider if isinstance(completion.provider, str) else ""
+    # Some servers say "stop" at the limit. One that went far past it has ignored the limit.
+    is_at_limit = limit > 0 and any(
+        limit <= used <= limit + _OVERSHOOT for used in (tokens, tokens + reasoning_tokens)
+    )
     return Reply(
         "".join(texts),
-        reason in _CUT_OFF or (not reason and 0 < limit <= tokens + reasoning_tokens),
+        reason in _CUT_OFF or is_at_limit,
         prompt_tokens,
         tokens,
         reasoning=message.reasoning_content or message.reasoning or "".join(reasoning),

@@ -4,14 +4,19 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
+from driftloop_server.core import secrets
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.endpoint.backend import KEY_VARIABLE, EndpointBackend, Setup
+from driftloop_server.models.endpoint.backend import EndpointBackend, Setup
 
-_SPEC = re.compile(r"(?:(?P<alias>[\w.:-]+)=)?(?P<url>https?://[^#]*)(?:#(?P<name>.*))?", re.DOTALL)
+KEY_VARIABLE = "DRIFTLOOP_API_KEY"
+_SPEC = re.compile(
+    r"(?:(?P<alias>[\w.:-]+)=)?(?P<url>https?://[^#]*)(?:#(?P<name>.*))?", re.DOTALL | re.IGNORECASE
+)
 _SETTING = re.compile(r"(?:(?P<alias>[^=\s]+):)?(?P<name>[\w.-]+)=(?P<value>.*)", re.DOTALL | re.A)
 _OURS = "messages", "stream", "n"
 
@@ -21,11 +26,13 @@ class Endpoint:
     """An endpoint is written `[ALIAS=]URL[#NAME]`. Each of ALIAS and NAME defaults to the other."""
 
     alias: str
-    url: str
+    url: str = field(repr=False)
     name: str
 
     @classmethod
     def parse(cls, spec: str) -> "Endpoint | None":
+        if secrets.HIDDEN_URL in spec:
+            raise ModelLoadError(f"put the endpoint's URL in place of {secrets.HIDDEN_URL}")
         if not (match := _SPEC.fullmatch(spec)):
             return None
         if re.search("[@?]", match["url"]):  # the error omits the URL, which may hold a secret
@@ -33,36 +40,90 @@ class Endpoint:
                 f"an endpoint's URL takes no login and no query. Set {KEY_VARIABLE}"
             )
         if not (alias := match["alias"] or match["name"]):
-            raise ModelLoadError(f"name the endpoint's model, as in {match['url']}#NAME")
+            raise ModelLoadError("name the endpoint's model after its URL, as in URL#NAME")
         url = match["url"].rstrip("/").removesuffix("/chat/completions")
+        try:
+            _origin(url)
+        except ValueError:
+            raise ModelLoadError(f"the URL of {alias} has a malformed host or port") from None
         return cls(alias, url, match["name"] or alias)
+
+    @property
+    def own_variable(self) -> str:
+        """Names the environment variable that holds a key for this endpoint alone."""
+        return f"{KEY_VARIABLE}_{re.sub(r'[^A-Z0-9]', '_', self.alias.upper())}"
 
     def connect(self, settings: Settings) -> EndpointBackend:
         fields, headers = (
             {name: value for alias, name, value in parsed if alias in (None, self.alias)}
             for parsed in (_fields(settings.endpoint_fields), _headers(settings.endpoint_headers))
         )
-        setup = Setup(self.alias, self.url, self.name, self._key(), fields, headers)
-        return EndpointBackend(setup, settings.parallel, settings.endpoint_patience)
-
-    def _key(self) -> str:
-        variable = f"{KEY_VARIABLE}_{re.sub(r'[^A-Z0-9]', '_', self.alias.upper())}"
-        key = os.environ.get(variable, os.environ.get(KEY_VARIABLE, "")).strip()
+        has_only_shared = self.own_variable not in os.environ and _has_shared_key()
+        variable = KEY_VARIABLE if has_only_shared else self.own_variable
+        key = os.environ.get(variable, "").strip()
         if not re.fullmatch("[!-~]*", key):
             raise ModelLoadError(f"the key of {self.alias} holds a character that no header takes")
-        return key
+        setup = Setup(self.alias, self.url, self.name, key, variable, fields, headers)
+        return EndpointBackend(setup, settings.parallel, settings.endpoint_patience)
 
 
 def require_usable(settings: Settings, sources: Mapping[str, object]) -> None:
-    """Raises ModelLoadError for a field or header that is malformed, or that no endpoint gets."""
-    endpoints = [alias for alias, source in sources.items() if isinstance(source, Endpoint)]
-    for alias, name, _ in (
-        *_fields(settings.endpoint_fields),
-        *_headers(settings.endpoint_headers),
-    ):
-        if not endpoints or alias not in (None, *endpoints):
-            known = f"The endpoints are: {', '.join(endpoints)}" if endpoints else "No model is one"
+    """Raises ModelLoadError for a field or header that is malformed, or that no endpoint gets.
+
+    It also raises if a key could go to a server for which it was not meant.
+    """
+    endpoints = [source for source in sources.values() if isinstance(source, Endpoint)]
+    aliases = [endpoint.alias for endpoint in endpoints]
+    fields = list(_fields(settings.endpoint_fields))
+    headers = list(_headers(settings.endpoint_headers))
+    for alias, name, _ in (*fields, *headers):
+        if not aliases or alias not in (None, *aliases):
+            known = f"The endpoints are: {', '.join(aliases)}" if aliases else "No model is one"
             raise ModelLoadError(f"{name} is set for the endpoint {alias or 'of --model'}. {known}")
+    if len({_origin(endpoint.url) for endpoint in endpoints}) < 2:
+        return
+    _require_own_keys(endpoints)
+    for alias, name, value in headers:
+        if alias is None and value:
+            raise _for_whom("--endpoint-header", name, aliases)
+    for alias, name, value in fields:
+        if alias is None and any(secrets.hidden_values({name: value})):
+            raise _for_whom("--endpoint-field", name, aliases)
+
+
+def _require_own_keys(endpoints: list[Endpoint]) -> None:
+    """Raises unless each key in the environment is plainly meant for one host and port."""
+    lacking = [each.own_variable for each in endpoints if each.own_variable not in os.environ]
+    if lacking and _has_shared_key():
+        raise ModelLoadError(
+            f"the endpoints are on several hosts or ports, so {KEY_VARIABLE} goes to none of them. "
+            f"Set {' and '.join(lacking)}. An empty value stands for no key"
+        )
+    first_readers: dict[str, Endpoint] = {}
+    for endpoint in endpoints:
+        first = first_readers.setdefault(endpoint.own_variable, endpoint)
+        if _origin(first.url) != _origin(endpoint.url) and os.environ.get(first.own_variable):
+            raise ModelLoadError(
+                f"{first.alias} and {endpoint.alias} would both get the key in "
+                f"{first.own_variable}. Give one another alias"
+            )
+
+
+def _has_shared_key() -> bool:
+    return bool(os.environ.get(KEY_VARIABLE, "").strip())
+
+
+def _for_whom(flag: str, name: str, aliases: list[str]) -> ModelLoadError:
+    return ModelLoadError(
+        f"the endpoints are on several hosts or ports, and {name} may hold a key. Write {flag} "
+        f"ALIAS:{name}=VALUE for each that is to get it. The endpoints are: {', '.join(aliases)}"
+    )
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    """Returns the scheme, the host and the port, or raises ValueError."""
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def _fields(specs: Iterable[str]) -> Iterator[tuple[str | None, str, Any]]:
@@ -95,4 +156,6 @@ def _settings(specs: Iterable[str], flag: str) -> Iterator[tuple[str | None, str
     for spec in specs:
         if not (match := _SETTING.fullmatch(spec)):  # the error omits it, as it may hold a secret
             raise ModelLoadError(f"write {flag} as NAME=VALUE, or as ALIAS:NAME=VALUE")
+        if match["value"] == secrets.HIDDEN:
+            raise ModelLoadError(f"put the value of {flag} {match['name']} in place of [key]")
         yield match["alias"], match["name"], match["value"]

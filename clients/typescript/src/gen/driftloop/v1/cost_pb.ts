@@ -97,7 +97,7 @@ export type Usage = Message<"driftloop.v1.Usage"> & {
   reasoningTokens: number;
 
   /**
-   * The tokens of tries that were asked again.
+   * The tokens of tries that were asked again, or that ended in an error.
    *
    * @generated from field: double retried_tokens = 5;
    */

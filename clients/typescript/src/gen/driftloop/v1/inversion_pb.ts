@@ -520,7 +520,7 @@ export const InversionService: GenService<{
     output: typeof ScoreAnswersResponseSchema;
   },
   /**
-   * What RunInversion would use. Asks no model, and loads none.
+   * What RunInversion would use. It checks the run as EstimateStudy does.
    *
    * @generated from rpc driftloop.v1.InversionService.EstimateInversion
    */

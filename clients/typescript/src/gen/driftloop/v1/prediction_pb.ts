@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/prediction.proto.
  */
 export const file_driftloop_v1_prediction: GenFile = /*@__PURE__*/
-  fileDesc("Ch1kcmlmdGxvb3AvdjEvcHJlZGljdGlvbi5wcm90bxIMZHJpZnRsb29wLnYxIvMBCgpQcmVkaWN0aW9uEg8KB3Rhc2tfaWQYASABKAkSDAoEdGVzdBgCIAEoDRIkCgZzb3VyY2UYAyABKA4yFC5kcmlmdGxvb3AudjEuU291cmNlEg4KBnJlcGVhdBgEIAEoDRIMCgRjYWxsGAUgASgJEhAKCGV4cGVjdGVkGAYgASgJEiQKBnN0YXR1cxgHIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSDQoFdmFsdWUYCCABKAkSLAoKZ2VuZXJhdGlvbhgJIAEoCzIYLmRyaWZ0bG9vcC52MS5HZW5lcmF0aW9uEg0KBWVycm9yGAogASgJIsABCgVQaWxvdBISCgpkaWZmaWN1bHR5GAEgASgNEj8KD3JpZ2h0X2Zyb21fdGV4dBgCIAMoCzImLmRyaWZ0bG9vcC52MS5QaWxvdC5SaWdodEZyb21UZXh0RW50cnkSFAoMdG90YWxfdG9rZW5zGAMgASgBGkwKElJpZ2h0RnJvbVRleHRFbnRyeRILCgNrZXkYASABKA0SJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBKlYKBlNvdXJjZRIWChJTT1VSQ0VfVU5TUEVDSUZJRUQQABIPCgtTT1VSQ0VfVEVYVBABEg8KC1NPVVJDRV9DT0RFEAISEgoOU09VUkNFX05PVEhJTkcQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_result]);
+  fileDesc("Ch1kcmlmdGxvb3AvdjEvcHJlZGljdGlvbi5wcm90bxIMZHJpZnRsb29wLnYxIooCCgpQcmVkaWN0aW9uEg8KB3Rhc2tfaWQYASABKAkSDAoEdGVzdBgCIAEoDRIkCgZzb3VyY2UYAyABKA4yFC5kcmlmdGxvb3AudjEuU291cmNlEg4KBnJlcGVhdBgEIAEoDRIMCgRjYWxsGAUgASgJEhAKCGV4cGVjdGVkGAYgASgJEiQKBnN0YXR1cxgHIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSDQoFdmFsdWUYCCABKAkSLAoKZ2VuZXJhdGlvbhgJIAEoCzIYLmRyaWZ0bG9vcC52MS5HZW5lcmF0aW9uEg0KBWVycm9yGAogASgJEhUKDXVudXNlZF90b2tlbnMYCyABKA0iwAEKBVBpbG90EhIKCmRpZmZpY3VsdHkYASABKA0SPwoPcmlnaHRfZnJvbV90ZXh0GAIgAygLMiYuZHJpZnRsb29wLnYxLlBpbG90LlJpZ2h0RnJvbVRleHRFbnRyeRIUCgx0b3RhbF90b2tlbnMYAyABKAEaTAoSUmlnaHRGcm9tVGV4dEVudHJ5EgsKA2tleRgBIAEoDRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEqVgoGU291cmNlEhYKElNPVVJDRV9VTlNQRUNJRklFRBAAEg8KC1NPVVJDRV9URVhUEAESDwoLU09VUkNFX0NPREUQAhISCg5TT1VSQ0VfTk9USElORxADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_chain, file_driftloop_v1_result]);
 
 /**
  * The model's answer to one of the verdict's questions: what does this call return?
@@ -92,6 +92,13 @@ export type Prediction = Message<"driftloop.v1.Prediction"> & {
    * @generated from field: string error = 10;
    */
   error: string;
+
+  /**
+   * With `error`, the tokens that were paid all the same.
+   *
+   * @generated from field: uint32 unused_tokens = 11;
+   */
+  unusedTokens: number;
 };
 
 /**
@@ -122,7 +129,7 @@ export type Pilot = Message<"driftloop.v1.Pilot"> & {
   rightFromText: { [key: number]: Estimate };
 
   /**
-   * What the pilot used, which the summary's `usage` leaves out.
+   * What the pilot used. The `usage` of the run that holds its answers includes that.
    *
    * @generated from field: double total_tokens = 3;
    */

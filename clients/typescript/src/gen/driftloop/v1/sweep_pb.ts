@@ -6,6 +6,8 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { SweepSummarySchema } from "./candidate_pb.js";
 import { file_driftloop_v1_candidate } from "./candidate_pb.js";
+import type { CostEstimateSchema } from "./cost_pb.js";
+import { file_driftloop_v1_cost } from "./cost_pb.js";
 import type { RunStudyRequest } from "./cycle_pb.js";
 import { file_driftloop_v1_cycle } from "./cycle_pb.js";
 import type { EventSchema } from "./event_pb.js";
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/sweep.proto.
  */
 export const file_driftloop_v1_sweep: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvc3dlZXAucHJvdG8SDGRyaWZ0bG9vcC52MSK7AQoPUnVuU3dlZXBSZXF1ZXN0EiwKBXN0dWR5GAEgASgLMh0uZHJpZnRsb29wLnYxLlJ1blN0dWR5UmVxdWVzdBIOCgZtb2RlbHMYAiADKAkSDgoGbWV0cmljGAMgASgJEhMKBm1hcmdpbhgEIAEoAUgAiAEBEhAKCG5vX25vaXNlGAUgASgIEigKDGVhcmxpZXJfcnVucxgGIAMoCzISLmRyaWZ0bG9vcC52MS5GaWxlQgkKB19tYXJnaW4iaQoVQ29tcGFyZVNldmVyYWxSZXF1ZXN0EiAKBGZpbGUYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIOCgZtZXRyaWMYAiABKAkSEwoGbWFyZ2luGAMgASgBSACIAQFCCQoHX21hcmdpbjKlAQoMU3dlZXBTZXJ2aWNlEkAKCFJ1blN3ZWVwEh0uZHJpZnRsb29wLnYxLlJ1blN3ZWVwUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABElMKDkNvbXBhcmVTZXZlcmFsEiMuZHJpZnRsb29wLnYxLkNvbXBhcmVTZXZlcmFsUmVxdWVzdBoaLmRyaWZ0bG9vcC52MS5Td2VlcFN1bW1hcnkoAUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_candidate, file_driftloop_v1_cycle, file_driftloop_v1_event, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvc3dlZXAucHJvdG8SDGRyaWZ0bG9vcC52MSK7AQoPUnVuU3dlZXBSZXF1ZXN0EiwKBXN0dWR5GAEgASgLMh0uZHJpZnRsb29wLnYxLlJ1blN0dWR5UmVxdWVzdBIOCgZtb2RlbHMYAiADKAkSDgoGbWV0cmljGAMgASgJEhMKBm1hcmdpbhgEIAEoAUgAiAEBEhAKCG5vX25vaXNlGAUgASgIEigKDGVhcmxpZXJfcnVucxgGIAMoCzISLmRyaWZ0bG9vcC52MS5GaWxlQgkKB19tYXJnaW4iaQoVQ29tcGFyZVNldmVyYWxSZXF1ZXN0EiAKBGZpbGUYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIOCgZtZXRyaWMYAiABKAkSEwoGbWFyZ2luGAMgASgBSACIAQFCCQoHX21hcmdpbjLxAQoMU3dlZXBTZXJ2aWNlEkAKCFJ1blN3ZWVwEh0uZHJpZnRsb29wLnYxLlJ1blN3ZWVwUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEkoKDUVzdGltYXRlU3dlZXASHS5kcmlmdGxvb3AudjEuUnVuU3dlZXBSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZRJTCg5Db21wYXJlU2V2ZXJhbBIjLmRyaWZ0bG9vcC52MS5Db21wYXJlU2V2ZXJhbFJlcXVlc3QaGi5kcmlmdGxvb3AudjEuU3dlZXBTdW1tYXJ5KAFCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_candidate, file_driftloop_v1_cost, file_driftloop_v1_cycle, file_driftloop_v1_event, file_driftloop_v1_task]);
 
 /**
  * A sweep to run.
@@ -130,6 +132,16 @@ export const SweepService: GenService<{
     methodKind: "server_streaming";
     input: typeof RunSweepRequestSchema;
     output: typeof EventSchema;
+  },
+  /**
+   * What RunSweep would use. It checks each run as EstimateStudy does.
+   *
+   * @generated from rpc driftloop.v1.SweepService.EstimateSweep
+   */
+  estimateSweep: {
+    methodKind: "unary";
+    input: typeof RunSweepRequestSchema;
+    output: typeof CostEstimateSchema;
   },
   /**
    * Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
