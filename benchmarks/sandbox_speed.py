@@ -42,7 +42,7 @@ def driftloop(name):
     from driftloop_server.core.language import Program
     from driftloop_server.core.settings import Settings
     from driftloop_server.execution.prepared_tests import Execution, prepare_tests
-    from driftloop_server.rpc.sandbox_pool import SandboxPool
+    from driftloop_server.execution.sandbox_pool import SandboxPool
     from driftloop_server.tasks.reader import read_tasks
 
     pool = SandboxPool(Settings(sandbox=os.environ["DRIFTLOOP_SANDBOX"]))

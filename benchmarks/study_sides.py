@@ -28,10 +28,11 @@ from driftloop import Client, messages
 from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
 from driftloop_server.core.settings import Settings
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, walk
+from driftloop_server.experiments.cycle.chain import walk
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
 from driftloop_server.languages import language_named
+from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.tasks.suite import suite_tasks
 
 GREEDY, PYTHON = Sampling(), language_named("python")

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import planted
-from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.comparison import compare
 from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
+from driftloop_server.runs.ids import Modality
 from planted import Plant
 
 BOTH = tuple(Modality)

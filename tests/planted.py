@@ -19,13 +19,13 @@ from driftloop_sandbox import Sandbox
 from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
 from driftloop_server.experiments.cycle import study
-from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.scoring import Scorers
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
 from driftloop_server.languages import language_named
 from driftloop_server.languages.python.language import Python
+from driftloop_server.runs.ids import Modality
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.graded.generator import graded_tasks

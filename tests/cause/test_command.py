@@ -12,13 +12,13 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from driftloop_server.cause import corpus
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.folder import Folder
-from driftloop_server.cause.held_out import held_out_items
 from driftloop_server.core.backend import Passage
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.llama.model import LlamaModel
+from driftloop_server.training.cause import corpus
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.folder import Folder
+from driftloop_server.training.cause.held_out import held_out_items
 from processes import COMMAND, driftloop, error_from, eventually, json_from, spawned
 
 SIZES = {"arms": "0,100", "seeds": 1, "tokens": 4096, "width": 32, "functions": 100, "tasks": 2}
@@ -124,7 +124,7 @@ def test_run_and_probe_take_a_trained_model(finished, tmp_path):
 
 @with_torch
 def test_the_readouts_see_the_states_that_llama_cpp_gives_for_the_gguf(tmp_path):
-    from driftloop_server.cause.model import hidden_states, new_model, write_model
+    from driftloop_server.training.cause.model import hidden_states, new_model, write_model
 
     model = new_model(Design(), seed=0)
     write_model(model, path := tmp_path / "model.gguf")
@@ -139,7 +139,7 @@ def test_the_readouts_see_the_states_that_llama_cpp_gives_for_the_gguf(tmp_path)
 def test_the_loss_is_that_of_each_document_alone_under_the_usual_attention():
     import torch
 
-    from driftloop_server.cause.model import new_model, token_losses
+    from driftloop_server.training.cause.model import new_model, token_losses
 
     model, documents = new_model(Design(), seed=0), corpus.batch_of(Design().all_arms[3], 0, 0, 512)
     together = token_losses(model, documents).split([len(each) - 1 for each in documents])
@@ -150,8 +150,8 @@ def test_the_loss_is_that_of_each_document_alone_under_the_usual_attention():
 
 @with_torch
 def test_arms_of_one_order_end_with_the_same_weights_even_after_a_checkpoint(finished, tmp_path):
-    from driftloop_server.cause.model import new_model
-    from driftloop_server.cause.run import Pretraining, carry_out
+    from driftloop_server.training.cause.model import new_model
+    from driftloop_server.training.cause.run import Pretraining, carry_out
 
     design = Design(**SIZES | {"arms": "0,0"})
     (folder := Folder(tmp_path, design)).prepare()

@@ -6,15 +6,15 @@ from unittest.mock import patch
 
 import pytest
 
-from driftloop_server.cause.corpus import function_of
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.folder import Folder
-from driftloop_server.cause.held_out import Item
-from driftloop_server.cause.summary import summary_of
-from driftloop_server.cause.verdict import MARGIN, verdict_of
-from driftloop_server.cause.workers import on_this_machine
 from driftloop_server.tasks.composition import Stage, text_of
 from driftloop_server.tasks.operations import TRANSFORMS
+from driftloop_server.training.cause.corpus import function_of
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.folder import Folder
+from driftloop_server.training.cause.held_out import Item
+from driftloop_server.training.cause.summary import summary_of
+from driftloop_server.training.cause.verdict import MARGIN, verdict_of
+from driftloop_server.training.cause.workers import on_this_machine
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("controls")]
 SMALL = Design(
@@ -64,11 +64,11 @@ def easy_items(count, seed):
 
 def test_tasks_that_a_bag_of_tokens_can_do_are_too_easy(tmp_path):
     design = replace(SMALL, arms="0,100", tokens=10_000, functions=300)
-    with patch("driftloop_server.cause.run.held_out_items", easy_items):
+    with patch("driftloop_server.training.cause.run.held_out_items", easy_items):
         scores = trained(design, tmp_path)
     metrics, verdict = judged(design, scores)
     assert metrics["lift_over_bag"].value < MARGIN
     assert verdict.finding == "inconclusive"
     assert "at the ceiling" in verdict.reason
-    with patch("driftloop_server.cause.verdict._CEILING", 1.01):
+    with patch("driftloop_server.training.cause.verdict._CEILING", 1.01):
         assert "do not clearly beat a bag of tokens" in judged(design, scores)[1].reason

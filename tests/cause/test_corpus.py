@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from driftloop_server.cause import corpus
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.held_out import held_out_items
-from driftloop_server.cause.readout import readout_scores
 from driftloop_server.experiments.probes.features import bags_of_tokens
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 from driftloop_server.tasks.splits import Split
+from driftloop_server.training.cause import corpus
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.held_out import held_out_items
+from driftloop_server.training.cause.readout import readout_scores
 
 ARMS = {arm.name: arm for arm in Design(arms="0,5,50,50,95,100,mismatched,scrambled").all_arms}
 ITEMS = held_out_items(400, seed=3)

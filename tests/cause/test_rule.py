@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import scipy
 
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.summary import summary_of
-from driftloop_server.cause.verdict import verdict_of
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.summary import summary_of
+from driftloop_server.training.cause.verdict import verdict_of
 
 
 def judged(

@@ -5,11 +5,12 @@ import pytest
 from driftloop_sandbox import Value
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.language import Signature
+from driftloop_server.experiments.cycle.copying import FLAGGED_FROM, copying
 from driftloop_server.experiments.cycle.predictions import judged
 from driftloop_server.experiments.cycle.prompts import Prompt, Prompts
-from driftloop_server.experiments.cycle.questions import Question, QuestionId, Source
+from driftloop_server.experiments.cycle.questions import Question
 from driftloop_server.languages import language_named
-from driftloop_server.metrics.copying import FLAGGED_FROM, copying
+from driftloop_server.runs.ids import QuestionId, Source
 
 JAVASCRIPT, CPP = map(language_named, ("javascript", "cpp"))
 

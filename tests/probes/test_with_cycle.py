@@ -9,7 +9,7 @@ from driftloop_server.experiments.probes.with_cycle import (
     prediction_of,
     rank_correlation,
 )
-from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.stats.estimate import Estimate
 
 INTACT = {"answer_gap": 0, "features_gap": 0, "answer_from_code": 0.6, "features_code_to_code": 0.8}
 

@@ -21,11 +21,11 @@ from driftloop_server.models.llama import native
 from driftloop_server.models.llama.tokenizer import Tokenizer
 from driftloop_server.models.weights import convert
 from driftloop_server.models.weights.conversion_cache import converted
-from driftloop_server.tuning.base_model import BaseModel, Tokens
-from driftloop_server.tuning.export import write_adapter
-from driftloop_server.tuning.packing import packed_losses
-from driftloop_server.tuning.recipe import Recipe
-from driftloop_server.tuning.training import Training
+from driftloop_server.training.tune.base_model import BaseModel, Tokens
+from driftloop_server.training.tune.export import write_adapter
+from driftloop_server.training.tune.packing import packed_losses
+from driftloop_server.training.tune.recipe import Recipe
+from driftloop_server.training.tune.training import Training
 from processes import without_progress
 from random_models import WORDS, add_vocabulary, write
 

@@ -6,8 +6,8 @@ import pytest
 from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.codecs import rle
 from driftloop_server.experiments.rtce.items import Codec, Item, Task
-from driftloop_server.tuning.examples import training_set
-from driftloop_server.tuning.traces import worked_reply
+from driftloop_server.training.tune.examples import training_set
+from driftloop_server.training.tune.traces import worked_reply
 from processes import error_from, json_from
 
 SHORT = {"inputs": 10, "length": 8, "seed": 0, "rule": "strict", "blind": False}

@@ -8,11 +8,11 @@ from scipy import stats
 
 from driftloop_sandbox import Result, Status, Value
 from driftloop_server.core.language import Masking
+from driftloop_server.experiments.cycle.copying import FLAGGED_FROM, copying
+from driftloop_server.experiments.cycle.similarity import code_similarity, output_match
 from driftloop_server.languages.python.language import Python
-from driftloop_server.metrics.copying import FLAGGED_FROM, copying
-from driftloop_server.metrics.estimate import estimate, estimates, joint_estimate, sign_flip_chance
-from driftloop_server.metrics.pass_at_k import pass_at_k
-from driftloop_server.metrics.similarity import code_similarity, output_match
+from driftloop_server.stats.estimate import estimate, estimates, joint_estimate, sign_flip_chance
+from driftloop_server.stats.pass_at_k import pass_at_k
 from driftloop_server.tasks.graded.generator import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import beta
 
 from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
-from driftloop_server.metrics.difference import Pair, decide
-from driftloop_server.metrics.estimate import rate_estimate, upper_bound
+from driftloop_server.stats.difference import Pair, decide
+from driftloop_server.stats.estimate import rate_estimate, upper_bound
 
 
 def recommended(baseline, *runs, sizes=None, operations=None, margin=0.05, **other_metrics):

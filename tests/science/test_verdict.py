@@ -4,8 +4,8 @@ import pytest
 
 from driftloop_server.experiments.cycle.evidence import Evidence, StyleGap
 from driftloop_server.experiments.cycle.verdict import verdict_of
-from driftloop_server.metrics.estimate import Estimate
-from driftloop_server.metrics.shared_operations import Spread
+from driftloop_server.stats.estimate import Estimate
+from driftloop_server.stats.shared_operations import Spread
 
 
 def around(value, reach=0.05, count=200):

@@ -7,8 +7,8 @@ import pytest
 from doubling import CODE, DECAY, DOUBLE, TEXT, of_kind, request, task, values
 from driftloop import messages as m
 from driftloop_server.cli.output import dict_of
-from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.metrics import METRICS, ChainMetric
+from driftloop_server.runs.ids import Modality
 from pages import Page, report
 from processes import driftloop, json_from, write_lines
 

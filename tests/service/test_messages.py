@@ -10,16 +10,17 @@ from driftloop_server.cli.output import json_of
 from driftloop_server.core.backend import Exchange, Prompt, Reply
 from driftloop_server.core.language import Unusable
 from driftloop_server.core.task import Location, Task, Test, TestStrength
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Orbit, Route, Step
+from driftloop_server.experiments.cycle.chain import Orbit, Step
 from driftloop_server.experiments.cycle.scoring import Chain, Loss, Score, ScoredStep
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.chain_messages import (
-    chain_id_of,
     chain_message,
     chain_of,
     step_message,
     step_of,
 )
+from driftloop_server.runs.conversion import from_message
+from driftloop_server.runs.ids import ChainId, Modality, Route
 
 TEXT, COUNT, SHARE = st.text(max_size=8), st.integers(0, 2**32 - 1), st.floats(0, 1)
 MODALITY, FAILURE = st.sampled_from(Modality), st.sampled_from(Unusable)
@@ -77,7 +78,7 @@ def test_a_finished_chain_loses_nothing(chain):
 @given(CHAIN_IDS, STEPS)
 def test_a_step_loses_nothing(chain_id, step):
     message = through_a_run_file(step_message(ScoredStep(chain_id, step, Score(), None)))
-    assert (chain_id_of(message), step_of(message)) == (chain_id, step)
+    assert (from_message(ChainId, message), step_of(message)) == (chain_id, step)
 
 
 @given(TASKS)

@@ -10,8 +10,8 @@ from driftloop import messages as m
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 from driftloop_server.core import calls
 from driftloop_server.core.settings import Settings
-from driftloop_server.rpc import sandbox_queue
-from driftloop_server.rpc.sandbox_queue import SandboxQueue
+from driftloop_server.execution import sandbox_queue
+from driftloop_server.execution.sandbox_queue import SandboxQueue
 from generating import settled
 from in_process import in_process
 from processes import SANDBOX, children_of, eventually

@@ -15,8 +15,8 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import Task, Test
 from driftloop_server.execution.prepared_tests import unchecked_tests
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.languages import language_named
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.tasks import composition
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.graded.code import Form

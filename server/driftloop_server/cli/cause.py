@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from driftloop_server.cause.design import HEAD_WIDTH, Design
 from driftloop_server.cli import options
 from driftloop_server.cli.options import F
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.extras import missing_extra
+from driftloop_server.training.cause.design import HEAD_WIDTH, Design
 
 if TYPE_CHECKING:
-    from driftloop_server.cause.folder import Folder
+    from driftloop_server.training.cause.folder import Folder
 
 
 def _design_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
@@ -73,12 +73,12 @@ def cause(
 
     The same command goes on from where it was stopped.
     """
-    from driftloop_server.cause.chart import chart_of
-    from driftloop_server.cause.folder import Folder, write_whole
-    from driftloop_server.cause.summary import summary_of
-    from driftloop_server.cause.verdict import verdict_of
-    from driftloop_server.cause.workers import workers_for
     from driftloop_server.cli import cause_cycles, cause_view, destinations, output
+    from driftloop_server.training.cause.chart import chart_of
+    from driftloop_server.training.cause.folder import Folder, write_whole
+    from driftloop_server.training.cause.summary import summary_of
+    from driftloop_server.training.cause.verdict import verdict_of
+    from driftloop_server.training.cause.workers import workers_for
 
     if refusal := missing_extra("tune", "training") or (ray and missing_extra("ray", "--ray")):
         raise click.ClickException(refusal)
@@ -112,8 +112,8 @@ def cause(
 
 
 def _train(folder: "Folder", device: str, workers: int, ray: str | None) -> None:
-    from driftloop_server.cause.workers import on_ray, on_this_machine
     from driftloop_server.cli import output
+    from driftloop_server.training.cause.workers import on_ray, on_this_machine
 
     if not (left := [run for run in folder.runs if not run.scores]):
         return

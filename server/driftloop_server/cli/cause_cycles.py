@@ -3,11 +3,11 @@
 import click
 
 from driftloop import messages
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.folder import Folder
 from driftloop_server.cli import connection, output
 from driftloop_server.cli.prompt_file import prompts_in
 from driftloop_server.cli.run_writer import RunWriter
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.folder import Folder
 
 FIGURES = "pass_at_1", "round_trip_correctness", "loss_text", "loss_code"
 _MAX_TOKENS = 128  # longer than any text or program in training

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.summary import Figures, Summary
-from driftloop_server.cause.verdict import Verdict, in_words
 from driftloop_server.cli import output
 from driftloop_server.cli.cause_cycles import FIGURES
 from driftloop_server.cli.output import console
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.summary import Figures, Summary
+from driftloop_server.training.cause.verdict import Verdict, in_words
 
 _TABLES = (
     ("from_text", "from_code", "gap"),

@@ -15,12 +15,12 @@ from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.extras import missing_extra
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.settings import QUICK_START_MODEL
-from driftloop_server.tuning.recipe import Recipe
+from driftloop_server.training.tune.recipe import Recipe
 
 if TYPE_CHECKING:
-    from driftloop_server.tuning.base_model import BaseModel
-    from driftloop_server.tuning.examples import TrainingSet
-    from driftloop_server.tuning.folder import Folder
+    from driftloop_server.training.tune.base_model import BaseModel
+    from driftloop_server.training.tune.examples import TrainingSet
+    from driftloop_server.training.tune.folder import Folder
 
 _USUAL_MAX_TOKENS = 512
 _USUAL_CONTEXT = 8192
@@ -98,8 +98,8 @@ def tune(
     """
     from driftloop_server.cli import connection, destinations, output
     from driftloop_server.core.files import File
-    from driftloop_server.tuning.examples import training_set
-    from driftloop_server.tuning.folder import Folder
+    from driftloop_server.training.tune.examples import training_set
+    from driftloop_server.training.tune.folder import Folder
 
     if not data_only and (refusal := missing_extra("tune", "training")):
         raise click.ClickException(refusal)
@@ -130,7 +130,7 @@ def tune(
 
 
 def _base_model(model: str, device: str) -> "BaseModel":
-    from driftloop_server.tuning.base_model import BaseModel
+    from driftloop_server.training.tune.base_model import BaseModel
 
     return BaseModel(model, device)
 
@@ -139,8 +139,8 @@ def _train(
     base: "BaseModel", examples: "TrainingSet", recipe: Recipe, folder: "Folder"
 ) -> dict[str, Any]:
     from driftloop_server.cli import output
-    from driftloop_server.tuning.export import write_adapter
-    from driftloop_server.tuning.training import Training
+    from driftloop_server.training.tune.export import write_adapter
+    from driftloop_server.training.tune.training import Training
 
     room = base.config.max_position_embeddings
     every = [base.tokens(example.question, example.reply) for example in examples.examples]

@@ -12,8 +12,8 @@ from driftloop_server.core.protocols import Sandbox
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import Execution, Flaw, PreparedTests, prepare_tests
 from driftloop_server.languages import language_named
-from driftloop_server.metrics.estimate import Estimate
-from driftloop_server.metrics.pass_at_k import pass_at_k
+from driftloop_server.stats.estimate import Estimate
+from driftloop_server.stats.pass_at_k import pass_at_k
 from driftloop_server.tasks.samples import Sample
 
 _IN_FLIGHT = 64

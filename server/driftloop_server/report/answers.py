@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
@@ -10,7 +11,8 @@ from matplotlib.ticker import PercentFormatter
 from driftloop import messages
 from driftloop_server.experiments.cycle.verdict import MARGIN
 from driftloop_server.report.figure import COLOURS, Entry, label_of, svg_of
-from driftloop_server.runs.run import QuestionKey, Run
+from driftloop_server.runs.ids import QuestionId, Source
+from driftloop_server.runs.run import Run
 
 _SOURCES = {
     "right_from_text": ("from the text", COLOURS[0]),
@@ -64,7 +66,7 @@ def example_of(run: Run) -> Example | None:
     rights = {
         key: tuple(run.statuses[each] == messages.STATUS_PASSED for each in (key, _from_code(key)))
         for key in sorted(run.statuses)
-        if key.source == messages.SOURCE_TEXT and all(map(run.has_answer, (key, _from_code(key))))
+        if key.source == Source.TEXT and all(map(run.has_answer, (key, _from_code(key))))
     }
     if not rights:
         return None
@@ -74,8 +76,8 @@ def example_of(run: Run) -> Example | None:
     return Example(run.predictions[key][-1], run.predictions[_from_code(key)][-1], tally)
 
 
-def _from_code(key: QuestionKey) -> QuestionKey:
-    return key._replace(source=messages.SOURCE_CODE)
+def _from_code(key: QuestionId) -> QuestionId:
+    return replace(key, source=Source.CODE)
 
 
 def _points(runs: Sequence[Run], name: str) -> tuple[list[float], list[list[float]]]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from driftloop import messages
 from driftloop_server.experiments.wording import words
-from driftloop_server.runs.run import ChainKey, Run
+from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.run import Run
 
 MAX_CHAINS = 3000
 _MAX_DIFF_LINES = 2000  # matching takes quadratic time
@@ -36,7 +37,7 @@ class ChainView:
 
 def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
     """Yields whole tasks until the page has `MAX_CHAINS`, as a browser could not open more."""
-    keys = defaultdict[str, list[ChainKey]](list)
+    keys = defaultdict[str, list[ChainId]](list)
     for key in sorted(run.chains):
         keys[key.task_id].append(key)
     shown = 0
@@ -49,41 +50,37 @@ def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
 
 def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
     """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
-    lost = [
-        key
-        for key, chain in run.chains.items()
-        if chain.losses and key.route == messages.ROUTE_CYCLE
-    ]
+    lost = [key for key, chain in run.chains.items() if chain.losses and key.route == Route.CYCLE]
     if not lost:
         return None
-    key = min(lost, key=lambda key: (key.start != messages.MODALITY_CODE, key))
+    key = min(lost, key=lambda key: (key.start != Modality.CODE, key))
     task = run.tasks[key.task_id].task
     return task, _view(run, key, task)
 
 
-def _view(run: Run, key: ChainKey, task: messages.Task) -> ChainView:
+def _view(run: Run, key: ChainId, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
     losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
     diff: list[str] = []
     if losses and (broken := losses[0].step).content and not broken.language:
-        from_code = ChainKey(key.task_id, messages.ROUTE_CYCLE, messages.MODALITY_CODE, 0)
+        from_code = ChainId(key.task_id, Modality.CODE)
         reference = run.steps[from_code][0].content if from_code in run.steps else task.code
         earlier = [s for s in steps[: broken.index] if s.HasField("execution") and not s.language]
         diff = _diff(earlier[-1].content if earlier else reference, broken.content)
     title = _title(key) + f", repeat {key.repeat + 1}" * (run.started.repeats > 1)
-    is_control = key.route != messages.ROUTE_CYCLE
+    is_control = key.route != Route.CYCLE
     return ChainView(title, _ending(chain), is_control, chain, steps, losses, diff)
 
 
-def _title(key: ChainKey) -> str:
-    start = words(messages.Modality, key.start)
+def _title(key: ChainId) -> str:
+    start = key.start
     return {
-        messages.ROUTE_SAME_MODALITY: f"Control: {start} to {start}",
-        messages.ROUTE_PARAPHRASE: "Control: code from a paraphrase",
-        messages.ROUTE_SIGNATURE_ONLY: "Control: code from the signature alone",
-        messages.ROUTE_WITHOUT_EXAMPLES: "Control: code from the text without its examples",
-        messages.ROUTE_CROSS_LANGUAGE: "Through another language and back, by text",
-        messages.ROUTE_TRANSLATION: "Control: translated directly and back",
+        Route.SAME_MODALITY: f"Control: {start} to {start}",
+        Route.PARAPHRASE: "Control: code from a paraphrase",
+        Route.SIGNATURE_ONLY: "Control: code from the signature alone",
+        Route.WITHOUT_EXAMPLES: "Control: code from the text without its examples",
+        Route.CROSS_LANGUAGE: "Through another language and back, by text",
+        Route.TRANSLATION: "Control: translated directly and back",
     }.get(key.route, f"From {start}")
 
 

@@ -11,7 +11,8 @@ from matplotlib.ticker import LogLocator
 from driftloop import messages
 from driftloop_server.experiments.sweep.wording import NOISE
 from driftloop_server.report.figure import COLOURS, Entry, label_of, svg_of
-from driftloop_server.runs.run import ChainKey, Run
+from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.run import Run
 
 MAX_FLIPS = 200  # for each candidate
 _NONE = messages.Estimate()
@@ -34,29 +35,29 @@ class Flip:
     sides: Sequence[Sequence[messages.Step]]
 
 
-def flipped_chains(baseline: Run, candidate: Run) -> list[tuple[ChainKey, int]]:
+def flipped_chains(baseline: Run, candidate: Run) -> list[tuple[ChainId, int]]:
     """Returns each chain that flipped, with the n of the program y_n. Those that broke lead."""
     found = []
     for key in baseline.chains.keys() & candidate.chains.keys():
-        if key.route == messages.ROUTE_CYCLE:
+        if key.route == Route.CYCLE:
             before, after = (_passes(run.chains[key]) for run in (baseline, candidate))
-            for n in (int(key.start == messages.MODALITY_CODE), len(before) - 1):
+            for n in (int(key.start == Modality.CODE), len(before) - 1):
                 if before[n] != after[n]:
                     found.append((after[n], key, n))
                     break
     return [(key, n) for _, key, n in sorted(found)]
 
 
-def flip_of(baseline: Run, candidate: Run, key: ChainKey, n: int) -> Flip:
+def flip_of(baseline: Run, candidate: Run, key: ChainId, n: int) -> Flip:
     chains = [run.steps[key] for run in (baseline, candidate)]
     pairs = enumerate(zip(*chains, strict=False))
     parting = next((at for at, (one, other) in pairs if one.content != other.content), None)
-    deciding = 2 * n + (key.start == messages.MODALITY_TEXT)
+    deciding = 2 * n + (key.start == Modality.TEXT)
     sides = []
     for run, steps in zip((baseline, candidate), chains, strict=True):
         last = _step_standing_for(deciding, steps, run.chains[key])
         sides.append([steps[at] for at in sorted({last if parting is None else parting, last})])
-    is_first = n == int(key.start == messages.MODALITY_CODE)
+    is_first = n == int(key.start == Modality.CODE)
     shared = chains[0][parting - 1] if parting else None
     is_lost = _passes(baseline.chains[key])[n]
     return Flip("first" if is_first else "last", is_lost, shared, sides)

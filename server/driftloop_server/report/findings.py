@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from driftloop import messages
 from driftloop_server.report.chains import LossView, loss_view
-from driftloop_server.runs.run import ChainKey, Run
+from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def lost_meanings(runs: Sequence[Run]) -> list[Finding]:
     """Lists, once for each run, the functions that a round trip from their own code broke."""
     found = {}
     for run in runs:
-        for key in _cycles(run, messages.MODALITY_CODE):
+        for key in _cycles(run, Modality.CODE):
             if (key.task_id, run.name) not in found and (finding := _finding(run, key)):
                 found[key.task_id, run.name] = finding
     return sorted(found.values(), key=_place)
@@ -38,7 +39,7 @@ def unwritable(runs: Sequence[Run]) -> list[Finding]:
     Each comes with the program that came nearest. A function for which no run wrote a program at
     all says nothing of its docstring, and is left out.
     """
-    chains = [(run, key) for run in runs for key in _cycles(run, messages.MODALITY_TEXT)]
+    chains = [(run, key) for run in runs for key in _cycles(run, Modality.TEXT)]
     written = {key.task_id for run, key in chains if run.chains[key].passed[0]}
     failures = (_finding(run, key) for run, key in chains if key.task_id not in written)
     with_programs = (each for each in failures if each and each.loss.step.HasField("execution"))
@@ -46,13 +47,11 @@ def unwritable(runs: Sequence[Run]) -> list[Finding]:
     return sorted(nearest.values(), key=_place)
 
 
-def _cycles(run: Run, start: int) -> list[ChainKey]:
-    return sorted(
-        key for key in run.chains if (key.route, key.start) == (messages.ROUTE_CYCLE, start)
-    )
+def _cycles(run: Run, start: Modality) -> list[ChainId]:
+    return sorted(key for key in run.chains if (key.route, key.start) == (Route.CYCLE, start))
 
 
-def _finding(run: Run, key: ChainKey) -> Finding | None:
+def _finding(run: Run, key: ChainId) -> Finding | None:
     losses, task = run.chains[key].losses, run.tasks[key.task_id].task
     if not (losses and task.HasField("defined_at")):
         return None

@@ -12,9 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from driftloop import messages
 from driftloop_server.experiments.probes import with_cycle
 from driftloop_server.experiments.wording import words
-from driftloop_server.metrics.estimate import Estimate
 from driftloop_server.report.figure import COLOURS, Entry, svg_of
+from driftloop_server.runs.ids import Modality, Route
 from driftloop_server.runs.run import Kind, Run
+from driftloop_server.stats.estimate import Estimate
 
 _TEXT, _CODE = COLOURS[:2]
 # For each panel, the figure that was tested on text and the one that was tested on code.
@@ -88,7 +89,7 @@ def _draw_layers(axes: Axes, figure: messages.ProbeFigure, colour: str) -> None:
 def _drifted(probe: Run, cycle: Run) -> Iterator[with_cycle.Drifted]:
     drifts = defaultdict[str, list[float]](list)
     for key, chain in cycle.chains.items():
-        if (key.route, key.start) == (messages.ROUTE_CYCLE, messages.MODALITY_CODE):
+        if (key.route, key.start) == (Route.CYCLE, Modality.CODE):
             drifts[key.task_id] += (1 - last for last in chain.code_similarity[-1:])
     for id_, item in probe.probed.items():
         ran = cycle.tasks.get(id_, messages.TaskChecked()).task

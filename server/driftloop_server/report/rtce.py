@@ -10,7 +10,8 @@ from driftloop import messages
 from driftloop_server.experiments.rtce.wording import by_task, grouped_by
 from driftloop_server.experiments.wording import cycles_shown
 from driftloop_server.report.figure import COLOURS, Entry, entries_of, label_of, svg_of
-from driftloop_server.runs.run import Run, TrialKey
+from driftloop_server.runs.ids import TrialId
+from driftloop_server.runs.run import Run
 
 _Groups = dict[str, list[messages.Breakdown | None]]  # by name, with one for each run
 _MAX_CHARTED = 12
@@ -55,7 +56,7 @@ def chart(runs: Sequence[Run]) -> str:
 
 def attempts_by_item(run: Run) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
     order = {task: place for place, task in enumerate(run.started.inversion.tasks)}
-    keys = defaultdict[str, list[TrialKey]](list)
+    keys = defaultdict[str, list[TrialId]](list)
     for key in sorted(run.attempts, key=lambda key: (order[key.task], key.sample)):
         keys[key.item_id].append(key)
     for id_, item in run.items.items():

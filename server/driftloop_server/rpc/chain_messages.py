@@ -4,18 +4,12 @@ from dataclasses import fields, replace
 
 from driftloop import messages
 from driftloop_server.core.language import Unusable
-from driftloop_server.experiments.cycle.chain import (
-    ChainError,
-    ChainId,
-    Modality,
-    Orbit,
-    Route,
-    Step,
-)
+from driftloop_server.experiments.cycle.chain import ChainError, Orbit, Step
 from driftloop_server.experiments.cycle.scoring import Chain, Loss, ScoredStep
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.to_proto import plain
-from driftloop_server.runs.run import ChainKey
+from driftloop_server.runs.chains import chain_id
+from driftloop_server.runs.ids import Modality
 
 _SERIES = [
     field.name
@@ -76,19 +70,13 @@ def error_message(error: ChainError) -> messages.ChainError:
 def chain_of(message: messages.ChainFinished) -> Chain:
     orbit, has_failed = message.orbit, message.HasField("failure")
     return Chain(
-        id=chain_id_of(message),
+        id=chain_id(message),
         **{name: list(getattr(message, name)) for name in _SERIES},
         first_copy=message.first_copy,
         losses=[Loss(loss.facet, loss.cycle, loss.index, loss.test) for loss in message.losses],
         orbit=Orbit(orbit.first_cycle, orbit.period) if message.HasField("orbit") else None,
         failure=_failure(message.failure, "a chain's failure") if has_failed else None,
     )
-
-
-def chain_id_of(message: messages.Step | messages.ChainFinished | ChainKey) -> ChainId:
-    start = from_proto.member(Modality, message.start, "a start")
-    route = from_proto.member(Route, message.route, "a route")
-    return ChainId(message.task_id, start, message.repeat, route)
 
 
 def _failure(status: int, field: str) -> Unusable:

@@ -12,19 +12,19 @@ from driftloop_server.core.records import located
 from driftloop_server.experiments.cycle import comparison as cycles
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Status
-from driftloop_server.experiments.cycle.questions import QuestionId
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.wording import errors_of
 from driftloop_server.experiments.rtce import comparison as inversions
 from driftloop_server.experiments.wording import FINISH_IT, counted
-from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.chain_messages import chain_of
 from driftloop_server.rpc.inversion_requests import trials_of
-from driftloop_server.rpc.prediction_messages import question_id_of, status_of
+from driftloop_server.rpc.prediction_messages import status_of
 from driftloop_server.runs.differences import differences
+from driftloop_server.runs.ids import QuestionId
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
+from driftloop_server.stats.difference import DEFAULT_MARGIN, Comparison
 from driftloop_server.tasks.origin import operations_of
 
 _MAX_FLIPS = 10_000  # keeps the response within 4 MiB
@@ -117,7 +117,7 @@ def results_of(run: Run) -> dict[str, TaskResult]:
         for chain in run.chains.values():
             chains[chain.task_id].append(chain_of(chain))
         for key, status in run.statuses.items():
-            statuses[key.task_id][question_id_of(key)] = status_of(status)
+            statuses[key.task_id][key] = status_of(status)
     return {
         id_: TaskResult(
             chains[id_], statuses[id_], operations_of(id_, tuple(checked.task.features))

@@ -8,16 +8,16 @@ sandbox or the encoder, and emits it. Cancelling the call cancels every chain.
 import asyncio
 
 from driftloop import messages
-from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.served_study import CHAINS_A_SLOT, ServedStudy
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.study_plan import StudyPlan
 from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.rpc.task_sets import tasks_in
+from driftloop_server.runs.ids import Modality
 
 
 class CycleService:

@@ -21,10 +21,10 @@ from driftloop_server.core.task import (
     Test,
     TestStrength,
 )
-from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.languages import LANGUAGES
+from driftloop_server.runs.ids import Modality
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.validation import validate_tests
 

@@ -4,10 +4,10 @@ import asyncio
 
 from driftloop import messages
 from driftloop_server.core.limits import LIMITS
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import to_proto
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 
 
 class InfoService:

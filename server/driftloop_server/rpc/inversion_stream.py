@@ -15,7 +15,7 @@ from driftloop_server.experiments.usage import Tally
 from driftloop_server.rpc import from_proto, inversion_events, resuming, to_proto
 from driftloop_server.rpc.inversion_requests import design_of
 from driftloop_server.rpc.streams import Write
-from driftloop_server.runs.run import TrialKey
+from driftloop_server.runs.ids import TrialId
 
 
 class InversionStream:
@@ -73,14 +73,14 @@ class InversionStream:
         return happened.round < self._rounds_done(happened.item, happened.task, happened.sample)
 
     def _rounds_done(self, item: Item, task: Task, sample: int) -> int:
-        return self._earlier.attempts.count(TrialKey(item.id, task, sample)) if self._earlier else 0
+        return self._earlier.attempts.count(TrialId(item.id, task, sample)) if self._earlier else 0
 
     def _recorded(
         self, item: Item, task: Task, sample: int, round_: int
     ) -> tuple[Generation, Generation | None] | None:
         if not self._earlier or round_ >= self._rounds_done(item, task, sample):
             return None
-        attempt = self._earlier.attempts[TrialKey(item.id, task, sample)][round_]
+        attempt = self._earlier.attempts[TrialId(item.id, task, sample)][round_]
         critique = _generation(attempt.critique, False) if attempt.HasField("critique") else None
         return _generation(attempt.generation, attempt.truncated), critique
 

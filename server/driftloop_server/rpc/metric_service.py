@@ -8,14 +8,14 @@ from driftloop_server.core.files import File
 from driftloop_server.core.language import Program
 from driftloop_server.core.limits import require_within
 from driftloop_server.execution.prepared_tests import unchecked_tests
+from driftloop_server.execution.sandbox_pool import SandboxPool
+from driftloop_server.experiments.cycle.entailment import entailment_of
+from driftloop_server.experiments.cycle.similarity import code_similarity, text_similarity
 from driftloop_server.languages import language_named
-from driftloop_server.metrics.entailment import entailment_of
-from driftloop_server.metrics.similarity import code_similarity, text_similarity
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.comparison import compared
 from driftloop_server.rpc.recordings import recording_in
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.rpc.uploads import received

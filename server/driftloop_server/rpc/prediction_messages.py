@@ -2,10 +2,8 @@
 
 from driftloop import messages
 from driftloop_server.experiments.cycle.predictions import Prediction, Status
-from driftloop_server.experiments.cycle.questions import QuestionId, Source
 from driftloop_server.experiments.cycle.step_sources import Asked
 from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.runs.run import QuestionKey
 
 
 def prediction_message(made: Prediction) -> messages.Prediction:
@@ -30,11 +28,6 @@ def answer_of(message: messages.Prediction) -> Asked | str:
         from_proto.prompt(made.prompt),
         from_proto.reply(made, truncated=is_truncated),
     )
-
-
-def question_id_of(key: QuestionKey) -> QuestionId:
-    source = from_proto.member(Source, key.source, "a source")
-    return QuestionId(key.task_id, key.test, source, key.repeat)
 
 
 def status_of(number: int) -> Status:

@@ -10,19 +10,19 @@ from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.core.records import located, records_in
 from driftloop_server.core.task import Task
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
+from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.identity_chain import (
     is_identity_chain,
     read_identity_chains,
 )
-from driftloop_server.experiments.cycle.questions import QuestionId
 from driftloop_server.experiments.cycle.step_sources import Asked, RecordedSteps
 from driftloop_server.experiments.cycle.wording import is_greedy
 from driftloop_server.experiments.wording import FINISH_IT
 from driftloop_server.rpc import from_proto
-from driftloop_server.rpc.chain_messages import chain_id_of, step_of
-from driftloop_server.rpc.prediction_messages import answer_of, question_id_of
+from driftloop_server.rpc.chain_messages import step_of
+from driftloop_server.rpc.prediction_messages import answer_of
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
 from driftloop_server.tasks.validation import validate_task
@@ -67,7 +67,7 @@ def _of_run(run: Run) -> Recorded:
     for task in study.tasks:
         with located(f"task {task.id[:80]}"):
             validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have none
-    errors = {chain_id_of(key): error.reason for key, error in run.errors.items()}
+    errors = {key: error.reason for key, error in run.errors.items()}
     kept = (
         "model",
         "describer",
@@ -96,7 +96,7 @@ def _of_run(run: Run) -> Recorded:
 
 def steps_in(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:
     """Returns a function that reads a chain's steps from disk, and keeps those in flight."""
-    keys = {chain_id_of(key): key for key in run.steps}
+    keys = {key: key for key in run.steps}
 
     @lru_cache(maxsize=2 * in_flight)
     def steps_of(chain: ChainId) -> list[Step]:
@@ -108,7 +108,7 @@ def steps_in(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:
 
 def answers_in(run: Run) -> Callable[[QuestionId], Asked | str | None]:
     """Returns a function that reads the last recorded answer to a question from disk."""
-    keys = {question_id_of(key): key for key in run.predictions}
+    keys = {key: key for key in run.predictions}
     return lambda id_: answer_of(run.predictions[keys[id_]][-1]) if id_ in keys else None
 
 

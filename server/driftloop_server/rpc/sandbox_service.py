@@ -9,8 +9,8 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
 from driftloop_server.execution.check import Check, Verdict
 from driftloop_server.execution.prepared_tests import unchecked_tests
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.task_sets import tasks_in
 from driftloop_server.tasks.samples import Sample, read_samples

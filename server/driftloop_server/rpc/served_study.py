@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from driftloop import messages
 from driftloop_server.core.backend import Backend
-from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments.gate import Gate
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.rpc import to_proto
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Write
 from driftloop_server.rpc.study_plan import StudyPlan
 from driftloop_server.rpc.study_stream import StudyStream
+from driftloop_server.runs.ids import Modality
 
 # With many begun early, the batch stays full until the longest chains are nearly done. An
 # endpoint gets one a slot, since a reply that waits to be scored is lost if the run is killed.

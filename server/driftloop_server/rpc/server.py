@@ -28,6 +28,7 @@ from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.logs import configure_logs
 from driftloop_server.core.settings import Listener, Settings
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import ports
 from driftloop_server.rpc.admission import Admission
@@ -37,7 +38,6 @@ from driftloop_server.rpc.interceptor import CallInterceptor
 from driftloop_server.rpc.inversion_service import InversionService
 from driftloop_server.rpc.metric_service import MetricService
 from driftloop_server.rpc.probe_service import ProbeService
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.sandbox_service import SandboxService
 from driftloop_server.rpc.sweep_service import SweepService
 

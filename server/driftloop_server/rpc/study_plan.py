@@ -9,7 +9,6 @@ from dataclasses import replace
 from driftloop import messages
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import BadRequestError, NotTheSameRunError, TokenLimitError
-from driftloop_server.experiments.cycle.chain import ChainId, Modality
 from driftloop_server.experiments.cycle.cost import add_pilot, cost_of
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import pilot
@@ -20,12 +19,12 @@ from driftloop_server.experiments.cycle.study import StudyRun
 from driftloop_server.experiments.gate import Gate
 from driftloop_server.languages import language_named
 from driftloop_server.rpc import from_proto, resuming, to_proto
-from driftloop_server.rpc.chain_messages import chain_id_of
-from driftloop_server.rpc.prediction_messages import answer_of, prediction_message, question_id_of
+from driftloop_server.rpc.prediction_messages import answer_of, prediction_message
 from driftloop_server.rpc.recordings import answers_in, steps_in
 from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.rpc.task_sets import tasks_in
-from driftloop_server.runs.predictions import question_key_of
+from driftloop_server.runs.ids import ChainId, Modality
+from driftloop_server.runs.predictions import question_id
 from driftloop_server.runs.run import Run
 from driftloop_server.tasks.graded.generator import DIFFICULTIES
 
@@ -58,9 +57,9 @@ class StudyPlan:
         """Of runs that share a pilot, only one `runs_the_pilot`."""
         done, answered = dict[ChainId, int](), set()
         if run := self._earlier:
-            done = {chain_id_of(key): run.steps.count(key) for key in run.steps}
-            done |= dict.fromkeys(map(chain_id_of, run.chains), sys.maxsize)
-            answered = set(map(question_id_of, filter(run.has_answer, run.statuses)))
+            done = {key: run.steps.count(key) for key in run.steps}
+            done |= dict.fromkeys(run.chains, sys.maxsize)
+            answered = set(filter(run.has_answer, run.statuses))
         cost = cost_of(self.study, self._prompts, self._sampling, done, answered)
         if self._needs_pilot:
             hardest = cost_of(
@@ -150,14 +149,14 @@ class StudyPlan:
 
         async def keep(made: Prediction) -> None:
             answer = prediction_message(made)
-            if self._pilot_answers.setdefault(question_key_of(answer), answer) is answer:
+            if self._pilot_answers.setdefault(question_id(answer), answer) is answer:
                 await show(messages.Event(pilot_answer=answer))
 
         async def show(event: messages.Event) -> None:
             if self._request.stream_pilot:
                 await stream.write(event)
 
-        recorded = {question_id_of(key): answer_of(it) for key, it in self._pilot_answers.items()}
+        recorded = {key: answer_of(it) for key, it in self._pilot_answers.items()}
         await show(messages.Event(pilot_started=started))
         async with self.gate.guarding():
             found = await pilot(ResumedSteps(lambda _: (), models, recorded.get), self.study, keep)

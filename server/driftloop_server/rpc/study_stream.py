@@ -7,7 +7,8 @@ from typing import assert_never
 from driftloop import messages
 from driftloop_server.core.backend import Sampling
 from driftloop_server.core.errors import NotTheSameRunError, TokenLimitError
-from driftloop_server.experiments.cycle.chain import ChainError, Modality
+from driftloop_server.execution.sandbox_pool import SandboxPool
+from driftloop_server.experiments.cycle.chain import ChainError
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.predictions import Prediction
 from driftloop_server.experiments.cycle.scoring import Chain, ScoredStep, Scorers
@@ -20,11 +21,11 @@ from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto, resuming, to_proto
 from driftloop_server.rpc.chain_messages import chain_message, error_message, step_message
 from driftloop_server.rpc.prediction_messages import prediction_message
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Write
 from driftloop_server.rpc.to_proto import plain
-from driftloop_server.runs.chains import key_of
-from driftloop_server.runs.predictions import question_key_of
+from driftloop_server.runs.chains import chain_id
+from driftloop_server.runs.ids import Modality
+from driftloop_server.runs.predictions import question_id
 from driftloop_server.runs.run import Run
 
 _MAX_ERRORS = 500  # keeps the summary within 4 MiB
@@ -84,9 +85,9 @@ class StudyStream:
     ) -> None:
         """Runs the prepared study. The events of the run that it continues are not written."""
         await self.write(messages.Event(started=started))
-        for answer in sorted(pilot_answers, key=question_key_of):
+        for answer in sorted(pilot_answers, key=question_id):
             self._count(started, answer)
-            if not (self._earlier and question_key_of(answer) in self._earlier.pilot_answers):
+            if not (self._earlier and question_id(answer) in self._earlier.pilot_answers):
                 await self.write(messages.Event(pilot_answer=answer))
         try:
             async with self._gate.guarding():
@@ -127,11 +128,11 @@ def _is_in(earlier: Run, event: messages.Event) -> bool:
                 raise NotTheSameRunError(f"task {id_} ran in {earlier.name}, but now {reason}")
             return True
         case "step":
-            return event.step.index < earlier.steps.count(key_of(event.step))
+            return event.step.index < earlier.steps.count(chain_id(event.step))
         case "chain_finished":  # a program near its time limit may fare otherwise this time
-            return earlier.chains.get(key_of(event.chain_finished)) == event.chain_finished
+            return earlier.chains.get(chain_id(event.chain_finished)) == event.chain_finished
         case "prediction":
-            return earlier.has_answer(question_key_of(event.prediction))
+            return earlier.has_answer(question_id(event.prediction))
     return False
 
 

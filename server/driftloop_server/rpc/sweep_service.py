@@ -3,15 +3,15 @@
 import asyncio
 
 from driftloop import messages
-from driftloop_server.metrics.difference import DEFAULT_MARGIN
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import from_proto
-from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.rpc.sweep_stream import SweepStream
 from driftloop_server.rpc.sweep_summary import sweep_summary
 from driftloop_server.rpc.uploads import received_in_turn
 from driftloop_server.runs.reader import read_run
+from driftloop_server.stats.difference import DEFAULT_MARGIN
 
 
 class SweepService:

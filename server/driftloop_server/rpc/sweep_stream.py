@@ -10,23 +10,23 @@ from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.traces import Divergence, Traceable
-from driftloop_server.experiments.cycle.chain import Modality
+from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments.cycle.comparison import require_decidable
 from driftloop_server.experiments.cycle.step_sources import is_in_first_trip, sampling_at
 from driftloop_server.experiments.gate import Gate
 from driftloop_server.experiments.sweep.replays import Asked, Recorder, Replayer, Traces
-from driftloop_server.metrics.difference import DEFAULT_MARGIN
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.rpc import from_proto
-from driftloop_server.rpc.chain_messages import chain_id_of, step_of
-from driftloop_server.rpc.sandbox_pool import SandboxPool
+from driftloop_server.rpc.chain_messages import step_of
 from driftloop_server.rpc.served_study import ServedStudy
 from driftloop_server.rpc.streams import Write
 from driftloop_server.rpc.sweep_summary import sweep_summary
 from driftloop_server.rpc.to_proto import plain
 from driftloop_server.runs import reader
+from driftloop_server.runs.ids import Modality
 from driftloop_server.runs.run import Run
+from driftloop_server.stats.difference import DEFAULT_MARGIN
 
 _Replies = dict[str, list[tuple[Modality, Asked]]]  # by task
 
@@ -181,11 +181,7 @@ def _first_replies(run: Run) -> _Replies:
     for key in sorted(run.steps):
         for step in map(step_of, run.steps[key]):
             is_its_own = step.modality is Modality.CODE or not run.started.HasField("describer")
-            if (
-                step.prompt
-                and is_its_own
-                and is_in_first_trip(chain := chain_id_of(key), step.index)
-            ):
+            if step.prompt and is_its_own and is_in_first_trip(chain := key, step.index):
                 asked = Asked.of(step.prompt, sampling_at(sampling, chain, step.index))
                 found.setdefault(key.task_id, []).append((step.modality, asked))
     return found

@@ -6,13 +6,13 @@ from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.traces import Divergence
-from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.sweep.metrics import divergence_metrics, flip_metrics
 from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
-from driftloop_server.metrics.difference import DEFAULT_MARGIN, Comparison
 from driftloop_server.rpc.comparison import comparison_of, results_of, warnings_of
 from driftloop_server.rpc.to_proto import plain
+from driftloop_server.runs.ids import Modality
 from driftloop_server.runs.run import Kind, Run
+from driftloop_server.stats.difference import DEFAULT_MARGIN, Comparison
 
 
 def sweep_summary(

@@ -4,7 +4,8 @@ from collections import Counter
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.runs.run import Run, TrialKey
+from driftloop_server.runs.ids import TrialId
+from driftloop_server.runs.run import Run
 
 
 def add(run: Run, event: messages.Event) -> None:
@@ -15,7 +16,7 @@ def add(run: Run, event: messages.Event) -> None:
         attempt, design = event.attempt, run.started.inversion
         if attempt.item_id not in run.items:
             raise BadFileError(f"no earlier line has the item {attempt.item_id[:80]!r}")
-        key = TrialKey(attempt.item_id, attempt.task, attempt.sample)
+        key = TrialId(attempt.item_id, attempt.task, attempt.sample)
         if attempt.round != (due := run.attempts.count(key)):
             raise BadFileError(f"this is round {attempt.round}, where {due} should be")
         if (

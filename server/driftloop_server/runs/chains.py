@@ -8,7 +8,9 @@ from driftloop import messages
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.limits import require_within
 from driftloop_server.runs import predictions
-from driftloop_server.runs.run import ChainKey, Run
+from driftloop_server.runs.conversion import from_message
+from driftloop_server.runs.ids import ChainId
+from driftloop_server.runs.run import Run
 
 _DESCRIBING = messages.ROUTE_CYCLE, messages.ROUTE_CROSS_LANGUAGE
 
@@ -32,23 +34,23 @@ def add(run: Run, event: messages.Event) -> None:
             run.replayed.setdefault(replayed.baseline_sha256, {})[replayed.task_id] = replayed
         case "step":
             step = event.step
-            tests, due = _test_count(run, step.task_id), run.steps.count(key_of(step))
+            tests, due = _test_count(run, step.task_id), run.steps.count(chain_id(step))
             if step.index != due:
                 raise BadFileError(f"this is step {step.index}, where step {due} should be")
             if step.HasField("execution") and len(step.execution.tests) != tests:
                 raise BadFileError(f"the step lacks a result for each of its task's {tests} tests")
             # A step is a task's context and a reply, in a message of at most 4 MiB.
             require_within("task_bytes", len(step.content.encode()), "`content`")
-            run.steps.append(key_of(step), step)
-            run.errors.pop(key_of(step), None)  # a resumed run has tried the chain again
+            run.steps.append(chain_id(step), step)
+            run.errors.pop(chain_id(step), None)  # a resumed run has tried the chain again
         case "chain_finished":
             _check_chain(run, event.chain_finished)
-            run.chains[key_of(event.chain_finished)] = event.chain_finished
-            run.errors.pop(key_of(event.chain_finished), None)
+            run.chains[chain_id(event.chain_finished)] = event.chain_finished
+            run.errors.pop(chain_id(event.chain_finished), None)
         case "chain_error":
             _test_count(run, event.chain_error.task_id)
-            run.errors[key_of(event.chain_error)] = event.chain_error
-            run.chains.pop(key_of(event.chain_error), None)
+            run.errors[chain_id(event.chain_error)] = event.chain_error
+            run.chains.pop(chain_id(event.chain_error), None)
 
 
 def require_whole(run: Run) -> None:
@@ -90,8 +92,8 @@ def _keep_work_on(run: Run, ids: Container[str]) -> None:
     run.errors = {key: error for key, error in run.errors.items() if key.task_id in ids}
 
 
-def key_of(part: messages.Step | messages.ChainFinished | messages.ChainError) -> ChainKey:
-    return ChainKey(part.task_id, part.route, part.start, part.repeat)
+def chain_id(part: messages.Step | messages.ChainFinished | messages.ChainError) -> ChainId:
+    return from_message(ChainId, part)
 
 
 def _test_count(run: Run, task_id: str) -> int:
@@ -131,7 +133,7 @@ def _check_replayed(run: Run, replayed: messages.Replayed) -> None:
 
 def require_steps(run: Run, chain: messages.ChainFinished) -> None:
     needed = max((loss.index for loss in chain.losses), default=0)
-    if run.steps.count(key_of(chain)) <= needed:
+    if run.steps.count(chain_id(chain)) <= needed:
         raise BadFileError(f"no earlier line has step {needed} of this chain")
 
 

@@ -4,16 +4,15 @@ from collections import Counter
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.runs.run import QuestionKey, Run
-
-_SOURCES = messages.SOURCE_TEXT, messages.SOURCE_CODE, messages.SOURCE_NOTHING
+from driftloop_server.runs.conversion import from_message
+from driftloop_server.runs.ids import QuestionId, Source
+from driftloop_server.runs.run import Run
 
 
 def add(run: Run, prediction: messages.Prediction) -> None:
-    key = question_key_of(prediction)
+    key = question_id(prediction)
     if (
         key.test not in run.asked_tests.get(key.task_id, ())
-        or key.source not in _SOURCES
         or key.repeat >= run.started.repeats
         or bool(prediction.error) != (prediction.status == messages.STATUS_NOT_RUN)
     ):
@@ -25,9 +24,9 @@ def add(run: Run, prediction: messages.Prediction) -> None:
 
 
 def tasks_lacking_answers(run: Run) -> set[str]:
-    counts, each = Counter(key.task_id for key in run.statuses), len(_SOURCES) * run.started.repeats
+    counts, each = Counter(key.task_id for key in run.statuses), len(Source) * run.started.repeats
     return {id_ for id_, tests in run.asked_tests.items() if counts[id_] < each * len(tests)}
 
 
-def question_key_of(prediction: messages.Prediction) -> QuestionKey:
-    return QuestionKey(prediction.task_id, prediction.test, prediction.source, prediction.repeat)
+def question_id(prediction: messages.Prediction) -> QuestionId:
+    return from_message(QuestionId, prediction)

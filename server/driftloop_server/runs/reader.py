@@ -79,7 +79,7 @@ def add(run: Run, event: messages.Event) -> None:
             run.started, run.summary = _checked_start(getattr(event, kind)), messages.Summary()
             run.is_in_pilot = kind == "pilot_started"
         case "pilot_answer":
-            run.pilot_answers[predictions.question_key_of(event.pilot_answer)] = event.pilot_answer
+            run.pilot_answers[predictions.question_id(event.pilot_answer)] = event.pilot_answer
         case "summary":
             run.summary = event.summary
         case _:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
 
 from driftloop import messages
+from driftloop_server.runs.ids import ChainId, QuestionId, TrialId
 from driftloop_server.runs.message_lists import MessageLists, Messages
 
 FORMAT_VERSION = 1
@@ -14,26 +14,6 @@ class Kind(StrEnum):
     CYCLE = "cycle"
     RTCE = "RTCE"
     PROBE = "probe"
-
-
-class ChainKey(NamedTuple):
-    task_id: str
-    route: "messages.Route.ValueType"
-    start: "messages.Modality.ValueType"
-    repeat: int
-
-
-class QuestionKey(NamedTuple):
-    task_id: str
-    test: int
-    source: "messages.Source.ValueType"
-    repeat: int
-
-
-class TrialKey(NamedTuple):
-    item_id: str
-    task: str
-    sample: int
 
 
 @dataclass
@@ -53,19 +33,19 @@ class Run:
         default_factory=lambda: Messages(messages.TaskChecked)
     )
     test_counts: dict[str, int] = field(default_factory=dict)
-    steps: MessageLists[ChainKey, messages.Step] = field(
+    steps: MessageLists[ChainId, messages.Step] = field(
         default_factory=lambda: MessageLists(messages.Step)
     )
-    chains: dict[ChainKey, messages.ChainFinished] = field(default_factory=dict)
-    errors: dict[ChainKey, messages.ChainError] = field(default_factory=dict)
+    chains: dict[ChainId, messages.ChainFinished] = field(default_factory=dict)
+    errors: dict[ChainId, messages.ChainError] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)
     asked_tests: dict[str, list[int]] = field(default_factory=dict)
-    predictions: MessageLists[QuestionKey, messages.Prediction] = field(
+    predictions: MessageLists[QuestionId, messages.Prediction] = field(
         default_factory=lambda: MessageLists(messages.Prediction)
     )
-    statuses: dict[QuestionKey, "messages.Status.ValueType"] = field(default_factory=dict)
+    statuses: dict[QuestionId, "messages.Status.ValueType"] = field(default_factory=dict)
     items: dict[str, messages.Item] = field(default_factory=dict)
-    attempts: MessageLists[TrialKey, messages.Attempt] = field(
+    attempts: MessageLists[TrialId, messages.Attempt] = field(
         default_factory=lambda: MessageLists(messages.Attempt)
     )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
@@ -73,7 +53,7 @@ class Run:
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
     is_in_pilot: bool = False
-    pilot_answers: dict[QuestionKey, messages.Prediction] = field(default_factory=dict)
+    pilot_answers: dict[QuestionId, messages.Prediction] = field(default_factory=dict)
     unused_tokens: int = 0
 
     @property
@@ -90,5 +70,5 @@ class Run:
     def is_noise_of(self, baseline: "Run") -> bool:
         return self.started.model.other_rounding and self.weights_id == baseline.weights_id
 
-    def has_answer(self, key: QuestionKey) -> bool:
+    def has_answer(self, key: QuestionId) -> bool:
         return self.statuses.get(key, messages.STATUS_NOT_RUN) != messages.STATUS_NOT_RUN

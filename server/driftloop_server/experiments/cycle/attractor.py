@@ -9,10 +9,10 @@ from driftloop_sandbox import Status
 from driftloop_server.core.language import MaskedTask
 from driftloop_server.core.protocols import Vector
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests
-from driftloop_server.experiments.cycle.chain import ChainId, Modality
 from driftloop_server.experiments.cycle.scoring import End, Scorers
-from driftloop_server.metrics.estimate import Estimate, joint_estimate
-from driftloop_server.metrics.similarity import code_similarity, text_similarity
+from driftloop_server.experiments.cycle.similarity import code_similarity, text_similarity
+from driftloop_server.runs.ids import ChainId, Modality
+from driftloop_server.stats.estimate import Estimate, joint_estimate
 
 _UNRELATED_SECONDS = 0.1  # a program may well loop on inputs that were not made for it
 _HIGHEST_FLOOR = 0.75  # above it, the scale hardly tells an unrelated task from the original

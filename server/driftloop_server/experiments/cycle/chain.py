@@ -6,73 +6,10 @@ from code:  y0 -C-> x0 -T-> y1 -C-> x1 ...
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Unusable
-
-
-class Modality(StrEnum):
-    TEXT = "text"
-    CODE = "code"
-
-    @property
-    def other(self) -> "Modality":
-        return Modality.CODE if self is Modality.TEXT else Modality.TEXT
-
-
-class Route(StrEnum):
-    """A route is the path that a chain takes between modalities, and between languages."""
-
-    CYCLE = "cycle"
-    SAME_MODALITY = "same_modality"
-    PARAPHRASE = "paraphrase"
-    SIGNATURE_ONLY = "signature_only"
-    WITHOUT_EXAMPLES = "without_examples"
-    CROSS_LANGUAGE = "cross_language"
-    TRANSLATION = "translation"
-
-    @property
-    def loops(self) -> bool:
-        return self in (Route.CYCLE, Route.SAME_MODALITY)
-
-    @property
-    def describes_code(self) -> bool:
-        return self in (Route.CYCLE, Route.CROSS_LANGUAGE)
-
-    @property
-    def steps_via(self) -> tuple[int, ...]:
-        """Lists the steps that write or describe a program in the other language."""
-        return {Route.CROSS_LANGUAGE: (2, 3), Route.TRANSLATION: (1,)}.get(self, ())
-
-
-@dataclass(frozen=True, order=True)
-class ChainId:
-    task_id: str
-    start: Modality
-    repeat: int = 0
-    route: Route = Route.CYCLE
-
-    def plan(self, cycles: int) -> list[Modality]:
-        """Returns the modality of each step."""
-        match self.route:
-            case Route.CYCLE:
-                return [self.start, self.start.other] * (cycles + 1)
-            case Route.SAME_MODALITY:
-                return [self.start] * (2 * cycles + 1)
-            case Route.PARAPHRASE:
-                return [Modality.TEXT, Modality.TEXT, Modality.CODE]
-            case Route.SIGNATURE_ONLY | Route.WITHOUT_EXAMPLES:
-                return [Modality.TEXT, Modality.CODE]
-            case Route.CROSS_LANGUAGE:
-                return [Modality.CODE, *[Modality.TEXT, Modality.CODE] * 2]
-            case Route.TRANSLATION:
-                return [Modality.CODE] * 3
-
-    def places_of(self, modality: Modality, cycles: int) -> list[int]:
-        """Returns the index of each step that is an x_n (for text) or a y_n (for code)."""
-        places = [index for index, planned in enumerate(self.plan(cycles)) if planned is modality]
-        return places[::2] if self.route is Route.SAME_MODALITY else places
+from driftloop_server.runs.ids import ChainId, Modality
 
 
 @dataclass(frozen=True)

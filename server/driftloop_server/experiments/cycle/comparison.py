@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from statistics import fmean
 
-from driftloop_server.experiments.cycle.chain import Modality, Route
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.metrics import METRICS, ChainMetric, QuestionMetric
 from driftloop_server.experiments.cycle.task_scores import (
@@ -16,7 +15,8 @@ from driftloop_server.experiments.cycle.task_scores import (
     scale_of,
     scores_by_task,
 )
-from driftloop_server.metrics.difference import (
+from driftloop_server.runs.ids import Modality, Route
+from driftloop_server.stats.difference import (
     DEFAULT_MARGIN,
     Comparison,
     Outcome,
@@ -25,7 +25,7 @@ from driftloop_server.metrics.difference import (
     flips,
     require_choices,
 )
-from driftloop_server.metrics.margin import Standing
+from driftloop_server.stats.margin import Standing
 
 _PASS_RATES = "pass_at_1", "round_trip_correctness", "retention"
 # Each metric rests on one start, so a run that has lost the other would pass on it alone.

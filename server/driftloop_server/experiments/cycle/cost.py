@@ -6,17 +6,13 @@ from driftloop_sandbox import Value
 from driftloop_server.core.backend import Sampling
 from driftloop_server.core.language import MaskedTask, UnfitTaskError
 from driftloop_server.experiments.cost import CostEstimate, tokens_in, tokens_of
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
+from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import MOST_QUESTIONS
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.questions import (
-    Question,
-    QuestionId,
-    questions_of,
-    tests_to_ask,
-)
+from driftloop_server.experiments.cycle.questions import Question, questions_of, tests_to_ask
 from driftloop_server.languages import language_named
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId
 
 _FEWEST_TOKENS = 60  # a model says more than a one-line task does
 _ANSWER_TOKENS, _PILOT_PROMPT_TOKENS = 10, 200

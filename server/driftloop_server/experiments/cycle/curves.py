@@ -9,11 +9,11 @@ import numpy as np
 
 from driftloop_server.core.protocols import Vector
 from driftloop_server.experiments.cycle.attractor import Attractor
-from driftloop_server.experiments.cycle.chain import Modality, Route
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.task_scores import Results
-from driftloop_server.metrics.estimate import Estimate, estimates
-from driftloop_server.metrics.shared_operations import Operations
+from driftloop_server.runs.ids import Modality, Route
+from driftloop_server.stats.estimate import Estimate, estimates
+from driftloop_server.stats.shared_operations import Operations
 
 _MAX_FACETS, _MAX_FACET_POINTS = 50, 15_000  # the second keeps a summary within 4 MiB
 Curve = Sequence[Estimate]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from driftloop_server.core.language import Masking
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route
+from driftloop_server.runs.ids import ChainId, Modality, Route
 
 _CONTROLS = (
     (Modality.TEXT, Route.SAME_MODALITY),

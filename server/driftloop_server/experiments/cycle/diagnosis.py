@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from driftloop_server.core.language import Unusable
-from driftloop_server.experiments.cycle.chain import Modality
 from driftloop_server.experiments.cycle.metrics import FROM_TEXT
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.task_scores import Copies, Results, metrics_of
@@ -14,6 +13,7 @@ from driftloop_server.experiments.cycle.verdict import (
     Finding,
     Verdict,
 )
+from driftloop_server.runs.ids import Modality
 
 _FEWEST_KEPT = 0.8  # of the tasks, once copies and truncated replies are left out
 _IN_READING = (

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from driftloop_server.core.limits import LIMITS
-from driftloop_server.experiments.cycle.questions import Source
 from driftloop_server.experiments.cycle.task_scores import ByTask, Results, mean_of, scores_by_task
-from driftloop_server.metrics.estimate import Estimate
-from driftloop_server.metrics.shared_operations import Spread, spread_of
+from driftloop_server.runs.ids import Source
+from driftloop_server.stats.estimate import Estimate
+from driftloop_server.stats.shared_operations import Spread, spread_of
 
 
 class StyleGap(NamedTuple):

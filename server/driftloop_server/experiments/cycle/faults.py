@@ -8,7 +8,8 @@ from driftloop_server.core.errors import (
     ServiceError,
     WithheldReplyError,
 )
-from driftloop_server.experiments.cycle.chain import ChainError, ChainId
+from driftloop_server.experiments.cycle.chain import ChainError
+from driftloop_server.runs.ids import ChainId
 
 _ENOUGH_TO_STOP = 20  # chains with a fault, once they are also more than those without
 

@@ -17,11 +17,12 @@ from driftloop_server.core.language import MaskedTask, Program, Shape
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import Fields, located, records_in
 from driftloop_server.core.task import Task
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Step
+from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.languages.masked_text import masked_text
 from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.shape import shape_of
 from driftloop_server.languages.python.signature import signature_from
+from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.tasks.formats.humaneval import IdentityChainTask
 from driftloop_server.tasks.reader import validated
 

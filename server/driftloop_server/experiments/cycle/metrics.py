@@ -10,10 +10,9 @@ from statistics import fmean
 
 from driftloop_server.core.protocols import Vector
 from driftloop_server.experiments.cycle.attractor import EndState
-from driftloop_server.experiments.cycle.chain import Modality, Route
 from driftloop_server.experiments.cycle.predictions import Status
-from driftloop_server.experiments.cycle.questions import QuestionId, Source
 from driftloop_server.experiments.cycle.scoring import Chain
+from driftloop_server.runs.ids import Modality, QuestionId, Route, Source
 from driftloop_server.tasks.origin import Origin
 
 TEXT, CODE = Modality.TEXT, Modality.CODE

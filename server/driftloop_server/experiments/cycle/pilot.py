@@ -12,14 +12,14 @@ from driftloop_server.experiments.cycle.predictions import Prediction, Status, j
 from driftloop_server.experiments.cycle.questions import (
     CALLS_A_TASK,
     Question,
-    Source,
     questions_of,
     tests_to_ask,
 )
 from driftloop_server.experiments.cycle.step_sources import StepSource
 from driftloop_server.experiments.gate import StoppedError
 from driftloop_server.languages import language_named
-from driftloop_server.metrics.estimate import Estimate, estimate
+from driftloop_server.runs.ids import Source
+from driftloop_server.stats.estimate import Estimate, estimate
 from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
 from driftloop_server.tasks.splits import Split
 

@@ -9,8 +9,9 @@ from driftloop_server.core.backend import Prompt
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Language, Signature
 from driftloop_server.core.limits import require_within
-from driftloop_server.experiments.cycle.chain import Modality, Step
+from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.questions import Question
+from driftloop_server.runs.ids import Modality
 
 _NAMES = {
     (Modality.TEXT, Modality.CODE): "write",

@@ -4,11 +4,11 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from driftloop_sandbox import Value
 from driftloop_server.core.language import MaskedTask
 from driftloop_server.core.task import Test
+from driftloop_server.runs.ids import QuestionId, Source
 from driftloop_server.tasks.examples import without_examples
 
 CALLS_A_TASK = 3
@@ -16,20 +16,6 @@ _LONGEST_INPUT, _LONGEST_ANSWER = 200, 100  # characters
 _TELLING_INPUT = 6  # characters, from which an input in a source is no coincidence
 _WORD, _STEP_NUMBER = re.compile(r"\w+"), re.compile(r"(?m)^\d+\. ")
 _LAYOUT = re.compile(r"[\s'\"]")
-
-
-class Source(StrEnum):
-    TEXT = "text"
-    CODE = "code"
-    NOTHING = "nothing"
-
-
-@dataclass(frozen=True, order=True)
-class QuestionId:
-    task_id: str
-    test: int
-    source: Source
-    repeat: int = 0
 
 
 @dataclass(frozen=True)

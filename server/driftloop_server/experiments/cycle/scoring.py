@@ -9,16 +9,20 @@ from driftloop_sandbox import Status
 from driftloop_server.core.language import MaskedTask, Shape, Unusable
 from driftloop_server.core.protocols import Encoder, Entailer, Sandbox
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests
-from driftloop_server.experiments.cycle.chain import (
-    ChainId,
-    Modality,
-    Orbit,
-    Step,
-    repetition_in,
+from driftloop_server.experiments.cycle.chain import Orbit, Step, repetition_in
+from driftloop_server.experiments.cycle.copying import (
+    FLAGGED_FROM,
+    REPEATED_FROM,
+    copying,
+    share_repeated,
 )
-from driftloop_server.metrics.copying import FLAGGED_FROM, REPEATED_FROM, copying, share_repeated
-from driftloop_server.metrics.entailment import Entailment, entailment_of
-from driftloop_server.metrics.similarity import code_similarity, output_match, text_similarity
+from driftloop_server.experiments.cycle.entailment import Entailment, entailment_of
+from driftloop_server.experiments.cycle.similarity import (
+    code_similarity,
+    output_match,
+    text_similarity,
+)
+from driftloop_server.runs.ids import ChainId, Modality
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from typing import Protocol
 from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
 from driftloop_server.core.errors import BadFileError, PromptTooLongError
 from driftloop_server.core.language import MaskedTask, UnusableReplyError
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route, Step
+from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.questions import Question, QuestionId, longest_questions
+from driftloop_server.experiments.cycle.questions import Question, longest_questions
 from driftloop_server.experiments.cycle.replies import code_in, description_in
 from driftloop_server.experiments.gate import Gate
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import without_examples
 
 Asked = tuple[Prompt, Reply]

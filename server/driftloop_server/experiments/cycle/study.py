@@ -15,25 +15,13 @@ from driftloop_server.core.language import MaskedTask, UnfitTaskError, Unusable
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
 from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
-from driftloop_server.experiments.cycle.chain import (
-    ChainError,
-    ChainId,
-    Modality,
-    Route,
-    Step,
-    walk,
-)
+from driftloop_server.experiments.cycle.chain import ChainError, Step, walk
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramError, tokens_lost_to
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
-from driftloop_server.experiments.cycle.questions import (
-    Question,
-    QuestionId,
-    questions_of,
-    tests_to_ask,
-)
+from driftloop_server.experiments.cycle.questions import Question, questions_of, tests_to_ask
 from driftloop_server.experiments.cycle.scoring import (
     Chain,
     End,
@@ -47,6 +35,7 @@ from driftloop_server.experiments.cycle.summary import Summary, summarize
 from driftloop_server.experiments.gate import StoppedError
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.origin import Origin, operations_of, origin_of
 from driftloop_server.tasks.porting import ported

@@ -9,13 +9,12 @@ from driftloop_server.experiments.cycle.attractor import (
     attractor_at_equal_depth,
     attractor_of,
 )
-from driftloop_server.experiments.cycle.chain import ChainError, Modality, Route
+from driftloop_server.experiments.cycle.chain import ChainError
 from driftloop_server.experiments.cycle.curves import Curves, curves_of
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.diagnosis import diagnosed
 from driftloop_server.experiments.cycle.evidence import evidence_of
 from driftloop_server.experiments.cycle.predictions import Status
-from driftloop_server.experiments.cycle.questions import Source
 from driftloop_server.experiments.cycle.task_scores import Copies, Results, metrics_of
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
@@ -25,7 +24,8 @@ from driftloop_server.experiments.cycle.verdict import (
     verdict_of,
 )
 from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
-from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.runs.ids import Modality, Route, Source
+from driftloop_server.stats.estimate import Estimate
 
 _EXAMPLES_KEPT = (
     "Some texts have worked examples, which a description lacks, so description_gap and asymmetry "

@@ -6,7 +6,6 @@ from enum import Enum, auto
 from statistics import fmean
 from typing import Any
 
-from driftloop_server.experiments.cycle.chain import Modality, Route
 from driftloop_server.experiments.cycle.metrics import (
     FROM_TEXT,
     METRICS,
@@ -18,7 +17,8 @@ from driftloop_server.experiments.cycle.metrics import (
     TaskResult,
 )
 from driftloop_server.experiments.cycle.scoring import Chain
-from driftloop_server.metrics.estimate import Estimate, estimate, joint_estimate
+from driftloop_server.runs.ids import Modality, Route
+from driftloop_server.stats.estimate import Estimate, estimate, joint_estimate
 
 ByTask = Mapping[str, float]
 Results = Mapping[str, TaskResult]

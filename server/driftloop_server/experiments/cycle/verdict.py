@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from driftloop_server.experiments.cycle.evidence import Evidence
-from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.stats.estimate import Estimate
 
 MARGIN = 0.1
 FEWEST_TASKS = 20

@@ -16,7 +16,7 @@ from driftloop_server.core.protocols import States, Vector
 from driftloop_server.experiments.probes.figures import Figure, over_groups
 from driftloop_server.experiments.probes.groups import GROUP_SIZE, Item
 from driftloop_server.experiments.probes.views import View
-from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.stats.estimate import Estimate
 
 # The view that a probe learns from, and the one that it is tested on.
 CONDITIONS = {

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from driftloop_server.experiments.probes.groups import GROUP_SIZE
-from driftloop_server.metrics.estimate import Estimate, weighted_estimate
+from driftloop_server.stats.estimate import Estimate, weighted_estimate
 
 
 @dataclass(frozen=True)

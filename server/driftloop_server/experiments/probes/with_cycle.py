@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from scipy.stats import rankdata
 
 from driftloop_server.core.protocols import Vector
-from driftloop_server.metrics.estimate import Estimate, joint_estimate
+from driftloop_server.stats.estimate import Estimate, joint_estimate
 
 _MARGIN = 0.1
 _FEWEST_TASKS = 20

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from driftloop_server.experiments.rtce.items import Task
 from driftloop_server.experiments.rtce.scores import ByText, Trial, grouped, pairs_of, scores_of
-from driftloop_server.metrics.difference import Comparison, decide, flips
+from driftloop_server.stats.difference import Comparison, decide, flips
 
 
 def compare(

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 from driftloop_server.core.calls import checkpoint
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Task
 from driftloop_server.experiments.rtce.judge import Status
-from driftloop_server.metrics.difference import Pair, difference_of
-from driftloop_server.metrics.estimate import Estimate, weighted_estimate
-from driftloop_server.metrics.pass_at_k import chance_of_a_pass
+from driftloop_server.stats.difference import Pair, difference_of
+from driftloop_server.stats.estimate import Estimate, weighted_estimate
+from driftloop_server.stats.pass_at_k import chance_of_a_pass
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 
 from driftloop_server.core.traces import Divergence
-from driftloop_server.experiments.cycle.chain import ChainId, Modality, Route
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.task_scores import Results, lost_at_its_copy, mean_of
-from driftloop_server.metrics.estimate import Estimate, rate_estimate
+from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.stats.estimate import Estimate, rate_estimate
 
 # The ending of each metric's name, and the modalities that its replies are in.
 _PARTS = {"": tuple(Modality), "_writing": (Modality.CODE,), "_describing": (Modality.TEXT,)}

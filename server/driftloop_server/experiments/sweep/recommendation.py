@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftloop_server.experiments.cycle.metrics import METRICS
-from driftloop_server.metrics.difference import Comparison
-from driftloop_server.metrics.margin import Judgement, Standing
+from driftloop_server.stats.difference import Comparison
+from driftloop_server.stats.margin import Judgement, Standing
 
 
 @dataclass(frozen=True)

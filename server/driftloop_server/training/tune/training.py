@@ -9,10 +9,10 @@ from typing import Any
 import peft
 import torch
 
-from driftloop_server.tuning.base_model import Tokens
-from driftloop_server.tuning.packing import packed_losses
-from driftloop_server.tuning.recipe import Recipe
-from driftloop_server.tuning.trainer import Trainer
+from driftloop_server.training.tune.base_model import Tokens
+from driftloop_server.training.tune.packing import packed_losses
+from driftloop_server.training.tune.recipe import Recipe
+from driftloop_server.training.tune.trainer import Trainer
 
 
 class Training(Trainer):

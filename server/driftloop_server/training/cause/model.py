@@ -14,10 +14,10 @@ from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from transformers.utils import logging
 
-from driftloop_server.cause.corpus import BEGINNING, END, MARKS, tokenizer
-from driftloop_server.cause.design import HEAD_WIDTH, Design
 from driftloop_server.core.protocols import States
 from driftloop_server.models.weights.convert import write_gguf
+from driftloop_server.training.cause.corpus import BEGINNING, END, MARKS, tokenizer
+from driftloop_server.training.cause.design import HEAD_WIDTH, Design
 
 Documents = Sequence[list[int]]
 _CONTEXT = 2048  # far past any document, so that the usual prompts of `run` fit

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from driftloop_server.core.protocols import Vector
-from driftloop_server.metrics.shared_operations import Operations, spread_of
+from driftloop_server.stats.shared_operations import Operations, spread_of
 
 _RESAMPLES = 4000
 _BLOCK = 128

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from driftloop_server.cause.design import Arm, Control
 from driftloop_server.tasks.composition import Stage, name_of, task_of, text_of
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_stages
 from driftloop_server.tasks.splits import Split, split_of
+from driftloop_server.training.cause.design import Arm, Control
 
 MARKS = BEGINNING, END = "<s>", "</s>"
 _BETWEEN = "\n\n"  # what the engine puts after a prompt if there is no chat template

@@ -12,10 +12,10 @@ from typing import Any
 
 import joblib
 
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.folder import Run
 from driftloop_server.core.errors import BackEndDownError, BadRequestError, NoRoomError
 from driftloop_server.core.memory import free_bytes
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.folder import Run
 
 _LOST = "a worker died, perhaps for lack of memory. Repeat the command to go on"
 
@@ -77,7 +77,7 @@ def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, Non
 def _carried_out(run: Run, device: str) -> Run:
     import torch  # only a worker pays for this
 
-    from driftloop_server.cause.run import carry_out
+    from driftloop_server.training.cause.run import carry_out
 
     try:
         carry_out(run, device)

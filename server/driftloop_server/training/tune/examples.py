@@ -12,7 +12,11 @@ from driftloop_server.experiments.rtce.item_files import inputs_in
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
 from driftloop_server.experiments.rtce.judge import judge
 from driftloop_server.experiments.rtce.questions import Questions
-from driftloop_server.tuning.traces import MAX_TRACE_CHARACTERS, TraceTooLongError, worked_reply
+from driftloop_server.training.tune.traces import (
+    MAX_TRACE_CHARACTERS,
+    TraceTooLongError,
+    worked_reply,
+)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from driftloop_server.metrics.estimate import Estimate, estimates
+from driftloop_server.stats.estimate import Estimate, estimates
 
 
 def pass_at_k(tasks: Sequence[Sequence[bool]], ks: Iterable[int]) -> dict[str, Estimate]:

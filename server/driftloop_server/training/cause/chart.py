@@ -3,10 +3,10 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from driftloop_server.cause.design import Arm, Control, Design
-from driftloop_server.cause.folder import UNTRAINED
-from driftloop_server.cause.summary import BAG, Summary
 from driftloop_server.report.figure import COLOURS, Entry, svg_of
+from driftloop_server.training.cause.design import Arm, Control, Design
+from driftloop_server.training.cause.folder import UNTRAINED
+from driftloop_server.training.cause.summary import BAG, Summary
 
 _PANELS = {
     "gap": "The gap: from text minus from code",

@@ -1,9 +1,9 @@
 """Decides whether the order of training makes the gap, by the rule in docs/cause.md."""
 
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.summary import Summary
 from driftloop_server.experiments.cycle.verdict import Finding, Verdict
-from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.stats.estimate import Estimate
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.summary import Summary
 
 # Commands take `Verdict` from here, since they may not import the experiment that defines it.
 __all__ = ["MARGIN", "Verdict", "in_words", "verdict_of"]

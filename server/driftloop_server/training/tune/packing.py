@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from driftloop_server.models.llama.token_tree import trees_of
-from driftloop_server.tuning.base_model import Tokens
+from driftloop_server.training.tune.base_model import Tokens
 
 _PACK_TOKENS = 1024  # attention grows with its square, and then outweighs what is shared
 

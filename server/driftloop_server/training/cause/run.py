@@ -10,16 +10,21 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from driftloop_server.cause import corpus
-from driftloop_server.cause.design import Arm
-from driftloop_server.cause.folder import Run
-from driftloop_server.cause.held_out import GROUP_SIZE, RIVALS, Item, held_out_items
-from driftloop_server.cause.model import hidden_states, new_model, token_losses, write_model
-from driftloop_server.cause.readout import readout_scores
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.experiments.probes.features import bags_of_tokens
-from driftloop_server.tuning.trainer import Trainer, require_device
+from driftloop_server.training.cause import corpus
+from driftloop_server.training.cause.design import Arm
+from driftloop_server.training.cause.folder import Run
+from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, Item, held_out_items
+from driftloop_server.training.cause.model import (
+    hidden_states,
+    new_model,
+    token_losses,
+    write_model,
+)
+from driftloop_server.training.cause.readout import readout_scores
+from driftloop_server.training.tune.trainer import Trainer, require_device
 
 _PASS = 32  # documents
 _MATCHED = 400  # items

@@ -9,13 +9,13 @@ import numpy as np
 
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.protocols import Vector
-from driftloop_server.metrics.estimate import (
+from driftloop_server.stats.estimate import (
     Estimate,
     estimate,
     sign_flip_chance,
     weighted_estimate,
 )
-from driftloop_server.metrics.margin import ERROR_RATE, Judgement, Losses, Standing, judged
+from driftloop_server.stats.margin import ERROR_RATE, Judgement, Losses, Standing, judged
 
 DEFAULT_MARGIN = 0.05
 _LEAST_TO_LOSE = 0.1

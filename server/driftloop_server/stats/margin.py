@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from driftloop_server.core.protocols import Vector
-from driftloop_server.metrics.estimate import Estimate, upper_bound
-from driftloop_server.metrics.shared_operations import Operations, spread_of
+from driftloop_server.stats.estimate import Estimate, upper_bound
+from driftloop_server.stats.shared_operations import Operations, spread_of
 
 ERROR_RATE = 0.05  # for all candidates together
 _POWER = 0.8

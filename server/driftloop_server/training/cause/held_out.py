@@ -9,11 +9,11 @@ from functools import cache
 from itertools import permutations
 from random import Random
 
-from driftloop_server.cause.corpus import Function, composition_of, function_of
 from driftloop_server.tasks.composition import Stage, output_of, text_of
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_numbers
 from driftloop_server.tasks.operations import TRANSFORMS
 from driftloop_server.tasks.splits import Split, split_of
+from driftloop_server.training.cause.corpus import Function, composition_of, function_of
 
 GROUP_SIZE = 4
 # For each kind of label, the place of each member's rival, which differs from it in that alone.

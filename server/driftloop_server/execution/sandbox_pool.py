@@ -17,9 +17,9 @@ from driftloop_server.core import telemetry
 from driftloop_server.core.errors import NoIsolationError, NoToolchainError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_LANGUAGE
+from driftloop_server.execution.sandbox_queue import SandboxQueue
 from driftloop_server.execution.sandboxes import sandbox_for
 from driftloop_server.languages import language_named
-from driftloop_server.rpc.sandbox_queue import SandboxQueue
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ from transformers.utils import logging
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama.chat_template import turn_of
 from driftloop_server.models.weights.source import Source
-from driftloop_server.tuning.trainer import require_device
+from driftloop_server.training.tune.trainer import require_device
 
 # A test compares the adapters of these types with peft's.
 MODEL_TYPES = ("llama", "qwen2", "qwen3")

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
-from driftloop_server.cause.corpus import composition_of
-from driftloop_server.cause.held_out import GROUP_SIZE, RIVALS, Item
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.experiments.probes.features import readout_of, standardised
+from driftloop_server.training.cause.corpus import composition_of
+from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, Item
 
 _FOLDS = 5
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from driftloop_server.cause.design import Design
-from driftloop_server.cause.folder import UNTRAINED
 from driftloop_server.core.protocols import Vector
-from driftloop_server.metrics.estimate import Estimate
+from driftloop_server.stats.estimate import Estimate
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.folder import UNTRAINED
 
 BAG = "bag_of_tokens"
 # For each arm and for the untrained model, the scores of each seed in turn.

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from driftloop_server.cause.design import Arm, Design
 from driftloop_server.core.errors import BadFileError, BadRequestError
+from driftloop_server.training.cause.design import Arm, Design
 
 UNTRAINED = "untrained"
 # A document is a text and a program with nothing around them, so a prompt must be the same.

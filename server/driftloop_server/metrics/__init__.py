@@ -1,1 +1,0 @@
-"""Computes similarities, and means over tasks with their intervals."""

@@ -1,0 +1,101 @@
+"""Names the parts of a run: a chain, a question and a trial of RTCE."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Modality(StrEnum):
+    TEXT = "text"
+    CODE = "code"
+
+    @property
+    def other(self) -> "Modality":
+        return Modality.CODE if self is Modality.TEXT else Modality.TEXT
+
+
+class Route(StrEnum):
+    """A route is the path that a chain takes between modalities, and between languages."""
+
+    CYCLE = "cycle"
+    SAME_MODALITY = "same_modality"
+    PARAPHRASE = "paraphrase"
+    SIGNATURE_ONLY = "signature_only"
+    WITHOUT_EXAMPLES = "without_examples"
+    CROSS_LANGUAGE = "cross_language"
+    TRANSLATION = "translation"
+
+    @property
+    def loops(self) -> bool:
+        return self in (Route.CYCLE, Route.SAME_MODALITY)
+
+    @property
+    def describes_code(self) -> bool:
+        return self in (Route.CYCLE, Route.CROSS_LANGUAGE)
+
+    @property
+    def steps_via(self) -> tuple[int, ...]:
+        """Lists the steps that write or describe a program in the other language."""
+        return {Route.CROSS_LANGUAGE: (2, 3), Route.TRANSLATION: (1,)}.get(self, ())
+
+
+@dataclass(frozen=True)
+class ChainId:
+    task_id: str
+    start: Modality
+    repeat: int = 0
+    route: Route = Route.CYCLE
+
+    def __lt__(self, other: "ChainId") -> bool:
+        """Orders a task's chains as they are shown, with the cycles before the controls."""
+        return self._rank() < other._rank()
+
+    def _rank(self) -> tuple[str, int, int, int]:
+        return self.task_id, [*Route].index(self.route), [*Modality].index(self.start), self.repeat
+
+    def plan(self, cycles: int) -> list[Modality]:
+        """Returns the modality of each step."""
+        match self.route:
+            case Route.CYCLE:
+                return [self.start, self.start.other] * (cycles + 1)
+            case Route.SAME_MODALITY:
+                return [self.start] * (2 * cycles + 1)
+            case Route.PARAPHRASE:
+                return [Modality.TEXT, Modality.TEXT, Modality.CODE]
+            case Route.SIGNATURE_ONLY | Route.WITHOUT_EXAMPLES:
+                return [Modality.TEXT, Modality.CODE]
+            case Route.CROSS_LANGUAGE:
+                return [Modality.CODE, *[Modality.TEXT, Modality.CODE] * 2]
+            case Route.TRANSLATION:
+                return [Modality.CODE] * 3
+
+    def places_of(self, modality: Modality, cycles: int) -> list[int]:
+        """Returns the index of each step that is an x_n (for text) or a y_n (for code)."""
+        places = [index for index, planned in enumerate(self.plan(cycles)) if planned is modality]
+        return places[::2] if self.route is Route.SAME_MODALITY else places
+
+
+class Source(StrEnum):
+    TEXT = "text"
+    CODE = "code"
+    NOTHING = "nothing"
+
+
+@dataclass(frozen=True)
+class QuestionId:
+    task_id: str
+    test: int
+    source: Source
+    repeat: int = 0
+
+    def __lt__(self, other: "QuestionId") -> bool:
+        return self._rank() < other._rank()
+
+    def _rank(self) -> tuple[str, int, int, int]:
+        return self.task_id, self.test, [*Source].index(self.source), self.repeat
+
+
+@dataclass(frozen=True, order=True)
+class TrialId:
+    item_id: str
+    task: str
+    sample: int

@@ -1,0 +1,1 @@
+"""Computes means over tasks with their intervals, and decides comparisons."""

@@ -1,0 +1,1 @@
+"""Trains models: adapters for RTCE, and the tiny models that test the cause."""
