@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from driftloop import messages
 from driftloop_sandbox import Sandbox
 from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
@@ -23,6 +24,7 @@ from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.scoring import Scorers
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
+from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
 from driftloop_server.languages.python.language import Python
 from driftloop_server.runs.ids import Modality
@@ -170,13 +172,12 @@ class Bench:
             questions=plant.questions,
             examples_removed=bool(plant.starts) and has_examples(tasks),
         )
-        run, last = study.StudyRun(design, models, Scorers(self, self)), {}
+        run = study.StudyRun(design, models, Scorers(self, self))
 
-        async def emit(event):
-            last["event"] = event
+        async def emit(_):
+            pass
 
-        asyncio.run(run.run(emit))
-        return last["event"], run._results
+        return asyncio.run(run.run(emit, Tally(messages.Started()))), run._results
 
 
 @cache

@@ -9,7 +9,7 @@ import pytest
 from driftloop import Client, UnavailableError
 from driftloop import messages as m
 from driftloop_server.core.settings import QUICK_START_MODEL
-from driftloop_server.rpc import to_proto
+from driftloop_server.runs.records import task_message
 from driftloop_server.tasks.suite import suite_tasks
 from processes import json_from, serving
 from random_models import random_model, write_adapter
@@ -38,7 +38,7 @@ def connected(*flags):
 
 def study(tasks, **options):
     return m.RunStudyRequest(
-        task_set={"tasks": map(to_proto.task, tasks)}, options={"cycles": 1, **options}
+        task_set={"tasks": map(task_message, tasks)}, options={"cycles": 1, **options}
     )
 
 
@@ -112,7 +112,7 @@ def test_an_adapter_gets_replies_of_its_own_and_a_third_model_takes_a_place(tiny
 
 def test_a_chain_finishes_early_in_a_large_study(tiny):
     options = {"cycles": 1, "sampling": SAMPLED, "no_cache": True}
-    request = m.RunCycleRequest(task=to_proto.task(TASKS[0]), options=options)
+    request = m.RunCycleRequest(task=task_message(TASKS[0]), options=options)
     large_request = m.RunStudyRequest(task_set={"suite": "all"}, repeats=100, options=options)
     with connected("--model", tiny) as client, ThreadPoolExecutor() as callers:
         large = client.run_study(large_request)

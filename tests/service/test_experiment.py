@@ -172,7 +172,7 @@ def test_a_copy_counts_only_against_the_metrics_that_rest_on_it(client, model):
     model.script = {"is n + n": "\n    return n + n", "n + n": " is n + n", "n * 2": " doubles n"}
     model.script["doubles"] = "\n    return n + n"
     clean = set(list(client.run_study(request(cycles=2)))[-1].summary.metrics_without_copying)
-    assert clean >= {"pass_at_1", "round_trip_correctness", "asymmetry"}
+    assert clean >= {"pass_at_1", "round_trip_correctness", "description_gap"}
     assert not clean & {"loss_text", "drift_code", "retention"}
 
 

@@ -11,16 +11,11 @@ from driftloop_server.core.backend import Exchange, Prompt, Reply
 from driftloop_server.core.language import Unusable
 from driftloop_server.core.task import Location, Task, Test, TestStrength
 from driftloop_server.experiments.cycle.chain import Orbit, Step
+from driftloop_server.experiments.cycle.events import event_message, read_step
 from driftloop_server.experiments.cycle.scoring import Chain, Loss, Score, ScoredStep
-from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.chain_messages import (
-    chain_message,
-    chain_of,
-    step_message,
-    step_of,
-)
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.records import task_message
 
 TEXT, COUNT, SHARE = st.text(max_size=8), st.integers(0, 2**32 - 1), st.floats(0, 1)
 MODALITY, FAILURE = st.sampled_from(Modality), st.sampled_from(Unusable)
@@ -72,15 +67,15 @@ def through_a_run_file(message):
 
 @given(CHAINS)
 def test_a_finished_chain_loses_nothing(chain):
-    assert chain_of(through_a_run_file(chain_message(chain))) == chain
+    assert from_message(Chain, through_a_run_file(event_message(chain).chain_finished)) == chain
 
 
 @given(CHAIN_IDS, STEPS)
 def test_a_step_loses_nothing(chain_id, step):
-    message = through_a_run_file(step_message(ScoredStep(chain_id, step, Score(), None)))
-    assert (from_message(ChainId, message), step_of(message)) == (chain_id, step)
+    message = through_a_run_file(event_message(ScoredStep(chain_id, step, Score(), None)).step)
+    assert (from_message(ChainId, message), read_step(message)) == (chain_id, step)
 
 
 @given(TASKS)
 def test_a_task_loses_nothing(task):
-    assert from_proto.task(through_a_run_file(to_proto.task(task))) == task
+    assert from_message(Task, through_a_run_file(task_message(task))) == task

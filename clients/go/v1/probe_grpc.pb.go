@@ -20,6 +20,8 @@ type ProbeServiceClient interface {
 	// Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
 	// logits or hidden states is refused with the reason CANNOT_PROBE.
 	RunProbe(ctx context.Context, in *RunProbeRequest, opts ...grpc.CallOption) (ProbeService_RunProbeClient, error)
+	// What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does.
+	EstimateProbe(ctx context.Context, in *RunProbeRequest, opts ...grpc.CallOption) (*CostEstimate, error)
 }
 
 type probeServiceClient struct {
@@ -62,6 +64,15 @@ func (x *probeServiceRunProbeClient) Recv() (*Event, error) {
 	return m, nil
 }
 
+func (c *probeServiceClient) EstimateProbe(ctx context.Context, in *RunProbeRequest, opts ...grpc.CallOption) (*CostEstimate, error) {
+	out := new(CostEstimate)
+	err := c.cc.Invoke(ctx, "/driftloop.v1.ProbeService/EstimateProbe", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ProbeServiceServer is the server API for ProbeService service.
 // All implementations must embed UnimplementedProbeServiceServer
 // for forward compatibility
@@ -69,6 +80,8 @@ type ProbeServiceServer interface {
 	// Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
 	// logits or hidden states is refused with the reason CANNOT_PROBE.
 	RunProbe(*RunProbeRequest, ProbeService_RunProbeServer) error
+	// What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does.
+	EstimateProbe(context.Context, *RunProbeRequest) (*CostEstimate, error)
 	mustEmbedUnimplementedProbeServiceServer()
 }
 
@@ -78,6 +91,9 @@ type UnimplementedProbeServiceServer struct {
 
 func (UnimplementedProbeServiceServer) RunProbe(*RunProbeRequest, ProbeService_RunProbeServer) error {
 	return status.Errorf(codes.Unimplemented, "method RunProbe not implemented")
+}
+func (UnimplementedProbeServiceServer) EstimateProbe(context.Context, *RunProbeRequest) (*CostEstimate, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method EstimateProbe not implemented")
 }
 func (UnimplementedProbeServiceServer) mustEmbedUnimplementedProbeServiceServer() {}
 
@@ -113,10 +129,33 @@ func (x *probeServiceRunProbeServer) Send(m *Event) error {
 	return x.ServerStream.SendMsg(m)
 }
 
+func _ProbeService_EstimateProbe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunProbeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ProbeServiceServer).EstimateProbe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/driftloop.v1.ProbeService/EstimateProbe",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ProbeServiceServer).EstimateProbe(ctx, req.(*RunProbeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 var _ProbeService_serviceDesc = grpc.ServiceDesc{
 	ServiceName: "driftloop.v1.ProbeService",
 	HandlerType: (*ProbeServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "EstimateProbe",
+			Handler:    _ProbeService_EstimateProbe_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "RunProbe",

@@ -9,8 +9,8 @@ from driftloop import messages
 from driftloop_server.cli.destinations import Destination, begins_with, writing
 from driftloop_server.core.errors import BadRequestError, NotComparableError
 from driftloop_server.core.files import File
+from driftloop_server.experiments.sweep.summary import sweep_summary
 from driftloop_server.report import page, tables
-from driftloop_server.rpc.sweep_summary import sweep_summary
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
 
@@ -34,7 +34,7 @@ def comparison_of(
     runs: Sequence[Run], metric: str | None, margin: float | None
 ) -> messages.SweepSummary | None:
     """Compares the runs of the cycle, if there are several and they measure the same thing."""
-    cycles, comparison = [run for run in runs if run.kind is Kind.CYCLE], None
+    cycles, comparison = [run for run in runs if run.kind == Kind.CYCLE], None
     try:
         if len(cycles) > 1:
             comparison = sweep_summary(cycles, metric or "", margin)

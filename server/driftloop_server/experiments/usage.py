@@ -1,11 +1,11 @@
 """Counts what a run's replies used, and notes what a reader must know of how they were made."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import structlog
 
-from driftloop_server.core.backend import Reply, Sampling, Thinking
+from driftloop import messages
+from driftloop_server.runs.places import generations
 
 MANY_TRUNCATED = 0.1  # from this share of chains or answers on, figures measure the token limit
 _MAX_SERVED, _MAX_NAMED = 50, 4
@@ -13,77 +13,50 @@ _MAX_SERVED, _MAX_NAMED = 50, 4
 log = structlog.get_logger()
 
 
-@dataclass
-class Usage:
-    """Usage holds a run's totals. Its fields mirror Usage in cost.proto."""
-
-    requests: int = 0
-    prompt_tokens: int = 0
-    reply_tokens: int = 0
-    reasoning_tokens: int = 0
-    retried_tokens: int = 0
-    total_tokens: int = 0
-    uncounted_requests: int = 0
-    truncated_requests: int = 0
-
-
-@dataclass(frozen=True)
-class Served:
-    alias: str
-    served_model: str
-    fingerprint: str
-    requests: int
-
-
 class Tally:
-    """A tally is told of every reply of one run, also of those that were cached or resumed."""
+    """A tally is told of every event of one run, also of those that were cached or resumed."""
 
-    def __init__(self, sampling: Sampling) -> None:
-        self._sampling, self.usage = sampling, Usage()
-        self.refused_fields: list[str] = []
+    def __init__(self, started: messages.Started) -> None:
+        self._started, self._sampling, self.usage = started, started.sampling, messages.Usage()
+        self._refused_fields: set[str] = set()
         self._served = Counter[tuple[str, str, str]]()
         self._cut_in_reasoning = self._reasoned = 0
 
-    def add(self, alias: str, reply: Reply, *, is_truncated: bool) -> None:
-        """`is_truncated` says that the reply could not be used because it was cut short."""
-        usage, exchange = self.usage, reply.exchange
-        usage.requests += 1
-        usage.prompt_tokens += reply.prompt_tokens
-        usage.reply_tokens += reply.tokens
-        usage.reasoning_tokens += reply.reasoning_tokens
-        usage.total_tokens += reply.total_tokens
-        usage.uncounted_requests += not reply.total_tokens
-        usage.truncated_requests += is_truncated
-        self._reasoned += reply.has_reasoning
-        # An endpoint has one limit for both, so long reasoning can also cut off the answer.
-        is_too_long = reply.reasoning_tokens > self._sampling.max_thinking_tokens
-        self._cut_in_reasoning += is_truncated and (is_too_long or not reply.text.strip())
-        if not exchange:
+    def add(self, event: messages.Event) -> None:
+        if not (replies := generations(event)):
             return
-        usage.retried_tokens += exchange.retried_tokens
-        self.refused_fields = sorted({*self.refused_fields, *exchange.refused_fields})
-        if exchange.served_model or exchange.fingerprint:
-            served = alias, exchange.served_model, exchange.fingerprint
-            is_new = served not in self._served
-            if is_new and sum(known[0] == alias for known in self._served) == 1:
-                log.warning("the endpoint changed", model=alias, now=" ".join(served[1:]))
-            self._served[served] += 1
+        is_code = event.step.modality == messages.MODALITY_CODE
+        has_describer = self._started.HasField("describer")
+        model = self._started.describer if has_describer and not is_code else self._started.model
+        for made in replies:
+            self._add_reply(made)
+            self._add_exchange(model.alias, made.exchange)
+        if getattr(event, str(event.WhichOneof("event"))).status == messages.STATUS_TRUNCATED:
+            judged = replies[-1]
+            self.usage.truncated_requests += 1
+            # An endpoint has one limit for both, so long reasoning can also cut off the answer.
+            is_too_long = judged.reasoning_tokens > self._sampling.max_thinking_tokens
+            if is_too_long or not judged.reply.strip():
+                self._cut_in_reasoning += 1
 
     def add_unused(self, tokens: int) -> None:
-        """Counts what was paid for replies that ended in an error."""
+        """Counts what was paid for replies that were asked for again, or ended in an error."""
         self.usage.retried_tokens += tokens
         self.usage.total_tokens += tokens
 
-    @property
-    def served(self) -> list[Served]:
-        commonest = sorted(self._served.items(), key=lambda entry: (-entry[1], entry[0]))
-        return [Served(*served, count) for served, count in commonest[:_MAX_SERVED]]
+    def add_to(self, summary: messages.Summary) -> None:
+        """Fills in the fields that say what the run's replies used, and who gave them."""
+        if self.usage.requests:
+            summary.usage.CopyFrom(self.usage)
+        summary.served.extend(self._commonest_served())
+        summary.refused_fields.extend(sorted(self._refused_fields))
 
     def truncation(self) -> str:
         """Says how many replies were cut short, and which flag to raise."""
         usage, sampling = self.usage, self._sampling
         found = f"{usage.truncated_requests} of {usage.requests} replies were truncated"
-        if 2 * self._cut_in_reasoning > usage.truncated_requests:
+        may_think = sampling.thinking != messages.THINKING_OFF
+        if may_think and 2 * self._cut_in_reasoning > usage.truncated_requests:
             return (
                 f"{found}, most of them inside their reasoning, so the figures measure the token "
                 f"limit. Raise --max-thinking-tokens ({sampling.max_thinking_tokens}), or use "
@@ -95,28 +68,60 @@ class Tally:
         )
 
     def warnings(self, *, is_much_truncated: bool) -> list[str]:
-        found = [self.truncation()] * is_much_truncated
-        if "temperature" in self.refused_fields:
+        found = [self.truncation()] if is_much_truncated else []
+        if "temperature" in self._refused_fields:
             found.append(
                 f"The endpoint refused a temperature of {self._sampling.temperature:g}, so it "
                 "sampled at its own."
             )
-        if self._sampling.thinking is Thinking.ON and self.usage.requests and not self._reasoned:
+        is_told_to_think = self._sampling.thinking == messages.THINKING_ON
+        if is_told_to_think and self.usage.requests and not self._reasoned:
             found.append(
                 "No reply showed any reasoning, although --thinking is on. The model may not have "
                 "thought, or its endpoint may hide that."
             )
-        for alias in sorted({served.alias for served in self.served}):
-            if len(versions := [served for served in self.served if served.alias == alias]) > 1:
-                found.append(_change_of(alias, versions))
+        served = self._commonest_served()
+        for alias in sorted({each.alias for each in served}):
+            if len(versions := [each for each in served if each.alias == alias]) > 1:
+                found.append(_describe_change(alias, versions))
         return found
 
+    def _add_reply(self, made: messages.Generation) -> None:
+        usage, tokens = self.usage, made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
+        usage.requests += 1
+        usage.prompt_tokens += made.prompt_tokens
+        usage.reply_tokens += made.reply_tokens
+        usage.reasoning_tokens += made.reasoning_tokens
+        usage.total_tokens += tokens
+        self.add_unused(made.exchange.retried_tokens)
+        if not (tokens or made.exchange.retried_tokens):
+            usage.uncounted_requests += 1
+        if made.reasoning or made.reasoning_tokens:
+            self._reasoned += 1
 
-def _change_of(alias: str, versions: list[Served]) -> str:
+    def _add_exchange(self, alias: str, exchange: messages.Exchange) -> None:
+        self._refused_fields.update(exchange.refused_fields)
+        if exchange.served_model or exchange.fingerprint:
+            served = alias, exchange.served_model, exchange.fingerprint
+            is_new = served not in self._served
+            if is_new and sum(known[0] == alias for known in self._served) == 1:
+                log.warning("the endpoint changed", model=alias, now=" ".join(served[1:]))
+            self._served[served] += 1
+
+    def _commonest_served(self) -> list[messages.Served]:
+        commonest = sorted(self._served.items(), key=lambda entry: (-entry[1], entry[0]))
+        return [
+            messages.Served(alias=alias, served_model=name, fingerprint=fingerprint, requests=count)
+            for (alias, name, fingerprint), count in commonest[:_MAX_SERVED]
+        ]
+
+
+def _describe_change(alias: str, versions: list[messages.Served]) -> str:
     what = "model" if len({each.served_model for each in versions}) > 1 else "fingerprint"
-    named = [
+    listed = ", ".join(
         f"{each.requests} from {' '.join(filter(None, [each.served_model, each.fingerprint]))}"
         for each in versions[:_MAX_NAMED]
-    ]
-    listed = ", ".join(named) + " and more" * (len(versions) > _MAX_NAMED)
+    )
+    if len(versions) > _MAX_NAMED:
+        listed += " and more"
     return f"The {what} behind {alias} changed during the run. Its replies: {listed}."

@@ -40,9 +40,9 @@ def write(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | N
     """
     if comparison:
         names = {each.name for each in (comparison.baseline, *comparison.candidates)}
-        runs = [run for run in runs if run.name in names or run.kind is not Kind.CYCLE]
+        runs = [run for run in runs if run.name in names or run.kind != Kind.CYCLE]
     sections = [
-        (kind, of_kind) for kind in Kind if (of_kind := [run for run in runs if run.kind is kind])
+        (kind, of_kind) for kind in Kind if (of_kind := [run for run in runs if run.kind == kind])
     ]
     template = _templates.get_template("page.html")
     page = template.stream(every_run=runs, sections=sections, comparison=comparison)

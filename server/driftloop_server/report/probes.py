@@ -66,7 +66,7 @@ def readings_of(probe: Run, runs: Sequence[Run]) -> Iterator[Reading]:
         if (bag := figure.baselines.get("bag_of_tokens"))
     }
     for cycle in (run for run in runs if not run.summary.partial):
-        if cycle.kind is Kind.CYCLE and _weights(cycle.started) == _weights(probe.started):
+        if cycle.kind == Kind.CYCLE and _weights(cycle.started) == _weights(probe.started):
             cause, reason = with_cycle.cause_of(
                 words(messages.Diagnosis, cycle.summary.verdict.diagnosis), metrics, by_tokens
             )

@@ -45,7 +45,7 @@ def steps(runs: Sequence[Run], path: Path) -> None:
         Kind.CYCLE: (_STEP_COLUMNS, _step_rows),
         Kind.RTCE: (_ATTEMPT_COLUMNS, _attempt_rows),
         Kind.PROBE: (_CANDIDATE_COLUMNS, _candidate_rows),
-    }[runs[0].kind]
+    }[Kind(runs[0].kind)]
     _write(path, columns, ({"run": run.name, **row} for run in runs for row in rows_of(run)))
 
 
@@ -55,7 +55,7 @@ def metrics(runs: Sequence[Run], path: Path) -> None:
         Kind.CYCLE: (_METRIC_COLUMNS, _metric_rows),
         Kind.RTCE: (_BREAKDOWN_COLUMNS, _breakdown_rows),
         Kind.PROBE: (_FIGURE_COLUMNS, _figure_rows),
-    }[runs[0].kind]
+    }[Kind(runs[0].kind)]
     rows = ({"run": run.name, **row} for run in runs for row in rows_of(run.summary))
     _write(path, columns, rows)
 

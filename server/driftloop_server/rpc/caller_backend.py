@@ -30,8 +30,8 @@ from driftloop_server.core.reasoning import (
     starts_with_reasoning,
     with_reasoning_apart,
 )
-from driftloop_server.rpc import to_proto
 from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.runs.conversion import to_message
 
 _STOPPED = "the caller ended its stream with questions left to answer"
 
@@ -78,10 +78,11 @@ class CallerBackend:
         if self._has_stopped:
             raise BadRequestError(_STOPPED)
         self._open[id_ := next(self._ids)] = answered = asyncio.get_running_loop().create_future()
-        question = messages.Question(
+        question = to_message(
+            messages.Question,
             id=id_,
-            prompt=to_proto.plain(prompt if self.prefills else replace(prompt, stop=())),
-            sampling=to_proto.plain(sampling.portable()),
+            prompt=prompt if self.prefills else replace(prompt, stop=()),
+            sampling=sampling.portable(),
         )
         if self._thinks:
             question.sampling.thinking = messages.THINKING_ON

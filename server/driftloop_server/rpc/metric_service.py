@@ -8,22 +8,23 @@ from driftloop_server.core.files import File
 from driftloop_server.core.language import Program
 from driftloop_server.core.limits import require_within
 from driftloop_server.execution.prepared_tests import unchecked_tests
-from driftloop_server.execution.sandbox_pool import SandboxPool
+from driftloop_server.experiments import requests, runner
+from driftloop_server.experiments.comparison import compare_files
 from driftloop_server.experiments.cycle.entailment import entailment_of
+from driftloop_server.experiments.cycle.rescoring import RescoringExperiment
 from driftloop_server.experiments.cycle.similarity import code_similarity, text_similarity
+from driftloop_server.experiments.session import Lab, Session
 from driftloop_server.languages import language_named
-from driftloop_server.models.catalog import Catalog
-from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.comparison import compared
-from driftloop_server.rpc.recordings import recording_in
 from driftloop_server.rpc.streams import Context, writer_of
-from driftloop_server.rpc.study_stream import StudyStream
 from driftloop_server.rpc.uploads import received
+from driftloop_server.runs.conversion import to_message
+from driftloop_server.runs.records import execution_message
 
 
 class MetricService:
-    def __init__(self, catalog: Catalog, sandbox: SandboxPool) -> None:
-        self._catalog, self._sandbox = catalog, sandbox
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._catalog, self._sandbox = lab
 
     async def CompareText(
         self, request: messages.CompareTextRequest, _: object
@@ -39,8 +40,10 @@ class MetricService:
         if request.entailment:
             entailer = await self._catalog.entailer.get()
             entailment = await entailment_of(request.first, request.second, entailer)
-        return messages.CompareTextResponse(
-            similarity=text_similarity(first, second), entailment=to_proto.plain(entailment)
+        return to_message(
+            messages.CompareTextResponse,
+            similarity=text_similarity(first, second),
+            entailment=entailment,
         )
 
     async def CompareCode(
@@ -48,7 +51,7 @@ class MetricService:
     ) -> messages.CompareCodeResponse:
         for name, code in (("`first`", request.first), ("`second`", request.second)):
             require_within("program_bytes", len(code.encode()), name)
-        task = from_proto.tests_in(request, request.first)
+        task = requests.tests_as_task(request, request.first)
         await self._sandbox.info_for(task.language)
         tests = unchecked_tests(task)
         first = await tests.run(Program(request.first, task.entry_point), self._sandbox)
@@ -58,14 +61,14 @@ class MetricService:
         other = await asyncio.to_thread(shape_of, request.second, request.entry_point)
         return messages.CompareCodeResponse(
             similarity=code_similarity(first.results, second.results, task.tolerance),
-            first=to_proto.execution(first),
-            second=to_proto.execution(second),
+            first=execution_message(first),
+            second=execution_message(second),
             tree_similarity=one.similarity(other) if one and other else None,
             tree_equal=one.equals(other) if one and other else None,
         )
 
     async def ScoreChains(self, request: messages.ScoreChainsRequest, context: Context) -> None:
-        await self._score(from_proto.file(request.file), request.entailment, context)
+        await self._score(requests.file(request.file), request.entailment, context)
 
     async def ScoreChainsInParts(
         self, first: messages.ScoreChainsRequest, context: Context
@@ -76,19 +79,18 @@ class MetricService:
     async def CompareRuns(
         self, request: messages.CompareRunsRequest, _: object
     ) -> messages.CompareRunsResponse:
-        files = map(from_proto.file, (request.first, request.second))
-        return await asyncio.to_thread(compared, request, *files)
+        files = map(requests.file, (request.first, request.second))
+        return await asyncio.to_thread(compare_files, request, *files)
 
     async def CompareRunsInParts(
         self, first: messages.CompareRunsRequest, context: Context
     ) -> messages.CompareRunsResponse:
         async with received(first, context, "first", "second") as files:
-            return await asyncio.to_thread(compared, first, *files)
+            return await asyncio.to_thread(compare_files, first, *files)
 
     async def _score(self, file: File, entailment: bool, context: Context) -> None:
-        recorded = await asyncio.to_thread(recording_in, file)
-        stream = StudyStream(writer_of(context), self._catalog, self._sandbox)
-        started, run = await stream.prepare(
-            recorded.study, recorded.step_source, recorded.written_by, None, entailment=entailment
+        session = Session(self._lab, writer_of(context))
+        rescoring = await asyncio.to_thread(
+            RescoringExperiment, file, session, entailment=entailment
         )
-        await stream.run(started, run, recorded.pilot_answers)
+        await runner.run(rescoring, session)

@@ -10,9 +10,11 @@ from driftloop_server.core.task import Task
 from driftloop_server.execution.check import Check, Verdict
 from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
-from driftloop_server.rpc import from_proto, to_proto
+from driftloop_server.experiments import requests
+from driftloop_server.experiments.task_sets import read_task_set
 from driftloop_server.rpc.streams import Context, writer_of
-from driftloop_server.rpc.task_sets import tasks_in
+from driftloop_server.runs import records
+from driftloop_server.runs.conversion import to_message
 from driftloop_server.tasks.samples import Sample, read_samples
 
 _DEFAULT_KS = (1, 10, 100)
@@ -26,10 +28,10 @@ class SandboxService:
         self, request: messages.ExecuteRequest, _: object
     ) -> messages.ExecuteResponse:
         require_within("program_bytes", len(request.code.encode()), "`code`")
-        task = from_proto.tests_in(request, request.code)
+        task = requests.tests_as_task(request, request.code)
         await self._sandbox.info_for(task.language)
         ran = await unchecked_tests(task).run(Program(task.code, task.entry_point), self._sandbox)
-        execution = to_proto.execution(ran, with_printed=True)
+        execution = records.execution_message(ran, with_printed=True)
         return messages.ExecuteResponse(execution=execution)
 
     async def Check(self, request: messages.CheckRequest, context: Context) -> None:
@@ -40,7 +42,10 @@ class SandboxService:
         write = writer_of(context)
 
         async def report(verdict: Verdict) -> None:
-            await write(to_proto.check_result(verdict))
+            result = to_message(
+                messages.CheckResult, verdict, detail=records.one_line(verdict.detail)
+            )
+            await write(messages.CheckResponse(result=result))
 
         started = messages.CheckStarted(count=len(samples or tasks), sandbox=sandbox)
         await write(messages.CheckResponse(started=started))
@@ -49,17 +54,20 @@ class SandboxService:
             totals = await check.samples(samples, request.k or _DEFAULT_KS, request.verbatim)
         else:
             totals = await check.references()
-        await write(to_proto.check_summary(totals))
+        summary = to_message(
+            messages.CheckSummary, totals, **records.set_aside_fields(totals.set_aside)
+        )
+        await write(messages.CheckResponse(summary=summary))
 
 
 def _read(request: messages.CheckRequest) -> tuple[list[Task], list[Sample]]:
     if not request.HasField("solutions"):
-        return tasks_in(request.task_set), []
+        return read_task_set(request.task_set), []
     # Samples of tasks past the limit are left out, but a sample of no task at all is a mistake.
     limit = request.task_set.limit or None
     request.task_set.limit = 0
-    tasks = tasks_in(request.task_set)
-    samples = read_samples(from_proto.file(request.solutions), [task.id for task in tasks], limit)
+    tasks = read_task_set(request.task_set)
+    samples = read_samples(requests.file(request.solutions), [task.id for task in tasks], limit)
     chosen = {task.id for task in tasks[:limit]}
     if not (samples := [sample for sample in samples if sample.task_id in chosen]):
         raise BadRequestError(f"no sample belongs to the first {limit} tasks")

@@ -29,17 +29,20 @@ from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.logs import configure_logs
 from driftloop_server.core.settings import Listener, Settings
 from driftloop_server.execution.sandbox_pool import SandboxPool
+from driftloop_server.experiments.session import Lab
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.rpc import ports
 from driftloop_server.rpc.admission import Admission
-from driftloop_server.rpc.cycle_service import CycleService
+from driftloop_server.rpc.experiment_services import (
+    CycleService,
+    InversionService,
+    ProbeService,
+    SweepService,
+)
 from driftloop_server.rpc.info_service import InfoService
 from driftloop_server.rpc.interceptor import CallInterceptor
-from driftloop_server.rpc.inversion_service import InversionService
 from driftloop_server.rpc.metric_service import MetricService
-from driftloop_server.rpc.probe_service import ProbeService
 from driftloop_server.rpc.sandbox_service import SandboxService
-from driftloop_server.rpc.sweep_service import SweepService
 
 _SERVICES = [
     f"driftloop.v1.{name}Service"
@@ -72,16 +75,17 @@ class Listening:
 @asynccontextmanager
 async def listening(settings: Settings, listener: Listener) -> AsyncIterator[Listening]:
     catalog, sandbox, admission = Catalog(settings), SandboxPool(settings), Admission(listener)
+    lab = Lab(catalog, sandbox)
     server = grpc.aio.server(interceptors=[CallInterceptor(admission)], options=_OPTIONS)
     # The generated types only allow a stream to be a generator, and ours write to the context.
     servicers: list[tuple[Any, object]] = [
-        (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(catalog, sandbox)),
-        (sweep_pb2_grpc.add_SweepServiceServicer_to_server, SweepService(catalog, sandbox)),
-        (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(catalog, sandbox)),
+        (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(lab)),
+        (sweep_pb2_grpc.add_SweepServiceServicer_to_server, SweepService(lab)),
+        (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(lab)),
         (sandbox_pb2_grpc.add_SandboxServiceServicer_to_server, SandboxService(sandbox)),
-        (inversion_pb2_grpc.add_InversionServiceServicer_to_server, InversionService(catalog)),
-        (probe_pb2_grpc.add_ProbeServiceServicer_to_server, ProbeService(catalog)),
-        (info_pb2_grpc.add_InfoServiceServicer_to_server, InfoService(catalog, sandbox)),
+        (inversion_pb2_grpc.add_InversionServiceServicer_to_server, InversionService(lab)),
+        (probe_pb2_grpc.add_ProbeServiceServicer_to_server, ProbeService(lab)),
+        (info_pb2_grpc.add_InfoServiceServicer_to_server, InfoService(lab)),
         (health_pb2_grpc.add_HealthServicer_to_server, status := health.aio.HealthServicer()),
     ]
     for add, servicer in servicers:

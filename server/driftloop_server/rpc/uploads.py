@@ -13,7 +13,7 @@ import grpc
 from driftloop_server.core.errors import NoRoomError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_run_file_within, require_within
-from driftloop_server.rpc import from_proto
+from driftloop_server.experiments import requests
 from driftloop_server.rpc.streams import Context
 
 
@@ -29,7 +29,7 @@ async def received(first: Any, context: Context, *fields: str) -> AsyncIterator[
                 require_run_file_within(sizes[name], f"`{name}`")
                 await asyncio.to_thread(_append, path, content)
             request = await context.read()
-        yield [replace(from_proto.file(getattr(first, n)), source=paths[n]) for n in fields]
+        yield [replace(requests.file(getattr(first, n)), source=paths[n]) for n in fields]
 
 
 @asynccontextmanager
@@ -41,7 +41,7 @@ async def received_in_turn(first: Any, context: Context) -> AsyncIterator[list[F
             if request.file.name or not files:
                 require_within("compared_runs", len(files) + 1, "the number of runs")
                 path, size = Path(folder, str(len(files))), 0
-                files.append(replace(from_proto.file(request.file), source=path))
+                files.append(replace(requests.file(request.file), source=path))
             size += len(request.file.content)
             require_run_file_within(size, files[-1].name)
             await asyncio.to_thread(_append, path, request.file.content)

@@ -9,7 +9,7 @@ from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.limits import require_within
 from driftloop_server.runs import predictions
 from driftloop_server.runs.conversion import from_message
-from driftloop_server.runs.ids import ChainId
+from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.runs.run import Run
 
 _DESCRIBING = messages.ROUTE_CYCLE, messages.ROUTE_CROSS_LANGUAGE
@@ -34,15 +34,16 @@ def add(run: Run, event: messages.Event) -> None:
             run.replayed.setdefault(replayed.baseline_sha256, {})[replayed.task_id] = replayed
         case "step":
             step = event.step
-            tests, due = _test_count(run, step.task_id), run.steps.count(chain_id(step))
+            chain = chain_id(step)
+            tests, due = _test_count(run, step.task_id), run.steps.count(chain)
             if step.index != due:
                 raise BadFileError(f"this is step {step.index}, where step {due} should be")
             if step.HasField("execution") and len(step.execution.tests) != tests:
                 raise BadFileError(f"the step lacks a result for each of its task's {tests} tests")
             # A step is a task's context and a reply, in a message of at most 4 MiB.
             require_within("task_bytes", len(step.content.encode()), "`content`")
-            run.steps.append(chain_id(step), step)
-            run.errors.pop(chain_id(step), None)  # a resumed run has tried the chain again
+            run.steps.append(chain, step)
+            run.errors.pop(chain, None)  # a resumed run has tried the chain again
         case "chain_finished":
             _check_chain(run, event.chain_finished)
             run.chains[chain_id(event.chain_finished)] = event.chain_finished
@@ -104,14 +105,7 @@ def _test_count(run: Run, task_id: str) -> int:
 
 def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
     tests = _test_count(run, chain.task_id)
-    text_points = code_points = run.started.cycles + 1
-    if chain.route == messages.ROUTE_SAME_MODALITY:
-        from_text = chain.start == messages.MODALITY_TEXT
-        text_points, code_points = text_points * from_text, code_points * (not from_text)
-    elif chain.route in (messages.ROUTE_CROSS_LANGUAGE, messages.ROUTE_TRANSLATION):
-        text_points, code_points = 2 * (chain.route == messages.ROUTE_CROSS_LANGUAGE), 3
-    elif chain.route != messages.ROUTE_CYCLE:
-        text_points, code_points = 1 + (chain.route == messages.ROUTE_PARAPHRASE), 1
+    text_points, code_points = _points(chain_id(chain), run.started.cycles)
     code = chain.code_similarity, chain.passed, chain.tree_similarity, chain.tree_equal
     if (
         len(chain.text_similarity) != text_points
@@ -122,6 +116,11 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
         or not _are_shares([chain.text_similarity, chain.output_match, chain.entailment, *code])
     ):
         raise BadFileError("the chain's scores do not fit its run")
+
+
+def _points(chain: ChainId, cycles: int) -> tuple[int, int]:
+    """Returns how many texts and how many programs of the chain are scored."""
+    return len(chain.places_of(Modality.TEXT, cycles)), len(chain.places_of(Modality.CODE, cycles))
 
 
 def _check_replayed(run: Run, replayed: messages.Replayed) -> None:

@@ -17,6 +17,7 @@ from driftloop_server.core.errors import BadRequestError
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
+E = TypeVar("E", bound=Enum)
 
 
 def to_message(kind: type[M], *sources: object, **given: object) -> M:
@@ -40,6 +41,12 @@ def from_message(kind: type[T], *sources: Message, **given: Any) -> T:
             if value is not MISSING:
                 given[name] = value
     return kind(**given)
+
+
+def enum_member(kind: type[E], proto_enum: Any, number: int) -> E:
+    """Returns the member that stands for a value of the proto's enum, or raises BadRequestError."""
+    descriptor = proto_enum.DESCRIPTOR
+    return _member(kind, descriptor, descriptor.name.lower(), number)
 
 
 def _arguments(descriptor: Any, sources: Any, given: Mapping[str, object]) -> dict[str, Any]:
@@ -110,18 +117,18 @@ def _converter(hint: Any, field: Any) -> Callable[[Any], Any]:
         collect = tuple if container is tuple else list
         return lambda values: collect(map(convert, values))
     if field.enum_type:
-        return partial(_member, hint, field)
+        return partial(_member, hint, field.enum_type, field.name)
     if field.message_type:
         return partial(from_message, hint)
     return lambda value: value
 
 
-def _member(kind: type[Enum], field: Any, number: int) -> Enum:
-    prefix, value = _prefix(field.enum_type), field.enum_type.values_by_number.get(number)
+def _member(kind: type[E], enum_type: Any, field_name: str, number: int) -> E:
+    prefix, value = _prefix(enum_type), enum_type.values_by_number.get(number)
     if value and (name := value.name.removeprefix(prefix)) in kind.__members__:
         return kind[name]
     known = " or ".join(prefix + member.name for member in kind)
-    raise BadRequestError(f"`{field.name}` must be {known}")
+    raise BadRequestError(f"`{field_name}` must be {known}")
 
 
 def _prefix(enum_type: Any) -> str:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 from google.protobuf import json_format
@@ -12,9 +13,11 @@ from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located, records_in
 from driftloop_server.runs import attempts, chains, predictions, probed
+from driftloop_server.runs.places import generations, locate
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
+from driftloop_server.runs.upgrade import upgrade
 
-_PARTS = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
+_PARTS: dict[str, ModuleType] = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
 _FIRST_EVENTS = {"started", "pilot_started"}
 
 
@@ -45,11 +48,14 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
         return run
     if run.is_in_pilot:
         raise BadFileError(f"{file.name} was cut short in its pilot. Finish it with --resume")
-    if run.summary.ListFields() and not run.summary.stopped:
-        _PARTS[run.kind].require_whole(run)
-    else:
-        run.summary = messages.Summary(partial=True, task_count=_PARTS[run.kind].keep_finished(run))
-    run.name += " (partial)" * run.summary.partial
+    parts = _PARTS.get(run.kind)
+    if run.summary.stopped or not run.summary.ListFields():
+        finished = parts.keep_finished(run) if parts else 0
+        run.summary = messages.Summary(partial=True, task_count=finished)
+    elif parts:
+        parts.require_whole(run)
+    if run.summary.partial:
+        run.name += " (partial)"
     return run
 
 
@@ -64,10 +70,12 @@ def _event(record: dict[str, Any]) -> messages.Event:
 
 def add(run: Run, event: messages.Event) -> None:
     """Adds the run's next event."""
-    times = (
-        body.generation.exchange.time for body in (event.step, event.prediction, event.attempt)
-    )
-    run.last_reply_time = max(run.last_reply_time, *times)
+    upgrade(event)
+    for made in generations(event):
+        run.last_reply_time = max(run.last_reply_time, made.exchange.time)
+    place = locate(event)
+    if place and not (event.HasField("chain_error") or event.prediction.error):
+        run.places.add(place)
     run.unused_tokens += event.chain_error.unused_tokens + event.prediction.unused_tokens
     has_started = run.started.format_version and not run.is_in_pilot
     match kind := event.WhichOneof("event"):
@@ -82,8 +90,10 @@ def add(run: Run, event: messages.Event) -> None:
             run.pilot_answers[predictions.question_id(event.pilot_answer)] = event.pilot_answer
         case "summary":
             run.summary = event.summary
-        case _:
+        case _ if run.kind in _PARTS:
             _PARTS[run.kind].add(run, event)
+        case _ if place:
+            run.other_events[place] = event
 
 
 def _checked_start(started: messages.Started) -> messages.Started:

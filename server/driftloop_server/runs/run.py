@@ -4,15 +4,19 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from driftloop import messages
+from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, QuestionId, TrialId
 from driftloop_server.runs.message_lists import MessageLists, Messages
+from driftloop_server.runs.places import Place, locate
 
 FORMAT_VERSION = 1
 
 
 class Kind(StrEnum):
+    """These experiments have events that are checked against each other when a run is read."""
+
     CYCLE = "cycle"
-    RTCE = "RTCE"
+    RTCE = "rtce"
     PROBE = "probe"
 
 
@@ -24,7 +28,8 @@ class Run:
     the last prediction counts, and `statuses` has its status. RTCE has items, and attempts in the
     order of rounds. A sweep's candidate has what was `replayed`, by baseline and task.
 
-    While a run `is_in_pilot`, its `started` is that of the event `pilot_started`.
+    Any other experiment has `other_events`. While a run `is_in_pilot`, its `started` is that of
+    the event `pilot_started`. `places` has the place of each event that is no error.
     """
 
     name: str
@@ -55,12 +60,12 @@ class Run:
     is_in_pilot: bool = False
     pilot_answers: dict[QuestionId, messages.Prediction] = field(default_factory=dict)
     unused_tokens: int = 0
+    places: set[Place] = field(default_factory=set)
+    other_events: dict[Place, messages.Event] = field(default_factory=dict)
 
     @property
-    def kind(self) -> Kind:
-        if self.started.HasField("probe"):
-            return Kind.PROBE
-        return Kind.RTCE if self.started.HasField("inversion") else Kind.CYCLE
+    def kind(self) -> str:
+        return self.started.experiment
 
     @property
     def weights_id(self) -> str:
@@ -72,3 +77,17 @@ class Run:
 
     def has_answer(self, key: QuestionId) -> bool:
         return self.statuses.get(key, messages.STATUS_NOT_RUN) != messages.STATUS_NOT_RUN
+
+    def has(self, event: messages.Event) -> bool:
+        """Says whether a run that continues this one would repeat itself by recording the event."""
+        if event.HasField("chain_finished"):  # a program near its time limit may now fare otherwise
+            chain = event.chain_finished
+            return self.chains.get(from_message(ChainId, chain)) == chain
+        return locate(event) in self.places
+
+
+def is_greedy(started: messages.Started) -> bool:
+    """Says whether the run took a repeated step as proof of an orbit."""
+    return started.HasField("sampling") and not (
+        started.sampling.temperature or started.runs_every_cycle
+    )

@@ -311,8 +311,7 @@ Global___Prompts: _TypeAlias = Prompts  # noqa: Y015
 class Started(_message.Message):
     """Everything that a study's numbers depend on, with every default filled in. In chains that
     another tool recorded, `model` has only an alias, and `sampling` and `prompts` are absent.
-    RTCE sets only `format_version`, `version`, `model`, `sampling`, `inversion` and the last three,
-    and a probe run only the first three, `probe` and `time`.
+    RTCE and the probes leave out what concerns only chains.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -344,6 +343,8 @@ class Started(_message.Message):
     PILOT_FIELD_NUMBER: _builtins.int
     LANGUAGE_FIELD_NUMBER: _builtins.int
     VIA_FIELD_NUMBER: _builtins.int
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    TASK_SET_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -380,6 +381,8 @@ class Started(_message.Message):
     """The tasks' language. Empty for Python."""
     via: _builtins.str
     """The other language of the chains across languages. Empty if there are none."""
+    experiment: _builtins.str
+    """"cycle", "rtce" or "probe". Later versions may add others. Empty in older run files."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -424,6 +427,12 @@ class Started(_message.Message):
     def pilot(self) -> _prediction_pb2.Pilot:
         """Absent unless a pilot chose the tasks' difficulty."""
 
+    @_builtins.property
+    def task_set(self) -> _task_pb2.TaskSet:
+        """Where a study's tasks are from, with the difficulty that a pilot chose. It has neither tasks nor
+        the content of files. Absent in older run files.
+        """
+
     def __init__(
         self,
         *,
@@ -454,10 +463,12 @@ class Started(_message.Message):
         pilot: _prediction_pb2.Pilot | None = ...,
         language: _builtins.str = ...,
         via: _builtins.str = ...,
+        experiment: _builtins.str = ...,
+        task_set: _task_pb2.TaskSet | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from driftloop.v1 import task_pb2 as _task_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -29,6 +30,7 @@ class RunProbeRequest(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     OPERATIONS_FIELD_NUMBER: _builtins.int
     PROBES_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """An alias from GetInfo. Default: the server's first model."""
     limit: _builtins.int
@@ -41,6 +43,12 @@ class RunProbeRequest(_message.Message):
     def probes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Among "answer", "matching" and "features". Default: all."""
 
+    @_builtins.property
+    def resume(self) -> _task_pb2.File:
+        """As in RunStudyRequest. A run file holds no hidden states, so "features" reads each item again.
+        Default: none.
+        """
+
     def __init__(
         self,
         *,
@@ -49,10 +57,11 @@ class RunProbeRequest(_message.Message):
         seed: _builtins.int = ...,
         operations: _builtins.int | None = ...,
         probes: _abc.Iterable[_builtins.str] | None = ...,
+        resume: _task_pb2.File | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "limit", b"limit", "operations", b"operations"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "limit", b"limit", "operations", b"operations", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "limit", b"limit", "model", b"model", "operations", b"operations", "probes", b"probes", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "limit", b"limit", "model", b"model", "operations", b"operations", "probes", b"probes", "resume", b"resume", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import probe_pb2 as driftloop_dot_v1_dot_probe__pb2
 
@@ -41,6 +42,11 @@ class ProbeServiceStub(object):
                 request_serializer=driftloop_dot_v1_dot_probe__pb2.RunProbeRequest.SerializeToString,
                 response_deserializer=driftloop_dot_v1_dot_event__pb2.Event.FromString,
                 _registered_method=True)
+        self.EstimateProbe = channel.unary_unary(
+                '/driftloop.v1.ProbeService/EstimateProbe',
+                request_serializer=driftloop_dot_v1_dot_probe__pb2.RunProbeRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
+                _registered_method=True)
 
 
 class ProbeServiceServicer(object):
@@ -55,6 +61,13 @@ class ProbeServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EstimateProbe(self, request, context):
+        """What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ProbeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -62,6 +75,11 @@ def add_ProbeServiceServicer_to_server(servicer, server):
                     servicer.RunProbe,
                     request_deserializer=driftloop_dot_v1_dot_probe__pb2.RunProbeRequest.FromString,
                     response_serializer=driftloop_dot_v1_dot_event__pb2.Event.SerializeToString,
+            ),
+            'EstimateProbe': grpc.unary_unary_rpc_method_handler(
+                    servicer.EstimateProbe,
+                    request_deserializer=driftloop_dot_v1_dot_probe__pb2.RunProbeRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_cost__pb2.CostEstimate.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -92,6 +110,33 @@ class ProbeService(object):
             '/driftloop.v1.ProbeService/RunProbe',
             driftloop_dot_v1_dot_probe__pb2.RunProbeRequest.SerializeToString,
             driftloop_dot_v1_dot_event__pb2.Event.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EstimateProbe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/driftloop.v1.ProbeService/EstimateProbe',
+            driftloop_dot_v1_dot_probe__pb2.RunProbeRequest.SerializeToString,
+            driftloop_dot_v1_dot_cost__pb2.CostEstimate.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from driftloop.v1 import cost_pb2 as _cost_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
 from driftloop.v1 import probe_pb2 as _probe_pb2
 from grpc import aio as _aio
@@ -38,6 +39,8 @@ class ProbeServiceStub:
     """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
     logits or hidden states is refused with the reason CANNOT_PROBE.
     """
+    EstimateProbe: _grpc.UnaryUnaryMultiCallable[_probe_pb2.RunProbeRequest, _cost_pb2.CostEstimate]
+    """What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does."""
 
 @_typing.type_check_only
 class ProbeServiceAsyncStub(ProbeServiceStub):
@@ -48,6 +51,8 @@ class ProbeServiceAsyncStub(ProbeServiceStub):
     """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
     logits or hidden states is refused with the reason CANNOT_PROBE.
     """
+    EstimateProbe: _aio.UnaryUnaryMultiCallable[_probe_pb2.RunProbeRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
+    """What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does."""
 
 class ProbeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Looks inside the model. It generates nothing and runs no code."""
@@ -61,5 +66,13 @@ class ProbeServiceServicer(metaclass=_abc_1.ABCMeta):
         """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
         logits or hidden states is refused with the reason CANNOT_PROBE.
         """
+
+    @_abc_1.abstractmethod
+    def EstimateProbe(
+        self,
+        request: _probe_pb2.RunProbeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
+        """What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does."""
 
 def add_ProbeServiceServicer_to_server(servicer: ProbeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -2,10 +2,11 @@
 
 from collections.abc import Container, Iterator, Mapping
 
+from driftloop import messages
 from driftloop_sandbox import Value
 from driftloop_server.core.backend import Sampling
 from driftloop_server.core.language import MaskedTask, UnfitTaskError
-from driftloop_server.experiments.cost import CostEstimate, tokens_in, tokens_of
+from driftloop_server.experiments.cost import add_request, guess_prompt_tokens, guess_tokens
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import MOST_QUESTIONS
@@ -18,21 +19,21 @@ _FEWEST_TOKENS = 60  # a model says more than a one-line task does
 _ANSWER_TOKENS, _PILOT_PROMPT_TOKENS = 10, 200
 
 
-def cost_of(
+def estimate_cost(
     study: Study,
     prompts: Prompts,
     sampling: Sampling,
     steps_done: Mapping[ChainId, int],
     answered: Container[QuestionId],
-) -> CostEstimate:
+) -> messages.CostEstimate:
     """`steps_done` has the number of a chain's steps that need not be taken."""
-    estimate = CostEstimate()
+    estimate = messages.CostEstimate()
     for task in study.tasks:
         try:
             masked = language_named(task.language).mask_task(task, study.masking)
         except UnfitTaskError:
             continue
-        sizes = {Modality.TEXT: tokens_in(masked.text), Modality.CODE: tokens_in(masked.code)}
+        sizes = {Modality.TEXT: guess_tokens(masked.text), Modality.CODE: guess_tokens(masked.code)}
         replies = {modality: max(size, _FEWEST_TOKENS) for modality, size in sizes.items()}
         frames = _frames(masked, prompts)
         for chain in study.chains_of(task.id) if task.id not in study.set_aside else ():
@@ -40,7 +41,8 @@ def cost_of(
             for index in range(max(1, steps_done.get(chain, 0)), len(plan)):
                 source, target = plan[index - 1], plan[index]
                 frame, is_first = frames[source, target], index == 1
-                estimate.add(
+                add_request(
+                    estimate,
                     frame + (sizes if is_first else replies)[source],
                     replies[target],
                     sampling,
@@ -49,14 +51,14 @@ def cost_of(
         is_asked = study.questions and task.id not in study.set_aside
         for question in _questions(masked, study) if is_asked else ():
             if question.id not in answered:
-                prompt = tokens_of(prompts.asking(question, masked.signature))
-                estimate.add(prompt, _ANSWER_TOKENS, sampling, longest_prompt=0)
+                prompt = guess_prompt_tokens(prompts.asking(question, masked.signature))
+                add_request(estimate, prompt, _ANSWER_TOKENS, sampling)
     return estimate
 
 
-def add_pilot(estimate: CostEstimate, sampling: Sampling, answered: int) -> None:
+def add_pilot(estimate: messages.CostEstimate, sampling: Sampling, answered: int) -> None:
     for _ in range(MOST_QUESTIONS - answered):
-        estimate.add(_PILOT_PROMPT_TOKENS, _ANSWER_TOKENS, sampling, longest_prompt=0)
+        add_request(estimate, _PILOT_PROMPT_TOKENS, _ANSWER_TOKENS, sampling)
 
 
 def _questions(masked: MaskedTask, study: Study) -> Iterator[Question]:
@@ -73,7 +75,9 @@ def _questions(masked: MaskedTask, study: Study) -> Iterator[Question]:
 def _frames(masked: MaskedTask, prompts: Prompts) -> dict[tuple[Modality, Modality], int]:
     """Returns the tokens of each prompt without the text or code that it shows."""
     return {
-        (source, target): tokens_of(prompts.after(Step(0, source, ""), target, masked.signature))
+        (source, target): guess_prompt_tokens(
+            prompts.after(Step(0, source, ""), target, masked.signature)
+        )
         for source in Modality
         for target in Modality
     }

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Masking
+from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.runs.ids import ChainId, Modality, Route
 
@@ -20,13 +22,14 @@ _ACROSS_LANGUAGES = (Modality.CODE, Route.CROSS_LANGUAGE), (Modality.CODE, Route
 class Study:
     """A study says which chains to run on which tasks.
 
+    A field is read from the request, and recorded in `started`, under its own name.
+
     Attributes:
         questions: The verdict's questions are asked.
         examples_removed: Each task also gets a chain from its text without worked examples.
         via: The language through which each task also gets two chains, if any.
         set_aside: The reason for each task that is known to be unfit.
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
-        unused_tokens: What a recorded run paid for replies that ended in an error.
         partial: Some tasks are missing, because the run was cut short.
     """
 
@@ -42,7 +45,6 @@ class Study:
     parallel: int = 32
     set_aside: Mapping[str, str] = field(default_factory=dict)
     asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    unused_tokens: int = 0
     partial: bool = False
 
     @property
@@ -50,11 +52,31 @@ class Study:
         return next((task.language for task in self.tasks), DEFAULT_LANGUAGE)
 
     def chains_of(self, task_id: str) -> list[ChainId]:
-        ways = [*((start, Route.CYCLE) for start in self.starts), *_CONTROLS * self.controls]
-        ways += [(Modality.TEXT, Route.WITHOUT_EXAMPLES)] * self.examples_removed
-        ways += _ACROSS_LANGUAGES * bool(self.via)
+        ways = [(start, Route.CYCLE) for start in self.starts]
+        if self.controls:
+            ways += _CONTROLS
+        if self.examples_removed:
+            ways.append((Modality.TEXT, Route.WITHOUT_EXAMPLES))
+        if self.via:
+            ways += _ACROSS_LANGUAGES
         return [
             ChainId(task_id, start, repeat, route)
             for start, route in ways
             for repeat in range(self.repeats)
         ]
+
+    def require_valid(self) -> None:
+        for name in ("cycles", "repeats"):
+            if getattr(self, name) < 1:
+                raise BadRequestError(f"`{name}` must be at least 1")
+            require_within(name, getattr(self, name), f"`{name}`")
+        require_within("chains", len(self.tasks) * len(self.chains_of("")), "the number of chains")
+        if len(languages := sorted({task.language for task in self.tasks})) > 1:
+            raise BadRequestError(
+                f"the tasks are in {' and '.join(languages)}. A study takes one language, so that "
+                "its figures are about that one"
+            )
+        if self.via in languages:
+            raise BadRequestError(f"`via` must be another language than the tasks' own, {self.via}")
+        if self.controls and len(self.starts) == 1:
+            raise BadRequestError("the controls need both starts")

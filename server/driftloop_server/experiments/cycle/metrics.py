@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from driftloop_server.core.protocols import Vector
 from driftloop_server.experiments.cycle.attractor import EndState
 from driftloop_server.experiments.cycle.predictions import Status
 from driftloop_server.experiments.cycle.scoring import Chain
@@ -95,14 +94,6 @@ class Gap:
     second: str
 
 
-@dataclass(frozen=True)
-class PassRatio:
-    """A pass ratio combines the shares of tasks that pass from text, a round trip, and both."""
-
-    description: str
-    statistic: Callable[[Vector, Vector, Vector], Vector]
-
-
 def _text_drift(description: str, n: int, route: Route = Route.CYCLE) -> ChainMetric:
     return ChainMetric(
         description, TEXT, lambda c: 1 - c.text_similarity[n], route, True, n, "encoder"
@@ -146,7 +137,7 @@ _UNANSWERED = {Status.NO_ANSWER, Status.TRUNCATED}
 FROM_TEXT = "pass_without_examples"
 
 # They are shown in this order.
-METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap | PassRatio] = {
+METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "right_from_text": _right("calls answered right from the text", Source.TEXT),
     "right_from_code": _right("calls answered right from the code", Source.CODE),
     "right_from_nothing": _right("the same with no function shown", Source.NOTHING),
@@ -174,14 +165,6 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap | PassRati
     ),
     "description_gap": Gap(
         "passes lost to the model's own description", FROM_TEXT, "round_trip_correctness"
-    ),
-    "writing_loss": PassRatio("lost by writing code", lambda written, _trip, _both: 1 - written),
-    "reading_loss": PassRatio("lost by reading code", lambda written, trip, _: 1 - trip / written),
-    "asymmetry": PassRatio(
-        "reading minus writing", lambda written, trip, _: written - trip / written
-    ),
-    "asymmetry_on_solvable": PassRatio(
-        "the same, on solvable tasks", lambda written, trip, both: both / trip - trip / written
     ),
     "test_output_match": ChainMetric(
         "outcomes equal, step to step", TEXT, lambda c: fmean(c.output_match)

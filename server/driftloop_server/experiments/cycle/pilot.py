@@ -16,7 +16,7 @@ from driftloop_server.experiments.cycle.questions import (
     tests_to_ask,
 )
 from driftloop_server.experiments.cycle.step_sources import StepSource
-from driftloop_server.experiments.gate import StoppedError
+from driftloop_server.experiments.jobs import running_jobs
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import Source
 from driftloop_server.stats.estimate import Estimate, estimate
@@ -66,29 +66,26 @@ async def _predictions(
     """Returns the predictions from each task's text, without those that were withheld."""
 
     async def ask(masked: MaskedTask, question: Question) -> Prediction | None:
-        async with in_flight:
-            try:
-                made = judged(question, *await models.ask(masked, question), masked.language)
-            except (WithheldReplyError, PromptTooLongError, StoppedError) as error:
-                missed.append(error)
-                return None
-            await on_answer(made)
-            return made
+        try:
+            made = judged(question, *await models.ask(masked, question), masked.language)
+        except (WithheldReplyError, PromptTooLongError) as error:
+            missed.append(error)
+            return None
+        await on_answer(made)
+        return made
 
-    asking, missed, in_flight = [], list[Exception](), asyncio.Semaphore(study.parallel)
+    asking, missed = [], list[Exception]()
     tasks = await asyncio.to_thread(
         graded_tasks, _TASKS, 0, difficulty, split=Split.PILOT, language=study.language
     )
-    async with asyncio.TaskGroup() as group:
+    async with running_jobs(study.parallel) as jobs:
         for task in tasks:
             masked = language_named(task.language).mask_task(task, study.masking)
             values = [masked.language.value_of(test.output or "") for test in task.tests]
             questions = questions_of(masked, values, tests_to_ask(masked, values))
-            from_text = (each for each in questions if each.id.source is Source.TEXT)
-            asking.append([group.create_task(ask(masked, each)) for each in from_text])
-    if any(isinstance(error, StoppedError) for error in missed):
-        raise StoppedError
-    by_task = ([made for job in jobs if (made := job.result())] for jobs in asking)
-    if not (answered := list(filter(None, by_task))):
+            from_text = [each for each in questions if each.id.source is Source.TEXT]
+            asking.append([await jobs.start(ask, masked, each) for each in from_text])
+    by_task = [[made for job in of_task if (made := await job)] for of_task in asking]
+    if not any(by_task):
         raise WithheldReplyError(f"the pilot got no answer: {missed[-1]}")
-    return answered
+    return list(filter(None, by_task))

@@ -9,12 +9,12 @@ from typing import Protocol
 from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
 from driftloop_server.core.errors import BadFileError, PromptTooLongError
 from driftloop_server.core.language import MaskedTask, UnusableReplyError
+from driftloop_server.experiments.budget import Ask, Budget
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.questions import Question, longest_questions
 from driftloop_server.experiments.cycle.replies import code_in, description_in
-from driftloop_server.experiments.gate import Gate
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import without_examples
 
@@ -61,7 +61,7 @@ class GeneratedSteps:
     prompts: Prompts
     sampling: Sampling
     on_token: Callable[[Token], Awaitable[None]] | None = None
-    gate: Gate = field(default_factory=Gate)
+    generate: Ask = field(default_factory=lambda: Budget().generate)
     removes_examples: bool = True
     first_writers: Mapping[Modality, Backend] = field(default_factory=dict)
     across: Mapping[str, Prompts] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class GeneratedSteps:
         prompt = self.prompts.asking(question, masked.signature)
         sampling = self.sampling.at("ask", *vars(question.id).values())
         sampling = replace(sampling, max_tokens=answer_tokens(prompt, sampling))
-        return prompt, await self.gate.generate(self.writers[Modality.TEXT], prompt, sampling)
+        return prompt, await self.generate(self.writers[Modality.TEXT], prompt, sampling, None)
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         content = masked.text if chain.start is Modality.TEXT else masked.code
@@ -114,7 +114,7 @@ class GeneratedSteps:
         writer = self.writers[modality]
         if is_in_first_trip(chain, index):
             writer = self.first_writers.get(modality, writer)
-        reply = await self.gate.generate(writer, prompt, sampling, on_text)
+        reply = await self.generate(writer, prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
         try:
             if modality is Modality.TEXT:

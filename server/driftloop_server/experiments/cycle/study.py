@@ -2,18 +2,17 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
 
 import structlog
 
-from driftloop_server.core.backend import Reply, Sampling
 from driftloop_server.core.errors import BadTaskError, ServiceError
-from driftloop_server.core.language import MaskedTask, UnfitTaskError, Unusable
+from driftloop_server.core.language import MaskedTask, UnfitTaskError
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
+from driftloop_server.experiments.budget import StoppedError
 from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
 from driftloop_server.experiments.cycle.chain import ChainError, Step, walk
 from driftloop_server.experiments.cycle.design import Study
@@ -32,15 +31,13 @@ from driftloop_server.experiments.cycle.scoring import (
 )
 from driftloop_server.experiments.cycle.step_sources import StepSource, Token
 from driftloop_server.experiments.cycle.summary import Summary, summarize
-from driftloop_server.experiments.gate import StoppedError
+from driftloop_server.experiments.jobs import Jobs, running_jobs
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.origin import Origin, operations_of, origin_of
 from driftloop_server.tasks.porting import ported
-
-T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -52,25 +49,14 @@ class CheckedTask:
     asked_tests: Sequence[int] = ()
 
 
-Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Prediction | Summary
+Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Prediction
 Emit = Callable[[Event], Awaitable[None]]
 
 
 class StudyRun:
     """This runs one study. It holds a task's tests only while that task's chains are in flight."""
 
-    def __init__(
-        self,
-        study: Study,
-        step_source: StepSource,
-        scorers: Scorers,
-        tally: Tally | None = None,
-        aliases: Mapping[Modality, str] | None = None,
-    ) -> None:
-        """`tally` is told of each reply, under the alias of the model that writes its modality."""
-        self._tally, self._aliases = tally or Tally(Sampling()), aliases or {}
-        self._tally.add_unused(study.unused_tokens)
-        self._has_stopped = False
+    def __init__(self, study: Study, step_source: StepSource, scorers: Scorers) -> None:
         self._study, self._step_source, self._scorers = study, step_source, scorers
         self._set_aside = dict(study.set_aside)
         masked_tasks = {task.id: self._mask(task) for task in study.tasks}
@@ -106,23 +92,15 @@ class StudyRun:
         id_, reason = next(iter(self._set_aside.items()))
         raise BadTaskError(f"every task would be set aside. The first is {id_}: {reason}")
 
-    async def run(self, emit: Emit) -> None:
-        """Emits each event, and last the summary. A slow `emit` holds back only this study.
+    async def run(self, emit: Emit, tally: Tally) -> Summary:
+        """Emits each event, which must reach `tally`. A slow `emit` holds back only this study.
 
         It raises StoppedError if the step source did, once the steps in flight have been emitted.
         """
         study = self._study
-        in_flight = asyncio.Semaphore(study.parallel)
-
-        async def start(job: Callable[..., Coroutine[Any, Any, T]], *given: Any) -> Awaitable[T]:
-            await in_flight.acquire()
-            running = group.create_task(job(*given, emit))
-            running.add_done_callback(lambda _: in_flight.release())
-            return running
-
-        async with asyncio.TaskGroup() as group:
+        async with running_jobs(study.parallel) as jobs:
             for task in study.tasks:
-                if self._has_stopped:
+                if jobs.have_stopped:
                     break
                 tests = await self._prepare_tests(task)
                 via = await asyncio.to_thread(self._port, task, tests) if study.via else None
@@ -133,25 +111,22 @@ class StudyRun:
                 questions = await self._questions(masked, tests)
                 await emit(CheckedTask(task, "", sorted({each.id.test for each in questions})))
                 chains = [
-                    await start(self._run_chain, each, masked, tests, via)
+                    await jobs.start(self._run_chain, each, masked, tests, via, emit)
                     for each in study.chains_of(task.id)
                 ]
-                answers = [await start(self._ask, each, masked) for each in questions]
-                group.create_task(self._gather(masked, tests, chains, answers))
-        if self._has_stopped:
-            raise StoppedError
+                answers = [await jobs.start(self._ask, each, masked, emit) for each in questions]
+                jobs.group.create_task(self._gather(masked, tests, chains, answers, jobs))
         self._faults.require_a_finished_chain()
         errors = [each for each in self._faults.errors if each.id.task_id not in self._set_aside]
-        summary = await asyncio.to_thread(
+        return await asyncio.to_thread(
             summarize,
             self._results,
             {id_: self._set_aside[id_] for id_ in self._ids if id_ in self._set_aside},
             sorted(errors, key=lambda error: error.id),
-            self._tally,
+            tally,
             study,
             has_examples=self._has_examples,
         )
-        await emit(summary)
 
     def _mask(self, task: Task) -> MaskedTask | None:
         """Masks the task, and leaves out its tests until they are needed."""
@@ -213,20 +188,15 @@ class StudyRun:
         try:
             prompt, reply = await self._step_source.ask(masked, question)
             prediction = judged(question, prompt, reply, masked.language)
-            self._count(Modality.TEXT, reply, is_truncated=prediction.status is Status.TRUNCATED)
+            self._faults.replies += 1
         except StoppedError:
-            self._has_stopped = True
-            return question.id, Status.NOT_RUN
+            raise
         except Exception as fault:
             reason = self._faults.reason_for(masked.task.id, fault)
-            self._tally.add_unused(lost := tokens_lost_to(fault))
+            lost = tokens_lost_to(fault)
             prediction = Prediction(question, Status.NOT_RUN, error=reason, unused_tokens=lost)
         await emit(prediction)
         return question.id, prediction.status
-
-    def _count(self, modality: Modality, reply: Reply, *, is_truncated: bool) -> None:
-        self._faults.replies += 1
-        self._tally.add(self._aliases.get(modality, ""), reply, is_truncated=is_truncated)
 
     async def _run_chain(
         self,
@@ -242,8 +212,7 @@ class StudyRun:
                 raise tests
             finished, end = await self._walk(chain, masked, tests, via, emit)
         except StoppedError:
-            self._has_stopped = True
-            return None
+            raise
         except UnjudgedProgramError as error:
             # The least, so that the summary does not depend on which chain came first.
             reason = min(str(error), self._set_aside.get(chain.task_id, str(error)))
@@ -251,7 +220,6 @@ class StudyRun:
             await emit(ChainError(chain, str(error), sets_task_aside=True))
             return None
         except Exception as fault:
-            self._tally.add_unused(tokens_lost_to(fault))
             await emit(self._faults.error_of(chain, fault))
             return None
         self._faults.finished_chains += 1
@@ -279,8 +247,7 @@ class StudyRun:
             async for step in steps:
                 await emit(scored := await scorer.score(step))
                 if step.reply:
-                    is_truncated = step.failure is Unusable.TRUNCATED
-                    self._count(step.modality, step.reply, is_truncated=is_truncated)
+                    self._faults.replies += 1
                 if scored.execution and (reason := scored.execution.unjudged_reason):
                     raise UnjudgedProgramError(reason)
         return scorer.finish()
@@ -290,14 +257,16 @@ class StudyRun:
         masked: MaskedTask,
         tests: PreparedTests | Exception,
         running: Sequence[Awaitable[tuple[Chain, End] | None]],
-        answers: Sequence[Awaitable[tuple[QuestionId, Status]]],
+        answers: Sequence[Awaitable[tuple[QuestionId, Status] | None]],
+        jobs: Jobs,
     ) -> None:
         task, end_state = masked.task, EndState(None)
         finished = [result for chain in running if (result := await chain)]
-        if task.id in self._set_aside:
+        statuses = dict([status for answer in answers if (status := await answer)])
+        if task.id in self._set_aside or jobs.have_stopped:
             return
         ends = {chain.id: end for chain, end in finished if chain.id.route is Route.CYCLE}
-        if ends and isinstance(tests, PreparedTests) and not self._has_stopped:
+        if ends and isinstance(tests, PreparedTests):
             unrelated = self._masked_tasks[self._unrelated_ids[task.id]]
             try:
                 end_state = await end_state_of(ends, masked, tests, unrelated, self._scorers)
@@ -309,7 +278,7 @@ class StudyRun:
             facets={test.facet for test in task.tests if test.facet},
             chains=[chain for chain, _ in finished],
             end_state=end_state,
-            statuses=dict([await answer for answer in answers]),
+            statuses=statuses,
             operations=operations_of(task.id, task.features),
             origin=await asyncio.to_thread(origin_of, task) if answers else Origin(),
         )

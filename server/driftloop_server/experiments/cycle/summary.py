@@ -28,8 +28,8 @@ from driftloop_server.runs.ids import Modality, Route, Source
 from driftloop_server.stats.estimate import Estimate
 
 _EXAMPLES_KEPT = (
-    "Some texts have worked examples, which a description lacks, so description_gap and asymmetry "
-    "favour the text. With --questions or --controls they are measured without the examples."
+    "Some texts have worked examples, which a description lacks, so description_gap favours the "
+    "text. With --questions or --controls it is measured without the examples."
 )
 
 

@@ -11,19 +11,16 @@ from driftloop_server.experiments.cycle.metrics import (
     METRICS,
     ChainMetric,
     Gap,
-    PassRatio,
     QuestionMetric,
     TaskMetric,
     TaskResult,
 )
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.runs.ids import Modality, Route
-from driftloop_server.stats.estimate import Estimate, estimate, joint_estimate
+from driftloop_server.stats.estimate import Estimate, estimate
 
 ByTask = Mapping[str, float]
 Results = Mapping[str, TaskResult]
-
-_EXTREMES = [[written, trip, written * trip] for written in (0, 1) for trip in (0, 1)]
 
 
 class Copies(Enum):
@@ -45,10 +42,6 @@ def metrics_of(results: Results, copies: Copies = Copies.COUNTED) -> dict[str, E
                 minuend = written if first == FROM_TEXT else scores.get(first, {})
                 both = paired(minuend, scores.get(second, {}))
                 return mean_of({id_: a - b for id_, (a, b) in both.items()}, results, -1)
-            case PassRatio(statistic=statistic):
-                both = paired(written, scores.get("round_trip_correctness", {}))
-                rows = [(a, b, a * b) for a, b in both.values()]
-                return joint_estimate(rows, _EXTREMES, statistic) if rows else None
         return mean_of(scores.get(name, {}), results, *scale_of(name, results))
 
     return {name: found for name in METRICS if (found := estimate_of(name))}

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from types import MappingProxyType
 
 from driftloop_server.core.backend import Inspectable, Passage
 from driftloop_server.core.protocols import States
@@ -15,6 +16,9 @@ _HEAD = "This is the Python function `process`.\n\n"
 _CALL = "Example:\n>>> process({})\n"
 _IN_CODE, _IN_WORDS = "In Python:\n\n", "In words:\n\n"
 _BLOCK = 10  # groups that are read together, so that their passages share prefixes
+
+
+Scores = Mapping[str, Sequence[float]]
 
 
 class Probe(StrEnum):
@@ -33,7 +37,7 @@ class Measured:
     number: int
     group: Group
     place: int
-    scores: dict[str, list[float]]
+    scores: Scores
     states: States | None
 
     @property
@@ -57,31 +61,44 @@ async def require_probeable(model: Inspectable, probes: Collection[Probe]) -> in
 
 
 async def measure(
-    model: Inspectable, groups: Sequence[Group], probes: Collection[Probe]
+    model: Inspectable,
+    groups: Sequence[Group],
+    probes: Collection[Probe],
+    recorded: Mapping[str, Scores] = MappingProxyType({}),
 ) -> AsyncIterator[Measured]:
+    """Yields each item. `recorded` has the scores of those that need not be scored, by task."""
     for first in range(0, len(groups), _BLOCK):
-        places = [
-            (number, group, place)
-            for number, group in enumerate(groups[first : first + _BLOCK], start=first)
-            for place in range(len(group.items))
-        ]
-        choices = [_choices(group, place, probes) for _, group, place in places]
-        passages = [
-            *{passage: None for each in choices for offered in each.values() for passage in offered}
-        ]
-        scores = await model.log_likelihoods(passages) if passages else ()
-        found = dict(zip(passages, map(float, scores), strict=True))
-        states: Sequence[States | None] = [None] * len(places)
-        if Probe.FEATURES in probes:
-            shown = [
-                Passage(_HEAD, g.items[place].views[v]) for _, g, place in places for v in View
-            ]
-            pooled = await model.hidden_states(shown)
-            states = [*pooled.reshape(len(places), len(View), *pooled.shape[1:])]
-        for where, each, state in zip(places, choices, states, strict=True):
-            yield Measured(
-                *where, {name: [*map(found.__getitem__, each[name])] for name in each}, state
-            )
+        block = groups[first : first + _BLOCK]
+        scored, viewed = passages_to_read(block, probes, recorded)
+        likelihoods = await model.log_likelihoods(scored) if scored else ()
+        found = dict(zip(scored, map(float, likelihoods), strict=True))
+        states = None
+        if viewed:
+            pooled = await model.hidden_states(viewed)
+            states = iter(pooled.reshape(-1, len(View), *pooled.shape[1:]))
+        for number, group in enumerate(block, start=first):
+            for place, item in enumerate(group.items):
+                scores = recorded.get(item.task.id)
+                if scores is None:
+                    choices = _choices(group, place, probes)
+                    scores = {name: [found[each] for each in choices[name]] for name in choices}
+                yield Measured(number, group, place, scores, next(states) if states else None)
+
+
+def passages_to_read(
+    groups: Sequence[Group], probes: Collection[Probe], recorded: Container[str]
+) -> tuple[list[Passage], list[Passage]]:
+    """Returns the passages to score, each once, and those whose hidden states are wanted."""
+    scored: dict[Passage, None] = {}
+    viewed: list[Passage] = []
+    for group in groups:
+        for place, item in enumerate(group.items):
+            if item.task.id not in recorded:
+                for offered in _choices(group, place, probes).values():
+                    scored |= dict.fromkeys(offered)
+            if Probe.FEATURES in probes:
+                viewed += [Passage(_HEAD, item.views[view]) for view in View]
+    return list(scored), viewed
 
 
 def prompts_sha256() -> str:

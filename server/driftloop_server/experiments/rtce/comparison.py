@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from driftloop_server.experiments.rtce.items import Task
+from driftloop import messages
+from driftloop_server.core.enum_names import named
+from driftloop_server.core.records import located
+from driftloop_server.experiments.rtce.items import Codec, Item, Task
+from driftloop_server.experiments.rtce.judge import Status
 from driftloop_server.experiments.rtce.scores import ByText, Trial, grouped, pairs_of, scores_of
+from driftloop_server.runs.conversion import enum_member
+from driftloop_server.runs.run import Run
 from driftloop_server.stats.difference import Comparison, decide, flips
 
 
@@ -49,3 +55,19 @@ def _scores(trials: Sequence[Trial]) -> dict[str, ByText]:
         if task is not Task.CHAINED:
             scores[f"pass_at_1_{task}"] = scores_of(group, last)["pass_at_1"]
     return scores
+
+
+def read_trials(run: Run) -> list[Trial]:
+    with located(run.name):
+        items = {
+            id_: Item(named(Codec, item.codec), item.input, id=id_)
+            for id_, item in run.items.items()
+        }
+        return [
+            Trial(
+                items[key.item_id],
+                named(Task, key.task),
+                [enum_member(Status, messages.Status, attempt.status) for attempt in rounds],
+            )
+            for key, rounds in run.attempts.items()
+        ]

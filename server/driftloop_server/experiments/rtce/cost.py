@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from driftloop import messages
 from driftloop_server.core.backend import Prompt
-from driftloop_server.experiments.cost import CostEstimate, tokens_of
+from driftloop_server.experiments.cost import add_request, guess_prompt_tokens
 from driftloop_server.experiments.rtce.items import Item, Task
 from driftloop_server.experiments.rtce.questions import json_of
 from driftloop_server.experiments.rtce.trials import Design
@@ -12,23 +13,27 @@ from driftloop_server.experiments.rtce.trials import Design
 _WORKING_TOKENS = 250  # a guess at what a model writes before its answer, and in a critique
 
 
-def cost_of(design: Design, rounds_done: Callable[[Item, Task, int], int]) -> CostEstimate:
+def estimate_cost(
+    design: Design, rounds_done: Callable[[Item, Task, int], int]
+) -> messages.CostEstimate:
     """`rounds_done` gives the number of recorded attempts at an item's task and sample."""
-    estimate, sampling = CostEstimate(), design.sampling
+    estimate, sampling = messages.CostEstimate(), design.sampling
     shorter = replace(sampling, max_tokens=max(1, sampling.max_tokens // 2))
     working = 0 if design.questions.direct else _WORKING_TOKENS
     for item in (item for item in design.items if item.is_asked):
         for task in design.tasks:
             # Encodings are mostly digits and punctuation, at about two characters a token.
             reply = working + len(json_of(item.encoding if task.asks_encoding else item.text)) // 2
-            asked = tokens_of(Prompt(design.questions.question(item, task)))
+            asked = guess_prompt_tokens(Prompt(design.questions.question(item, task)))
             rounds = 1 if task is Task.CHAINED else design.rounds + 1
             for sample in range(design.samples):
                 for round_ in range(rounds_done(item, task, sample), rounds):
                     prompt = longest = asked
                     if round_:
                         prompt, longest = asked + reply, asked + sampling.max_tokens
-                        estimate.add(prompt, _WORKING_TOKENS, shorter, longest_prompt=longest)
+                        add_request(
+                            estimate, prompt, _WORKING_TOKENS, shorter, longest_prompt=longest
+                        )
                         prompt, longest = prompt + _WORKING_TOKENS, longest + shorter.max_tokens
-                    estimate.add(prompt, reply, sampling, longest_prompt=longest)
+                    add_request(estimate, prompt, reply, sampling, longest_prompt=longest)
     return estimate

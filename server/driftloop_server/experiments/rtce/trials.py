@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
 from driftloop_server.core.errors import BadRequestError, PromptTooLongError, WithheldReplyError
-from driftloop_server.experiments.gate import Gate, StoppedError
+from driftloop_server.experiments.budget import Ask
+from driftloop_server.experiments.jobs import running_jobs
 from driftloop_server.experiments.rtce.items import Item, Task
 from driftloop_server.experiments.rtce.judge import Status, Verdict, judge
 from driftloop_server.experiments.rtce.questions import Questions, whole_reply
@@ -74,16 +74,13 @@ class Trials:
     or did not fit an endpoint's context.
     """
 
-    def __init__(
-        self, design: Design, model: Backend, gate: Gate, earlier: Earlier = lambda *_: None
-    ) -> None:
+    def __init__(self, design: Design, model: Backend, generate: Ask, earlier: Earlier) -> None:
         self._design, self._model, self._questions = design, model, design.questions
-        self._gate, self._earlier = gate, earlier
+        self._ask_model, self._earlier = generate, earlier
         self._critique_tokens = max(1, design.sampling.max_tokens // 2)
         self._finished: list[Trial] = []
         self.withheld: dict[str, str] = {}
-        self.unused_tokens = 0
-        self._replies, self._has_stopped = 0, False
+        self._replies = 0
 
     async def require_ready(self) -> None:
         """Raises if a prompt would not fit, so that a run fails before it starts."""
@@ -96,18 +93,15 @@ class Trials:
 
     async def run(self, emit: Emit) -> list[Trial]:
         design = self._design
-        semaphore = asyncio.Semaphore(design.parallel)
         tasks = [task for task in design.tasks if task is not Task.CHAINED]
-        async with asyncio.TaskGroup() as group:
-            for item in takewhile(lambda _: not self._has_stopped, design.items):
+        async with running_jobs(design.parallel) as jobs:
+            for item in design.items:
+                if jobs.have_stopped:
+                    break
                 await emit(item)
                 for task in tasks if item.is_asked else ():
                     for sample in range(design.samples):
-                        await semaphore.acquire()
-                        running = group.create_task(self._try(item, task, sample, emit))
-                        running.add_done_callback(lambda _: semaphore.release())
-        if self._has_stopped:
-            raise StoppedError
+                        await jobs.start(self._try, item, task, sample, emit)
         if not (trials := [t for t in self._finished if t.item.id not in self.withheld]):
             raise WithheldReplyError(next(iter(self.withheld.values())))
         return trials
@@ -115,11 +109,8 @@ class Trials:
     async def _try(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
         try:
             await self._answer_in_rounds(item, task, sample, emit)
-        except StoppedError:
-            self._has_stopped = True
         except (WithheldReplyError, PromptTooLongError) as error:
             self.withheld[item.id] = str(error)
-            self.unused_tokens += error.unused_tokens
             if len(self.withheld) > max(_ENOUGH_TO_STOP, self._replies):
                 raise
 
@@ -171,7 +162,7 @@ class Trials:
         return Attempt(*place, verdict, made)
 
     async def _generate(self, prompt: Prompt, sampling: Sampling) -> Generation:
-        return Generation(prompt, await self._gate.generate(self._model, prompt, sampling))
+        return Generation(prompt, await self._ask_model(self._model, prompt, sampling, None))
 
     def _sampling(self, item: Item, task: Task, sample: int, round_: int) -> Sampling:
         return self._design.sampling.at(item.codec, item.text, task, sample, round_)

@@ -3,7 +3,6 @@
 The traces are kept on disk, since the two models are never in memory together.
 """
 
-import asyncio
 import pickle
 import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -13,6 +12,7 @@ from typing import NamedTuple, cast
 from driftloop_server.core.backend import Backend, OnText, Prompt, Reply, Sampling
 from driftloop_server.core.errors import NoRoomError
 from driftloop_server.core.traces import Divergence, Trace, Traceable
+from driftloop_server.experiments.jobs import running_jobs
 
 
 class Asked(NamedTuple):
@@ -113,12 +113,6 @@ class Replayer(_TracingBackend):
 async def _for_each(
     every: Iterable[Asked], do: Callable[[Asked], Awaitable[object]], at_once: int
 ) -> None:
-    left = iter(dict.fromkeys(every))
-
-    async def work() -> None:
-        for asked in left:
-            await do(asked)
-
-    async with asyncio.TaskGroup() as group:
-        for _ in range(at_once):
-            group.create_task(work())
+    async with running_jobs(at_once) as jobs:
+        for asked in dict.fromkeys(every):
+            await jobs.start(do, asked)

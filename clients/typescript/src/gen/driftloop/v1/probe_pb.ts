@@ -4,15 +4,19 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { CostEstimateSchema } from "./cost_pb.js";
+import { file_driftloop_v1_cost } from "./cost_pb.js";
 import type { EventSchema } from "./event_pb.js";
 import { file_driftloop_v1_event } from "./event_pb.js";
+import type { File } from "./task_pb.js";
+import { file_driftloop_v1_task } from "./task_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file driftloop/v1/probe.proto.
  */
 export const file_driftloop_v1_probe: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvcHJvYmUucHJvdG8SDGRyaWZ0bG9vcC52MSKEAQoPUnVuUHJvYmVSZXF1ZXN0Eg0KBW1vZGVsGAEgASgJEhIKBWxpbWl0GAIgASgNSACIAQESDAoEc2VlZBgDIAEoDRIXCgpvcGVyYXRpb25zGAQgASgNSAGIAQESDgoGcHJvYmVzGAUgAygJQggKBl9saW1pdEINCgtfb3BlcmF0aW9uczJQCgxQcm9iZVNlcnZpY2USQAoIUnVuUHJvYmUSHS5kcmlmdGxvb3AudjEuUnVuUHJvYmVSZXF1ZXN0GhMuZHJpZnRsb29wLnYxLkV2ZW50MAFCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_event]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvcHJvYmUucHJvdG8SDGRyaWZ0bG9vcC52MSKoAQoPUnVuUHJvYmVSZXF1ZXN0Eg0KBW1vZGVsGAEgASgJEhIKBWxpbWl0GAIgASgNSACIAQESDAoEc2VlZBgDIAEoDRIXCgpvcGVyYXRpb25zGAQgASgNSAGIAQESDgoGcHJvYmVzGAUgAygJEiIKBnJlc3VtZRgGIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlQggKBl9saW1pdEINCgtfb3BlcmF0aW9uczKcAQoMUHJvYmVTZXJ2aWNlEkAKCFJ1blByb2JlEh0uZHJpZnRsb29wLnYxLlJ1blByb2JlUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEkoKDUVzdGltYXRlUHJvYmUSHS5kcmlmdGxvb3AudjEuUnVuUHJvYmVSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_cost, file_driftloop_v1_event, file_driftloop_v1_task]);
 
 /**
  * Probes to run on generated tasks. An empty request is all three on 200 items.
@@ -54,6 +58,14 @@ export type RunProbeRequest = Message<"driftloop.v1.RunProbeRequest"> & {
    * @generated from field: repeated string probes = 5;
    */
   probes: string[];
+
+  /**
+   * As in RunStudyRequest. A run file holds no hidden states, so "features" reads each item again.
+   * Default: none.
+   *
+   * @generated from field: driftloop.v1.File resume = 6;
+   */
+  resume?: File | undefined;
 };
 
 /**
@@ -79,6 +91,16 @@ export const ProbeService: GenService<{
     methodKind: "server_streaming";
     input: typeof RunProbeRequestSchema;
     output: typeof EventSchema;
+  },
+  /**
+   * What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does.
+   *
+   * @generated from rpc driftloop.v1.ProbeService.EstimateProbe
+   */
+  estimateProbe: {
+    methodKind: "unary";
+    input: typeof RunProbeRequestSchema;
+    output: typeof CostEstimateSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_driftloop_v1_probe, 0);

@@ -6,10 +6,10 @@ from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.traces import Divergence
+from driftloop_server.experiments.comparison import compare_runs, list_warnings, read_results
 from driftloop_server.experiments.sweep.metrics import divergence_metrics, flip_metrics
 from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
-from driftloop_server.rpc.comparison import comparison_of, results_of, warnings_of
-from driftloop_server.rpc.to_proto import plain
+from driftloop_server.runs.conversion import from_message, to_message
 from driftloop_server.runs.ids import Modality
 from driftloop_server.runs.run import Kind, Run
 from driftloop_server.stats.difference import DEFAULT_MARGIN, Comparison
@@ -25,7 +25,7 @@ def sweep_summary(
     (baseline, *others), margin = runs, DEFAULT_MARGIN if margin is None else margin
     noise = next((run for run in others if run.is_noise_of(baseline) and others[1:]), None)
     others = [run for run in others if run is not noise]
-    comparisons = [comparison_of(baseline, run, metric, margin, len(others)) for run in others]
+    comparisons = [compare_runs(baseline, run, metric, margin, len(others)) for run in others]
     found = recommend(
         [
             Candidate(run.name, run.started.model.weights_bytes, comparison)
@@ -39,15 +39,15 @@ def sweep_summary(
         tasks_needed=found.tasks_needed,
         metric=comparisons[0].metric,
         margin=margin,
-        warnings=warnings_of([baseline, *others]),
+        warnings=list_warnings([baseline, *others]),
     )
     for run, comparison, judgement in zip(others, comparisons, found.judgements, strict=True):
         summary.candidates.append(_against(baseline, run, comparison))
-        summary.candidates[-1].MergeFrom(messages.Candidate(**plain(judgement)))
+        summary.candidates[-1].MergeFrom(to_message(messages.Candidate, judgement))
     if noise:
-        comparison = comparison_of(baseline, noise, metric, margin)
+        comparison = compare_runs(baseline, noise, metric, margin)
         summary.noise.CopyFrom(_against(baseline, noise, comparison))
-        summary.noise.loss.CopyFrom(messages.Estimate(**plain(comparison.judgement.loss)))
+        summary.noise.loss.CopyFrom(to_message(messages.Estimate, comparison.judgement.loss))
     _add_what_is_missing(summary)
     return summary
 
@@ -62,21 +62,20 @@ def _described(run: Run) -> messages.Candidate:
 
 def _against(baseline: Run, run: Run, comparison: Comparison) -> messages.Candidate:
     metrics = {}
-    if run.kind is Kind.CYCLE:
-        results = results_of(baseline)
+    if run.kind == Kind.CYCLE:
+        results = read_results(baseline)
         by_task = {
-            id_: {Modality.CODE: _sums(each.writing), Modality.TEXT: _sums(each.describing)}
+            id_: {
+                Modality.CODE: from_message(Divergence, each.writing),
+                Modality.TEXT: from_message(Divergence, each.describing),
+            }
             for id_, each in run.replayed.get(baseline.weights_id, {}).items()
         }
-        metrics = divergence_metrics(by_task, results) | flip_metrics(results, results_of(run))
+        metrics = divergence_metrics(by_task, results) | flip_metrics(results, read_results(run))
     differences = {name: each.difference for name, each in comparison.metrics.items()}
-    candidate = messages.Candidate(metrics=plain(metrics), differences=plain(differences))
+    candidate = to_message(messages.Candidate, metrics=metrics, differences=differences)
     candidate.MergeFrom(_described(run))
     return candidate
-
-
-def _sums(message: messages.Divergence) -> Divergence:
-    return Divergence(message.tokens, message.nats, message.agreeing)
 
 
 def _add_what_is_missing(summary: messages.SweepSummary) -> None:

@@ -8,9 +8,9 @@ from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Language
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
+from driftloop_server.experiments import requests
 from driftloop_server.languages import language_named
-from driftloop_server.rpc import from_proto
-from driftloop_server.rpc.from_proto import language_called
+from driftloop_server.runs.conversion import from_message
 from driftloop_server.tasks.composition import in_language
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, generated_tasks
 from driftloop_server.tasks.graded.code import Form
@@ -21,23 +21,21 @@ from driftloop_server.tasks.splits import Split
 from driftloop_server.tasks.suite import suite_tasks
 
 E = TypeVar("E", bound=StrEnum)
+_SOURCES = "tasks", "file", "suite", "generate"
+_BULKY = {"tasks", "file", "more_files"}
 
 
-def tasks_in(message: messages.TaskSet, piloted_difficulty: int | None = None) -> list[Task]:
+def read_task_set(message: messages.TaskSet, piloted_difficulty: int | None = None) -> list[Task]:
     """Only a study can give `piloted_difficulty`, so any other call refuses a pilot."""
     if message.more_files and not message.HasField("file"):
         raise BadRequestError("`more_files` goes with `file`")
-    if (
-        sum(
-            field.name not in ("limit", "more_files", "skip_weak", "language")
-            for field, _ in message.ListFields()
-        )
-        > 1
-    ):
+    if sum(field.name in _SOURCES for field, _ in message.ListFields()) > 1:
         raise BadRequestError("give only one of `tasks`, `file`, `suite` and `generate`")
-    named = message.language and language_called(message.language, "`language`")
+    named = message.language and requests.language(message.language, "`language`")
     limit = None if message.skip_weak else message.limit or None
-    every = _all_in(message, limit, piloted_difficulty, named or language_named(DEFAULT_LANGUAGE))
+    every = _every_task(
+        message, limit, piloted_difficulty, named or language_named(DEFAULT_LANGUAGE)
+    )
     if named and (other := next((task for task in every if task.language != named.name), None)):
         raise BadRequestError(
             f"task {other.id[:80]} is in {language_named(other.language).title}. Only generated "
@@ -50,14 +48,26 @@ def tasks_in(message: messages.TaskSet, piloted_difficulty: int | None = None) -
     raise BadRequestError("every task is weak, so --skip-weak leaves none")
 
 
-def _all_in(
+def resolved(message: messages.TaskSet, piloted_difficulty: int | None) -> messages.TaskSet:
+    """Returns what a run file keeps of the task set, which is all but the tasks themselves."""
+    given = {field.name: value for field, value in message.ListFields()}
+    kept = messages.TaskSet(**{name: given[name] for name in given.keys() - _BULKY})
+    if message.HasField("file"):
+        kept.file.name = message.file.name[:200]
+        kept.more_files.extend(messages.File(name=each.name[:200]) for each in message.more_files)
+    if piloted_difficulty:
+        kept.generate.pilot, kept.generate.difficulty = False, piloted_difficulty
+    return kept
+
+
+def _every_task(
     message: messages.TaskSet, limit: int | None, piloted_difficulty: int | None, language: Language
 ) -> list[Task]:
     if message.tasks:
         given = enumerate(message.tasks[:limit], start=1)
-        return validated((f"task {n}", from_proto.task(task)) for n, task in given)
+        return validated((f"task {n}", from_message(Task, task)) for n, task in given)
     if message.HasField("file"):
-        return read_tasks(*map(from_proto.file, [message.file, *message.more_files]), limit=limit)
+        return read_tasks(*map(requests.file, [message.file, *message.more_files]), limit=limit)
     if message.HasField("generate"):
         count = message.generate.count
         return _generated(
@@ -89,7 +99,7 @@ def _generated(
         )
     if form or register:
         raise BadRequestError("`form` and `register` go with a `difficulty`")
-    operations = from_proto.given(wanted, "operations", DEFAULT_OPERATIONS)
+    operations = requests.given(wanted, "operations", DEFAULT_OPERATIONS)
     tasks = generated_tasks(count, wanted.seed, operations, split)
     return [in_language(task, language) for task in tasks]
 

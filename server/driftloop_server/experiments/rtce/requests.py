@@ -1,4 +1,4 @@
-"""Converts RTCE's requests and run files to the experiment's types."""
+"""Reads RTCE's requests: a run to make, its items, or answers to judge."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,28 +10,27 @@ from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import located, records_in
+from driftloop_server.core.records import records_in
+from driftloop_server.experiments import requests
 from driftloop_server.experiments.rtce.generator import DEFAULT_COUNT, generated_texts
 from driftloop_server.experiments.rtce.item_files import Input, inputs_in, items_of
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
-from driftloop_server.experiments.rtce.judge import Status
 from driftloop_server.experiments.rtce.questions import Questions, whole_reply
-from driftloop_server.experiments.rtce.scores import Trial
 from driftloop_server.experiments.rtce.trials import Design, default_max_tokens
-from driftloop_server.rpc import from_proto
+from driftloop_server.runs.conversion import enum_member, from_message
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
 
 _Record = tuple[str, dict[str, Any]]
 
 
-def rule_of(number: int) -> Rule:
-    return from_proto.member(Rule, number or messages.RULE_STRICT, "`rule`")
+def read_rule(number: int) -> Rule:
+    return enum_member(Rule, messages.Rule, number or messages.RULE_STRICT)
 
 
-def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
+def read_design(request: messages.RunInversionRequest, parallel: int) -> Design:
     tasks = {named(Task, name) for name in request.tasks} or set(Task)
-    samples = from_proto.at_least_one(request, "samples", Design.samples)
+    samples = requests.at_least_one(request, "samples", Design.samples)
     require_within("samples", samples, "`samples`")
     require_within("rounds", request.rounds, "`rounds`")
     if Task.CHAINED in tasks and Task.OUTPUT not in tasks:
@@ -40,8 +39,8 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
         raise BadRequestError("greedy samples are all the same. Set a temperature, or use 1 sample")
     if request.steered and not request.rounds:
         raise BadRequestError("`steered` goes with `rounds` of self-reflection")
-    items = items_in(request.item_set, rule_of(request.rule))
-    sampling = from_proto.sampling(request.sampling, default_max_tokens(items))
+    items = read_items(request.item_set, read_rule(request.rule))
+    sampling = requests.sampling(request.sampling, default_max_tokens(items))
     if request.direct and sampling.thinking is Thinking.ON:
         raise BadRequestError("`direct` makes the model answer at once, so it cannot also think")
     design = Design(
@@ -49,15 +48,17 @@ def design_of(request: messages.RunInversionRequest, parallel: int) -> Design:
         tasks=[task for task in Task if task in tasks],
         samples=samples,
         rounds=request.rounds,
-        questions=Questions(blind=request.blind, direct=request.direct, steered=request.steered),
+        questions=from_message(Questions, request),
         sampling=replace(sampling, thinking=Thinking.OFF) if request.direct else sampling,
-        parallel=min(parallel, from_proto.at_least_one(request, "parallel", parallel)),
+        parallel=requests.parallel(request, parallel),
     )
     require_within("attempts", design.attempt_count, "the number of attempts")
     return design
 
 
-def answers_in(request: messages.ScoreAnswersRequest, file: File) -> tuple[Iterator[_Record], bool]:
+def read_answers(
+    request: messages.ScoreAnswersRequest, file: File
+) -> tuple[Iterator[_Record], bool]:
     """Returns the answers to judge, and whether they are from a partial run."""
     if bool(request.answers) == request.HasField("file"):
         raise BadRequestError("give one of `answers` and `file`")
@@ -67,28 +68,14 @@ def answers_in(request: messages.ScoreAnswersRequest, file: File) -> tuple[Itera
     if (first := next(records_in(file), None)) is None:
         raise BadFileError(f"{file.name} holds no answers")
     if "started" in first[1]:
-        return _answers_of(run := read_run(file), rule_of(request.rule)), run.summary.partial
+        return _recorded_answers(
+            run := read_run(file), read_rule(request.rule)
+        ), run.summary.partial
     require_within("solutions", file.fewest_records(), "the number of answers")
     return records_in(file), False
 
 
-def trials_of(run: Run) -> list[Trial]:
-    with located(run.name):
-        items = {
-            id_: Item(named(Codec, item.codec), item.input, id=id_)
-            for id_, item in run.items.items()
-        }
-        return [
-            Trial(
-                items[key.item_id],
-                named(Task, key.task),
-                [from_proto.member(Status, attempt.status, "a status") for attempt in rounds],
-            )
-            for key, rounds in run.attempts.items()
-        ]
-
-
-def items_in(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
+def read_items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
     chosen = {named(Codec, name) for name in wanted.codecs} or set(Codec)
     if wanted.files or wanted.inputs:
         if wanted.seed or wanted.length:
@@ -96,7 +83,7 @@ def items_in(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
         require_within("items", len(wanted.inputs), "the number of inputs")
         inputs = [Input(f"input {n}", text) for n, text in enumerate(wanted.inputs, start=1)]
         for file in wanted.files:
-            inputs += inputs_in(from_proto.file(file))
+            inputs += inputs_in(requests.file(file))
             require_within("items", len(inputs), "the number of inputs")
     else:
         texts = generated_texts(wanted.limit or DEFAULT_COUNT, wanted.seed, wanted.length)
@@ -110,13 +97,13 @@ def _given_answers(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
         yield f"answer {number}", {"input": "", "reply": ""} | fields
 
 
-def _answers_of(run: Run, rule: Rule) -> Iterator[_Record]:
-    if run.kind is not Kind.RTCE:
+def _recorded_answers(run: Run, rule: Rule) -> Iterator[_Record]:
+    if run.kind != Kind.RTCE:
         raise BadFileError(f"{run.name} is not an RTCE run")
     design = run.started.inversion
     for key, rounds in run.attempts.items():
         item = run.items[key.item_id]
-        if item.codec == Codec.AE and (asked := rule_of(design.rule)) is not rule:
+        if item.codec == Codec.AE and (asked := read_rule(design.rule)) is not rule:
             raise BadRequestError(
                 f"{run.name} has arithmetic coding, whose questions differ by rule. "
                 f"Judge it with --rule {asked}"

@@ -1,25 +1,21 @@
-"""Implements CompareRuns, which checks that two run files share a design and then compares them."""
+"""Compares two runs, once it has checked that they share a design."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from driftloop import messages
 from driftloop_server.core.errors import NotComparableError
 from driftloop_server.core.files import File
 from driftloop_server.core.records import located
+from driftloop_server.core.words import FINISH_IT, chain_errors, counted
+from driftloop_server.experiments import requests
 from driftloop_server.experiments.cycle import comparison as cycles
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Status
 from driftloop_server.experiments.cycle.scoring import Chain
-from driftloop_server.experiments.cycle.wording import errors_of
-from driftloop_server.experiments.rtce import comparison as inversions
-from driftloop_server.experiments.wording import FINISH_IT, counted
-from driftloop_server.rpc import from_proto, to_proto
-from driftloop_server.rpc.chain_messages import chain_of
-from driftloop_server.rpc.inversion_requests import trials_of
-from driftloop_server.rpc.prediction_messages import status_of
+from driftloop_server.experiments.rtce import comparison as rtce
+from driftloop_server.runs.conversion import enum_member, from_message, to_message
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.ids import QuestionId
 from driftloop_server.runs.reader import read_run
@@ -34,28 +30,32 @@ _TWO_SANDBOXES = (
 )
 
 
-def compared(request: messages.CompareRunsRequest, *files: File) -> messages.CompareRunsResponse:
+def compare_files(
+    request: messages.CompareRunsRequest, *files: File
+) -> messages.CompareRunsResponse:
     first, second = (read_run(file, with_steps=False) for file in files)
-    margin = from_proto.given(request, "margin", DEFAULT_MARGIN)
-    comparison = comparison_of(first, second, request.metric, margin)
-    fields = to_proto.plain(replace(comparison, flipped=comparison.flipped[:_MAX_FLIPS]))
-    del fields["judgement"], fields["failed_guard"], fields["floor"]
-    return messages.CompareRunsResponse(
-        **fields,
+    margin = requests.given(request, "margin", DEFAULT_MARGIN)
+    comparison = compare_runs(first, second, request.metric, margin)
+    return to_message(
+        messages.CompareRunsResponse,
+        comparison,
+        flipped=comparison.flipped[:_MAX_FLIPS],
         flipped_total=len(comparison.flipped),
-        warnings=warnings_of([first, second]),
+        warnings=list_warnings([first, second]),
     )
 
 
-def comparison_of(
+def compare_runs(
     first: Run, second: Run, metric: str, margin: float, candidates: int = 1
 ) -> Comparison:
     """Compares two runs. The second is one of so many `candidates`."""
     for run in (first, second):
         if run.summary.partial:
             raise NotComparableError(f"{run.name} is from a run that did not finish. {FINISH_IT}")
-    if Kind.PROBE in (first.kind, second.kind):
-        raise NotComparableError("probe runs are not compared. A report shows several")
+        if run.kind not in (Kind.CYCLE, Kind.RTCE):
+            raise NotComparableError(
+                f"{run.kind[:80]} runs are not compared. A report shows several"
+            )
     if named := differences(first, second):
         raise NotComparableError(f"the runs cannot be compared: {named}")
     one, other = first.started, second.started
@@ -65,35 +65,33 @@ def comparison_of(
         "same_weights": bool(one.model.weights_sha256) and _weights(one) == _weights(other),
         "candidates": candidates,
     }
-    if first.kind is Kind.RTCE:
-        return inversions.compare(trials_of(first), trials_of(second), **options)
+    if first.kind == Kind.RTCE:
+        return rtce.compare(rtce.read_trials(first), rtce.read_trials(second), **options)
     options["unlike_scorers"] = _unlike_scorers(one, other)
-    return cycles.compare(results_of(first), results_of(second), **options)
+    return cycles.compare(read_results(first), read_results(second), **options)
 
 
-def warnings_of(runs: Sequence[Run]) -> list[str]:
-    kinds = {run.started.sandbox.kind or "kernel" for run in runs}
-    return [each for run in runs for each in _warnings_of(run)] + [_TWO_SANDBOXES] * (
-        len(kinds) > 1
-    )
+def list_warnings(runs: Sequence[Run]) -> list[str]:
+    found = [f"{run.name}: {warning}" for run in runs for warning in _warnings(run)]
+    if len({run.started.sandbox.kind for run in runs}) > 1:
+        found.append(_TWO_SANDBOXES)
+    return found
 
 
-def _warnings_of(run: Run) -> list[str]:
-    unjudged = sum(not run.tasks[id_].set_aside_reason for id_ in run.set_aside)
-    left_out = f"{counted(unjudged, 'task')} left out, as the sandbox could not judge a program."
+def _warnings(run: Run) -> list[str]:
+    found = list(run.summary.warnings)
+    if run.errors:
+        found.append(chain_errors(len(run.errors)))
     cycles = [chain for chain in run.chains.values() if chain.route == messages.ROUTE_CYCLE]
-    copies = sum(chain.first_copy > 0 for chain in cycles)
-    copied = (
-        f"{copies} of {len(cycles)} chains have a description that copies the code. Here each "
-        "counts as lost from that step on."
-    )
-    found = [
-        *run.summary.warnings,
-        *[errors_of(len(run.errors))] * bool(run.errors),
-        *[copied] * bool(copies),
-        *[left_out] * bool(unjudged),
-    ]
-    return [f"{run.name}: {warning}" for warning in found]
+    if copies := sum(chain.first_copy > 0 for chain in cycles):
+        found.append(
+            f"{copies} of {len(cycles)} chains have a description that copies the code. Here each "
+            "counts as lost from that step on."
+        )
+    if unjudged := sum(not run.tasks[id_].set_aside_reason for id_ in run.set_aside):
+        tasks = counted(unjudged, "task")
+        found.append(f"{tasks} left out, as the sandbox could not judge a program.")
+    return found
 
 
 def _unlike_scorers(one: messages.Started, other: messages.Started) -> list[str]:
@@ -110,14 +108,14 @@ def _weights(started: messages.Started) -> list[tuple[str, str]]:
     ]
 
 
-def results_of(run: Run) -> dict[str, TaskResult]:
+def read_results(run: Run) -> dict[str, TaskResult]:
     chains = defaultdict[str, list[Chain]](list)
     statuses = defaultdict[str, dict[QuestionId, Status]](dict)
     with located(run.name):
         for chain in run.chains.values():
-            chains[chain.task_id].append(chain_of(chain))
+            chains[chain.task_id].append(from_message(Chain, chain))
         for key, status in run.statuses.items():
-            statuses[key.task_id][key] = status_of(status)
+            statuses[key.task_id][key] = enum_member(Status, messages.Status, status)
     return {
         id_: TaskResult(
             chains[id_], statuses[id_], operations_of(id_, tuple(checked.task.features))

@@ -4,7 +4,7 @@ A reply in flight is paid for whether or not it is read, so it should reach the 
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from driftloop_server.core.backend import Backend, OnText, Prompt, Reply, Sampling, Thinking
@@ -16,17 +16,18 @@ from driftloop_server.core.errors import (
     TokenLimitError,
     WithheldReplyError,
 )
-from driftloop_server.experiments.cost import tokens_in, tokens_of
+from driftloop_server.experiments.cost import guess_prompt_tokens, guess_tokens
 
+Ask = Callable[[Backend, Prompt, Sampling, OnText | None], Awaitable[Reply]]
 _GRACE_SECONDS = 60  # for the replies in flight, once one has failed for good
 
 
 class StoppedError(Exception):
-    """The run asks for no more replies. Its gate knows why."""
+    """The run asks for no more replies. Its budget knows why."""
 
 
-class Gate:
-    """A gate serves one run, which may use `most_tokens`, or any number if that is None.
+class Budget:
+    """A budget serves one run, which may use `most_tokens`, or any number if that is None.
 
     Requests go together only while all could reach their limits without passing `most_tokens`.
     So the run passes it by one reply at most.
@@ -52,19 +53,20 @@ class Gate:
     async def generate(
         self, backend: Backend, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
     ) -> Reply:
-        most = 2 * tokens_of(prompt) + sampling.max_tokens
+        most = 2 * guess_prompt_tokens(prompt) + sampling.max_tokens
         # Nothing tells in advance whether a model that runs elsewhere will think.
         may_think = backend.provenance.thinks or not backend.provenance.weights_sha256
-        most += sampling.max_thinking_tokens * (may_think and sampling.thinking is not Thinking.OFF)
+        if may_think and sampling.thinking is not Thinking.OFF:
+            most += sampling.max_thinking_tokens
         await self._reserve(most)
         try:
             reply = await backend.generate(prompt, sampling, on_text)
             if not reply.cached:
-                guessed = tokens_of(prompt) + tokens_in(reply.reasoning + reply.text)
+                guessed = guess_prompt_tokens(prompt) + guess_tokens(reply.reasoning + reply.text)
                 self._spent += reply.total_tokens or guessed
             return reply
         except (WithheldReplyError, PromptTooLongError) as error:
-            self._spent += error.unused_tokens or tokens_of(prompt)
+            self._spent += error.unused_tokens or guess_prompt_tokens(prompt)
             raise
         except (EndpointRefusedError, BackEndDownError) as error:
             if self._grace and not self._cause:

@@ -1,0 +1,19 @@
+"""Holds the words that errors, warnings and shown results share."""
+
+FINISH_IT = "To finish it, repeat its command with --resume and the file's name"
+_MOST_NAMED = 3
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def first_few(names: list[str]) -> str:
+    """Lists the first names, shortened, and says how many more there are."""
+    listed = ", ".join(name[:80] for name in names[:_MOST_NAMED])
+    more = len(names) - _MOST_NAMED
+    return f"{listed} and {more} more" if more > 0 else listed
+
+
+def chain_errors(count: int) -> str:
+    return f"{counted(count, 'chain')} ended in an error, which no figure counts as drift."

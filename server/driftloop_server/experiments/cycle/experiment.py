@@ -1,0 +1,230 @@
+"""Runs the study that a request describes, after a pilot if it leaves the difficulty open."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from driftloop import messages
+from driftloop_server.core.backend import Backend, Prompt
+from driftloop_server.core.errors import BadRequestError, NotTheSameRunError
+from driftloop_server.experiments import requests, task_sets
+from driftloop_server.experiments.cycle import events, streaming
+from driftloop_server.experiments.cycle.cost import add_pilot, estimate_cost
+from driftloop_server.experiments.cycle.design import Study
+from driftloop_server.experiments.cycle.pilot import pilot
+from driftloop_server.experiments.cycle.predictions import Prediction
+from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.step_sources import GeneratedSteps, ResumedSteps, StepSource
+from driftloop_server.experiments.cycle.study import StudyRun
+from driftloop_server.experiments.session import Session
+from driftloop_server.languages import language_named
+from driftloop_server.runs.conversion import from_message, to_message
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId
+from driftloop_server.runs.run import Run
+from driftloop_server.tasks.examples import has_examples
+from driftloop_server.tasks.graded.generator import DIFFICULTIES
+
+_BEFORE_A_PILOT = 5  # the difficulty at which a request is checked and estimated
+_CHAINS_A_SLOT = 8  # with many begun early, the batch stays full until the longest are nearly done
+
+
+class CycleExperiment:
+    """This is the experiment of round trips between text and code.
+
+    Attributes:
+        first_writers: Takes the models' place in the first round trip of each chain, if it is
+            filled before the study runs.
+    """
+
+    def __init__(
+        self,
+        request: messages.RunStudyRequest,
+        session: Session,
+        known_pilot: messages.Pilot | None = None,
+    ) -> None:
+        """`known_pilot` is that of another run, whose difficulty this study is to share."""
+        self._request, self._session, options = request, session, request.options
+        self._aliases = options.model, options.describer or options.model
+        most = session.most_in_flight(self._aliases, _CHAINS_A_SLOT)
+        self._parallel = requests.parallel(request, most)
+        earlier = session.earlier
+        self._pilot_answers = dict(earlier.pilot_answers) if earlier else {}
+        self._pilot = _settled_pilot(request, earlier, known_pilot)
+        if self._pilot and earlier and earlier.is_in_pilot:
+            session.earlier = None
+        self.study = self._study_at(self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT)
+        given = {field.name: from_message(Prompt, it) for field, it in options.prompts.ListFields()}
+        self._prompts = replace(Prompts.defaults(language_named(self.study.language)), **given)
+        self._sampling = requests.sampling(options.sampling)
+        self.first_writers: dict[Modality, Backend] = {}
+        self.is_cached = not options.no_cache
+        self._run: StudyRun | None = None
+
+    @property
+    def needs_pilot(self) -> bool:
+        return self._request.task_set.generate.pilot and self._pilot is None
+
+    async def prepare(self) -> None:
+        # First, so that no model is loaded for programs that cannot run.
+        await self._session.lab.sandbox.info_for(self.study.language, self.study.via)
+        self.coder, self.describer = await self._session.load(*self._aliases, cached=self.is_cached)
+        self._written_by = messages.Started(
+            model=self.coder.info,
+            describer=None if self.describer is self.coder else self.describer.info,
+        )
+        self._models = self._fit_to_models()
+        self._run = await self._admit()
+
+    async def estimate(self, *, runs_the_pilot: bool = True) -> messages.CostEstimate:
+        """Of studies that share a pilot, only one `runs_the_pilot`."""
+        if self._run:
+            await self._run.require_a_fit_task()
+        return await asyncio.to_thread(self._cost, runs_the_pilot)
+
+    async def run(self) -> messages.Summary:
+        if self.needs_pilot:
+            await self._run_pilot()
+            self._run = await self._admit()
+        assert self._run is not None
+        return await streaming.run_study(self._session, self._run, self._pilot_answers.values())
+
+    def _study_at(self, difficulty: int) -> Study:
+        """Returns the study. `difficulty` matters only if the request leaves it to a pilot."""
+        request, earlier = self._request, self._session.earlier
+        tasks = task_sets.read_task_set(request.task_set, difficulty)
+        study = from_message(Study, request, request.options, tasks=tasks, parallel=self._parallel)
+        # The controls bring the questions with them, unless the run was begun without.
+        questions = study.questions or (
+            study.controls and (not earlier or earlier.started.questions)
+        )
+        study = replace(
+            study,
+            starts=[start for start in Modality if start in study.starts],
+            questions=questions,
+            examples_removed=questions and has_examples(tasks),
+            via=study.via and requests.language(study.via, "`via`").name,
+        )
+        study.require_valid()
+        if study.repeats > 1 and not request.options.sampling.temperature:
+            raise BadRequestError(
+                "greedy repeats are all the same. Set a temperature, or use 1 repeat"
+            )
+        if not earlier:
+            return study
+        return replace(study, set_aside=earlier.set_aside, asked_tests=earlier.asked_tests)
+
+    def _fit_to_models(self) -> GeneratedSteps:
+        """Fits the sampling and the prompts to the models, and notes both for `started`."""
+        options, study = self._request.options, self.study
+        writers = {Modality.CODE: self.coder.backend, Modality.TEXT: self.describer.backend}
+        sampling = requests.fitted(self._sampling, options.sampling, writers.values())
+        asked = [modality for modality, writer in writers.items() if not writer.prefills]
+        thinking = [m for m, writer in writers.items() if writer.provenance.will_think(sampling)]
+
+        def fitted(prompts: Prompts) -> Prompts:
+            unbegun = prompts.asking_for_prefill(asked, keep=False)
+            return unbegun.asking_for_prefill(thinking, keep=True)
+
+        models = GeneratedSteps(
+            writers,
+            fitted(self._prompts),
+            sampling,
+            on_token=partial(streaming.emit, self._session) if options.stream_tokens else None,
+            generate=self._session.ask,
+            removes_examples=study.questions,
+            first_writers=self.first_writers,
+            across={name: fitted(each) for name, each in self._prompts_across().items()},
+        )
+        recorded = to_message(
+            messages.Started,
+            sampling=sampling,
+            prompts=self._prompts.asking_for_prefill(asked, keep=False),
+            runs_every_cycle=sampling.greedy and not models.greedy,
+        )
+        if not (study.questions or self._request.task_set.generate.pilot):
+            recorded.prompts.ClearField("ask")
+        self._written_by.MergeFrom(recorded)
+        return models
+
+    def _prompts_across(self) -> dict[str, Prompts]:
+        """Returns the prompts for each language of a study that goes through a second."""
+        if not self.study.via:
+            return {}
+        own, via = language_named(self.study.language), language_named(self.study.via)
+        return {
+            own.name: replace(self._prompts, rewrite=Prompts.translating(via, own)),
+            via.name: replace(Prompts.defaults(via), rewrite=Prompts.translating(own, via)),
+        }
+
+    async def _admit(self) -> StudyRun:
+        difficulty = self._pilot.difficulty if self._pilot else None
+        task_set = task_sets.resolved(self._request.task_set, difficulty)
+        written_by = messages.Started(pilot=self._pilot, task_set=task_set)
+        written_by.MergeFrom(self._written_by)
+        source: StepSource = self._models
+        if earlier := self._session.earlier:
+            steps = events.step_reader(earlier, self._parallel)
+            source = ResumedSteps(steps, self._models, events.answer_reader(earlier))
+        entailment = self._request.options.entailment
+        return await streaming.admit_study(
+            self._session, self.study, source, written_by, entailment=entailment
+        )
+
+    async def _run_pilot(self) -> None:
+        """Asks what the earlier try had not, and settles the study on the difficulty found."""
+        session, is_streamed = self._session, self._request.stream_pilot
+
+        async def keep(made: Prediction) -> None:
+            answer = events.prediction_message(made)
+            self._pilot_answers[made.question.id] = answer
+            if is_streamed:
+                await session.emit(messages.Event(pilot_answer=answer))
+            else:
+                session.tally.add(messages.Event(pilot_answer=answer))
+
+        if is_streamed:
+            await session.emit(messages.Event(pilot_started=session.started))
+        recorded = {id_: events.read_answer(each) for id_, each in self._pilot_answers.items()}
+        found = await pilot(
+            ResumedSteps(lambda _: (), self._models, recorded.get), self.study, keep
+        )
+        session.earlier = None  # it had only the pilot, so the study itself starts afresh
+        # The easiest levels have only some hundreds of different tasks.
+        for difficulty in range(found.difficulty, DIFFICULTIES.stop):
+            with suppress(BadRequestError):
+                self.study = await asyncio.to_thread(self._study_at, difficulty)
+                self._pilot = to_message(messages.Pilot, found, difficulty=difficulty)
+                return
+        raise BadRequestError("no difficulty has that many different tasks. Ask for fewer")
+
+    def _cost(self, runs_the_pilot: bool) -> messages.CostEstimate:
+        done, answered = dict[ChainId, int](), set[QuestionId]()
+        if earlier := self._session.earlier:
+            done = {chain: earlier.steps.count(chain) for chain in earlier.steps}
+            done |= dict.fromkeys(earlier.chains, sys.maxsize)
+            answered = set(filter(earlier.has_answer, earlier.statuses))
+        cost = estimate_cost(self.study, self._prompts, self._sampling, done, answered)
+        if self.needs_pilot:
+            hardest = self._study_at(DIFFICULTIES[-1])
+            at_most = estimate_cost(hardest, self._prompts, self._sampling, {}, ())
+            cost.most_tokens = at_most.most_tokens
+            if runs_the_pilot:
+                add_pilot(cost, self._sampling, len(self._pilot_answers))
+        return cost
+
+
+def _settled_pilot(
+    request: messages.RunStudyRequest, earlier: Run | None, known: messages.Pilot | None
+) -> messages.Pilot | None:
+    """Returns the pilot that has already chosen the difficulty which the request leaves open."""
+    if not request.task_set.generate.pilot:
+        if earlier and earlier.is_in_pilot:
+            raise NotTheSameRunError(f"cannot resume {earlier.name}: it left the difficulty open")
+        return None
+    if known is not None or earlier is None or earlier.is_in_pilot:
+        return known
+    if not earlier.started.HasField("pilot"):
+        raise NotTheSameRunError(f"cannot resume {earlier.name}: it had no pilot")
+    return earlier.started.pilot

@@ -1,0 +1,108 @@
+"""Scores recorded chains again, from a run file or from a file of IdentityChain's."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from driftloop import messages
+from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.files import File
+from driftloop_server.core.records import located, records_in
+from driftloop_server.core.task import Task
+from driftloop_server.core.words import FINISH_IT
+from driftloop_server.experiments.cycle import events, streaming
+from driftloop_server.experiments.cycle.design import Study
+from driftloop_server.experiments.cycle.identity_chain import (
+    is_identity_chain,
+    read_identity_chains,
+)
+from driftloop_server.experiments.cycle.step_sources import RecordedSteps
+from driftloop_server.experiments.session import Session
+from driftloop_server.runs.conversion import from_message
+from driftloop_server.runs.ids import Modality
+from driftloop_server.runs.reader import read_run
+from driftloop_server.runs.run import Kind, Run, is_greedy
+from driftloop_server.tasks.validation import validate_task
+
+# These fields of `started` are filled in anew, and the others are carried over.
+_ANEW = {"encoder", "entailer", "sandbox", "resumed", "starts", "task_count"}
+
+
+class RescoringExperiment:
+    """This replays a recording in place of a model."""
+
+    def __init__(self, file: File, session: Session, *, entailment: bool) -> None:
+        self._session, self._entailment = session, entailment
+        _, first = next(records_in(file), ("", {}))
+        if is_identity_chain(first):
+            tasks, steps, cycles = read_identity_chains(file)
+            self._study = Study(tasks=tasks, starts=[Modality.TEXT], cycles=cycles)
+            self._steps = RecordedSteps(steps.__getitem__, greedy=False)
+            started = messages.Started(model=messages.ModelInfo(alias=file.name))
+            self._recorded = Run(file.name, started)
+            return
+        self._recorded = run = _read_chains(file)
+        with located(file.name):
+            self._study = _recorded_study(run)
+        self._steps = RecordedSteps(
+            events.step_reader(run, self._study.parallel),
+            is_greedy(run.started),
+            {chain: error.reason for chain, error in run.errors.items()},
+            events.answer_reader(run),
+        )
+
+    async def prepare(self) -> None:
+        recorded = {field.name: value for field, value in self._recorded.started.ListFields()}
+        written_by = messages.Started(**{name: recorded[name] for name in recorded.keys() - _ANEW})
+        self._run = await streaming.admit_study(
+            self._session, self._study, self._steps, written_by, entailment=self._entailment
+        )
+        self._session.tally.add_unused(self._recorded.unused_tokens)
+
+    async def estimate(self) -> messages.CostEstimate:
+        return messages.CostEstimate()
+
+    async def run(self) -> messages.Summary:
+        answers = self._recorded.pilot_answers.values()
+        return await streaming.run_study(self._session, self._run, answers)
+
+
+def _read_chains(file: File) -> Run:
+    run = read_run(file)
+    if run.kind != Kind.CYCLE:
+        advice = ". `driftloop rtce score` takes it" if run.kind == Kind.RTCE else ""
+        raise BadFileError(f"{file.name} holds no chains, as its kind is {run.kind}{advice}")
+    if run.summary.partial and not run.chains:
+        raise BadFileError(f"{run.name} has no finished task. {FINISH_IT}")
+    return run
+
+
+def _recorded_study(run: Run) -> Study:
+    study = from_message(
+        Study,
+        run.started,
+        tasks=_StoredTasks(run),
+        set_aside=run.set_aside,
+        asked_tests=run.asked_tests,
+        partial=run.summary.partial,
+    )
+    study.require_valid()
+    for task in study.tasks:
+        with located(f"task {task.id[:80]}"):
+            validate_task(replace(task, code=task.code or "pass"))  # IdentityChain's have none
+    return study
+
+
+class _StoredTasks(Collection[Task]):
+    """This reads a run's tasks from disk as they are needed."""
+
+    def __init__(self, run: Run) -> None:
+        self._tasks = run.tasks
+
+    def __iter__(self) -> Iterator[Task]:
+        return (from_message(Task, checked.task) for checked in self._tasks.values())
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __contains__(self, task: object) -> bool:
+        return any(task == each for each in self)

@@ -1,0 +1,144 @@
+"""Says which settings two runs must share, to be compared or to be joined by resuming.
+
+Every field of `started` must match for both, unless the table says otherwise. So a new setting that
+nobody lists here can make a command refuse, but never give a wrong figure.
+"""
+
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from driftloop import messages
+from driftloop_server.core.task import DEFAULT_LANGUAGE
+from driftloop_server.runs.run import Run
+
+
+class Match(Enum):
+    ALWAYS = auto()
+    TO_RESUME = auto()
+    NEVER = auto()
+
+
+class Setting(NamedTuple):
+    """A setting is one field of `started`, or of a message within it.
+
+    Attributes:
+        label: What an error calls it. `{}` stands for the field that holds its message.
+        read: Gives the value to match from the field's message, where that is not the field itself.
+        also_if: Says when a setting that is matched to resume must match for a comparison too.
+    """
+
+    must_match: Match = Match.ALWAYS
+    label: str = ""
+    read: Callable[[Any], object] | None = None
+    also_if: Callable[[Run, Run], bool] = lambda *_: False
+
+
+def _identity(model: messages.ModelInfo) -> str:
+    weights = f"{model.quantization} {model.weights_sha256[:12]}".strip()
+    return weights or model.endpoint_model or model.alias
+
+
+def _either_thought(*runs: Run) -> bool:
+    return any(run.summary.usage.reasoning_tokens for run in runs)
+
+
+def _both_thought(*runs: Run) -> bool:
+    return all(run.summary.usage.reasoning_tokens for run in runs)
+
+
+def _both_have_controls(*runs: Run) -> bool:
+    return all(run.started.controls for run in runs)
+
+
+def _both_have_questions(*runs: Run) -> bool:
+    return all(run.started.questions for run in runs)
+
+
+def _all(must_match: Match, message: str, names: str) -> dict[str, Setting]:
+    return {f"{message}.{name}": Setting(must_match) for name in names.split()}
+
+
+SETTINGS = {
+    # These say when and where a run was made, or follow from other settings.
+    **_all(Match.NEVER, "Started", "format_version version time resumed pilot chains_per_task"),
+    **_all(Match.NEVER, "ModelInfo", "loaded name chat_template weights_bytes other_rounding"),
+    **_all(Match.NEVER, "ModelInfo", "context_tokens parallel threads exact endpoint_headers"),
+    **_all(Match.NEVER, "ModelInfo", "gpu_layers gpu_device"),
+    **_all(Match.NEVER, "EncoderInfo", "name device"),
+    **_all(Match.NEVER, "SandboxInfo", "isolated refusal enforced missing"),
+    **_all(Match.NEVER, "SandboxInfo", "landlock_version seccomp python_version toolchains"),
+    **_all(Match.NEVER, "InversionDesign", "attempt_count"),
+    # The tasks are matched one by one, and the model by its identity.
+    **_all(Match.NEVER, "Started", "task_set tasks_sha256 examples_removed"),
+    **_all(Match.NEVER, "ModelInfo", "weights_sha256 quantization endpoint_model"),
+    # Models are what a comparison is about. It leaves out the metrics that only one run has.
+    "ModelInfo.alias": Setting(Match.TO_RESUME, "the {}", _identity),
+    "ModelInfo.adapter_sha256": Setting(Match.TO_RESUME, "the {}'s adapter"),
+    "ModelInfo.build": Setting(Match.TO_RESUME, "the {}'s build"),
+    "ModelInfo.endpoint_fields": Setting(Match.TO_RESUME, "the {}'s --endpoint-field"),
+    "ModelInfo.thinks": Setting(Match.TO_RESUME, "the {}'s `thinks`"),
+    "EncoderInfo.weights_sha256": Setting(Match.TO_RESUME, "the {}"),
+    "SandboxInfo.kind": Setting(Match.TO_RESUME, "the sandbox"),
+    "Started.task_count": Setting(Match.TO_RESUME, "the number of tasks"),
+    "InversionDesign.item_count": Setting(Match.TO_RESUME, "the number of tasks"),
+    **_all(Match.TO_RESUME, "Started", "controls questions runs_every_cycle"),
+    **_all(Match.TO_RESUME, "ProbeDesign", "layers"),
+    # Another seed is another sample of the same thing.
+    "Sampling.seed": Setting(Match.TO_RESUME),
+    # Two models may differ in whether they think, but not in what they were told and allowed.
+    "Sampling.thinking": Setting(Match.TO_RESUME, also_if=_either_thought),
+    "Sampling.max_thinking_tokens": Setting(Match.TO_RESUME, also_if=_both_thought),
+    "Prompts.paraphrase": Setting(Match.TO_RESUME, also_if=_both_have_controls),
+    "Prompts.rewrite": Setting(Match.TO_RESUME, also_if=_both_have_controls),
+    "Prompts.ask": Setting(Match.TO_RESUME, also_if=_both_have_questions),
+    "Started.language": Setting(
+        label="the language", read=lambda started: started.language or DEFAULT_LANGUAGE
+    ),
+}
+
+
+def differing_settings(first: Run, second: Run, *, to_resume: bool) -> Iterator[str]:
+    """Yields a phrase for each setting in which the runs differ, but must not."""
+    both = zip(_values(first.started), _values(second.started), strict=True)
+    for (setting, label, one), (_, _, other) in both:
+        matters = to_resume or setting.must_match is Match.ALWAYS or setting.also_if(first, second)
+        if one == other or not matters:
+            continue
+        if "prompts" in label:
+            yield f"their {label} differ"
+        else:
+            yield f"{label} is {_shown(one)} in {first.name} and {_shown(other)} in {second.name}"
+
+
+def _values(message: Any, holder: str = "") -> Iterator[tuple[Setting, str, object]]:
+    """Yields each setting within the message that may have to match, its label and its value."""
+    for field in message.DESCRIPTOR.fields:
+        setting = SETTINGS.get(f"{message.DESCRIPTOR.name}.{field.name}", Setting())
+        value = getattr(message, field.name)
+        if setting.must_match is Match.NEVER:
+            continue
+        if holder == "prompts":
+            yield setting, f"{field.name} prompts", value
+        elif field.name == "prompts_sha256":
+            yield setting, "prompts", value
+        elif field.message_type and not field.is_repeated:
+            yield from _values(value, field.name)
+        else:
+            label = f"sampling `{field.name}`" if holder == "sampling" else f"`{field.name}`"
+            value = setting.read(message) if setting.read else _readable(field, value)
+            yield setting, setting.label.format(holder) or label, value
+
+
+def _readable(field: Any, value: Any) -> object:
+    if field.name.endswith("_sha256"):
+        return value[:12]
+    members = list(value) if field.is_repeated else [value]
+    if field.enum_type:
+        names = {each.number: each.name for each in field.enum_type.values}
+        members = [names.get(number, number) for number in members]
+    return " and ".join(map(str, members))
+
+
+def _shown(value: object) -> object:
+    return "unset" if value == "" else value
