@@ -43,7 +43,7 @@ def ask(monkeypatch):
         seen.respond = lambda _: given[: len(seen.requests)][-1]
         settings = Settings(parallel=2, endpoint_fields=fields, endpoint_headers=headers)
         ask.model = Endpoint.parse(f"my-model={seen.url}#org/name:7b").connect(settings)
-        chosen = Sampling(max_tokens=10, **sampling).at("step")
+        chosen = Sampling(max_tokens=20, **sampling).at("step")
         return asyncio.run(ask.model.generate(Prompt(message, stop=("```",)), chosen))
 
     with endpoints.serving(None) as seen:
@@ -57,13 +57,13 @@ def test_a_passing_fault_is_tried_again(ask):
     assert (reply.text, reply.truncated, len(ask.seen.requests)) == ("So", False, 5)
     body, header = ask.seen.requests[-1], ask.seen.headers[-1]["Authorization"]
     assert (header, body["model"], body["temperature"]) == (f"Bearer {KEY}", "org/name:7b", 0)
-    assert ("stop" not in body, body["max_tokens"], body["seed"] < 2**31) == (True, 10, True)
+    assert ("stop" not in body, body["max_tokens"], body["seed"] < 2**31) == (True, 20, True)
     assert json.loads(reply.exchange.request) | {"messages": body["messages"]} == body
     assert "for OpenAI" not in str(ask.seen.headers[-1])
 
 
 @pytest.mark.parametrize(
-    ("used", "is_truncated"), [(9, False), (10, True), (12, True), (400, False)]
+    ("used", "is_truncated"), [(18, False), (19, True), (20, True), (22, True), (400, False)]
 )
 def test_a_reply_that_used_all_its_tokens_is_truncated_though_it_says_stop(ask, used, is_truncated):
     assert ask(completion("So", "stop", {"completion_tokens": used})).truncated == is_truncated
@@ -72,9 +72,9 @@ def test_a_reply_that_used_all_its_tokens_is_truncated_though_it_says_stop(ask, 
 def test_a_refusal_for_reaching_the_limit_is_a_truncated_reply_and_gets_room_to_think(ask):
     reached = refusal("Could not finish as max_tokens or model output limit was reached.")
     reply = ask(reached, completion(), max_thinking_tokens=50)
-    assert (reply.text, [body["max_tokens"] for body in ask.seen.requests]) == ("So", [10, 60])
-    reply = ask(reached, max_thinking_tokens=50)
-    assert (reply.text, reply.truncated, reply.total_tokens) == ("", True, 10 + 60)
+    assert (reply.text, [body["max_tokens"] for body in ask.seen.requests]) == ("So", [20, 70])
+    reply = ask((200, {"error": reached[1]["error"] | {"code": 400}}), max_thinking_tokens=50)
+    assert (reply.text, reply.truncated, reply.total_tokens) == ("", True, 20 + 70)
 
 
 TABLE = "".join(f"    'row_{n:04}': {n % 97},\n" for n in range(800))
@@ -108,8 +108,8 @@ def test_a_prompt_that_the_endpoint_cut_is_an_error(ask, message, counted, is_cu
     "message", [{"reasoning": "Hm", "content": ""}, {"content": "<think>Hm"}, {"content": None}]
 )
 def test_a_thought_that_a_small_context_cut_is_an_error_with_the_right_advice(ask, message):
-    cut = [completion("", "length", {"completion_tokens": n}, message) for n in (10, 4000)]
-    with pytest.raises(PromptTooLongError, match=r"4,000 of 8,202 tokens.*Raise its context"):
+    cut = [completion("", "length", {"completion_tokens": n}, message) for n in (20, 4000)]
+    with pytest.raises(PromptTooLongError, match=r"4,000 of 8,212 tokens.*Raise its context"):
         ask(*cut)
 
 
@@ -130,14 +130,14 @@ def test_a_redirect_takes_no_header_elsewhere(ask):
 
 
 def test_a_reply_that_is_all_thought_is_truncated_even_with_its_budget(ask):
-    all_thought = [completion(None, "length", {"completion_tokens": n}) for n in (10, 60)]
+    all_thought = [completion(None, "length", {"completion_tokens": n}) for n in (20, 70)]
     reply = ask(*all_thought, max_thinking_tokens=50)
-    assert (reply.text, reply.truncated, reply.exchange.retried_tokens) == ("", True, 10)
-    assert [body["max_tokens"] for body in ask.seen.requests] == [10, 60]
+    assert (reply.text, reply.truncated, reply.exchange.retried_tokens) == ("", True, 20)
+    assert [body["max_tokens"] for body in ask.seen.requests] == [20, 70]
 
 
 def test_a_draft_in_unmarked_reasoning_is_no_answer(ask):
-    cut = completion(endpoints.THOUGHT, "length", {"completion_tokens": 8202})
+    cut = completion(endpoints.THOUGHT, "length", {"completion_tokens": 8212})
     reply = ask(cut, thinking=Thinking.ON)
     assert (reply.text, reply.truncated, reply.reasoning) == ("", True, endpoints.THOUGHT)
 
@@ -166,6 +166,13 @@ EMPTY = "no credit or quota left"
         ((200, b"<html>"), EndpointRefusedError, "no chat completion.*Check the URL", 1),
         (completion("So", "length", {"completion_tokens": 3}), PromptTooLongError, "context", 1),
         (refusal("The maximum context length is 8"), PromptTooLongError, "context", 1),
+        (refusal("It exceeds the available context size", 500), PromptTooLongError, "context", 1),
+        (
+            completion("<think>Hm", "stop", {"prompt_tokens": 4090, "completion_tokens": 6}),
+            PromptTooLongError,
+            "Raise its context",
+            1,
+        ),
         (completion(None), WithheldReplyError, "empty reply", 2),
         (completion(" \n"), WithheldReplyError, "empty reply", 2),
         (completion("<think>So</think>"), WithheldReplyError, "empty reply", 2),
@@ -227,7 +234,7 @@ def test_the_operator_adds_changes_and_drops_fields_and_headers(ask, monkeypatch
     reply = ask(completion(model="team-secret"), fields=fields, headers=headers)
     [body], [sent] = ask.seen.requests, ask.seen.headers
     assert (body["top_k"], body["top_p"], body["tier"]) == (1, 1, "flex")
-    assert (body["max_completion_tokens"], {"seed", "max_tokens"} & body.keys()) == (10, set())
+    assert (body["max_completion_tokens"], {"seed", "max_tokens"} & body.keys()) == (20, set())
     assert [sent[n] for n in ("Api-Key", "Authorization", "X-Title")] == [
         *("team-secret", None, "a study")
     ]
@@ -335,6 +342,7 @@ def test_reasoning_never_stays_in_the_text_and_no_token_is_lost(markers, thought
         "<scratchpad>Hm</scratchpad>\n<reflection>Hm</reflection>\n<final_answer>{}",
         "<thinking>Hm</thinking>{}</response>",
         "Hm, let me see.\n<solution>\n{}\n</solution>\n",
+        "<explanation>{}</explanation>",
         "<answer>{}</answer>\nHm, I hope that helps.",
     ],
 )
@@ -350,6 +358,10 @@ def test_neither_reasoning_nor_a_wrapper_is_part_of_the_answer(wrapped):
         'def func(n):\n    return f"<answer>{n}</answer>"',
         'def func(n):\n    return """\n<result>\n1\n</result>\n"""',
         "It ends the text with </plan> and a dot.",
+        "<analysis> tags in the input are removed.",
+        "It prints the largest, like this:\n<result>9</result>",
+        "It answers with:\n<response>\nok\n</response>",
+        "def func(s):\n    return s.split('x</THINK>y')[0]",
     ],
 )
 def test_a_tag_within_an_answer_stays(answer):

@@ -63,7 +63,7 @@ def test_no_secret_and_no_url_reaches_a_run_file_or_the_terminal(tmp_path):
     flags = [
         "--endpoint-field=access_token_id=SECRET2",
         '--endpoint-field=extra={"auth": {"type": "SECRET3"}, "who": ["SECRET4"]}',
-        "--endpoint-field=pin=73737373",
+        "--endpoint-field=pass_code=7373",
         "--endpoint-field=reasoning_effort=high",
         "--endpoint-header=X-Pass=SECRET5",
         "--endpoint-header=X-Team=env:TEAM",

@@ -84,6 +84,14 @@ def test_someones_file_in_the_folder_is_kept(sweep, seen, tmp_path, name):
     assert (contents(tmp_path / "out"), seen.requests) == ({theirs: b'{"mine": true}'}, [])
 
 
+def test_a_run_that_no_sweep_named_is_neither_used_nor_deleted(sweep, seen, tmp_path):
+    json_from("run", *sweep("a")[1:5], "--model=a", "--out", mine := tmp_path / "out/24-03-x.jsonl")
+    before = mine.read_bytes()
+    json_from(*sweep("ab"), "--limit=1")
+    json_from(*sweep("ab"), "--limit=1", "--force")
+    assert mine.read_bytes() == before
+
+
 @pytest.mark.thorough
 def test_a_live_sweep_is_left_alone_by_a_second_one(sweep, seen, tmp_path):
     release = threading.Event()

@@ -41,7 +41,7 @@ class SweepFolder:
     ) -> None:
         """Its caller has locked the folder."""
         self.path, self._force = path, force
-        safe = [re.sub(r"[^\w.-]+", "-", alias)[-80:] for alias in aliases]
+        safe = list(map(_file_stem, aliases))
         self._runs = [
             (_Model(alias), path / f"{number:02}-{safe[number]}.jsonl")
             for number, alias in enumerate(aliases)
@@ -59,9 +59,11 @@ class SweepFolder:
             for path in self._run_files():
                 if path not in targets:
                     held.enter_context(destinations.locking(path))
-            claimed = [Destination(path, _is_a_run) for path in targets]
+            claimed = [Destination(path, _is_a_sweeps_run) for path in targets]
             held.enter_context(destinations.claiming(claimed, force=self._force, inputs=inputs))
-            self._found = {path: _model(path) for path in self._run_files() if _is_a_run(path)}
+            self._found = {
+                path: _model(path) for path in self._run_files() if _is_a_sweeps_run(path)
+            }
             try:
                 yield
             except BaseException as error:
@@ -161,12 +163,20 @@ class SweepFolder:
         return path.rename(next(shelf / name for name in names if not (shelf / name).exists()))
 
 
-def _is_a_run(path: Path) -> bool:
+def _file_stem(alias: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", alias)[-80:]
+
+
+def _is_a_sweeps_run(path: Path) -> bool:
+    """Says whether the file holds a run, and is named for its model as a sweep would name it."""
     try:
-        earlier_run.first_event(path)
+        model = _model(path)
     except click.ClickException:
         return False
-    return True
+    if model is None:
+        return True
+    stem = re.escape(_file_stem(model.alias))
+    return bool(re.fullmatch(rf"(\d\d|rounding)-{stem}(\.\d+)?\.jsonl", path.name))
 
 
 def _model(path: Path) -> _Model | None:

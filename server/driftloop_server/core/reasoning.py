@@ -24,18 +24,24 @@ MARKERS = {
     "<mm:think>": "</mm:think>",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
+_OPENINGS = tuple(map(str.lower, MARKERS))
 _ANY_CLOSING = "|".join(map(re.escape, MARKERS.values()))
 # A marker that is a whole string of a program, or of an answer, closes nothing.
 _CLOSING = re.compile(
-    rf"""(?<![^\s(\[{{,=:])(?P<quote>['"])(?:{_ANY_CLOSING})(?P=quote)|{_ANY_CLOSING}""",
-    re.IGNORECASE,
+    rf"""(?<![^\s(\[{{,=:])(?P<quote>['"])(?:{_ANY_CLOSING})(?P=quote)|{_ANY_CLOSING}"""
 )
 # Tuned models make up tags of their own. Such a tag counts only where it begins the reply.
-_THOUGHT_NAME = r"[\w:-]{0,20}?(?:think|thought|reason|reflect|scratch|analy|plan)[\w-]{0,20}"
+_THOUGHT_NAME = (
+    r"(?:\w{1,20}[:_-])?"
+    r"(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratch_?pad|analysis|plan(?:ning)?)"
+    r"(?:[_-]\w{1,20})?"
+)
 _OPENS_THOUGHT = re.compile(rf"\s*<({_THOUGHT_NAME})>", re.IGNORECASE)
-_ANSWER_NAME = r"(?:final[_-]?)?(?:answer|output|response|solution|result)|final"
-_WRAPPER_START = re.compile(rf"(?:\A\s*|^)<({_ANSWER_NAME})>", re.IGNORECASE | re.MULTILINE)
+_ANSWER_NAME = r"(?:final[_-]?)?(?:answer|output|response|solution|result|explanation)|final"
+_WRAPPER_START = re.compile(rf"\s*<({_ANSWER_NAME})>", re.IGNORECASE)
 _WRAPPER_END = re.compile(rf"</({_ANSWER_NAME})>\s*\Z", re.IGNORECASE)
+# After other text, `<result>` and its like may well be an example of what a function prints.
+_ANSWER_BLOCK = re.compile(r"(?ims)^<((?:final_)?answer|solution)>\n(.*)^</\1>\s*\Z")
 _MOST_THOUGHTS = 16
 _MARKUP = re.compile(
     "|".join(map(re.escape, [*MARKERS, *MARKERS.values()]))
@@ -57,7 +63,11 @@ _END = re.compile(
 
 
 def starts_with_reasoning(reply: str) -> bool:
-    return reply.lstrip().startswith(tuple(MARKERS)) or bool(_OPENS_THOUGHT.match(reply))
+    if reply.lstrip().lower().startswith(_OPENINGS):
+        return True
+    # A description may begin by naming such a tag, so an unclosed one must have a line to itself.
+    opening = _OPENS_THOUGHT.match(reply)
+    return bool(opening and reply.startswith("\n", opening.end()))
 
 
 def after_reasoning(reply: str) -> str:
@@ -116,13 +126,13 @@ def _unwrapped(answer: str) -> str:
 
     Either tag may be missing: a template may hold the first, and a limit may cut off the second.
     """
-    start, end = _WRAPPER_START.search(answer), _WRAPPER_END.search(answer)
-    if start and not start.start():
+    if start := _WRAPPER_START.match(answer):
         closings = re.finditer(f"</{start[1]}>", answer, re.IGNORECASE)
         last = max((each.start() for each in closings), default=len(answer))
         return answer[start.end() : last].lstrip("\n")
-    if start and end and start[1].lower() == end[1].lower():
-        return answer[start.end() : end.start()].lstrip("\n")
+    end = _WRAPPER_END.search(answer)
+    if end and (block := _ANSWER_BLOCK.search(answer)):
+        return block[2]
     if end and f"<{end[1].lower()}>" not in answer.lower():
         return answer[: end.start()]
     return answer

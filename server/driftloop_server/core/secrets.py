@@ -11,7 +11,7 @@ from typing import Any
 
 HIDDEN, HIDDEN_URL = "[key]", "[url]"
 _SECRET_NAME = re.compile(
-    r"(?i)key(?![a-z])|token(?!s|iz|_ids)|auth|secret|passw|cookie|credential|signature"
+    r"(?i)key(?![a-z])|token(?!s|iz|_ids)|auth|secret|pass|(?<![a-z])pin(?![a-z])|cookie|credential|signature"
 )
 # The strings and large numbers of these request fields say how a model is to answer.
 _HARMLESS_NAMES = frozenset(
@@ -24,6 +24,7 @@ _HARMLESS_NAMES = frozenset(
 )
 _STAND_IN = re.compile(rf"{re.escape(HIDDEN)}|\[hidden [0-9a-f]{{4}}\]")
 _SHORTEST = 6  # a shorter value is no key, and replacing it would garble ordinary words
+_SHORTEST_PIN = 4
 _MASKED_KEY = re.compile(r"[\w-]{1,40}\*{3,}[\w-]*")
 
 
@@ -41,7 +42,8 @@ def redacted(value: Any, name: str = "") -> Any:
     if isinstance(value, list):
         return [redacted(member, name) for member in value]
     is_text = isinstance(value, str) and not _STAND_IN.fullmatch(value)
-    is_long_number = isinstance(value, int) and abs(value) >= 10 ** (_SHORTEST - 1)
+    fewest_digits = _SHORTEST_PIN if is_named_as_key else _SHORTEST
+    is_long_number = isinstance(value, int) and abs(value) >= 10 ** (fewest_digits - 1)
     if name in _HARMLESS_NAMES or not (is_text or is_long_number):
         return value
     if is_named_as_key:

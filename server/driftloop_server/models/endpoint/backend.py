@@ -151,7 +151,9 @@ class EndpointBackend:
                 retried_tokens, paid = paid, paid + answer.total_tokens
                 reply = with_reasoning_apart(answer, is_thinking=thinks)
                 self._require_whole_prompt(message, reply)
-                if answer.truncated:
+                # A model may also end inside its reasoning of its own accord.
+                is_full = context.is_a_usual_size(answer.total_tokens)
+                if answer.truncated or (reply.truncated and is_full):
                     self._require_whole_limit(reply, sampling, limit)
                 self._require_allowed_thinking(reply, sampling)
                 has_thought = reply.has_reasoning or (reply.truncated and not reply.text.strip())

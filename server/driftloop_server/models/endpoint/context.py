@@ -15,13 +15,17 @@ _SMALLEST_CONTEXT = 240
 _TEMPLATE_TOKENS = 8
 
 
+def is_a_usual_size(tokens: int) -> bool:
+    """Says whether so many tokens fill a context of a usual size, which is a power of two."""
+    return any(abs(tokens - 2**n) <= _TEMPLATE_TOKENS for n in range(10, 21))
+
+
 def has_cut_prompt(message: str, counted: int) -> bool:
     """Says whether the endpoint counted fewer tokens than the whole message can have."""
     if counted < _SMALLEST_CONTEXT:
         return False
     fewest = _FEWEST_TOKENS_A_PIECE * len(_PIECE.findall(message))
-    is_at_a_usual_context = any(abs(counted - 2**n) <= _TEMPLATE_TOKENS for n in range(10, 21))
-    if not is_at_a_usual_context:
+    if not is_a_usual_size(counted):
         fewest = min(fewest, len(message) / _MOST_CHARACTERS_A_TOKEN)
     return counted < fewest
 

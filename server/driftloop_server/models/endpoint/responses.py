@@ -63,15 +63,17 @@ class Failure:
 
     @property
     def cause(self) -> Cause:
+        named = [
+            cause for cause, text in _CAUSES_BY_TEXT.items() if re.search(text, self.text, re.I)
+        ]
+        if self.status >= 500 and Cause.CONTEXT in named:  # it would never pass
+            return Cause.CONTEXT
         if self.status in (503, 529) or (self.status >= 500 and _OVERLOADED.search(self.text)):
             return Cause.RATE
         if not self.status or self.status in (408, 409) or self.status >= 500:
             return Cause.PASSING
-        for cause, pattern in _CAUSES_BY_TEXT.items():
-            if re.search(pattern, self.text, re.I) and (
-                self.status != 429 or cause is Cause.ACCOUNT
-            ):
-                return cause
+        if named and (self.status != 429 or named[0] is Cause.ACCOUNT):
+            return named[0]
         if self.status == 402:
             return Cause.ACCOUNT if self.retry_after is None else Cause.RATE
         return {401: Cause.KEY, 429: Cause.RATE}.get(self.status, Cause.REQUEST)
@@ -136,9 +138,14 @@ _BODY = TypeAdapter[Any](_Completion | Annotated[list[_Completion], Field(min_le
 
 def read(status: int, headers: Mapping[str, str], body: bytes, limit: int) -> Reply | Failure:
     """Reads a response. `limit` is the token limit that was sent, or 0 if none was."""
-    text = body[:20_000].decode(errors="replace")
-    if status == 400 and _LIMIT_REACHED.search(text):
+    answer = _read(status, headers, body, limit)
+    if isinstance(answer, Failure) and answer.status != 429 and _LIMIT_REACHED.search(answer.text):
         return Reply("", truncated=True, tokens=limit)
+    return answer
+
+
+def _read(status: int, headers: Mapping[str, str], body: bytes, limit: int) -> Reply | Failure:
+    text = body[:20_000].decode(errors="replace")
     if status != 200:
         return Failure(status, text, _retry_after(headers, text))
     try:
@@ -173,9 +180,10 @@ def _reply(completion: _Completion, message: _Message, reason: str, limit: int) 
     texts = [part.text or "" for part in parts if "text" in part.type and part not in thoughts]
     reasoning = [each.text or "" for part in thoughts for each in (part, *_parts(part.thinking))]
     provider = completion.provider if isinstance(completion.provider, str) else ""
-    # Some servers say "stop" at the limit. One that went far past it has ignored the limit.
-    is_at_limit = limit > 0 and any(
-        limit <= used <= limit + _OVERSHOOT for used in (tokens, tokens + reasoning_tokens)
+    # Some servers say "stop" at the limit, and some do not count the last token. One that went far
+    # past the limit has ignored it.
+    is_at_limit = limit > 1 and any(
+        limit - 1 <= used <= limit + _OVERSHOOT for used in (tokens, tokens + reasoning_tokens)
     )
     return Reply(
         "".join(texts),
