@@ -5,7 +5,7 @@ import json
 import pytest
 
 from doubling import of_kind
-from driftloop import InvalidRequestError, NotReadyError
+from driftloop import InvalidRequestError, NotReadyError, resume_file
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
@@ -111,3 +111,19 @@ def test_too_few_items_for_a_linear_probe_are_explained(probed, server, tmp_path
     finished = driftloop("probe", "--limit=4", "--server", server.address, cwd=tmp_path)
     assert "answer_from_text" in finished.stdout
     assert "No feature is in enough groups" in finished.stdout
+
+
+def test_a_probe_resumes_without_scoring_an_item_twice(client, model, probed):
+    _, whole = probed
+    score, scored = model.log_likelihoods, []
+
+    async def noting(passages):
+        scored.extend(passages)
+        return await score(passages)
+
+    model.log_likelihoods = noting
+    first, *rest = client.run_probe(m.RunProbeRequest(limit=COUNT, resume=resume_file(whole[:31])))
+    assert (first.started.resumed, rest) == (True, whole[31:])
+    assert not any(whole[1].probed.task.code in passage.context for passage in scored)
+    with pytest.raises(InvalidRequestError, match="`seed` is 0"):
+        next(client.run_probe(m.RunProbeRequest(limit=COUNT, seed=1, resume=resume_file(whole))))
