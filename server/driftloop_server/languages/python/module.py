@@ -6,6 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeGuard
 
+from driftloop_server.languages.python.decorators import (
+    applied_decorators,
+    decorator_name,
+    without_decorators,
+    without_wrappers,
+)
 from driftloop_server.languages.python.syntax import (
     Function,
     Globals,
@@ -16,7 +22,8 @@ from driftloop_server.languages.python.syntax import (
 
 _READING_METHODS = frozenset(
     "copy count endswith find findall format fullmatch get index items join keys lower match "  # noqa: SIM905
-    "replace search split startswith strip sub upper values".split()
+    "replace search split startswith strip sub upper values "
+    "critical debug error exception info warning".split()  # a log changes no result
 )
 _CHANGING_BUILTINS = frozenset({"setattr", "delattr", "next", "exec", "eval", "vars"})
 # These change how all code computes, even code that never names their module.
@@ -42,6 +49,12 @@ class Module:
         self._imported = {n for s, names in pairs if is_import(s) for n in names.binds}
         self._mutable = {n for s, names in pairs if _makes_state(s) for n in names.binds}
         self._with_class_state = {s.name for s in self._statements if _has_class_state(s)}
+        self._unchangeable = _unchangeable_names(pairs)
+        self._flat = frozenset[str]()
+        if flat := frozenset(n for s, names in pairs if _is_flat_table(s) for n in names.binds):
+            self._flat = flat - self._effects_of(self._statements, flat).changed
+        self._functions = {s.name: s for s in self._statements if isinstance(s, Function)}
+        self._decorating: dict[tuple[str, bool], tuple[_Effects, frozenset[str]]] = {}
         self._graphs: dict[str, list[Globals]] = {}
         self._definitions = {
             statement.name: (self._effects_of([statement], names.reads), names.reads)
@@ -58,6 +71,32 @@ class Module:
         needed = reachable(graph, names)
         return [s for s, names in zip(self._statements, graph, strict=True) if names.binds & needed]
 
+    def definitions_without_siblings(self, names: Iterable[str], under_test: str) -> list[ast.stmt]:
+        """Leaves out of `definitions_for` what is there only because it shares a decorator.
+
+        Such a sibling stays if the code itself reads what the decorator changes, as when it looks
+        a rule up in the table that `@rule` fills.
+        """
+        graph = self._graph(under_test)
+        undecorated = list(graph)
+        for place, statement in enumerate(self._statements):
+            if any(applied_decorators(statement)):
+                reads = globals_of(without_decorators(statement)).reads
+                undecorated[place] = Globals(graph[place].binds, reads)
+        used = reachable(undecorated, names)
+        kept = {place for place, each in enumerate(graph) if each.binds & used}
+        shared = {
+            decorator_name(each)
+            for place in kept
+            for each in applied_decorators(self._statements[place])
+        }
+        apart = list(graph)
+        for place, statement in enumerate(self._statements):
+            if place not in kept and shared & _possible_decorators(statement):
+                apart[place] = self._globals[place]
+        needed = reachable(apart, used)
+        return [s for s, each in zip(self._statements, apart, strict=True) if each.binds & needed]
+
     def unbound(self, names: Iterable[str]) -> set[str]:
         """Returns what those names rely on, and neither the module nor Python defines."""
         bound = {name for each in self._globals for name in each.binds}
@@ -67,7 +106,7 @@ class Module:
         if under_test not in self._graphs:
             self._graphs[under_test] = graph = []
             for statement, (binds, reads) in zip(self._statements, self._globals, strict=True):
-                changed = self._changed_by(statement, reads, under_test)
+                changed = self._changed_by(statement, reads, under_test) - self._unchangeable
                 # What it binds may be another name for what it was handed, as in `alias = TABLE`.
                 aliases = binds & self._mutable if changed else frozenset()
                 graph.append(Globals(binds | changed, reads | aliases))
@@ -93,14 +132,26 @@ class Module:
             changed |= handed_on
             if called:  # a function that is handed to another is as good as called
                 called |= {name for node in run_now for name in names_in(node)} & reads
+        decorators = {decorator_name(each): each for each in applied_decorators(statement)}
         pending, seen = list(called), set(called)
         while pending:
             if (name := pending.pop()) in self._definitions and name != under_test:
                 effects, further = self._definitions[name]
+                if name in decorators and name in self._functions:
+                    effects, further = self._effects_of_decorating(decorators[name])
                 changed |= effects.changed | effects.handed_on | {name} & self._with_class_state
                 pending += further - seen
                 seen |= further
         return changed
+
+    def _effects_of_decorating(self, decorator: ast.expr) -> tuple[_Effects, frozenset[str]]:
+        """Returns what applying one of the module's own decorators changes, and what it reads."""
+        name, takes_arguments = key = decorator_name(decorator), isinstance(decorator, ast.Call)
+        if key not in self._decorating:
+            trimmed = without_wrappers(self._functions[name], takes_arguments=takes_arguments)
+            reads = globals_of(trimmed).reads
+            self._decorating[key] = self._effects_of([trimmed], reads), reads
+        return self._decorating[key]
 
     def _effects_of(self, roots: Iterable[ast.AST], reads: frozenset[str]) -> _Effects:
         changed, handed_on = set[str](), set[str]()
@@ -130,6 +181,8 @@ class Module:
                             and node.id not in self._imported
                         ):
                             changed.add(node.id)
+                    elif node.id in self._flat and _takes_members(parent, used):
+                        continue
                     elif node.id in self._mutable and not _only_reads(parent, used):
                         handed_on.add(node.id)
         return _Effects(frozenset(changed), frozenset(handed_on))
@@ -137,6 +190,28 @@ class Module:
 
 def is_import(statement: ast.AST) -> TypeGuard[ast.Import | ast.ImportFrom]:
     return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _unchangeable_names(statements: Iterable[tuple[ast.stmt, Globals]]) -> set[str]:
+    """Returns the built-ins and the constants, which no call of a method can change."""
+    fixed, others = set(vars(builtins)), set[str]()
+    for statement, names in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and not _makes_state(statement):
+            fixed |= names.binds
+        else:
+            others |= names.binds
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Global):
+                others.update(node.names)
+    return fixed - others
+
+
+def _possible_decorators(statement: ast.stmt) -> set[str]:
+    """Returns the names of its decorators, which `f = decorator(g)` applies as well as `@` does."""
+    match statement:
+        case ast.Assign([ast.Name()], ast.Call(decorator, [ast.Name() | ast.Lambda()])):
+            return {decorator_name(decorator)}
+    return set(map(decorator_name, applied_decorators(statement)))
 
 
 def _run_at_once(statement: ast.stmt) -> Iterator[ast.AST]:
@@ -173,6 +248,20 @@ def _only_reads(parent: ast.AST | None, used: ast.AST) -> bool:
         case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Subscript(slice=test):
             return test is used
     return isinstance(parent, _READS_ITS_OPERAND)
+
+
+def _takes_members(parent: ast.AST | None, used: ast.AST) -> bool:
+    if isinstance(parent, ast.For | ast.comprehension) and parent.iter is used:
+        return True
+    return isinstance(used, ast.Subscript)
+
+
+def _is_flat_table(statement: ast.stmt) -> bool:
+    """Says whether it binds a table whose members cannot be changed by whoever gets them."""
+    match getattr(statement, "value", None):
+        case ast.List(members) | ast.Set(members) | ast.Dict(values=members):
+            return bool(members) and all(map(_is_immutable, members))
+    return False
 
 
 def _makes_state(statement: ast.stmt) -> bool:

@@ -17,13 +17,13 @@ _BRANCHES = (
 def shape_of(code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
     """Returns the program's shape, or None if it is not valid Python.
 
-    Statements that only define `given` names are left out.
+    Statements that only define `given` names are left out, but never the function itself.
     """
     try:
         masks = masks_for(code, entry_point, given)
         name = masks[entry_point]
         tree = parse(masked_code(code, masks))
-        tree.body = [s for s in tree.body if not _only_defines(s, given)]
+        tree.body = [s for s in tree.body if not _only_defines(s, set(given) - {name})]
         source = with_variables_masked(ast.unparse(tree), name)
         variables = variable_masks(source, name).keys()
     except (SyntaxError, *CANNOT_REWRITE):

@@ -5,6 +5,7 @@ import copy
 from itertools import takewhile
 
 from driftloop_server.core.language import Signature
+from driftloop_server.languages.python.decorators import without_decorators
 from driftloop_server.languages.python.module import Module, is_import
 from driftloop_server.languages.python.syntax import (
     Function,
@@ -19,8 +20,11 @@ from driftloop_server.languages.python.syntax import (
 
 def signature_from(name: str, header: str, context: str = "") -> Signature:
     """Makes a signature, and finds the names that its context defines."""
-    names = frozenset(name for s in parse(context).body for name in globals_of(s).binds)
-    return Signature(name, header, context, names)
+    return Signature(name, header, context, _defined_names(context))
+
+
+def _defined_names(context: str) -> frozenset[str]:
+    return frozenset(name for s in parse(context).body for name in globals_of(s).binds)
 
 
 def signature_of(
@@ -37,7 +41,11 @@ def signature_of(
         return None
     stub = copy.copy(function)
     stub.body, stub.decorator_list = [ast.Pass()], function.decorator_list * decorated
-    needed = Module(tree.body).definitions_for(globals_of(stub).reads - {entry_point}, entry_point)
+    # What a decorator needs was chosen with the context, which leaves its other users out.
+    in_decorators = globals_of(stub).reads - globals_of(without_decorators(stub)).reads
+    wanted = globals_of(stub).reads - (in_decorators & _defined_names(context)) - {entry_point}
+    others = Module(s for s in tree.body if not _gives_away(s, entry_point))
+    needed = others.definitions_for(wanted, entry_point)
     if (
         any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
         or stub.returns
@@ -45,6 +53,14 @@ def signature_of(
         needed += [s for s in tree.body if ast.dump(s) == _ALL_OF_TYPING]
     header = ast.unparse(stub).removesuffix("pass").rstrip()
     return signature_from(entry_point, header, with_context(context, source_of(needed)).strip())
+
+
+def _gives_away(statement: ast.stmt, entry_point: str) -> bool:
+    """Says whether the statement is the function, or cannot be loaded without it."""
+    if isinstance(statement, ast.ClassDef):
+        return False
+    is_the_function = isinstance(statement, Function) and statement.name == entry_point
+    return is_the_function or entry_point in reads_on_loading(statement)
 
 
 def with_context(code: str, context: str) -> str:
