@@ -243,3 +243,91 @@ def test_a_function_has_its_modules_other_state_too(sandbox, setup, expression):
     [task] = read(f"{setup}\ndef f():\n    'Two.\\n>>> f()\\n2'\n    return {expression}")
     assert task.context == ast.unparse(ast.parse(setup))
     assert sandbox.run(task.code, "f", [Call("", "2")])[0].status is Status.PASSED
+
+
+def test_an_exception_of_the_users_own_may_have_other_words(sandbox):
+    docstring = "Fail.\n>>> f()\nTraceback (most recent call last):\nshop.SoldOut: no tea"
+    [task] = read(
+        f"class SoldOut(Exception): pass\ndef f():\n {docstring!r}\n raise SoldOut('no tea')"
+    )
+    programs = [f"{task.context}\ndef f(): raise {e}" for e in ("SoldOut()", "Exception('no tea')")]
+    statuses = [sandbox.run(each, "f", unchecked_tests(task).cases)[0].status for each in programs]
+    assert statuses == [Status.PASSED, Status.WRONG_VALUE]
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [
+        "def _wrap(g): return lambda n: dict.fromkeys([g(n)])",
+        "ALL = {}\ndef _wrap(g):\n ALL[g.__name__] = g\n return g",
+        "def _wrap(g):\n def inner(n):\n  TABLE[n] = g(n)\n  return TABLE[n]\n return inner",
+        "class App:\n def route(self, g): return g\napp = App()\n_wrap = app.route",
+    ],
+)
+def test_a_function_that_only_shares_a_decorator_is_not_given(shared):
+    function = "@_wrap\ndef f(n):\n 'One.\\n>>> f(1)\\n1'\n return TABLE.get(n, 1)"
+    sibling = "@_wrap\ndef sibling(n): return 777"
+    [task] = read(f"TABLE = {{}}\n{shared}\n{sibling}\n{function}")
+    assert "777" not in task.code + task.context
+
+
+def test_a_sibling_that_only_reads_a_table_is_not_given():
+    sibling = "def _total(): return sum(RATES[key] for key in RATES)\nTOTAL = _total()"
+    [task] = read(f"RATES = {{1: 5}}\n{sibling}\ndef f(n):\n 'R.\\n>>> f(1)\\n5'\n return RATES[n]")
+    assert task.context == "RATES = {1: 5}"
+
+
+def test_a_function_that_its_own_hint_leads_to_is_not_in_its_signature():
+    owner = "class Box:\n def size(self): return f(self)"
+    [task] = read(f"{owner}\ndef f(box: Box):\n 'Size.\\n>>> f(0)\\n777'\n return 777")
+    masked = Python().mask_task(task, Masking.FUNCTIONS)
+    assert "777" not in str(masked.signature)
+    shape = Python().shape_of(task.code, "f", {"f", "Box"})
+    assert shape.similarity(shape) == 1
+
+
+AGE = """\
+import datetime as dt
+from time import time as stamp, gmtime, perf_counter
+YEAR = gmtime().tm_year
+def _year(): return dt.date.today().year
+def f(born, {parameter}):
+    '''Return the age.
+
+    >>> f(2000, 2010)
+    10
+    >>> {example}
+    True
+    '''
+    {body}
+"""
+
+
+@pytest.mark.parametrize(
+    ("parameter", "body", "example"),
+    [
+        ("year", "return year - born", "f(0, stamp()) > 0"),
+        ("year", "return year - born", "import time; now = time.time()\n    >>> f(0, now) > 0"),
+        ("year", "return year - born", "y = []\n    >>> y.append(YEAR)\n    >>> f(0, y[0]) > 0"),
+        ("year", "return year - born", "f(0, _year()) > 0"),
+        ("year=YEAR", "return year - born", "f(0) > 0"),
+        ("year=None", "return (year or _year()) - born", "f(0) > 0"),
+        ("year=None", "if year is None: year = YEAR\n    return year - born", "f(0, None) > 0"),
+        (
+            "year",
+            "t = perf_counter()\n    n = year - born\n    print(perf_counter() - t)\n    return n",
+            "f(0, YEAR) > 0",
+        ),
+    ],
+)
+def test_an_example_that_depends_on_the_clock_is_no_test(parameter, body, example):
+    [task] = read(AGE.format(parameter=parameter, body=body, example=example))
+    assert [test.input for test in task.tests] == ["2000, 2010"]
+
+
+def test_a_function_whose_every_example_depends_on_the_clock_is_set_aside(sandbox):
+    [task] = read(
+        AGE.format(parameter="year", body="return min(year, YEAR) - born", example="True")
+    )
+    [result] = sandbox.run(task.code, "f", unchecked_tests(task).cases)
+    assert (result.status, "depend on the clock" in result.detail) == (Status.WRONG_VALUE, True)

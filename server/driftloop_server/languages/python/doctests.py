@@ -15,6 +15,7 @@ from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located
 from driftloop_server.core.task import Task, Test
+from driftloop_server.languages.python.clock import ClockFinder
 from driftloop_server.languages.python.module import SETTINGS, Module
 from driftloop_server.languages.python.syntax import (
     Function,
@@ -25,6 +26,10 @@ from driftloop_server.languages.python.syntax import (
 )
 
 _EXAMPLES_HEADING = re.compile(r"^ *(examples?|doctests?):? *(\n *-+ *)?$", re.I | re.MULTILINE)
+# A task whose reference fails is set aside, and named with the reason.
+_NO_TEST_WITHOUT_THE_CLOCK = Test(
+    script="raise AssertionError('its examples depend on the clock. Give the time as an argument')"
+)
 _NOT_SHOWN = "Values leave the sandbox as plain data, and without what was printed"
 
 
@@ -51,16 +56,18 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
 
     def needed_by(names: set[str], under_test: str) -> list[ast.stmt]:
         wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
-        return [*headers, *module.definitions_for(wanted, under_test)]
+        return [*headers, *module.definitions_without_siblings(wanted, under_test)]
 
     for name, (place, text, examples) in documented.items():
         with located(place):
             examples = [_unqualified(example, PurePath(file.name).stem) for example in examples]
-            if not (tests := list(_tests(examples, name))):
+            if not any(_tests(examples, name)):
                 continue
             if not text:
                 raise BadTaskError(f"the docstring of {name} has examples but no description")
-            used = {used for example in examples for used in names_in(parse(example.source))}
+            clock = ClockFinder(needed_by({name, *_used_names(examples)}, name))
+            examples = [e for e in examples if not clock.depends_on_the_clock(parse(e.source))]
+            tests = list(_tests(examples, name)) or [_NO_TEST_WITHOUT_THE_CLOCK]
             code = needed_by({name}, name)
             task = Task(
                 id=name,
@@ -70,9 +77,13 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
                 tests=tuple(tests),
                 # A docstring may name the module's constants and helpers, so the model gets them.
                 context=source_of(s for s in code if not needs_or_is(s, name)),
-                script_setup=source_of(needed_by(used - {name}, name)),
+                script_setup=source_of(needed_by(_used_names(examples) - {name}, name)),
             )
         yield place, task
+
+
+def _used_names(examples: list[doctest.Example]) -> set[str]:
+    return {name for example in examples for name in names_in(parse(example.source))}
 
 
 def run_on_import(statement: ast.stmt) -> list[ast.stmt]:
@@ -155,10 +166,17 @@ def _call(example: doctest.Example, statement: ast.Module, name: str) -> Test | 
 def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
     source = _unchecked(statement, name)
     if example.exc_msg:
-        raised, _, message = (part.strip() for part in example.exc_msg.partition(":"))
+        raised = example.exc_msg.partition(":")[0].strip()
         handler = f"except {raised}:\n    pass"
-        if not isinstance(getattr(builtins, raised, None), type):  # only built-ins keep their class
-            handler = f"except Exception as _error:\n    assert str(_error).strip() == {message!r}"
+        if not isinstance(getattr(builtins, raised, None), type):
+            # A program's error arrives as its built-in class, and `candidate` has its own name.
+            handler = (
+                "except Exception as _error:\n"
+                "    _name = type(_error).__name__\n"
+                "    if _error is candidate.raised:\n"
+                "        _name = candidate.raised_detail.partition(':')[0]\n"
+                f"    assert _name == {raised.rpartition('.')[2]!r}, 'it raises ' + _name"
+            )
         return (
             f"try:\n{textwrap.indent(source, '    ')}\n{handler}\n"
             f"else:\n    raise AssertionError({f'expected {raised}'!r})"
