@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftloop_server.own_code.conditions import conditions_on, known_arguments
 from driftloop_server.own_code.examples import examples_in
 from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.mutants import mutants_of
@@ -88,3 +89,32 @@ def test_each_mutant_has_one_fault_and_none_is_in_a_message_or_a_helper():
         "pass",
         "return",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "refused", "allowed"),
+    [
+        ("`n` must be odd.", "2, 1", "3, 2"),
+        ("Works on a positive integer n.", "0, 1", "1, 0"),
+        ("Args:\n    n (int): A non-negative count.", "-1, 1", "0, -1"),
+        (":param k: The step, must not be zero.", "1, 0", "0, 1"),
+        ("Requires 0 <= k <= n.", "2, 3", "3, 3"),
+        ("k should be at least 2.", "9, 1", "1, k=2"),
+        ("k is between 0 and 1.", "0, 1.5", "7, 0.5"),
+        ("n and k must have the same length.", "[1], []", "[1], [2]"),
+        ("Sums the integers from n to k.", "5, 4", "4, 4"),
+    ],
+)
+def test_a_condition_is_read_from_the_docstring(text, refused, allowed):
+    assert (breaks(text, refused), breaks(text, allowed)) == (True, False)
+
+
+@pytest.mark.parametrize("text", ["Says whether n is odd.", "Returns 1 if n < k.", "n > k - 1."])
+def test_what_only_describes_a_case_is_no_condition(text):
+    assert not breaks(text, "2, 2")
+
+
+def breaks(text, arguments):
+    [function] = ast.parse("def f(n, k): ...").body
+    given = known_arguments(f"candidate({arguments})", function)
+    return any(each.is_broken_by(given) for each in conditions_on(function, text))

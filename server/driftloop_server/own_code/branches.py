@@ -1,16 +1,37 @@
 """Rewrites functions so that they note which of their branches a test takes."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from driftloop_server.languages.python.syntax import Function, parse
+from driftloop_server.own_code.trials import Bench, Trial, with_prelude
 
-TAKEN = "_branches_taken()"  # an expression that returns them, and forgets them
-_NOTING = """
-def _branch(number, value=True):
-    _TAKEN.add((number, taken := bool(value)))
-    return taken
+Branch = tuple[int, int]  # a place in the code, and the way that was taken there
+Path = frozenset[Branch]
+
+_TIE = -1  # the values that `<`, `min` or the like compared were equal, which is no branch
+_NOTING = f"""
+def _branch(place, value=True):
+    _TAKEN.add((place, int(bool(value))))
+    return value
+
+def _branch_by_sign(place, function, value):
+    if hasattr(value, '__float__') and not hasattr(value, '__len__') and value == value:
+        _branch(place, value.real < 0)
+    return function(value)
+
+def _branch_by_winner(place, function, *values):
+    best = function(*values)
+    ways = [way for way, value in enumerate(values) if value is best or (value == best) is True]
+    _TAKEN.add((place, ways[0] if len(ways) == 1 else {_TIE}))
+    return best
+
+def _tie_or_not(place, first, second, comparison):
+    if (first == second) is True:
+        _TAKEN.add((place, {_TIE}))
+    return comparison
 
 def _branches_taken():
     taken = sorted(_TAKEN)
@@ -21,32 +42,84 @@ _TAKEN = set()
 """
 
 
-def noting_branches(code: str, names: Collection[str]) -> tuple[str, int]:
-    """Returns the code with those functions rewritten, and the number of their branches."""
-    tree, rewriter = parse(code), _Rewriter()
-    for statement in tree.body:
-        if isinstance(statement, Function) and statement.name in names:
-            rewriter.visit(statement)
-    futures = sum(getattr(each, "module", "") == "__future__" for each in tree.body)
-    tree.body[futures:futures] = parse(_NOTING).body
-    return ast.unparse(tree), rewriter.branches
+class Tracer:
+    """A tracer finds the paths that trials take through some functions, which have `branches`."""
+
+    def __init__(self, bench: Bench, names: Collection[str]) -> None:
+        tree, rewriter = parse(bench.code), _Rewriter()
+        for statement in tree.body:
+            if isinstance(statement, Function) and statement.name in names:
+                rewriter.visit(statement)
+        self.branches = rewriter.branches
+        # What loading the module takes belongs to no test.
+        code = with_prelude(f"{ast.unparse(tree)}\n_TAKEN.clear()", _NOTING)
+        self._bench, self._paths = replace(bench, code=code), dict[str, Path]()
+
+    def paths(self, trials: Sequence[Trial]) -> list[Path]:
+        new = [trial for trial in trials if trial.source not in self._paths]
+        asking = Trial("_branches_taken()")
+        results = self._bench.run(each for trial in new for each in (trial, asking))
+        for trial, result in zip(new, results[1::2], strict=True):
+            self._paths[trial.source] = frozenset(result.value.data if result.value else ())
+        return [self._paths[trial.source] for trial in trials]
+
+    def coverage(self, trials: Sequence[Trial]) -> float:
+        taken = {branch for path in self.paths(trials) for branch in without_ties(path)}
+        return len(taken) / self.branches if self.branches else 1.0
+
+
+def without_ties(path: Path) -> Path:
+    return frozenset((place, way) for place, way in path if way != _TIE)
 
 
 class _Rewriter(ast.NodeTransformer):
-    """A condition has two branches. A loop's body, a handler and a case have one each."""
+    """Counts and notes the branches.
 
-    branches = 0
+    A condition has two, as have `abs` and the left side of `and` or `or`. A loop's body, a handler,
+    a case and an argument of `min` or `max` have one each.
+    """
+
+    branches = _places = 0
 
     def generic_visit(self, node: Any) -> ast.AST:
         super().generic_visit(node)
-        if isinstance(node, ast.If | ast.IfExp | ast.While):
-            node.test = node.test if isinstance(node.test, ast.Constant) else self._noted(node.test)
-        elif isinstance(node, ast.comprehension):
-            node.ifs = list(map(self._noted, node.ifs))
-        elif isinstance(node, ast.For | ast.ExceptHandler | ast.match_case):
-            node.body.insert(0, ast.Expr(self._noted()))
+        match node:
+            case ast.Compare(first, [lower, upper], [ast.Name() as middle, last]):
+                # `a < x < b` has two ways to fail, as `a < x and x < b` has.
+                halves = ast.Compare(first, [lower], [middle]), ast.Compare(middle, [upper], [last])
+                left, right = map(self._noting_ties, halves)
+                return ast.BoolOp(ast.And(), [self._condition(left), right])
+            case ast.Compare():
+                return self._noting_ties(node)
+            case ast.If(test) | ast.IfExp(test) | ast.While(test):
+                node.test = test if isinstance(test, ast.Constant) else self._condition(test)
+            case ast.comprehension():
+                node.ifs = list(map(self._condition, node.ifs))
+            case ast.BoolOp():
+                node.values[:-1] = map(self._condition, node.values[:-1])
+            case ast.For() | ast.ExceptHandler() | ast.match_case():
+                node.body.insert(0, ast.Expr(self._noted("_branch", 1)))
+            case ast.Call(ast.Name(name) as function, given, []) if not any(
+                isinstance(each, ast.Starred) for each in given
+            ):
+                if name in ("min", "max") and len(given) > 1:
+                    return self._noted("_branch_by_winner", len(given), function, *given)
+                if name == "abs" and len(given) == 1:
+                    return self._noted("_branch_by_sign", 2, function, *given)
         return node  # type: ignore[no-any-return]
 
-    def _noted(self, *condition: ast.expr) -> ast.expr:
-        self.branches += 1 + len(condition)
-        return ast.Call(ast.Name("_branch"), [ast.Constant(self.branches), *condition], [])
+    def _condition(self, condition: ast.expr) -> ast.expr:
+        return self._noted("_branch", 2, condition)
+
+    def _noting_ties(self, comparison: ast.Compare) -> ast.expr:
+        operands = comparison.left, *comparison.comparators
+        is_simple = all(isinstance(each, ast.Name | ast.Constant) for each in operands)
+        match comparison.ops:
+            case [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()] if is_simple:
+                return self._noted("_tie_or_not", 0, *operands, comparison)
+        return comparison
+
+    def _noted(self, noting: str, ways: int, *arguments: ast.expr) -> ast.expr:
+        self.branches += ways
+        self._places += 1
+        return ast.Call(ast.Name(noting), [ast.Constant(self._places), *arguments], [])

@@ -83,13 +83,24 @@ def _obstacle(function: Function, module: str, *, is_at_the_top: bool) -> str:
 class Cutout:
     """A cutout is one function with the statements that it needs.
 
+    Other functions that only share a decorator with it are left out, unless it is made
+    `with_siblings`.
+
     Attributes:
         code: All those statements.
         context: Those that any program may be given, which lead to no copy of the function.
         measured: The function, and any helper to which it only hands its arguments.
     """
 
-    def __init__(self, function: PublicFunction, whole: Module, futures: list[ast.stmt]) -> None:
+    def __init__(
+        self,
+        function: PublicFunction,
+        whole: Module,
+        futures: list[ast.stmt],
+        *,
+        with_siblings: bool = False,
+    ) -> None:
+        self._with_siblings = with_siblings
         self._function, self._whole, self._futures = function, whole, futures
         self.symbol = function.symbol
         self._copies: dict[ast.stmt, list[ast.stmt]] = {}
@@ -141,7 +152,10 @@ class Cutout:
         if self._function.owner and self.symbol in names:
             names = {self.symbol}
         wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
-        needed = module.definitions_for(wanted, self.symbol)
+        if self._with_siblings:
+            needed = module.definitions_for(wanted, self.symbol)
+        else:
+            needed = module.definitions_without_siblings(wanted, self.symbol)
         return [*self._futures, *needed] if self.symbol in names else needed
 
     def _copy(self, statement: ast.stmt) -> list[ast.stmt]:

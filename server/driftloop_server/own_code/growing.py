@@ -29,12 +29,12 @@ def grown(
     """Returns the source of about `count` tests, each of which calls `candidate`."""
     trees = [parse(each) for each in examples]
     constants = [
-        node.value for each in helpers for node in _in_logic(each) if isinstance(node, ast.Constant)
+        node.value for each in helpers for node in in_logic(each) if isinstance(node, ast.Constant)
     ]
     hints = Hints(
         numbers=[each for each in constants if type(each) in (int, float) and abs(each) < 1e30],  # type: ignore[misc,arg-type]
         strings=[each for each in constants if isinstance(each, str) and _PLAIN.fullmatch(each)],
-        seen=[leaf for tree in trees for _, value in _literals(tree) for leaf in _leaves(value)],
+        seen=[leaf for tree in trees for _, value in literals(tree) for leaf in _leaves(value)],
         wants_order=bool(re.search(r"\b(sorted|ascending|increasing)\b", text, re.IGNORECASE)),
         minds_signs=any(re.search(r" < 0\b|\babs\(", ast.unparse(each)) for each in helpers),
     )
@@ -47,10 +47,10 @@ def grown(
         strategies = [
             calls.map(lambda both: f"candidate({', '.join([*both[0], *_keywords(both[1])])})")
         ]
-    return _drawn(st.one_of(strategies), count, random_seed) if strategies else []
+    return drawn(st.one_of(strategies), count, random_seed) if strategies else []
 
 
-def _drawn(strategy: Strategy, count: int, random_seed: int) -> list[str]:
+def drawn(strategy: Strategy, count: int, random_seed: int) -> list[str]:
     found: dict[str, None] = {}
 
     @seed(random_seed)
@@ -73,7 +73,7 @@ def _variations(
     tree: ast.Module, function: Function, options: dict[str, Strategy], hints: Hints
 ) -> Strategy:
     """Varies the example's literals, and may add options that its call leaves at their defaults."""
-    places = list(_literals(tree))
+    places = list(literals(tree))
     names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
     calls = _calls_in(tree)
     given = {
@@ -91,15 +91,15 @@ def _variations(
 
     template = ast.unparse(Marking().visit(tree))
 
-    def filled(drawn: tuple[tuple[Any, ...], dict[str, Any]]) -> str:
+    def filled(draw: tuple[tuple[Any, ...], dict[str, Any]]) -> str:
         source = re.sub(
             r"(, )?\*\*__options__",
             lambda at: "".join(
-                f"{at[1] or ''}{each}" for each in [", ".join(_keywords(drawn[1]))] if each
+                f"{at[1] or ''}{each}" for each in [", ".join(_keywords(draw[1]))] if each
             ),
             template,
         )
-        return re.sub(r"__place_(\d+)__", lambda at: f"({drawn[0][int(at[1])]!r})", source)
+        return re.sub(r"__place_(\d+)__", lambda at: f"({draw[0][int(at[1])]!r})", source)
 
     values = (
         st.just(value) | like(value, hints) if places[1:] else like(value, hints)
@@ -177,7 +177,7 @@ def _options(function: Function, hints: Hints) -> dict[str, Strategy]:
     return options
 
 
-def _literals(node: ast.AST) -> Iterator[tuple[ast.AST, Any]]:
+def literals(node: ast.AST) -> Iterator[tuple[ast.AST, Any]]:
     """Yields the largest literals in an example, but not in a function's body or an index."""
     is_data = isinstance(
         node, ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict | ast.UnaryOp
@@ -185,12 +185,12 @@ def _literals(node: ast.AST) -> Iterator[tuple[ast.AST, Any]]:
     if is_data and (value := value_of(ast.unparse(node))):
         yield node, value.data
     elif isinstance(node, ast.Subscript):
-        yield from _literals(node.value)
+        yield from literals(node.value)
     elif isinstance(node, ast.Lambda) and not node.args.args:  # it only puts off a call
-        yield from _literals(node.body)
+        yield from literals(node.body)
     elif not isinstance(node, Function | ast.Lambda | ast.ClassDef | ast.JoinedStr | ast.pattern):
         for child in ast.iter_child_nodes(node):
-            yield from _literals(child)
+            yield from literals(child)
 
 
 def _leaves(value: Any) -> Iterator[object]:
@@ -201,14 +201,14 @@ def _leaves(value: Any) -> Iterator[object]:
         yield value
 
 
-def _in_logic(node: ast.AST) -> Iterator[ast.AST]:
+def in_logic(node: ast.AST) -> Iterator[ast.AST]:
     """Walks the code without its docstrings and its messages."""
     if not isinstance(node, ast.Raise) and not (
         isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     ):
         yield node
         for child in ast.iter_child_nodes(node):
-            yield from _in_logic(child)
+            yield from in_logic(child)
 
 
 def _is_compared(name: str, function: Function) -> bool:

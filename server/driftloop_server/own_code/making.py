@@ -60,11 +60,10 @@ class Making:
         context = multiprocessing.get_context("spawn")
         with tempfile.TemporaryDirectory(prefix="driftloop-") as folder:
             pool = ProcessPoolExecutor(
-                workers, context, _start, (self._project, seed, settings, folder)
+                workers, context, _start, (self._project, recorded, seed, settings, folder)
             )
             try:
-                calls = [recorded.get(each.id, ()) for each in self.functions]
-                yield from pool.map(_outcome, range(len(calls)), calls)
+                yield from pool.map(_outcome, range(len(self.functions)))
             finally:
                 pool.shutdown(cancel_futures=True)
 
@@ -73,19 +72,25 @@ _maker: TaskMaker
 _functions: list[PublicFunction]
 
 
-def _start(project: Project, seed: int, settings: Settings, folder: str) -> None:
+def _start(
+    project: Project,
+    recorded: Mapping[str, Sequence[str]],
+    seed: int,
+    settings: Settings,
+    folder: str,
+) -> None:
     global _maker, _functions
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command ends this process
     warnings.simplefilter("ignore")
     set_hypothesis_home_dir(folder)
     _functions = public_functions(project, linker := Linker(project))
-    _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), seed)
+    _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), recorded, seed)
 
 
-def _outcome(number: int, recorded: Sequence[str]) -> Made | Skipped:
+def _outcome(number: int) -> Made | Skipped:
     function = _functions[number]
     try:
-        return _maker.make(function, recorded)
+        return _maker.make(function)
     except SkippedError as error:
         return Skipped(function.id, function.defined_at, str(error))
     except Exception as error:  # one odd function must not cost the others

@@ -17,6 +17,7 @@ _PAIRS: list[tuple[Any, Any]] = [
 _SWAPS = {second: first for first, second in _PAIRS} | dict(_PAIRS)
 _NAMES = {"min": "max", "any": "all", "lower": "upper", "startswith": "endswith"}
 _NAMES |= {second: first for first, second in _NAMES.items()}
+_ANY_ORDER = "min", "max"  # swapping their arguments is no fault
 
 
 def mutants_of(code: str, names: Collection[str], most: int, seed: int) -> list[str]:
@@ -77,7 +78,7 @@ def _faulty(node: Any) -> Iterator[ast.AST]:
             yield changed(id=_NAMES[name])
         case ast.Attribute(attr=name) if name in _NAMES:
             yield changed(attr=_NAMES[name])
-        case ast.Call(args=[first, second, *rest]):
+        case ast.Call(called, [first, second, *rest]) if ast.unparse(called) not in _ANY_ORDER:
             yield changed(args=[second, first, *rest])
         case ast.Return(value) if value and ast.unparse(value) != "None":
             yield changed(value=None)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from driftloop_sandbox import Result, Status
+from driftloop_server.own_code.trials import looked_at_the_clock
 
 NO_DOCSTRING = "no docstring says what it does. Add one, in words"
 NO_INPUTS = (
@@ -13,6 +14,9 @@ NO_INPUTS = (
 NOT_REPEATABLE = (
     "it gives other values when asked again, from chance, the clock or state that it keeps. Take "
     "that as an argument"
+)
+READS_THE_CLOCK = (
+    "its results depend on the clock. Take the time as an argument, and give one in an example"
 )
 NEEDS_ITS_NAME = "it depends on a function's name or docstring, which a study hides"
 _BY_STATUS = {
@@ -44,6 +48,8 @@ def without_tests(results: Sequence[Result]) -> str:
     ]
     if not failures:
         return NO_INPUTS
+    if any(map(looked_at_the_clock, failures)):
+        return READS_THE_CLOCK
     [(status, _)] = Counter(each.status for each in failures).most_common(1)
     detail = next(each.detail for each in failures if each.status is status)[:160]
     if missing := re.search(r"No module named '(\w+)", detail):

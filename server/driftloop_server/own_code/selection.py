@@ -1,72 +1,28 @@
-"""Gathers the tests that a function could have, and chooses among them."""
+"""Chooses a task's tests among the trials that were gathered."""
 
-import ast
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 
-from driftloop_sandbox import Status
 from driftloop_server.core.language import Masking
 from driftloop_server.core.task import Task
 from driftloop_server.languages import language_named
-from driftloop_server.languages.python.syntax import (
-    Function,
-)
+from driftloop_server.languages.python.clock import NUMPY_CLOCK
 from driftloop_server.own_code import reasons
-from driftloop_server.own_code.branches import TAKEN, noting_branches
-from driftloop_server.own_code.functions import (
-    SkippedError,
-)
-from driftloop_server.own_code.growing import grown
-from driftloop_server.own_code.trials import Bench, Trial, went_well
+from driftloop_server.own_code.branches import Path, without_ties
+from driftloop_server.own_code.functions import SkippedError
+from driftloop_server.own_code.trials import Bench, Trial
 
-_GROWN, _TESTS, _RAISING = 160, 50, 5
-
-
-def pool_of(
-    bench: Bench, seeds: Sequence[Trial], definitions: Sequence[Function], text: str, seed: int
-) -> tuple[list[Trial], list[str]]:
-    """Returns the examples and the grown tests on which the reference works, with its values."""
-    seeds = list({each.source: each for each in reversed(seeds)}.values())[::-1]
-    tried = bench.answered(bench.observable(seeds))
-    notes = [
-        f"a doctest is left out, as it {result.detail}"
-        for t, result in tried
-        if result.status is Status.WRONG_VALUE and "random" not in t.source
-    ]
-    sound = [trial for trial, result in tried if went_well(result)]
-    templates = [each.source for each in sound if "raised_by" not in each.source]
-    templates = templates or [re.sub(r"raised_by\(lambda: (.*)\)$", r"\1", t.source) for t in sound]
-    sources = grown(definitions[0], definitions, text, templates, _GROWN, seed)
-    known = {trial.source for trial, _ in tried}
-    more = list({t.source: t for t in map(Trial.of, sources) if t.source not in known}.values())
-    tried += bench.answered(more if templates else bench.observable(more))
-    # An error that the function raises itself is meant. Any other shows an input of the wrong kind.
-    meant = tuple(_errors_raised_in(definitions))
-    refused = [
-        t
-        for t, result in tried
-        if result.status is Status.EXCEPTION and result.detail.startswith(meant)
-    ]
-    pool = [trial for trial, result in tried if went_well(result)]
-    if not any("raised_by" not in each.source for each in pool):
-        raise SkippedError(reasons.without_tests([result for _, result in tried]))
-    pool += [
-        t
-        for t, result in bench.answered([each.wrapped("raised_by(lambda: {})") for each in refused])
-        if went_well(result)
-    ]
-    return pool, notes
-
-
-def _errors_raised_in(definitions: Sequence[Function]) -> Iterator[str]:
-    for node in (node for each in definitions for node in ast.walk(each)):
-        if isinstance(node, ast.Raise) and node.exc:
-            yield ast.unparse(getattr(node.exc, "func", node.exc)).rpartition(".")[2]
+_TESTS, _DOCTESTS, _RAISING, _TIES = 50, 25, 15, 2
 
 
 def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial]:
     """Keeps the trials that need the function, and that it passes again with its names masked."""
+    # numpy reads the clock where it cannot be hidden.
+    pool = [each for each in pool if not NUMPY_CLOCK.search(bench.code + bench.setup + each.source)]
+    if not pool:
+        raise SkippedError(reasons.READS_THE_CLOCK)
     absent = replace(
         bench, code=f"{bench.code}\ndef {bench.entry_point}(*_, **__): raise SystemExit"
     )
@@ -75,7 +31,7 @@ def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial
     again = bench.passing(_without_chance(bench, pool)[::-1])[::-1]
     if len(again) < len(pool) / 2:
         raise SkippedError(reasons.NOT_REPEATABLE)
-    tests = tuple(each.test(with_output=False) for each in again)
+    tests = tuple(each.test() for each in again)
     masked = language_named(task.language).mask_task(replace(task, tests=tests), Masking.FUNCTIONS)
     kept = replace(bench, code=masked.code, entry_point=masked.signature.name).passing(again)
     if not kept:
@@ -93,38 +49,43 @@ def _without_chance(bench: Bench, pool: list[Trial]) -> list[Trial]:
     return [trial for trial, before, after in pairs if str(before.value) == str(after.value)]
 
 
-def chosen_from(
-    bench: Bench, pool: Sequence[Trial], measured: Sequence[str]
-) -> tuple[list[Trial], float]:
-    """Picks tests for new branches, new paths and new values, and returns their branch coverage.
+def balanced(pool: Sequence[Trial], paths: Sequence[Path]) -> list[Trial]:
+    """Picks tests so that each outcome, each branch and each path gets a fair share.
 
     The mutants have no part in this, or their score would flatter the tests.
     """
-    code, branches = noting_branches(bench.code, measured)
-    results = replace(bench, code=code).run(
-        each for trial in pool for each in (trial, Trial(TAKEN))
-    )
-    paths = [frozenset(result.value.data if result.value else ()) for result in results[1::2]]
-    chosen, covered, values = dict[int, None](), set[object](), set[str]()
+    outcomes, branches = [trial.outcome for trial in pool], list(map(without_ties, paths))
+    taken_outright = {branch for path in paths if path == without_ties(path) for branch in path}
+    chosen, counts = set[int](), Counter[object]()
 
-    def is_new_value(at: int) -> bool:
-        return str(pool[at].expected) not in values
+    def choose(at: int) -> None:
+        chosen.add(at)
+        counts.update([outcomes[at], paths[at], *branches[at]])
 
-    for wanted in (
-        lambda at: isinstance(pool[at].expected, str) or not paths[at] <= covered,
-        lambda at: paths[at] not in map(paths.__getitem__, chosen),
-        lambda at: is_new_value(at) and "raised_by" not in pool[at].source,
-        lambda at: (
-            "raised_by" not in pool[at].source
-            or sum("raised_by" in pool[n].source for n in chosen) < _RAISING
-        ),
-    ):
-        for at in range(len(pool)):
-            if len(chosen) < _TESTS and at not in chosen and wanted(at):  # type: ignore[no-untyped-call]
-                chosen[at] = None
-                covered.update(paths[at])
-                values.add(str(pool[at].expected))
-    trials = [pool[at] for at in sorted(chosen)]
-    if not bench.passes(trials):
-        raise SkippedError(reasons.NOT_REPEATABLE)
-    return trials, len(covered) / branches if branches else 1.0
+    def is_surplus(at: int) -> bool:
+        """Says whether it is one more tie, on branches that other inputs take as well."""
+        is_a_tie = paths[at] != branches[at] and branches[at] <= taken_outright
+        return is_a_tie and counts[paths[at]] >= _TIES
+
+    def by_outcome(at: int) -> tuple[int, ...]:
+        return is_surplus(at), counts[outcomes[at]], counts[paths[at]]
+
+    def by_branch(at: int) -> tuple[int, ...]:
+        rarest = min((counts[each] for each in branches[at]), default=counts[paths[at]])
+        return is_surplus(at), rarest, counts[outcomes[at]], counts[paths[at]]
+
+    def by_path(at: int) -> tuple[int, ...]:
+        return is_surplus(at), counts[paths[at]], counts[outcomes[at]]
+
+    for at, trial in enumerate(pool):
+        is_a_doctest = isinstance(trial.expected, str) and len(chosen) < _DOCTESTS
+        has_a_new_branch = not all(counts[each] for each in branches[at])
+        if len(chosen) < _TESTS and (is_a_doctest or has_a_new_branch):
+            choose(at)
+    for rank in cycle([by_outcome, by_branch, by_path]):
+        may_raise = sum(pool[at].raises for at in chosen) < _RAISING
+        left = [at for at, t in enumerate(pool) if at not in chosen and (may_raise or not t.raises)]
+        if not left or len(chosen) == _TESTS:
+            break
+        choose(min(left, key=rank))
+    return [pool[at] for at in sorted(chosen)]

@@ -17,6 +17,7 @@ _LISTS = {"list", "sequence", "iterable", "collection", "mutablesequence"}
 _SETS, _MAPPINGS = {"set", "frozenset", "abstractset"}, {"dict", "mapping", "mutablemapping"}
 _FIRST, _LAST = datetime(1990, 1, 1), datetime(2040, 1, 1)
 _WORDS = ("apple", "Box", "hello world", "snake_case", "CamelCase", "a-b", "x1", "42", " pad ", "")
+_DIGITS = st.sampled_from("0123456789")
 _ONE_ARGUMENT = ("lambda x: x", "lambda x: x * 2", "lambda x: x % 2 == 0", "lambda x: -x", "str")
 _TWO_ARGUMENTS = ("lambda a, b: a + b", "lambda a, b: a - b", "lambda a, b: a < b", "max")
 
@@ -214,7 +215,10 @@ def _strings(value: str, hints: Hints) -> Strategy:
 
 def _like_piece(piece: str, pieces: list[str]) -> Strategy:
     if piece.isdecimal() and len(piece) < 40:
-        return st.integers(0, 10 ** len(piece)).map(str)
+        # A code with a prefix, a length or a checksum stays valid only if few digits change.
+        changes = st.dictionaries(st.integers(0, len(piece) - 1), _DIGITS, min_size=1, max_size=3)
+        nearby = changes.map(lambda new: "".join(new.get(*each) for each in enumerate(piece)))
+        return nearby | st.integers(0, 10 ** len(piece)).map(str)
     return st.sampled_from([piece, *(each for each in pieces if each.isalpha() == piece.isalpha())])
 
 

@@ -2,9 +2,8 @@
 
 import ast
 import copy
-import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,6 +22,8 @@ from driftloop_server.languages.python.syntax import (
     parse,
 )
 from driftloop_server.own_code import reasons
+from driftloop_server.own_code.borrowing import Arguments, shown_arguments, suggested_arguments
+from driftloop_server.own_code.branches import Tracer
 from driftloop_server.own_code.examples import Example, examples_in
 from driftloop_server.own_code.functions import (
     Cutout,
@@ -30,16 +31,17 @@ from driftloop_server.own_code.functions import (
     SkippedError,
     missing_packages,
 )
+from driftloop_server.own_code.gathering import Gathering
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.mutants import mutants_of
 from driftloop_server.own_code.naming import named, names_for, plain_name
-from driftloop_server.own_code.selection import able_to_judge, chosen_from, pool_of
+from driftloop_server.own_code.selection import able_to_judge, balanced
+from driftloop_server.own_code.shortcuts import passing_shortcut
 from driftloop_server.own_code.trials import HELPERS, Bench, Trial
 from driftloop_server.tasks.validation import validate_task
 
-_MUTANTS = 25
+_MUTANTS, _BORROWED_CALLS, _BORROWED_DOCSTRINGS = 25, 20, 100
 _FEWEST_TESTS, _LEAST_SCORE, _LEAST_COVERAGE = 5, 0.7, 0.5
-_CLOCK = re.compile(r"\b(now|utcnow|today|time|monotonic|perf_counter)\(\)")
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,12 @@ class Made:
 
 
 class TaskMaker:
-    def __init__(self, linker: Linker, sandbox: Sandbox, seed: int) -> None:
-        self._linker, self._sandbox, self._seed = linker, sandbox, seed
+    """`recorded` has the arguments of the calls that tests made, by the function's id."""
+
+    def __init__(
+        self, linker: Linker, sandbox: Sandbox, recorded: Mapping[str, Sequence[str]], seed: int
+    ) -> None:
+        self._linker, self._sandbox, self._recorded, self._seed = linker, sandbox, recorded, seed
         is_future = [getattr(each, "module", "") == "__future__" for each in linker.statements]
         self._whole = Module(
             s for s, skip in zip(linker.statements, is_future, strict=True) if not skip
@@ -60,23 +66,45 @@ class TaskMaker:
         # Hints may name what is imported only for a type checker.
         self._futures = parse("from __future__ import annotations").body * any(is_future)
 
-    def make(self, function: PublicFunction, recorded: Sequence[str]) -> Made:
-        """`recorded` has the arguments of the calls that tests made. It may raise SkippedError."""
+    def make(self, function: PublicFunction) -> Made:
+        """Raises SkippedError if the function cannot become a task."""
         try:
-            return self._make(function, recorded)
+            return self._make(function)
         except (BadRequestError, UnfitTaskError) as error:
             raise SkippedError(str(error)) from None
         except (SyntaxError, RecursionError):
             raise SkippedError(TOO_INTRICATE) from None
 
-    def _make(self, function: PublicFunction, recorded: Sequence[str]) -> Made:
+    def _make(self, function: PublicFunction) -> Made:
         text, _ = without_examples(copy.deepcopy(function.definition))
         if function.obstacle or not text:
             raise SkippedError(function.obstacle or reasons.NO_DOCSTRING)
-        cutout = Cutout(function, self._whole, self._futures)
+        alone = Cutout(function, self._whole, self._futures)
+        together = Cutout(function, self._whole, self._futures, with_siblings=True)
+        if len(alone.code) == len(together.code) or any(missing_packages(together.code)):
+            return self._make_from(alone, function, text)
+        # A decorator may consult the other functions that it was applied to. Only a run shows that.
+        try:
+            made = self._make_from(alone, function, text)
+        except SkippedError:
+            return self._make_from(together, function, text)
+        if not self._passes(together, made.task):
+            with suppress(SkippedError):  # the siblings themselves may not load in the sandbox
+                return self._make_from(together, function, text)
+        return made
+
+    def _passes(self, cutout: Cutout, task: Task) -> bool:
+        """Says whether the cutout gives the values that the task's reference does."""
+        _, bench, _ = self._with_plain_names(cutout, [])
+        bench = replace(bench, setup=task.input_setup)
+        reference = replace(bench, code=task.code, entry_point=task.entry_point)
+        asked = [Trial(test.expression or f"candidate({test.input})") for test in task.tests]
+        return bench.passes([trial for trial, _ in reference.answered(asked)])
+
+    def _make_from(self, cutout: Cutout, function: PublicFunction, text: str) -> Made:
         if missing := sorted(set(missing_packages(cutout.code))):
             raise SkippedError(reasons.needs(missing))
-        examples = list(self._examples(function, cutout, recorded))
+        examples = list(self._examples(function, cutout))
         names, bench, seeds = self._with_plain_names(cutout, examples)
         measured = [names[each.name] for each in cutout.measured]
         seed = zlib.crc32(f"{self._seed} {function.id}".encode())
@@ -93,21 +121,47 @@ class TaskMaker:
             input_setup="\n".join([bench.setup, *HELPERS.values()]).strip(),
             defined_at=function.defined_at,
         )
-        pool, notes = pool_of(bench, seeds, definitions, text, seed)
-        trials, coverage = chosen_from(bench, able_to_judge(bench, task, pool), measured)
+        tracer = Tracer(bench, measured)
+        gathering = Gathering(bench, tracer, definitions, text, seed)
+        pool = gathering.pool(seeds, lambda: self._borrowed(function, text, bench.code, seed))
+        pool, notes = able_to_judge(bench, task, pool), gathering.notes
+        trials = balanced(pool, tracer.paths(pool))
+        if not bench.passes(trials):
+            raise SkippedError(reasons.NOT_REPEATABLE)
         mutants = mutants_of(bench.code, measured, _MUTANTS, seed)
         caught = sum(not replace(bench, code=each).passes(trials) for each in mutants)
-        score = caught / max(1, len(mutants))
+        score, coverage = caught / max(1, len(mutants)), tracer.coverage(trials)
         is_weak = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE
+        if shortcut := passing_shortcut(bench, trials):
+            is_weak = True
+            notes.append(f"it is weak, as a program that {shortcut} passes. Add another example")
         used = [source for name, source in HELPERS.items() if any(name in t.source for t in trials)]
         task = replace(
             task,
-            tests=tuple(each.test(with_output=not _CLOCK.search(bench.code)) for each in trials),
+            tests=tuple(each.test() for each in trials),
             input_setup="\n".join([bench.setup, *used]).strip(),
             test_strength=TestStrength(round(coverage, 3), round(score, 3), len(mutants), is_weak),
         )
         validate_task(task)
         return Made(task, notes)
+
+    def _borrowed(
+        self, function: PublicFunction, text: str, code: str, seed: int
+    ) -> list[Arguments]:
+        """Returns values that might be inputs, with the likeliest first."""
+        docstrings, module = self._linker.docstrings, function.module
+        calls = [
+            call
+            for id_, recorded in self._recorded.items()
+            if id_.startswith(f"{module}.") and id_ != function.id
+            for call in recorded[:_BORROWED_CALLS]
+        ]
+        elsewhere = [each for other in docstrings if other != module for each in docstrings[other]]
+        return [
+            *shown_arguments([text, *docstrings[module]], calls),
+            *suggested_arguments(code, seed),
+            *shown_arguments(elsewhere[:_BORROWED_DOCSTRINGS], []),
+        ]
 
     def _with_plain_names(
         self, cutout: Cutout, examples: Sequence[tuple[list[ast.stmt], Example]]
@@ -125,7 +179,7 @@ class TaskMaker:
         return names, Bench(self._sandbox, code, entry_point, named(setup, in_tests)), trials
 
     def _examples(
-        self, function: PublicFunction, cutout: Cutout, recorded: Sequence[str]
+        self, function: PublicFunction, cutout: Cutout
     ) -> Iterator[tuple[list[ast.stmt], Example]]:
         """Yields the linked examples that use the function: its module's doctests, then calls."""
         name, own = plain_name(function.definition.name), ast.get_docstring(function.definition)
@@ -137,6 +191,7 @@ class TaskMaker:
         found = [
             (each, function.module) for text in (own or "", *others) for each in _examples_in(text)
         ]
+        recorded = self._recorded.get(function.id, ())
         found += [(Example(f"{cutout.symbol}({arguments})"), "") for arguments in recorded]
         for example, module in found:
             with suppress(SyntaxError, *CANNOT_REWRITE):

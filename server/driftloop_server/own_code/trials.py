@@ -1,15 +1,18 @@
 """Tries tests on a function's reference in the sandbox, and rewrites those that show nothing."""
 
 import ast
+import inspect
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from driftloop_sandbox import Call, Result, Sandbox, Status, Value
 from driftloop_server.core.task import Test
-from driftloop_server.languages.python.literals import literal_for
+from driftloop_server.languages.python.literals import literal_for, value_of
 from driftloop_server.languages.python.syntax import globals_of, parse, source_of
+from driftloop_server.own_code import hidden_clock
 
 # Tests call these, so a task's `input_setup` gets those that it needs.
 HELPERS = {
@@ -24,6 +27,7 @@ HELPERS = {
         return next(c.__name__ for c in type(error).__mro__ if c.__module__ == 'builtins')""",
 }
 _FINE = Status.PASSED, Status.RETURNED
+_HIDING_THE_CLOCK = f"{inspect.getsource(hidden_clock)}\nhide_the_clock()"
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,30 @@ class Trial:
                 return [*positional, *named]
         return None
 
+    @property
+    def raises(self) -> bool:
+        return "raised_by" in self.source
+
+    @cached_property
+    def outcome(self) -> str:
+        """Gives the expected value in one spelling, whether a doctest or a run supplied it."""
+        if isinstance(self.expected, str):
+            return str(value_of(self.expected) or self.expected)
+        return str(self.expected)
+
+    @property
+    def call(self) -> str:
+        """Gives the source without what asks for an error or a truth in place of the value."""
+        return re.sub(r"(?m)^(?:raised_by\(lambda: |bool\()(.*)\)\Z", r"\1", self.source)
+
     def wrapped(self, template: str) -> "Trial":
         before, _, last = self.source.rpartition("\n")
         return Trial(f"{before}\n{template.format(last)}".lstrip())
 
-    def test(self, *, with_output: bool) -> Test:
+    def test(self) -> Test:
         output = self.expected
         if isinstance(output, Value):
-            output = literal_for(output) if with_output else None
+            output = literal_for(output)
         if self.arguments is None or "\n" in self.source or self.source.count("candidate") > 1:
             return Test(output=output, expression=self.source)
         return Test(", ".join(map(ast.unparse, self.arguments)), output)
@@ -74,14 +94,18 @@ class Bench:
     entry_point: str
     setup: str
 
+    def with_the_clock_hidden(self) -> "Bench":
+        """Returns a bench on which a trial fails if its result could depend on the time."""
+        return replace(self, code=with_prelude(self.code, f"exec({_HIDING_THE_CLOCK!r}, {{}})"))
+
     def run(self, trials: Iterable[Trial]) -> list[Result]:
         calls = self._calls(trials)
         results: list[Result] = []
         for _ in range(4):  # the sandbox gives up at a timeout, so the rest are asked again
-            found = self.sandbox.run(self.code, self.entry_point, calls[len(results) :])
-            results += [each for each in found if each.status is not Status.NOT_RUN]
             if len(results) == len(calls):
                 break
+            found = self.sandbox.run(self.code, self.entry_point, calls[len(results) :])
+            results += [each for each in found if each.status is not Status.NOT_RUN]
         return results + [Result(Status.NOT_RUN)] * (len(calls) - len(results))
 
     def passes(self, trials: Sequence[Trial]) -> bool:
@@ -100,7 +124,7 @@ class Bench:
             elif answer and kind.printed and not trial.expected:
                 trial = trial.wrapped(_PRINTING)
             elif answer and not trial.expected:
-                trial = _showing_its_argument(trial)
+                trial = _showing_its_arguments(trial)
             found.append(trial)
         return found
 
@@ -121,6 +145,19 @@ class Bench:
         return [Call("", each.expected, setup=setup, expression=each.source) for each in trials]
 
 
+def with_prelude(code: str, prelude: str) -> str:
+    """Puts the prelude first, but for an import from `__future__`, which nothing may precede."""
+    futures = re.match(r"(from __future__ import .*\n)*", code)
+    assert futures is not None
+    return f"{futures[0]}{prelude}\n{code[futures.end() :]}"
+
+
+def looked_at_the_clock(result: Result) -> bool:
+    return (
+        result.status is Status.CRASHED and f"exit code {hidden_clock.EXIT_CODE}" in result.detail
+    )
+
+
 def went_well(result: Result) -> bool:
     """Says whether it returned, and no address in memory, which another program could not match."""
     return result.status in _FINE and not re.search(r" at 0x[0-9a-f]+", str(result.value))
@@ -132,18 +169,21 @@ _PRINTING = (
 )
 
 
-def _showing_its_argument(trial: Trial) -> Trial:
-    """Makes a call that returns nothing also show its first argument, which it may have changed."""
-    match trial.arguments:
-        case [
-            ast.List() | ast.Dict() | ast.Set() | ast.Call(ast.Name("set" | "bytearray")) as first,
-            *rest,
-        ]:
-            before, call = (
-                trial.source.rpartition("\n")[0],
-                ", ".join(["given", *map(ast.unparse, rest)]),
-            )
-            return Trial(
-                f"{before}\ngiven = {ast.unparse(first)}\n(candidate({call}), given)".lstrip()
-            )
-    return trial
+def _showing_its_arguments(trial: Trial) -> Trial:
+    """Makes a call that returns nothing also show the arguments that it may have changed."""
+    lines, names, arguments = [trial.source.rpartition("\n")[0]], list[str](), list[ast.AST]()
+    for argument in trial.arguments or ():
+        value = argument.value if isinstance(argument, ast.keyword) else argument
+        match value:
+            case ast.List() | ast.Dict() | ast.Set() | ast.Call(ast.Name("set" | "bytearray")):
+                names.append(name := f"given_{len(names) + 1}" if names else "given")
+                lines.append(f"{name} = {ast.unparse(value)}")
+                value = ast.Name(name)
+        if isinstance(argument, ast.keyword):
+            arguments.append(ast.keyword(argument.arg, value))
+        else:
+            arguments.append(value)
+    if not names:
+        return trial
+    lines.append(f"(candidate({', '.join(map(ast.unparse, arguments))}), {', '.join(names)})")
+    return Trial("\n".join(lines).lstrip())

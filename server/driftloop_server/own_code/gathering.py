@@ -1,0 +1,181 @@
+"""Gathers the tests that a function could have, and looks for more where an outcome has few."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from driftloop_sandbox import Result, Status
+from driftloop_server.languages.python.syntax import Function
+from driftloop_server.own_code import reasons
+from driftloop_server.own_code.borrowing import Arguments, borrowed_calls
+from driftloop_server.own_code.branches import Tracer, without_ties
+from driftloop_server.own_code.conditions import Condition, conditions_on, known_arguments
+from driftloop_server.own_code.functions import SkippedError
+from driftloop_server.own_code.growing import grown
+from driftloop_server.own_code.trials import Bench, Trial, looked_at_the_clock, went_well
+
+_GROWN, _GROWN_AGAIN, _ROUNDS = 160, 120, 2
+_ENOUGH = 14  # trials for one case, which is a branch or one of a few outcomes
+_FEW = 6  # up to this many outcomes are cases, as True and False are, and not just values
+
+
+class Gathering:
+    """A gathering tries inputs on the reference, and keeps those on which it works.
+
+    Attributes:
+        notes: What the function's author should know of its examples.
+    """
+
+    def __init__(
+        self, bench: Bench, tracer: Tracer, definitions: Sequence[Function], text: str, seed: int
+    ) -> None:
+        self._bench, self._tracer = bench.with_the_clock_hidden(), tracer
+        self._definitions, self._text, self._seed = definitions, text, seed
+        self._conditions = conditions_on(definitions[0], text)
+        self._results: dict[str, Result] = {}
+        self._sound: list[Trial] = []
+        self._broken: dict[str, list[Condition]] = {}
+        self.notes: list[str] = []
+
+    def pool(self, seeds: Sequence[Trial], borrow: Callable[[], list[Arguments]]) -> list[Trial]:
+        """Returns the trials with their values. `borrow` is asked if some case has too few."""
+        templates = self._add_examples(seeds)
+        for _ in range(1 + _ROUNDS):
+            self._add(self._grown(templates, _GROWN))
+            if len(self._fitting()) >= min(len(self._sound), _GROWN / 2):
+                break
+        if self._rare_trials() or self._lacks_a_case():
+            self._add_borrowed(borrow())
+        for _ in range(_ROUNDS):
+            if not (rare := self._rare_trials()):
+                break
+            self._add(self._grown([each.call for each in rare], _GROWN_AGAIN, observed=False))
+            if len(self._rare_trials()) == len(rare):
+                break
+        pool = self._fitting()
+        if all(each.raises for each in pool):
+            raise SkippedError(reasons.without_tests(list(self._results.values())))
+        return pool
+
+    def _add_examples(self, seeds: Sequence[Trial]) -> list[str]:
+        """Returns the sources from which to grow more."""
+        seeds = list({each.source: each for each in reversed(seeds)}.values())[::-1]
+        seeds = self._bench.observable(seeds)
+        sound = self._add(seeds)
+        timed = [each for each in seeds if looked_at_the_clock(self._results[each.source])]
+        for each in seeds:
+            result = self._results[each.source]
+            if result.status is Status.WRONG_VALUE and "random" not in each.source:
+                self.notes.append(f"a doctest is left out, as it {result.detail}")
+        # The author's own calls show what is allowed better than a reading of the words does.
+        refuted = [c for each in sound if not each.raises for c in self._broken[each.source]]
+        self._conditions = [each for each in self._conditions if each not in refuted]
+        self._broken.clear()
+        templates = [each.source for each in sound if each.source == each.call]
+        return templates or [each.call for each in sound or timed]
+
+    def _grown(self, templates: list[str], count: int, *, observed: bool = True) -> list[Trial]:
+        """The templates are `observed` if they already show what a bare call would not."""
+        self._seed += 1
+        function = self._definitions[0]
+        sources = grown(function, self._definitions, self._text, templates, count, self._seed)
+        trials = self._untried(sources)
+        return trials if templates and observed else self._bench.observable(trials)
+
+    def _untried(self, sources: Iterable[str]) -> list[Trial]:
+        trials = {trial.source: trial for trial in map(Trial.of, sources)}
+        return [trial for source, trial in trials.items() if source not in self._results]
+
+    def _add(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Tries those that are new, and returns the ones that it keeps."""
+        tried = self._bench.answered([each for each in trials if each.source not in self._results])
+        self._results |= {trial.source: result for trial, result in tried}
+        again = [each for pair in tried if (each := self._asked_otherwise(*pair))]
+        tried += self._bench.answered(again)
+        sound = [trial for trial, result in tried if went_well(result)]
+        for trial in sound:
+            arguments = known_arguments(trial.source, self._definitions[0])
+            self._broken[trial.source] = [c for c in self._conditions if c.is_broken_by(arguments)]
+        self._sound += sound
+        return sound
+
+    def _asked_otherwise(self, trial: Trial, result: Result) -> Trial | None:
+        """Rewrites a trial whose answer is a meant error, or an object that means yes or no."""
+        # An error that the function raises itself is meant. Any other shows a wrong kind of input.
+        if result.status is Status.EXCEPTION:
+            is_meant = result.detail.startswith(tuple(_raised_errors(self._definitions)))
+            return trial.wrapped("raised_by(lambda: {})") if is_meant else None
+        if result.status is Status.UNSUPPORTED_VALUE and result.value:
+            is_a_match = getattr(result.value.data, "type_name", "") == "Match"
+            if is_a_match or not result.value.data:
+                return trial.wrapped("bool({})")
+        return None
+
+    def _add_borrowed(self, borrowed: list[Arguments]) -> None:
+        """Keeps only those that show a rare case, as they were meant for something else."""
+        counts, known = self._case_counts(), list(self._sound)
+        calls = self._untried(borrowed_calls(self._fitting(), borrowed))
+        added = self._add(self._bench.observable(calls))
+        has_cases = _has_few_outcomes(known)
+        for trial, path in zip(added, self._tracer.paths(added), strict=True):
+            cases = [*without_ties(path), trial.outcome] if has_cases else without_ties(path)
+            if any(counts[case] < _ENOUGH for case in cases):
+                known.append(trial)
+        self._sound = known
+
+    def _fitting(self) -> list[Trial]:
+        """Returns the sound trials that a caller would give.
+
+        One that breaks a condition counts if the function raises an error for it. If the condition
+        is not demanded, or the function answers yes or no, a case of its own is enough.
+        """
+        cases = dict(
+            zip((each.source for each in self._sound), self._cases(self._sound), strict=True)
+        )
+        is_a_check = {each.outcome for each in self._sound} <= {"True", "False"}
+        unfit = set[str]()
+        for condition in self._conditions:
+            breaking = {source for source in cases if condition in self._broken.get(source, ())}
+            if condition.is_demanded and not is_a_check:
+                unfit |= breaking
+            else:
+                usual = {case for source in cases.keys() - breaking for case in cases[source]}
+                unfit |= {source for source in breaking if cases[source] <= usual}
+        return [each for each in self._sound if each.raises or each.source not in unfit]
+
+    def _cases(self, trials: Sequence[Trial]) -> list[set[object]]:
+        """Returns each trial's branches, and its outcome if the function has only a few."""
+        cases = [set[object](without_ties(path)) for path in self._tracer.paths(trials)]
+        if _has_few_outcomes(trials):
+            for trial, own in zip(trials, cases, strict=True):
+                own.add(trial.outcome)
+        return cases
+
+    def _case_counts(self) -> Counter[object]:
+        return Counter(case for own in self._cases(self._fitting()) for case in own)
+
+    def _lacks_a_case(self) -> bool:
+        trials = self._fitting()
+        return bool(trials) and (_has_few_outcomes(trials) or self._tracer.coverage(trials) < 1)
+
+    def _rare_trials(self) -> list[Trial]:
+        """Returns those whose case has too few, or whose path has if there are few paths."""
+        trials, counts = self._fitting(), self._case_counts()
+        paths = self._tracer.paths(trials)
+        outright = Counter(path for path in paths if path == without_ties(path))
+        rare = []
+        for trial, cases, path in zip(trials, self._cases(trials), paths, strict=True):
+            has_a_rare_path = len(outright) <= _FEW and 0 < outright[path] < _ENOUGH
+            if not trial.raises and (has_a_rare_path or any(counts[c] < _ENOUGH for c in cases)):
+                rare.append(trial)
+        return rare
+
+
+def _has_few_outcomes(trials: Sequence[Trial]) -> bool:
+    return len({each.outcome for each in trials}) <= _FEW
+
+
+def _raised_errors(definitions: Sequence[Function]) -> Iterator[str]:
+    for node in (node for each in definitions for node in ast.walk(each)):
+        if isinstance(node, ast.Raise) and node.exc:
+            yield ast.unparse(getattr(node.exc, "func", node.exc)).rpartition(".")[2]
