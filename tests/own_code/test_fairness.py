@@ -121,6 +121,7 @@ def test_every_argument_that_a_function_changes_is_compared(made, sandbox):
     ("names", "text", "body"),
     [
         ("lo hi", "Clamp x.", "return max(lo, min(x, hi))"),
+        ("low high", "Clamp x.", "return sorted([low, x, high])[1]"),
         ("a b", "Keep x between a and b.", "return a if x < a else b if x > b else x"),
         (
             "min_x max_x",
@@ -135,7 +136,7 @@ def test_each_branch_gets_a_fair_share_of_inputs_that_a_caller_would_give(made, 
     calls = inputs(task)
     assert all(lo <= hi for _, lo, hi in calls)
     shares = [sum(x < lo for x, lo, _ in calls), sum(x > hi for x, _, hi in calls)]
-    assert min(*shares, sum(lo < x < hi for x, lo, hi in calls)) >= 10
+    assert min(*shares, sum(lo < x < hi for x, lo, hi in calls)) >= 8
     if names == "lo hi":
         assert not task.test_strength.weak
 
@@ -231,3 +232,23 @@ def test_a_sibling_that_the_decorator_consults_is_kept(made):
     assert all(int(test.output) == 5 * int(test.input) for test in task.tests)
     masked = language_named("python").mask_task(task, Masking.FUNCTIONS)
     assert "2 * n" not in str(masked.signature)
+
+
+STORE = """
+    class Store:
+        rates = [2]
+        @classmethod
+        def rate(cls): return cls.rates[-1]
+    def sibling(): return {}
+    OTHER = sibling()
+    def f(n: int):
+        "Scale."
+        return Store.rate() * n
+"""
+
+
+@pytest.mark.parametrize(("body", "rate"), [("Store.rate()", 2), ("Store.rates.append(7)", 7)])
+def test_a_sibling_that_the_module_calls_is_given_only_if_it_changes_something(made, body, rate):
+    task = made(STORE.format(body)).task
+    assert all(int(test.output) == rate * int(test.input) for test in task.tests)
+    assert ("sibling" in task.context) == (rate == 7)

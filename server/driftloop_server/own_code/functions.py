@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from driftloop_server.core.task import Location
@@ -20,6 +20,8 @@ from driftloop_server.languages.python.syntax import (
 from driftloop_server.own_code.linking import SYMBOL_MARK, Linker
 from driftloop_server.own_code.naming import plain_name
 from driftloop_server.own_code.sources import IN_THE_SANDBOX, Project
+
+Chooser = Callable[[Module, Iterable[str], str], list[ast.stmt]]
 
 
 class SkippedError(Exception):
@@ -83,8 +85,7 @@ def _obstacle(function: Function, module: str, *, is_at_the_top: bool) -> str:
 class Cutout:
     """A cutout is one function with the statements that it needs.
 
-    Other functions that only share a decorator with it are left out, unless it is made
-    `with_siblings`.
+    `choose` is the method of `Module` that says which those are.
 
     Attributes:
         code: All those statements.
@@ -97,10 +98,9 @@ class Cutout:
         function: PublicFunction,
         whole: Module,
         futures: list[ast.stmt],
-        *,
-        with_siblings: bool = False,
+        choose: Chooser = Module.definitions_for,
     ) -> None:
-        self._with_siblings = with_siblings
+        self._choose = choose
         self._function, self._whole, self._futures = function, whole, futures
         self.symbol = function.symbol
         self._copies: dict[ast.stmt, list[ast.stmt]] = {}
@@ -152,10 +152,7 @@ class Cutout:
         if self._function.owner and self.symbol in names:
             names = {self.symbol}
         wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
-        if self._with_siblings:
-            needed = module.definitions_for(wanted, self.symbol)
-        else:
-            needed = module.definitions_without_siblings(wanted, self.symbol)
+        needed = self._choose(module, wanted, self.symbol)
         return [*self._futures, *needed] if self.symbol in names else needed
 
     def _copy(self, statement: ast.stmt) -> list[ast.stmt]:

@@ -14,7 +14,7 @@ from driftloop_server.own_code.functions import SkippedError
 from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.trials import Bench, Trial, looked_at_the_clock, went_well
 
-_GROWN, _GROWN_AGAIN, _ROUNDS = 160, 120, 2
+_GROWN, _GROWN_AGAIN, _ROUNDS, _VARIED = 160, 120, 2, 60
 _ENOUGH = 14  # trials for one case, which is a branch or one of a few outcomes
 _FEW = 6  # up to this many outcomes are cases, as True and False are, and not just values
 
@@ -42,7 +42,8 @@ class Gathering:
         templates = self._add_examples(seeds)
         for _ in range(1 + _ROUNDS):
             self._add(self._grown(templates, _GROWN))
-            if len(self._fitting()) >= min(len(self._sound), _GROWN / 2):
+            varied = [each for each in self._fitting() if not each.repeats_an_argument]
+            if len(varied) >= min(len(self._sound) * 0.75, _VARIED):
                 break
         if self._rare_trials() or self._lacks_a_case():
             self._add_borrowed(borrow())

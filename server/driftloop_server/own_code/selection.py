@@ -14,7 +14,7 @@ from driftloop_server.own_code.branches import Path, without_ties
 from driftloop_server.own_code.functions import SkippedError
 from driftloop_server.own_code.trials import Bench, Trial
 
-_TESTS, _DOCTESTS, _RAISING, _TIES = 50, 25, 15, 2
+_TESTS, _DOCTESTS, _RAISING, _REPEATING, _TIES = 50, 25, 15, 8, 2
 
 
 def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial]:
@@ -56,14 +56,18 @@ def balanced(pool: Sequence[Trial], paths: Sequence[Path]) -> list[Trial]:
     """
     outcomes, branches = [trial.outcome for trial in pool], list(map(without_ties, paths))
     taken_outright = {branch for path in paths if path == without_ties(path) for branch in path}
-    chosen, counts = set[int](), Counter[object]()
+    chosen, repeating, counts = set[int](), set[int](), Counter[object]()
 
     def choose(at: int) -> None:
         chosen.add(at)
         counts.update([outcomes[at], paths[at], *branches[at]])
+        if pool[at].repeats_an_argument:
+            repeating.add(at)
 
     def is_surplus(at: int) -> bool:
-        """Says whether it is one more tie, on branches that other inputs take as well."""
+        """Says whether it is one more of equal values, where other inputs would serve as well."""
+        if pool[at].repeats_an_argument and len(repeating) >= _REPEATING:
+            return True
         is_a_tie = paths[at] != branches[at] and branches[at] <= taken_outright
         return is_a_tie and counts[paths[at]] >= _TIES
 

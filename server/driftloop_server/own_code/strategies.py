@@ -177,6 +177,8 @@ def _integers(value: int, hints: Hints) -> Strategy:
     edges = [int(n) for n in hints.numbers if abs(n) <= size**2 and n >= least * abs(n)]
     near = st.tuples(st.sampled_from([value, *edges]), st.integers(-1, 1)).map(sum)
     either = st.integers(least * 6, 6) | st.integers(least * size, size) | near
+    if len(set(edges)) > 1:  # each range between two thresholds is a case
+        either |= st.integers(min(edges), max(edges))
     if hints.has_scales and abs(value) >= 20:
         either |= _at_any_scale(0).map(int)
     return either.map(lambda n: n if least else abs(n))

@@ -33,6 +33,7 @@ from driftloop_server.own_code.functions import (
 )
 from driftloop_server.own_code.gathering import Gathering
 from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.loading import load_alike
 from driftloop_server.own_code.mutants import mutants_of
 from driftloop_server.own_code.naming import named, names_for, plain_name
 from driftloop_server.own_code.selection import able_to_judge, balanced
@@ -79,8 +80,8 @@ class TaskMaker:
         text, _ = without_examples(copy.deepcopy(function.definition))
         if function.obstacle or not text:
             raise SkippedError(function.obstacle or reasons.NO_DOCSTRING)
-        alone = Cutout(function, self._whole, self._futures)
-        together = Cutout(function, self._whole, self._futures, with_siblings=True)
+        alone = self._least_cutout(function)
+        together = Cutout(function, self._whole, self._futures)
         if len(alone.code) == len(together.code) or any(missing_packages(together.code)):
             return self._make_from(alone, function, text)
         # A decorator may consult the other functions that it was applied to. Only a run shows that.
@@ -92,6 +93,17 @@ class TaskMaker:
             with suppress(SkippedError):  # the siblings themselves may not load in the sandbox
                 return self._make_from(together, function, text)
         return made
+
+    def _least_cutout(self, function: PublicFunction) -> Cutout:
+        """Leaves out what might change the function's tables or classes, if it does not."""
+        named_only, cautious = (
+            Cutout(function, self._whole, self._futures, choose)
+            for choose in (Module.definitions_by_name, Module.definitions_without_siblings)
+        )
+        is_smaller = len(named_only.code) < len(cautious.code)
+        if is_smaller and load_alike(self._sandbox, named_only.code, cautious.code):
+            return named_only
+        return cautious
 
     def _passes(self, cutout: Cutout, task: Task) -> bool:
         """Says whether the cutout gives the values that the task's reference does."""

@@ -61,6 +61,17 @@ class Trial:
         return "raised_by" in self.source
 
     @cached_property
+    def repeats_an_argument(self) -> bool:
+        """Says whether two arguments are the same, as Hypothesis makes them more often than not."""
+        values = (
+            each.value if isinstance(each, ast.keyword) else each for each in self.arguments or ()
+        )
+        sources = [
+            each for each in map(ast.unparse, values) if each not in ("True", "False", "None")
+        ]
+        return len(set(sources)) < len(sources)
+
+    @cached_property
     def outcome(self) -> str:
         """Gives the expected value in one spelling, whether a doctest or a run supplied it."""
         if isinstance(self.expected, str):

@@ -29,6 +29,7 @@ _CHANGING_BUILTINS = frozenset({"setattr", "delattr", "next", "exec", "eval", "v
 # These change how all code computes, even code that never names their module.
 _SETTERS = re.compile(r"\b(setrecursionlimit|set_int_max_str_digits|[gs]etcontext|seed|seterr)\(")
 SETTINGS = "<settings>"  # the name that a statement which calls one of those is taken to change
+_DEFINITIONS = Function | ast.ClassDef | ast.Assign | ast.AnnAssign
 _READS_ITS_OPERAND = ast.Compare | ast.BinOp | ast.UnaryOp | ast.FormattedValue | ast.Starred
 
 
@@ -67,9 +68,7 @@ class Module:
 
         A statement that calls the function `under_test` only shows it off, whatever that changes.
         """
-        graph = self._graph(under_test)
-        needed = reachable(graph, names)
-        return [s for s, names in zip(self._statements, graph, strict=True) if names.binds & needed]
+        return self._reached(self._graph(under_test), names)
 
     def definitions_without_siblings(self, names: Iterable[str], under_test: str) -> list[ast.stmt]:
         """Leaves out of `definitions_for` what is there only because it shares a decorator.
@@ -94,13 +93,28 @@ class Module:
         for place, statement in enumerate(self._statements):
             if place not in kept and shared & _possible_decorators(statement):
                 apart[place] = self._globals[place]
-        needed = reachable(apart, used)
-        return [s for s, each in zip(self._statements, apart, strict=True) if each.binds & needed]
+        return self._reached(apart, used)
+
+    def definitions_by_name(self, names: Iterable[str], under_test: str) -> list[ast.stmt]:
+        """Takes a definition or an assignment only for its name, and not for what it may change.
+
+        That can be too few, so it is for a caller that can run the statements to see.
+        """
+        graph = list(self._graph(under_test))
+        for place, (binds, reads) in enumerate(self._globals):
+            is_a_definition = isinstance(self._statements[place], _DEFINITIONS)
+            if binds and is_a_definition:
+                graph[place] = Globals(binds | (graph[place].binds & {SETTINGS, "*"}), reads)
+        return self._reached(graph, names)
 
     def unbound(self, names: Iterable[str]) -> set[str]:
         """Returns what those names rely on, and neither the module nor Python defines."""
         bound = {name for each in self._globals for name in each.binds}
         return reachable(self._globals, names) - bound - vars(builtins).keys()
+
+    def _reached(self, graph: list[Globals], names: Iterable[str]) -> list[ast.stmt]:
+        needed = reachable(graph, names)
+        return [s for s, each in zip(self._statements, graph, strict=True) if each.binds & needed]
 
     def _graph(self, under_test: str) -> list[Globals]:
         if under_test not in self._graphs:

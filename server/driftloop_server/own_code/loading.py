@@ -1,0 +1,48 @@
+"""Finds out whether some of a module's statements change what the others define."""
+
+import ast
+from collections.abc import Sequence
+
+from driftloop_sandbox import Sandbox
+from driftloop_server.languages.python.module import is_import
+from driftloop_server.languages.python.syntax import globals_of, source_of
+from driftloop_server.own_code.trials import Bench, Trial
+
+# It follows every reference, except into modules and the classes of libraries.
+_DIGEST = """
+def _digest(*pending):
+    import gc, hashlib, re, types
+    pending, seen, digest = list(pending), {}, hashlib.sha256()
+    while pending:
+        value = pending.pop()
+        shown, parts = type(value).__name__, []
+        if isinstance(value, (str, bytes, int, float)):
+            shown = repr(value)
+        elif id(value) in seen or isinstance(value, types.ModuleType):
+            pass
+        elif isinstance(value, types.FunctionType):
+            shown, parts = value.__qualname__, [vars(value), value.__closure__, value.__defaults__]
+        elif isinstance(value, type):
+            shown = value.__qualname__
+            parts = [dict(vars(value))] if value.__module__ == 'program' else []
+        elif isinstance(value, dict):
+            parts = [*value, *value.values()]
+        elif not (parts := gc.get_referents(value)):
+            shown = re.sub(' at 0x[0-9a-f]+', '', repr(value))
+        seen[id(value)] = value
+        digest.update(ascii((shown, len(parts))).encode())
+        pending += parts
+    return digest.hexdigest()
+"""
+
+
+def load_alike(sandbox: Sandbox, fewer: Sequence[ast.stmt], more: Sequence[ast.stmt]) -> bool:
+    """Says whether all that `fewer` defines or uses is the same after loading either."""
+    own = [globals_of(each) for each in fewer if not is_import(each)]
+    names = {name for each in own for name in each.binds | each.reads}
+    asking = Trial(f"candidate(*map(globals().get, {sorted(names)}))")
+    first, second = (
+        Bench(sandbox, f"{source_of(code)}\n{_DIGEST}", "_digest", "") for code in (fewer, more)
+    )
+    [(answered, _)] = first.answered([asking])
+    return answered.expected is not None and second.passes([answered])
