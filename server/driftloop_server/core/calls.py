@@ -22,7 +22,8 @@ _current = ContextVar[_Call | None]("call", default=None)  # `asyncio.to_thread`
 @contextmanager
 def scope(peer: str = "") -> Iterator[None]:
     """Marks all work that starts inside it as one call's."""
-    token = _current.set(call := _Call(next(_ids), peer, Event()))
+    call = _Call(next(_ids), peer, Event())
+    token = _current.set(call)
     try:
         yield
     finally:
@@ -32,15 +33,18 @@ def scope(peer: str = "") -> Iterator[None]:
 
 def current_id() -> int:
     """Returns the number by which slots and cores are shared between calls, or 0 outside one."""
-    return call.id if (call := _current.get()) else 0
+    call = _current.get()
+    return call.id if call else 0
 
 
 def current_peer() -> str:
     """Returns the address of the connection that the call came on."""
-    return call.peer if (call := _current.get()) else ""
+    call = _current.get()
+    return call.peer if call else ""
 
 
 def checkpoint() -> None:
     """Raises if the call has ended. Long loops on threads need it, as asyncio cannot stop them."""
-    if (call := _current.get()) and call.ended.is_set():
+    call = _current.get()
+    if call and call.ended.is_set():
         raise CancelledError

@@ -43,14 +43,17 @@ def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
     blocks: list[Block] = []
     lines: list[str] = []
     tag: str | None = None
-    fence, margin, quote = "", 0, ""
+    fence = ""
+    margin = 0
+    quote = ""
 
     def turn_to(next_tag: str | None, *, closed: bool = True) -> None:
         nonlocal tag, quote
         blocks.append(Block(tag, "\n".join(lines), closed))
         if tag is not None and next_tag is not None:
             blocks.append(Block(None, ""))
-        tag, quote = next_tag, ""
+        tag = next_tag
+        quote = ""
         lines.clear()
 
     for line in _tidied(text).split("\n"):
@@ -58,26 +61,33 @@ def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
         opening = None if quote else _FENCE.fullmatch(line.rstrip())
         if opening and (tag is None or opening[3]):
             turn_to(opening[3].lower())
-            fence, margin = opening[2], len(opening[1])
+            fence = opening[2]
+            margin = len(opening[1])
         elif tag is None and (inline := _FENCE_AFTER_PROSE.fullmatch(bare)):
             lines.append(inline[1])
             turn_to(inline[2].lower())
-            fence, margin = "```", 0
+            fence = "```"
+            margin = 0
         elif not quote and _OPENING_MARKER.fullmatch(bare):
             if tag is None:
                 turn_to("")
-                fence, margin = "```", 0
+                fence = "```"
+                margin = 0
         elif not quote and _CLOSING_MARKER.fullmatch(bare):
             if tag is not None:
                 turn_to(None)
-            if bare == "[DONE]":  # a base model goes on to another task
+            if bare == "[DONE]":  # what follows is a base model inventing another task
                 break
         elif tag is None:
             lines.append(line)
         else:
             for found in quotes.findall(line):
-                quote = found if not quote else "" if found == quote else quote
-            line = line[min(margin, len(line) - len(line.lstrip())) :]
+                if not quote:
+                    quote = found
+                elif found == quote:
+                    quote = ""
+            indent = len(line) - len(line.lstrip())
+            line = line[min(margin, indent) :]
             if not quote and bare.endswith(fence):
                 lines.append(line.rstrip().rstrip(fence[0]))
                 turn_to(None)

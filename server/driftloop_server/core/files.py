@@ -51,7 +51,9 @@ class File:
 
     def chunks(self) -> Iterator[str]:
         """Yields the text in pieces of about a megabyte, each of which ends at a line's end."""
-        line, size, longest = 1, 0, LIMITS["unpacked_file_bytes"]
+        line = 1
+        size = 0
+        longest = LIMITS["unpacked_file_bytes"]
         with self.opened() as stream:
             while chunk := stream.read(_CHUNK):
                 checkpoint()
@@ -79,5 +81,7 @@ class File:
         return sum(count + 1 for count in between if count)
 
 
-PARQUET_MARK, ARROW_FILE_MARK, ARROW_STREAM_MARK = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+PARQUET_MARK = b"PAR1"
+ARROW_FILE_MARK = b"ARROW1"
+ARROW_STREAM_MARK = b"\xff\xff\xff\xff"
 COLUMNAR_MARKS = PARQUET_MARK, ARROW_FILE_MARK, ARROW_STREAM_MARK

@@ -34,8 +34,11 @@ class _Reader:
     """It holds only the chunks that the value being read spans."""
 
     def __init__(self, file: File) -> None:
-        self._name, self._chunks = file.name, file.chunks()
-        self._text, self._position, self.line = "", 0, 1
+        self._name = file.name
+        self._chunks = file.chunks()
+        self._text = ""
+        self._position = 0
+        self.line = 1
 
     @property
     def place(self) -> str:
@@ -52,7 +55,8 @@ class _Reader:
 
     def take(self, character: str) -> bool:
         is_next = self.skip_space() and self._text[self._position] == character
-        self._position += is_next
+        if is_next:
+            self._position += 1
         return is_next
 
     def value(self) -> Any:
@@ -91,11 +95,13 @@ class _Reader:
 
     def _read_more(self) -> bool:
         """Doubles what is held of a long value, so that it is not parsed once for each chunk."""
-        held, added = len(self._text) - self._position, list[str]()
+        held = len(self._text) - self._position
+        added: list[str] = []
         require_within("unpacked_file_bytes", held, f"{self.place}: it")
         for chunk in self._chunks:
             added.append(chunk)
-            if (held := held - len(chunk)) <= 0:
+            held -= len(chunk)
+            if held <= 0:
                 break
         if added:
             self._text, self._position = "".join([self._text[self._position :], *added]), 0
@@ -103,8 +109,10 @@ class _Reader:
 
 
 def _depth_of(value: Any) -> int:
-    level, depth = [value], 0
+    level = [value]
+    depth = 0
     while level := [node for node in level if isinstance(node, list | dict)]:
         members = (node.values() if isinstance(node, dict) else node for node in level)
-        level, depth = [member for node in members for member in node], depth + 1
+        level = [member for node in members for member in node]
+        depth += 1
     return depth

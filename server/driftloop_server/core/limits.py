@@ -1,5 +1,7 @@
 """Sets the largest inputs accepted. GetInfo and docs/service.md list them by the same names."""
 
+import math
+
 from driftloop_server.core.errors import LimitError
 
 LIMITS = {
@@ -45,4 +47,4 @@ def past_the_limit(name: str, subject: str) -> LimitError:
 
 def require_run_file_within(size: int, subject: str) -> None:
     """Takes the size in bytes. The limit is in mebibytes because GetInfo gives limits 32 bits."""
-    require_within("run_file_mebibytes", -(-size >> 20), subject)
+    require_within("run_file_mebibytes", math.ceil(size / 2**20), subject)

@@ -29,7 +29,8 @@ def configure_logs(level: str) -> None:
     # Below a warning, HTTP libraries would log an endpoint's URL.
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
-    (ours := logging.getLogger("driftloop_server")).setLevel(level.upper())
+    ours = logging.getLogger("driftloop_server")
+    ours.setLevel(level.upper())
     structlog.configure(
         processors=[*stamps, formatter.wrap_for_formatter], logger_factory=lambda *_: ours
     )

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
 # By controller: the file with a group's limit, and the statistics of what it cannot give back.
 _VERSIONS = {
     "": ("memory.max", ("anon", "shmem")),
@@ -27,12 +28,15 @@ def free_bytes() -> int:
     free -= getattr(used, "shared", 0)
     if sys.platform == "linux" and hasattr(process, "rlimit"):
         most, _ = process.rlimit(psutil.RLIMIT_AS)
-        free = min(free, most - used.vms) if most > 0 else free
+        if most > 0:
+            free = min(free, most - used.vms)
     return max(0, int(free))
 
 
 def _free_in_groups() -> Iterator[int]:
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controller, path = line.split(":", 2)
         if controller not in _VERSIONS:
             continue

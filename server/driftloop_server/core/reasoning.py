@@ -26,7 +26,7 @@ MARKERS = {
 }
 _OPENINGS = tuple(map(str.lower, MARKERS))
 _ANY_CLOSING = "|".join(map(re.escape, MARKERS.values()))
-# A marker that is a whole string of a program, or of an answer, closes nothing.
+# A closing marker in quotes is a string in a program or an answer, and ends no reasoning.
 _CLOSING = re.compile(
     rf"""(?<![^\s(\[{{,=:])(?P<quote>['"])(?:{_ANY_CLOSING})(?P=quote)|{_ANY_CLOSING}"""
 )
@@ -76,7 +76,10 @@ def after_reasoning(reply: str) -> str:
     answer = reply[max(ends, default=0) :]
     for _ in range(_MOST_THOUGHTS):
         opening = _OPENS_THOUGHT.match(answer)
-        if not (opening and (closing := re.search(f"</{opening[1]}>", answer, re.IGNORECASE))):
+        if not opening:
+            break
+        closing = re.search(f"</{opening[1]}>", answer, re.IGNORECASE)
+        if not closing:
             break
         answer = answer[closing.end() :]
     return answer
@@ -90,13 +93,15 @@ def with_reasoning_apart(reply: Reply, *, is_thinking: bool) -> Reply:
     """Moves reasoning that a model elsewhere left in its text to the reply's own field.
 
     `is_thinking` says that the model is known to think, so that a reply which is cut off before
-    any marker is all reasoning. The tokens are divided by length, unless they came apart.
+    any marker is all reasoning. If the endpoint did not count the reasoning's tokens, they are
+    estimated from its share of the characters.
     """
     text = reply.text
     answer = after_reasoning(text)
     is_unmarked = is_thinking and reply.truncated and answer == text and not reply.has_reasoning
     if is_unmarked or starts_with_reasoning(answer):
-        reply, answer = replace(reply, truncated=True), ""
+        reply = replace(reply, truncated=True)
+        answer = ""
     marked = text[: len(text) - len(answer)]
     reasoning = "\n".join(filter(None, [reply.reasoning, _MARKUP.sub("", marked)])).strip()
     moved = 0

@@ -37,13 +37,14 @@ class Fields(BaseModel):
             return record
         record = {name: value for name, value in record.items() if value is not None}
         for name in record.keys() & cls.model_fields:
-            annotation, value = cls.model_fields[name].annotation, record[name]
+            annotation = cls.model_fields[name].annotation
+            value = record[name]
             kinds = {get_origin(kind) or kind for kind in (annotation, *get_args(annotation))}
             is_list = bool(kinds & {list, tuple})
             if value == "" and (is_list or kinds & {float, bool}):
                 del record[name]
             elif is_list and isinstance(value, str):
-                record[name] = _list_in(value)
+                record[name] = _parse_list(value)
         return record
 
 
@@ -92,11 +93,16 @@ def located(place: str) -> Iterator[None]:
         raise BadFileError(f"{place}: {error}") from None
 
 
-def _list_in(cell: str) -> Any:
+def _parse_list(cell: str) -> Any:
     """Reads a list as JSON, Python or numpy writes it. Other text is left to be refused."""
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
-    with_commas = _MEMBER_BEFORE_ANOTHER.sub(lambda found: found[1] + "," * bool(found[2]), cell)
+
+    def add_comma(found: re.Match[str]) -> str:
+        member, gap_before_another = found.groups()
+        return member + "," if gap_before_another else member
+
+    with_commas = _MEMBER_BEFORE_ANOTHER.sub(add_comma, cell)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return literal_of(with_commas)
     return cell

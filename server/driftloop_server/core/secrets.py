@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-HIDDEN, HIDDEN_URL = "[key]", "[url]"
+HIDDEN = "[key]"
+HIDDEN_URL = "[url]"
 _SECRET_NAME = re.compile(
     r"(?i)key(?![a-z])|token(?!s|iz|_ids)|auth|secret|pass|(?<![a-z])pin(?![a-z])|cookie|credential|signature"
 )

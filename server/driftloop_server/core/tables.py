@@ -11,20 +11,21 @@ from driftloop_server.core.files import ARROW_FILE_MARK, PARQUET_MARK, File
 from driftloop_server.core.limits import LIMITS, require_within
 
 _DELIMITERS = ",;\t"
-_BATCH_ROWS = 16  # a cell of megabytes can be repeated at almost no cost in the file
+_BATCH_ROWS = 16  # few, since a small file can repeat a cell of megabytes in every row
 
 csv.field_size_limit(LIMITS["unpacked_file_bytes"])
 
 
 def columnar_rows(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields each row of a Parquet or Arrow file, numbered from 1."""
-    import pyarrow  # it takes a fifth of a second
+    import pyarrow  # imported late, as it takes a fifth of a second
 
     number = size = 0
     try:
         for batch in _batches(file):
             checkpoint()
-            require_within("unpacked_file_bytes", size := size + batch.nbytes, file.name)
+            size += batch.nbytes
+            require_within("unpacked_file_bytes", size, file.name)
             yield from enumerate(batch.to_pylist(), start=number + 1)
             number += batch.num_rows
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -55,7 +56,8 @@ def csv_rows(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=max(_DELIMITERS, key=first.count), strict=True
     )
-    header, line = list[str](), 1
+    header: list[str] = []
+    line = 1
     try:
         for cells in reader:
             place = f"{file.name}, line {line}"

@@ -17,7 +17,7 @@ _CUES = (
         r"|apolog\w+|sorry|oops|my mistake|(since|because) (that|it)",
     ),
     ("WRONG", rf"an? ({_FAULTY}) (version|way|approach|solution|attempt)|^\W*avoid (this|writing)"),
-    # It solves another task.
+    # A sentence such as "if you want ..." introduces a version for some other task.
     (
         "ALTERNATIVE",
         r"^\W*(?!.*\b(fix|correct))(if you (want|need|meant|prefer)\w*|to \w.* instead(?! of))",
@@ -62,8 +62,14 @@ def label_of(before: str, after: str = "") -> Label:
 
 
 def chosen(labels: Sequence[Label]) -> int:
-    """Returns the index of the last version that is called neither wrong nor an alternative."""
+    """Returns the index of the last version that is called neither wrong nor an alternative.
+
+    Failing that it takes the first alternative, and if all are called wrong, the last of them.
+    """
     places = range(len(labels))
     standing = [place for place in places if labels[place] in (Label.NONE, Label.FINAL)]
-    others = [place for place in places if labels[place] is Label.ALTERNATIVE]
-    return [*standing[-1:], *others[:1], places[-1]][0]
+    if standing:
+        return standing[-1]
+    if Label.ALTERNATIVE in labels:
+        return labels.index(Label.ALTERNATIVE)
+    return places[-1]

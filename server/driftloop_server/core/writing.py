@@ -17,24 +17,24 @@ BOOLEAN, INTEGER, FLOAT, STRING = map(Type, ("bool", "int", "float", "str"))
 Parameters = Sequence[tuple[str, Type]]
 
 
-def type_of(values: Iterable[Any]) -> Type:
+def infer_type(values: Iterable[Any]) -> Type:
     """Returns the one type that all the values have, or raises ValueError if there is none."""
     given = list(values)
-    if present := [value for value in given if value is not None]:
-        if len(present) < len(given):
-            return Type("optional", (type_of(present),))
-    elif given:
+    present = [value for value in given if value is not None]
+    if given and not present:
         raise ValueError("it is always empty")
+    if len(present) < len(given):
+        return Type("optional", (infer_type(present),))
     kinds = {type(value) for value in present} or {int}  # any type would do for no values
     if kinds <= {int, float}:
         return FLOAT if float in kinds else INTEGER
     if kinds == {tuple} and len(set(map(len, present))) == 1:
-        return Type("tuple", tuple(map(type_of, zip(*present, strict=True))))
+        return Type("tuple", tuple(map(infer_type, zip(*present, strict=True))))
     if kinds <= {list, tuple}:
-        return Type("list", (type_of(member for value in present for member in value),))
+        return Type("list", (infer_type(member for value in present for member in value),))
     if kinds == {dict}:
-        keys = type_of(key for value in present for key in value)
-        return Type("dict", (keys, type_of(v for value in present for v in value.values())))
+        keys = infer_type(key for value in present for key in value)
+        return Type("dict", (keys, infer_type(v for value in present for v in value.values())))
     if kinds in ({bool}, {str}):
         return Type(kinds.pop().__name__)
     raise ValueError(f"it holds {' and '.join(sorted(kind.__name__ for kind in kinds))}")

@@ -100,10 +100,12 @@ def decide(
     change = metrics[metric].difference
     found = f"{metric} goes from {metrics[metric].first:.2f} to {metrics[metric].second:.2f}"
     first, second, weights = _columns(pairs[metric])
-    chance, is_loss = _chance(pairs[metric]), metric in losses
+    chance = _chance(pairs[metric])
+    is_loss = metric in losses
     outcome, why = _outcome(change, chance, margin, is_loss=is_loss)
     reason = f"{found}, a change of {change}, {why}."
-    operations, most = [pair.operations for pair in pairs[metric]], (spans or {}).get(metric, 1)
+    operations = [pair.operations for pair in pairs[metric]]
+    most = (spans or {}).get(metric, 1)
     judgement = judged(
         Losses((second - first) * (1 if is_loss else -1), weights, operations, most),
         change if is_loss else Estimate(-change.value, -change.high, -change.low, change.count),
@@ -112,7 +114,8 @@ def decide(
         is_worse=outcome is Outcome.WORSE and chance <= ERROR_RATE / candidates,
     )
     if same_weights and np.array_equal(first, second):
-        outcome, reason = Outcome.EQUIVALENT, f"The same weights give each task the same {metric}."
+        outcome = Outcome.EQUIVALENT
+        reason = f"The same weights give each task the same {metric}."
         judgement = Judgement(judgement.loss, 0.0, Standing.WITHIN_MARGIN, None)
     comparison = Comparison(outcome, reason, metric, margin, metrics, flipped, judgement)
     if floor := _floor(comparison, pass_rates, is_loss=is_loss):
@@ -123,7 +126,7 @@ def decide(
         moved = metrics[name].difference
         least_loss = moved.low if name in losses else -moved.high
         if least_loss > margin and _chance(pairs[name]) <= ERROR_RATE:
-            return _worse_in(name, comparison)
+            return _fail_guard(name, comparison)
     return comparison
 
 
@@ -171,7 +174,8 @@ def _chance(pairs: Sequence[Pair]) -> float:
 def _floor(comparison: Comparison, pass_rates: Sequence[str], *, is_loss: bool) -> str:
     """Says why the first run has next to nothing to lose, or returns "" if it has enough."""
     scores = {name: each.first for name, each in comparison.metrics.items()}
-    name, least = comparison.metric, min(2 * comparison.margin, _LEAST_TO_LOSE)
+    name = comparison.metric
+    least = min(2 * comparison.margin, _LEAST_TO_LOSE)
     left_to_lose = 1 - scores[name] if is_loss else scores[name]
     # A program that fails can still agree on some tests, so drift alone can hide the floor.
     measured = [rate for rate in pass_rates if rate in scores]
@@ -196,7 +200,7 @@ def _undecided_at(floor: str, comparison: Comparison) -> Comparison:
     return replace(comparison, judgement=judgement, floor=floor)
 
 
-def _worse_in(guard: str, comparison: Comparison) -> Comparison:
+def _fail_guard(guard: str, comparison: Comparison) -> Comparison:
     found = comparison.metrics[guard]
     reason = (
         f"{guard} goes from {found.first:.2f} to {found.second:.2f}, a change of "

@@ -47,7 +47,8 @@ def estimates(
     table = np.sort(np.asarray(scores, dtype=np.float64), axis=0)
     measured = ~np.isnan(table)
     columns = int(np.logical_and.accumulate(measured.any(axis=0)).sum())
-    table, measured = np.nan_to_num(table[:, :columns]), measured[:, :columns]
+    table = np.nan_to_num(table[:, :columns])
+    measured = measured[:, :columns]
     ends = np.array([[floor] * columns + [1] * columns, [ceiling] * columns + [1] * columns])
     sums = _weighted_sums(np.hstack([table, measured]), ends)
     counts = measured.sum(axis=0)
@@ -88,14 +89,17 @@ def rate_estimate(
     the others. Under a `ceiling` it may have one wrong token more.
     """
     table = np.column_stack([totals, counts]).astype(np.float64)
-    rates, tokens = table[:, 0] / table[:, 1], table[:, 1].mean()
+    rates = table[:, 0] / table[:, 1]
+    tokens = table[:, 1].mean()
     value = math.fsum(table[:, 0]) / math.fsum(table[:, 1])
     unit = value or 1.0  # intervals are rounded, and a divergence can be tiny
-    lowest = max(0, rates.min() * tokens - math.isfinite(ceiling))
+    wrong_tokens_more = 1 if math.isfinite(ceiling) else 0
+    lowest = max(0, rates.min() * tokens - wrong_tokens_more)
     ends = [[lowest / unit, tokens], [rates.max() * tokens / unit, tokens]]
     found = joint_estimate(table / [unit, 1], ends, np.divide)
     assert found is not None
-    if (tasks := found.count) > 1:  # a bootstrap alone is too narrow for a dozen tasks
+    tasks = found.count
+    if tasks > 1:  # a bootstrap alone is too narrow for a dozen tasks
         wider = (
             scipy.special.stdtrit(tasks - 1, 0.975)
             / scipy.special.ndtri(0.975)
@@ -130,9 +134,9 @@ def joint_estimate(
     """
     table = np.asarray(scores, dtype=np.float64)
     table = table[np.lexsort(table.T)]
-    *sums, weights = _weighted_sums(
-        *(np.insert(a, table.shape[1], 1, axis=1) for a in (table, ends))
-    )
+    # A last column of ones sums the weights of each resample.
+    with_ones = [np.insert(rows, table.shape[1], 1, axis=1) for rows in (table, ends)]
+    *sums, weights = _weighted_sums(*with_ones)
     with np.errstate(divide="ignore", invalid="ignore"):
         value = statistic(*table.mean(axis=0))
         resampled = statistic(*(column / weights for column in sums))
@@ -142,7 +146,8 @@ def joint_estimate(
 def sign_flip_chance(differences: ArrayLike) -> float:
     """Returns the two-sided p-value of paired differences, by flipping their signs at random."""
     sizes = np.sort(np.abs(differences))
-    random, flipped = np.random.default_rng(0), np.zeros(_RESAMPLES)
+    random = np.random.default_rng(0)
+    flipped = np.zeros(_RESAMPLES)
     for size in sizes[sizes > 0]:
         flipped += random.choice([-size, size], _RESAMPLES)
     return float(np.mean(np.abs(flipped) >= abs(np.sum(differences)) - 1e-9))

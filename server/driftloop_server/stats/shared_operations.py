@@ -36,7 +36,10 @@ class Spread(NamedTuple):
 
 
 def spread_of(scores: ArrayLike, operations: Operations) -> Spread:
-    if not any(operations) or not (design := _design(tuple(operations))):
+    if not any(operations):
+        return Spread()
+    design = _design(tuple(operations))
+    if not design:
         return Spread()
     residuals = np.array(scores, dtype=np.float64)
     residuals -= residuals.mean()
@@ -62,14 +65,17 @@ class _Design(NamedTuple):
 def _design(operations: tuple[tuple[str, ...], ...]) -> _Design | None:
     counts = Counter(sorted(name for of_task in operations for name in set(of_task)))
     shared = (name for name, count in counts.most_common(_MAX_OPERATIONS) if count > 1)
-    columns, tasks = {name: column for column, name in enumerate(shared)}, len(operations)
+    columns = {name: column for column, name in enumerate(shared)}
+    tasks = len(operations)
     if not columns:
         return None
     shares = np.zeros((tasks, len(columns)))
     for row, of_task in zip(shares, operations, strict=True):
         row[[columns[name] for name in of_task if name in columns]] = max(1, len(of_task)) ** -0.5
-    centred = shares - (means := shares.mean(axis=0))
-    trace, squares = float(np.square(centred).sum()), float(np.square(centred.T @ centred).sum())
+    means = shares.mean(axis=0)
+    centred = shares - means
+    trace = float(np.square(centred).sum())
+    squares = float(np.square(centred.T @ centred).sum())
     information = squares - trace**2 / (tasks - 1)
     overlap = float(means @ means) - trace / (tasks * (tasks - 1))
     if information < 1e-9 or overlap <= 0:
