@@ -23,8 +23,8 @@ SHOWN = "pass_at_1", "round_trip_correctness", "drift_code"
 # Another process converts the model, so that torch is not in this one.
 GGUF_OF = """
 import sys, pathlib
-from driftloop_server.models.weights.source import Source
-print(Source.parse(sys.argv[1]).gguf(pathlib.Path(sys.argv[2])))
+from driftloop_server.models.weights.source import LocalSource
+print(LocalSource.parse(sys.argv[1]).gguf(pathlib.Path(sys.argv[2])))
 """
 
 

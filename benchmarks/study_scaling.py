@@ -8,11 +8,11 @@ from platformdirs import user_cache_path
 from study_sides import Driftloop, peak_mib
 
 from driftloop_server.core.settings import QUICK_START_MODEL
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.weights.source import LocalSource
 
 TASKS = 20
 OPTIONS = SimpleNamespace(
-    ggufs=[Source.parse(QUICK_START_MODEL).gguf(user_cache_path("driftloop"))],
+    ggufs=[LocalSource.parse(QUICK_START_MODEL).gguf(user_cache_path("driftloop"))],
     cycles=1,
     threads=len(os.sched_getaffinity(0)),
 )

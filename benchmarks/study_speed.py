@@ -19,7 +19,7 @@ from platformdirs import user_cache_path
 from study_sides import Driftloop, Inexact, LlamaServer, LlamaServerSweep, PlainLoop, peak_mib
 
 from driftloop_server.core.settings import QUICK_START_MODEL
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.weights.source import LocalSource
 
 SIDES = {
     "driftloop": Driftloop,
@@ -133,7 +133,9 @@ def main():
     if options.quants:
         models = [f"{options.model.partition(':')[0]}:{name}" for name in options.quants.split(",")]
         options.sides, options.alone = list(SIDES)[:2], 0
-    options.ggufs = [Source.parse(model).gguf(user_cache_path("driftloop")) for model in models]
+    options.ggufs = [
+        LocalSource.parse(model).gguf(user_cache_path("driftloop")) for model in models
+    ]
     options.gguf = options.ggufs[0]
     results = measure(options)
     for name, figures in results.items():

@@ -5,13 +5,15 @@ from contextlib import closing
 import torch
 
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import Context, Setup, Span
+from driftloop_server.models.llama.context import Context, ContextSetup, Span
 
 
 def served_logits(path, tokens, adapter=None):
     weights = native.load_weights(path)
     adapter = adapter and native.load_adapter(weights, adapter)
-    with closing(Context(Setup(weights, adapter=adapter), slots=1, most_cells=256)) as context:
+    with closing(
+        Context(ContextSetup(weights, adapter=adapter), slots=1, most_cells=256)
+    ) as context:
         return context.decode([Span(context.kv_cache.open(), tokens, len(tokens))])[0].copy()
 
 

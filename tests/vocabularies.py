@@ -26,7 +26,7 @@ def real_tokenizer(name):
 def fed_and_written(tokenizer, begun, rest):
     """Plays a model that knows only the natural tokens of `begun + rest`, and is lost off them."""
     natural, prompt, told = tokenizer.tokens(begun + rest), tokenizer.tokens(begun), []
-    endings = finder_of(tokenizer).endings_of(prompt)
+    endings = finder_of(tokenizer).find_endings(prompt)
     sequence = Sequence(
         prompt, (), Sampling(), tokenizer, told.append, endings=endings, streamed=True
     )

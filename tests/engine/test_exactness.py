@@ -7,7 +7,7 @@ import pytest
 
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import Context, Setup, Span
+from driftloop_server.models.llama.context import Context, ContextSetup, Span
 from driftloop_server.models.llama.exactness import is_batch_invariant
 from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS, Kernels
 from generating import replies, rows_in, watching, without_shortcuts
@@ -75,7 +75,7 @@ def test_with_an_adapter(make, load, tmp_path):
 @pytest.mark.parametrize("kind", ["dense", "sliding window"])
 def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
     weights = native.load_weights(make(kind, layers=2))
-    context, fresh = (Context(Setup(weights), slots=4, most_cells=384) for _ in range(2))
+    context, fresh = (Context(ContextSetup(weights), slots=4, most_cells=384) for _ in range(2))
     kv_cache, held, random = context.kv_cache, {}, Random(0)
 
     def read_afresh(tokens):
@@ -117,9 +117,9 @@ def test_more_slots_than_a_pass_has_rows(make, load):
 
 def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
     weights, sizes = native.load_weights(make()), {"slots": 4, "most_cells": 1024}
-    assert is_batch_invariant(Context(Setup(weights), **sizes))
+    assert is_batch_invariant(Context(ContextSetup(weights), **sizes))
     wide = Kernels(pass_tokens=WIDE_PASS_TOKENS)
-    assert not is_batch_invariant(Context(Setup(weights, wide), **sizes))
+    assert not is_batch_invariant(Context(ContextSetup(weights, wide), **sizes))
 
 
 @pytest.mark.thorough

@@ -87,7 +87,7 @@ def test_going_back_from_an_ending_leaves_no_trace(make, load, kind):
         (Prompt("Hi", f"f({n}):"), Sampling(max_tokens=6, temperature=1, seed=n)) for n in range(12)
     ]
     alone = without_shortcuts(load(path, parallel=1))
-    assert len(alone._endings.endings_of(alone.tokenizer.tokens("f(1):")).children) > 1
+    assert len(alone._endings.find_endings(alone.tokenizer.tokens("f(1):")).children) > 1
     expected = [replies(load(path, parallel=1), request)[0] for request in requests[:3]]
     with watching() as seen:
         in_turn = replies(alone, *requests)

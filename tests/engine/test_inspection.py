@@ -14,7 +14,7 @@ from driftloop_server.core.backend import Passage, Prompt, Sampling
 from driftloop_server.core.errors import CannotProbeError, PromptTooLongError
 from driftloop_server.models.llama import layer_watcher
 from driftloop_server.models.llama.context import Span
-from driftloop_server.models.llama.token_tree import trees_of
+from driftloop_server.models.llama.token_tree import pack_trees
 from driftloop_server.models.llama.tree_context import TreeContext
 from generating import replies
 from random_models import KINDS, write_adapter
@@ -28,7 +28,7 @@ PASSAGES = [
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8)), st.integers(1, 12))
 def test_trees_hold_each_sequence_once_and_each_start_once(sequences, rows):
     found = {}
-    for tree in trees_of(sequences, rows=rows, paths=3):
+    for tree in pack_trees(sequences, rows=rows, paths=3):
         assert len(tree.paths) == 1 or (len(tree.paths) <= 3 and len(tree.tokens) <= rows)
         held = {number: [tree.tokens[row] for row in path] for number, path in tree.paths.items()}
         starts = {tuple(tokens[: n + 1]) for tokens in held.values() for n in range(len(tokens))}
@@ -103,7 +103,7 @@ def test_a_graph_without_layer_outputs_and_a_long_passage_are_refused(make, load
     with pytest.raises(PromptTooLongError, match="Raise --context"):
         asyncio.run(model.log_likelihoods(PASSAGES))
     with (
-        patch.object(layer_watcher, "_name_of", lambda _: b"unknown"),
+        patch.object(layer_watcher, "_tensor_name", lambda _: b"unknown"),
         pytest.raises(CannotProbeError, match="hidden state for a llama model"),
     ):
         asyncio.run(model.hidden_states([Passage("a", "b")]))

@@ -12,7 +12,7 @@ from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.errors import ModelLoadError, PromptTooLongError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.llama import kv_cache, native
-from driftloop_server.models.llama.sizing import sizing_of
+from driftloop_server.models.llama.sizing import choose_sizing
 from generating import replies, watching
 from random_models import write, write_adapter
 
@@ -41,7 +41,7 @@ def header_only(path, gibibytes, kv_heads=8, layers=36):
 )
 def test_the_cache_may_grow_to_what_the_weights_leave(tmp_path, kv_heads, cell):
     path = header_only(tmp_path / "m.gguf", 5, kv_heads)
-    sizing = sizing_of(path, Settings(model_memory_mib=8 * 1024))
+    sizing = choose_sizing(path, Settings(model_memory_mib=8 * 1024))
     assert (sizing.context_tokens, sizing.most_cells) == (40960, int(2.75 * GIB / (2 * cell)))
 
 

@@ -16,7 +16,7 @@ from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.disk_cache import DiskCache
-from driftloop_server.models.sources import sources_of
+from driftloop_server.models.sources import parse_sources
 from generating import replies
 from random_models import BOS, ORIGINAL_CONTEXT, write_adapter
 
@@ -100,7 +100,7 @@ def test_an_adapter_goes_to_the_model_it_names_or_else_the_first(change, tmp_pat
     file = write_adapter(tmp_path / "lr=3.gguf", {"blk.1.attn_q": change})
 
     def adapters(*specs):
-        return [source.adapter for source in sources_of(["a=x", "b=x"], map(str, specs))]
+        return [source.adapter for source in parse_sources(["a=x", "b=x"], map(str, specs))]
 
     assert (adapters(file), adapters(f"b={file}")) == ([file, None], [None, file])
     with pytest.raises(ModelLoadError, match="ALIAS is one of: a, b"):

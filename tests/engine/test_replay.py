@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.traces import Divergence
 from driftloop_server.models.llama.context import Span
-from driftloop_server.models.llama.distributions import compared, distribution_of
+from driftloop_server.models.llama.distributions import compared, pooled_distribution
 from generating import in_lockstep, replies, rows_in, watching
 
 PROMPT, GREEDY = Prompt("Tell a story. " * 6, "Once"), Sampling(max_tokens=70)
@@ -69,6 +69,6 @@ def test_pooling_the_unlikely_tokens_of_a_large_vocabulary_loses_little():
     first = (-1.6 * np.log(random.permutation(150_000) + 1)).astype(np.float32)  # Zipf's law
     second = first + random.normal(0, 0.5, first.size).astype(np.float32)
     p, q = log_softmax(np.array([first, second], np.float64), axis=1)
-    whole, kept = np.sum(np.exp(p) * (p - q)), distribution_of(first)
+    whole, kept = np.sum(np.exp(p) * (p - q)), pooled_distribution(first)
     assert 0.95 * whole < compared(kept, second).nats < whole
     assert kept.tokens.nbytes + kept.logits.nbytes < 9000

@@ -10,7 +10,7 @@ from driftloop import messages as m
 from driftloop_server.core.backend import Prompt, Sampling, Thinking
 from driftloop_server.core.errors import PromptTooLongError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.llama.chat_template import turn_of
+from driftloop_server.models.llama.chat_template import learn_turn
 from generating import replies, watching, without_shortcuts
 from in_process import in_process
 from processes import driftloop
@@ -46,7 +46,7 @@ def real_template(name):
 
 @pytest.mark.parametrize("name", REAL)
 def test_markers_are_learned_from_real_templates(name):
-    turn = turn_of(real_template(name), bos="<s>", eos="</s>")
+    turn = learn_turn(real_template(name), bos="<s>", eos="</s>")
     opening, closing, direct = REAL[name]
     assert (turn.thinking.opening.strip(), turn.thinking.closing) == (opening, closing)
     assert turn.after.endswith(direct)
@@ -56,7 +56,7 @@ def test_markers_are_learned_from_real_templates(name):
     "name", ["Qwen-Qwen2.5-7B-Instruct", "Qwen3-Coder", "unsloth-mistral-Devstral-Small-2507"]
 )
 def test_other_templates_have_no_reasoning(name):
-    assert turn_of(real_template(name), bos="<s>", eos="</s>").thinking is None
+    assert learn_turn(real_template(name), bos="<s>", eos="</s>").thinking is None
 
 
 # No list of known markers has these.

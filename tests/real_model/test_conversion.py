@@ -22,7 +22,7 @@ from transformers import (
 from driftloop_server.core.backend import Prompt
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import Context, Setup, Span
+from driftloop_server.models.llama.context import Context, ContextSetup, Span
 from driftloop_server.models.llama.tokenizer import Tokenizer
 from driftloop_server.models.weights.conversion_cache import converted
 
@@ -37,7 +37,7 @@ def weights_of(folder, quantization, cache):
 def logits_of(weights, tokens):
     """The first half is read at once and the rest a token at a time, as in generation."""
     half = len(tokens) // 2
-    with closing(Context(Setup(weights), slots=1, most_cells=256)) as context:
+    with closing(Context(ContextSetup(weights), slots=1, most_cells=256)) as context:
         seq_id = context.kv_cache.open()
         pieces = [tokens[:half], *([token] for token in tokens[half:])]
         return np.array([context.decode([Span(seq_id, piece)])[0][0].copy() for piece in pieces])
@@ -89,7 +89,7 @@ def test_logits_are_close(safetensors, cache, tokenizers, quantization, mean_err
     tokens = tokenizers[0].prompt_tokens(PROMPT)
     ours = logits_of(weights := weights_of(safetensors, quantization, cache), tokens)
     errors = np.abs(ours - original_logits(safetensors, tokens))
-    assert native.file_type_of(weights) == quantization
+    assert native.read_file_type(weights) == quantization
     assert errors.mean() < mean_error
     assert errors.max() < 15 * mean_error
 

@@ -10,9 +10,9 @@ import pytest
 from huggingface_hub import constants
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.sources import sources_of
+from driftloop_server.models.sources import parse_sources
 from driftloop_server.models.weights.gguf_names import chosen
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.weights.source import LocalSource
 from processes import error_from, spawned
 
 FILES = {
@@ -97,14 +97,14 @@ def test_no_other_model_stands_in_for_a_missing_one(failure_of):
 @pytest.mark.parametrize(
     ("spec", "source"),
     [
-        ("owner/repo:q4_0", Source("repo:q4_0", "owner/repo", "Q4_0")),
-        ("small=owner/repo", Source("small", "owner/repo", None)),
-        ("my models/a.b.gguf", Source("a.b", "my models/a.b.gguf", None)),
-        ("runs/lr=3/final/", Source("final", "runs/lr=3/final/", None)),
+        ("owner/repo:q4_0", LocalSource("repo:q4_0", "owner/repo", "Q4_0")),
+        ("small=owner/repo", LocalSource("small", "owner/repo", None)),
+        ("my models/a.b.gguf", LocalSource("a.b", "my models/a.b.gguf", None)),
+        ("runs/lr=3/final/", LocalSource("final", "runs/lr=3/final/", None)),
     ],
 )
 def test_a_source_is_an_alias_a_place_and_a_quantization(spec, source):
-    assert Source.parse(spec) == source
+    assert LocalSource.parse(spec) == source
 
 
 @pytest.mark.parametrize(
@@ -123,11 +123,11 @@ def test_a_source_is_an_alias_a_place_and_a_quantization(spec, source):
     ],
 )
 def test_a_model_as_people_copy_it(spec, alias, tag):
-    assert sources_of([spec], []) == [Source(alias, "owner/repo", tag)]
+    assert parse_sources([spec], []) == [LocalSource(alias, "owner/repo", tag)]
 
 
 def test_the_hubs_router_is_an_endpoint():
-    [source] = sources_of(["https://router.huggingface.co/v1#owner/repo"], [])
+    [source] = parse_sources(["https://router.huggingface.co/v1#owner/repo"], [])
     assert source.url == "https://router.huggingface.co/v1"
 
 
@@ -168,7 +168,7 @@ def test_offline_any_snapshot_that_has_the_model_serves(tmp_path, monkeypatch):
         (folder / "snapshots" / name).write_bytes(b"GGUF")
 
     def found(spec):
-        return Source.parse(spec).gguf(tmp_path).relative_to(folder / "snapshots").as_posix()
+        return LocalSource.parse(spec).gguf(tmp_path).relative_to(folder / "snapshots").as_posix()
 
     assert found("owner/repo:Q4_0") == "old/m-Q4_0.gguf"
     (folder / "refs").mkdir()

@@ -85,11 +85,11 @@ def test_a_digest_is_remembered_only_while_the_file_is_unchanged(tmp_path, monke
     before, stat = files.remembered_sha256([path], tmp_path), path.stat()
     assert not (tmp_path / "notes").exists()  # it is too fresh to be trusted
     monkeypatch.setattr(files, "_SETTLED_SECONDS", -60)
-    assert files.remembered_sha256([path], tmp_path) == before == files.sha256_of([path])
+    assert files.remembered_sha256([path], tmp_path) == before == files.hash_files([path])
     with monkeypatch.context() as patched:
-        patched.setattr(files, "sha256_of", None)
+        patched.setattr(files, "hash_files", None)
         assert files.remembered_sha256([path], tmp_path) == before
     while path.stat().st_ctime_ns == stat.st_ctime_ns:
         path.write_bytes(b"b")
         os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert files.remembered_sha256([path], tmp_path) == files.sha256_of([path]) != before
+    assert files.remembered_sha256([path], tmp_path) == files.hash_files([path]) != before

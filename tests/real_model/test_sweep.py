@@ -13,9 +13,9 @@ from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.core.settings import QUICK_START_MODEL, Settings
 from driftloop_server.core.traces import Trace
 from driftloop_server.models.llama.context import Span
-from driftloop_server.models.llama.distributions import distribution_of
+from driftloop_server.models.llama.distributions import pooled_distribution
 from driftloop_server.models.llama.model import LlamaModel
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.weights.source import LocalSource
 from processes import json_from
 from random_models import random_model
 
@@ -68,7 +68,7 @@ def test_cached_and_resumed_sweeps_give_the_same_divergence(tmp_path):
     not shutil.which("llama-perplexity"), reason="llama-perplexity is not installed"
 )
 def test_the_divergence_is_llama_perplexitys_on_the_same_tokens(cache, tmp_path):
-    paths, size = [Source.parse(f"{MODEL}:{q}").gguf(cache) for q in ("Q8_0", "Q4_0")], 64
+    paths, size = [LocalSource.parse(f"{MODEL}:{q}").gguf(cache) for q in ("Q8_0", "Q4_0")], 64
     with closing(LlamaModel(paths[0], Settings(threads=1))) as baseline:
         asking = Prompt("Write a Python function that sorts words, and explain it at length.")
         text = asyncio.run(baseline.generate(asking, Sampling(max_tokens=2 * size + 8))).text
@@ -96,4 +96,4 @@ def trace_of(model, chunk):
     context, half = model._engine._context, len(chunk) // 2
     context.decode([Span(seq_id := context.kv_cache.open(), chunk[:half], 0)])
     [rows] = context.decode([Span(seq_id, chunk[half:-1], half - 1)])
-    return Trace(chunk[:-1], list(map(distribution_of, rows)))
+    return Trace(chunk[:-1], list(map(pooled_distribution, rows)))

@@ -11,7 +11,7 @@ from driftloop_server.core import secrets
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.endpoint.source import require_usable
-from driftloop_server.models.sources import sources_of
+from driftloop_server.models.sources import parse_sources
 from hosted import answering, flags_for, printed_command, study
 from processes import driftloop
 
@@ -38,7 +38,9 @@ def test_what_could_reach_two_servers_is_refused(monkeypatch, models, variables,
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     try:
-        require_usable(Settings(**settings), {each.alias: each for each in sources_of(models, [])})
+        require_usable(
+            Settings(**settings), {each.alias: each for each in parse_sources(models, [])}
+        )
         refusal = ""
     except ModelLoadError as error:
         refusal = str(error)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict, astuple, replace
 from importlib.metadata import version
 
@@ -15,7 +15,9 @@ _VERSION = version("driftloop")  # another version may fill in the chat template
 
 class CachingBackend:
     def __init__(self, alias: str, model: Backend, store: DiskCache | None) -> None:
-        self._alias, self._model, self._store = alias, model, store
+        self._alias = alias
+        self._model = model
+        self._store = store
 
     @property
     def provenance(self) -> Provenance:
@@ -39,9 +41,9 @@ class CachingBackend:
         if self._store is None or not self.provenance.weights_sha256:
             return await self._generate(prompt, sampling, on_text)
         key = _key(self.provenance, prompt, sampling)
-        # A streamed reply goes at its reader's pace, so nobody is made to wait for it.
+        # Equal requests wait for the first, but not for a streamed one, whose reader may be slow.
         async with nullcontext() if on_text else self._store.lock(key):
-            reply = _reply_in(await self._store.get(key))
+            reply = _decode_reply(await self._store.get(key))
             telemetry.CACHE_LOOKUPS.labels("hit" if reply else "miss").inc()
             if reply is None:
                 reply = await self._generate(prompt, sampling, on_text)
@@ -62,10 +64,13 @@ class CachingBackend:
         return reply
 
 
-def _reply_in(stored: bytes | None) -> Reply | None:
-    with suppress(TypeError):  # there is none, or a later version stored it
-        return replace(Reply(**json.loads(stored or b"null")), cached=True)
-    return None
+def _decode_reply(stored: bytes | None) -> Reply | None:
+    if not stored:
+        return None
+    try:
+        return replace(Reply(**json.loads(stored)), cached=True)
+    except TypeError:  # another version stored it, with fields that this one lacks
+        return None
 
 
 def _key(provenance: Provenance, prompt: Prompt, sampling: Sampling) -> bytes:

@@ -21,8 +21,8 @@ from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.models.pooled_backend import pooled
 from driftloop_server.models.scorers.source import ScorerSource
-from driftloop_server.models.sources import RemoteSource, sources_of
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.sources import RemoteSource, parse_sources
+from driftloop_server.models.weights.source import LocalSource
 from driftloop_server.models.workers.backend import WorkerBackend
 from driftloop_server.models.workers.local_worker import LocalWorker
 from driftloop_server.models.workers.scorer import WorkerScorer
@@ -35,41 +35,42 @@ class Catalog:
     """A catalog finds and loads a server's models. Make it inside the server's event loop."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._loop = settings, asyncio.get_running_loop()
+        self._settings = settings
+        self._loop = asyncio.get_running_loop()
         self._replies = DiskCache(settings.cache_folder / "replies-2.sqlite")
-        # Apart from the language models, so that a crash of torch costs no reply.
-        roles = ScorerSource("encoder"), ScorerSource("entailer")
-        self._scoring_worker, self._scoring_lock = (
-            LocalWorker(settings, roles, "scorers"),
-            asyncio.Lock(),
+        # The scorers have a process of their own, so that a crash of torch loses no reply.
+        encoder = ScorerSource("encoder")
+        entailer = ScorerSource("entailer")
+        self._scoring_worker = LocalWorker(settings, (encoder, entailer), "scorers")
+        self._scoring_lock = asyncio.Lock()
+        self._background = ThreadPoolExecutor(1, "scorers")
+        self._encoder_model = OnDemand(
+            _public_name(settings.encoder), partial(self._load_scorer, encoder), self._background
         )
-        self._background = background = ThreadPoolExecutor(1, "scorers")
-        self._encoder_model, self.entailer = (
-            OnDemand(
-                _public_name(getattr(settings, role.alias)),
-                partial(self._load_scorer, role),
-                background,
-            )
-            for role in roles
+        self.entailer = OnDemand(
+            _public_name(settings.entailer), partial(self._load_scorer, entailer), self._background
         )
         self.encoder = OnDemand(
             self._encoder_model.name, self._identify_encoder, ThreadPoolExecutor(1, "encoder")
         )
         loader = ThreadPoolExecutor(1, "loader")
-        sources = sources_of(settings.models, settings.adapters)
+        sources = parse_sources(settings.models, settings.adapters)
         require_usable(settings, {source.alias: source for source in sources})
         self.models = {
             source.alias: OnDemand(source.alias, partial(self._load_model, source), loader)
             for source in sources
         }
         self._gguf_sources = {
-            self.models[source.alias]: source for source in sources if isinstance(source, Source)
+            self.models[source.alias]: source
+            for source in sources
+            if isinstance(source, LocalSource)
         }
         self._rounding_otherwise = {}
         for model, source in list(self._gguf_sources.items()):
             other = replace(source, alias=f"{source.alias} (other rounding)", other_rounding=True)
             load = partial(self._load_model, other)
-            self._rounding_otherwise[model] = twin = OnDemand(other.alias, load, loader)
+            twin = OnDemand(other.alias, load, loader)
+            self._rounding_otherwise[model] = twin
             self._gguf_sources[twin] = other
         self._pool = ModelPool[Backend](settings.max_loaded)
         self._workers: Workers | None = None
@@ -110,7 +111,7 @@ class Catalog:
     @asynccontextmanager
     async def holding(self, *wanted: OnDemand[Backend]) -> AsyncIterator[list[Backend]]:
         """Yields a backend for each model. One that runs elsewhere is outside the pool."""
-        with self._pool.wanted(*filter(self._gguf_sources.get, wanted)):
+        with self._pool.wanted(*filter(self.is_local, wanted)):
             yield [
                 await (pooled(model, self._pool) if model in self._gguf_sources else model.get())
                 for model in wanted
@@ -143,11 +144,10 @@ class Catalog:
         The entailer is large and seldom asked for, so it waits for its first use.
         """
         later = list(filter(self.is_local, self.models.values()))[most:]
+        now = [model for model in self.models.values() if model not in later]
 
         async def load_models() -> None:
-            async with self.holding(
-                *(model for model in self.models.values() if model not in later)
-            ):
+            async with self.holding(*now):
                 pass
 
         await asyncio.gather(load_models(), self._encoder_model.get())
@@ -159,8 +159,8 @@ class Catalog:
         if self._workers:
             await self._workers.close()
 
-    def _load_model(self, source: Source | RemoteSource) -> Backend:
-        if not isinstance(source, Source):
+    def _load_model(self, source: LocalSource | RemoteSource) -> Backend:
+        if not isinstance(source, LocalSource):
             return source.connect(self._settings)
         self._workers = self._workers or self._start_workers()
         return WorkerBackend(source.alias, self._workers, self._retry_lock, self._loop)

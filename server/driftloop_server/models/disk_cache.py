@@ -21,7 +21,8 @@ class DiskCache:
     """The cache is disposable: a fault here is logged, and costs time but never a result."""
 
     def __init__(self, path: Path, max_bytes: int = _MAX_BYTES) -> None:
-        self._path, self._max_bytes = path, max_bytes
+        self._path = path
+        self._max_bytes = max_bytes
         self._thread = ThreadPoolExecutor(1, "cache")
         self._connection: sqlite3.Connection | None = None
         self._warned = False

@@ -11,7 +11,7 @@ _FIRST_PART = re.compile(r"(.+)-00001-of-(\d{5})\.gguf")
 _SETTLED_SECONDS = 2
 
 
-def sha256_of(paths: Iterable[Path]) -> str:
+def hash_files(paths: Iterable[Path]) -> str:
     """Returns the digest that `cat PATHS | sha256sum` prints."""
     digest = hashlib.sha256()
     for path in paths:
@@ -23,8 +23,10 @@ def sha256_of(paths: Iterable[Path]) -> str:
 def remembered_sha256(paths: Sequence[Path], cache: Path) -> str:
     """Returns the same digest, without reading files that are unchanged since it was computed."""
     note = Note(cache, paths, about="SHA-256")
-    if not re.fullmatch(b"[0-9a-f]{64}", digest := note.read()):
-        note.write(digest := sha256_of(paths).encode())
+    digest = note.read()
+    if not re.fullmatch(b"[0-9a-f]{64}", digest):
+        digest = hash_files(paths).encode()
+        note.write(digest)
     return digest.decode()
 
 
@@ -51,7 +53,7 @@ class Note:
                 self._path.write_bytes(content)
 
 
-def parts_of(path: Path) -> list[Path]:
+def list_parts(path: Path) -> list[Path]:
     """Returns the files of a split model, given the first. Any other file is returned alone."""
     if match := _FIRST_PART.fullmatch(path.name):
         numbers = range(1, int(match[2]) + 1)

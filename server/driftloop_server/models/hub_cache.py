@@ -20,10 +20,10 @@ def snapshots(name: str, revision: str | None) -> Iterator[tuple[Path, list[str]
         )
         for snapshot in found:
             if not revision or snapshot.name.startswith(commit):
-                yield snapshot, files_in(snapshot)
+                yield snapshot, list_files(snapshot)
 
 
-def files_in(folder: Path) -> list[str]:
+def list_files(folder: Path) -> list[str]:
     """Lists the files of a model's folder, which keeps a split model one level down."""
     paths = *folder.glob("*"), *folder.glob("*/*")
     return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())

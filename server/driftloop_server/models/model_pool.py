@@ -15,7 +15,8 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.models.on_demand import C, OnDemand
 
 # While another model waits, a busy one stays this long, or ten times as long as it took to load.
-_SHORTEST_TURN_SECONDS, _TURN_FACTOR = 5.0, 10
+_SHORTEST_TURN_SECONDS = 5.0
+_TURN_FACTOR = 10
 _IDLE_SECONDS = 2.0  # after this, a call that asks for nothing is taken to have stalled
 
 log = structlog.get_logger()
@@ -42,7 +43,8 @@ class ModelPool(Generic[C]):
     @contextmanager
     def wanted(self, *models: OnDemand[C]) -> Iterator[None]:
         """Marks models as a running call's, so that others are unloaded before them."""
-        if len(distinct := Counter(set(models))) > self._most:
+        distinct = Counter(set(models))
+        if len(distinct) > self._most:
             raise BadRequestError(
                 f"this needs {len(distinct)} models at once, and the server holds {self._most}. "
                 "Raise its --max-loaded"
@@ -70,7 +72,8 @@ class ModelPool(Generic[C]):
         """Yields the loaded model, after waiting for its turn if it is not in memory."""
         if not self.is_open(model):
             await self._wait_for_a_place(model)
-        residence, began = self._resident[model], time.monotonic()
+        residence = self._resident[model]
+        began = time.monotonic()
         residence.leases += 1
         try:
             loaded = await model.get()
@@ -106,16 +109,18 @@ class ModelPool(Generic[C]):
         """Gives the model a place if it can, or returns the seconds after which to try again."""
         if len(self._resident) == self._most:
             leaving = self._leaving or min(self._resident, key=self._order_of_leaving)
-            if not self._leaving and (left := self._free_at(leaving) - time.monotonic()) > 0:
+            left = self._free_at(leaving) - time.monotonic()
+            if not self._leaving and left > 0:
                 return min(left, _IDLE_SECONDS)
             self._leaving = leaving
-            if self._resident[leaving].leases:  # it gets no new ones, so these soon end
+            if self._resident[leaving].leases:  # a leaving model gets no new lease, so these end
                 return None
             if self._calls[leaving]:
                 log.info("a model in use makes way", leaving=leaving.name, coming=model.name)
             del self._resident[leaving]
             leaving.unload()
-        self._resident[model], self._leaving = _Residence(), None
+        self._resident[model] = _Residence()
+        self._leaving = None
         return None
 
     def _order_of_leaving(self, model: OnDemand[C]) -> tuple[float, bool, float]:

@@ -23,7 +23,9 @@ class OnDemand(Generic[T]):
     """
 
     def __init__(self, name: str, load: Callable[[], T], thread: ThreadPoolExecutor) -> None:
-        self.name, self._load, self._thread = name, load, thread
+        self.name = name
+        self._load = load
+        self._thread = thread
         self.loaded: T | None = None
         self._unloading: Future[None] | None = None
 

@@ -30,8 +30,11 @@ async def pooled(model: OnDemand[Backend], pool: ModelPool[Backend]) -> Backend:
 
 class _PooledBackend:
     def __init__(self, model: OnDemand[Backend], pool: ModelPool[Backend], first: Backend) -> None:
-        self._model, self._pool, self.provenance = model, pool, first.provenance
-        self.prefills, self.deterministic = first.prefills, first.deterministic
+        self._model = model
+        self._pool = pool
+        self.provenance = first.provenance
+        self.prefills = first.prefills
+        self.deterministic = first.deterministic
 
     async def require_room(self, prompt: Prompt, sampling: Sampling) -> None:
         async with self._leased() as backend:
@@ -46,7 +49,7 @@ class _PooledBackend:
         async def leased() -> Reply:
             try:
                 async with self._leased() as backend:
-                    return await backend.generate(prompt, sampling, on_text and pieces.put)
+                    return await backend.generate(prompt, sampling, pieces.put if on_text else None)
             finally:
                 pieces.put_nowait(None)
 

@@ -9,7 +9,7 @@ from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.endpoint.source import Endpoint
-from driftloop_server.models.weights.source import Source, checked_gguf
+from driftloop_server.models.weights.source import LocalSource, checked_gguf
 
 
 class RemoteSource(Protocol):
@@ -27,19 +27,24 @@ class RemoteSource(Protocol):
 _REMOTE: tuple[Callable[[str], RemoteSource | None], ...] = (Endpoint.parse,)
 
 
-def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source | RemoteSource]:
+def parse_sources(
+    models: Iterable[str], adapters: Iterable[str]
+) -> list[LocalSource | RemoteSource]:
     """Parses the models, and gives each `[ALIAS=]FILE` adapter to its model, or to the first."""
-    sources: dict[str, Source | RemoteSource] = {}
-    for source in map(_source_of, models):
+    sources: dict[str, LocalSource | RemoteSource] = {}
+    for source in map(_parse_source, models):
         if sources.setdefault(source.alias, source) is not source:
             raise ModelLoadError(f"two models are named {source.alias}. Use ALIAS=SOURCE")
     for spec in adapters:
         alias, equals, file = spec.partition("=")
         if not equals or alias not in sources:
-            alias, file = next(iter(sources), ""), spec
-        if not isinstance(base := sources.get(alias), Source):
+            alias = next(iter(sources), "")
+            file = spec
+        base = sources.get(alias)
+        if not isinstance(base, LocalSource):
             raise ModelLoadError("an adapter needs a model that runs here. Write ALIAS=FILE")
-        if not (path := Path(file).expanduser()).is_file():
+        path = Path(file).expanduser()
+        if not path.is_file():
             raise ModelLoadError(
                 f"there is no adapter file {file}. Write [ALIAS=]FILE.gguf, "
                 f"where ALIAS is one of: {', '.join(sources)}"
@@ -51,6 +56,9 @@ def sources_of(models: Iterable[str], adapters: Iterable[str]) -> list[Source | 
     return list(sources.values())
 
 
-def _source_of(spec: str) -> Source | RemoteSource:
-    remote = () if Source.is_on_the_hub(spec) else (parse(spec) for parse in _REMOTE)
-    return next(filter(None, remote), None) or Source.parse(spec)
+def _parse_source(spec: str) -> LocalSource | RemoteSource:
+    if not LocalSource.is_on_the_hub(spec):  # the URL of a page on the hub is no endpoint
+        for parse in _REMOTE:
+            if remote := parse(spec):
+                return remote
+    return LocalSource.parse(spec)

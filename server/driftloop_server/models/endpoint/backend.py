@@ -33,10 +33,12 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.reasoning import with_reasoning_apart
 from driftloop_server.models.endpoint import context, responses
 from driftloop_server.models.endpoint.fields import SWITCHES, Dialect
-from driftloop_server.models.endpoint.responses import Cause, Failure
+from driftloop_server.models.endpoint.responses import FailedResponse, FailureCause
 from driftloop_server.models.endpoint.throttle import Throttle
 
-_RETRIES, _FIRST_PAUSE, _TIMEOUT_SECONDS = 5, 0.5, 1800
+_RETRIES = 5
+_FIRST_PAUSE = 0.5
+_TIMEOUT_SECONDS = 1800
 _EMPTY_TRIES = 2
 _LEAD_SECONDS = 5  # how long other requests wait for what the first one finds out
 _NOTABLE_PAUSE = 5
@@ -47,7 +49,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Setup:
+class EndpointSetup:
     """A setup is all that the operator says of one endpoint. None drops a field or a header."""
 
     alias: str
@@ -84,11 +86,13 @@ class EndpointBackend:
     # Servers differ in how they take a prefill, and one that ignores it says nothing.
     prefills = deterministic = False
 
-    def __init__(self, setup: Setup, parallel: int, patience: float) -> None:
+    def __init__(self, setup: EndpointSetup, parallel: int, patience: float) -> None:
         """`patience` is the longest wait, in seconds, for a rate limit to pass."""
-        import openai  # it takes half a second
+        import openai  # imported late, as it takes half a second
 
-        self._setup, self._patience, self._throttle = setup, patience, Throttle(parallel)
+        self._setup = setup
+        self._patience = patience
+        self._throttle = Throttle(parallel)
         self._secrets = setup.secrets
         self._subject = f"the endpoint of {setup.alias}"
         self._findings = lru_cache(64)(lambda *_: _Findings())
@@ -107,7 +111,7 @@ class EndpointBackend:
             http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
         )
         self._completions = client.chat.completions.with_raw_response
-        # The library adds what the environment holds for OpenAI, which may be keys.
+        # The library adds headers from OPENAI_* variables. They may hold keys, so they are dropped.
         headers: dict[str, str | None] = {
             name: None for name in client.default_headers if name not in _USUAL_HEADERS
         }
@@ -148,19 +152,25 @@ class EndpointBackend:
             while empty_replies < _EMPTY_TRIES:
                 thinks = findings.thinks or sampling.thinking is Thinking.ON
                 answer, limit = await self._ask(message, sampling, findings, thinks=thinks)
-                retried_tokens, paid = paid, paid + answer.total_tokens
+                retried_tokens = paid
+                paid += answer.total_tokens
                 reply = with_reasoning_apart(answer, is_thinking=thinks)
                 self._require_whole_prompt(message, reply)
-                # A model may also end inside its reasoning of its own accord.
+                # A reply that ends inside its reasoning may have stopped of its own accord, so the
+                # context is blamed only if the tokens add up to a usual size of one.
                 is_full = context.is_a_usual_size(answer.total_tokens)
                 if answer.truncated or (reply.truncated and is_full):
                     self._require_whole_limit(reply, sampling, limit)
                 self._require_allowed_thinking(reply, sampling)
                 has_thought = reply.has_reasoning or (reply.truncated and not reply.text.strip())
-                findings.thinks |= has_thought and sampling.thinking is Thinking.AUTO
+                if has_thought and sampling.thinking is Thinking.AUTO:
+                    findings.thinks = True
+                lacked_room_to_think = (
+                    reply.truncated and has_thought and findings.thinks and not thinks
+                )
                 if not reply.truncated and not reply.text.strip():
                     empty_replies += 1
-                elif not (reply.truncated and has_thought and findings.thinks and not thinks):
+                elif not lacked_room_to_think:
                     size = len(reply.text.encode())
                     require_within("text_bytes", size, f"a reply of {self._subject}")
                     exchange = replace(reply.exchange or Exchange(), retried_tokens=retried_tokens)
@@ -173,8 +183,13 @@ class EndpointBackend:
     async def _ask(
         self, message: str, sampling: Sampling, findings: _Findings, *, thinks: bool
     ) -> tuple[Reply, int]:
-        """Sends a request until it is answered or has failed for good, and adds its limit."""
-        given, dialect, faults = self._setup.fields, findings.dialect, 0
+        """Sends a request until it is answered or has failed for good.
+
+        It returns the reply, and the limit of tokens that the request set.
+        """
+        given = self._setup.fields
+        dialect = findings.dialect
+        faults = 0
         while True:
             fields = {"model": self._setup.name} | dialect.fields(
                 sampling, thinks=thinks, given=given
@@ -183,15 +198,17 @@ class EndpointBackend:
                 answer = await self._post(message, fields, dialect)
                 if isinstance(answer, Reply):
                     self._throttle.succeeded()
-                    findings.dialect = dialect  # only now, as an error may name fields by chance
+                    # Kept only once it has worked, since an error may name a field by chance.
+                    findings.dialect = dialect
                     return answer, _limit(fields)
-                if (cause := answer.cause) is Cause.RATE:
+                cause = answer.cause
+                if cause is FailureCause.RATE:
                     self._slow_down(answer)
                     continue
-            if cause is Cause.PASSING and faults < _RETRIES and self._can_wait(answer):
+            if cause is FailureCause.PASSING and faults < _RETRIES and self._can_wait(answer):
                 await asyncio.sleep(answer.retry_after or _FIRST_PAUSE * 2**faults)
                 faults += 1
-            elif cause is Cause.REQUEST and (
+            elif cause is FailureCause.REQUEST and (
                 adapted := dialect.adapted(answer.text, sampling, fields, given)
             ):
                 dialect = adapted
@@ -206,7 +223,7 @@ class EndpointBackend:
 
     async def _post(
         self, message: str, fields: dict[str, Any], dialect: Dialect
-    ) -> Reply | Failure:
+    ) -> Reply | FailedResponse:
         import openai
 
         began = time.monotonic()
@@ -220,12 +237,12 @@ class EndpointBackend:
                 )
             ).http_response
         except openai.APIConnectionError:
-            return Failure(0, "")
+            return FailedResponse(0, "")
         except openai.APIStatusError as error:
             response = error.response
         limit = _limit(fields)
         answer = responses.read(response.status_code, response.headers, response.content, limit)
-        if isinstance(answer, Failure):
+        if isinstance(answer, FailedResponse):
             return answer
         said = answer.exchange or Exchange()
         exchange = Exchange(
@@ -238,7 +255,7 @@ class EndpointBackend:
             seconds=round(time.monotonic() - began, 3),
         )
         # A short key, such as a local server's placeholder, may be a word of a true reply.
-        words = (word for secret in self._secrets for word in secret.split()[-1:])
+        words = (secret.split()[-1] for secret in self._secrets if secret.strip())
         keys = [word for word in words if len(word) >= _SHORTEST_KEY]
         text, reasoning = (secrets.without(keys, each) for each in (answer.text, answer.reasoning))
         return replace(answer, text=text, reasoning=reasoning, exchange=exchange)
@@ -266,7 +283,7 @@ class EndpointBackend:
                 "or switch thinking off in its own way with --endpoint-field"
             )
 
-    def _slow_down(self, failure: Failure) -> None:
+    def _slow_down(self, failure: FailedResponse) -> None:
         pause = self._throttle.limited(failure.retry_after, self._patience)
         if pause is None:
             raise BackEndDownError(
@@ -282,32 +299,32 @@ class EndpointBackend:
                 parallel=int(self._throttle.width),
             )
 
-    def _can_wait(self, failure: Failure) -> bool:
+    def _can_wait(self, failure: FailedResponse) -> bool:
         return (failure.retry_after or 0) <= self._patience
 
-    def _error(self, failure: Failure) -> ServiceError:
+    def _error(self, failure: FailedResponse) -> ServiceError:
         said = self._shown(failure.text)
         answered = f"{self._subject} answered {failure.status}"
         match failure.cause:
-            case Cause.PASSING if not failure.status:
+            case FailureCause.PASSING if not failure.status:
                 return BackEndDownError(f"{self._subject} did not answer in {_RETRIES + 1} tries")
-            case Cause.PASSING:
+            case FailureCause.PASSING:
                 return BackEndDownError(f"{answered}. {said}")
-            case Cause.KEY:  # the refusal may quote the key, whole or in part
+            case FailureCause.KEY:  # the refusal may quote the key, whole or in part
                 return EndpointRefusedError(f"{answered}. Check {self._setup.key_variable}")
-            case Cause.OTHER_API:
+            case FailureCause.OTHER_API:
                 return EndpointRefusedError(
                     f"{answered}: it does not serve {self._setup.name} through the Chat "
                     "Completions API, and driftloop cannot ask through the Responses API. Name a "
                     f"chat model, or a gateway that translates between the two. {said}"
                 )
-            case Cause.ACCOUNT:
+            case FailureCause.ACCOUNT:
                 return EndpointRefusedError(
                     f"{answered}: the account has no credit or quota left. {said}"
                 )
-            case Cause.FILTER:
+            case FailureCause.FILTER:
                 return WithheldReplyError(f"{self._subject} withheld a reply. {said}")
-            case Cause.CONTEXT:
+            case FailureCause.CONTEXT:
                 return PromptTooLongError(
                     f"{self._subject} has too small a context. Raise its context, or lower "
                     f"--max-tokens or --max-thinking-tokens. {said}"

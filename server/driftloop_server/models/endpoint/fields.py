@@ -13,8 +13,8 @@ from driftloop_server.core.backend import Sampling, Thinking
 # OpenAI, Gemini, Ollama and OpenRouter take the first, vLLM, SGLang and llama-server the second,
 # and Claude the third. Each ignores the others, or refuses them by name.
 SWITCHES = "reasoning_effort", "chat_template_kwargs", "thinking"
-# An error that names several fields loses the first of them, which matters least.
-_DROPPABLE = "top_p", "seed", *SWITCHES[:2], "temperature", SWITCHES[2]
+# If an error names several fields, the first of these is dropped, since it matters least.
+_DROPPABLE = "top_p", "seed", "reasoning_effort", "chat_template_kwargs", "temperature", "thinking"
 _NOT_TAKEN = re.compile(
     r"(?i)unsupported|not support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)"
     r"|extra_forbidden|input should be '"
@@ -33,13 +33,17 @@ class Dialect:
         self, sampling: Sampling, *, thinks: bool, given: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Returns the fields to send. Those that the operator has `given` win, and None drops."""
-        limit = sampling.max_tokens + sampling.max_thinking_tokens * thinks
-        renamed = "max_tokens" in given and given["max_tokens"] is None
-        limit_field = "max_completion_tokens" if "max_completion_tokens" in given else None
+        limit = sampling.max_tokens
+        if thinks:
+            limit += sampling.max_thinking_tokens
+        limit_field = self.limit_field
+        drops_max_tokens = "max_tokens" in given and given["max_tokens"] is None
+        if drops_max_tokens or "max_completion_tokens" in given:
+            limit_field = "max_completion_tokens"
         fields: dict[str, Any] = {
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,
-            limit_field or ("max_completion_tokens" if renamed else self.limit_field): limit,
+            limit_field: limit,
             "seed": sampling.seed,
         }
         if sampling.thinking is not Thinking.AUTO:
@@ -59,11 +63,13 @@ class Dialect:
         if "max_tokens" in named and "max_completion_tokens" in error and _NOT_TAKEN.search(error):
             return replace(self, limit_field="max_completion_tokens")
         asked = {"top_p": sampling.top_p != 1, "temperature": sampling.temperature not in (0, 1)}
-        for name in (name for name in _DROPPABLE if name in named and not asked.get(name)):
+        for name in _DROPPABLE:
+            if name not in named or asked.get(name):
+                continue
             if name == "thinking" and "adaptive" in error and sent[name]["type"] == "enabled":
-                return (
-                    replace(self, thinking_type="adaptive") if "temperature" not in named else None
-                )
+                if "temperature" in named:
+                    return None
+                return replace(self, thinking_type="adaptive")
             if name not in SWITCHES or _NOT_TAKEN.search(error):
                 return replace(self, refused=(*self.refused, name))
         return None

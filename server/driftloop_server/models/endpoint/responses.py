@@ -24,7 +24,7 @@ _OVERLOADED = re.compile(r"(?i)overloaded|over capacity|at capacity")
 _OVERSHOOT = 8  # tokens, by which a server that drafts several at once may pass its limit
 
 
-class Cause(Enum):
+class FailureCause(Enum):
     """A cause is the kind of a failure, which decides what is done about it."""
 
     KEY = auto()
@@ -39,18 +39,18 @@ class Cause(Enum):
 
 # The first that fits decides. Gemini says "quota" and "billing" for a mere limit on the rate too.
 _CAUSES_BY_TEXT = {
-    Cause.ACCOUNT: r"insufficient[_ ](quota|credits|balance)|credit balance|billing_(error|hard)"
-    r"|specified (API|workspace API) usage limits|limit: 0\b|RequestsPerDay",
-    Cause.FILTER: r"content[_ ](filter|policy|management)|flagged|moderation",
-    Cause.KEY: r"API[_ ]key[_ ](not valid|invalid|expired)|valid API key|invalid_api_key",
-    Cause.CONTEXT: r"context[_ ](length|size|window)|prompt is too long|`inputs` tokens"
+    FailureCause.ACCOUNT: r"insufficient[_ ](quota|credits|balance)|credit balance"
+    r"|billing_(error|hard)|specified (API|workspace API) usage limits|limit: 0\b|RequestsPerDay",
+    FailureCause.FILTER: r"content[_ ](filter|policy|management)|flagged|moderation",
+    FailureCause.KEY: r"API[_ ]key[_ ](not valid|invalid|expired)|valid API key|invalid_api_key",
+    FailureCause.CONTEXT: r"context[_ ](length|size|window)|prompt is too long|`inputs` tokens"
     r"|input token count|input tokens exceed|exceeds? the available context",
-    Cause.OTHER_API: r"v1/responses|responses (API|endpoint)|not a chat model",
+    FailureCause.OTHER_API: r"v1/responses|responses (API|endpoint)|not a chat model",
 }
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedResponse:
     """A failure is a response without a reply. `status` is 0 if the endpoint did not answer.
 
     `tokens` are those that the endpoint counted all the same.
@@ -62,21 +62,25 @@ class Failure:
     tokens: int = 0
 
     @property
-    def cause(self) -> Cause:
+    def cause(self) -> FailureCause:
         named = [
             cause for cause, text in _CAUSES_BY_TEXT.items() if re.search(text, self.text, re.I)
         ]
-        if self.status >= 500 and Cause.CONTEXT in named:  # it would never pass
-            return Cause.CONTEXT
+        if (
+            self.status >= 500 and FailureCause.CONTEXT in named
+        ):  # no retry would make the prompt fit
+            return FailureCause.CONTEXT
         if self.status in (503, 529) or (self.status >= 500 and _OVERLOADED.search(self.text)):
-            return Cause.RATE
+            return FailureCause.RATE
         if not self.status or self.status in (408, 409) or self.status >= 500:
-            return Cause.PASSING
-        if named and (self.status != 429 or named[0] is Cause.ACCOUNT):
+            return FailureCause.PASSING
+        if named and (self.status != 429 or named[0] is FailureCause.ACCOUNT):
             return named[0]
         if self.status == 402:
-            return Cause.ACCOUNT if self.retry_after is None else Cause.RATE
-        return {401: Cause.KEY, 429: Cause.RATE}.get(self.status, Cause.REQUEST)
+            return FailureCause.ACCOUNT if self.retry_after is None else FailureCause.RATE
+        return {401: FailureCause.KEY, 429: FailureCause.RATE}.get(
+            self.status, FailureCause.REQUEST
+        )
 
 
 class _Part(BaseModel):
@@ -117,7 +121,8 @@ class _Usage(BaseModel):
         Most servers count reasoning within the completion. Gemini has it only in the total.
         """
         prompt, completion = self.prompt_tokens or 0, self.completion_tokens or 0
-        if prompt and (beyond := (self.total_tokens or 0) - prompt - completion) > 0:
+        beyond = (self.total_tokens or 0) - prompt - completion
+        if prompt and beyond > 0:
             return prompt, completion, beyond
         details = self.completion_tokens_details or _Details()
         reasoning = details.reasoning_tokens or self.reasoning_tokens or 0
@@ -136,46 +141,60 @@ class _Completion(BaseModel):
 _BODY = TypeAdapter[Any](_Completion | Annotated[list[_Completion], Field(min_length=1)])
 
 
-def read(status: int, headers: Mapping[str, str], body: bytes, limit: int) -> Reply | Failure:
+def read(
+    status: int, headers: Mapping[str, str], body: bytes, limit: int
+) -> Reply | FailedResponse:
     """Reads a response. `limit` is the token limit that was sent, or 0 if none was."""
     answer = _read(status, headers, body, limit)
-    if isinstance(answer, Failure) and answer.status != 429 and _LIMIT_REACHED.search(answer.text):
+    if (
+        isinstance(answer, FailedResponse)
+        and answer.status != 429
+        and _LIMIT_REACHED.search(answer.text)
+    ):
         return Reply("", truncated=True, tokens=limit)
     return answer
 
 
-def _read(status: int, headers: Mapping[str, str], body: bytes, limit: int) -> Reply | Failure:
+def _read(
+    status: int, headers: Mapping[str, str], body: bytes, limit: int
+) -> Reply | FailedResponse:
     text = body[:20_000].decode(errors="replace")
     if status != 200:
-        return Failure(status, text, _retry_after(headers, text))
+        return FailedResponse(status, text, _retry_after(headers, text))
     try:
         completion = _BODY.validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"][1:]))
-        return Failure(200, f"It is no chat completion: {place} {first['msg']}. Check the URL")
-    completion = completion[0] if isinstance(completion, list) else completion
-    choice = (completion.choices or [_Choice()])[0]
+        return FailedResponse(
+            200, f"It is no chat completion: {place} {first['msg']}. Check the URL"
+        )
+    if isinstance(completion, list):
+        completion = completion[0]
+    choice = completion.choices[0] if completion.choices else _Choice()
     reason = (choice.finish_reason or "").lower()
-    if (fault := completion.error or choice.error) or reason in _INTERRUPTED:
+    fault = completion.error or choice.error
+    if fault or reason in _INTERRUPTED:
         code = str(fault.get("code")) if isinstance(fault, dict) else ""
-        status = int(code) if re.fullmatch(r"[45]\d\d", code) else _status_of(str(fault))
-        return Failure(
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else _guess_status(str(fault))
+        return FailedResponse(
             status, str(fault or f"finish_reason is {reason}"), _retry_after(headers, "")
         )
     if completion.choices is None and not completion.usage:
-        return Failure(200, "It is no chat completion: choices is missing. Check the URL")
+        return FailedResponse(200, "It is no chat completion: choices is missing. Check the URL")
     return _reply(completion, choice.message or _Message(), reason, limit)
 
 
-def _reply(completion: _Completion, message: _Message, reason: str, limit: int) -> Reply | Failure:
+def _reply(
+    completion: _Completion, message: _Message, reason: str, limit: int
+) -> Reply | FailedResponse:
     parts = _parts(message.content)
     prompt_tokens, tokens, reasoning_tokens = (completion.usage or _Usage()).split()
     paid = prompt_tokens + tokens + reasoning_tokens
     if message.refusal or any(part.refusal for part in parts):
-        return Failure(400, "content_filter: the model refused", tokens=paid)
+        return FailedResponse(400, "content_filter: the model refused", tokens=paid)
     if reason and reason not in _FINISHED + _CUT_OFF:
-        return Failure(400, f"content_filter: finish_reason is {reason}", tokens=paid)
+        return FailedResponse(400, f"content_filter: finish_reason is {reason}", tokens=paid)
     thoughts = [part for part in parts if part.thought or part.type in _THOUGHT_PARTS]
     texts = [part.text or "" for part in parts if "text" in part.type and part not in thoughts]
     reasoning = [each.text or "" for part in thoughts for each in (part, *_parts(part.thinking))]
@@ -205,7 +224,7 @@ def _parts(content: str | list[_Part | str] | list[_Part] | None) -> list[_Part]
     return [_Part(text=member) if isinstance(member, str) else member for member in members]
 
 
-def _status_of(fault: str) -> int:
+def _guess_status(fault: str) -> int:
     """Guesses the status of an error that came inside a 200 without one."""
     if re.search(r"(?i)rate.?limit", fault):
         return 429

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from driftloop_server.core import secrets
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.endpoint.backend import EndpointBackend, Setup
+from driftloop_server.models.endpoint.backend import EndpointBackend, EndpointSetup
 
 KEY_VARIABLE = "DRIFTLOOP_API_KEY"
 _SPEC = re.compile(
@@ -54,17 +54,19 @@ class Endpoint:
         return f"{KEY_VARIABLE}_{re.sub(r'[^A-Z0-9]', '_', self.alias.upper())}"
 
     def connect(self, settings: Settings) -> EndpointBackend:
-        fields, headers = (
-            {name: value for alias, name, value in parsed if alias in (None, self.alias)}
-            for parsed in (_fields(settings.endpoint_fields), _headers(settings.endpoint_headers))
-        )
+        fields = self._select_own(_fields(settings.endpoint_fields))
+        headers = self._select_own(_headers(settings.endpoint_headers))
         has_only_shared = self.own_variable not in os.environ and _has_shared_key()
         variable = KEY_VARIABLE if has_only_shared else self.own_variable
         key = os.environ.get(variable, "").strip()
         if not re.fullmatch("[!-~]*", key):
             raise ModelLoadError(f"the key of {self.alias} holds a character that no header takes")
-        setup = Setup(self.alias, self.url, self.name, key, variable, fields, headers)
+        setup = EndpointSetup(self.alias, self.url, self.name, key, variable, fields, headers)
         return EndpointBackend(setup, settings.parallel, settings.endpoint_patience)
+
+    def _select_own(self, parsed: Iterable[tuple[str | None, str, Any]]) -> dict[str, Any]:
+        """Keeps the fields or headers that are set for this endpoint, or for all."""
+        return {name: value for alias, name, value in parsed if alias in (None, self.alias)}
 
 
 def require_usable(settings: Settings, sources: Mapping[str, object]) -> None:

@@ -5,7 +5,8 @@ import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+_FIRST_PAUSE = 1.0
+_LONGEST_PAUSE = 60.0
 
 
 class Throttle:
@@ -15,9 +16,12 @@ class Throttle:
     """
 
     def __init__(self, most: int) -> None:
-        self._most, self.width, self._open = most, float(most), 0
+        self._most = most
+        self.width = float(most)
+        self._open = 0
         self._changed = asyncio.Condition()
-        self._resume_at, self._pauses = 0.0, 0
+        self._resume_at = 0.0
+        self._pauses = 0
         self._limited_since: float | None = None
 
     @asynccontextmanager
@@ -38,7 +42,8 @@ class Throttle:
 
     def succeeded(self) -> None:
         self.width = min(self._most, self.width + 1 / self.width)
-        self._limited_since, self._pauses = None, 0
+        self._limited_since = None
+        self._pauses = 0
 
     def limited(self, retry_after: float | None, patience: float) -> float | None:
         """Notes a rate limit, and returns the length of the pause that it starts, or else 0.
@@ -48,7 +53,8 @@ class Throttle:
         """
         now = _now()
         if self._limited_since is None or now - self._resume_at > _LONGEST_PAUSE:
-            self._limited_since, self._pauses = now, 0
+            self._limited_since = now
+            self._pauses = 0
         backoff = min(_FIRST_PAUSE * 2 ** min(self._pauses, 16), _LONGEST_PAUSE)
         # An endpoint that keeps asking for no wait at all must not be hammered.
         pause = backoff * random.uniform(1, 1.25) if retry_after is None else retry_after
@@ -58,7 +64,8 @@ class Throttle:
         if now < self._resume_at:  # requests that were open together count as one limit
             self._resume_at = max(self._resume_at, now + (retry_after or 0))
             return 0.0
-        self.width, self._resume_at = max(1.0, self.width / 2), now + pause
+        self.width = max(1.0, self.width / 2)
+        self._resume_at = now + pause
         self._pauses += 1
         return pause
 

@@ -29,16 +29,23 @@ class Batch:
         self._is_output = []
 
     def add(self, token: int, position: int, seq_ids: Sequence[int], is_output: bool) -> None:
-        batch, row = self._batch, self.rows
+        batch = self._batch
+        row = self.rows
         assert row < self._kernels.pass_tokens
-        batch.token[row], batch.pos[row], batch.n_seq_id[row] = token, position, len(seq_ids)
+        batch.token[row] = token
+        batch.pos[row] = position
+        batch.n_seq_id[row] = len(seq_ids)
         for place, seq_id in enumerate(seq_ids):
             batch.seq_id[row][place] = seq_id
         self._is_output.append(is_output)
 
     def decode(self, context: llama.llama_context_p) -> None:
-        """Runs the pass. The last layer sees only the outputs, so they are padded as rows are."""
-        outputs = self._kernels.padded(wanted := sum(self._is_output))
+        """Runs the pass.
+
+        The last layer computes only the outputs, so their number is padded as that of the rows is.
+        """
+        wanted = sum(self._is_output)
+        outputs = self._kernels.padded(wanted)
         others = [row for row, is_output in enumerate(self._is_output) if not is_output]
         for row in others[: outputs - wanted]:
             self._is_output[row] = True
@@ -55,7 +62,8 @@ class Batch:
 
     def logits(self, first: int, count: int) -> Logits:
         """Returns the logits of `count` outputs from the row `first` on."""
-        return self._logits[self._outputs_before[first] :][:count]
+        start = self._outputs_before[first]
+        return self._logits[start : start + count]
 
     def close(self) -> None:
         llama.llama_batch_free(self._batch)

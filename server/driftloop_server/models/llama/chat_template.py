@@ -71,12 +71,13 @@ class _Template(Jinja2ChatFormatter):
         return datetime(2025, 1, 1).strftime(f)
 
 
-def turn_of(template: str, *, bos: str, eos: str) -> Turn:
+def learn_turn(template: str, *, bos: str, eos: str) -> Turn:
     if not template:
         return Turn("", "\n\n")  # a base model continues plain text
     rendered = partial(_rendered, template, bos, eos)
     try:
-        (before, after), thinking = rendered(False), rendered(True)
+        before, after = rendered(False)
+        thinking = rendered(True)
     except Exception as error:
         raise ModelLoadError(f"the model's chat template does not render: {error}") from None
 
@@ -101,7 +102,8 @@ def _rendered(
     template: str, bos: str, eos: str, thinks: bool, answered: dict[str, Any] | None = None
 ) -> tuple[str, str]:
     messages: Any = [{"role": "user", "content": _MESSAGE}]
-    messages += [{"role": "assistant", **answered}] if answered else []
+    if answered:
+        messages.append({"role": "assistant", **answered})
     formatter = _Template(template, eos, bos, add_generation_prompt=not answered)
     switches: dict[str, Any] = dict.fromkeys(_SWITCHES, thinks)
     before, after = formatter(messages=messages, **switches).prompt.split(_MESSAGE)
@@ -109,23 +111,27 @@ def _rendered(
 
 
 def _markup(after: str, finished: str) -> str:
-    """Returns what a model writes of its own before an answer, as only a finished turn shows."""
+    """Returns the markup that a model writes before its answer, which a finished turn shows."""
     start = finished.partition(_ANSWER)[0]
-    return start[len(after) :] if start.startswith(after) and start[len(after) :].strip() else ""
+    if not start.startswith(after):
+        return ""
+    markup = start.removeprefix(after)
+    return markup if markup.strip() else ""
 
 
 def _thinking_turn(
     template: str, before: str, after: str, switched_off: str, plain: str, reasoned: list[str]
 ) -> ThinkingTurn | None:
-    markup, end = _markup(after, plain), _first_marker(plain.partition(_ANSWER)[2])
+    markup = _markup(after, plain)
+    end = _first_marker(plain.partition(_ANSWER)[2])
     for turn in reasoned:
         start, _, rest = turn.partition(_REASONING)
         to_answer, found, _ = rest.partition(_ANSWER)
-        # A template that takes no parts prints their list, with the names of its fields.
+        # A template that does not know content in parts prints the list itself, with `'type'`.
         if found and _first_marker(to_answer) and "'type'" not in start:
             opening = start[len(after) :] if start.startswith(after) else ""
             if not opening.strip() and _first_marker(to_answer) in after[len(start) :]:
-                return None  # its switch is one that we do not know
+                return None  # the prompt closes the reasoning, so none of `_SWITCHES` turned it on
             opening = opening if opening.strip() else ""
             return ThinkingTurn(before, after, opening, to_answer, markup if opening else "", end)
     if not (markers := _markers(template, before, after, switched_off)):
@@ -138,10 +144,11 @@ def _thinking_turn(
 
 def _markers(template: str, before: str, after: str, switched_off: str) -> tuple[str, str] | None:
     """Finds what opens and closes reasoning, for a template that leaves it out of past turns."""
-    if switched_off.startswith(after) and (
-        empty := _EMPTY_REASONING.fullmatch(switched_off[len(after) :])
-    ):
-        return empty[1] if empty[1].strip() else "", empty[2]
+    if switched_off.startswith(after):
+        empty = _EMPTY_REASONING.fullmatch(switched_off.removeprefix(after))
+        if empty:
+            opening, closing = empty.groups()
+            return (opening if opening.strip() else ""), closing
     if tag := _OPEN_TAG.search(after):
         return "", f"\n</{tag[1]}>\n\n"
     # Its system prompt asks for a well-known pair, or it strips one from past turns.

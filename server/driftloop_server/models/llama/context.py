@@ -26,7 +26,7 @@ class Span(NamedTuple):
     outputs: int = 1
 
 
-class Setup(NamedTuple):
+class ContextSetup(NamedTuple):
     """A setup holds all that a model's numbers depend on, so that its contexts agree.
 
     With `other_rounding`, RoPE's base differs in its last bits. That changes how the sums round,
@@ -55,14 +55,18 @@ class Setup(NamedTuple):
 class Context:
     """Runs forward passes, for one thread at a time. Two at once abort the process."""
 
-    def __init__(self, setup: Setup, *, slots: int, most_cells: int) -> None:
+    def __init__(self, setup: ContextSetup, *, slots: int, most_cells: int) -> None:
         """The KV cache starts small, and grows until it holds `most_cells` tokens in use."""
-        self.slots, self.kernels = min(slots, MAX_SEQUENCES - RESERVED_SEQUENCES), setup.kernels
-        self.most_cells, self.rewinds = most_cells, native.rewinds(setup.weights)
-        self._weights, self._adapter = setup.weights, setup.adapter
-        self._params = setup.params(
-            min(self.slots + RESERVED_SEQUENCES + _KEPT_SEQUENCES * self.rewinds, MAX_SEQUENCES)
-        )
+        self.slots = min(slots, MAX_SEQUENCES - RESERVED_SEQUENCES)
+        self.kernels = setup.kernels
+        self.most_cells = most_cells
+        self.rewinds = native.rewinds(setup.weights)
+        self._weights = setup.weights
+        self._adapter = setup.adapter
+        sequences = self.slots + RESERVED_SEQUENCES
+        if self.rewinds:  # no other model can share the start of a finished sequence
+            sequences += _KEPT_SEQUENCES
+        self._params = setup.params(min(sequences, MAX_SEQUENCES))
         self._context: llama.llama_context_p | None = None
         self.kv_cache = KVCache(self._allocate, most_cells)
         self._batch = Batch(setup.weights, setup.kernels)
@@ -73,7 +77,8 @@ class Context:
 
         They are valid until the next call.
         """
-        kv_cache, batch = self.kv_cache, self._batch
+        kv_cache = self.kv_cache
+        batch = self._batch
         rows = sum(len(span.tokens) for span in spans)
         padding = [0] * (self.kernels.padded(rows) - rows)
         filler = [Span(kv_cache.open(), padding, 0)] if padding else []

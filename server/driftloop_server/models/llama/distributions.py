@@ -16,7 +16,7 @@ _MOST_TOKENS = 1024
 _LEAST_LOGIT = -16  # below the best one
 
 
-def distribution_of(logits: Logits) -> Distribution:
+def pooled_distribution(logits: Logits) -> Distribution:
     tokens = np.flatnonzero(logits >= logits[best_token(logits)] + _LEAST_LOGIT)
     if len(tokens) > _MOST_TOKENS:
         tokens = np.sort(tokens[np.argpartition(-logits[tokens], _MOST_TOKENS)[:_MOST_TOKENS]])

@@ -33,36 +33,43 @@ class Drafter:
 
     def __init__(self) -> None:
         # Direct-mapped, so its size is fixed and new entries push out old ones.
-        self._keys, self._followers = array("q", [0]) * _ENTRIES, array("i", [0]) * _ENTRIES
+        self._keys = array("q", [0]) * _ENTRIES
+        self._followers = array("i", [0]) * _ENTRIES
         self._votes = array("b", [0]) * _ENTRIES
         self._hit_rates = defaultdict[tuple[int, int], float](lambda: 0.5)  # by order and votes
 
     def read(self, tokens: Sequence[int], start: int = 0) -> None:
         """Remembers what each token from `start` on came after."""
-        keys, followers, votes = self._keys, self._followers, self._votes
+        keys = self._keys
+        followers = self._followers
+        votes = self._votes
         for at in range(max(start, 1), len(tokens)):
             for order in _ORDERS:
-                entry = (key := hash((order, *tokens[max(0, at - order) : at]))) % _ENTRIES
+                key = hash((order, *tokens[max(0, at - order) : at]))
+                entry = key % _ENTRIES
                 if keys[entry] != key:
-                    keys[entry], followers[entry], votes[entry] = key, tokens[at], 1
+                    keys[entry] = key
+                    followers[entry] = tokens[at]
+                    votes[entry] = 1
                 elif followers[entry] == tokens[at]:
                     votes[entry] = min(votes[entry] + 1, _MOST_VOTES)
                 elif votes[entry] > 1:
                     votes[entry] -= 1
                 else:
-                    followers[entry], votes[entry] = tokens[at], 0
+                    followers[entry] = tokens[at]
+                    votes[entry] = 0
 
     def learn(self, tokens: Sequence[int]) -> None:
         """Remembers the last token, which the model just chose, and updates the hit rates."""
         if match := self._longest_match(tokens[-_ORDERS[0] - 1 : -1]):
             kind, guess = match
-            self._hit_rates[kind] += _LEARNING_RATE * (
-                (guess == tokens[-1]) - self._hit_rates[kind]
-            )
+            hit = 1 if guess == tokens[-1] else 0
+            self._hit_rates[kind] += _LEARNING_RATE * (hit - self._hit_rates[kind])
         self.read(tokens, len(tokens) - 1)
 
     def guesses(self, tokens: Sequence[int], most: int) -> Iterator[Guess]:
-        recent, chance = list(tokens[-_ORDERS[0] :]), 1.0
+        recent = list(tokens[-_ORDERS[0] :])
+        chance = 1.0
         for _ in range(most):
             if not (match := self._longest_match(recent)):
                 return
@@ -73,7 +80,9 @@ class Drafter:
 
     def _longest_match(self, tokens: Sequence[int]) -> tuple[tuple[int, int], int] | None:
         for order in _ORDERS:
-            if self._keys[entry := (key := hash((order, *tokens[-order:]))) % _ENTRIES] == key:
+            key = hash((order, *tokens[-order:]))
+            entry = key % _ENTRIES
+            if self._keys[entry] == key:
                 return (order, self._votes[entry]), self._followers[entry]
         return None
 

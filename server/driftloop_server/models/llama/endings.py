@@ -16,7 +16,7 @@ from itertools import accumulate, takewhile
 from driftloop_server.models.llama.token_tree import shared_length
 from driftloop_server.models.llama.tokenizer import Tokenizer
 
-Path = tuple[int, ...]
+TokenPath = tuple[int, ...]
 
 _TAIL_TOKENS = 4  # a continuation is taken to change no token before these
 # These can move a split without joining the text's last token, as a word after two line breaks.
@@ -32,8 +32,8 @@ class Endings:
     """
 
     dropped: int
-    children: Mapping[Path, Sequence[int]]
-    beyond: Mapping[Path, bytes]
+    children: Mapping[TokenPath, Sequence[int]]
+    beyond: Mapping[TokenPath, bytes]
 
 
 NO_CHOICE = Endings(0, {}, {(): b""})
@@ -42,32 +42,35 @@ NO_CHOICE = Endings(0, {}, {(): b""})
 class EndingFinder:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._of_tail = lru_cache(4096)(self._find)
+        self._find_cached = lru_cache(4096)(self._find)
 
-    def endings_of(self, tokens: Sequence[int]) -> Endings:
+    def find_endings(self, tokens: Sequence[int]) -> Endings:
         """Returns the endings of the text that has these tokens. Its first token always stays."""
-        tail = [*takewhile(self._tokenizer.is_text, tokens[:0:-1][:_TAIL_TOKENS])][::-1]
-        while tail and not _is_utf8(self._bytes_of(tail)):
+        last = tokens[max(1, len(tokens) - _TAIL_TOKENS) :]
+        tail = list(takewhile(self._tokenizer.is_text, reversed(last)))
+        tail.reverse()
+        while tail and not _is_utf8(self._spell(tail)):
             del tail[0]
-        return self._of_tail(tuple(tail)) if tail else NO_CHOICE
+        return self._find_cached(tuple(tail)) if tail else NO_CHOICE
 
-    def _find(self, tail: Path) -> Endings:
-        text = self._bytes_of(tail)
+    def _find(self, tail: TokenPath) -> Endings:
+        text = self._spell(tail)
         # Alone, the tail may start with other tokens than in its place. Only its end is used.
         plain = self._tokenizer.tokens(text.decode())
-        spelled, agreeing = self._bytes_of(plain), shared_length(plain[::-1], tail[::-1])
+        spelled = self._spell(plain)
+        agreeing = shared_length(plain[::-1], tail[::-1])
         paths = {tuple(plain): b""}
         for more in {*_NEXT_CHARACTERS, *self._completions(text)}:
             tokens = self._tokenizer.tokens((text + more).decode())
             ends = list(accumulate(len(self._tokenizer.piece(token)) for token in tokens))
             path = tuple(tokens[: bisect_left(ends, len(spelled)) + 1])
-            written = self._bytes_of(path)
+            written = self._spell(path)
             if written.startswith(spelled) and shared_length(path, plain) >= len(plain) - agreeing:
                 paths[path] = written[len(spelled) :]
         if len(paths) == 1:
             return NO_CHOICE
         kept = min(shared_length(path, plain) for path in paths)
-        children = defaultdict[Path, set[int]](set)
+        children = defaultdict[TokenPath, set[int]](set)
         for path in paths:
             for length in range(kept, len(path)):
                 children[path[kept:length]].add(path[length])
@@ -81,9 +84,11 @@ class EndingFinder:
         """Yields the rest of each token that could start inside the text and end beyond it."""
         pieces = self._sorted_pieces
         for start in range(len(text)):
-            at = bisect_left(pieces, end := text[start:])
+            end = text[start:]
+            at = bisect_left(pieces, end)
             while at < len(pieces) and pieces[at].startswith(end):
-                if (more := pieces[at][len(end) :]) and _is_utf8(more):
+                more = pieces[at].removeprefix(end)
+                if more and _is_utf8(more):
                     yield more
                 at += 1
 
@@ -92,7 +97,7 @@ class EndingFinder:
         tokens = filter(self._tokenizer.is_text, range(self._tokenizer.size))
         return sorted(map(self._tokenizer.piece, tokens))
 
-    def _bytes_of(self, tokens: Sequence[int]) -> bytes:
+    def _spell(self, tokens: Sequence[int]) -> bytes:
         return b"".join(map(self._tokenizer.piece, tokens))
 
 

@@ -27,7 +27,8 @@ class Engine:
     """
 
     def __init__(self, context: Context, *, shortcuts: bool) -> None:
-        self._context, self._kv_cache = context, context.kv_cache
+        self._context = context
+        self._kv_cache = context.kv_cache
         self._drafter = Drafter() if shortcuts else None
         self._scheduler = Scheduler(context.kernels.pass_cost)
         self._running = deque[Job]()
@@ -101,7 +102,8 @@ class Engine:
             return self._with_prompts({}, readers[:1])
         if readers and not self._context.kernels.mixes:
             return self._with_prompts({}, readers)
-        if len(writers) > (most := self._context.kernels.pass_tokens):
+        most = self._context.kernels.pass_tokens
+        if len(writers) > most:
             self._running.rotate(-most)
         # llama.cpp batches recurrent sequences only if their ids are consecutive.
         writers = sorted(writers[:most], key=self._seq_ids.__getitem__)
@@ -111,13 +113,15 @@ class Engine:
         return spans
 
     def _with_prompts(self, replies: dict[Job, Span], readers: list[Job]) -> dict[Job, Span]:
-        kernels, pieces = self._context.kernels, dict[Job, Span]()
+        kernels = self._context.kernels
+        pieces: dict[Job, Span] = {}
         room = kernels.pass_tokens - len(replies)
         for job in readers:
             if room and not self._should_wait(job, list(pieces)):
-                seq_id, tokens, outputs = pieces[job] = self._span(job, room)
-                # Its last token then goes with the replies, and this pass needs no logits.
-                if outputs and tokens[1:] and isinstance(job, Sequence) and not kernels.mixes:
+                pieces[job] = self._span(job, room)
+                seq_id, tokens, outputs = pieces[job]
+                # The prompt's last token is left for a pass of replies, so this needs no logits.
+                if outputs and len(tokens) > 1 and isinstance(job, Sequence) and not kernels.mixes:
                     pieces[job] = Span(seq_id, tokens[:-1], 0)
                 room -= len(pieces[job].tokens)
         return replies | pieces
@@ -142,12 +146,14 @@ class Engine:
             self._seq_ids[job] = self._kv_cache.open(shareable)
             if self._drafter:
                 self._drafter.read(job.tokens)
-        start = self._kv_cache.length(seq_id := self._seq_ids[job])
+        seq_id = self._seq_ids[job]
+        start = self._kv_cache.length(seq_id)
         tokens = job.tokens[start : start + most]
         return Span(seq_id, tokens, max(0, len(tokens) - max(0, job.first_output - start)))
 
     def _add_drafts(self, drafter: Drafter, spans: dict[Job, Span]) -> None:
-        kernels, rows = self._context.kernels, sum(len(span.tokens) for span in spans.values())
+        kernels = self._context.kernels
+        rows = sum(len(span.tokens) for span in spans.values())
         room = kernels.pass_tokens - rows
         drafts = {
             job: drafter.guesses(job.tokens, min(room, job.tokens_left - 1))
@@ -165,14 +171,17 @@ class Engine:
                 replay.take(place, logits)
         except FloatingPointError as error:
             replay.listener(error)
-            return self._release(replay)
+            self._release(replay)
+            return
         if read < len(replay.tokens):
-            return None
-        if not (follower := replay.follower):
-            return self._release(replay)
+            return
+        follower = replay.follower
+        if not follower:
+            self._release(replay)
+            return
         self._running[self._running.index(replay)] = follower
         self._seq_ids[follower] = self._seq_ids.pop(replay)
-        return self._forget_undone(follower, span)
+        self._forget_undone(follower, span)
 
     def _heal(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a step in the choice of the prompt's end, and forgets the tokens that it undid."""
@@ -185,13 +194,16 @@ class Engine:
         kept = self._kv_cache.shared_with(span.seq_id, sequence.tokens[:-1])
         if self._context.rewinds:
             self._kv_cache.rewind(span.seq_id, kept)
-        elif kept < self._kv_cache.length(span.seq_id):  # so the prompt is read again
+        elif kept < self._kv_cache.length(span.seq_id):
+            # A recurrent model cannot forget tokens, so it reads the whole prompt again.
             self._kv_cache.close(self._seq_ids.pop(sequence))
 
     def _advance(self, sequence: Sequence, span: Span, rows: Logits) -> None:
         """Takes a token from each row, for as long as the draft guessed the one before."""
-        for logits, guess in zip_longest(rows, span.tokens[len(span.tokens) - len(rows) + 1 :]):
-            was_thinking, goes_on = sequence.is_thinking, sequence.advance(logits)
+        guesses = span.tokens[len(span.tokens) - len(rows) + 1 :]
+        for logits, guess in zip_longest(rows, guesses):
+            was_thinking = sequence.is_thinking
+            goes_on = sequence.advance(logits)
             if self._drafter:
                 self._drafter.learn(sequence.tokens)
             if not goes_on:

@@ -38,15 +38,16 @@ def is_batch_invariant(context: Context) -> bool:
 
 
 def _token_by_token(context: Context, tokens: list[int], neighbours: list[int]) -> list[Logits]:
-    kv_cache, logits = context.kv_cache, []
+    kv_cache = context.kv_cache
+    logits = []
     seq_id = kv_cache.open()
     context.decode([Span(seq_id, tokens[:_PROMPT], outputs=0)])
     for token, count in zip(tokens[_PROMPT:], neighbours, strict=False):
         most = count if context.rewinds else min(count, context.slots)
         others = [kv_cache.open() for _ in range(most)]
-        logits.append(
-            context.decode([Span(sequence, [token]) for sequence in (seq_id, *others)])[0][0].copy()
-        )
+        spans = [Span(sequence, [token]) for sequence in (seq_id, *others)]
+        own_rows = context.decode(spans)[0]
+        logits.append(own_rows[0].copy())
         for other in others:
             kv_cache.close(other)
     kv_cache.close(seq_id)

@@ -17,7 +17,8 @@ def symbol(name: str) -> tuple[str, ctypes.CDLL]:
 def _libraries() -> Iterator[ctypes.CDLL]:
     # libllama leads to the ggml that it uses. In a wheel, libggml.so is a copy of that file, and
     # loading it would make a second ggml with a log and a list of devices of its own.
-    yield (libllama := llama.llama_cpp._lib)
+    libllama = llama.llama_cpp._lib
+    yield libllama
     # Windows looks only in the library that is named, and has one file for each.
     for name in ("ggml-base", "ggml"):
         yield load_shared_library(name, Path(libllama._name).parent)

@@ -7,7 +7,7 @@ import ctypes
 from pathlib import Path
 from typing import Any
 
-from driftloop_server.models.files import parts_of
+from driftloop_server.models.files import list_parts
 from driftloop_server.models.llama import ggml
 
 _STRING, _ARRAY = 8, 9  # gguf_type
@@ -22,10 +22,12 @@ class Header:
     """A header holds a model's integer settings. A file that cannot be read has none."""
 
     def __init__(self, path: Path) -> None:
-        self.architecture, self.has_long_rope = "", False
+        self.architecture = ""
+        self.has_long_rope = False
         self._integers: dict[str, list[int]] = {}
-        for part in parts_of(path):
-            name, params = ctypes.c_char_p(bytes(part)), _ReadParams(True, None)
+        for part in list_parts(path):
+            name = ctypes.c_char_p(bytes(part))
+            params = _ReadParams(True, None)
             if file := ctypes.c_void_p(_call("init_from_file", ctypes.c_void_p, name, params)):
                 self._read(file)
                 _call("free", None, file)
@@ -43,12 +45,15 @@ class Header:
         for number in range(_call("get_n_kv", ctypes.c_int64, file)):
             entry = file, ctypes.c_int64(number)
             key = _call("get_key", ctypes.c_char_p, *entry).decode(errors="replace")
-            kind, count, getter = _call("get_kv_type", ctypes.c_int, *entry), 1, "get_val_data"
+            kind = _call("get_kv_type", ctypes.c_int, *entry)
+            count = 1
+            getter = "get_val_data"
             if key == "general.architecture" and kind == _STRING:
                 value = _call("get_val_str", ctypes.c_char_p, *entry)
                 self.architecture = value.decode(errors="replace")
             elif kind == _ARRAY and not key.startswith("tokenizer."):
-                kind, getter = _call("get_arr_type", ctypes.c_int, *entry), "get_arr_data"
+                kind = _call("get_arr_type", ctypes.c_int, *entry)
+                getter = "get_arr_data"
                 count = _call("get_arr_n", ctypes.c_size_t, *entry)
             if kind in _INTEGERS and count:
                 self._integers[key] = _call(getter, ctypes.POINTER(_INTEGERS[kind]), *entry)[:count]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from driftloop_server.models.llama.batch import Logits
-from driftloop_server.models.llama.endings import Endings, Path
+from driftloop_server.models.llama.endings import Endings, TokenPath
 from driftloop_server.models.llama.sampler import Sampler, log_chances
 
 _NEGLIGIBLE = 7.0  # nats below the likeliest ending, which is about one draw in a thousand
@@ -19,17 +19,20 @@ class EndingSearch:
     """
 
     def __init__(self, endings: Endings, sampler: Sampler, temperature: float) -> None:
-        self._endings, self._sampler, self._slack = endings, sampler, _NEGLIGIBLE * temperature
-        self._unfinished: dict[Path, float] = {(): 0.0}
-        self._finished: dict[Path, float] = {}
-        self.path: Path = ()
+        self._endings = endings
+        self._sampler = sampler
+        self._slack = _NEGLIGIBLE * temperature
+        self._unfinished: dict[TokenPath, float] = {(): 0.0}
+        self._finished: dict[TokenPath, float] = {}
+        self.path: TokenPath = ()
 
     def advance(self, logits: Logits) -> bytes | None:
         """Takes the logits that follow `path`, and moves `path` to the next place to look.
 
         Once it has chosen an ending, it returns the bytes by which that passes the text.
         """
-        so_far, following = self._unfinished.pop(self.path), self._endings.children[self.path]
+        so_far = self._unfinished.pop(self.path)
+        following = self._endings.children[self.path]
         for token, chance in zip(following, log_chances(logits, following).tolist(), strict=True):
             path = (*self.path, token)
             found = self._finished if path in self._endings.beyond else self._unfinished

@@ -11,11 +11,11 @@ import numpy as np
 from driftloop_server.core.backend import Passage
 from driftloop_server.core.errors import PromptTooLongError
 from driftloop_server.core.protocols import States, Vector
-from driftloop_server.models.llama.context import Setup, passes
-from driftloop_server.models.llama.endings import EndingFinder, Endings, Path
+from driftloop_server.models.llama.context import ContextSetup, passes
+from driftloop_server.models.llama.endings import EndingFinder, Endings, TokenPath
 from driftloop_server.models.llama.layer_watcher import LayerWatcher
 from driftloop_server.models.llama.sampler import log_chances
-from driftloop_server.models.llama.token_tree import TokenTree, shared_length, trees_of
+from driftloop_server.models.llama.token_tree import TokenTree, pack_trees, shared_length
 from driftloop_server.models.llama.tokenizer import Tokenizer
 from driftloop_server.models.llama.tree_context import TreeContext
 
@@ -33,24 +33,28 @@ class _Tokens(NamedTuple):
 class _Text:
     """This is a text to score from its token `first` on, and over all its endings."""
 
-    tokens: Path
+    tokens: TokenPath
     first: int
     endings: Endings = field(compare=False)
 
     @property
-    def settled(self) -> Path:
+    def settled(self) -> TokenPath:
         return self.tokens[: len(self.tokens) - self.endings.dropped]
 
-    def read_for(self, start: Path) -> list[int]:
+    def read_for(self, start: TokenPath) -> list[int]:
         """Returns the tokens to feed, to learn what follows that start of an ending."""
-        return [*self.settled, *start] if self.endings.dropped else [*self.tokens[:-1]]
+        if self.endings.dropped:
+            return [*self.settled, *start]
+        return list(self.tokens[:-1])
 
 
 class Inspector:
     def __init__(
-        self, setup: Setup, tokenizer: Tokenizer, endings: EndingFinder, context_tokens: int
+        self, setup: ContextSetup, tokenizer: Tokenizer, endings: EndingFinder, context_tokens: int
     ) -> None:
-        self._setup, self._tokenizer, self._endings = setup, tokenizer, endings
+        self._setup = setup
+        self._tokenizer = tokenizer
+        self._endings = endings
         self._context_tokens = context_tokens
         self._one_at_a_time = asyncio.Lock()  # each call has a context of its own, while it lasts
 
@@ -64,18 +68,18 @@ class Inspector:
             pairs.append(self._texts(passage))
             await asyncio.sleep(0)  # finding endings takes long enough to hold up replies
         texts = list(dict.fromkeys(text for pair in pairs for text in pair))
-        chances: dict[_Text, dict[Path, Vector]] = {text: {} for text in texts}
+        chances: dict[_Text, dict[TokenPath, Vector]] = {text: {} for text in texts}
         totals = dict.fromkeys(texts, 0.0)
         readings = [
             (text, start)
             for text in texts
-            for start in text.endings.children or {(): ()}
+            for start in text.endings.children or [()]
             if text.first < len(text.tokens)
         ]
 
         def score(context: TreeContext, tree: TokenTree) -> Iterator[None]:
             steps = defaultdict[int, list[tuple[_Text, int]]](list)
-            forks = defaultdict[int, list[tuple[_Text, Path]]](list)
+            forks = defaultdict[int, list[tuple[_Text, TokenPath]]](list)
             for number, path in tree.paths.items():
                 text, start = readings[number]
                 if not start:
@@ -102,13 +106,15 @@ class Inspector:
         return scores
 
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
-        measured, watcher = list(map(self._tokens, passages)), LayerWatcher(self._setup.weights)
+        measured = list(map(self._tokens, passages))
+        watcher = LayerWatcher(self._setup.weights)
         means = np.zeros((len(passages), *watcher.shape), np.float32)
 
         def pool(context: TreeContext, tree: TokenTree) -> Iterator[None]:
             shares = defaultdict[int, list[tuple[int, float]]](list)
             for number, path in tree.paths.items():
-                for row in (continuation := path[measured[number].start :]):
+                continuation = path[measured[number].start :]
+                for row in continuation:
                     shares[row].append((number, 1 / len(continuation)))
             # The last layer is computed only for the rows that are outputs.
             for rows in context.read(tree, range(len(tree.tokens))):
@@ -137,7 +143,7 @@ class Inspector:
         `take` yields after each pass, so that replies get their turns and a call can end.
         """
         context = TreeContext(self._setup, max([_TREE_ROWS, *map(len, sequences)]), watcher)
-        trees = trees_of(sequences, rows=_TREE_ROWS, paths=context.paths)
+        trees = pack_trees(sequences, rows=_TREE_ROWS, paths=context.paths)
         work = (True for tree in trees for _ in take(context, tree))
         async with self._one_at_a_time:
             try:
@@ -151,7 +157,7 @@ class Inspector:
         """Returns the context and the whole text, both scored from where they may part."""
         whole, shared = self._tokens(passage)
         both = self._tokenizer.plain_tokens(passage.context), whole
-        endings = list(map(self._endings.endings_of, both))
+        endings = list(map(self._endings.find_endings, both))
         first = min(shared, *(len(t) - e.dropped for t, e in zip(both, endings, strict=True)))
         return _Text(tuple(both[0]), first, endings[0]), _Text(tuple(whole), first, endings[1])
 
@@ -169,7 +175,9 @@ class Inspector:
         return _Tokens(tokens, start)
 
 
-def _chance_of_any(endings: Endings, chances: Mapping[Path, Vector], start: Path = ()) -> float:
+def _chance_of_any(
+    endings: Endings, chances: Mapping[TokenPath, Vector], start: TokenPath = ()
+) -> float:
     """Returns the log-probability that one of the endings follows `start`."""
     if start not in endings.children:
         return 0.0

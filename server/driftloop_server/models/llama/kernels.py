@@ -44,7 +44,9 @@ class Kernels:
 
     def padded(self, rows: int) -> int:
         """Returns how many rows to compute. One row alone would take a kernel of its own."""
-        return rows and max(2, rows + -rows % self.row_multiple)
+        if not rows:
+            return 0
+        return max(2, rows + -rows % self.row_multiple)
 
 
 def kernels_for(weights: llama.llama_model_p, *, gpu: bool, inexact: bool) -> Kernels:
@@ -55,12 +57,14 @@ def kernels_for(weights: llama.llama_model_p, *, gpu: bool, inexact: bool) -> Ke
     tiles = _process_tiles(wanted=is_dense and not gpu, inexact=inexact)
     if gpu or inexact:
         return Kernels(repacked=inexact, pass_cost=64 if gpu else 8)
-    file_type = native.file_type_of(weights)
-    tiled = tiles and file_type not in ("F32", "F16", "BF16", "Q8_0")  # others hold some K-quants
+    file_type = native.read_file_type(weights)
+    # Every other type of file holds some K-quants, which the tiled kernel is for.
+    tiled = tiles and file_type not in ("F32", "F16", "BF16", "Q8_0")
     if not rewinds:  # llama.cpp splits such a model's pass as it likes, so padding would not hold
         return Kernels(tiled=tiled)
     kernels = Kernels(repacked=True, tiled=tiled, row_multiple=4, tile_rows=4)
-    is_wide = not llama.llama_model_n_embd(weights) % _TILE_COLUMNS  # or few matrices are K-quants
+    # At any other width, few of the matrices can be K-quants.
+    is_wide = llama.llama_model_n_embd(weights) % _TILE_COLUMNS == 0
     if tiled and is_dense and is_wide and _NEVER_REPACKED.match(file_type):
         return replace(kernels, tile_rows=16, pass_cost=16)
     return kernels

@@ -24,7 +24,8 @@ _SPARE_CELLS = 1024  # so that a pool whose cells are all in use is not compacte
 class KVCache:
     def __init__(self, allocate: Callable[[int], llama.llama_context_p], most_cells: int) -> None:
         """`allocate` frees any context that it made before, and makes one with so many cells."""
-        self._allocate, self._most_cells = allocate, most_cells + _SPARE_CELLS
+        self._allocate = allocate
+        self._most_cells = most_cells + _SPARE_CELLS
         self._resize(min(_FIRST_CELLS, self._most_cells))
         self._used = 0
         self._usable_ids = range(_DISCARDED + 1, llama.llama_n_seq_max(self._context))
@@ -34,7 +35,8 @@ class KVCache:
     def open(self, start: Sequence[int] = ()) -> int:
         """Returns the id of a new sequence, which holds as much of `start` as another has read."""
         known = self._open | self._kept
-        if (seq_id := next((n for n in self._usable_ids if n not in known), None)) is None:
+        seq_id = next((n for n in self._usable_ids if n not in known), None)
+        if seq_id is None:
             seq_id = next(iter(self._kept))
             self._discard(seq_id, 0)
             del self._kept[seq_id], known[seq_id]
@@ -81,7 +83,9 @@ class KVCache:
 
     def clear(self) -> None:
         llama.llama_memory_clear(self._memory, False)
-        self._open, self._kept, self._used = {}, {}, 0
+        self._open = {}
+        self._kept = {}
+        self._used = 0
 
     def make_room(self, cells: int) -> None:
         if self._used + cells <= self.cells:

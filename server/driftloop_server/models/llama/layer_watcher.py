@@ -9,9 +9,10 @@ from driftloop_server.core.errors import CannotProbeError
 from driftloop_server.core.protocols import States
 from driftloop_server.models.llama import ggml, native
 
-_POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
-_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, _POINTER)(ggml.symbol("ggml_get_name"))
-_bytes_of = ctypes.PYFUNCTYPE(_SIZE, _POINTER)(ggml.symbol("ggml_nbytes"))
+_POINTER = ctypes.c_void_p
+_SIZE = ctypes.c_size_t
+_tensor_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, _POINTER)(ggml.symbol("ggml_get_name"))
+_tensor_bytes = ctypes.PYFUNCTYPE(_SIZE, _POINTER)(ggml.symbol("ggml_nbytes"))
 _copy = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _SIZE, _SIZE)(
     ggml.symbol("ggml_backend_tensor_get")
 )
@@ -29,7 +30,9 @@ class LayerWatcher:
 
     def taken(self, rows: int) -> States:
         """Returns and forgets the last pass's hidden states, indexed by row, layer and width."""
-        (layers, width), seen, self._seen = self.shape, self._seen, {}
+        layers, width = self.shape
+        seen = self._seen
+        self._seen = {}
         if len(seen) != layers or any(states.size != rows * width for states in seen.values()):
             raise CannotProbeError(
                 f"llama.cpp does not show each layer's hidden state for a {self._architecture} "
@@ -38,9 +41,11 @@ class LayerWatcher:
         return np.stack([seen[layer].reshape(rows, width) for layer in range(layers)], axis=1)
 
     def _on_node(self, tensor: int, is_asking: bool, _: object) -> bool:
-        layer = self._layers.get(_name_of(tensor))
-        if is_asking or layer is None:  # it shows only the nodes that we said we want
+        layer = self._layers.get(_tensor_name(tensor))
+        # llama.cpp first asks whether we want a node, and then calls again with those that we do.
+        if is_asking or layer is None:
             return layer is not None
-        self._seen[layer] = states = np.empty(_bytes_of(tensor) // 4, np.float32)
+        states = np.empty(_tensor_bytes(tensor) // 4, np.float32)
+        self._seen[layer] = states
         _copy(tensor, states.ctypes.data, 0, states.nbytes)
         return layer < len(self._layers) - 1

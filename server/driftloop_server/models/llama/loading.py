@@ -12,16 +12,16 @@ import joblib
 import llama_cpp as llama
 
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.files import Note, parts_of
+from driftloop_server.models.files import Note, list_parts
 from driftloop_server.models.llama import native
-from driftloop_server.models.llama.context import Context, Setup
+from driftloop_server.models.llama.context import Context, ContextSetup
 from driftloop_server.models.llama.exactness import can_be_batch_invariant, is_batch_invariant
 from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS, kernels_for
 from driftloop_server.models.llama.sizing import Sizing
 
 
 class Loaded(NamedTuple):
-    setup: Setup
+    setup: ContextSetup
     context: Context
     is_batch_invariant: bool
 
@@ -30,7 +30,8 @@ class Loaded(NamedTuple):
 def loaded(
     path: Path, settings: Settings, sizing: Sizing, adapter: Path | None, *, other_rounding: bool
 ) -> Iterator[Loaded]:
-    gpu, threads = bool(settings.gpu_layers), joblib.cpu_count(only_physical_cores=True)
+    gpu = bool(settings.gpu_layers)
+    threads = joblib.cpu_count(only_physical_cores=True)
     load = partial(
         native.load_weights,
         path,
@@ -38,22 +39,26 @@ def loaded(
         gpu_device=settings.gpu_device,
         overrides=sizing.overrides,
     )
-    files = [*parts_of(path), *filter(None, [adapter])]
+    files = list_parts(path)
+    if adapter:
+        files.append(adapter)
     with ExitStack() as resources:
-        resources.callback(llama.llama_model_free, weights := load())
+        weights = load()
+        resources.callback(llama.llama_model_free, weights)
         fastest = kernels_for(weights, gpu=gpu, inexact=settings.inexact)
         # A GPU's kernels go by the shape of the batch in more ways than a check could try.
         may_be_invariant = not (gpu or settings.inexact) and can_be_batch_invariant(weights)
         if not may_be_invariant:
             fastest = replace(fastest, pass_tokens=WIDE_PASS_TOKENS)
         for kernels in (fastest, replace(fastest, repacked=False)):
-            if fastest.repacked:  # which is decided as the weights load
+            if fastest.repacked:  # weights are repacked as they load, so they must load again
                 resources.close()
-                resources.callback(
-                    llama.llama_model_free, weights := load(repacked=kernels.repacked)
-                )
+                weights = load(repacked=kernels.repacked)
+                resources.callback(llama.llama_model_free, weights)
             lora = native.load_adapter(weights, adapter) if adapter else None
-            setup = Setup(weights, kernels, settings.threads or threads, gpu, lora, other_rounding)
+            setup = ContextSetup(
+                weights, kernels, settings.threads or threads, gpu, lora, other_rounding
+            )
             context = Context(setup, slots=settings.parallel, most_cells=sizing.most_cells)
             resources.callback(context.close)
             is_invariant = may_be_invariant and _passes(context, setup, files, settings)
@@ -62,7 +67,7 @@ def loaded(
         yield Loaded(setup, context, is_invariant)
 
 
-def _passes(context: Context, setup: Setup, files: list[Path], settings: Settings) -> bool:
+def _passes(context: Context, setup: ContextSetup, files: list[Path], settings: Settings) -> bool:
     """Checks exactness, unless the same files have passed with this build, CPU and setup."""
     machine = native.build(), native.hardware(0, None), version("driftloop")
     choices = setup.kernels, setup.threads, setup.other_rounding, context.slots, settings.context

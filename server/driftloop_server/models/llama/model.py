@@ -23,7 +23,7 @@ from driftloop_server.core.errors import BadRequestError, PromptTooLongError, Se
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.traces import Divergence, Trace
-from driftloop_server.models.files import parts_of, remembered_sha256, sha256_of
+from driftloop_server.models.files import hash_files, list_parts, remembered_sha256
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder
 from driftloop_server.models.llama.engine import Engine
@@ -33,7 +33,7 @@ from driftloop_server.models.llama.reasoning import Reasoning
 from driftloop_server.models.llama.replay import Replay
 from driftloop_server.models.llama.scheduler import Job
 from driftloop_server.models.llama.sequence import Sequence
-from driftloop_server.models.llama.sizing import sizing_of
+from driftloop_server.models.llama.sizing import choose_sizing
 from driftloop_server.models.llama.tokenizer import Tokenizer
 
 log = structlog.get_logger()
@@ -43,13 +43,15 @@ class _Inbox:
     """This carries what the engine's thread says about one job to the event loop."""
 
     def __init__(self) -> None:
-        self._loop, self._updates = asyncio.get_running_loop(), asyncio.Queue[object]()
+        self._loop = asyncio.get_running_loop()
+        self._updates = asyncio.Queue[object]()
 
     def put(self, update: object) -> None:
         self._loop.call_soon_threadsafe(self._updates.put_nowait, update)
 
     async def get(self) -> object:
-        if isinstance(update := await self._updates.get(), ServiceError):
+        update = await self._updates.get()
+        if isinstance(update, ServiceError):
             raise update
         if isinstance(update, Exception):
             raise RuntimeError("generation failed") from update
@@ -72,7 +74,7 @@ class LlamaModel:
     ) -> None:
         layers = native.default_gpu_layers() if settings.gpu_layers is None else settings.gpu_layers
         settings = replace(settings, gpu_layers=layers)
-        sizing = sizing_of(path, settings)
+        sizing = choose_sizing(path, settings)
         with ExitStack() as resources:
             setup, context, invariant = resources.enter_context(
                 loaded(path, settings, sizing, adapter, other_rounding=other_rounding)
@@ -82,12 +84,15 @@ class LlamaModel:
             self._endings = EndingFinder(self.tokenizer)
             # With one slot and no shortcuts, each reply has the same passes whatever came before.
             alone = not invariant and context.slots == 1 and not settings.inexact
+            build = native.build()
+            if setup.kernels.tiled:
+                build += ", tiled"
+            if other_rounding:
+                build += ", other rounding"
             self.provenance = Provenance(
-                weights_sha256=remembered_sha256(parts_of(path), settings.cache_folder),
-                quantization=native.file_type_of(weights),
-                build=native.build()
-                + ", tiled" * setup.kernels.tiled
-                + ", other rounding" * other_rounding,
+                weights_sha256=remembered_sha256(list_parts(path), settings.cache_folder),
+                quantization=native.read_file_type(weights),
+                build=build,
                 chat_template=self.tokenizer.chat_template,
                 context_tokens=sizing.context_tokens,
                 parallel=context.slots,
@@ -95,10 +100,10 @@ class LlamaModel:
                 gpu_device=settings.gpu_device,
                 threads=setup.threads,
                 exact=invariant or alone,
-                adapter_sha256=sha256_of([adapter]) if adapter else "",
+                adapter_sha256=hash_files([adapter]) if adapter else "",
                 name=name or path.name,
                 thinks=self.tokenizer.turn.thinking is not None,
-                weights_bytes=sum(part.stat().st_size for part in parts_of(path)),
+                weights_bytes=sum(part.stat().st_size for part in list_parts(path)),
                 other_rounding=other_rounding,
             )
             self._shortcuts = context.rewinds and not alone
@@ -110,7 +115,8 @@ class LlamaModel:
         self._most_cells = sizing.most_cells
         self._hardware = native.hardware(layers, settings.gpu_device)
         # A cancelled call may still be tokenizing when another thread unloads the model.
-        self._tokenizing, self._closed = threading.Lock(), False
+        self._tokenizing = threading.Lock()
+        self._closed = False
         if not self.provenance.exact and not settings.inexact:
             log.warning("replies will vary a little with batching. --parallel 1 repeats exactly")
 
@@ -137,7 +143,8 @@ class LlamaModel:
     async def traced(
         self, prompt: Prompt, sampling: Sampling, call_id: abc.Hashable = None
     ) -> tuple[Reply, Trace]:
-        inbox, trace = _Inbox(), Trace()
+        inbox = _Inbox()
+        trace = Trace()
         with self._submitted(self._sequence(prompt, sampling, inbox, call_id, trace=trace)):
             return await self._reply(inbox), trace
 
@@ -151,11 +158,12 @@ class LlamaModel:
     async def replay_and_generate(
         self, trace: Trace, prompt: Prompt, sampling: Sampling, call_id: abc.Hashable = None
     ) -> tuple[Divergence, Reply]:
-        if not (self._shortcuts and self._can_replay(trace)):  # the passes must be the usual ones
-            return await self.replay(trace, call_id), await self.generate(
-                prompt, sampling, call_id=call_id
-            )
-        replayed, replied = _Inbox(), _Inbox()
+        # A model without shortcuts is exact only if a reply gets the same passes as in `generate`.
+        if not (self._shortcuts and self._can_replay(trace)):
+            divergence = await self.replay(trace, call_id)
+            return divergence, await self.generate(prompt, sampling, call_id=call_id)
+        replayed = _Inbox()
+        replied = _Inbox()
         follower = self._sequence(prompt, sampling, replied, call_id)
         with self._submitted(Replay(trace, replayed.put, follower, call_id), follower):
             return cast(Divergence, await replayed.get()), await self._reply(replied)
@@ -189,7 +197,7 @@ class LlamaModel:
         # A chat template ends where the model was trained to begin, and needs no healing.
         with self._vocabulary():
             is_begun = not reasoning and (prompt.prefill or not self.tokenizer.chat_template)
-            endings = self._endings.endings_of(tokens) if is_begun else NO_CHOICE
+            endings = self._endings.find_endings(tokens) if is_begun else NO_CHOICE
         return Sequence(
             tokens,
             prompt.stop + self.tokenizer.stops,
@@ -227,7 +235,8 @@ class LlamaModel:
 
     def _fitting(self, prompt: Prompt, sampling: Sampling) -> tuple[list[int], Reasoning | None]:
         """Returns the prompt's tokens, and what follows its reasoning if the model is to think."""
-        turn, reasoning = self.tokenizer.turn.thinking, None
+        turn = self.tokenizer.turn.thinking
+        reasoning = None
         if sampling.thinking is Thinking.ON and not turn:
             raise BadRequestError(
                 f"{self.provenance.name} cannot think: its chat template has no place for "
@@ -238,10 +247,14 @@ class LlamaModel:
                 reasoning = Reasoning(turn, prompt, sampling, self.tokenizer, self._endings)
             tokens = reasoning.prompt_tokens if reasoning else self.tokenizer.prompt_tokens(prompt)
         needed = (reasoning.most_tokens if reasoning else len(tokens)) + sampling.max_tokens
-        if needed <= min(context := self.provenance.context_tokens, self._most_cells):
+        context = self.provenance.context_tokens
+        if needed <= min(context, self._most_cells):
             return tokens, reasoning
-        thinking = f", {sampling.max_thinking_tokens} for reasoning" * bool(reasoning)
-        lower = "lower --max-tokens" + " or --max-thinking-tokens" * bool(reasoning)
+        thinking = ""
+        lower = "lower --max-tokens"
+        if reasoning:
+            thinking = f", {sampling.max_thinking_tokens} for reasoning"
+            lower += " or --max-thinking-tokens"
         room = f"the context of {context}. Raise --context if the model allows it, or {lower}"
         if needed <= context:
             room = f"the {self._most_cells} that there is memory for. Free some, or {lower}"

@@ -107,11 +107,13 @@ def load_weights(
     params = llama.llama_model_default_params()
     params.n_gpu_layers = gpu_layers
     if gpu_device is not None:
-        params.split_mode, params.main_gpu = llama.LLAMA_SPLIT_MODE_NONE, gpu_device
+        params.split_mode = llama.LLAMA_SPLIT_MODE_NONE
+        params.main_gpu = gpu_device
     if overrides:
         entries = (llama.llama_model_kv_override * (len(overrides) + 1))()  # an empty one ends it
         for entry, (key, value) in zip(entries, overrides.items(), strict=False):
-            entry.tag, entry.key = llama.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()
+            entry.tag = llama.LLAMA_KV_OVERRIDE_TYPE_INT
+            entry.key = key.encode()
             entry.value.val_i64 = value
         params.kv_overrides = entries
     params.vocab_only = vocabulary_only
@@ -135,7 +137,8 @@ def load_adapter(weights: llama.llama_model_p, path: Path) -> llama.llama_adapte
 
 
 def adapt(context: llama.llama_context_p, adapter: llama.llama_adapter_lora_p) -> None:
-    adapters, scales = (type(adapter) * 1)(adapter), (ctypes.c_float * 1)(1)
+    adapters = (type(adapter) * 1)(adapter)
+    scales = (ctypes.c_float * 1)(1)
     llama.llama_set_adapters_lora(context, adapters, 1, scales)
 
 
@@ -168,6 +171,6 @@ def quantize(source: Path, target: Path, file_type: str) -> None:
         raise ModelLoadError(f"llama.cpp cannot quantize to {file_type}: {first_error()}")
 
 
-def file_type_of(weights: llama.llama_model_p) -> str:
+def read_file_type(weights: llama.llama_model_p) -> str:
     names = {value: name for name, value in FILE_TYPES.items()}
     return names.get(llama.llama_model_ftype(weights) & ~llama.LLAMA_FTYPE_GUESSED, "unknown")

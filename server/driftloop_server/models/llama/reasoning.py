@@ -30,8 +30,11 @@ class Reasoning:
         tokenizer: Tokenizer,
         finder: EndingFinder,
     ) -> None:
-        self._turn, self._tokenizer, self._finder = turn, tokenizer, finder
-        self._prompt, self._budget = prompt, sampling.max_thinking_tokens
+        self._turn = turn
+        self._tokenizer = tokenizer
+        self._finder = finder
+        self._prompt = prompt
+        self._budget = sampling.max_thinking_tokens
         forced = turn.opening if sampling.thinking is Thinking.ON else ""
         self._opening = "" if forced else turn.opening.strip()
         self.prompt_tokens = tokenizer.in_turn(turn.before, prompt.message, turn.after + forced)
@@ -42,7 +45,8 @@ class Reasoning:
         # The tokens before the answer, at their most. A marker's tokens may split another way.
         self.most_tokens = len(self.prompt_tokens) + self._budget + len(begun) + 2
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self.text, self.token_count = "", 0
+        self.text = ""
+        self.token_count = 0
         self._markup: str | None = None
 
     @property
@@ -50,18 +54,23 @@ class Reasoning:
         return self._budget - self.token_count
 
     def take(self, token: int) -> Progress:
-        closing, piece = self._turn.closing, self._tokenizer.piece(token)
+        closing = self._turn.closing
+        piece = self._tokenizer.piece(token)
         unsearched = max(0, len(self.text) - len(closing))
         self.token_count += 1
         self.text += self._utf8.decode(piece)
         if self._opening:
             begun = self.text.lstrip()
             if begun.startswith(self._opening):
-                self.text, self._opening, unsearched = begun.removeprefix(self._opening), "", 0
+                self.text = begun.removeprefix(self._opening)
+                self._opening = ""
+                unsearched = 0
             elif not self._opening.startswith(begun):
-                self.text, self.token_count = "", 0
+                self.text = ""
+                self.token_count = 0
                 return Progress.ENDED
-        if (at := self.text.find(closing, unsearched)) >= 0 and not self._opening:
+        at = self.text.find(closing, unsearched)
+        if at >= 0 and not self._opening:
             self.text, beyond = self.text[:at], self.text[at + len(closing) :]
             self._markup = self._turn.after_closing.removeprefix(beyond)
             return Progress.ENDED
@@ -79,4 +88,4 @@ class Reasoning:
             tokens = tokens + self._tokenizer.after_marker(
                 self._turn.closing, self._markup, prefill
             )
-        return tokens, self._finder.endings_of(tokens) if prefill else NO_CHOICE
+        return tokens, self._finder.find_endings(tokens) if prefill else NO_CHOICE

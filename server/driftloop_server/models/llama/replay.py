@@ -22,10 +22,14 @@ class Replay:
         follower: Sequence | None = None,
         call_id: Hashable = None,
     ) -> None:
-        self.tokens, self.follower = trace.tokens, follower
-        self.listener, self.call_id, self.cancelled = listener, call_id, False
+        self.tokens = trace.tokens
+        self.follower = follower
+        self.listener = listener
+        self.call_id = call_id
+        self.cancelled = False
         self.most_tokens = max(len(self.tokens), follower.most_tokens if follower else 0)
-        self._distributions, self._sum = trace.distributions, Divergence()
+        self._distributions = trace.distributions
+        self._sum = Divergence()
         self._first_compared = len(self.tokens) - len(trace.distributions)
         # This is the place of the first token whose logits are needed.
         self.first_output = self._first_compared

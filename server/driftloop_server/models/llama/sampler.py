@@ -23,21 +23,24 @@ class Sampler:
         self._random = np.random.default_rng(sampling.seed)
 
     def choose(self, logits: Logits) -> int:
-        best, top_p = best_token(logits), self._sampling.top_p
+        best = best_token(logits)
+        top_p = self._sampling.top_p
         if self._sampling.greedy:
             return best
         weights = _weights(logits, logits[best], self._sampling.temperature)
         mass = _running_total(np.einsum("ij->i", weights))
         nucleus = top_p * mass[-1]
         while True:
-            weight = weights.flat[token := self._draw(weights, mass)]
+            token = self._draw(weights, mass)
+            weight = weights.flat[token]
             if top_p == 1 or weight == 1 or mass[-1] - weight < nucleus:
                 return token
             is_likelier = (weights > weight).view(np.int8)
             mass = _running_total(np.einsum("ij,ij->i", weights, is_likelier))
             if mass[-1] < nucleus:
                 return token
-            weights *= is_likelier  # they fill the nucleus, so the next draw is among them
+            # The token lies outside the nucleus, so the next draw is among the likelier ones.
+            weights *= is_likelier
 
     def _draw(self, weights: Logits, mass: Vector) -> int:
         """Draws a block by its mass, and then a token in that block."""

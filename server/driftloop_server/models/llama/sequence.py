@@ -7,7 +7,7 @@ from dataclasses import replace
 from driftloop_server.core.backend import Reply, Sampling
 from driftloop_server.core.traces import Trace
 from driftloop_server.models.llama.batch import Logits
-from driftloop_server.models.llama.distributions import distribution_of
+from driftloop_server.models.llama.distributions import pooled_distribution
 from driftloop_server.models.llama.endings import NO_CHOICE, Endings
 from driftloop_server.models.llama.healing import EndingSearch
 from driftloop_server.models.llama.reasoning import Progress, Reasoning
@@ -39,11 +39,17 @@ class Sequence:
         The reply is recorded in `trace`, if there is one.
         """
         self._trace = trace
-        self.cancelled, self.is_thinking = False, reasoning is not None
-        self.listener, self.call_id = listener, call_id
-        self._generated, self._reasoning = 0, reasoning
-        self._tokenizer, self._stop, self._streamed = tokenizer, stop, streamed
-        self._max_tokens, self._temperature = sampling.max_tokens, sampling.temperature
+        self.cancelled = False
+        self.is_thinking = reasoning is not None
+        self.listener = listener
+        self.call_id = call_id
+        self._generated = 0
+        self._reasoning = reasoning
+        self._tokenizer = tokenizer
+        self._stop = stop
+        self._streamed = streamed
+        self._max_tokens = sampling.max_tokens
+        self._temperature = sampling.temperature
         self.most_tokens = (reasoning.most_tokens if reasoning else len(prompt)) + self._max_tokens
         self._sampler = Sampler(sampling)
         self._begin(prompt, endings)
@@ -73,7 +79,8 @@ class Sequence:
         try:
             if self._search:
                 return self._heal(self._search, logits)
-            self.tokens.append(token := self._sampler.choose(logits))
+            token = self._sampler.choose(logits)
+            self.tokens.append(token)
         except FloatingPointError as error:
             self.listener(error)
             return False
@@ -81,7 +88,7 @@ class Sequence:
             return self._think(self._reasoning, token)
         self._generated += 1
         if self._trace:
-            self._trace.distributions.append(distribution_of(logits))
+            self._trace.distributions.append(pooled_distribution(logits))
         if self._tokenizer.ends_reply(token):
             return self._finish(truncated=False)
         return self._write(self._tokenizer.piece(token))
@@ -116,7 +123,9 @@ class Sequence:
     def _write(self, piece: bytes) -> bool:
         unsearched = max(0, len(self._text) - self._held_back)
         self._text += self._utf8.decode(piece)
-        if stops := [at for stop in self._stop if (at := self._text.find(stop, unsearched)) >= 0]:
+        places = [self._text.find(stop, unsearched) for stop in self._stop]
+        stops = [at for at in places if at >= 0]
+        if stops:
             self._text = self._text[: min(stops)]
             return self._finish(truncated=False)
         if not self.tokens_left:

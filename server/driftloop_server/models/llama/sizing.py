@@ -7,7 +7,7 @@ from pathlib import Path
 from driftloop_server.core import memory
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.files import parts_of
+from driftloop_server.models.files import list_parts
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.header import Header
 
@@ -27,14 +27,15 @@ class Sizing:
     overrides: Mapping[str, int]
 
 
-def sizing_of(path: Path, settings: Settings) -> Sizing:
+def choose_sizing(path: Path, settings: Settings) -> Sizing:
     """Raises ModelLoadError, with the figures, if the model cannot fit."""
     header = Header(path)
-    context_tokens, overrides = _context_of(header, settings.context)
+    context_tokens, overrides = _choose_context(header, settings.context)
     cell = _COPIES * _cell_bytes(header)
-    weights = sum(part.stat().st_size for part in parts_of(path) if part.exists())
+    weights = sum(part.stat().st_size for part in list_parts(path) if part.exists())
     fewest = min(context_tokens, _FEWEST_TOKENS)
-    layers, offloaded = max(1, header.integer("block_count")), settings.gpu_layers or 0
+    layers = max(1, header.integer("block_count"))
+    offloaded = settings.gpu_layers or 0
     on_gpu = 1.0 if offloaded < 0 else min(1.0, offloaded / layers)
     limit = settings.model_memory_mib
     places = [("memory", 1 - on_gpu, limit * _MIB if limit else memory.free_bytes())]
@@ -42,7 +43,8 @@ def sizing_of(path: Path, settings: Settings) -> Sizing:
         places.append(("GPU memory", on_gpu, free))
     most = settings.parallel * context_tokens
     for place, share, free in places:
-        held, cache = share * weights, share * cell * fewest
+        held = share * weights
+        cache = share * cell * fewest
         if held + cache + _WORKING_BYTES > free:
             raise ModelLoadError(
                 f"{path.name} needs {_mib(held + cache + _WORKING_BYTES)} of {place}, and has "
@@ -56,7 +58,7 @@ def sizing_of(path: Path, settings: Settings) -> Sizing:
     return Sizing(context_tokens, most, overrides)
 
 
-def _context_of(header: Header, wanted: int | None) -> tuple[int, dict[str, int]]:
+def _choose_context(header: Header, wanted: int | None) -> tuple[int, dict[str, int]]:
     """Returns the longest sequence, and what keeps a LongRoPE model on the right factors for it.
 
     Such a model, like Phi-4-mini, has other position factors for texts beyond its original
@@ -73,7 +75,8 @@ def _context_of(header: Header, wanted: int | None) -> tuple[int, dict[str, int]
 
 def _cell_bytes(header: Header) -> int:
     """Returns what one token takes in the KV cache, at most, as keys and values of 16 bits."""
-    layers, heads = header.integer("block_count"), header.integer("attention.head_count")
+    layers = header.integer("block_count")
+    heads = header.integer("attention.head_count")
     if not heads:
         return 0
     kv_heads = header.integers("attention.head_count_kv") or [heads]

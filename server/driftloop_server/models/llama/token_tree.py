@@ -18,19 +18,24 @@ class TokenTree:
     paths: dict[int, list[int]] = field(default_factory=dict)
 
 
-def trees_of(sequences: Sequence[list[int]], *, rows: int, paths: int) -> Iterator[TokenTree]:
+def pack_trees(sequences: Sequence[list[int]], *, rows: int, paths: int) -> Iterator[TokenTree]:
     """Packs the sequences into trees. Only a tree of one sequence has more rows than `rows`."""
-    tree, previous, path = TokenTree(), list[int](), list[int]()
+    tree = TokenTree()
+    previous: list[int] = []
+    path: list[int] = []
     for number in sorted(range(len(sequences)), key=sequences.__getitem__):
-        shared = shared_length(previous, tokens := sequences[number])
+        tokens = sequences[number]
+        shared = shared_length(previous, tokens)
         is_full = len(tree.paths) == paths or len(tree.tokens) + len(tokens) - shared > rows
         if tree.paths and is_full:
             yield tree
-            tree, shared = TokenTree(), 0
+            tree = TokenTree()
+            shared = 0
         start = len(tree.tokens)
         tree.tokens += tokens[shared:]
         tree.positions += range(shared, len(tokens))
-        tree.paths[number] = path = [*path[:shared], *range(start, len(tree.tokens))]
+        path = [*path[:shared], *range(start, len(tree.tokens))]
+        tree.paths[number] = path
         previous = tokens
     if tree.paths:
         yield tree

@@ -7,7 +7,7 @@ from functools import cached_property
 import llama_cpp as llama
 
 from driftloop_server.core.backend import Prompt
-from driftloop_server.models.llama.chat_template import turn_of
+from driftloop_server.models.llama.chat_template import learn_turn
 
 
 class Tokenizer:
@@ -22,7 +22,7 @@ class Tokenizer:
         self.chat_template = (llama.llama_model_chat_template(weights, None) or b"").decode()
         ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
         bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
-        self.turn = turn_of(self.chat_template, bos=bos, eos=eos)
+        self.turn = learn_turn(self.chat_template, bos=bos, eos=eos)
         # Some thinking models close their answer with a marker, before the token that ends it all.
         end = self.turn.thinking.end if self.turn.thinking else ""
         is_markup = end and not any(map(self.ends_reply, self.tokens(end, special=True)))

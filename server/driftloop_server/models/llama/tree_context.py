@@ -8,7 +8,7 @@ import llama_cpp as llama
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.batch import Batch, Logits
-from driftloop_server.models.llama.context import Setup
+from driftloop_server.models.llama.context import ContextSetup
 from driftloop_server.models.llama.token_tree import TokenTree
 
 _PATHS = 128
@@ -20,14 +20,17 @@ class TreeContext:
     `watcher` is called for each node of a pass's graph. A tree may hold `paths` sequences.
     """
 
-    def __init__(self, setup: Setup, cells: int, watcher: Any = None) -> None:
-        self._setup, self._cells, self._watcher = setup, cells, watcher
+    def __init__(self, setup: ContextSetup, cells: int, watcher: Any = None) -> None:
+        self._setup = setup
+        self._cells = cells
+        self._watcher = watcher
         # A recurrent state belongs to one sequence, so such a model shares nothing.
         self.paths = _PATHS if native.rewinds(setup.weights) else 1
         self._context: llama.llama_context_p | None = None
 
     def open(self) -> None:
-        setup, params = self._setup, self._setup.params(self.paths + 1)  # the last is the filler's
+        setup = self._setup
+        params = setup.params(self.paths + 1)  # one more sequence holds the rows that pad a pass
         params.n_ctx = self._cells + setup.kernels.row_multiple
         if self._watcher:
             params.cb_eval = self._watcher
@@ -46,7 +49,8 @@ class TreeContext:
         for number, path in enumerate(tree.paths.values()):
             for row in path:
                 owners[row].append(number)
-        batch, kernels = self._batch, self._setup.kernels
+        batch = self._batch
+        kernels = self._setup.kernels
         for first in range(0, len(tree.tokens), kernels.pass_tokens):
             rows = range(first, min(first + kernels.pass_tokens, len(tree.tokens)))
             batch.clear()

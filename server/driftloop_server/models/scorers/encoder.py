@@ -26,7 +26,7 @@ class SentenceEncoder:
             self._model = SentenceTransformer(name, device=device)
             require_known_architecture(self._model)
             self._prompt = self._model.prompts.get(self._model.default_prompt_name) or ""
-            self._embed("A model that cannot do this should fail now.")
+            self._embed("A model that cannot do this should fail now.")  # and not in a study
         self.provenance = ScorerProvenance(weights_sha256(self._model), str(self._model.device))
         # Chains repeat themselves and each other.
         self._cached_embed = lru_cache(_CACHED_TEXTS)(self._embed)

@@ -24,7 +24,7 @@ class CrossEncoderEntailer:
             self._model, report = AutoModelForSequenceClassification.from_pretrained(
                 name, output_loading_info=True
             )
-            if missing := report["missing_keys"]:  # they would be random
+            if missing := report["missing_keys"]:  # transformers would fill them in at random
                 raise ValueError(f"it has no weights for {min(missing)}")
             self._model.to(device).eval()
         config = self._model.config
@@ -56,9 +56,9 @@ class CrossEncoderEntailer:
                 )
             return Inference(*chances[self._columns].tolist())
         if len(premise) > len(hypothesis):
-            parts, combine = [self._infer(half, hypothesis) for half in halves(premise)], max
+            parts = [self._infer(half, hypothesis) for half in halves(premise)]
+            entailment = max(part.entailment for part in parts)
         else:
-            parts, combine = [self._infer(premise, half) for half in halves(hypothesis)], min
-        return Inference(
-            combine(part.entailment for part in parts), max(part.contradiction for part in parts)
-        )
+            parts = [self._infer(premise, half) for half in halves(hypothesis)]
+            entailment = min(part.entailment for part in parts)
+        return Inference(entailment, max(part.contradiction for part in parts))

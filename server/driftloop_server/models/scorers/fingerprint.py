@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.files import remembered_sha256
-from driftloop_server.models.hub_cache import files_in, snapshots
+from driftloop_server.models.hub_cache import list_files, snapshots
 from driftloop_server.models.scorers.provenance import ScorerProvenance
 
 _LIBRARIES = "driftloop", "sentence-transformers", "transformers", "tokenizers", "torch"
 # The digest of the default encoder's model.safetensors, and that of the parameters which it holds.
-_PARAMETERS_IN = {
+_PARAMETERS_BY_FILE = {
     "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db": (
         "c8b0fbe0d4535cb57f3b5904e2b3d547ed1c3d6312415cc9737d7c3212b3d61b"
     )
@@ -27,19 +27,23 @@ class Fingerprint(NamedTuple):
     provenance: ScorerProvenance | None
 
 
-def fingerprint_of(settings: Settings) -> Fingerprint | None:
+def take_fingerprint(settings: Settings) -> Fingerprint | None:
     """Returns None unless the encoder is on this disk."""
-    folder, cache = Path(settings.encoder), settings.cache_folder
+    folder = Path(settings.encoder)
+    cache = settings.cache_folder
     try:
-        found = (folder, files_in(folder)) if folder.is_dir() else None
-        if not (found := found or next(snapshots(settings.encoder, "main"), None)):
+        if folder.is_dir():
+            files = list_files(folder)
+        elif snapshot := next(snapshots(settings.encoder, "main"), None):
+            folder, files = snapshot
+        else:
             return None
-        digests = {name: remembered_sha256([found[0] / name], cache) for name in found[1]}
+        digests = {name: remembered_sha256([folder / name], cache) for name in files}
     except OSError:
         return None
     parts = [digests, settings.encoder_device, *map(version, _LIBRARIES)]
-    parameters = _PARAMETERS_IN.get(digests.get("model.safetensors", ""))
-    # Other folders may add layers to the default's, and a device's full name is torch's to give.
+    parameters = _PARAMETERS_BY_FILE.get(digests.get("model.safetensors", ""))
+    # Another folder with the same weights may add layers, and only torch knows a GPU's full name.
     is_default = (settings.encoder, settings.encoder_device) == (Settings.encoder, "cpu")
     return Fingerprint(
         hashlib.sha256(json.dumps(parts).encode()).digest(),

@@ -56,5 +56,6 @@ def torch_thread(name: str) -> ThreadPoolExecutor:
 def halves(text: str) -> tuple[str, str]:
     """Cuts the text in two near its middle, at a space if there is one."""
     middle = len(text) // 2
-    cut = text.rfind(" ", middle // 2, middle) + 1 or middle
+    space = text.rfind(" ", middle // 2, middle)
+    cut = space + 1 if space >= 0 else middle
     return text[:cut], text[cut:]

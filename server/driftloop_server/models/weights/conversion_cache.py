@@ -8,7 +8,7 @@ import structlog
 from filelock import FileLock
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.files import remembered_sha256, sha256_of
+from driftloop_server.models.files import hash_files, remembered_sha256
 from driftloop_server.models.llama import native
 from driftloop_server.models.weights.hub import require_convertible
 
@@ -66,7 +66,7 @@ def _make(folder: Path, quantization: str, target: Path) -> None:
     try:
         write_gguf(folder, scratch / "exact.gguf")
         native.quantize(scratch / "exact.gguf", scratch / "quantized.gguf", quantization)
-        target.with_suffix(".sha256").write_text(sha256_of([scratch / "quantized.gguf"]))
+        target.with_suffix(".sha256").write_text(hash_files([scratch / "quantized.gguf"]))
         (scratch / "quantized.gguf").replace(target)
     finally:
         shutil.rmtree(scratch)

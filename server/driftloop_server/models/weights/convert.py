@@ -42,7 +42,10 @@ def _add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
         raise ModelLoadError("sliding-window attention is not converted. Name a GGUF")
     if config.model_type != "llama" and getattr(config, "attention_bias", False):
         raise ModelLoadError("Qwen3 with attention biases is not converted. Name a GGUF")
-    if rope["rope_type"] not in ("default", "linear", *["llama3"] * (config.model_type == "llama")):
+    known_ropes = ["default", "linear"]
+    if config.model_type == "llama":
+        known_ropes.append("llama3")
+    if rope["rope_type"] not in known_ropes:
         raise ModelLoadError(f"{rope['rope_type']} rope scaling is not converted. Name a GGUF")
     writer.add_vocab_size(config.vocab_size)
     writer.add_context_length(config.max_position_embeddings)

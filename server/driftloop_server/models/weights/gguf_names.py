@@ -37,7 +37,10 @@ def chosen(files: Iterable[str], tag: str | None, name: str) -> list[str]:
 
 
 def _models(files: Iterable[str]) -> dict[str, list[str]]:
-    """Groups the parts of each model. A whole file wins over parts, and a part that lacks loses."""
+    """Groups the parts of each model, and leaves out a model that lacks one.
+
+    If a model is there both whole and in parts, the whole file is taken.
+    """
     parts: dict[str, list[str]] = {}
     for file in ggufs_among(files):
         parts.setdefault(_PART.sub("", file), []).append(file)

@@ -28,11 +28,11 @@ def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
         info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:
         for folder, files in snapshots(name, revision):
-            if path := _model_in(files, tag, name, partial(_first_in, folder)):
+            if path := _obtain_model(files, tag, name, partial(_first_path, folder)):
                 return path
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
     files = [file.rfilename for file in info.siblings or []]
-    if path := _model_in(files, tag, name, partial(_download, name, revision, info.sha)):
+    if path := _obtain_model(files, tag, name, partial(_download, name, revision, info.sha)):
         return path
     raise missing(name, tag, files)
 
@@ -63,7 +63,7 @@ def has_all_safetensors(files: Sequence[str]) -> bool:
     return is_whole and "config.json" in files
 
 
-def _model_in(
+def _obtain_model(
     files: Sequence[str], tag: str | None, name: str, get: Callable[[Sequence[str]], Path]
 ) -> Path | None:
     """`get` makes files available, and returns the path of the first."""
@@ -77,7 +77,7 @@ def _model_in(
     return get(list(filter(_CONVERTED_FROM.fullmatch, files))).parent
 
 
-def _first_in(folder: Path, files: Sequence[str]) -> Path:
+def _first_path(folder: Path, files: Sequence[str]) -> Path:
     return folder / files[0]
 
 
@@ -85,14 +85,14 @@ def _download(name: str, revision: str | None, commit: str | None, files: Sequen
     """Asks the hub only for the files that are not cached at `commit`, which `revision` names."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    def path_of(file: str) -> Path:
+    def fetch_file(file: str) -> Path:
         cached = try_to_load_from_cache(name, file, revision=revision)
         if isinstance(cached, str) and commit in Path(cached).parts:
             return Path(cached)
         return Path(hf_hub_download(name, file, revision=revision))
 
     try:
-        paths = list(map(path_of, files))
+        paths = list(map(fetch_file, files))
     except Exception as error:
         raise _failure(name, error) from None
     return paths[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.hub_cache import files_in
+from driftloop_server.models.hub_cache import list_files
 from driftloop_server.models.weights import gguf_names, hub
 
 _SPEC = re.compile(r"(?:(?P<alias>[\w.:-]+)=)?(?P<place>.+?)(?::(?P<tag>\w[\w.-]*))?", re.DOTALL)
@@ -21,7 +21,7 @@ _ON_THE_HUB = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class LocalSource:
     """A source is written `[ALIAS=]PLACE[:TAG]`.
 
     PLACE is a GGUF file, a folder, or a hub repository by its name or its URL. TAG is a
@@ -36,25 +36,31 @@ class Source:
     other_rounding: bool = False
 
     @classmethod
-    def parse(cls, spec: str) -> "Source":
+    def parse(cls, spec: str) -> "LocalSource":
         match = _SPEC.fullmatch(spec)
         if match is None:
             raise ModelLoadError("--model is empty")
-        place, tag, revision = match["place"], match["tag"], None
+        place = match["place"]
+        tag = match["tag"]
+        revision = None
         if tag and os.path.exists(f"{place}:{tag}"):  # the colon is in the file's name
-            place, tag = f"{place}:{tag}", None
+            place = f"{place}:{tag}"
+            tag = None
         if url := _ON_THE_HUB.fullmatch(place):
             shown = parse_qs(url["query"] or "").get("show_file_info", [None])[0]
             path = unquote(url["path"] or "").strip("/")
             is_model = path.endswith(".gguf") or "." not in path
-            place, tag = url["repository"], tag or shown or (path if is_model else None)
+            place = url["repository"]
+            tag = tag or shown or (path if is_model else None)
             revision = None if url["revision"] in (None, "main") else unquote(url["revision"])
-        tag = None if tag == "latest" else tag or None
+        if not tag or tag == "latest":
+            tag = None
         name = Path(place).absolute().name
         if tag and tag.endswith(".gguf"):
             name = Path(tag).name
         elif tag:
-            name, tag = f"{name.removesuffix('.gguf')}:{tag}", tag.upper()
+            name = f"{name.removesuffix('.gguf')}:{tag}"
+            tag = tag.upper()
         return cls(match["alias"] or name.removesuffix(".gguf"), place, tag, revision=revision)
 
     @staticmethod
@@ -62,11 +68,12 @@ class Source:
         match = _SPEC.fullmatch(spec)
         return bool(match and _ON_THE_HUB.fullmatch(match["place"]))
 
-    def absolute(self) -> "Source":
+    def absolute(self) -> "LocalSource":
         """Returns a copy with absolute paths, for a process in another working folder."""
         path = Path(self.place).expanduser()
         place = str(path.absolute()) if path.exists() else self.place
-        return replace(self, place=place, adapter=self.adapter and self.adapter.absolute())
+        adapter = self.adapter.absolute() if self.adapter else None
+        return replace(self, place=place, adapter=adapter)
 
     def gguf(self, cache: Path) -> Path:
         """Returns the GGUF's path. It downloads, converts and quantizes as needed, each once."""
@@ -77,13 +84,14 @@ class Source:
 
         return converted(path, self.tag or gguf_names.DEFAULT_QUANTIZATION, cache, name=self.place)
 
-    def name_of(self, gguf: Path, cache: Path) -> str:
+    def public_name(self, gguf: Path, cache: Path) -> str:
         """Names the model for a run file, with no path of this machine."""
         path = Path(self.place).expanduser()
         if path.is_file():
             return path.name
         place = path.absolute().name if path.exists() else self.place
-        place += f"@{self.revision}" * bool(self.revision)
+        if self.revision:
+            place += f"@{self.revision}"
         if gguf.parent == cache / "models":
             return f"{place}:{self.tag or gguf_names.DEFAULT_QUANTIZATION}"
         return f"{place}:{gguf.name}"
@@ -96,7 +104,7 @@ class Source:
                 f"Leave out :{self.tag}, or name a safetensors folder or repository"
             )
         if path.is_dir() and not any(path.glob("*.safetensors")):
-            files = files_in(path)
+            files = list_files(path)
             if parts := gguf_names.chosen(files, self.tag, self.place):
                 return path / parts[0]
             if gguf_names.ggufs_among(files):
@@ -114,6 +122,6 @@ class Source:
 def checked_gguf(path: Path, for_safetensors: str = "For safetensors, name their folder") -> Path:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
-            hint = f". {for_safetensors}" * (path.suffix == ".safetensors")
+            hint = f". {for_safetensors}" if path.suffix == ".safetensors" else ""
             raise ModelLoadError(f"{path} is not a GGUF file{hint}")
     return path

@@ -31,11 +31,13 @@ class WorkerBackend(WorkerModel[Provenance]):
                 await on_text(text)
 
         reply: Reply = await self._scheduled(
-            "generate", on_text and on_piece, prompt=prompt, sampling=sampling
+            "generate", on_piece if on_text else None, prompt=prompt, sampling=sampling
         )
-        if not reply.text.startswith(streamed := "".join(pieces)):
+        streamed = "".join(pieces)
+        if not reply.text.startswith(streamed):
             raise BackEndDownError("a worker was lost halfway, and the next gave another reply")
-        if on_text and (rest := reply.text.removeprefix(streamed)):
+        rest = reply.text.removeprefix(streamed)
+        if on_text and rest:
             await on_text(rest)
         return reply
 

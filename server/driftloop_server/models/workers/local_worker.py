@@ -15,9 +15,9 @@ from driftloop_server.core import telemetry
 from driftloop_server.core.backend import OnText
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.scorers.source import ScorerSource
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.weights.source import LocalSource
 from driftloop_server.models.workers.process import started
-from driftloop_server.models.workers.worker import Job, WorkerLostError
+from driftloop_server.models.workers.worker import WorkerJob, WorkerLostError
 from driftloop_server.models.workers.worker_link import Piece, exchange
 
 log = structlog.get_logger()
@@ -29,17 +29,18 @@ class LocalWorker:
     count = 1
 
     def __init__(
-        self, settings: Settings, sources: Sequence[Source | ScorerSource], name: str
+        self, settings: Settings, sources: Sequence[LocalSource | ScorerSource], name: str
     ) -> None:
         """`name` goes on the process's command line and into the log."""
-        self._setup, self._name = (settings, sources), name
+        self._setup = (settings, sources)
+        self._name = name
         self._numbers = count()
         self._outbox = asyncio.Queue[object]()
         self._inboxes: dict[int, asyncio.Queue[object]] = {}
         self._process_task: asyncio.Task[None] | None = None
         self._closed = False
 
-    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+    async def do(self, job: WorkerJob, on_text: OnText | None = None) -> Any:
         if self._closed:
             raise WorkerLostError
         if self._process_task is None:
@@ -49,12 +50,16 @@ class LocalWorker:
             self._process_task = asyncio.create_task(
                 self._run_process(), context=contextvars.Context()
             )
-        outbox, number = self._outbox, next(self._numbers)
-        self._inboxes[number] = inbox = asyncio.Queue[object]()
+        outbox = self._outbox
+        number = next(self._numbers)
+        inbox = asyncio.Queue[object]()
+        self._inboxes[number] = inbox
         outbox.put_nowait((number, job, bool(on_text)))
         try:
-            while isinstance(answer := await inbox.get(), Piece) and on_text:
+            answer = await inbox.get()
+            while on_text and isinstance(answer, Piece):
                 await on_text(str(answer))
+                answer = await inbox.get()
         except BaseException:
             outbox.put_nowait((number,))
             raise

@@ -18,7 +18,7 @@ def started(name: str) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={"GGML_NO_BACKTRACE": "1", **os.environ},  # or an abort waits for a debugger
-        # Either one keeps it out of reach of Ctrl-C.
+        # The first keeps Ctrl-C from reaching the worker on POSIX, and the second on Windows.
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )

@@ -16,8 +16,8 @@ from driftloop_server.core import telemetry
 from driftloop_server.core.backend import OnText, Reply
 from driftloop_server.core.errors import BackEndDownError, ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.weights.source import Source
-from driftloop_server.models.workers.worker import Job, Worker, WorkerLostError
+from driftloop_server.models.weights.source import LocalSource
+from driftloop_server.models.workers.worker import Worker, WorkerJob, WorkerLostError
 
 _MOST_JOBS = 100_000  # the engine has its own queue, which is fair between calls
 _WAIT_SECONDS = 600  # for any worker to have the model
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 class RayWorkers:
-    def __init__(self, settings: Settings, sources: Sequence[Source]) -> None:
+    def __init__(self, settings: Settings, sources: Sequence[LocalSource]) -> None:
         try:
             ray.init(settings.ray, log_to_driver=False, logging_level=logging.ERROR)
         except ConnectionError as error:
@@ -41,7 +41,7 @@ class RayWorkers:
         self._actors = [actor.remote(number, *setup) for number in range(self.count)]
         self._replicas: dict[str, list[_Replica]] = {}
 
-    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+    async def do(self, job: WorkerJob, on_text: OnText | None = None) -> Any:
         replica = await self._least_busy(job.alias)
         running = replica.actor.do.remote(job)
         replica.jobs += 1
@@ -74,7 +74,8 @@ class RayWorkers:
     async def _least_busy(self, alias: str) -> "_Replica":
         if alias not in self._replicas:
             self._replicas[alias] = [_Replica(alias, actor) for actor in self._actors]
-        replicas, deadline = self._replicas[alias], time.monotonic() + _WAIT_SECONDS
+        replicas = self._replicas[alias]
+        deadline = time.monotonic() + _WAIT_SECONDS
         while not (ready := [replica for replica in replicas if replica.can_be_asked()]):
             if time.monotonic() > deadline:
                 raise BackEndDownError(
@@ -89,11 +90,13 @@ class _Replica:
     """A replica is one model on one actor."""
 
     def __init__(self, alias: str, actor: Any) -> None:
-        self._alias, self.actor, self.jobs = alias, actor, 0
+        self._alias = alias
+        self.actor = actor
+        self.jobs = 0
         self.load()
 
     def load(self) -> None:
-        self.loading: Future[object] = self.actor.do.remote(Job(self._alias)).future()
+        self.loading: Future[object] = self.actor.do.remote(WorkerJob(self._alias)).future()
 
     def can_be_asked(self) -> bool:
         """Says whether it can take a job.
@@ -102,18 +105,19 @@ class _Replica:
         """
         if not self.loading.done():
             return False
-        if isinstance(error := self.loading.exception(), _LOST) and not _never_started(error):
+        error = self.loading.exception()
+        if isinstance(error, _LOST) and not _never_started(error):
             self.load()
             return False
         return True
 
 
 class _Actor(Worker):
-    def __init__(self, number: int, settings: Settings, sources: Sequence[Source]) -> None:
+    def __init__(self, number: int, settings: Settings, sources: Sequence[LocalSource]) -> None:
         super().__init__(settings, sources)
         self._name = f"{number} on node {ray.get_runtime_context().get_node_id()[:8]}"
 
-    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+    async def do(self, job: WorkerJob, on_text: OnText | None = None) -> Any:
         result = await super().do(job)
         return replace(result, worker=self._name) if isinstance(result, Reply) else result
 
@@ -137,5 +141,6 @@ def _workers_and_threads(gpus: int, threads: int | None) -> tuple[int, int]:
         min(cores // threads, node_gpus) if gpus else cores // threads for cores, node_gpus in nodes
     )
     if not count:
-        raise ModelLoadError(f"no node of the cluster has {'a GPU and ' * gpus}{threads} cores")
+        gpu = "a GPU and " if gpus else ""
+        raise ModelLoadError(f"no node of the cluster has {gpu}{threads} cores")
     return count, threads

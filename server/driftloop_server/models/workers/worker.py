@@ -11,11 +11,11 @@ from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.models.scorers.source import ScorerSource
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.weights.source import LocalSource
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerJob:
     """A job names a method to call, on a model that must still have the given `identity`.
 
     Without an identity it loads the model and asks for its provenance.
@@ -37,7 +37,7 @@ class Workers(Protocol):
     @property
     def count(self) -> int: ...
 
-    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+    async def do(self, job: WorkerJob, on_text: OnText | None = None) -> Any:
         """Runs a job and returns its result. `on_text` may get only a reply's start, or nothing."""
 
     def unload(self, alias: str) -> None: ...
@@ -46,18 +46,18 @@ class Workers(Protocol):
 
 
 class Worker:
-    def __init__(self, settings: Settings, sources: Sequence[Source | ScorerSource]) -> None:
+    def __init__(self, settings: Settings, sources: Sequence[LocalSource | ScorerSource]) -> None:
         loader = ThreadPoolExecutor(1, "loader")
         self._models = {
             source.alias: OnDemand(source.alias, partial(_load, source, settings), loader)
             for source in sources
         }
 
-    async def do(self, job: Job, on_text: OnText | None = None) -> Any:
+    async def do(self, job: WorkerJob, on_text: OnText | None = None) -> Any:
         model = await self._models[job.alias].get()
         if not job.identity:
             return model.provenance
-        # After a restart the file may be another, or the node.
+        # A restarted worker may have read a changed file, or be on a node with another build.
         for found, expected in zip(model.provenance.identity, job.identity, strict=True):
             if found != expected:
                 raise ModelLoadError(
@@ -67,17 +67,19 @@ class Worker:
         if not job.method:
             return None
         method = getattr(model, job.method)
-        return await method(**job.arguments, **({"on_text": on_text} if on_text else {}))
+        if on_text:
+            return await method(**job.arguments, on_text=on_text)
+        return await method(**job.arguments)
 
     def unload(self, alias: str) -> None:
         self._models[alias].unload()
 
 
-def _load(source: Source | ScorerSource, settings: Settings) -> Any:
+def _load(source: LocalSource | ScorerSource, settings: Settings) -> Any:
     if isinstance(source, ScorerSource):
         return source.load(settings)
     from driftloop_server.models.llama.model import LlamaModel  # not in the server's own process
 
-    path = source.gguf(cache := settings.cache_folder)
-    name = source.name_of(path, cache)
+    path = source.gguf(settings.cache_folder)
+    name = source.public_name(path, settings.cache_folder)
     return LlamaModel(path, settings, source.adapter, name, other_rounding=source.other_rounding)

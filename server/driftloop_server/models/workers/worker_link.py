@@ -1,7 +1,8 @@
 """Carries messages between the server and its worker process, as pickle since both ends are ours.
 
-The server sends `(number, Job, streamed)`, `(number,)` to cancel that job, or an alias to unload.
-The worker sends `(number, Piece)` for a streamed reply, and then `(number, result or exception)`.
+The server sends `(number, WorkerJob, streamed)`, `(number,)` to cancel that job, or an alias to
+unload. The worker sends `(number, Piece)` for a streamed reply, and then `(number, result or
+exception)`.
 """
 
 import asyncio
@@ -27,13 +28,14 @@ async def exchange(
 
     Threads read and write the pipes, since asyncio cannot on Windows. Each closes its own.
     """
-    loop, arrived = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+    loop = asyncio.get_running_loop()
+    arrived = asyncio.Queue[bytes]()
     leaving = SimpleQueue[bytes]()
 
     def read() -> None:
         with suppress(RuntimeError), reader:  # the loop may have closed
             with suppress(OSError):
-                while data := _message_in(reader):
+                while data := _read_message(reader):
                     loop.call_soon_threadsafe(arrived.put_nowait, data)
             loop.call_soon_threadsafe(arrived.put_nowait, b"")
 
@@ -59,7 +61,8 @@ async def exchange(
         leaving.put(b"")
 
 
-def _message_in(reader: IO[bytes]) -> bytes:
+def _read_message(reader: IO[bytes]) -> bytes:
     """Returns no bytes if the other end is gone, even halfway through a message."""
-    data = reader.read(size := int.from_bytes(reader.read(8)))
+    size = int.from_bytes(reader.read(8))
+    data = reader.read(size)
     return data if len(data) == size else b""

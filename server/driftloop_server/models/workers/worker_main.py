@@ -13,7 +13,7 @@ from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.logs import configure_logs
 from driftloop_server.core.pipes import take_standard_streams
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.workers.worker import Job, Worker
+from driftloop_server.models.workers.worker import Worker, WorkerJob
 from driftloop_server.models.workers.worker_link import Piece, exchange
 
 
@@ -27,15 +27,16 @@ class _Inbox:
             case (Settings() as settings, sources):
                 configure_logs(settings.log_level)
                 self._worker = Worker(settings, sources)
-            case (int(number), Job() as job, streamed):
-                self._running[number] = task = asyncio.create_task(self._do(number, job, streamed))
+            case (int(number), WorkerJob() as job, streamed):
+                task = asyncio.create_task(self._do(number, job, streamed))
+                self._running[number] = task
                 task.add_done_callback(lambda _: self._running.pop(number))
             case (int(number),) if number in self._running:
                 self._running[number].cancel()
             case str(alias):
                 self._worker.unload(alias)
 
-    async def _do(self, number: int, job: Job, streamed: bool) -> None:
+    async def _do(self, number: int, job: WorkerJob, streamed: bool) -> None:
         async def on_text(text: str) -> None:
             self._outbox.put_nowait((number, Piece(text)))
 
@@ -43,7 +44,7 @@ class _Inbox:
             result = await self._worker.do(job, on_text if streamed else None)
         except ServiceError as error:
             result = error
-        except Exception:  # which may not pickle, and would lose its traceback
+        except Exception:  # sent as text, since pickling may fail and would lose the traceback
             result = RuntimeError(f"in the worker:\n{traceback.format_exc()}")
         self._outbox.put_nowait((number, result))
 
@@ -51,8 +52,8 @@ class _Inbox:
 async def main() -> None:
     outbox = asyncio.Queue[object]()
     streams = take_standard_streams()
-    if sys.argv[1:] == ["models"]:  # while the server may still be starting
-        with suppress(Exception):  # loading a model then says what is wrong
+    if sys.argv[1:] == ["models"]:  # import now, while the server is still starting
+        with suppress(Exception):  # loading a model meets the same error, and reports it
             for name in ("huggingface_hub.hf_api", "driftloop_server.models.llama.model"):
                 import_module(name)
     await exchange(*streams, outbox, _Inbox(outbox).deliver)

@@ -9,9 +9,10 @@ import structlog
 
 from driftloop_server.core.backend import OnText
 from driftloop_server.core.errors import BackEndDownError, ModelLoadError
-from driftloop_server.models.workers.worker import Job, WorkerLostError, Workers
+from driftloop_server.models.workers.worker import WorkerJob, WorkerLostError, Workers
 
-_CONCURRENT_TRIES, _SERIAL_TRIES = 2, 3
+_CONCURRENT_TRIES = 2
+_SERIAL_TRIES = 3
 
 log = structlog.get_logger()
 
@@ -40,9 +41,14 @@ class WorkerModel(Generic[P]):
         All models share `retry_lock`, under which jobs that keep losing their worker are retried
         one at a time.
         """
-        self._alias, self._workers, self._retry_lock, self._loop = alias, workers, retry_lock, loop
+        self._alias = alias
+        self._workers = workers
+        self._retry_lock = retry_lock
+        self._loop = loop
         try:
-            self.provenance = asyncio.run_coroutine_threadsafe(self._do(Job(alias)), loop).result()
+            self.provenance = asyncio.run_coroutine_threadsafe(
+                self._do(WorkerJob(alias)), loop
+            ).result()
         except BackEndDownError as error:
             raise ModelLoadError(f"cannot load {alias}: {error}") from None
         log.info("loaded", name=alias)
@@ -56,10 +62,10 @@ class WorkerModel(Generic[P]):
         log.info("unloaded", name=self._alias)
 
     async def _call(self, method: str, on_text: OnText | None = None, **arguments: object) -> Any:
-        job = Job(self._alias, method, arguments, self.provenance.identity)
+        job = WorkerJob(self._alias, method, arguments, self.provenance.identity)
         return await self._do(job, on_text)
 
-    async def _do(self, job: Job, on_text: OnText | None = None) -> Any:
+    async def _do(self, job: WorkerJob, on_text: OnText | None = None) -> Any:
         for _ in range(_CONCURRENT_TRIES):
             with suppress(WorkerLostError):
                 return await self._workers.do(job, on_text)
