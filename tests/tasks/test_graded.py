@@ -11,14 +11,14 @@ import pytest
 from driftloop_sandbox import Call, Status
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.tasks.generator import generated_tasks
-from driftloop_server.tasks.graded.code import ENTRY_POINT, Form, code_of
+from driftloop_server.tasks.graded.code import ENTRY_POINT, Form, write_python
 from driftloop_server.tasks.graded.composing import LEVELS, composed
-from driftloop_server.tasks.graded.function import Function, Step, Use
+from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction, OperationUse
 from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
 from driftloop_server.tasks.graded.inputs import random_arguments
 from driftloop_server.tasks.graded.operations import OPERATIONS
 from driftloop_server.tasks.graded.operations.conditions import CONDITIONS
-from driftloop_server.tasks.graded.text import Register, text_of
+from driftloop_server.tasks.graded.text import Register, describe
 from driftloop_server.tasks.origin import Origin, origin_of
 from driftloop_server.tasks.splits import Split
 
@@ -32,7 +32,7 @@ def digest_of(tasks):
 
 def assert_every_form_agrees(function, cases, sandbox):
     calls = [Call(given, output) for given, output in cases]
-    for code in {code_of(function, form) for form in Form}:
+    for code in {write_python(function, form) for form in Form}:
         results = sandbox.run(code, ENTRY_POINT, calls)
         assert {result.status for result in results} == {Status.PASSED}, (code, results)
 
@@ -48,8 +48,8 @@ def test_each_operation_in_each_form_agrees_with_its_definition(sandbox):
     random = Random(0)
     for operation in (*OPERATIONS, *CONDITIONS):
         k = random.choice(operation.parameters) if operation.parameters else None
-        use = Use(operation, tuple(range(len(operation.takes))), k)
-        function = Function(operation.takes, (Step(use),))
+        use = OperationUse(operation, tuple(range(len(operation.takes))), k)
+        function = GeneratedFunction(operation.takes, (FunctionStep(use),))
         inputs = [random_arguments(random, operation.takes, 4 + n % 5) for n in range(40)]
         cases = [
             (", ".join(map(repr, given)), repr(result))
@@ -66,7 +66,7 @@ def test_every_form_of_a_task_passes_its_tests(difficulty, count, sandbox):
     for task in graded_tasks(count, 1, difficulty):
         function, tests = composed(difficulty, int(task.id[-8:], 16))
         assert_every_form_agrees(function, [(test.input, test.output) for test in tests], sandbox)
-        assert len({text_of(function, register) for register in Register}) == 3
+        assert len({describe(function, register) for register in Register}) == 3
         assert origin_of(task).is_complete
 
 

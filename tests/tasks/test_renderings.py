@@ -20,12 +20,12 @@ from driftloop_server.languages import language_named
 from driftloop_server.tasks import composition
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.graded.code import Form
-from driftloop_server.tasks.graded.function import Function, Step, Use
+from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction, OperationUse
 from driftloop_server.tasks.graded.generator import graded_tasks
 from driftloop_server.tasks.graded.inputs import random_arguments
 from driftloop_server.tasks.graded.operation import LIST
 from driftloop_server.tasks.graded.operations import OPERATIONS
-from driftloop_server.tasks.graded.other_languages import written_in
+from driftloop_server.tasks.graded.other_languages import write_code_and_tests
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 from driftloop_server.tasks.origin import origin_of
 
@@ -56,7 +56,7 @@ def task_of(name, function, form, language, inputs=None):
     inputs = inputs or [random_arguments(random, function.takes, 8) for _ in range(25)]
     results = ((given, function.result(given)) for given in inputs)
     tests = [Test(", ".join(map(repr, a)), repr(r)) for a, r in results if r is not None]
-    code, tests = written_in(language_named(language), function, tests, form)
+    code, tests = write_code_and_tests(language_named(language), function, tests, form)
     assert tests
     return Task(id=name, text="", code=code, entry_point="process", tests=tests, language=language)
 
@@ -65,8 +65,10 @@ def each_operation_alone(language):
     tasks = {}
     for operation, form in product(OPERATIONS, (Form.LOOP, Form.FUNCTIONAL)):
         k = operation.parameters[0] if operation.parameters else None
-        use = Use(operation, tuple(range(len(operation.takes))), k)
-        task = task_of(operation.name, Function(operation.takes, (Step(use),)), form, language)
+        use = OperationUse(operation, tuple(range(len(operation.takes))), k)
+        task = task_of(
+            operation.name, GeneratedFunction(operation.takes, (FunctionStep(use),)), form, language
+        )
         tasks[task.code] = task
     return list(tasks.values())
 
@@ -95,9 +97,11 @@ def test_composed_tasks_agree_with_python(language):
 @pytest.mark.parametrize("language", OTHERS)
 def test_negative_remainders_large_numbers_and_the_order_of_numbers_agree(language):
     names = "keep_odd", "each_square", "each_square", "each_square", "ascending"
-    steps = tuple(Step(Use(BY_NAME[name], (place,))) for place, name in enumerate(names))
+    steps = tuple(
+        FunctionStep(OperationUse(BY_NAME[name], (place,))) for place, name in enumerate(names)
+    )
     inputs = [([-3, 19, 2, 7],), ([201, 3],)]  # the second outgrows JavaScript's integers
-    task = task_of("hard", Function((LIST,), steps), Form.FUNCTIONAL, language, inputs)
+    task = task_of("hard", GeneratedFunction((LIST,), steps), Form.FUNCTIONAL, language, inputs)
     assert [str(19**8) in test.output for test in task.tests] == [True]
     assert failures([task]) == []
     assert failures([replace(task, code=task.code.replace("% 2 !", "% 2 ="))]) != []

@@ -53,7 +53,8 @@ def without_examples(text: str) -> str:
 
     A text that has none is returned as it is. If nothing would be left, its first line is.
     """
-    lines, kept = _unwrapped(text), list[str]()
+    lines = _unwrapped(text)
+    kept: list[str] = []
     # The base cases of a recurrence look like examples, and are part of its definition.
     defined = [
         f"{found[1]}(" for line in lines if (found := _RECURRENCE.search(line[:_LONGEST_SEARCHED]))
@@ -77,13 +78,13 @@ def without_examples(text: str) -> str:
         is_entry = in_mapping and _ENTRY.fullmatch(bare[:200])
         is_recurrence = any(name in line for name in defined[:10]) and not _SIGNAL.search(line)
         is_definition = is_entry or is_recurrence
-        if (rest := line if is_definition else _without_sentences(line)).strip() or not bare:
+        rest = line if is_definition else _without_sentences(line)
+        if rest.strip() or not bare:
             kept.append(rest)
     if kept == lines:
         return text
-    return re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip() or next(
-        filter(str.strip, lines), text
-    )
+    left = re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip()
+    return left or next(filter(str.strip, lines), text)
 
 
 def _unwrapped(text: str) -> list[str]:
@@ -94,7 +95,7 @@ def _unwrapped(text: str) -> list[str]:
             lines[-1].append(line.strip())
         else:
             lines.append([line])
-    return [" ".join([parts[0].rstrip(), *parts[1:]]) if parts[1:] else parts[0] for parts in lines]
+    return [" ".join([first.rstrip(), *others]) if others else first for first, *others in lines]
 
 
 def _is_plain_prose(line: str) -> bool:
@@ -106,7 +107,7 @@ def _without_sentences(line: str) -> str:
         return ""
     if len(line) <= _LONGEST_SEARCHED:
         line = _IN_BRACKETS.sub(
-            lambda found: found[0] * (not _HOLDS_A_VALUE.search(found[0])), line
+            lambda found: "" if _HOLDS_A_VALUE.search(found[0]) else found[0], line
         )
     sentences = _SENTENCE_END.split(line)
     kept = list(map(_before_its_example, sentences))
@@ -114,6 +115,7 @@ def _without_sentences(line: str) -> str:
 
 
 def _before_its_example(sentence: str) -> str:
-    if (signal := _SIGNAL.search(sentence)) and _HOLDS_A_VALUE.search(sentence, signal.end()):
+    signal = _SIGNAL.search(sentence)
+    if signal and _HOLDS_A_VALUE.search(sentence, signal.end()):
         sentence = sentence[: signal.start()].rstrip(" ,;")
     return "" if _SHOWS_A_RESULT.search(sentence[:_LONGEST_SEARCHED]) else sentence

@@ -8,8 +8,8 @@ from driftloop_server.languages import language_named
 from driftloop_server.tasks import composition
 from driftloop_server.tasks.graded.composing import LEVELS, composed
 from driftloop_server.tasks.graded.generator import ID
-from driftloop_server.tasks.graded.other_languages import forms_in, written_in
-from driftloop_server.tasks.graded.text import Register, text_of
+from driftloop_server.tasks.graded.other_languages import available_forms, write_code_and_tests
+from driftloop_server.tasks.graded.text import Register, describe
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,14 @@ def origin_of(task: Task) -> Origin:
         return Origin(composition.is_unedited(task))
     if not (found := composed(int(id_[1]), int(id_[2], 16))):
         return Origin()
-    (function, tests), language = found, language_named(task.language)
-    written = ((form, *written_in(language, function, tests, form)) for form in forms_in(language))
+    function, tests = found
+    language = language_named(task.language)
+    written = (
+        (form, *write_code_and_tests(language, function, tests, form))
+        for form in available_forms(language)
+    )
     form, _, its_tests = next((each for each in written if each[1] == task.code), (None, "", ()))
-    register = next((each for each in Register if text_of(function, each) == task.text), None)
+    register = next((each for each in Register if describe(function, each) == task.text), None)
     if form and register and {test.input for test in task.tests} <= {t.input for t in its_tests}:
         return Origin(True, form.value, register.value, LEVELS[int(id_[1])].most_tasks)
     return Origin()

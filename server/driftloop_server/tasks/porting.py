@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from driftloop_sandbox import Value
-from driftloop_server.core.language import Language, MaskedTask, Masking, UnfitTaskError
+from driftloop_server.core.language import Language, MaskedTask, UnfitTaskError
 from driftloop_server.core.task import Task, Test
-from driftloop_server.core.writing import Type, type_of
+from driftloop_server.core.writing import Type, infer_type
 
 
 def ported(masked: MaskedTask, outputs: Sequence[Value | None], language: Language) -> MaskedTask:
     """`outputs` has what each test returns. It raises UnfitTaskError if there can be no port."""
-    task, name = masked.task, masked.signature.name
+    task = masked.task
+    name = masked.signature.name
     try:
         calls = [masked.language.arguments_in(test) for test in task.tests]
         if None in calls or None in outputs:
@@ -23,8 +24,8 @@ def ported(masked: MaskedTask, outputs: Sequence[Value | None], language: Langua
         if any(len(given) != len(names) for given in inputs):
             raise ValueError("a test does not give each parameter in turn")
         columns = [*zip(*inputs, strict=True), results]
-        *types, returns = (_type_in(language, column) for column in columns)
-        code = _header_in(language, name, list(zip(names, types, strict=True)), returns, columns)
+        *types, returns = (_choose_type(language, column) for column in columns)
+        code = _write_header(language, name, list(zip(names, types, strict=True)), returns, columns)
         each = zip(task.tests, inputs, results, strict=True)
         tests = tuple(rewritten(*parts, language) for parts in each)
     except ValueError as error:
@@ -38,9 +39,8 @@ def ported(masked: MaskedTask, outputs: Sequence[Value | None], language: Langua
         tolerance=task.tolerance,
         language=language.name,
     )
-    # Its own names are as masked already, but a model's program gets masked like any other.
-    masking = Masking.NONE if masked.masking is Masking.NONE else masked.masking
-    return replace(language.mask_task(port, masking), code="")
+    # The port's names are masked already. This sets how a model's program will be masked.
+    return replace(language.mask_task(port, masked.masking), code="")
 
 
 def rewritten(test: Test, arguments: Sequence[Any], output: Any, language: Language) -> Test:
@@ -48,35 +48,35 @@ def rewritten(test: Test, arguments: Sequence[Any], output: Any, language: Langu
     return Test(", ".join(map(literal, arguments)), literal(output), test.facet, test.exact)
 
 
-def largest_in(data: Any) -> int:
+def largest_integer(data: Any) -> int:
     """Returns the size of the largest integer anywhere in the data."""
     if isinstance(data, dict | list | tuple):
         members = [*data, *data.values()] if isinstance(data, dict) else data
-        return max(map(largest_in, members), default=0)
+        return max(map(largest_integer, members), default=0)
     return abs(data) if isinstance(data, int) else 0
 
 
-def _type_in(language: Language, values: Sequence[Any]) -> Type:
+def _choose_type(language: Language, values: Sequence[Any]) -> Type:
     try:
-        return type_of(values)
+        return infer_type(values)
     except ValueError as error:
         if _writes_types(language):
             raise ValueError(f"a parameter or the result has no one type: {error}") from None
-        return type_of([])
+        return infer_type([])
 
 
 def _writes_types(language: Language) -> bool:
-    return len({language.writer.function("f", [], type_of([v]), "") for v in (0, "")}) > 1
+    return len({language.writer.function("f", [], infer_type([v]), "") for v in (0, "")}) > 1
 
 
-def _header_in(
+def _write_header(
     language: Language, name: str, parameters: list[tuple[str, Type]], returns: Type, data: Any
 ) -> str:
     """Returns an empty function. Its parameters get an underscore if one is a keyword there."""
     for ending in ("", "_"):
         named = [(each + ending, type_) for each, type_ in parameters]
         function = language.writer.function(name, named, returns, "")
-        code = language.writer.program([function], largest=largest_in(data))
+        code = language.writer.program([function], largest=largest_integer(data))
         signature = language.signature_of(
             Task(id="", text="", code=code, entry_point=name, tests=(), language=language.name)
         )

@@ -93,7 +93,8 @@ class Renderer:
         return Template(self._template(use)).substitute(values)
 
     def _template(self, use: Use) -> str:
-        table, name = self.writer.operations, use.operation
+        table = self.writer.operations
+        name = use.operation
         style = "loop" if self.style == "loop" else "plain"
         if found := table[style].get(name) or table["plain"].get(name):
             return str(found)
@@ -101,7 +102,8 @@ class Renderer:
         item = _CHARACTER if operand == STRING else operand.parts[0]
         parts = {"of": self.writer.type_name(item) if item != _CHARACTER else item.name}
         if name in table["machines"]:
-            kind, state = "machine", "$r" if style == "loop" else "s"
+            kind = "machine"
+            state = "$r" if style == "loop" else "s"
             changes = (re.sub(r"\$s\b", state, each) for each in table["machines"][name])
             parts |= dict(zip(("condition", "then", "otherwise"), changes, strict=True))
         else:
@@ -113,17 +115,28 @@ class Renderer:
         """Assigns to `target`, with each statement on a line of its own."""
         if not source.startswith("\0"):
             return f"{target} = {source};"
-        source, lines, start = source.replace("\0", target), [], 0
+        source = source.replace("\0", target)
+        lines = []
+        start = 0
         depth = parentheses = 0
         # No parameter holds these marks, so none can be inside a literal.
         for found in _BREAK.finditer(source):
             mark = found[0].strip()
-            parentheses += (mark == "(") - (mark == ")")
+            if mark == "(":
+                parentheses += 1
+            elif mark == ")":
+                parentheses -= 1
             if parentheses or mark in "()":
                 continue
             line = source[start : found.start()].strip() + {";": ";", "{": " {"}.get(mark, "")
-            lines += [self.writer.indent * depth + line] * bool(line)
+            if line:
+                lines.append(self.writer.indent * depth + line)
             if mark.startswith("}"):
-                lines.append(self.writer.indent * (depth := depth - 1) + mark)
-            depth, start = depth + mark.endswith("{"), found.end()
-        return "\n".join([*lines, *filter(None, [source[start:].strip()])])
+                depth -= 1
+                lines.append(self.writer.indent * depth + mark)
+            if mark.endswith("{"):
+                depth += 1
+            start = found.end()
+        if rest := source[start:].strip():
+            lines.append(rest)
+        return "\n".join(lines)

@@ -10,7 +10,7 @@ class Split(StrEnum):
     PILOT = "pilot"
 
 
-_TENTHS = (Split.PILOT, *[Split.HELD_OUT] * 2, *[Split.TRAINING] * 7)
+_TENTHS = [Split.PILOT] + [Split.HELD_OUT] * 2 + [Split.TRAINING] * 7
 
 
 def split_of(composition: str) -> Split:

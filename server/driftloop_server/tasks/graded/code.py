@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from driftloop_server.tasks.graded.function import Function, Step, Use
+from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction, OperationUse
 
 ENTRY_POINT = "process"
 _MODULES = {"reduce": "functools", "accumulate": "itertools", "starmap": "itertools"}
@@ -17,18 +17,20 @@ class Form(StrEnum):
     HELPERS = "helpers"
 
 
-def code_of(function: Function, form: Form) -> str:
-    names, helpers = function.names, list[str]()
+def write_python(function: GeneratedFunction, form: Form) -> str:
+    names = function.names
+    helpers: list[str] = []
 
-    def expression(use: Use) -> str:
-        operands, own = ", ".join(names[place] for place in use.operands), _with_own_names(use)
+    def expression(use: OperationUse) -> str:
+        operands = ", ".join(names[place] for place in use.operands)
+        parameters, returned = _with_own_names(use)
         if form is Form.HELPERS:
             name = f"step_{len(helpers) + 1}"
-            helpers.append(f"def {name}({own[0]}):\n    return {own[1]}")
+            helpers.append(f"def {name}({parameters}):\n    return {returned}")
             return f"{name}({operands})"
         if form is Form.FUNCTIONAL:
             written = use.filled(use.operation.functional, names)
-            return written or f"(lambda {own[0]}: {own[1]})({operands})"
+            return written or f"(lambda {parameters}: {returned})({operands})"
         return use.filled(use.operation.expression, names)
 
     results = zip(function.steps, names[len(function.takes) :], strict=True)
@@ -43,21 +45,21 @@ def code_of(function: Function, form: Form) -> str:
     return f"{''.join(imports)}\n{code}".lstrip()
 
 
-def _with_own_names(use: Use) -> tuple[str, str]:
+def _with_own_names(use: OperationUse) -> tuple[str, str]:
     """Returns the parameters and the body of a function that does the operation alone."""
     names = dict(zip(use.operands, "xy", strict=False))
     places = [names.get(place, "") for place in range(max(use.operands) + 1)]
     return ", ".join(names.values()), use.filled(use.operation.expression, places)
 
 
-def _expression(step: Step, written: Callable[[Use], str]) -> str:
-    return (
-        "{} if {} else {}".format(*map(written, step.uses)) if step.condition else written(step.use)
-    )
+def _expression(step: FunctionStep, written: Callable[[OperationUse], str]) -> str:
+    if step.condition:
+        return "{} if {} else {}".format(*map(written, step.uses))
+    return written(step.use)
 
 
-def _statements(step: Step, names: Sequence[str], result: str) -> str:
-    def written(use: Use) -> str:
+def _statements(step: FunctionStep, names: Sequence[str], result: str) -> str:
+    def written(use: OperationUse) -> str:
         template = use.operation.loop or f"{{r}} = {use.operation.expression}"
         return use.filled(template, names, result)
 

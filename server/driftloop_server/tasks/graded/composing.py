@@ -9,7 +9,13 @@ from typing import Any
 
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.task import Test
-from driftloop_server.tasks.graded.function import Arguments, Function, Step, Use, value_of
+from driftloop_server.tasks.graded.function import (
+    Arguments,
+    FunctionStep,
+    GeneratedFunction,
+    OperationUse,
+    step_value,
+)
 from driftloop_server.tasks.graded.inputs import random_arguments
 from driftloop_server.tasks.graded.operation import (
     DICTIONARY,
@@ -18,20 +24,26 @@ from driftloop_server.tasks.graded.operation import (
     PAIRS,
     TEXT,
     WORDS,
-    Kind,
     Operation,
+    ValueKind,
 )
 from driftloop_server.tasks.graded.operations import OPERATIONS, numbers, strings
 from driftloop_server.tasks.graded.operations.conditions import CONDITIONS
 
-_INPUTS, _FEWEST_INPUTS = 32, 12
-_PLAIN_TESTS, _FEWEST_RESULTS = 8, 3
+_INPUTS = 32
+_FEWEST_INPUTS = 12
+_PLAIN_TESTS = 8
+_FEWEST_RESULTS = 3
 _TRIES_A_STEP = 30
 _BRANCH_CHANCE = 0.3
-_SCALARS = [*[(NUMBER,), (TEXT,)] * 3, (NUMBER, NUMBER), (TEXT, TEXT), (TEXT, NUMBER)]
-_COLLECTIONS = [
-    *[(LIST,), (LIST,), (WORDS,), (DICTIONARY,), (PAIRS,)] * 2,
-    *[(LIST, NUMBER), (LIST, LIST), (WORDS, TEXT), (DICTIONARY, NUMBER), (DICTIONARY, DICTIONARY)],
+# A signature that is listed several times is drawn more often.
+_SCALARS = [(NUMBER,), (TEXT,)] * 3 + [(NUMBER, NUMBER), (TEXT, TEXT), (TEXT, NUMBER)]
+_COLLECTIONS = [(LIST,), (LIST,), (WORDS,), (DICTIONARY,), (PAIRS,)] * 2 + [
+    (LIST, NUMBER),
+    (LIST, LIST),
+    (WORDS, TEXT),
+    (DICTIONARY, NUMBER),
+    (DICTIONARY, DICTIONARY),
 ]
 _ANY = [*_COLLECTIONS, (NUMBER,), (TEXT,), (LIST, NUMBER, NUMBER), (LIST, TEXT, NUMBER)]
 _Row = list[Any]  # one input's arguments, and then the value of each step
@@ -42,7 +54,7 @@ class Level:
     """A level says what functions of one difficulty are made of. `longest` bounds their lists."""
 
     steps: int
-    signatures: Sequence[tuple[Kind, ...]]
+    signatures: Sequence[tuple[ValueKind, ...]]
     operations: Sequence[Operation] = OPERATIONS
     longest: int = 5
     branches: bool = False
@@ -63,15 +75,17 @@ LEVELS = {
 }
 
 
-def composed(difficulty: int, number: int) -> tuple[Function, list[Test]] | None:
+def composed(difficulty: int, number: int) -> tuple[GeneratedFunction, list[Test]] | None:
     """Returns the function that has this number, with its tests. Some numbers have none."""
-    level, random = LEVELS[difficulty], Random(f"{difficulty}/{number}")
-    function = Function(random.choice(level.signatures))
+    level = LEVELS[difficulty]
+    random = Random(f"{difficulty}/{number}")
+    function = GeneratedFunction(random.choice(level.signatures))
     rows = [[*random_arguments(random, function.takes, level.longest)] for _ in range(_INPUTS)]
     while len(function.steps) < level.steps:
         steps = (_random_step(random, function, level) for _ in range(_TRIES_A_STEP))
         tries = (_extended(function, step, rows) for step in steps if step)
-        if not (extended := next(filter(None, tries), None)):
+        extended = next(filter(None, tries), None)
+        if not extended:
             return None
         function, rows = extended
     # A question is asked only where its answer is not one of the arguments.
@@ -81,7 +95,7 @@ def composed(difficulty: int, number: int) -> tuple[Function, list[Test]] | None
     return function, _tests(function, rows)
 
 
-def _random_step(random: Random, function: Function, level: Level) -> Step | None:
+def _random_step(random: Random, function: GeneratedFunction, level: Level) -> FunctionStep | None:
     kinds = function.kinds
     latest = len(kinds) - 1 if function.steps else 0
     fitting = [operation for operation in level.operations if kinds[latest] in operation.takes]
@@ -89,22 +103,30 @@ def _random_step(random: Random, function: Function, level: Level) -> Step | Non
     if unused and random.random() < len(unused) / (level.steps - len(function.steps)):
         wanted = Counter([kinds[latest], kinds[min(unused)]])
         fitting = [operation for operation in fitting if Counter(operation.takes) == wanted]
-    if not fitting or not (use := _random_use(random, random.choice(fitting), function, latest)):
+    if not fitting:
+        return None
+    use = _random_use(random, random.choice(fitting), function, latest)
+    if not use:
         return None
     if not (level.branches and random.random() < _BRANCH_CHANCE):
-        return Step(use)
+        return FunctionStep(use)
     alike = [operation for operation in fitting if operation.gives is use.operation.gives]
     otherwise = _random_use(random, random.choice(alike), function, latest)
     tested = random.randrange(len(kinds))
     conditions = [each for each in CONDITIONS if each.takes == (kinds[tested],)]
     if not (otherwise and conditions):
         return None
-    return Step(use, _random_use(random, random.choice(conditions), function, tested), otherwise)
+    return FunctionStep(
+        use, _random_use(random, random.choice(conditions), function, tested), otherwise
+    )
 
 
-def _random_use(random: Random, operation: Operation, function: Function, on: int) -> Use | None:
+def _random_use(
+    random: Random, operation: Operation, function: GeneratedFunction, on: int
+) -> OperationUse | None:
     """Gives the operation the value at `on`, and for a second operand an earlier value."""
-    kinds, operands = function.kinds, [on] * len(operation.takes)
+    kinds = function.kinds
+    operands = [on] * len(operation.takes)
     if len(operands) == 2:
         slot = random.choice([n for n in (0, 1) if operation.takes[1 - n] is kinds[on]])
         places = [n for n, kind in enumerate(kinds) if kind is operation.takes[slot] and n != on]
@@ -112,18 +134,19 @@ def _random_use(random: Random, operation: Operation, function: Function, on: in
             return None
         operands[slot] = random.choice(sorted(_unused(function) & set(places)) or places)
     k = random.choice(operation.parameters) if operation.parameters else None
-    return Use(operation, tuple(operands), k)
+    return OperationUse(operation, tuple(operands), k)
 
 
-def _unused(function: Function) -> set[int]:
+def _unused(function: GeneratedFunction) -> set[int]:
     return set(range(len(function.takes))).difference(*(step.operands for step in function.steps))
 
 
 def _extended(
-    function: Function, step: Step, rows: Sequence[_Row]
-) -> tuple[Function, list[_Row]] | None:
+    function: GeneratedFunction, step: FunctionStep, rows: Sequence[_Row]
+) -> tuple[GeneratedFunction, list[_Row]] | None:
     """Adds the step, if the result still varies with the input and every step still matters."""
-    kept = [[*row, value] for row in rows if (value := value_of(step, row)) is not None]
+    with_values = ([*row, step_value(step, row)] for row in rows)
+    kept = [row for row in with_values if row[-1] is not None]
     if len(kept) < max(_FEWEST_INPUTS, 0.7 * len(rows)):
         return None
     results = Counter(repr(row[-1]) for row in kept)
@@ -136,20 +159,21 @@ def _extended(
     return None
 
 
-def _exposing(wrong: Function, rows: Sequence[_Row]) -> _Row | None:
+def _exposing(wrong: GeneratedFunction, rows: Sequence[_Row]) -> _Row | None:
     """Returns the first row on which the wrong function gives another result."""
     results = ((row, wrong.result(_arguments(wrong, row))) for row in rows)
     return next((row for row, result in results if result not in (None, row[-1])), None)
 
 
-def _tests(function: Function, rows: Sequence[_Row]) -> list[Test]:
+def _tests(function: GeneratedFunction, rows: Sequence[_Row]) -> list[Test]:
     varied = {repr(row[-1]): row for row in rows}.values()
     chosen = sorted(varied, key=lambda row: row[-1] in _arguments(function, row))[:_PLAIN_TESTS]
     for wrong in chain(function.shortened(), function.off_by_one()):
-        if (row := _exposing(wrong, [*chosen, *rows])) and row not in chosen:
+        row = _exposing(wrong, [*chosen, *rows])
+        if row and row not in chosen:
             chosen.append(row)
     return [Test(", ".join(map(repr, _arguments(function, row))), repr(row[-1])) for row in chosen]
 
 
-def _arguments(function: Function, row: _Row) -> Arguments:
+def _arguments(function: GeneratedFunction, row: _Row) -> Arguments:
     return tuple(row[: len(function.takes)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from driftloop_server.tasks.graded.operation import Kind, Operation, Parameter, UnsettledError
+from driftloop_server.tasks.graded.operation import Operation, Parameter, UnsettledError, ValueKind
 
 Arguments = tuple[Any, ...]
 
@@ -13,7 +13,7 @@ _LARGEST_NUMBER = 10_000
 
 
 @dataclass(frozen=True)
-class Use:
+class OperationUse:
     """A use applies an operation. Operands are places among the arguments and the steps."""
 
     operation: Operation
@@ -22,7 +22,9 @@ class Use:
 
     def value(self, values: Sequence[Any]) -> Any:
         given = [values[place] for place in self.operands]
-        return self.operation.apply(*given, *[self.k] * (self.k is not None))
+        if self.k is not None:
+            given.append(self.k)
+        return self.operation.apply(*given)
 
     def filled(self, template: str, names: Sequence[str], result: str = "") -> str:
         operands = dict(zip("ab", (names[place] for place in self.operands), strict=False))
@@ -30,15 +32,15 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Step:
+class FunctionStep:
     """A step computes one value. With a `condition` that is false, `otherwise` computes it."""
 
-    use: Use
-    condition: Use | None = None
-    otherwise: Use | None = None
+    use: OperationUse
+    condition: OperationUse | None = None
+    otherwise: OperationUse | None = None
 
     @property
-    def uses(self) -> list[Use]:
+    def uses(self) -> list[OperationUse]:
         return [use for use in (self.use, self.condition, self.otherwise) if use]
 
     @property
@@ -52,14 +54,14 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Function:
+class GeneratedFunction:
     """A function returns the value of its last step. Each step uses the one before it."""
 
-    takes: tuple[Kind, ...]
-    steps: tuple[Step, ...] = ()
+    takes: tuple[ValueKind, ...]
+    steps: tuple[FunctionStep, ...] = ()
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[ValueKind]:
         return [*self.takes, *(step.use.operation.gives for step in self.steps)]
 
     @property
@@ -85,37 +87,43 @@ class Function:
         """Returns the arguments and each step's value, or None if the text leaves one open."""
         values = list(arguments)
         for step in self.steps:
-            if (value := value_of(step, values)) is None:
+            value = step_value(step, values)
+            if value is None:
                 return None
             values.append(value)
         return values
 
     def result(self, arguments: Arguments) -> Any:
-        return values[-1] if (values := self.values(arguments)) else None
+        values = self.values(arguments)
+        return values[-1] if values else None
 
-    def shortened(self) -> Iterator["Function"]:
+    def shortened(self) -> Iterator["GeneratedFunction"]:
         """Yields the function with one step, or one side of a branch, left out."""
         for place, step in enumerate(self.steps):
-            gives, first = step.use.operation.gives, step.use.operands[0]
+            gives = step.use.operation.gives
+            first = step.use.operands[0]
             if step.otherwise:
-                yield from (self._with(place, Step(use)) for use in (step.use, step.otherwise))
+                yield from (
+                    self._with(place, FunctionStep(use)) for use in (step.use, step.otherwise)
+                )
             elif step.use.operation.takes[0] is gives:
                 same = Operation("same", (gives,), gives, "", "", "", lambda value: value)
-                yield self._with(place, Step(Use(same, (first,))))
+                yield self._with(place, FunctionStep(OperationUse(same, (first,))))
 
-    def off_by_one(self) -> Iterator["Function"]:
+    def off_by_one(self) -> Iterator["GeneratedFunction"]:
         """Yields the function with one integer parameter raised or lowered by one."""
         for place, step in enumerate(self.steps):
             for part, use in vars(step).items():
                 if use and isinstance(use.k, int):
-                    for k in filter(use.operation.parameters.count, (use.k - 1, use.k + 1)):
-                        yield self._with(place, replace(step, **{part: replace(use, k=k)}))
+                    for k in (use.k - 1, use.k + 1):
+                        if k in use.operation.parameters:
+                            yield self._with(place, replace(step, **{part: replace(use, k=k)}))
 
-    def _with(self, place: int, step: Step) -> "Function":
+    def _with(self, place: int, step: FunctionStep) -> "GeneratedFunction":
         return replace(self, steps=(*self.steps[:place], step, *self.steps[place + 1 :]))
 
 
-def value_of(step: Step, values: Sequence[Any]) -> Any:
+def step_value(step: FunctionStep, values: Sequence[Any]) -> Any:
     """Returns None for a case that tasks leave out: one that is unsettled, empty or large."""
     try:
         value = step.value(values)

@@ -13,11 +13,11 @@ from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
 from driftloop_server.languages import language_named
 from driftloop_server.tasks.graded.code import ENTRY_POINT, Form
 from driftloop_server.tasks.graded.composing import LEVELS, composed
-from driftloop_server.tasks.graded.function import Arguments, Function
+from driftloop_server.tasks.graded.function import Arguments, GeneratedFunction
 from driftloop_server.tasks.graded.inputs import random_arguments
-from driftloop_server.tasks.graded.operation import Kind
-from driftloop_server.tasks.graded.other_languages import forms_in, written_in
-from driftloop_server.tasks.graded.text import Register, text_of
+from driftloop_server.tasks.graded.operation import ValueKind
+from driftloop_server.tasks.graded.other_languages import available_forms, write_code_and_tests
+from driftloop_server.tasks.graded.text import Register, describe
 from driftloop_server.tasks.splits import Split, split_of
 
 DIFFICULTIES = range(min(LEVELS), max(LEVELS) + 1)
@@ -46,19 +46,21 @@ def graded_tasks(
             f"the generator needs a `count` of at least 1, and a `difficulty` "
             f"from 1 to {max(LEVELS)}"
         )
-    forms = forms_in(target := language_named(language))
+    target = language_named(language)
+    forms = available_forms(target)
     if form and form not in forms:
         raise BadRequestError(f"the forms of {target.title} are {', '.join(forms)}")
     found = _functions(seed, difficulty, {split} if split else set(Split) - {Split.PILOT})
     in_turn = [each if each in forms else Form.FUNCTIONAL for each in Form]
     styles = zip(cycle([form] if form else in_turn), cycle([register] if register else Register))
     tasks = []
-    for (number, function, tests), style in zip(islice(found, count), styles, strict=False):
-        code, its_tests = written_in(target, function, tests, style[0])
+    drawn = zip(islice(found, count), styles, strict=False)
+    for (number, function, tests), (its_form, its_register) in drawn:
+        code, its_tests = write_code_and_tests(target, function, tests, its_form)
         tasks.append(
             Task(
                 id=f"generated/d{difficulty}/{number:08x}",
-                text=text_of(function, style[1]),
+                text=describe(function, its_register),
                 code=code,
                 entry_point=ENTRY_POINT,
                 tests=its_tests,
@@ -76,20 +78,27 @@ def graded_tasks(
 
 def _functions(
     seed: int, difficulty: int, splits: set[Split]
-) -> Iterator[tuple[int, Function, list[Test]]]:
-    random, seen, rejections = Random(seed), set[str](), 0
-    while (rejections := rejections + 1) <= _MAX_REJECTIONS:
+) -> Iterator[tuple[int, GeneratedFunction, list[Test]]]:
+    random = Random(seed)
+    seen: set[str] = set()
+    rejections = 0
+    while rejections < _MAX_REJECTIONS:
+        rejections += 1
         checkpoint()
-        if found := composed(difficulty, number := random.getrandbits(32)):
-            # By behaviour, so that two ways to compute the same thing fall in the same split.
-            behaviour = repr([found[0].result(each) for each in _fixed_inputs(found[0].takes)])
-            if behaviour not in seen and split_of(behaviour) in splits:
-                seen.add(behaviour)
-                rejections = 0
-                yield number, *found
+        number = random.getrandbits(32)
+        found = composed(difficulty, number)
+        if not found:
+            continue
+        function, tests = found
+        # By behaviour, so that two ways to compute the same thing fall in the same split.
+        behaviour = repr([function.result(each) for each in _fixed_inputs(function.takes)])
+        if behaviour not in seen and split_of(behaviour) in splits:
+            seen.add(behaviour)
+            rejections = 0
+            yield number, function, tests
 
 
 @cache
-def _fixed_inputs(kinds: tuple[Kind, ...]) -> list[Arguments]:
+def _fixed_inputs(kinds: tuple[ValueKind, ...]) -> list[Arguments]:
     random = Random(0)
     return [random_arguments(random, kinds, longest=4 + n % 7) for n in range(28)]

@@ -8,7 +8,7 @@ from typing import Any
 Parameter = int | str
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     """A kind is a type of value, with the words for it and the names of arguments that have it."""
 
     NUMBER = "an integer", ("n", "m")
@@ -20,10 +20,11 @@ class Kind(Enum):
     TRUTH = "true or false", ()
 
     def __init__(self, description: str, names: tuple[str, ...]) -> None:
-        self.description, self.names = description, names
+        self.description = description
+        self.names = names
 
 
-NUMBER, TEXT, LIST, WORDS, DICTIONARY, PAIRS, TRUTH = Kind
+NUMBER, TEXT, LIST, WORDS, DICTIONARY, PAIRS, TRUTH = ValueKind
 
 
 class UnsettledError(Exception):
@@ -45,8 +46,8 @@ class Operation:
     """
 
     name: str
-    takes: tuple[Kind, ...]
-    gives: Kind
+    takes: tuple[ValueKind, ...]
+    gives: ValueKind
     phrase: str
     instruction: str
     expression: str

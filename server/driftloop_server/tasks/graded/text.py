@@ -6,7 +6,7 @@ from functools import partial
 from itertools import cycle
 from operator import attrgetter
 
-from driftloop_server.tasks.graded.function import Function, Step
+from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction
 from driftloop_server.tasks.graded.operation import Operation
 
 _LINKS = ("Then it must", "Next it has to", "After that it must")
@@ -19,18 +19,18 @@ class Register(StrEnum):
     PROSE = "prose"
 
 
-def text_of(function: Function, register: Register) -> str:
+def describe(function: GeneratedFunction, register: Register) -> str:
     if register is Register.TERSE:
         return " ".join(_terse(function))
     places = range(len(function.kinds))
-    note = [_UNCHANGED] * any(map(function.is_used_later, places))
+    note = [_UNCHANGED] if any(map(function.is_used_later, places)) else []
     if register is Register.STEPS:
         steps = (f"{n}. {step}" for n, step in enumerate(_steps(function), start=1))
         return "\n".join([f"Input: {_arguments(function)}.", *steps, *note])
     return " ".join([*_prose(function), *note])
 
 
-def _terse(function: Function) -> Iterator[str]:
+def _terse(function: GeneratedFunction) -> Iterator[str]:
     names = function.names
     for n, step in enumerate(function.steps):
         name = names[len(function.takes) + n]
@@ -39,7 +39,7 @@ def _terse(function: Function) -> Iterator[str]:
         yield _sentence(said if n else f"given {_listed(function.arguments)}, {said}")
 
 
-def _steps(function: Function) -> Iterator[str]:
+def _steps(function: GeneratedFunction) -> Iterator[str]:
     names = function.names
     for step, name in zip(function.steps, names[len(function.takes) :], strict=True):
         said = _sentence(_said(step, attrgetter("instruction"), names))
@@ -47,14 +47,21 @@ def _steps(function: Function) -> Iterator[str]:
     yield "Return the result."
 
 
-def _prose(function: Function) -> Iterator[str]:
+def _prose(function: GeneratedFunction) -> Iterator[str]:
     yield f"This function is given {_arguments(function)}."
-    names, links = function.names, cycle(_LINKS)
+    names = function.names
+    links = cycle(_LINKS)
     for place, step in enumerate(function.steps, start=len(function.takes)):
-        lead = next(links) if step is not function.steps[0] else "It has to"
-        lead = lead.replace("It has", "First it has") if len(function.steps) > 1 else lead
+        if step is not function.steps[0]:
+            lead = next(links)
+        elif len(function.steps) > 1:
+            lead = "First it has to"
+        else:
+            lead = "It has to"
+        if step.condition:
+            lead += " make a choice:"
         said = _said(step, attrgetter("instruction"), names)
-        yield f"{lead}{' make a choice:' * bool(step.condition)} {said}."
+        yield f"{lead} {said}."
         if function.is_used_later(place):
             yield f"The outcome is needed again, so we name it {names[place]}."
         else:
@@ -62,7 +69,7 @@ def _prose(function: Function) -> Iterator[str]:
     yield "What comes out of this is the value that it returns."
 
 
-def _said(step: Step, wording: Callable[[Operation], str], names: Sequence[str]) -> str:
+def _said(step: FunctionStep, wording: Callable[[Operation], str], names: Sequence[str]) -> str:
     first = step.use.filled(wording(step.use.operation), names)
     if not (step.condition and step.otherwise):
         return first
@@ -75,13 +82,14 @@ def _after(lead: str, operation: Operation) -> str:
     return f"{lead} {operation.phrase}"
 
 
-def _arguments(function: Function) -> str:
+def _arguments(function: GeneratedFunction) -> str:
     named = zip(function.takes, function.arguments, strict=True)
     return _listed([f"{kind.description} called {name}" for kind, name in named])
 
 
 def _listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _sentence(clause: str) -> str:

@@ -8,15 +8,15 @@ from driftloop_server.tasks.graded.operation import (
     TEXT,
     TRUTH,
     WORDS,
-    Kind,
     Operation,
     Parameter,
+    ValueKind,
 )
 
 
 def _condition(
     name: str,
-    kind: Kind,
+    kind: ValueKind,
     phrase: str,
     expression: str,
     holds: Callable[..., bool],

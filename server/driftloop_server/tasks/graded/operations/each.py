@@ -4,16 +4,17 @@ from driftloop_server.tasks.graded.operation import (
     LIST,
     NUMBER,
     WORDS,
-    Kind,
     Operation,
+    ValueKind,
     accumulating,
     collecting,
 )
 
 
 def mapped(one: Operation) -> Operation:
-    kind, noun = _list_of(one)
-    item, phrase = one.expression.replace("{a}", "v"), one.phrase.replace("{a}", f"that {noun}")
+    kind, noun = _list_kind_and_noun(one)
+    item = one.expression.replace("{a}", "v")
+    phrase = one.phrase.replace("{a}", f"that {noun}")
     return Operation(
         f"each_{one.name}",
         (kind,),
@@ -29,7 +30,7 @@ def mapped(one: Operation) -> Operation:
 
 
 def filtered(condition: Operation) -> Operation:
-    kind, noun = _list_of(condition)
+    kind, noun = _list_kind_and_noun(condition)
     test = condition.expression.replace("{a}", "v")
     return Operation(
         f"keep_{condition.name}",
@@ -46,7 +47,7 @@ def filtered(condition: Operation) -> Operation:
 
 
 def counted(condition: Operation) -> Operation:
-    kind, noun = _list_of(condition)
+    kind, noun = _list_kind_and_noun(condition)
     test = condition.expression.replace("{a}", "v")
     return Operation(
         f"count_{condition.name}",
@@ -62,5 +63,5 @@ def counted(condition: Operation) -> Operation:
     )
 
 
-def _list_of(one: Operation) -> tuple[Kind, str]:
+def _list_kind_and_noun(one: Operation) -> tuple[ValueKind, str]:
     return (LIST, "number") if one.takes == (NUMBER,) else (WORDS, "string")

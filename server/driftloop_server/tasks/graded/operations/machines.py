@@ -10,9 +10,9 @@ from driftloop_server.tasks.graded.operation import (
     PAIRS,
     TEXT,
     WORDS,
-    Kind,
     Operation,
     Parameter,
+    ValueKind,
 )
 
 _ITEMS = {LIST: "number", TEXT: "character", WORDS: "string", PAIRS: "pair"}
@@ -28,7 +28,7 @@ class _Transition(NamedTuple):
 
 def _machine(
     name: str,
-    kind: Kind,
+    kind: ValueKind,
     rule: str,
     transition: _Transition,
     step: Callable[..., int],
@@ -71,7 +71,7 @@ OPERATIONS = (
         LIST,
         "a number greater than {k} sets the counter back to 0, and any other is added to it",
         _Transition("v > {k}", "0", "{s} + v"),
-        lambda s, v, k: (s + v) * (v <= k),
+        lambda s, v, k: s + v if v <= k else 0,
         range(10, 18),
     ),
     _machine(
@@ -88,7 +88,7 @@ OPERATIONS = (
         "the number is added, unless that would take the counter above {k}, which sets it back "
         "to 0",
         _Transition("{s} + v > {k}", "0", "{s} + v"),
-        lambda s, v, k: (s + v) * (s + v <= k),
+        lambda s, v, k: s + v if s + v <= k else 0,
         range(18, 31),
     ),
     _machine(
@@ -118,7 +118,7 @@ OPERATIONS = (
         TEXT,
         "a lowercase {k!r} sets the counter back to 0, and any other character adds 1",
         _Transition("v == {k!r}", "0", "{s} + 1"),
-        lambda s, v, k: (s + 1) * (v != k),
+        lambda s, v, k: s + 1 if v != k else 0,
         "aeor",
     ),
     _machine(
@@ -127,7 +127,7 @@ OPERATIONS = (
         "the string's length is added, unless that would take the counter above {k}, in which "
         "case the length replaces it",
         _Transition("{s} + len(v) > {k}", "len(v)", "{s} + len(v)"),
-        lambda s, v, k: len(v) + s * (s + len(v) <= k),
+        lambda s, v, k: len(v) + s if s + len(v) <= k else len(v),
         range(9, 16),
     ),
     _machine(

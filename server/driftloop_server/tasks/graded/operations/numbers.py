@@ -19,7 +19,9 @@ def _choosing(condition: str, first: str, second: str) -> str:
 
 
 def _digit_sum(number: int) -> int:
-    return number and number % 10 + _digit_sum(natural(number) // 10)
+    if number == 0:
+        return 0
+    return number % 10 + _digit_sum(natural(number) // 10)
 
 
 # These are also applied to each number of a list.

@@ -7,8 +7,8 @@ from operator import add, itemgetter, mul
 from driftloop_server.tasks.graded.operation import (
     LIST,
     PAIRS,
-    Kind,
     Operation,
+    ValueKind,
     collecting,
     require,
     without_ties,
@@ -16,7 +16,7 @@ from driftloop_server.tasks.graded.operation import (
 
 
 def _for_each(
-    name: str, gives: Kind, phrase: str, item: str, change: Callable[[int, int], object]
+    name: str, gives: ValueKind, phrase: str, item: str, change: Callable[[int, int], object]
 ) -> Operation:
     return Operation(
         name,

@@ -23,10 +23,11 @@ def _by_character(
 ) -> Operation:
     """Defines an operation that writes `item` for each character `c` that is `kept`."""
     source = f"filter(lambda c: {kept}, {{a}})" if kept else f"map(lambda c: {item}, {{a}})"
+    condition = f" if {kept}" if kept else ""
     return _of_one(
         name,
         *words,
-        f"''.join({item} for c in {{a}}{f' if {kept}' * bool(kept)})",
+        f"''.join({item} for c in {{a}}{condition})",
         functional=f"''.join({source})",
         loop=accumulating("''", "c in {a}", f"{{r}} += {item}", kept),
         **rest,
