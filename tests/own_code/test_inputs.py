@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.own_code.conditions import conditions_on, known_arguments
-from driftloop_server.own_code.examples import examples_in
+from driftloop_server.own_code.examples import find_examples
 from driftloop_server.own_code.growing import grown
-from driftloop_server.own_code.mutants import mutants_of
-from driftloop_server.own_code.recorder import _source_of
+from driftloop_server.own_code.mutants import make_mutants
+from driftloop_server.own_code.recorder import _write_source
 
 MODULES = {each.__name__: each for each in (collections, datetime, decimal, fractions)}
 LEAVES = st.none() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
@@ -42,14 +42,14 @@ def calls_from(source, *examples, text=""):
 
 @given(VALUES)
 def test_a_recorded_value_reads_back(value):
-    assert eval(_source_of(value), dict(MODULES)) == value
+    assert eval(_write_source(value), dict(MODULES)) == value
 
 
 def test_recording_does_not_use_an_iterator_up():
     next(items := iter([1, 2, 3]))
-    assert (_source_of(items), list(items)) == ("iter([2, 3])", [2, 3])
+    assert (_write_source(items), list(items)) == ("iter([2, 3])", [2, 3])
     with pytest.raises(AttributeError):
-        _source_of(object())
+        _write_source(object())
 
 
 def test_grown_inputs_keep_their_types_their_signs_and_an_order_that_is_asked_for():
@@ -72,7 +72,7 @@ def test_type_hints_alone_give_inputs_and_an_unknown_type_gives_none():
 
 def test_an_example_takes_along_only_the_earlier_ones_that_it_depends_on():
     text = ">>> a, b = [1], 2\n>>> c = 3\n>>> a.append(f(1))\n>>> f(a)\n7\n"
-    *_, last = examples_in(text)
+    *_, last = find_examples(text)
     assert last == ("a, b = ([1], 2)\na.append(f(1))\nf(a)", "7", False)
 
 
@@ -80,7 +80,7 @@ def test_each_mutant_has_one_fault_and_none_is_in_a_message_or_a_helper():
     code = "def g():\n    return 1\n"
     code += "def f(a):\n    if a < 2:\n        raise ValueError('low')\n    return g()"
     changes = [
-        set(each.splitlines()) - set(code.splitlines()) for each in mutants_of(code, ["f"], 9, 0)
+        set(each.splitlines()) - set(code.splitlines()) for each in make_mutants(code, ["f"], 9, 0)
     ]
     assert sorted(line.strip() for [line] in changes) == [
         "if a < 3:",

@@ -21,8 +21,12 @@ from driftloop_server.languages.python.syntax import parse
 from driftloop_server.own_code.growing import drawn, in_logic, literals
 from driftloop_server.own_code.trials import Trial
 
-_MOST_CALLS, _MOST_CONSTANTS, _MOST_PATTERNS, _LONGEST = 300, 60, 4, 200
-_MATCHES, _DIGIT_STRINGS = 15, 60
+_MOST_CALLS = 300
+_MOST_CONSTANTS = 60
+_MOST_PATTERNS = 4
+_LONGEST = 200
+_MATCHES = 15
+_DIGIT_STRINGS = 60
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{1,60})\1""")
 _PATTERN = re.compile(r"\\[dws]|\[.+-.+\]|^\^|\$$")
 
@@ -47,7 +51,8 @@ def shown_arguments(docstrings: Iterable[str], calls: Iterable[str]) -> list[Arg
 
 def suggested_arguments(code: str, seed: int) -> list[Arguments]:
     """Returns the code's constants, with strings that match its patterns or have its lengths."""
-    random, tree = Random(seed), parse(code)
+    random = Random(seed)
+    tree = parse(code)
     nodes = (node for node in in_logic(tree) if isinstance(node, ast.Constant))
     constants = list(dict.fromkeys(node.value for node in nodes))
     patterns = [each for each in constants if isinstance(each, str) and _PATTERN.search(each)]
@@ -81,7 +86,8 @@ def borrowed_calls(trials: Sequence[Trial], borrowed: Iterable[Arguments]) -> li
     calls: dict[str, None] = {}
     for values in borrowed:
         for arguments in _fitted(values, known):
-            if len(source := ", ".join(map(_source, arguments))) <= _LONGEST:
+            source = ", ".join(map(_source, arguments))
+            if len(source) <= _LONGEST:
                 calls[f"candidate({source})"] = None
         if len(calls) >= _MOST_CALLS:
             break
@@ -108,7 +114,7 @@ def _positional_literals(source: str) -> Arguments:
 
 
 def _kind(value: Any) -> object:
-    """Tells apart what growing keeps as it is: a value's type, its sign and its order."""
+    """Returns what growing never changes in a value: its type, its sign and its being sorted."""
     if isinstance(value, int | float):
         return type(value), value < 0
     if isinstance(value, list | tuple | set | dict):

@@ -9,7 +9,7 @@ from driftloop_server.languages.python.syntax import Function, parse
 from driftloop_server.own_code.trials import Bench, Trial, with_prelude
 
 Branch = tuple[int, int]  # a place in the code, and the way that was taken there
-Path = frozenset[Branch]
+BranchPath = frozenset[Branch]
 
 _TIE = -1  # the values that `<`, `min` or the like compared were equal, which is no branch
 _NOTING = f"""
@@ -46,16 +46,18 @@ class Tracer:
     """A tracer finds the paths that trials take through some functions, which have `branches`."""
 
     def __init__(self, bench: Bench, names: Collection[str]) -> None:
-        tree, rewriter = parse(bench.code), _Rewriter()
+        tree = parse(bench.code)
+        rewriter = _Rewriter()
         for statement in tree.body:
             if isinstance(statement, Function) and statement.name in names:
                 rewriter.visit(statement)
         self.branches = rewriter.branches
         # What loading the module takes belongs to no test.
         code = with_prelude(f"{ast.unparse(tree)}\n_TAKEN.clear()", _NOTING)
-        self._bench, self._paths = replace(bench, code=code), dict[str, Path]()
+        self._bench = replace(bench, code=code)
+        self._paths: dict[str, BranchPath] = {}
 
-    def paths(self, trials: Sequence[Trial]) -> list[Path]:
+    def paths(self, trials: Sequence[Trial]) -> list[BranchPath]:
         new = [trial for trial in trials if trial.source not in self._paths]
         asking = Trial("_branches_taken()")
         results = self._bench.run(each for trial in new for each in (trial, asking))
@@ -68,7 +70,7 @@ class Tracer:
         return len(taken) / self.branches if self.branches else 1.0
 
 
-def without_ties(path: Path) -> Path:
+def without_ties(path: BranchPath) -> BranchPath:
     return frozenset((place, way) for place, way in path if way != _TIE)
 
 

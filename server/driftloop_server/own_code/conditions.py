@@ -89,7 +89,8 @@ def _sentences(text: str, names: list[str]) -> list[str]:
 
 
 def _stated(sentence: str, names: list[str]) -> Iterator[Condition]:
-    name, is_demanded = "|".join(names), bool(_DEMANDS.search(sentence))
+    name = "|".join(names)
+    is_demanded = bool(_DEMANDS.search(sentence))
     subject = rf"\b({name})(?: is [^,]*,| is [^,]*? (?:that|which))? "
     operand = rf"({name}|{_NUMBER})(?!\w| ?[-+*/^(])"
     for words, holds in _QUALITIES.items():
@@ -112,7 +113,8 @@ def _stated(sentence: str, names: list[str]) -> Iterator[Condition]:
 
 def _bounds(function: Function, names: list[str], text: str) -> Iterator[Condition]:
     """Yields that the lower end of a range is not above its upper end."""
-    code, text = ast.unparse(function), " ".join(re.sub(r"[`*]", "", text).split())
+    code = ast.unparse(function)
+    text = " ".join(re.sub(r"[`*]", "", text).split())
     endings = [each.split(":") for each in _BOUNDS.split()]
     for low, high in permutations(names, 2):
         is_named = any(low.replace(lower, upper) == high for lower, upper in endings)
@@ -131,7 +133,8 @@ def _are_in_order(low: Any, high: Any) -> bool:
 
 def known_arguments(source: str, function: Function) -> dict[str, Any]:
     """Returns by parameter those arguments of a test's first call that its source shows."""
-    tree, given = parse(source), function.args
+    tree = parse(source)
+    given = function.args
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     call = next((each for each in calls if getattr(each.func, "id", "") == "candidate"), None)
     if call is None or any(isinstance(each, ast.Starred) for each in call.args):

@@ -14,7 +14,7 @@ from driftloop_server.languages.python.syntax import globals_of, parse, source_o
 _SHOWING = "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as shown:\n"
 
 
-class Example(NamedTuple):
+class DocstringExample(NamedTuple):
     """An example is source whose last line has the value to compare, and that value if known."""
 
     source: str
@@ -22,7 +22,7 @@ class Example(NamedTuple):
     raises: bool = False
 
 
-def examples_in(docstring: str) -> Iterator[Example]:
+def find_examples(docstring: str) -> Iterator[DocstringExample]:
     """Yields each example that shows something, after the earlier ones that it depends on.
 
     It raises ValueError if doctest cannot read the docstring.
@@ -42,36 +42,40 @@ def examples_in(docstring: str) -> Iterator[Example]:
                 source=f"{before}\n{found.source}".strip(),
                 output=None if is_skipped else found.output,
             )
-        earlier += [] if example.exc_msg else body
+        if not example.exc_msg:
+            earlier += body
 
 
-def _checks(example: doctest.Example, body: list[ast.stmt]) -> Iterator[Example]:
-    source, indented = source_of(body), textwrap.indent(source_of(body), "    ")
+def _checks(example: doctest.Example, body: list[ast.stmt]) -> Iterator[DocstringExample]:
+    source = source_of(body)
+    indented = textwrap.indent(source_of(body), "    ")
     match body:
         case [ast.Expr()] if example.exc_msg:
-            yield Example(source, raises=True)
+            yield DocstringExample(source, raises=True)
         case _ if example.exc_msg:
-            yield Example(f"def attempt():\n{indented}\nattempt()", raises=True)
+            yield DocstringExample(f"def attempt():\n{indented}\nattempt()", raises=True)
         case [ast.Assert(test)]:
-            yield Example(f"bool({ast.unparse(test)})", "True")
+            yield DocstringExample(f"bool({ast.unparse(test)})", "True")
         case [ast.Expr(value)] if not re.search(r"\bp?print\(", ast.unparse(value)):
-            yield Example(source, wanted_literal(example) if example.want else None)
+            yield DocstringExample(source, wanted_literal(example) if example.want else None)
         case _ if example.want:
-            yield Example(f"{_SHOWING}{indented}\nshown.getvalue()")
+            yield DocstringExample(f"{_SHOWING}{indented}\nshown.getvalue()")
 
 
 def _needed_by(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:
     """Keeps what binds a name in use, and what uses one of the variables, which may change it."""
     variables = {name for each in earlier if not is_import(each) for name in globals_of(each).binds}
+    wanted = {name for each in body for name in globals_of(each).reads}
+    kept = []
     # Values that came from one call may be tied to each other, as the two halves of a split are.
-    wanted, kept = {name for each in body for name in globals_of(each).reads}, []
-    wanted |= {
-        name for each in earlier if (binds := globals_of(each).binds) & wanted for name in binds
-    }
+    bound_together = [globals_of(each).binds for each in earlier]
+    wanted |= {name for binds in bound_together if binds & wanted for name in binds}
     for statement in reversed(earlier):
         binds, reads = globals_of(statement)
         is_seeding = isinstance(statement, ast.Expr) and "seed(" in ast.unparse(statement)
         if binds & wanted or "*" in binds or reads & wanted & variables or is_seeding:
             kept.append(statement)
-            wanted = wanted - (binds if isinstance(statement, ast.Assign) else set()) | reads
+            if isinstance(statement, ast.Assign):  # so no earlier value of its names matters
+                wanted -= binds
+            wanted |= reads
     return kept[::-1]

@@ -46,9 +46,11 @@ class PublicFunction:
 
 def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
     """In a private module, a function is public only if a public module imports it."""
-    found, public = {}, [file.name for file in project.wanted if "._" not in file.name]
+    found = {}
+    public = [file.name for file in project.wanted if "._" not in file.name]
     for file in project.wanted:
-        for node in in_scope(body := linker.bodies.get(file.name, [])):
+        body = linker.bodies.get(file.name, [])
+        for node in in_scope(body):
             members = node.body if isinstance(node, ast.ClassDef) else [node]
             owner = node.name if isinstance(node, ast.ClassDef) else ""
             for each in members:
@@ -59,12 +61,13 @@ def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
                     file.name in public
                     or not public
                     or any(
-                        linker.symbol_of(other, names[0]) == (owner or each.name)
+                        linker.resolve_symbol(other, names[0]) == (owner or each.name)
                         for other in public
                     )
                 )
                 if is_offered and not any(name.startswith("_") for name in names):
-                    id_, place = ".".join([file.name, *names]), Location(file.shown, each.lineno)
+                    id_ = ".".join([file.name, *names])
+                    place = Location(file.shown, each.lineno)
                     obstacle = _obstacle(each, file.name, is_at_the_top=node in body)
                     found[id_] = PublicFunction(id_, file.name, place, each, owner, obstacle)
     return list(found.values())
@@ -75,7 +78,8 @@ def _is_static(method: Function) -> bool:
 
 
 def _obstacle(function: Function, module: str, *, is_at_the_top: bool) -> str:
-    if (top := module.partition(".")[0]) in IN_THE_SANDBOX:
+    top = module.partition(".")[0]
+    if top in IN_THE_SANDBOX:
         return f"{top} is also the name of a module that programs can import. Rename it"
     if isinstance(function, ast.AsyncFunctionDef):
         return "it is async, and the sandbox has no event loop. Move its logic to a plain function"
@@ -101,14 +105,16 @@ class Cutout:
         choose: Chooser = Module.definitions_for,
     ) -> None:
         self._choose = choose
-        self._function, self._whole, self._futures = function, whole, futures
+        self._function = function
+        self._whole = whole
+        self._futures = futures
         self.symbol = function.symbol
         self._copies: dict[ast.stmt, list[ast.stmt]] = {}
         self.code = self._needed_by({self.symbol, function.owner} - {""})
         own = [s for s in self.code if isinstance(s, Function) and s.name == self.symbol]
         self.code = [s for s in self.code if s not in own[:-1]]  # such as its overloads
         self.measured = own[-1:]
-        while helper := self._helper_that_is_all_of(self.measured[-1]):
+        while helper := self._find_delegate(self.measured[-1]):
             self.measured.append(helper)
         hidden = {each.name for each in self.measured}
         self.context = []
@@ -151,16 +157,21 @@ class Cutout:
         module = Module(near)
         if self._function.owner and self.symbol in names:
             names = {self.symbol}
-        wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
+        wanted = {*names, SETTINGS}
+        if module.unbound(names):  # an `import *` may supply them
+            wanted.add("*")
         needed = self._choose(module, wanted, self.symbol)
         return [*self._futures, *needed] if self.symbol in names else needed
 
     def _copy(self, statement: ast.stmt) -> list[ast.stmt]:
         """Returns the statement without its doctests. A static method is taken out of its class."""
         if statement not in self._copies:
-            cut_other_examples(tree := ast.Module([copy.deepcopy(statement)], []))
-            body, name = self.with_methods_as_functions(tree.body), self._function.definition.name
-            if isinstance(owner := body[0], ast.ClassDef) and owner.name == self._function.owner:
+            tree = ast.Module([copy.deepcopy(statement)], [])
+            cut_other_examples(tree)
+            body = self.with_methods_as_functions(tree.body)
+            name = self._function.definition.name
+            owner = body[0]
+            if isinstance(owner, ast.ClassDef) and owner.name == self._function.owner:
                 method = [s for s in owner.body if isinstance(s, Function) and s.name == name][-1]
                 [stub] = parse(
                     f"@staticmethod\ndef {name}(*given, **named):\n"
@@ -175,7 +186,7 @@ class Cutout:
             self._copies[statement] = body
         return self._copies[statement]
 
-    def _helper_that_is_all_of(self, function: Function) -> Function | None:
+    def _find_delegate(self, function: Function) -> Function | None:
         """Finds the helper in `def f(a): return _f(a)`, which is the function by another name."""
         match [s for s in function.body if not is_string(s)]:
             case [
@@ -202,20 +213,21 @@ def _needed_at_once(statement: ast.stmt) -> set[str]:
 
 def _changed_or_bound(statement: ast.stmt) -> set[str]:
     """Returns the names that a statement binds, or to which it adds, as `@f.register` does."""
+    names = set(globals_of(statement).binds)
+    if isinstance(statement, ast.ClassDef):
+        return names
     parts = statement.decorator_list if isinstance(statement, Function) else [statement]
-    owners = (
-        node.value for part in parts for node in ast.walk(part) if isinstance(node, ast.Attribute)
-    )
-    is_class = isinstance(statement, ast.ClassDef)
-    return {
-        *globals_of(statement).binds,
-        *(() if is_class else (n for each in owners for n in names_in(each))),
-    }
+    for part in parts:
+        for node in ast.walk(part):
+            if isinstance(node, ast.Attribute):
+                names.update(names_in(node.value))
+    return names
 
 
 def missing_packages(statements: Collection[ast.stmt]) -> Iterator[str]:
     """Yields the packages that the statements import as they load, and the sandbox lacks."""
     for statement in filter(is_import, statements):
         name = getattr(statement, "module", None) or statement.names[0].name
-        if (top := name.partition(".")[0]) not in IN_THE_SANDBOX:
+        top = name.partition(".")[0]
+        if top not in IN_THE_SANDBOX:
             yield top

@@ -14,7 +14,10 @@ from driftloop_server.own_code.functions import SkippedError
 from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.trials import Bench, Trial, looked_at_the_clock, went_well
 
-_GROWN, _GROWN_AGAIN, _ROUNDS, _VARIED = 160, 120, 2, 60
+_GROWN = 160
+_GROWN_AGAIN = 120
+_ROUNDS = 2
+_VARIED = 60
 _ENOUGH = 14  # trials for one case, which is a branch or one of a few outcomes
 _FEW = 6  # up to this many outcomes are cases, as True and False are, and not just values
 
@@ -29,8 +32,11 @@ class Gathering:
     def __init__(
         self, bench: Bench, tracer: Tracer, definitions: Sequence[Function], text: str, seed: int
     ) -> None:
-        self._bench, self._tracer = bench.with_the_clock_hidden(), tracer
-        self._definitions, self._text, self._seed = definitions, text, seed
+        self._bench = bench.with_the_clock_hidden()
+        self._tracer = tracer
+        self._definitions = definitions
+        self._text = text
+        self._seed = seed
         self._conditions = conditions_on(definitions[0], text)
         self._results: dict[str, Result] = {}
         self._sound: list[Trial] = []
@@ -60,8 +66,8 @@ class Gathering:
 
     def _add_examples(self, seeds: Sequence[Trial]) -> list[str]:
         """Returns the sources from which to grow more."""
-        seeds = list({each.source: each for each in reversed(seeds)}.values())[::-1]
-        seeds = self._bench.observable(seeds)
+        by_source = {each.source: each for each in reversed(seeds)}
+        seeds = self._bench.observable(list(reversed(by_source.values())))
         sound = self._add(seeds)
         timed = [each for each in seeds if looked_at_the_clock(self._results[each.source])]
         for each in seeds:
@@ -76,7 +82,11 @@ class Gathering:
         return templates or [each.call for each in sound or timed]
 
     def _grown(self, templates: list[str], count: int, *, observed: bool = True) -> list[Trial]:
-        """The templates are `observed` if they already show what a bare call would not."""
+        """Grows new trials from the templates.
+
+        With `observed`, the templates have been through `Bench.observable`, so their variations
+        need not be.
+        """
         self._seed += 1
         function = self._definitions[0]
         sources = grown(function, self._definitions, self._text, templates, count, self._seed)
@@ -113,8 +123,12 @@ class Gathering:
         return None
 
     def _add_borrowed(self, borrowed: list[Arguments]) -> None:
-        """Keeps only those that show a rare case, as they were meant for something else."""
-        counts, known = self._case_counts(), list(self._sound)
+        """Tries values from around the function, and keeps only those that show a rare case.
+
+        The others are dropped, since they were not written as inputs of this function.
+        """
+        counts = self._case_counts()
+        known = list(self._sound)
         calls = self._untried(borrowed_calls(self._fitting(), borrowed))
         added = self._add(self._bench.observable(calls))
         has_cases = _has_few_outcomes(known)
@@ -161,7 +175,8 @@ class Gathering:
 
     def _rare_trials(self) -> list[Trial]:
         """Returns those whose case has too few, or whose path has if there are few paths."""
-        trials, counts = self._fitting(), self._case_counts()
+        trials = self._fitting()
+        counts = self._case_counts()
         paths = self._tracer.paths(trials)
         outright = Counter(path for path in paths if path == without_ties(path))
         rare = []

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -39,15 +40,19 @@ def grown(
         minds_signs=any(re.search(r" < 0\b|\babs\(", ast.unparse(each)) for each in helpers),
     )
     options = _options(function, hints)
-    spread = trees[:: -(-len(trees) // _MOST_TEMPLATES) or 1]
+    stride = max(1, math.ceil(len(trees) / _MOST_TEMPLATES))
+    spread = trees[::stride]
     spread += list(_with_iterators(spread, function))
     strategies = [_variations(tree, function, options, hints) for tree in spread]
-    if not strategies and (required := _required(function, hints)) is not None:
+    if not strategies:
+        required = _required(function, hints)
+        if required is None:
+            return []
         calls = st.tuples(required, st.fixed_dictionaries({}, optional=options))
         strategies = [
             calls.map(lambda both: f"candidate({', '.join([*both[0], *_keywords(both[1])])})")
         ]
-    return drawn(st.one_of(strategies), count, random_seed) if strategies else []
+    return drawn(st.one_of(strategies), count, random_seed)
 
 
 def drawn(strategy: Strategy, count: int, random_seed: int) -> list[str]:
@@ -75,7 +80,7 @@ def _variations(
     """Varies the example's literals, and may add options that its call leaves at their defaults."""
     places = list(literals(tree))
     names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
-    calls = _calls_in(tree)
+    calls = _candidate_calls(tree)
     given = {
         name
         for call in calls
@@ -85,24 +90,25 @@ def _variations(
 
     class Marking(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> Any:
-            if node in calls[:1]:
+            if calls and node is calls[0]:
                 calls[0].keywords.append(ast.keyword(None, ast.Name("__options__")))
             return markers.get(node) or self.generic_visit(node)
 
     template = ast.unparse(Marking().visit(tree))
 
     def filled(draw: tuple[tuple[Any, ...], dict[str, Any]]) -> str:
-        source = re.sub(
-            r"(, )?\*\*__options__",
-            lambda at: "".join(
-                f"{at[1] or ''}{each}" for each in [", ".join(_keywords(draw[1]))] if each
-            ),
-            template,
-        )
-        return re.sub(r"__place_(\d+)__", lambda at: f"({draw[0][int(at[1])]!r})", source)
+        arguments, keywords = draw
+
+        def write_options(at: re.Match[str]) -> str:
+            if not keywords:
+                return ""
+            return (at[1] or "") + ", ".join(_keywords(keywords))
+
+        source = re.sub(r"(, )?\*\*__options__", write_options, template)
+        return re.sub(r"__place_(\d+)__", lambda at: f"({arguments[int(at[1])]!r})", source)
 
     values = (
-        st.just(value) | like(value, hints) if places[1:] else like(value, hints)
+        st.just(value) | like(value, hints) if len(places) > 1 else like(value, hints)
         for _, value in places
     )
     unused = {name: each for name, each in options.items() if name not in given}
@@ -122,13 +128,13 @@ def _with_iterators(trees: Sequence[ast.Module], function: Function) -> Iterator
         if not (name.startswith("iter") or (name.startswith("seq") and is_checked)):
             continue
         for tree in map(copy.deepcopy, trees[:3]):
-            for call in _calls_in(tree)[:1]:
-                if call.args[place:] and not isinstance(call.args[place], ast.Starred):
+            for call in _candidate_calls(tree)[:1]:
+                if place < len(call.args) and not isinstance(call.args[place], ast.Starred):
                     call.args[place] = ast.Call(ast.Name("iter"), [call.args[place]], [])
                     yield tree
 
 
-def _calls_in(tree: ast.AST) -> list[ast.Call]:
+def _candidate_calls(tree: ast.AST) -> list[ast.Call]:
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return [call for call in calls if getattr(call.func, "id", "") == "candidate"]
 
@@ -139,7 +145,8 @@ def _keywords(values: dict[str, Any]) -> list[str]:
 
 def _parameters(function: Function) -> Iterator[tuple[ast.arg, ast.expr, bool]]:
     """Yields each parameter with its default, and whether it can be given by position."""
-    given, positional = function.args, [*function.args.posonlyargs, *function.args.args]
+    given = function.args
+    positional = [*function.args.posonlyargs, *function.args.args]
     defaults = [_NO_DEFAULT] * (len(positional) - len(given.defaults)) + given.defaults
     yield from ((each, default, True) for each, default in zip(positional, defaults, strict=True))
     for each, own in zip(given.kwonlyargs, given.kw_defaults, strict=True):
@@ -151,12 +158,13 @@ def _required(function: Function, hints: Hints) -> Strategy | None:
     arguments = []
     for each, default, is_positional in _parameters(function):
         if default is _NO_DEFAULT:
-            if (values := from_annotation(each.annotation, hints)) is None:
+            values = from_annotation(each.annotation, hints)
+            if values is None:
                 return None
             prefix = "" if is_positional else f"{each.arg}="
             arguments.append(values.map(lambda value, prefix=prefix: f"{prefix}{value!r}"))  # type: ignore[misc]
-    if (more := function.args.vararg) and not arguments:
-        values = from_annotation(more.annotation, hints)
+    if function.args.vararg and not arguments:
+        values = from_annotation(function.args.vararg.annotation, hints)
         return None if values is None else st.lists(values.map(repr), max_size=4)
     return st.tuples(*arguments)
 

@@ -53,7 +53,8 @@ class Linker:
     """
 
     def __init__(self, project: Project) -> None:
-        self._files, self._modules = project.files, dict[str, _Module | None]()
+        self._files = project.files
+        self._modules: dict[str, _Module | None] = {}
         self._symbols: dict[_Target, str] = {}
         self._modules_by_symbol: dict[str, str] = {}
         self.statements: list[ast.stmt] = []
@@ -64,7 +65,7 @@ class Linker:
         for file in project.wanted:
             self._link(file.name)
 
-    def symbol_of(
+    def resolve_symbol(
         self, module: str, name: str, seen: frozenset[_Target] = frozenset()
     ) -> str | None:
         """Returns the symbol that a name in a module leads to, or that of the module for ""."""
@@ -72,32 +73,44 @@ class Linker:
             symbol = self._symbol((module, ""), module.rpartition(".")[2])
             self._modules_by_symbol[symbol] = module
             return symbol
-        found, seen_too = self._read(module), seen | {(module, name)}
+        found = self._read(module)
+        seen_too = seen | {(module, name)}
         if found and (module, name) not in seen:
             if found.bindings[name] == 1 and name in found.outside:
                 return self._symbol((found.outside[name], name), name)
             if name in found.imported and found.bindings[name] <= 1:
-                return self.symbol_of(*found.imported[name], seen_too)
+                return self.resolve_symbol(*found.imported[name], seen_too)
             if found.bindings[name]:
                 return self._symbol((module, name), name)
             for other in reversed(found.starred):
-                if self._exports(other, name) and (given := self.symbol_of(other, name, seen_too)):
+                if self._exports(other, name) and (
+                    given := self.resolve_symbol(other, name, seen_too)
+                ):
                     return given
-        return self.symbol_of(inner, "") if self._has(inner := f"{module}.{name}") else None
+        submodule = f"{module}.{name}"
+        return self.resolve_symbol(submodule, "") if self._has(submodule) else None
 
     def linked_example(self, source: str, module: str = "") -> list[ast.stmt]:
         """Links a test's source. It sees the project's packages, and the names of `module`."""
-        body, imported = parse(source).body, dict[str, _Target]()
+        body = parse(source).body
+        imported: dict[str, _Target] = {}
         body = self._without_own_imports(body, module, imported)
         assigned = set(map(bound_name, in_scope(body)))
         table = {}
         for name in set().union(*map(names_in, body)) - assigned:
-            places = [imported[name]] if name in imported else [(module, name)] * bool(module)
-            places += [(name, "")] * self._has(name)
-            if module:  # doctests often lean on what the package exports
-                places += [(module, "")] * module.endswith(f".{name}")
-                places += [(module.partition(".")[0], name)] * (name not in _BUILTINS)
-            if symbol := next(filter(None, (self.symbol_of(*each) for each in places)), None):
+            places: list[_Target] = []
+            if name in imported:
+                places.append(imported[name])
+            elif module:
+                places.append((module, name))
+            if self._has(name):
+                places.append((name, ""))
+            # Doctests often name their own module, or what its package exports, without an import.
+            if module.endswith(f".{name}"):
+                places.append((module, ""))
+            if module and name not in _BUILTINS:
+                places.append((module.partition(".")[0], name))
+            if symbol := next(filter(None, (self.resolve_symbol(*each) for each in places)), None):
                 table[name] = symbol
         return self._renamed([s for s in body if not isinstance(s, ast.Pass)], table)
 
@@ -108,7 +121,8 @@ class Linker:
         return self._symbols.setdefault(target, f"{name}{SYMBOL_MARK}{len(self._symbols)}")
 
     def _exports(self, module: str, name: str) -> bool:
-        for statement in found.body if (found := self._read(module)) else ():
+        found = self._read(module)
+        for statement in found.body if found else ():
             match statement:
                 case ast.Assign([ast.Name("__all__")], ast.List() | ast.Tuple() as names):
                     if name in (getattr(each, "value", None) for each in names.elts):
@@ -125,7 +139,8 @@ class Linker:
         return self._modules.get(name)
 
     def _parsed(self, file: SourceFile) -> _Module:
-        module = _Module(file, list(_top_level((tree := file.tree()).body)))
+        tree = file.tree()
+        module = _Module(file, list(_top_level(tree.body)))
         owners = (n for n in ast.walk(tree) if isinstance(n, ast.Module | ast.ClassDef | Function))
         texts = filter(None, map(ast.get_docstring, owners))
         self.docstrings[file.name] = [text for text in texts if ">>>" in text]
@@ -133,7 +148,8 @@ class Linker:
         module.bindings.update(filter(None, map(bound_name, at_the_top)))
         for node in (node for statement in module.body for node in ast.walk(statement)):
             if isinstance(node, ast.Global):
-                module.bindings.update(node.names * 2)  # so each is the module's own
+                # Counted twice, since a name that is bound only once may be taken for an import.
+                module.bindings.update(node.names * 2)
             elif is_import(node):
                 for bound, target in self._own_targets(node, file.name):
                     if bound == "*":
@@ -152,22 +168,27 @@ class Linker:
         """Yields what an import binds, if it is of the project, and where that leads."""
         if isinstance(node, ast.Import):
             for alias in node.names:
-                if self._has(top := alias.name.partition(".")[0]):
+                top = alias.name.partition(".")[0]
+                if self._has(top):
                     yield alias.asname or top, (alias.name if alias.asname else top, "")
             return
         parts = module.split(".")
         is_package = module in self._files and self._files[module].path.stem == "__init__"
-        start = parts[: len(parts) + is_package - node.level] if node.level else []
-        origin = ".".join([*start, *filter(None, [node.module])])
+        depth = len(parts) + 1 if is_package else len(parts)
+        start = parts[: depth - node.level] if node.level else []
+        origin = ".".join([*start, node.module] if node.module else start)
         if node.level or self._has(origin.partition(".")[0]):
             yield from ((alias.asname or alias.name, (origin, alias.name)) for alias in node.names)
 
     def _link(self, name: str) -> None:
         if "." in name:
             self._link(name.rpartition(".")[0])
-        if name in self.bodies or not (module := self._read(name)):
+        if name in self.bodies:
             return
-        self.bodies[name] = linked = []
+        module = self._read(name)
+        if not module:
+            return
+        self.bodies[name] = []
         rebound = {bound for bound, count in module.bindings.items() if count > 1}
         for statement in module.body:
             used = identifiers_in(statement) | set(
@@ -182,7 +203,7 @@ class Linker:
                 ast.unparse(ast.Module(body, []))
             except CANNOT_REWRITE:
                 continue  # what needs it is then reported as lacking a name
-            linked += body
+            self.bodies[name] += body
             self.statements += body
         for node in (node for statement in module.body for node in ast.walk(statement)):
             if is_import(node):
@@ -190,7 +211,8 @@ class Linker:
 
     def _global(self, module: str, name: str) -> str | None:
         """Returns the symbol for a name that the module's code uses, unless Python supplies it."""
-        found, symbol = self._read(module), self.symbol_of(module, name)
+        found = self._read(module)
+        symbol = self.resolve_symbol(module, name)
         is_unimported_module = (
             symbol in self._modules_by_symbol and found and name not in found.imported
         )
@@ -200,8 +222,9 @@ class Linker:
         for _, (origin, name) in self._own_targets(node, module):
             self._link(origin)
             self._link(f"{origin}.{name}" if name else origin)
-        for alias in node.names if isinstance(node, ast.Import) else ():
-            self._link(alias.name)
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                self._link(alias.name)
 
     def _without_own_imports(
         self,
@@ -214,29 +237,28 @@ class Linker:
 
         A name that the module has `rebound` gets an assignment instead. An example has none.
         """
-        linker, own, is_example = self, self._read(module), rebound is None
+        linker = self
+        own = self._read(module)
+        is_example = rebound is None
 
         class Imports(ast.NodeTransformer):
             def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST | list[ast.stmt]:
                 replaced = list[ast.stmt]()
                 for single in _split(node):
-                    if not (targets := list(linker._own_targets(single, module))):
+                    targets = list(linker._own_targets(single, module))
+                    if not targets:
                         replaced.append(single)
                     for bound, target in targets:
                         if bound == "*":
                             continue
                         imported[bound] = target
-                        symbol = linker.symbol_of(*target)
-                        is_hoisted = (
-                            is_example
-                            or bound == "*"
-                            or (own and own.imported.get(bound) == target)
-                        )
+                        symbol = linker.resolve_symbol(*target)
+                        is_hoisted = is_example or (own and own.imported.get(bound) == target)
                         if not symbol:
                             missing = f"cannot import {'.'.join(filter(None, target))}"
                             replaced += parse(f"raise ImportError({missing!r})").body
                         elif bound in (rebound or ()) or not is_hoisted:
-                            linker.respelled.add(str(symbol))
+                            linker.respelled.add(symbol)
                             replaced += parse(f"{bound} = {symbol}").body
                 return replaced or ast.Pass()
 
@@ -253,7 +275,8 @@ class Linker:
             def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
                 self.generic_visit(node)
                 module = linker._modules_by_symbol.get(getattr(node.value, "id", ""))
-                if not (module and (symbol := linker.symbol_of(module, node.attr))):
+                symbol = linker.resolve_symbol(module, node.attr) if module else None
+                if not symbol:
                     return node
                 linker.respelled.add(symbol)
                 return ast.copy_location(ast.Name(symbol, node.ctx), node)
@@ -278,5 +301,6 @@ def _top_level(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
 
 def _split(node: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
     for alias in node.names:
-        (single := copy.copy(node)).names = [alias]
+        single = copy.copy(node)
+        single.names = [alias]
         yield single

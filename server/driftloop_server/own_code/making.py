@@ -83,7 +83,8 @@ def _start(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command ends this process
     warnings.simplefilter("ignore")
     set_hypothesis_home_dir(folder)
-    _functions = public_functions(project, linker := Linker(project))
+    linker = Linker(project)
+    _functions = public_functions(project, linker)
     _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), recorded, seed)
 
 

@@ -9,10 +9,20 @@ from typing import Any
 from driftloop_server.languages.python.syntax import Function, is_string, parse
 
 _PAIRS: list[tuple[Any, Any]] = [
-    *[(ast.Add, ast.Sub), (ast.Mult, ast.FloorDiv), (ast.Div, ast.Mult), (ast.Mod, ast.FloorDiv)],
-    *[(ast.Pow, ast.Mult), (ast.LShift, ast.RShift), (ast.BitAnd, ast.BitOr), (ast.And, ast.Or)],
-    *[(ast.Lt, ast.LtE), (ast.Gt, ast.GtE), (ast.Eq, ast.NotEq), (ast.Is, ast.IsNot)],
-    *[(ast.In, ast.NotIn), (ast.Break, ast.Continue)],
+    (ast.Add, ast.Sub),
+    (ast.Mult, ast.FloorDiv),
+    (ast.Div, ast.Mult),
+    (ast.Mod, ast.FloorDiv),
+    (ast.Pow, ast.Mult),
+    (ast.LShift, ast.RShift),
+    (ast.BitAnd, ast.BitOr),
+    (ast.And, ast.Or),
+    (ast.Lt, ast.LtE),
+    (ast.Gt, ast.GtE),
+    (ast.Eq, ast.NotEq),
+    (ast.Is, ast.IsNot),
+    (ast.In, ast.NotIn),
+    (ast.Break, ast.Continue),
 ]
 _SWAPS = {second: first for first, second in _PAIRS} | dict(_PAIRS)
 _NAMES = {"min": "max", "any": "all", "lower": "upper", "startswith": "endswith"}
@@ -20,13 +30,14 @@ _NAMES |= {second: first for first, second in _NAMES.items()}
 _ANY_ORDER = "min", "max"  # swapping their arguments is no fault
 
 
-def mutants_of(code: str, names: Collection[str], most: int, seed: int) -> list[str]:
+def make_mutants(code: str, names: Collection[str], most: int, seed: int) -> list[str]:
     """Returns up to `most` programs, in each of which one of those functions has one fault."""
     tree = parse(code)
     functions = [each for each in tree.body if isinstance(each, Function) and each.name in names]
-    faults = [(each, *fault) for each in functions for fault in _faults_in(each)]
+    faults = [(each, *fault) for each in functions for fault in _find_faults(each)]
     Random(seed).shuffle(faults)
-    parts, mutants = {each: ast.unparse(each) for each in tree.body}, dict[str, None]()
+    parts = {each: ast.unparse(each) for each in tree.body}
+    mutants: dict[str, None] = {}
     for function, node, faulty in faults:
         # Filling in the memo makes the copy take the faulty node for the sound one.
         changed = ast.unparse(copy.deepcopy(function, {id(node): faulty}))
@@ -35,7 +46,7 @@ def mutants_of(code: str, names: Collection[str], most: int, seed: int) -> list[
     return list(mutants)
 
 
-def _faults_in(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+def _find_faults(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
     """Yields each node with a faulty one for its place. Messages and type hints are left alone."""
     for field, value in ast.iter_fields(parent):
         if field in ("annotation", "returns", "decorator_list", "msg", "pattern"):
@@ -46,17 +57,18 @@ def _faults_in(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
                 if field in ("test", "ifs") and not isinstance(node, ast.Constant):
                     yield node, ast.UnaryOp(ast.Not(), node)  # type: ignore[arg-type]
                 if not isinstance(node, ast.Raise):
-                    yield from _faults_in(node)
+                    yield from _find_faults(node)
 
 
 def _is_only_words(node: Any) -> bool:
-    speaks = ast.unparse(node).startswith(("warn", "log")) if isinstance(node, ast.Expr) else False
+    speaks = isinstance(node, ast.Expr) and ast.unparse(node).startswith(("warn", "log"))
     return speaks or is_string(node)
 
 
 def _faulty(node: Any) -> Iterator[ast.AST]:
     def changed(**fields: object) -> ast.AST:
-        vars(other := copy.copy(node)).update(fields)
+        other = copy.copy(node)
+        vars(other).update(fields)
         return other  # type: ignore[no-any-return]
 
     match node:

@@ -26,7 +26,8 @@ def names_for(
         [first, *(found[0] for found in _SYMBOL.finditer(source_of(statements)))]
     )
     taken = {name for each in statements for name in globals_of(each).reads} | set(reserved)
-    identifiers, names = [identifiers_in(each) for each in statements], {}
+    identifiers = [identifiers_in(each) for each in statements]
+    names = {}
     for symbol in symbols:
         near = [each for each in identifiers if symbol in each and symbol in respelled]
         choices = chain([plain_name(symbol)], (f"{plain_name(symbol)}_{n}" for n in count(2)))
@@ -42,7 +43,6 @@ def named(statements: Iterable[ast.stmt], names: Mapping[str, str]) -> str:
     for statement in statements:
         source = _SYMBOL.sub(lambda found: names.get(found[0], found[1]), ast.unparse(statement))
         source = re.sub(r"(?m)^( *(?:from \S+ )?import (\w+)[\w.]*) as \2$", r"\1", source)
-        parts[source if isinstance(statement, ast.Import | ast.ImportFrom) else id(statement)] = (
-            source
-        )
+        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+        parts[source if is_import else id(statement)] = source
     return "\n".join(parts.values())

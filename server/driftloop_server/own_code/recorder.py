@@ -20,7 +20,10 @@ import types
 from collections import defaultdict
 from typing import Any
 
-_MOST_CALLS, _MOST_TRIES, _MOST_ITEMS, _LONGEST = 300, 40, 40, 400
+_MOST_CALLS = 300
+_MOST_TRIES = 40
+_MOST_ITEMS = 40
+_LONGEST = 400
 _usual_get_code = importlib.machinery.SourceFileLoader.get_code
 _ITERATORS: tuple[type, ...] = (
     type(iter([])),
@@ -51,7 +54,8 @@ def _get_code(loader: Any, name: str) -> Any:
             [note] = ast.parse(_note_for(node.args, ids[str(node.lineno)])).body  # noqa: TID251
             for part in ast.walk(note):
                 ast.copy_location(part, node.body[0])
-            node.body.insert(ast.get_docstring(node) is not None, note)
+            place = 0 if ast.get_docstring(node) is None else 1
+            node.body.insert(place, note)
     return compile(tree, loader.path, "exec", dont_inherit=True)
 
 
@@ -63,7 +67,8 @@ def _note_for(given: ast.arguments, id_: str) -> str:
         is_simple = default and not any(isinstance(node, ast.Call) for node in ast.walk(default))
         by_name = each in given.kwonlyargs or (default and each in given.args and not given.vararg)
         known = ast.unparse(default) if default and is_simple and by_name else ""
-        parts.append(f"({each.arg + '=' if by_name else ''!r}, {each.arg}, [{known}])")
+        prefix = each.arg + "=" if by_name else ""
+        parts.append(f"({prefix!r}, {each.arg}, [{known}])")
     if given.vararg:
         parts.insert(len(positional), f"*[('', each, []) for each in {given.vararg.arg}]")
     if given.kwarg:
@@ -77,14 +82,9 @@ def _note(id_: str, arguments: Any) -> None:
         return
     try:
         call = ", ".join(
-            prefix + _source_of(value)
+            prefix + _write_source(value)
             for prefix, value, default in arguments()
-            if not (
-                default
-                and (
-                    value is default[0] or (type(value) is type(default[0]) and value == default[0])
-                )
-            )
+            if not (default and _is_same(value, default[0]))
         )
         if len(call) <= _LONGEST and call not in _calls[id_]:
             _calls[id_].add(call)
@@ -92,11 +92,15 @@ def _note(id_: str, arguments: Any) -> None:
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)  # tests patch `open`
             os.write(descriptor, json.dumps([id_, call]).encode() + b"\n")
             os.close(descriptor)
-    except Exception:  # it has no source, and the tests must go on as they would
+    except Exception:  # a value cannot be written as source, which must not fail the user's test
         return
 
 
-def _source_of(value: Any) -> str:
+def _is_same(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) and value == default)
+
+
+def _write_source(value: Any) -> str:
     """Writes source that makes an equal value, or raises. It never uses the value up."""
     kind = type(value)
     if kind is float and not math.isfinite(value):
@@ -105,19 +109,16 @@ def _source_of(value: Any) -> str:
         return repr(value)
     if kind in (list, tuple, set, frozenset, dict) and len(value) <= _MOST_ITEMS:
         if kind is dict:
-            return (
-                "{" + ", ".join(f"{_source_of(k)}: {_source_of(v)}" for k, v in value.items()) + "}"
-            )
-        items = [_source_of(item) for item in value]
+            pairs = (f"{_write_source(k)}: {_write_source(v)}" for k, v in value.items())
+            return "{" + ", ".join(pairs) + "}"
+        items = [_write_source(item) for item in value]
         if kind is tuple:
-            return f"({', '.join(items)}{',' * (len(items) == 1)})"
-        return (
-            f"[{', '.join(items)}]"
-            if kind is list
-            else f"{kind.__name__}([{', '.join(sorted(items))}])"
-        )
+            return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+        if kind is list:
+            return f"[{', '.join(items)}]"
+        return f"{kind.__name__}([{', '.join(sorted(items))}])"
     if kind in _ITERATORS:
-        return f"iter({_source_of(list(itertools.islice(copy.copy(value), _MOST_ITEMS + 1)))})"
+        return f"iter({_write_source(list(itertools.islice(copy.copy(value), _MOST_ITEMS + 1)))})"
     if kind in (itertools.count, itertools.repeat) or kind.__name__ in (
         "Decimal",
         "Fraction",
@@ -129,10 +130,10 @@ def _source_of(value: Any) -> str:
             return "datetime." + base.__name__ + "(" + base.__repr__(value).partition("(")[2]  # type: ignore[call-arg]
     if kind.__module__ == "collections" and "<" not in repr(value):
         return f"collections.{value!r}"
-    return _source_of_function(value)
+    return _write_function(value)
 
 
-def _source_of_function(function: Any) -> str:
+def _write_function(function: Any) -> str:
     module = getattr(getattr(function, "__objclass__", function), "__module__", None)
     name = function.__qualname__
     is_ours = (
@@ -145,12 +146,12 @@ def _source_of_function(function: Any) -> str:
     code = function.__code__
     if function.__closure__ or any(each in function.__globals__ for each in code.co_names):
         raise ValueError("it needs more than its arguments")
-    [found] = _lambdas_in(code.co_filename)[code.co_firstlineno]
+    [found] = _lambdas_by_line(code.co_filename)[code.co_firstlineno]
     return found
 
 
 @functools.lru_cache(maxsize=8)
-def _lambdas_in(path: str) -> dict[int, list[str]]:
+def _lambdas_by_line(path: str) -> dict[int, list[str]]:
     """Returns by line each lambda, and each function that could be written as one."""
     found = defaultdict(list)
     for node in ast.walk(ast.parse("".join(linecache.getlines(path)))):  # noqa: TID251

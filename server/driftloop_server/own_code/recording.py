@@ -41,9 +41,11 @@ def record(
     roots = sorted(
         {str(file.root) for file in project.wanted if "site-packages" not in file.root.parts}
     )
-    calls, problems = defaultdict[str, set[str]](set), list[str]()
+    calls = defaultdict[str, set[str]](set)
+    problems: list[str] = []
     with tempfile.TemporaryDirectory(prefix="driftloop-") as name:
-        (folder := Path(name)).joinpath("wanted.json").write_text(json.dumps(wanted))
+        folder = Path(name)
+        (folder / "wanted.json").write_text(json.dumps(wanted))
         shutil.copyfile(Path(__file__).with_name("recorder.py"), folder / "driftloop_recorder.py")
         paths = filter(None, [name, *roots, os.environ.get("PYTHONPATH")])
         environment = {"PYTHONHASHSEED": "0", **os.environ, "DRIFTLOOP_RECORDING": name}
@@ -115,9 +117,10 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], seconds:
         lines = [line.strip("= \n") for line in log if line.strip()]
     if code == _NO_TESTS:
         return "it found no tests. Name their folder with --pytest-args"
-    if code and "No module named pytest" in "".join(lines[-1:]):
+    if not code:
+        return ""
+    last_line = lines[-1] if lines else ""
+    if "No module named pytest" in last_line:
         return f"it is not installed for {command[0]}. Install it, or name another with --python"
     cause = next((f" ({line[1:].strip()})" for line in lines if line.startswith("E  ")), "")
-    return (
-        f"{''.join(lines[-1:])[:200]}{cause[:200]}. The calls that it made are used" if code else ""
-    )
+    return f"{last_line[:200]}{cause[:200]}. The calls that it made are used"

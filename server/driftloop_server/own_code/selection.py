@@ -10,11 +10,15 @@ from driftloop_server.core.task import Task
 from driftloop_server.languages import language_named
 from driftloop_server.languages.python.clock import NUMPY_CLOCK
 from driftloop_server.own_code import reasons
-from driftloop_server.own_code.branches import Path, without_ties
+from driftloop_server.own_code.branches import BranchPath, without_ties
 from driftloop_server.own_code.functions import SkippedError
 from driftloop_server.own_code.trials import Bench, Trial
 
-_TESTS, _DOCTESTS, _RAISING, _REPEATING, _TIES = 50, 25, 15, 8, 2
+_TESTS = 50
+_DOCTESTS = 25
+_RAISING = 15
+_REPEATING = 8
+_TIES = 2
 
 
 def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial]:
@@ -28,7 +32,9 @@ def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial
     )
     needless = absent.passing(pool)
     pool = [each for each in pool if each not in needless]
-    again = bench.passing(_without_chance(bench, pool)[::-1])[::-1]
+    # In the opposite order, so that a value which depends on earlier calls changes.
+    backwards = _without_chance(bench, pool)[::-1]
+    again = bench.passing(backwards)[::-1]
     if len(again) < len(pool) / 2:
         raise SkippedError(reasons.NOT_REPEATABLE)
     tests = tuple(each.test() for each in again)
@@ -49,14 +55,17 @@ def _without_chance(bench: Bench, pool: list[Trial]) -> list[Trial]:
     return [trial for trial, before, after in pairs if str(before.value) == str(after.value)]
 
 
-def balanced(pool: Sequence[Trial], paths: Sequence[Path]) -> list[Trial]:
+def balanced(pool: Sequence[Trial], paths: Sequence[BranchPath]) -> list[Trial]:
     """Picks tests so that each outcome, each branch and each path gets a fair share.
 
     The mutants have no part in this, or their score would flatter the tests.
     """
-    outcomes, branches = [trial.outcome for trial in pool], list(map(without_ties, paths))
+    outcomes = [trial.outcome for trial in pool]
+    branches = list(map(without_ties, paths))
     taken_outright = {branch for path in paths if path == without_ties(path) for branch in path}
-    chosen, repeating, counts = set[int](), set[int](), Counter[object]()
+    chosen: set[int] = set()
+    repeating: set[int] = set()
+    counts = Counter[object]()
 
     def choose(at: int) -> None:
         chosen.add(at)
@@ -65,7 +74,7 @@ def balanced(pool: Sequence[Trial], paths: Sequence[Path]) -> list[Trial]:
             repeating.add(at)
 
     def is_surplus(at: int) -> bool:
-        """Says whether it is one more of equal values, where other inputs would serve as well."""
+        """Says whether the trial has equal arguments or a tie, and enough such are chosen."""
         if pool[at].repeats_an_argument and len(repeating) >= _REPEATING:
             return True
         is_a_tie = paths[at] != branches[at] and branches[at] <= taken_outright

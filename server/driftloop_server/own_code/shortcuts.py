@@ -54,15 +54,18 @@ def _shortcuts(code: str, entry_point: str) -> Iterator[tuple[str, str]]:
     assert function is not None
 
     def program(**fields: object) -> str:
-        vars(changed := copy.copy(function)).update(fields)
+        changed = copy.copy(function)
+        vars(changed).update(fields)
         return "\n".join(ast.unparse(changed if each is function else each) for each in tree.body)
 
-    decorators, repeating = function.decorator_list, ast.Name("_repeating")
+    decorators = function.decorator_list
+    repeating = ast.Name("_repeating")
     yield _CONSTANT, with_prelude(program(decorator_list=[repeating, *decorators]), _REPEATING)
     if decorators:
         yield _CONSTANT, with_prelude(program(decorator_list=[*decorators, repeating]), _REPEATING)
     for argument in _arguments(function):
-        description, body = f"only returns {argument}", parse(f"return {argument}").body
+        description = f"only returns {argument}"
+        body = parse(f"return {argument}").body
         yield description, program(body=body)
         if decorators:
             yield description, program(body=body, decorator_list=[])

@@ -33,23 +33,22 @@ class SourceFile:
 
     @property
     def name(self) -> str:
-        return ".".join(self.path.relative_to(self.root).with_suffix("").parts).removesuffix(
-            ".__init__"
-        )
+        parts = self.path.relative_to(self.root).with_suffix("").parts
+        return ".".join(parts).removesuffix(".__init__")
 
     @property
     def shown(self) -> str:
         """Gives the path as a run file may hold it, with nothing of this machine in it."""
-        is_here = (
-            self.path.is_relative_to(here := Path.cwd()) and "site-packages" not in self.path.parts
-        )
+        here = Path.cwd()
+        is_here = self.path.is_relative_to(here) and "site-packages" not in self.path.parts
         return self.path.relative_to(here if is_here else self.root).as_posix()
 
     def tree(self) -> ast.Module:
         """Raises a BadRequestError that names the line if the file is not Python."""
         try:
             require_within("source_file_bytes", self.path.stat().st_size, self.shown)
-            return parse(decode_source(content := self.path.read_bytes()))
+            content = self.path.read_bytes()
+            return parse(decode_source(content))
         except OSError as error:
             raise BadFileError(f"cannot read {self.shown}: {error.strerror}") from None
         except UnicodeDecodeError as error:
@@ -88,14 +87,15 @@ def project_of(names: Sequence[str], python: str = sys.executable) -> Project:
         place = Path(os.path.abspath(name)) if os.path.exists(name) else _installed(name, python)
         if place.is_file() and place.suffix != ".py":
             raise BadFileError(f"{name} is not a Python file")
-        if not (paths := [place] if place.is_file() else list(_sources_in(place))):
+        paths = [place] if place.is_file() else list(_find_sources(place))
+        if not paths:
             raise BadFileError(f"{name} holds no Python source")
         for path in paths:
-            project.add(SourceFile(path, _root_of(path), is_wanted=True))
+            project.add(SourceFile(path, _import_root(path), is_wanted=True))
     for root, top in {(file.root, file.name.partition(".")[0]) for file in project.wanted}:
         # A script imports its neighbours. Among installed packages those are other people's.
         is_loose = not (root / top).is_dir() and "site-packages" not in root.parts
-        for path in _beside(root) if is_loose else _sources_in(root / top):
+        for path in _beside(root) if is_loose else _find_sources(root / top):
             project.add(SourceFile(path, root, is_wanted=False))
     project.files = dict(sorted(project.files.items()))
     return project
@@ -104,10 +104,10 @@ def project_of(names: Sequence[str], python: str = sys.executable) -> Project:
 def _beside(folder: Path) -> Iterator[Path]:
     yield from sorted(folder.glob("*.py"))
     for marker in sorted(folder.glob("*/__init__.py")):
-        yield from _sources_in(marker.parent)
+        yield from _find_sources(marker.parent)
 
 
-def _sources_in(place: Path) -> Iterator[Path]:
+def _find_sources(place: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(place):
         in_a_package = "__init__.py" in files
         folders[:] = sorted(
@@ -121,7 +121,7 @@ def _sources_in(place: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if name.endswith(".py"))
 
 
-def _root_of(path: Path) -> Path:
+def _import_root(path: Path) -> Path:
     """Returns the folder above the outermost package, which may skip a folder with no marker."""
     root = path.parent
     while (root / "__init__.py").exists() or (root.parent / "__init__.py").exists():
@@ -149,7 +149,9 @@ def _installed(name: str, python: str) -> Path:
             f"there is no file, folder or installed package {name}. If it is installed in another "
             "environment, name that one's interpreter with --python"
         ) from None
-    if not (place.exists() or (place := place.with_suffix(".py")).exists()):
+    if not place.exists():
+        place = place.with_suffix(".py")
+    if not place.exists():
         raise BadFileError(f"{top} has no Python source for {name}")
     return place.absolute()
 
@@ -158,5 +160,6 @@ def _installed(name: str, python: str) -> Path:
 _FIND = """
 import importlib.util, json, sys
 spec = importlib.util.find_spec(sys.argv[1])
-print(json.dumps([*(spec.submodule_search_locations or []), spec.origin][0]))
+folders = list(spec.submodule_search_locations or [])
+print(json.dumps(folders[0] if folders else spec.origin))
 """

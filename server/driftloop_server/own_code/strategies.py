@@ -14,8 +14,10 @@ from driftloop_server.languages.python.syntax import parse
 Strategy = st.SearchStrategy[Any]
 
 _LISTS = {"list", "sequence", "iterable", "collection", "mutablesequence"}
-_SETS, _MAPPINGS = {"set", "frozenset", "abstractset"}, {"dict", "mapping", "mutablemapping"}
-_FIRST, _LAST = datetime(1990, 1, 1), datetime(2040, 1, 1)
+_SETS = {"set", "frozenset", "abstractset"}
+_MAPPINGS = {"dict", "mapping", "mutablemapping"}
+_FIRST = datetime(1990, 1, 1)
+_LAST = datetime(2040, 1, 1)
 _WORDS = ("apple", "Box", "hello world", "snake_case", "CamelCase", "a-b", "x1", "42", " pad ", "")
 _DIGITS = st.sampled_from("0123456789")
 _ONE_ARGUMENT = ("lambda x: x", "lambda x: x * 2", "lambda x: x % 2 == 0", "lambda x: -x", "str")
@@ -23,7 +25,7 @@ _TWO_ARGUMENTS = ("lambda a, b: a + b", "lambda a, b: a - b", "lambda a, b: a < 
 
 
 @dataclass(frozen=True)
-class Source:
+class Verbatim:
     """This is a value that has no literal, such as a function."""
 
     text: str
@@ -70,10 +72,10 @@ def like(value: Any, hints: Hints, depth: int = 0) -> Strategy:
         case int():
             return _integers(value, hints)
         case float() if abs(value) < 1e30:
-            scaled = st.integers(100 * -(value < 0 or hints.minds_signs), 300).map(
-                lambda n: round((value or 1) * n / 100, 6)
-            )
-            scaled = scaled | _at_any_scale(-6) if hints.has_scales else scaled
+            least = -1 if value < 0 or hints.minds_signs else 0
+            scaled = st.integers(100 * least, 300).map(lambda n: round((value or 1) * n / 100, 6))
+            if hints.has_scales:
+                scaled |= _at_any_scale(-6)
             return scaled | _integers(int(value), hints).map(float)
         case str():
             return _strings(value, hints)
@@ -103,10 +105,10 @@ def from_annotation(annotation: ast.expr | None, hints: Hints) -> Strategy | Non
             except (SyntaxError, IndexError):
                 return None
         case ast.BinOp(left, ast.BitOr(), right):
-            return _any_of([left, right], hints)
+            return _union([left, right], hints)
         case ast.Subscript(kind, inner):
             members = inner.elts if isinstance(inner, ast.Tuple) else [inner]
-            return _generic(_name_of(kind), members, hints)
+            return _generic(_type_name(kind), members, hints)
         case ast.Name() | ast.Attribute():
             plain = {
                 "int": _integers(20, hints),
@@ -119,10 +121,10 @@ def from_annotation(annotation: ast.expr | None, hints: Hints) -> Strategy | Non
                 "date": st.dates(_FIRST.date(), _LAST.date()),
                 "datetime": st.datetimes(_FIRST, _LAST),
                 "timedelta": _at_any_scale(0).map(
-                    lambda n: Source(f"datetime.timedelta(seconds={n})")
+                    lambda n: Verbatim(f"datetime.timedelta(seconds={n})")
                 ),
             }
-            name = _name_of(annotation)
+            name = _type_name(annotation)
             is_anything = name in ("any", "object", "hashable") or re.fullmatch(
                 r"_?[tukv]\d?", name
             )
@@ -132,47 +134,54 @@ def from_annotation(annotation: ast.expr | None, hints: Hints) -> Strategy | Non
 
 def _generic(kind: str, members: list[ast.expr], hints: Hints) -> Strategy | None:
     if kind in ("union", "optional"):
-        return _any_of([*members, *[ast.Constant(None)] * (kind == "optional")], hints)
+        choices = [*members, ast.Constant(None)] if kind == "optional" else members
+        return _union(choices, hints)
     if kind == "literal" and members:
-        return st.sampled_from([Source(ast.unparse(each)) for each in members])
+        return st.sampled_from([Verbatim(ast.unparse(each)) for each in members])
     if kind == "callable":
         arity = len(members[0].elts) if members and isinstance(members[0], ast.List) else 1
         functions = {1: _ONE_ARGUMENT, 2: _TWO_ARGUMENTS}.get(arity)
-        return st.sampled_from(list(map(Source, functions))) if functions else None
+        return st.sampled_from(list(map(Verbatim, functions))) if functions else None
     is_open = not members or ast.unparse(members[-1]) == "..."
     found = [from_annotation(each, hints) for each in members if ast.unparse(each) != "..."]
     if any(each is None for each in found):
         return None
     parts = [each for each in found if each is not None] or [st.integers(0, 9)]
     lists = st.lists(parts[0], max_size=7)
-    lists = lists.map(_in_order) if hints.wants_order else lists
+    if hints.wants_order:
+        lists = lists.map(_in_order)
     if kind in _MAPPINGS:
-        return st.dictionaries(
-            parts[0] if found[1:] else st.sampled_from("abcd"), parts[-1], max_size=5
-        )
+        keys = parts[0] if len(found) > 1 else st.sampled_from("abcd")
+        return st.dictionaries(keys, parts[-1], max_size=5)
     if kind == "tuple":
         return lists.map(tuple) if is_open else st.tuples(*parts)
     if kind in _SETS:
         return lists.map(
-            lambda items: Source(f"{'frozenset' if kind == 'frozenset' else 'set'}({items!r})")
+            lambda items: Verbatim(f"{'frozenset' if kind == 'frozenset' else 'set'}({items!r})")
         )
     if kind == "iterator":
-        return lists.map(lambda items: Source(f"iter({items!r})"))
-    return parts[0] if kind == "annotated" else lists if kind in _LISTS else None
+        return lists.map(lambda items: Verbatim(f"iter({items!r})"))
+    if kind == "annotated":
+        return parts[0]
+    return lists if kind in _LISTS else None
 
 
-def _name_of(node: ast.expr) -> str:
+def _type_name(node: ast.expr) -> str:
     return ast.unparse(node).rpartition(".")[2].lower()
 
 
-def _any_of(members: list[ast.expr], hints: Hints) -> Strategy | None:
-    found = [each for member in members if (each := from_annotation(member, hints)) is not None]
+def _union(members: list[ast.expr], hints: Hints) -> Strategy | None:
+    strategies = (from_annotation(member, hints) for member in members)
+    found = [each for each in strategies if each is not None]
     is_only_none = len(found) == 1 and any(ast.unparse(each) == "None" for each in members)
-    return None if not found or (is_only_none and members[1:]) else st.one_of(found)
+    if not found or (is_only_none and len(members) > 1):
+        return None
+    return st.one_of(found)
 
 
 def _integers(value: int, hints: Hints) -> Strategy:
-    least, size = -1 if value < 0 else hints.least, max(10, 3 * abs(value))
+    least = -1 if value < 0 else hints.least
+    size = max(10, 3 * abs(value))
     # A far larger number than the examples have may be a count that takes for ever.
     edges = [int(n) for n in hints.numbers if abs(n) <= size**2 and n >= least * abs(n)]
     near = st.tuples(st.sampled_from([value, *edges]), st.integers(-1, 1)).map(sum)
@@ -191,9 +200,8 @@ def _at_any_scale(least_power: int) -> Strategy:
 
 def _strings(value: str, hints: Hints) -> Strategy:
     others = [each for each in hints.seen if isinstance(each, str)]
-    if re.search(
-        r"%[\w.]|\{.*\}|\\[a-z]", value
-    ):  # a format or a pattern would not survive a change
+    # A format or a pattern would not survive a change.
+    if re.search(r"%[\w.]|\{.*\}|\\[a-z]", value):
         return st.just(value)
     if value in hints.strings and value.isidentifier():  # it names a mode
         return st.sampled_from([each for each in hints.strings if each.isidentifier()])
@@ -231,7 +239,8 @@ def _like_any(members: list[Any], hints: Hints, depth: int) -> Strategy:
 
 
 def _collections(value: Any, hints: Hints, depth: int) -> Strategy:
-    members, kind = sorted(value, key=repr) if isinstance(value, set) else list(value), type(value)
+    members = sorted(value, key=repr) if isinstance(value, set) else list(value)
+    kind = type(value)
     lists: Strategy = st.tuples(
         *(st.just(m) | like(m, hints, depth + 1) for m in members[:30])
     ).map(list)
@@ -241,7 +250,7 @@ def _collections(value: Any, hints: Hints, depth: int) -> Strategy:
     if hints.wants_order and not is_record and _in_order(members) == members:
         lists = lists.map(_in_order)
     if kind is set:  # a set of strings would print in another order each time
-        return lists.map(lambda items: Source(f"set({items!r})"))
+        return lists.map(lambda items: Verbatim(f"set({items!r})"))
     return lists.map(kind)
 
 

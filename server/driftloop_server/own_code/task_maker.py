@@ -24,7 +24,7 @@ from driftloop_server.languages.python.syntax import (
 from driftloop_server.own_code import reasons
 from driftloop_server.own_code.borrowing import Arguments, shown_arguments, suggested_arguments
 from driftloop_server.own_code.branches import Tracer
-from driftloop_server.own_code.examples import Example, examples_in
+from driftloop_server.own_code.examples import DocstringExample, find_examples
 from driftloop_server.own_code.functions import (
     Cutout,
     PublicFunction,
@@ -34,15 +34,19 @@ from driftloop_server.own_code.functions import (
 from driftloop_server.own_code.gathering import Gathering
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.loading import load_alike
-from driftloop_server.own_code.mutants import mutants_of
+from driftloop_server.own_code.mutants import make_mutants
 from driftloop_server.own_code.naming import named, names_for, plain_name
 from driftloop_server.own_code.selection import able_to_judge, balanced
 from driftloop_server.own_code.shortcuts import passing_shortcut
 from driftloop_server.own_code.trials import HELPERS, Bench, Trial
 from driftloop_server.tasks.validation import validate_task
 
-_MUTANTS, _BORROWED_CALLS, _BORROWED_DOCSTRINGS = 25, 20, 100
-_FEWEST_TESTS, _LEAST_SCORE, _LEAST_COVERAGE = 5, 0.7, 0.5
+_MUTANTS = 25
+_BORROWED_CALLS = 20
+_BORROWED_DOCSTRINGS = 100
+_FEWEST_TESTS = 5
+_LEAST_SCORE = 0.7
+_LEAST_COVERAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -59,13 +63,18 @@ class TaskMaker:
     def __init__(
         self, linker: Linker, sandbox: Sandbox, recorded: Mapping[str, Sequence[str]], seed: int
     ) -> None:
-        self._linker, self._sandbox, self._recorded, self._seed = linker, sandbox, recorded, seed
+        self._linker = linker
+        self._sandbox = sandbox
+        self._recorded = recorded
+        self._seed = seed
         is_future = [getattr(each, "module", "") == "__future__" for each in linker.statements]
         self._whole = Module(
             s for s, skip in zip(linker.statements, is_future, strict=True) if not skip
         )
         # Hints may name what is imported only for a type checker.
-        self._futures = parse("from __future__ import annotations").body * any(is_future)
+        self._futures: list[ast.stmt] = []
+        if any(is_future):
+            self._futures = parse("from __future__ import annotations").body
 
     def make(self, function: PublicFunction) -> Made:
         """Raises SkippedError if the function cannot become a task."""
@@ -136,13 +145,15 @@ class TaskMaker:
         tracer = Tracer(bench, measured)
         gathering = Gathering(bench, tracer, definitions, text, seed)
         pool = gathering.pool(seeds, lambda: self._borrowed(function, text, bench.code, seed))
-        pool, notes = able_to_judge(bench, task, pool), gathering.notes
+        pool = able_to_judge(bench, task, pool)
+        notes = gathering.notes
         trials = balanced(pool, tracer.paths(pool))
         if not bench.passes(trials):
             raise SkippedError(reasons.NOT_REPEATABLE)
-        mutants = mutants_of(bench.code, measured, _MUTANTS, seed)
+        mutants = make_mutants(bench.code, measured, _MUTANTS, seed)
         caught = sum(not replace(bench, code=each).passes(trials) for each in mutants)
-        score, coverage = caught / max(1, len(mutants)), tracer.coverage(trials)
+        score = caught / max(1, len(mutants))
+        coverage = tracer.coverage(trials)
         is_weak = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE
         if shortcut := passing_shortcut(bench, trials):
             is_weak = True
@@ -161,7 +172,8 @@ class TaskMaker:
         self, function: PublicFunction, text: str, code: str, seed: int
     ) -> list[Arguments]:
         """Returns values that might be inputs, with the likeliest first."""
-        docstrings, module = self._linker.docstrings, function.module
+        docstrings = self._linker.docstrings
+        module = function.module
         calls = [
             call
             for id_, recorded in self._recorded.items()
@@ -176,35 +188,40 @@ class TaskMaker:
         ]
 
     def _with_plain_names(
-        self, cutout: Cutout, examples: Sequence[tuple[list[ast.stmt], Example]]
+        self, cutout: Cutout, examples: Sequence[tuple[list[ast.stmt], DocstringExample]]
     ) -> tuple[dict[str, str], Bench, list[Trial]]:
         """Names the symbols of the code and its examples together, and returns both as source."""
         in_examples = [each for body, _ in examples for each in body]
         setup = cutout.setup_for(set().union(*map(names_in, in_examples)))
         every = [*cutout.code, *setup, *in_examples]
         names = names_for(every, cutout.symbol, self._linker.respelled, ["candidate", *HELPERS])
-        in_tests, trials = {**names, cutout.symbol: "candidate"}, []
+        in_tests = {**names, cutout.symbol: "candidate"}
+        trials = []
         for body, example in examples:
             trial = Trial.of(named(body, in_tests), example.output)
             trials.append(trial.wrapped("raised_by(lambda: {})") if example.raises else trial)
-        code, entry_point = named(cutout.code, names), names[cutout.symbol]
+        code = named(cutout.code, names)
+        entry_point = names[cutout.symbol]
         return names, Bench(self._sandbox, code, entry_point, named(setup, in_tests)), trials
 
     def _examples(
         self, function: PublicFunction, cutout: Cutout
-    ) -> Iterator[tuple[list[ast.stmt], Example]]:
+    ) -> Iterator[tuple[list[ast.stmt], DocstringExample]]:
         """Yields the linked examples that use the function: its module's doctests, then calls."""
-        name, own = plain_name(function.definition.name), ast.get_docstring(function.definition)
+        name = plain_name(function.definition.name)
+        own = ast.get_docstring(function.definition)
         others = (
             each
             for each in self._linker.docstrings[function.module]
             if name in each and each != own
         )
         found = [
-            (each, function.module) for text in (own or "", *others) for each in _examples_in(text)
+            (each, function.module)
+            for text in (own or "", *others)
+            for each in _readable_examples(text)
         ]
         recorded = self._recorded.get(function.id, ())
-        found += [(Example(f"{cutout.symbol}({arguments})"), "") for arguments in recorded]
+        found += [(DocstringExample(f"{cutout.symbol}({arguments})"), "") for arguments in recorded]
         for example, module in found:
             with suppress(SyntaxError, *CANNOT_REWRITE):
                 body = self._linker.linked_example(example.source, module)
@@ -220,8 +237,8 @@ class TaskMaker:
 
 
 @cache
-def _examples_in(docstring: str) -> list[Example]:
+def _readable_examples(docstring: str) -> list[DocstringExample]:
     try:
-        return list(examples_in(docstring))
+        return list(find_examples(docstring))
     except ValueError:
         return []

@@ -129,7 +129,7 @@ class Bench:
         kinds = self.run(each.wrapped(asking) for each in trials)
         found = []
         for trial, kind in zip(trials, kinds, strict=True):
-            answer = kind.value and kind.value.data
+            answer = kind.value.data if kind.value else None
             if answer == "lazy":
                 trial = trial.wrapped("first_items({})")
             elif answer and kind.printed and not trial.expected:
@@ -182,12 +182,15 @@ _PRINTING = (
 
 def _showing_its_arguments(trial: Trial) -> Trial:
     """Makes a call that returns nothing also show the arguments that it may have changed."""
-    lines, names, arguments = [trial.source.rpartition("\n")[0]], list[str](), list[ast.AST]()
+    lines = [trial.source.rpartition("\n")[0]]
+    names: list[str] = []
+    arguments: list[ast.AST] = []
     for argument in trial.arguments or ():
         value = argument.value if isinstance(argument, ast.keyword) else argument
         match value:
             case ast.List() | ast.Dict() | ast.Set() | ast.Call(ast.Name("set" | "bytearray")):
-                names.append(name := f"given_{len(names) + 1}" if names else "given")
+                name = f"given_{len(names) + 1}" if names else "given"
+                names.append(name)
                 lines.append(f"{name} = {ast.unparse(value)}")
                 value = ast.Name(name)
         if isinstance(argument, ast.keyword):
