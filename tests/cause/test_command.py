@@ -129,7 +129,7 @@ def test_the_readouts_see_the_states_that_llama_cpp_gives_for_the_gguf(tmp_path)
     model = new_model(Design(), seed=0)
     write_model(model, path := tmp_path / "model.gguf")
     passages = [passage for item in held_out_items(20, 0)[::4] for passage in item.function]
-    documents = [corpus.document_of(corpus.tokens_of(passage), [])[:-1] for passage in passages]
+    documents = [corpus.join_document(corpus.tokenize(passage), [])[:-1] for passage in passages]
     with closing(LlamaModel(path, Settings(threads=1, parallel=1))) as served:
         wanted = asyncio.run(served.hidden_states([Passage("", passage) for passage in passages]))
     np.testing.assert_allclose(hidden_states(model, documents), wanted, atol=2e-3)
@@ -141,7 +141,10 @@ def test_the_loss_is_that_of_each_document_alone_under_the_usual_attention():
 
     from driftloop_server.training.cause.model import new_model, token_losses
 
-    model, documents = new_model(Design(), seed=0), corpus.batch_of(Design().all_arms[3], 0, 0, 512)
+    model, documents = (
+        new_model(Design(), seed=0),
+        corpus.make_batch(Design().all_arms[3], 0, 0, 512),
+    )
     together = token_losses(model, documents).split([len(each) - 1 for each in documents])
     model.set_attn_implementation("eager")
     for losses, tokens in zip(together, (torch.tensor([each]) for each in documents), strict=True):
@@ -159,9 +162,9 @@ def test_arms_of_one_order_end_with_the_same_weights_even_after_a_checkpoint(fin
     training = Pretraining(new_model(design, run.seed), run, run.arm)
     next(training.run())
     training.save()
-    with patch.object(corpus, "batch_of", wraps=corpus.batch_of) as batch_of:
+    with patch.object(corpus, "make_batch", wraps=corpus.make_batch) as make_batch:
         carry_out(run, "cpu")
-    assert (run.name, batch_of.call_count) == ("0_2", design.steps - 1)
+    assert (run.name, make_batch.call_count) == ("0_2", design.steps - 1)
     same, other = ((finished[0] / f"seed-0/{arm}/model.gguf").read_bytes() for arm in (0, 100))
     assert run.model.read_bytes() == same != other
 

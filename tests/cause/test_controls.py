@@ -8,10 +8,10 @@ import pytest
 
 from driftloop_server.tasks.composition import Stage, text_of
 from driftloop_server.tasks.operations import TRANSFORMS
-from driftloop_server.training.cause.corpus import function_of
+from driftloop_server.training.cause.corpus import make_function
 from driftloop_server.training.cause.design import Design
 from driftloop_server.training.cause.folder import Folder
-from driftloop_server.training.cause.held_out import Item
+from driftloop_server.training.cause.held_out import HeldOutItem
 from driftloop_server.training.cause.summary import summary_of
 from driftloop_server.training.cause.verdict import MARGIN, verdict_of
 from driftloop_server.training.cause.workers import on_this_machine
@@ -58,7 +58,7 @@ def easy_items(count, seed):
     while len(items) < count:
         for operation in random.sample(numbered, 4):
             stages = [Stage(operation, 3), Stage(random.choice(TRANSFORMS[11:16]), 0)]
-            items.append(Item(stages, function_of(stages, text_of(stages, random.choice))))
+            items.append(HeldOutItem(stages, make_function(stages, text_of(stages, random.choice))))
     return items
 
 

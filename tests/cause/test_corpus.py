@@ -30,7 +30,7 @@ def one_thread():
 
 @cache
 def batches(arm, seed=3, steps=12):
-    return [corpus.batch_of(ARMS[arm], seed, step, 4096) for step in range(steps)]
+    return [corpus.make_batch(ARMS[arm], seed, step, 4096) for step in range(steps)]
 
 
 def parts_of(arm, **options):

@@ -12,13 +12,16 @@ from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_stages
 from driftloop_server.tasks.splits import Split, split_of
 from driftloop_server.training.cause.design import Arm, Control
 
-MARKS = BEGINNING, END = "<s>", "</s>"
+BEGINNING = "<s>"
+END = "</s>"
+MARKS = BEGINNING, END
 _BETWEEN = "\n\n"  # what the engine puts after a prompt if there is no chat template
 _ALONE = 0.1  # the share of documents that are a text alone, and again of code alone
-_VOCABULARY, _SAMPLE = 640, 500
+_VOCABULARY = 640
+_SAMPLE = 500
 
 
-class Function(NamedTuple):
+class TextAndCode(NamedTuple):
     text: str
     code: str
 
@@ -30,27 +33,28 @@ class Parts(NamedTuple):
     code: list[int]
 
 
-def composition_of(stages: Iterable[Stage]) -> str:
+def composition_name(stages: Iterable[Stage]) -> str:
     """Names the operations, whatever their order and their numbers."""
     return "+".join(sorted(stage.operation.name for stage in stages))
 
 
-def function_of(stages: Sequence[Stage], text: str) -> Function:
-    return Function(text, task_of(stages, text, ()).code)
+def make_function(stages: Sequence[Stage], text: str) -> TextAndCode:
+    return TextAndCode(text, task_of(stages, text, ()).code)
 
 
-def training_function(random: Random) -> Function:
+def training_function(random: Random) -> TextAndCode:
     """Draws a function that is held out neither from the readouts nor by `run --split`."""
     while True:
         stages = random_stages(random, DEFAULT_OPERATIONS)
-        if split_of(composition_of(stages)) is split_of(name_of(stages)) is Split.TRAINING:
-            return function_of(stages, text_of(stages, random.choice))
+        if split_of(composition_name(stages)) is split_of(name_of(stages)) is Split.TRAINING:
+            return make_function(stages, text_of(stages, random.choice))
 
 
 @cache
 def tokenizer() -> Tokenizer:
     """Returns a byte-level BPE, in which most of the generator's words are one token."""
-    made, random = Tokenizer(models.BPE()), Random(0)
+    made = Tokenizer(models.BPE())
+    random = Random(0)
     made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     made.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
@@ -70,19 +74,20 @@ def tokenizer() -> Tokenizer:
     return made
 
 
-def tokens_of(passage: str) -> list[int]:
+def tokenize(passage: str) -> list[int]:
     tokens: list[int] = tokenizer().encode(passage, add_special_tokens=False).ids
     return tokens
 
 
-def document_of(first: list[int], second: list[int]) -> list[int]:
+def join_document(first: list[int], second: list[int]) -> list[int]:
     between = _between() if first and second else []
     return [MARKS.index(BEGINNING), *first, *between, *second, MARKS.index(END)]
 
 
-def batch_of(arm: Arm, seed: int, step: int, tokens: int) -> list[list[int]]:
+def make_batch(arm: Arm, seed: int, step: int, tokens: int) -> list[list[int]]:
     """Returns the documents of one step, which have at least so many tokens together."""
-    parts, random = _parts_of(seed, step, tokens), Random(f"{arm.name} {seed} {step}")
+    parts = _draw_parts(seed, step, tokens)
+    random = Random(f"{arm.name} {seed} {step}")
     if arm.control is Control.MISMATCHED:
         pairs = [at for at, each in enumerate(parts) if each.text and each.code]
         codes = [parts[at].code for at in pairs]
@@ -92,22 +97,29 @@ def batch_of(arm: Arm, seed: int, step: int, tokens: int) -> list[list[int]]:
         for each in parts:
             random.shuffle(each.code)
     return [
-        document_of(code, text) if 100 * random.random() < arm.share else document_of(text, code)
+        join_document(code, text)
+        if 100 * random.random() < arm.share
+        else join_document(text, code)
         for text, code in parts
     ]
 
 
-def _parts_of(seed: int, step: int, tokens: int) -> list[Parts]:
+def _draw_parts(seed: int, step: int, tokens: int) -> list[Parts]:
     """Draws a step's content, and knows nothing of the arm."""
-    random, parts = Random(f"content {seed} {step}"), []
+    random = Random(f"content {seed} {step}")
+    parts = []
     while tokens > 0:
-        (text, code), kind = training_function(random), random.random()
-        text, code = "" if kind < _ALONE else text, "" if kind > 1 - _ALONE else code
-        parts.append(Parts(tokens_of(text), tokens_of(code)))
-        tokens -= len(document_of(*parts[-1]))
+        text, code = training_function(random)
+        kind = random.random()
+        if kind < _ALONE:
+            text = ""
+        elif kind > 1 - _ALONE:
+            code = ""
+        parts.append(Parts(tokenize(text), tokenize(code)))
+        tokens -= len(join_document(*parts[-1]))
     return parts
 
 
 @cache
 def _between() -> list[int]:
-    return tokens_of(_BETWEEN)
+    return tokenize(_BETWEEN)

@@ -1,5 +1,6 @@
 """Defines the arms and the sizes of an experiment. The defaults are those of the published run."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Design:
 
     @property
     def steps(self) -> int:
-        return -(-self.tokens // self.batch)
+        return math.ceil(self.tokens / self.batch)
 
     @property
     def training_bytes(self) -> int:
@@ -67,10 +68,12 @@ class Design:
     @cached_property
     def all_arms(self) -> list[Arm]:
         """Lists the controls and then the other arms, each by share. A repeat gets a number."""
-        arms, seen = [], Counter[str]()
+        arms = []
+        seen = Counter[str]()
         for word in self.arms.split(","):
             match = _ARM.fullmatch(word.strip())
-            if not match or (share := int(match["share"] or match["of"] or 50)) > 100:
+            share = int(match["share"] or match["of"] or 50) if match else 0
+            if not match or share > 100:
                 raise BadRequestError(
                     f"{word[:40]!r} is no arm. Give a share from 0 to 100, `mismatched` or "
                     "`scrambled`, or one such as `mismatched-0`"
@@ -78,12 +81,17 @@ class Design:
             control = Control(match["control"]) if match["control"] else None
             name = f"{control}-{share}" if control else str(share)
             seen[name] += 1
-            arms.append(Arm(name + f"_{seen[name]}" * (seen[name] > 1), share, control))
+            if seen[name] > 1:
+                name += f"_{seen[name]}"
+            arms.append(Arm(name, share, control))
         return sorted(arms, key=lambda arm: (not arm.control, arm.share))
 
     @property
     def compared(self) -> tuple[Arm, Arm]:
-        """Returns the arms of the endpoint. It takes controls only if there are no two others."""
+        """Returns the two arms that the verdict compares, which are the first and the last.
+
+        Controls count only if there are fewer than two other arms.
+        """
         plain = [arm for arm in self.all_arms if not arm.control]
         arms = plain if len(plain) > 1 else self.all_arms
         return arms[0], arms[-1]

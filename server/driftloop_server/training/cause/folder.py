@@ -25,7 +25,7 @@ message = "$code"
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     """A run is one seed of one arm. Without an arm it measures the baselines."""
 
     design: Design
@@ -62,11 +62,14 @@ class Run:
 
 class Folder:
     def __init__(self, path: Path, design: Design) -> None:
-        self.path, self._design = path, design
-        self.prompts, self.summary = path / "prompts.toml", path / "summary.json"
-        self.chart, self.settings = path / "chart.svg", path / "settings.json"
+        self.path = path
+        self._design = design
+        self.prompts = path / "prompts.toml"
+        self.summary = path / "summary.json"
+        self.chart = path / "chart.svg"
+        self.settings = path / "settings.json"
         self.runs = [
-            Run(design, arm, seed, path.absolute())
+            TrainingRun(design, arm, seed, path.absolute())
             for seed in design.all_seeds
             for arm in (None, *design.all_arms)
         ]
@@ -80,13 +83,15 @@ class Folder:
     def has_begun(self) -> bool:
         """Says whether the experiment was begun here. It raises if that had other settings."""
         found = _read(self.settings, dict[str, Any])
-        for name, value in self._settings().items() if found else ():
+        if not found:
+            return False
+        for name, value in self._settings().items():
             if found.get(name) != value:
                 raise BadRequestError(
                     f"{self.path} was made with {name.replace('_', ' ')} "
                     f"{found.get(name)!r}, not {value!r}. Name another folder"
                 )
-        return bool(found)
+        return True
 
     def prepare(self) -> None:
         write_whole(self.settings, json.dumps(self._settings(), indent=2))
@@ -108,7 +113,8 @@ class Folder:
 
 def write_whole(path: Path, text: str) -> None:
     """Writes a file that a kill leaves either whole or as it was."""
-    (partial := path.with_suffix(".partial")).write_text(text, encoding="utf-8")
+    partial = path.with_suffix(".partial")
+    partial.write_text(text, encoding="utf-8")
     partial.replace(path)
 
 

@@ -13,7 +13,7 @@ from driftloop_server.tasks.composition import Stage, output_of, text_of
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_numbers
 from driftloop_server.tasks.operations import TRANSFORMS
 from driftloop_server.tasks.splits import Split, split_of
-from driftloop_server.training.cause.corpus import Function, composition_of, function_of
+from driftloop_server.training.cause.corpus import TextAndCode, composition_name, make_function
 
 GROUP_SIZE = 4
 # For each kind of label, the place of each member's rival, which differs from it in that alone.
@@ -21,9 +21,9 @@ RIVALS = {"order": [2, 3, 0, 1], "binding": [1, 0, 3, 2]}
 
 
 @dataclass(frozen=True)
-class Item:
+class HeldOutItem:
     stages: Sequence[Stage]
-    function: Function
+    function: TextAndCode
 
     def labels(self, kind: str) -> set[str]:
         """Says which operation is at each step, or else which number each operation takes."""
@@ -32,21 +32,22 @@ class Item:
         return {str(stage) for stage in self.stages if len(stage.operation.parameters) > 1}
 
 
-def held_out_items(count: int, seed: int) -> list[Item]:
+def held_out_items(count: int, seed: int) -> list[HeldOutItem]:
     """Returns at least `count` items, group after group. All four of a group behave differently."""
-    random, items = Random(f"held out {seed}"), list[Item]()
+    random = Random(f"held out {seed}")
+    items: list[HeldOutItem] = []
     inputs = [random_numbers(random) for _ in range(20)]
     while len(items) < count:
         stages = [
             Stage(operation, random.choice(operation.parameters))
             for operation in random.sample(TRANSFORMS, DEFAULT_OPERATIONS)
         ]
-        if split_of(composition_of(stages)) is not Split.HELD_OUT:
+        if split_of(composition_name(stages)) is not Split.HELD_OUT:
             continue
         group = list(_variants(stages, random))
         if len({repr([output_of(v, each) for each in inputs]) for v in group}) == GROUP_SIZE:
             choose = cache(random.choice)  # so that the group shares its wordings
-            items += (Item(v, function_of(v, text_of(v, choose))) for v in group)
+            items += (HeldOutItem(v, make_function(v, text_of(v, choose))) for v in group)
     return items
 
 

@@ -91,12 +91,14 @@ def write_model(model: Any, path: Path) -> None:
 
 def _inputs(documents: Documents, device: Any) -> dict[str, Any]:
     lengths = torch.tensor(list(map(len, documents)), device=device)
-    starts, places = lengths.cumsum(0) - lengths, torch.arange(lengths.max(), device=device)
+    starts = lengths.cumsum(0) - lengths
+    places = torch.arange(lengths.max(), device=device)
     blocks = []
     for block_starts, block_lengths in zip(
         starts.chunk(_BLOCKS), lengths.chunk(_BLOCKS), strict=True
     ):
-        columns, last = places[: block_lengths.max()], block_lengths[:, None] - 1
+        columns = places[: block_lengths.max()]
+        last = block_lengths[:, None] - 1
         tokens = block_starts[:, None] - block_starts[0] + columns.minimum(last)
         blocks.append(_Block(tokens, (columns <= last).flatten().nonzero()[:, 0]))
     return {

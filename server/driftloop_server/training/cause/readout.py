@@ -8,25 +8,26 @@ from sklearn.model_selection import GroupKFold
 
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.experiments.probes.features import readout_of, standardised
-from driftloop_server.training.cause.corpus import composition_of
-from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, Item
+from driftloop_server.training.cause.corpus import composition_name
+from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, HeldOutItem
 
 _FOLDS = 5
 
 
-def readout_scores(items: Sequence[Item], states: States | Vector) -> dict[str, float]:
+def readout_scores(items: Sequence[HeldOutItem], states: States | Vector) -> dict[str, float]:
     """Returns a score for each kind of label, averaged over layers. Chance is 0.5.
 
     `states` is indexed by item, layer and width. Wherever an item has a label and its rival does
     not, the readout is right if it scores the item higher. A tie counts as half.
     """
-    compositions = [composition_of(item.stages) for item in items]
+    compositions = [composition_name(item.stages) for item in items]
     folds = list(GroupKFold(min(_FOLDS, len({*compositions}))).split(items, groups=compositions))
     layers = [standardised(states[:, layer]) for layer in range(states.shape[1])]
     found = {}
     for kind, places in RIVALS.items():
         rivals = np.arange(len(items)).reshape(-1, GROUP_SIZE)[:, places].ravel()
-        labels, right = _labels_of(items, kind), []
+        labels = _label_table(items, kind)
+        right = []
         for scaled in layers:
             scores = np.zeros(labels.shape)
             for learned, tested in folds:
@@ -37,7 +38,7 @@ def readout_scores(items: Sequence[Item], states: States | Vector) -> dict[str, 
     return found
 
 
-def _labels_of(items: Sequence[Item], kind: str) -> NDArray[np.bool_]:
+def _label_table(items: Sequence[HeldOutItem], kind: str) -> NDArray[np.bool_]:
     held = [item.labels(kind) for item in items]
     names = sorted(set[str]().union(*held))
     return np.array([[name in labels for name in names] for labels in held])

@@ -15,8 +15,8 @@ from driftloop_server.core.protocols import States, Vector
 from driftloop_server.experiments.probes.features import bags_of_tokens
 from driftloop_server.training.cause import corpus
 from driftloop_server.training.cause.design import Arm
-from driftloop_server.training.cause.folder import Run
-from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, Item, held_out_items
+from driftloop_server.training.cause.folder import TrainingRun
+from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, HeldOutItem, held_out_items
 from driftloop_server.training.cause.model import (
     hidden_states,
     new_model,
@@ -33,8 +33,10 @@ _MATCHED = 400  # items
 class Pretraining(Trainer):
     """Trains a new model on an arm's documents. A step's loss is the mean over all its tokens."""
 
-    def __init__(self, model: Any, run: Run, arm: Arm) -> None:
-        self._run, self._arm, design = run, arm, run.design
+    def __init__(self, model: Any, run: TrainingRun, arm: Arm) -> None:
+        self._run = run
+        self._arm = arm
+        design = run.design
         super().__init__(
             model,
             steps=design.steps,
@@ -44,11 +46,11 @@ class Pretraining(Trainer):
         )
 
     def _parts_of_loss(self, step: int) -> Iterator[Any]:
-        batch = corpus.batch_of(self._arm, self._run.seed, step, self._run.design.batch)
+        batch = corpus.make_batch(self._arm, self._run.seed, step, self._run.design.batch)
         yield token_losses(self.model, sorted(batch, key=len)).mean()
 
 
-def carry_out(run: Run, device: str) -> None:
+def carry_out(run: TrainingRun, device: str) -> None:
     """Does a run on one thread, so that its figures do not depend on the number of cores."""
     if not run.path.is_dir():
         raise BadRequestError(f"a worker cannot see {run.path}. Give --out a shared folder")
@@ -59,9 +61,11 @@ def carry_out(run: Run, device: str) -> None:
         model = new_model(run.design, run.seed).to(device)
         items = held_out_items(run.design.functions, run.seed)
         if run.arm:
-            list((training := Pretraining(model, run, run.arm)).run())
+            training = Pretraining(model, run, run.arm)
+            list(training.run())
             write_model(model, run.model)
-            scores = {"training_loss": fmean(training.losses[-1 - training.steps // 20 :])}
+            last_steps = 1 + training.steps // 20
+            scores = {"training_loss": fmean(training.losses[-last_steps:])}
         else:
             bags = _readouts(items, lambda passages: bags_of_tokens(passages)[:, None])
             scores = {f"bag_{name}": score for name, score in bags.items()}
@@ -71,10 +75,10 @@ def carry_out(run: Run, device: str) -> None:
 
 
 def _readouts(
-    items: Sequence[Item], represent: Callable[[list[str]], States | Vector]
+    items: Sequence[HeldOutItem], represent: Callable[[list[str]], States | Vector]
 ) -> dict[str, float]:
     scores: dict[str, float] = {}
-    for source in corpus.Function._fields:
+    for source in corpus.TextAndCode._fields:
         found = readout_scores(items, represent([getattr(i.function, source) for i in items]))
         scores |= {f"{kind}_from_{source}": score for kind, score in found.items()}
         scores[f"from_{source}"] = fmean(found.values())
@@ -82,21 +86,21 @@ def _readouts(
 
 
 def _states_alone(model: Any, passages: list[str]) -> States:
-    documents = [corpus.document_of(corpus.tokens_of(passage), [])[:-1] for passage in passages]
+    documents = [corpus.join_document(corpus.tokenize(passage), [])[:-1] for passage in passages]
     passes = range(0, len(documents), _PASS)
     return np.concatenate([hidden_states(model, documents[at : at + _PASS]) for at in passes])
 
 
 @torch.no_grad()  # type: ignore[untyped-decorator]
-def _matching(model: Any, items: Sequence[Item]) -> dict[str, float]:
+def _matching(model: Any, items: Sequence[HeldOutItem]) -> dict[str, float]:
     """Says how often a text or a program is likelier after its own other half than a rival's."""
-    texts, codes = ([corpus.tokens_of(item.function[at]) for item in items] for at in (0, 1))
+    texts, codes = ([corpus.tokenize(item.function[at]) for item in items] for at in (0, 1))
     scores = {}
     for name, given, asked in (("code_for_text", texts, codes), ("text_for_code", codes, texts)):
         right = []
         for at in range(0, len(items), GROUP_SIZE):
             contexts = [at, at + RIVALS["order"][0]]
-            documents = [corpus.document_of(given[other], asked[at]) for other in contexts]
+            documents = [corpus.join_document(given[other], asked[at]) for other in contexts]
             losses = token_losses(model, documents).split([len(each) - 1 for each in documents])
             own, rival = (each[-len(asked[at]) - 1 :].sum().item() for each in losses)
             right.append(own < rival)

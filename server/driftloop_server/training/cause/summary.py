@@ -29,7 +29,7 @@ class Summary:
 
 
 def summary_of(design: Design, scores: Scores) -> Summary:
-    tables = {name: _table_of(seeds) for name, seeds in scores.items()}
+    tables = {name: _score_table(seeds) for name, seeds in scores.items()}
     untrained = tables[UNTRAINED]
     in_bag = [name for name in untrained if name.startswith("bag_")]
     tables[BAG] = {name.removeprefix("bag_"): untrained.pop(name) for name in in_bag}
@@ -43,7 +43,7 @@ def summary_of(design: Design, scores: Scores) -> Summary:
 
     def figures(name: str) -> Figures:
         return {
-            figure: over_seeds(values, -(figure == "gap"), 1)
+            figure: over_seeds(values, -1 if figure == "gap" else 0, 1)
             for figure, values in tables[name].items()
         }
 
@@ -65,13 +65,14 @@ def summary_of(design: Design, scores: Scores) -> Summary:
 
 def over_seeds(values: Vector, floor: float, ceiling: float) -> Estimate:
     """Estimates the mean. One seed says nothing of the spread, so it gets the whole scale."""
-    mean, count = float(values.mean()), len(values)
+    mean = float(values.mean())
+    count = len(values)
     if count == 1:
         return Estimate(mean, floor, ceiling, count)
     reach = float(scipy.special.stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count))
     return Estimate(mean, max(floor, mean - reach), min(ceiling, mean + reach), count)
 
 
-def _table_of(seeds: Sequence[Mapping[str, float]]) -> dict[str, Vector]:
+def _score_table(seeds: Sequence[Mapping[str, float]]) -> dict[str, Vector]:
     names = [name for name in seeds[0] if name not in _NO_FIGURES and all(name in s for s in seeds)]
     return {name: np.array([seed[name] for seed in seeds]) for name in names}

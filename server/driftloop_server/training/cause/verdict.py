@@ -17,14 +17,16 @@ _BASELINES = {"lift_over_bag": "a bag of tokens", "lift_over_untrained": "an unt
 
 
 def verdict_of(design: Design, summary: Summary) -> Verdict:
-    (first, second), effect = design.compared, summary.metrics["order_effect"]
+    (first, second) = design.compared
+    effect = summary.metrics["order_effect"]
     found = f"The gap in arm {first.name} minus that in arm {second.name} is {in_words(effect)}"
     is_control = first.share == second.share or first.control or second.control
     if flaw := _flaw(design, summary):
         return Verdict(Finding.INCONCLUSIVE, f"{found}, but {flaw}.")
     if _matters(effect):
-        caveat = " These arms are a control, so that is not about the thesis." * bool(is_control)
-        reason = f"{found}, which is above 0 and reaches the margin of {MARGIN}.{caveat}"
+        reason = f"{found}, which is above 0 and reaches the margin of {MARGIN}."
+        if is_control:
+            reason += " These arms are a control, so that is not about the thesis."
         return Verdict(Finding.SUPPORTS, reason)
     learned = summary.arms[first.name]["code_for_text"], summary.arms[second.name]["text_for_code"]
     if effect.high >= MARGIN:

@@ -15,7 +15,7 @@ import joblib
 from driftloop_server.core.errors import BackEndDownError, BadRequestError, NoRoomError
 from driftloop_server.core.memory import free_bytes
 from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.folder import Run
+from driftloop_server.training.cause.folder import TrainingRun
 
 _LOST = "a worker died, perhaps for lack of memory. Repeat the command to go on"
 
@@ -24,7 +24,8 @@ def workers_for(design: Design, device: str, asked: int | None) -> int:
     """Returns how many runs this machine does at once, or refuses if its memory is too small."""
     if device != "cpu":
         return asked or 1
-    fitting = (free := free_bytes()) // design.training_bytes
+    free = free_bytes()
+    fitting = free // design.training_bytes
     if fitting < (asked or 1):
         raise NoRoomError(
             f"each worker needs about {design.training_bytes / 2**30:,.1f} GiB, and "
@@ -33,7 +34,9 @@ def workers_for(design: Design, device: str, asked: int | None) -> int:
     return asked or min(fitting, int(joblib.cpu_count()))
 
 
-def on_this_machine(runs: Sequence[Run], device: str, workers: int) -> Generator[Run, None, None]:
+def on_this_machine(
+    runs: Sequence[TrainingRun], device: str, workers: int
+) -> Generator[TrainingRun, None, None]:
     """Yields each run as it finishes."""
     if min(workers, len(runs)) <= 1:
         yield from (_carried_out(run, device) for run in runs)
@@ -50,7 +53,9 @@ def on_this_machine(runs: Sequence[Run], device: str, workers: int) -> Generator
             held.close()
 
 
-def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, None, None]:
+def on_ray(
+    runs: Sequence[TrainingRun], device: str, address: str
+) -> Generator[TrainingRun, None, None]:
     """Yields each run as it finishes. Each takes one core, and one GPU unless on the CPU."""
     import ray
 
@@ -59,7 +64,8 @@ def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, Non
     except (ConnectionError, ValueError) as error:
         raise BackEndDownError(f"cannot join Ray at {address}: {error}") from None
     try:
-        if (gpus := int(device != "cpu")) and not ray.cluster_resources().get("GPU"):
+        gpus = 0 if device == "cpu" else 1
+        if gpus and not ray.cluster_resources().get("GPU"):
             raise BadRequestError("no node of the cluster has a GPU")
         task = ray.remote(num_cpus=1, num_gpus=gpus)(_carried_out)
         waiting = [task.remote(run, device) for run in runs]
@@ -74,8 +80,8 @@ def on_ray(runs: Sequence[Run], device: str, address: str) -> Generator[Run, Non
         ray.shutdown()
 
 
-def _carried_out(run: Run, device: str) -> Run:
-    import torch  # only a worker pays for this
+def _carried_out(run: TrainingRun, device: str) -> TrainingRun:
+    import torch  # imported late, as it takes seconds and only a worker needs it
 
     from driftloop_server.training.cause.run import carry_out
 

@@ -7,8 +7,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 from transformers.utils import logging
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.llama.chat_template import turn_of
-from driftloop_server.models.weights.source import Source
+from driftloop_server.models.llama.chat_template import learn_turn
+from driftloop_server.models.weights.source import LocalSource
 from driftloop_server.training.tune.trainer import require_device
 
 # A test compares the adapters of these types with peft's.
@@ -22,7 +22,8 @@ class Tokens(NamedTuple):
 
 class BaseModel:
     def __init__(self, spec: str, device: str = "cpu") -> None:
-        self._place, self._device = Source.parse(spec).place, device
+        self._place = LocalSource.parse(spec).place
+        self._device = device
         require_device(device)
         if self._place.lower().endswith("gguf"):
             raise ModelLoadError(
@@ -39,7 +40,7 @@ class BaseModel:
         self._tokenizer = self._load(AutoTokenizer)
         if not getattr(self._tokenizer.backend_tokenizer.model, "byte_fallback", False):
             self._tokenizer = self._load(PreTrainedTokenizerFast)
-        turn = turn_of(
+        turn = learn_turn(
             self._tokenizer.chat_template or "",
             bos=self._tokenizer.bos_token or "",
             eos=self._tokenizer.eos_token,

@@ -20,7 +20,7 @@ from driftloop_server.training.tune.traces import (
 
 
 @dataclass(frozen=True)
-class Example:
+class TrainingExample:
     item: Item
     task: Task
     question: str
@@ -37,7 +37,7 @@ class Example:
 class TrainingSet:
     """A training set holds the examples, and in `left_out` counts those omitted, by reason."""
 
-    examples: Sequence[Example]
+    examples: Sequence[TrainingExample]
     left_out: Counter[str]
 
     def lines(self) -> str:
@@ -57,7 +57,8 @@ def training_set(
     """Builds a set whose texts appear in no generated test and in none of `test_files`."""
     tested = {test_input.text for file in test_files for test_input in inputs_in(file)}
     questions = Questions(blind=blind)
-    examples, left_out = [], Counter[str]()
+    examples = []
+    left_out = Counter[str]()
     for text in generated_texts(inputs, seed, length, training=True, avoid=tested):
         item = Item(Codec(codec), text, Rule(rule))
         for task in FOUR_TASKS:
@@ -67,7 +68,7 @@ def training_set(
                 left_out[f"their trace passes {MAX_TRACE_CHARACTERS:,} characters"] += 1
                 continue
             if judge(item, task, reply).passed:
-                examples.append(Example(item, task, questions.question(item, task), reply))
+                examples.append(TrainingExample(item, task, questions.question(item, task), reply))
             else:
                 left_out["their trace ends in a wrong answer"] += 1
     if not examples:

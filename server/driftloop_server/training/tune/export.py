@@ -10,9 +10,11 @@ from driftloop_server.models.weights.convert import interleaved
 
 
 def write_adapter(model: Any, path: Path) -> None:
-    config, kind = model.config, model.config.model_type
+    config = model.config
+    kind = model.config.model_type
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[kind.upper()], config.num_hidden_layers)
-    writer = gguf.GGUFWriter(partial := path.with_suffix(".partial"), kind)
+    partial = path.with_suffix(".partial")
+    writer = gguf.GGUFWriter(partial, kind)
     writer.add_type(gguf.GGUFType.ADAPTER)
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, model.active_peft_config.lora_alpha)

@@ -6,8 +6,10 @@ from pathlib import Path
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.set, self.checkpoint = path / "train.jsonl", path / "checkpoint.pt"
-        self.peft, self.adapter = path / "peft", path / "adapter.gguf"
+        self.set = path / "train.jsonl"
+        self.checkpoint = path / "checkpoint.pt"
+        self.peft = path / "peft"
+        self.adapter = path / "adapter.gguf"
         self.files = self.set, self.checkpoint, self.peft, self.adapter
 
     def can_go_on_with(self, lines: str, file: Path) -> bool:

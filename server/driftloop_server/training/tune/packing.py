@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from driftloop_server.models.llama.token_tree import trees_of
+from driftloop_server.models.llama.token_tree import pack_trees
 from driftloop_server.training.tune.base_model import Tokens
 
 _PACK_TOKENS = 1024  # attention grows with its square, and then outweighs what is shared
@@ -20,9 +20,10 @@ def packed_losses(model: Any, examples: Sequence[Tokens]) -> Iterator[Any]:
     """Yields the loss of each pass, summed over the tokens of its replies."""
     tensor = partial(torch.tensor, device=model.device)
     read = [example.prompt + example.reply[:-1] for example in examples]
-    for tree in trees_of(read, rows=_PACK_TOKENS, paths=len(examples)):
+    for tree in pack_trees(read, rows=_PACK_TOKENS, paths=len(examples)):
         visible = torch.zeros((len(tree.tokens),) * 2, dtype=torch.bool, device=model.device)
-        asked, wanted = list[int](), list[int]()
+        asked: list[int] = []
+        wanted: list[int] = []
         for number, path in tree.paths.items():
             visible[tensor(path)[:, None], tensor(path)] = True
             asked += path[len(examples[number].prompt) - 1 :]

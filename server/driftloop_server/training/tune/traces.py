@@ -26,7 +26,9 @@ def _text(data: bytes) -> str:
 
 
 def _lzw_entry(v: SimpleNamespace) -> str:
-    return f"{json_of(_text(v.entry))} is now {len(v.table)}." * (v.entry not in v.table)
+    if v.entry in v.table:
+        return ""
+    return f"{json_of(_text(v.entry))} is now {len(v.table)}."
 
 
 def _lzw_learned(v: SimpleNamespace) -> str:
@@ -77,7 +79,8 @@ def worked_reply(item: Item, task: Task) -> str:
 
     An inverted task traces the function that is not shown.
     """
-    module, encoder = item.codec.module, item.codec.encoder_name(item.rule)
+    module = item.codec.module
+    encoder = item.codec.encoder_name(item.rule)
     rounded = item.codec is Codec.AE and item.rule is Rule.PUBLISHED
     sentences = _ROUNDED if rounded else _SENTENCES[item.codec]
     if task.asks_encoding:
@@ -91,16 +94,20 @@ def _traced(
     sentences: Mapping[str, _Sentence], function: Callable[..., Any], *arguments: object
 ) -> tuple[list[str], Any]:
     steps: list[str] = []
-    size, file = 0, function.__code__.co_filename
+    size = 0
+    file = function.__code__.co_filename
 
     def watch(frame: FrameType, event: str, _: object) -> Any:
         nonlocal size
         if frame.f_code.co_filename != file:
             return None
         sentence = sentences.get(linecache.getline(file, frame.f_lineno).strip())
-        if event == "line" and sentence and (step := sentence(SimpleNamespace(**frame.f_locals))):
+        if event != "line" or not sentence:
+            return watch
+        if step := sentence(SimpleNamespace(**frame.f_locals)):
             steps.append(step)
-            if (size := size + len(step)) > MAX_TRACE_CHARACTERS:
+            size += len(step)
+            if size > MAX_TRACE_CHARACTERS:
                 raise TraceTooLongError
         return watch
 

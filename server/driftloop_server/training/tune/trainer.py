@@ -30,12 +30,15 @@ class Trainer(ABC):
     `job` is any JSON that tells this work from another's, whose checkpoint is refused.
     """
 
-    _WEIGHTS, _REMEDY = "weights", "Delete it"
+    _WEIGHTS = "weights"
+    _REMEDY = "Delete it"
 
     def __init__(
         self, model: Any, *, steps: int, learning_rate: float, job: object, checkpoint: Path
     ) -> None:
-        self.model, self.steps, self.losses = model, steps, list[float]()
+        self.model = model
+        self.steps = steps
+        self.losses: list[float] = []
         self._job = hashlib.sha256(json.dumps(job).encode()).hexdigest()
         self._checkpoint = checkpoint
         self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -62,7 +65,8 @@ class Trainer(ABC):
             "optimizer": self._optimizer.state_dict(),
             "schedule": self._schedule.state_dict(),
         }
-        with (partial := self._checkpoint.with_suffix(".partial")).open("wb") as file:
+        partial = self._checkpoint.with_suffix(".partial")
+        with partial.open("wb") as file:
             torch.save(state, file)
         partial.replace(self._checkpoint)
 

@@ -18,7 +18,8 @@ from driftloop_server.training.tune.trainer import Trainer
 class Training(Trainer):
     """Trains one adapter. A step's loss is the mean over the tokens of its replies."""
 
-    _WEIGHTS, _REMEDY = "adapter", "Name another folder, or add --force"
+    _WEIGHTS = "adapter"
+    _REMEDY = "Name another folder, or add --force"
 
     def __init__(
         self, weights: Any, examples: Sequence[Tokens], recipe: Recipe, checkpoint: Path
