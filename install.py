@@ -34,7 +34,8 @@ def install(*arguments: str, cuda: bool = False) -> None:
         if UV
         else [str(PYTHON), "-m", "pip", "install", "--no-compile"]  # most is never imported
     )
-    lines, shown_at = list[str](), 0.0
+    lines: list[str] = []
+    shown_at = 0.0
     with subprocess.Popen(
         [*installer, "--verbose", "--constraint", "constraints.txt", *arguments],
         cwd=ROOT,
@@ -45,8 +46,10 @@ def install(*arguments: str, cuda: bool = False) -> None:
         errors="replace",
     ) as process:
         for line in process.stdout or ():
-            lines += [line] * (not line.startswith("DEBUG"))
-            if (done := _PROGRESS.search(line)) and time.time() - shown_at > _PROGRESS_SECONDS:
+            if not line.startswith("DEBUG"):
+                lines.append(line)
+            done = _PROGRESS.search(line)
+            if done and time.time() - shown_at > _PROGRESS_SECONDS:
                 print(f"Compiling llama.cpp: {done[1].strip()}", flush=True)
                 shown_at = time.time()
     if process.returncode:
@@ -57,8 +60,9 @@ def environment(*, cuda: bool) -> dict[str, str]:
     options = [
         f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={(ROOT / 'llama.cmake').as_posix()}",
         "-DLLAVA_BUILD=OFF",
-        *["-DGGML_CUDA=ON"] * cuda,
     ]
+    if cuda:
+        options.append("-DGGML_CUDA=ON")
     defaults = {
         "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count() or 1),
         "SKBUILD_CMAKE_ARGS": ";".join(options),
@@ -99,7 +103,8 @@ def install_all(extras: str, *, cuda: bool) -> None:
 
     # pip downloads while llama.cpp compiles. uv lets one command at a time change an environment.
     with ThreadPoolExecutor(1 if UV else 2) as threads:
-        afresh = ["--force-reinstall", "--no-cache-dir"] * cuda  # a cached build lacks CUDA
+        # A cached build of llama.cpp would lack CUDA.
+        afresh = ["--force-reinstall", "--no-cache-dir"] if cuda else []
         jobs = (
             threads.submit(install, "--no-deps", *afresh, LLAMA, cuda=cuda),
             threads.submit(install_the_rest),
