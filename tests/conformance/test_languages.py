@@ -198,13 +198,15 @@ def test_a_header_alone_can_stand_for_a_reference(language, task, passes):
     prompt = Prompts.translating(LANGUAGES[0], language)
     begun = Template(prompt.prefill).substitute(signature=masked.signature)
     assert passes(masked.program(masked.code_in(begun + EXAMPLES[language.name].body)))
-    assert replace(Prompts.defaults(language), rewrite=prompt).rewrite is prompt
+    accepted = replace(Prompts.defaults(language), rewrite=prompt)  # which validates it
+    assert f"into {language.title}" in accepted.rewrite.message
 
 
 def test_a_reply_that_was_cut_short_counts_only_if_its_function_had_ended(language, task):
     signature = language.signature_of(task)
     reply = f"```{language.name}\n{signature}{EXAMPLES[language.name].body}"
-    assert language.program_in(reply + "\nprint(trip", signature, truncated=True)
+    program = language.program_in(reply + "\nprint(trip", signature, truncated=True)
+    assert language.is_same_program(program.code, language.program_in(reply, signature).code)
     with pytest.raises(UnusableReplyError):
         language.program_in(reply.rpartition(" + ")[0], signature, truncated=True)
 

@@ -7,7 +7,7 @@ from email.utils import formatdate
 from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import endpoints
@@ -23,7 +23,7 @@ from driftloop_server.core.reasoning import MARKERS, answer_in, with_reasoning_a
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.endpoint import backend, responses, throttle
 from driftloop_server.models.endpoint.source import Endpoint, require_usable
-from driftloop_server.models.sources import sources_of
+from driftloop_server.models.sources import parse_sources
 from endpoints import completion, refusal
 
 KEY = "sk-very-secret"
@@ -317,10 +317,19 @@ JSON = st.recursive(
 
 
 @given(JSON, JSON)
+@example({}, "text")
 def test_any_json_is_a_reply_or_a_failure_with_a_cause(whole, content):
-    for body in (whole, completion(content)[1]):
-        answer = responses.read(200, {}, json.dumps(body).encode(), 9)
-        assert isinstance(answer, Reply) or answer.cause in responses.Cause
+    for body in map(json.dumps, (whole, completion(content)[1])):
+        answer = responses.read(200, {}, body.encode(), 9)
+        if isinstance(answer, Reply):
+            assert '"choices"' in body or '"usage"' in body
+        elif answer.status == 200:  # it is malformed, so asking again would not help
+            assert answer.cause is responses.FailureCause.REQUEST
+        else:
+            assert '"error"' in body or '"finish_reason"' in body
+            assert 400 <= answer.status < 600
+    if isinstance(content, str):
+        assert (type(answer), answer.text) == (Reply, content)
 
 
 @given(st.sampled_from(list(MARKERS.items())), st.text("ab`\n", min_size=1), st.booleans())
@@ -389,7 +398,7 @@ def test_a_tag_within_an_answer_stays(answer):
 )
 def test_bad_settings_are_refused_before_any_request(model, settings, message):
     def check(chosen):
-        sources = sources_of([model], chosen.adapters)
+        sources = parse_sources([model], chosen.adapters)
         require_usable(chosen, {source.alias: source for source in sources})
 
     with pytest.raises(ModelLoadError, match=message) as raised:

@@ -3,7 +3,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from driftloop_server.experiments.rtce.answers import published_answer, strict_answer
@@ -143,6 +143,9 @@ def test_a_long_number_keeps_its_digits(number):
 
 
 @given(NOISE, st.sampled_from(Codec), st.sampled_from(FOUR_TASKS))
+@example('"xy"', Codec.RLE, Task.INPUT)  # the noise has no letter of the text, so these come near
+@example('"xyzz"', Codec.RLE, Task.INPUT)
+@example('"zyx"', Codec.RLE, Task.INPUT)
 def test_noise_is_judged_and_never_passes(noise, codec, task):
     assert RIGHT not in verdicts(codec, task, "xyz", noise) + verdicts(
         codec, task, "xyz", block(noise)

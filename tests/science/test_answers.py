@@ -1,7 +1,9 @@
 """Which calls are asked, and how a reply to one is read."""
 
+import re
+
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from driftloop_sandbox import Value
@@ -38,9 +40,20 @@ def test_any_literal_is_read_as_itself_and_as_nothing_else(value, frame):
     assert (status(reply, value), status(reply, [value, 0])) == ("passed", "wrong_value")
 
 
-@given(st.lists(st.sampled_from([*"`*\n[]()'\"#:=>1a. \\\0", CALL, " returns "])).map("".join))
+SCRAPS = [*"`*\n[]()'\"#:=>17a. \\\0", "77", "777", CALL, " returns "]
+
+
+@given(st.lists(st.sampled_from(SCRAPS)).map("".join))
+@example("7777")
+@example(f"{CALL} returns 1777")
+@example(f"{CALL} returns 777.1")
+@example("77 7")
 def test_no_reply_raises_or_passes_by_accident(reply):
-    assert status(reply, 777) in ("wrong_value", "no_answer")
+    found = status(reply, 777)
+    if found not in ("wrong_value", "no_answer"):
+        assert found == "passed"
+        assert re.search(r"(?<!\d)777(?!\.?\d)", reply)
+        assert status(reply, 77) == "wrong_value"
 
 
 @pytest.mark.parametrize(
