@@ -9,12 +9,14 @@ The names exported here are public. The modules behind them are not.
 """
 
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status, Toolchain
+from driftloop_sandbox.codec import UNDEFINED
 from driftloop_sandbox.errors import InvalidTestError, IsolationError, SandboxError, ToolchainError
 from driftloop_sandbox.isolation import Isolation
 from driftloop_sandbox.sandbox import Sandbox
 from driftloop_sandbox.value import Braces, Value
 
 __all__ = [
+    "UNDEFINED",
     "Braces",
     "Call",
     "InvalidTestError",

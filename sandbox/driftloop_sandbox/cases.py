@@ -41,6 +41,8 @@ class Call:
         cpu_seconds: Replaces `Limits.cpu_seconds` for this test.
         expression: Source to evaluate in place of the call, in which `candidate` is the function,
             such as `next(candidate(3))`. Statements may come before its last line.
+        plain_only: In JavaScript, whether to fail a BigInt, a typed array or a Map, which otherwise
+            counts as a number, an array or an object.
     """
 
     input: str
@@ -49,6 +51,7 @@ class Call:
     setup: str = ""
     cpu_seconds: float | None = None
     expression: str = ""
+    plain_only: bool = False
 
 
 @dataclass(frozen=True)

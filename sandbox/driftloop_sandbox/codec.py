@@ -9,6 +9,7 @@ import json
 import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
+from enum import Enum
 from importlib import import_module
 from typing import Any
 
@@ -29,6 +30,18 @@ class Opaque:
 
     def __repr__(self) -> str:
         return f"<{self.type_name}>"
+
+
+class Undefined(Enum):
+    """Stands for JavaScript's `undefined`, which is not its `null`."""
+
+    UNDEFINED = "undefined"
+
+    def __repr__(self) -> str:
+        return "undefined"
+
+
+UNDEFINED = Undefined.UNDEFINED
 
 
 class Stream:
@@ -209,5 +222,6 @@ _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
     "timedelta": lambda parts: import_module("datetime").timedelta(*parts),
     "array": lambda parts: import_module("array").array(parts[0], _list(parts[1])),
     "ndarray": _ndarray,
+    "undefined": lambda _: UNDEFINED,
     "opaque": lambda parts: Opaque(*parts),
 }

@@ -210,3 +210,10 @@ class Run:
         if result.status is not Status.RETURNED or result.value is None:
             raise InvalidTestError(f"the output {source[:100]!r} is not a value: {result.detail}")
         return result.value
+
+
+class FileRun(Run):
+    """Python runs a file by loading it, so its one call has nothing left to do."""
+
+    def __init__(self, parent: Parent, limits: Limits, source: str, standard: str) -> None:
+        super().__init__(parent, limits, f"{source}\ndef _has_ended(): pass", "_has_ended")

@@ -3,16 +3,17 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from driftloop_sandbox.cases import Call, Limits, Result, Script, Toolchain
+from driftloop_sandbox.cases import Call, Limits, Result, Script, Status, Toolchain
 from driftloop_sandbox.child import Parent
 from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.kinds import started
-from driftloop_sandbox.run import Run
+from driftloop_sandbox.run import FileRun, Run
 from driftloop_sandbox.toolchains import Host, Runner, Toolchains
 
 
@@ -48,7 +49,7 @@ class Sandbox:
         self._closed = False
         cache = Path(cache_dir) if cache_dir else None
         self.isolation, first, new_parent = started(kind, self.limits, cache, unsafe=unsafe)
-        python = Runner(new_parent, Run)
+        python = Runner(new_parent, Run, FileRun)
         self._toolchains = Toolchains(Host(self.limits, self.isolation, cache, unsafe), python)
         self._idle = defaultdict[str, list[Parent]](list, python=[first])
         self._busy = set[Parent]()
@@ -81,19 +82,35 @@ class Sandbox:
             ToolchainError: The language's programs cannot run here. See `toolchain`.
             SandboxError: The sandbox failed twice running, or is closed.
         """
-        toolchain, runner = self._toolchains.find(language)
-        if runner is None:
-            raise ToolchainError(toolchain.refusal)
 
-        def attempt(*, fresh: bool) -> list[Result]:
-            with self._parent(language, runner, fresh=fresh) as parent:
-                return runner.run(parent, self.limits, code, entry_point).results(tests, stop)
+        def job(runner: Runner, parent: Parent) -> list[Result]:
+            return runner.run(parent, self.limits, code, entry_point).results(tests, stop)
 
-        with self._free:
-            try:
-                return attempt(fresh=False)
-            except SandboxError:
-                return attempt(fresh=True)
+        return self._with_a_parent(language, job)
+
+    def run_file(
+        self,
+        source: str,
+        *,
+        language: str = "python",
+        standard: str = "",
+        cpu_seconds: float | None = None,
+    ) -> Result:
+        """Runs a whole file as its language's plain tools do, with nothing added or forgiven.
+
+        It passes by ending without an error, which a hostile program can arrange. So only `run`
+        shows that a program is right. `standard` is C++'s, such as "c++11", and `cpu_seconds`
+        replaces the limit's. It raises what `run` does.
+        """
+        limits = replace(self.limits, cpu_seconds=cpu_seconds or self.limits.cpu_seconds)
+
+        def job(runner: Runner, parent: Parent) -> list[Result]:
+            return runner.file_run(parent, limits, source, standard).results([Call("")])
+
+        [result] = self._with_a_parent(language, job)
+        if result.status is Status.RETURNED:
+            return replace(result, status=Status.PASSED, value=None)
+        return result
 
     def close(self) -> None:
         """Ends every process. Runs in progress raise SandboxError."""
@@ -110,6 +127,23 @@ class Sandbox:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _with_a_parent(
+        self, language: str, job: Callable[[Runner, Parent], list[Result]]
+    ) -> list[Result]:
+        toolchain, runner = self._toolchains.find(language)
+        if runner is None:
+            raise ToolchainError(toolchain.refusal)
+
+        def attempt(*, fresh: bool) -> list[Result]:
+            with self._parent(language, runner, fresh=fresh) as parent:
+                return job(runner, parent)
+
+        with self._free:
+            try:
+                return attempt(fresh=False)
+            except SandboxError:
+                return attempt(fresh=True)
 
     @contextmanager
     def _parent(self, language: str, runner: Runner, *, fresh: bool) -> Iterator[Parent]:

@@ -30,6 +30,7 @@ class Runner(NamedTuple):
 
     new_parent: Callable[[], Parent]
     run: Callable[..., Run]  # takes a parent, the limits, the code and the entry point
+    file_run: Callable[..., Run]  # takes a standard last, and its one call runs the whole source
 
 
 class Found(NamedTuple):

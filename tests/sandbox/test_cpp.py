@@ -123,6 +123,26 @@ def test_a_function_may_have_the_name_of_one_in_the_library(kernel):
 
 
 @SLOW
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#include <cstdio>\nusing namespace std;\nint count = 2, y1; int f() { return count; }",
+        "#define int long long\nint time = 2; int div(int, int); int f() { return time; }",
+        "const double M_PI = 2; int round(double x) { return x; } int f() { return round(M_PI); }",
+    ],
+)
+def test_our_headers_break_no_valid_program(kernel, code):
+    results = run(kernel, code, [Call("", Value(2)), Script("assert(candidate() == 2);")])
+    assert statuses(results) == [Status.PASSED] * 2, results
+
+
+@SLOW
+def test_a_name_that_clashes_with_the_programs_own_header_is_an_error(kernel):
+    code = "#include <algorithm>\nusing namespace std;\nint count; int f() { return count; }"
+    assert statuses(run(kernel, code, [Call("")])) == [Status.COMPILE_ERROR]
+
+
+@SLOW
 def test_a_template_can_be_called_but_not_from_a_script(kernel):
     tests = [Call("2", Value(2)), Script("assert(candidate(2) == 2);")]
     results = run(kernel, "template <class T> T f(T x) { return x; }", tests)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftloop_sandbox import Call, InvalidTestError, Script, Status, Value, wire
+from driftloop_sandbox import UNDEFINED, Call, InvalidTestError, Script, Status, Value, wire
 from sandbox.attacks import SECRET
 from sandbox.toolchains import NEEDS, statuses, typed
 
@@ -78,6 +78,7 @@ def test_a_heap_that_keeps_growing_runs_out_of_memory(impatient_kernel):
             "import * as os from 'os'\nimport { ok as y } from 'assert'\nf = (n) => y(os) ?? n",
             "passed",
         ),
+        ("import os, {\n  EOL,\n} from 'os'\nf = (n) => n * EOL.length", Status.PASSED),
         ("const f = (n) => n; if (require.main === module) throw 1", Status.PASSED),
         ("const Map = 1, JSON = 2, Buffer = 3, candidate = 4, f = (n) => n", Status.PASSED),
         ("function f( {", Status.SYNTAX_ERROR),
@@ -101,7 +102,7 @@ def test_a_built_in_function_is_not_the_programs(kernel):
 
 VALUES = {
     "[null, undefined, , -0, 2.0, 0.5, 1e21, -(2n ** 70n)]": (
-        [None, None, None, 0, 2, 0.5, 10**21, -(2**70)]
+        [None, UNDEFINED, UNDEFINED, 0, 2, 0.5, 10**21, -(2**70)]
     ),
     "[NaN, Infinity, -Infinity, 1e-7, true]": [math.nan, math.inf, -math.inf, 1e-7, True],
     "[new Uint8Array([1]), new Float64Array([0.5]), new String('a')]": [[1], [0.5], "a"],

@@ -8,11 +8,15 @@ from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Status
 from driftloop_sandbox.child import StoppedError
 from driftloop_sandbox.cpp.parent import Compiled, CppParent
+from driftloop_sandbox.cpp.sources import PROGRAM_FILE, program_alone, with_late_headers
 
 _MAX_ROUNDS = 8
 _ERROR = re.compile(r"(?:^|: )(?:fatal |internal compiler )?error: |: Error: |^\S*ld\S*: (?!warn)")
 _IN_A_TEST = re.compile(r"test (\d{1,9}):[\d:]+ +(?:required from|in '|error|fatal error)")
 _TEST_PLACE = re.compile(r"^test \d+:[\d:]+ ")
+_TAKEN_NAME = re.compile(
+    rf"(?m)^{PROGRAM_FILE}:[\d:]+ note: (?:previous|old) declaration [^']*'[^'(\[]*?(\w+)[(\[']"
+)
 _OUR_FILE = re.compile(r"/proc/self/fd/\d+(:\d+)?: ")
 
 
@@ -41,6 +45,25 @@ def compile_source(parent: CppParent, source: str, cpu_seconds: int) -> Compiled
     if compiled.errors and next(errors_in(compiled.errors))[0] is not None:
         return parent.compile(source, cpu_seconds, "whole.h", all_errors=True)
     return compiled
+
+
+def compile_program(
+    parent: CppParent, code: str, with_calls: Callable[[str], str], cpu_seconds: int
+) -> Compiled:
+    """Compiles the program after our headers or, if that fails, before them."""
+    compiled = compile_source(parent, with_calls(code), cpu_seconds)
+    if not compiled.errors:
+        return compiled
+    test, error = next(errors_in(compiled.errors))
+    if test is not None or "not declared" in error:  # fewer headers cannot help
+        return compiled
+    if parent.compile(program_alone(code), cpu_seconds).errors:
+        return compiled
+    late = parent.compile(with_calls(with_late_headers(code, ())), cpu_seconds, all_errors=True)
+    if taken := sorted(set(_TAKEN_NAME.findall(late.errors))):
+        source = with_calls(with_late_headers(code, taken))
+        return parent.compile(source, cpu_seconds, all_errors=True)
+    return late
 
 
 def build(

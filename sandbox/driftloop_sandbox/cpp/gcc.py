@@ -14,7 +14,7 @@ from driftloop_sandbox.kernel.tools import built, output_of, shared_objects_of
 _OLDEST = 9
 _INSTALL = f"install GCC {_OLDEST} or later (`apt install g++` on Debian and Ubuntu)"
 _RUNTIME = Path(__file__).with_name("runtime")
-_FLAGS = ("-std=c++17", "-fPIC", "-w", "-fno-keep-static-consts")
+_FLAGS = ("-std=c++17", "-fPIC", "-fno-keep-static-consts")
 _BRIEF_ERRORS = ("-fno-diagnostics-show-caret", "-fdiagnostics-color=never")
 # Collecting garbage would walk the whole precompiled header, and by default depends on the machine.
 _COLLECT_LATE = ("--param=ggc-min-heapsize=262144", "--param=ggc-min-expand=100")
@@ -41,7 +41,7 @@ class Gcc:
         def build(folder: Path) -> None:
             log.warning("precompiling C++'s standard headers, which takes some seconds, once")
             shutil.copytree(_RUNTIME, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-            command = [self.driver, *self.flags, f"-I{folder}/include"]
+            command = [self.driver, *self.flags, "-w", f"-I{folder}/include"]
             for header in (folder / "whole.h", folder / "common.h"):
                 output_of(*command, "-xc++-header", header, "-o", f"{header}.gch")
             output_of(*command, "-shared", folder / "runtime.cpp", "-o", folder / "runtime.so")
@@ -62,8 +62,10 @@ def find_gcc() -> Gcc:
         raise ToolchainError(f"{driver} is not GCC, so {_INSTALL}")
     if int(version[2]) < _OLDEST:
         raise ToolchainError(f"g++ {version[1]} is too old, so {_INSTALL}")
-    # A variable that was never set then reads the same in every run.
-    flags = (*_FLAGS, *["-ftrivial-auto-var-init=zero"] * (int(version[2]) >= 12))
+    flags: tuple[str, ...] = _FLAGS
+    if int(version[2]) >= 12:
+        # A variable that was never set then reads the same in every run, and never as a lucky 0.
+        flags += ("-ftrivial-auto-var-init=pattern",)
 
     def program(name: str) -> str:
         if not (path := shutil.which(output_of(driver, f"-print-prog-name={name}"))):

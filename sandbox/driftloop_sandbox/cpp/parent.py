@@ -104,10 +104,23 @@ class CppParent:
     def compile(
         self, source: str, cpu_seconds: int, header: str = "", *, all_errors: bool = False
     ) -> Compiled:
-        """Compiles the source after a header of the prelude. Each step gets this much CPU time."""
-        options = [] if all_errors else ["-Wfatal-errors"]
+        """Compiles a source that may use the prelude, after that `header` of it if one is named.
+
+        Each step gets this much CPU time.
+        """
+        options = ["-w"] if all_errors else ["-w", "-Wfatal-errors"]
+        if self._prelude:
+            options += ["-I", f"{self._prelude}/include"]
         if header:
-            options += ["-I", f"{self._prelude}/include", "-include", f"{self._prelude}/{header}"]
+            options += ["-include", f"{self._prelude}/{header}"]
+        return self._recalled_or_compiled(source, options, cpu_seconds)
+
+    def compile_plainly(self, source: str, cpu_seconds: int, standard: str) -> Compiled:
+        """Compiles as plain g++ does. That leaves warnings on, since `-w` hides some errors too."""
+        options = [f"-std={standard}", "-Wfatal-errors"]
+        return self._recalled_or_compiled(source, options, cpu_seconds)
+
+    def _recalled_or_compiled(self, source: str, options: list[str], cpu_seconds: int) -> Compiled:
         job = source.encode(errors="replace"), options, cpu_seconds
         key = hashlib.sha256(repr(job).encode()).digest()
         if not (compiled := self._recent.get(key)):

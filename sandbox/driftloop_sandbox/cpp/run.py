@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Event
 from typing import Any
 
@@ -16,7 +16,14 @@ from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
 from driftloop_sandbox.child import Child, Reply, StoppedError
 from driftloop_sandbox.cpp import sources
-from driftloop_sandbox.cpp.building import Built, NotCompiledError, build, compile_source, errors_in
+from driftloop_sandbox.cpp.building import (
+    Built,
+    NotCompiledError,
+    build,
+    compile_program,
+    compile_source,
+    errors_in,
+)
 from driftloop_sandbox.cpp.parent import Compiled, CppParent
 from driftloop_sandbox.cpp.signatures import Signature, signatures_in
 from driftloop_sandbox.run import Run
@@ -57,9 +64,12 @@ class CppRun(Run):
         self._numbers = {id(test): number for number, test in enumerate(tests)}
         return super().results(tests, stop)
 
+    @property
+    def _seconds_to_compile(self) -> int:
+        return _compiler_seconds(self._limits) + len(self._tests) // 100
+
     def _compile(self, source: str) -> Compiled:
-        seconds = math.ceil(3 * self._limits.cpu_seconds) + 5 + len(self._tests) // 100
-        return compile_source(self._parent, source, seconds)
+        return compile_source(self._parent, source, self._seconds_to_compile)
 
     @cached_property
     def _has_scripts(self) -> bool:
@@ -74,8 +84,10 @@ class CppRun(Run):
             raise no_code
 
         def compile_with(tests: Mapping[int, str]) -> Compiled:
-            source = sources.program_source(code, name, tests, for_judge=self._has_scripts)
-            return self._compile(source)
+            with_calls = partial(
+                sources.program_source, name=name, tests=tests, for_judge=self._has_scripts
+            )
+            return compile_program(self._parent, code, with_calls, self._seconds_to_compile)
 
         calls = {n: test for n, test in enumerate(self._tests) if isinstance(test, Call)}
         try:
@@ -154,6 +166,29 @@ class CppRun(Run):
         evaluator = CppRun(self._parent, self._limits, _EVALUATOR, "same")
         value = evaluator._value_of(Call(source), source)
         return replace(value, data=_with_braces(value.data))
+
+
+class CppFileRun(Run):
+    """Its one call is of the file's own `main`."""
+
+    _parent: CppParent
+
+    def __init__(self, parent: CppParent, limits: Limits, source: str, standard: str) -> None:
+        super().__init__(parent, limits, sources.file_source(source), "main")
+        self._standard = standard or "gnu++17"
+
+    def _program_request(self, calls: list[Call]) -> object:
+        seconds = _compiler_seconds(self._limits)
+        compiled = self._parent.compile_plainly(self._code, seconds, self._standard)
+        if compiled.limit:
+            raise StoppedError(*compiled.limit)
+        if not compiled.library:
+            raise NotCompiledError(next(errors_in(compiled.errors))[1])
+        return "program", compiled.library, [0], None
+
+
+def _compiler_seconds(limits: Limits) -> int:
+    return math.ceil(3 * limits.cpu_seconds) + 5
 
 
 def _with_braces(data: Any) -> Any:

@@ -4,14 +4,17 @@ Each test is a function in a file of its own name, so that an error can be trace
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Call, Script
 from driftloop_sandbox.cpp.signatures import Signature
 
 PROGRAM_FILE, ENTRY_FILE = "program.cpp", "entry.cpp"
 CANDIDATE_TYPE = "driftloop_tests::Candidate"
 
+# Those that start with an underscore are settings of the library, which its headers must agree on.
+_MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define[ \t]+([A-Za-z]\w*)")
 _LAST_RETURN = re.compile(
     r"""return\b([^;{}"'\n]*);(?:\s|//.*$|/\*(?:(?!\*/)[\s\S])*\*/)*+\Z""", re.M
 )
@@ -56,6 +59,31 @@ def forms_of_script(script: Script) -> list[str]:
 
 def program_alone(code: str) -> str:
     return f'#line 1 "{PROGRAM_FILE}"\n{code}\n\n'
+
+
+def with_late_headers(code: str, hidden: Iterable[str]) -> str:
+    """Puts our headers after the program, out of its macros' reach.
+
+    What they declare under a `hidden` name gets another, since the program has taken that one.
+    """
+    renames = {name: f"#define {name} driftloop_library_{name}\n" for name in hidden}
+    names = dict.fromkeys([*_MACRO.findall(code), *renames])
+    before = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in names)
+    after = "".join(f'#pragma pop_macro("{name}")\n' for name in names)
+    return f"{code}\n\n{before}{''.join(renames.values())}#include <driftloop_late.h>\n{after}"
+
+
+def file_source(source: str) -> str:
+    """Makes the one test of a file, which calls its `main`."""
+    return f"""{program_alone(source)}
+#line 1 "{ENTRY_FILE}"
+extern "C" const char *driftloop_run(long, const char *) {{
+  char name[] = "program", *arguments[] = {{name, 0}};
+  int code = ((int (*)(int, char **))&main)(1, arguments);
+  if (code) return "\\{wire.RAISED:03o}main did not return 0";
+  return "\\{wire.RETURNED:03o}null";
+}}
+"""
 
 
 def program_source(code: str, name: str, tests: Mapping[int, str], *, for_judge: bool) -> str:

@@ -7,7 +7,7 @@ from driftloop_sandbox.cases import Call
 from driftloop_sandbox.cpp.building import errors_in
 from driftloop_sandbox.cpp.gcc import find_gcc
 from driftloop_sandbox.cpp.parent import CppParent, RecentlyCompiled
-from driftloop_sandbox.cpp.run import CppRun
+from driftloop_sandbox.cpp.run import CppFileRun, CppRun
 from driftloop_sandbox.errors import ToolchainError
 from driftloop_sandbox.isolation import PROTECTIONS, canary_file, probe
 from driftloop_sandbox.run import Run
@@ -41,8 +41,11 @@ def find(host: Host) -> Found:
     gcc, recent = find_gcc(), RecentlyCompiled()
     with closing(CppParent(host, gcc, None, RecentlyCompiled())) as parent:
         missing = _missing_protections(parent, host)
-    runner = Runner(lambda: CppParent(host, gcc, gcc.prelude(host.cache), recent), CppRun)
-    return Found(gcc.version, runner, missing)
+
+    def new_parent() -> CppParent:
+        return CppParent(host, gcc, gcc.prelude(host.cache), recent)
+
+    return Found(gcc.version, Runner(new_parent, CppRun, CppFileRun), missing)
 
 
 def _missing_protections(parent: CppParent, host: Host) -> tuple[str, ...]:

@@ -53,6 +53,20 @@ class NodeParent(WarmParent):
 class NodeRun(Run):
     _strict_booleans = True
 
+    def _program_request(self, calls: list[Call]) -> object:
+        sources = [(call.input, call.setup, call.expression, call.plain_only) for call in calls]
+        return "program", self._code, self._entry_point, sources
+
     def _evaluated(self, source: str) -> Value:
         evaluator = NodeRun(self._parent, self._limits, "const same = (value) => value", "same")
         return evaluator._value_of(Call(f"({source}\n)"), source)
+
+
+class NodeFileRun(Run):
+    """Its one call is answered once the file has nothing left to run."""
+
+    def __init__(self, parent: NodeParent, limits: Limits, source: str, standard: str) -> None:
+        super().__init__(parent, limits, source, "")
+
+    def _program_request(self, calls: list[Call]) -> object:
+        return "file", self._code

@@ -13,7 +13,7 @@ from pathlib import Path
 from driftloop_sandbox.cases import MEBIBYTE, Script, Status
 from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.isolation import canary_file, probe
-from driftloop_sandbox.javascript.node import NodeParent, NodeRun
+from driftloop_sandbox.javascript.node import NodeFileRun, NodeParent, NodeRun
 from driftloop_sandbox.kernel import seccomp
 from driftloop_sandbox.kernel.seccomp import Rule
 from driftloop_sandbox.kernel.tools import built, output_of, shared_objects_of
@@ -134,4 +134,4 @@ def _tested(host: Host, version: str, guest: Guest) -> Found:
         [result] = NodeRun(parent, host.limits, _PROBE, "attempt").results([_TRIVIAL_SCRIPT])
     if result.status is not Status.PASSED:
         raise ToolchainError(f"{version} cannot run a trivial test script: {result.detail}")
-    return Found(version, Runner(new_parent, NodeRun), missing)
+    return Found(version, Runner(new_parent, NodeRun, NodeFileRun), missing)

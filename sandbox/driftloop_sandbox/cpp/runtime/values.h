@@ -131,7 +131,8 @@ template <class T> T read(const Node &node) {
   } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>) {
     return node.as(Node::TEXT).text;
   } else if constexpr (std::is_same_v<T, const char *> || std::is_same_v<T, char *>) {
-    return node.kind == Node::NOTHING ? nullptr : strdup(node.as(Node::TEXT).text.c_str());
+    return node.kind == Node::NOTHING ? nullptr
+                                      : __builtin_strdup(node.as(Node::TEXT).text.c_str());
   } else if constexpr (has<T, Unique> && has<T, Mapped>) {
     T map;
     for (size_t at = 0; at < node[0].size(); at++)

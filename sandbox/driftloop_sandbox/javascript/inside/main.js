@@ -2,6 +2,7 @@
 'use strict';
 
 const channel = require('./channel.js');
+const file = require('./file.js');
 const judge = require('./judge.js');
 const program = require('./program.js');
 const { seedRandom } = require('./scope.js');
@@ -27,4 +28,4 @@ if (addon) {
 seedRandom(Number(process.hrtime.bigint() % 2n ** 32n)); // all forks share the seed of V8's own
 channel.reply(channel.READY);
 const [role, ...job] = channel.request();
-(role === 'judge' ? judge : program).serve(...job);
+({ file, judge, program })[role].serve(...job);

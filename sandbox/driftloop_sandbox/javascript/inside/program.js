@@ -3,7 +3,7 @@
 
 const channel = require('./channel.js');
 const { asCommonJs, isName, load } = require('./scope.js');
-const { UnsupportedError, encode, pack, unpack } = require('./values.js');
+const { UnsupportedError, encode, pack, requirePlain, unpack } = require('./values.js');
 
 const { cpuUsage } = process;
 const ERRORS = [TypeError, RangeError, SyntaxError, ReferenceError, URIError, EvalError];
@@ -74,10 +74,15 @@ function answer(call) {
   channel.reply(kind, body, (user + system) / 1e6);
 }
 
-function callOnSource(candidate, { evaluate }, [input, setup, expression]) {
+function callOnSource(candidate, { evaluate }, [input, setup, expression, plainOnly]) {
   const compiled = (statements, last) =>
     evaluate(`(candidate) => { {${setup}\n; {${statements}\n; return (${last}\n); } } }`);
-  if (!expression) return encode(candidate(...compiled('', `[${input}\n]`)(candidate)));
+  if (!expression) {
+    const value = candidate(...compiled('', `[${input}\n]`)(candidate));
+    const encoded = encode(value);
+    if (plainOnly) requirePlain(value);
+    return encoded;
+  }
   const source = expression.trim().replace(/;$/, '');
   let test;
   try {

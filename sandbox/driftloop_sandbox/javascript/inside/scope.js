@@ -7,16 +7,20 @@ const { compileFunction } = require('vm');
 const PARAMETERS = ['exports', 'require', 'module'];
 const MAX_REWRITES = 200;
 
-// Each turns one line of an ES module into CommonJS.
-const REWRITES = [
+// Each turns a statement of an ES module into CommonJS, with these names for `require` and `module`.
+const rewritesFor = (named) => [
   [/\bexport\s*\{[^}]*\}/, ''],
+  [/\bimport\s+([\w$]+)\s*,\s*(\{[^}]*\})(\s*from\s*['"][^'"]+['"])/, 'import $1$3; import $2$3'],
   [/\bexport\s+default\s+(?=(async\s+)?function\b\s*\*?\s*[\w$]|class\s)/, ''],
-  [/\bexport\s+default\b/, 'module.exports ='],
+  [/\bexport\s+default\b/, `${named.module}.exports =`],
   [/\bexport\s+(?=(async|function|const|let|var|class)\b)/, ''],
-  [/\bimport\s+(?:\*\s*as\s+)?([\w$]+)\s+from\s*(['"][^'"]+['"])/, 'const $1 = require($2)'],
+  [
+    /\bimport\s+(?:\*\s*as\s+)?([\w$]+)\s+from\s*(['"][^'"]+['"])/,
+    (_, name, from) => `const ${name} = ${named.require}(${from})`,
+  ],
   [
     /\bimport\s*(\{[^}]*\})\s*from\s*(['"][^'"]+['"])/,
-    (_, names, from) => `const ${names.replace(/\sas\s/g, ': ')} = require(${from})`,
+    (_, names, from) => `const ${names.replace(/\sas\s/g, ': ')} = ${named.require}(${from})`,
   ],
 ];
 
@@ -25,8 +29,8 @@ function requireBuiltin(name) {
   throw Object.assign(new Error(`Cannot find module '${name}'`), { code: 'MODULE_NOT_FOUND' });
 }
 
-// Returns source that parses, or throws a SyntaxError. Only a line that V8 refuses is rewritten.
-function asCommonJs(source) {
+// Returns source that parses, or throws a SyntaxError. Only what V8 refuses is rewritten.
+function asCommonJs(source, named = { require: 'require', module: 'module' }) {
   for (let rewrites = 0; ; rewrites++) {
     try {
       compileFunction(source, PARAMETERS, { filename: 'source' });
@@ -34,10 +38,11 @@ function asCommonJs(source) {
     } catch (error) {
       const lines = source.split('\n');
       const at = /^source:(\d+)/.exec(error.stack)?.[1] - 1;
-      const rewrite = REWRITES.find(([pattern]) => pattern.test(lines[at] ?? ''));
+      const rest = lines.slice(at).join('\n');
+      const startsThere = ([pattern]) => pattern.exec(rest)?.index < lines[at]?.length;
+      const rewrite = rewritesFor(named).find(startsThere);
       if (!rewrite || rewrites === MAX_REWRITES) throw error;
-      lines[at] = lines[at].replace(...rewrite);
-      source = lines.join('\n');
+      source = [...lines.slice(0, at), rest.replace(...rewrite)].join('\n');
     }
   }
 }
@@ -72,4 +77,4 @@ function seedRandom(seed) {
 
 const isName = (text) => /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u.test(text);
 
-module.exports = { asCommonJs, isName, load, seedRandom };
+module.exports = { asCommonJs, isName, load, requireBuiltin, seedRandom };

@@ -15,7 +15,7 @@ class UnsupportedError extends Error {
 function encode(value, depth = 0, hashed = false) {
   switch (typeof value) {
     case 'undefined':
-      return 'null';
+      return '{"undefined":[]}';
     case 'boolean':
     case 'string':
       return stringify(value);
@@ -64,8 +64,16 @@ function areDistinct(keys) {
 const dict = (keys, items) => `{"dict":[[${keys.join()}],[${items.join()}]]}`;
 const opaque = (name) => `{"opaque":[${stringify(`${name}`)},true]}`;
 
-// V8's own format keeps what a script can tell apart and the codec cannot, such as null and
-// undefined. It holds data only.
+// Throws if the value, once `encode` has taken it, holds what only stands for a plain value.
+function requirePlain(value) {
+  if (typeof value === 'bigint' || isTypedArray(value) || isMap(value)) {
+    throw new UnsupportedError(`the test takes no ${value.constructor.name} for a plain value`);
+  }
+  if (typeof value === 'object' && value !== null) Object.values(value).forEach(requirePlain);
+}
+
+// V8's own format keeps what a script can tell apart and the codec cannot, such as a Map and an
+// object. It holds data only.
 function pack(value) {
   try {
     return serialize(value).toString('base64');
@@ -76,4 +84,4 @@ function pack(value) {
 
 const unpack = (text) => deserialize(Buffer.from(text, 'base64'));
 
-module.exports = { UnsupportedError, encode, pack, unpack };
+module.exports = { UnsupportedError, encode, pack, requirePlain, unpack };
