@@ -174,3 +174,21 @@ def test_an_id_finds_its_task_in_any_spelling(known, given_id):
 def test_a_sample_is_never_given_to_a_task_by_a_guess(content, task_ids, message):
     with pytest.raises(BadRequestError, match=message):
         read_samples(File("s", as_lines([content])), task_ids)
+
+
+@given(st.lists(st.text('Tasks, id;\t"', max_size=12), max_size=3), st.sampled_from(",;\t"))
+def test_a_title_above_the_header_changes_nothing(titles, delimiter):
+    titled = "".join(f"{title}\n" for title in titles).encode() + as_csv(ROWS, delimiter=delimiter)
+    assert read_tasks(File("t.csv", titled)) == read_tasks(File("t", as_lines(ROWS)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"March\n\ntask_id,solution\n1,a\n2,b\n", "line 5: there is no task"),
+        (b"\n1,pass\n", "line 2: it is no header"),
+    ],
+)
+def test_a_line_is_counted_from_the_top_of_a_table(content, message):
+    with pytest.raises(BadRequestError, match=message):
+        read_samples(File("s.csv", content), ["1"])

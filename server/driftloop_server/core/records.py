@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, get_args, get_origin
 
@@ -47,17 +47,22 @@ class Fields(BaseModel):
         return record
 
 
-def values_in(file: File) -> Iterator[tuple[str, Any]]:
-    """Yields each row or top-level JSON value, with its place, such as `tasks.csv, line 3`."""
+def values_in(file: File, known: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """Yields each row or top-level JSON value, with its place, such as `tasks.csv, line 3`.
+
+    `known` has names of fields, by which a CSV file's header is told from a title.
+    """
     if file.starts_with(*COLUMNAR_MARKS):
         return ((f"{file.name}, row {number}", row) for number, row in columnar_rows(file))
-    values = csv_rows(file) if _CSV_NAME.search(file.name) else json_values(file)
+    values = csv_rows(file, known) if _CSV_NAME.search(file.name) else json_values(file)
     return ((f"{file.name}, line {line}", value) for line, value in values)
 
 
-def records_in(file: File, string_as: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+def records_in(
+    file: File, string_as: str = "", known: Collection[str] = ()
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each record, with its place. A bare string stands for the field `string_as`."""
-    for place, value in values_in(file):
+    for place, value in values_in(file, known):
         yield (
             place,
             record_of({string_as: value} if string_as and isinstance(value, str) else value, place),

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from driftloop_server.core.calls import checkpoint
@@ -11,6 +11,7 @@ from driftloop_server.core.files import ARROW_FILE_MARK, PARQUET_MARK, File
 from driftloop_server.core.limits import LIMITS, require_within
 
 _DELIMITERS = ",;\t"
+_MOST_TITLE_LINES = 50
 _BATCH_ROWS = 16  # a cell of megabytes can be repeated at almost no cost in the file
 
 csv.field_size_limit(LIMITS["unpacked_file_bytes"])
@@ -48,21 +49,22 @@ def _batches(file: File) -> Iterator[Any]:
         yield from ipc.open_stream(content)
 
 
-def csv_rows(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields each row under the header, with the line that it starts on. Every cell is text."""
-    text = file.text()
-    first = text.lstrip().partition("\n")[0]
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=max(_DELIMITERS, key=first.count), strict=True
-    )
-    header, line = list[str](), 1
+def csv_rows(file: File, known: Collection[str] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each row under the header, with the line that it starts on. Every cell is text.
+
+    The header is the first line that has two of the `known` names, and those above it are a title.
+    """
+    lines = io.StringIO(file.text(), newline="").readlines()
+    above, delimiter = _find_header(file, lines, known)
+    reader = csv.reader(lines[above:], delimiter=delimiter, strict=True)
+    header, line = list[str](), above + 1
     try:
         for cells in reader:
             place = f"{file.name}, line {line}"
             if not "".join(cells).strip():
                 pass
             elif not header:
-                header = [cell.strip().lower() for cell in cells]
+                header = list(map(_field_name, cells))
                 if len(named := list(filter(None, header))) != len(set(named)):
                     raise BadFileError(f"{place}: two columns have the same name")
             elif len(cells) < len(header) or any(cells[len(header) :]):
@@ -70,6 +72,28 @@ def csv_rows(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
             else:
                 unix_cells = (cell.replace("\r\n", "\n") for cell in cells)
                 yield line, dict(zip(header, unix_cells, strict=False))
-            line = reader.line_num + 1
+            line = above + reader.line_num + 1
     except csv.Error as error:
         raise BadFileError(f"{file.name}, line {line}: not valid CSV: {error}") from None
+
+
+def _find_header(file: File, lines: list[str], known: Collection[str]) -> tuple[int, str]:
+    """Returns the number of lines above the header, and the delimiter."""
+    first = next((at for at, line in enumerate(lines) if line.strip()), None)
+    if first is None:
+        return 0, ","
+    if not known:
+        return first, max(_DELIMITERS, key=lines[first].count)
+    for at, line in enumerate(lines[first : first + _MOST_TITLE_LINES], start=first):
+        for delimiter in _DELIMITERS:
+            names = set(map(_field_name, next(csv.reader([line], delimiter=delimiter))))
+            if len(names.intersection(known)) >= 2:
+                return at, delimiter
+    raise BadFileError(
+        f"{file.name}, line {first + 1}: it is no header, and none follows. A header names the "
+        f"fields, such as {', '.join(list(known)[:2])}"
+    )
+
+
+def _field_name(cell: str) -> str:
+    return cell.strip().lower()

@@ -1,6 +1,7 @@
 """Defines a task and its tests, in the one form that every file format is read into."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 DEFAULT_TOLERANCE = 1e-6
 DEFAULT_LANGUAGE = "python"
@@ -38,6 +39,23 @@ class TestStrength:
     weak: bool
 
 
+class Benchmark(Enum):
+    """Each of these has an official harness that joins a sample and its tests into one file."""
+
+    HUMANEVAL = auto()
+    HUMANEVAL_X = auto()
+    HUMANEVALPACK = auto()
+    MBXP = auto()
+
+
+@dataclass(frozen=True)
+class OfficialTest:
+    """This is the source that a benchmark's harness puts after a sample."""
+
+    benchmark: Benchmark
+    source: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """A task is a function's text, reference and tests. Its fields mirror Task in task.proto."""
@@ -55,9 +73,10 @@ class Task:
     language: str = DEFAULT_LANGUAGE
     defined_at: Location | None = None
     test_strength: TestStrength | None = None
-    # What its benchmark's harness puts before a completion. Only `check` needs it, so no message
-    # or run file holds it.
+    # What its benchmark's harness puts before a completion, and after it. Only `check` needs
+    # these, so no message or run file holds them.
     official_prompt: str | None = field(default=None, compare=False)
+    official_test: OfficialTest | None = field(default=None, compare=False)
 
     @property
     def is_own_code(self) -> bool:

@@ -49,7 +49,7 @@ def task(source: Task) -> messages.Task:
     """
     language = None if source.language == DEFAULT_LANGUAGE else source.language
     task_fields = plain(source) | {"language": language}
-    del task_fields["official_prompt"]
+    del task_fields["official_prompt"], task_fields["official_test"]
     return messages.Task(**task_fields)
 
 

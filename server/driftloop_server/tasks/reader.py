@@ -11,7 +11,7 @@ from driftloop_server.core.limits import LIMITS, require_within
 from driftloop_server.core.records import located, records_in
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.languages import LANGUAGES
-from driftloop_server.tasks.formats.recognition import task_in
+from driftloop_server.tasks.formats.recognition import FIELD_NAMES, task_in
 from driftloop_server.tasks.validation import validate_task
 
 
@@ -26,6 +26,8 @@ def read_tasks(*files: File, limit: int | None = None) -> list[Task]:
         if language := _language_of(files[0]):
             examples = "doctests" if language.name == DEFAULT_LANGUAGE else "comment's examples"
             wanted = f"top-level function whose {examples} call it"
+            if language.name != DEFAULT_LANGUAGE:
+                wanted += " with values that they spell out, under a description"
         raise BadFileError(f"{files[0].name} holds no {wanted}")
     return tasks
 
@@ -64,7 +66,7 @@ def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task
 def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each task record with its place. A run file gives the tasks that it ran or probed."""
     is_run = False
-    for place, record in records_in(file):
+    for place, record in records_in(file, known=FIELD_NAMES):
         is_run = is_run or record.keys() - {"id"} == {"started"}
         match record if is_run else {"task": {"task": record}}:
             case {"task": {"task": dict(task)}} | {"probed": {"task": dict(task)}}:

@@ -40,7 +40,7 @@ def read_samples(file: File, task_ids: Sequence[str], limit: int | None = None) 
     """
     require_within("solutions", file.fewest_records(), "the number of samples")
     ids, samples, lists = _TaskIds(task_ids), list[Sample](), 0
-    for place, value in values_in(file):
+    for place, value in values_in(file, _SampleFields.model_fields):
         if isinstance(value, list):
             lists += 1
             found = _of_list(value, task_ids[lists - 1], place) if lists <= len(task_ids) else []

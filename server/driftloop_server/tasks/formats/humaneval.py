@@ -2,16 +2,19 @@
 
 import ast
 import inspect
+import re
 from typing import NamedTuple
 
 from driftloop_sandbox.parsing import literal_of
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.records import Fields
-from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
+from driftloop_server.core.task import DEFAULT_TOLERANCE, Benchmark, OfficialTest, Task
 from driftloop_server.languages.python.asserts import test_from_line, tests_from_check
 from driftloop_server.languages.python.syntax import find_function, is_string, parse, source_of
 from driftloop_server.tasks.formats.native import TestFields
 
+# HumanEval-X and HumanEvalPack name the language only in the id.
+HUMANEVAL_X_ID = re.compile(r"(CPP|Go|Java|JavaScript|Python|Rust|TypeScript)/\d+")
 # The hub's HumanEval+ has this line's arguments the wrong way round, so no program could pass.
 _FIND_ZERO_MENDED = "_poly(*candidate(*inp), inp) <=", "abs(_poly(*inp, candidate(*inp))) <="
 
@@ -42,19 +45,39 @@ class HumanEvalTask(Fields):
     task_id: str
     prompt: str
     entry_point: str = ""  # HumanEval-X leaves it to the script's last line
-    canonical_solution: str
+    canonical_solution: str = ""  # most of MBXP's tasks have none
     test: str
+    # These only tell the benchmarks apart.
+    buggy_solution: str | None = None
+    declaration: str | None = None
+    language: str | None = None
+
+    @property
+    def benchmark(self) -> Benchmark:
+        if self.buggy_solution is not None:
+            return Benchmark.HUMANEVALPACK
+        if self.declaration is not None or HUMANEVAL_X_ID.fullmatch(self.task_id):
+            return Benchmark.HUMANEVAL_X
+        return Benchmark.MBXP if self.language else Benchmark.HUMANEVAL
+
+    @property
+    def reference(self) -> str:
+        return self.prompt + self.canonical_solution if self.canonical_solution.strip() else ""
 
     def task(self) -> Task:
         entry_point = self.entry_point or _checked_function(self.test)
         text, context = split_prompt(self.prompt, entry_point)
-        tests, setup = tests_from_check(self.test.replace(*_FIND_ZERO_MENDED))
+        script = self.test.replace(*_FIND_ZERO_MENDED)
+        tests, setup = tests_from_check(script)
+        if self.benchmark in (Benchmark.HUMANEVAL, Benchmark.MBXP):
+            script += f"\ncheck({entry_point})"
         return Task(
             id=self.task_id,
             text=text,
-            code=self.prompt + self.canonical_solution,
+            code=self.reference,
             entry_point=entry_point,
             official_prompt=self.prompt,
+            official_test=OfficialTest(self.benchmark, script),
             tests=tuple(tests),
             context=context,
             script_setup=f"{context}\n{setup}" if any(test.script for test in tests) else "",

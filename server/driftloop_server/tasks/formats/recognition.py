@@ -1,7 +1,7 @@
 """Tells a record's format by its fields, and refuses one that would be read only in part."""
 
-import re
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from driftloop_server.core.errors import BadFileError
@@ -10,7 +10,11 @@ from driftloop_server.languages import LANGUAGES, language_named
 from driftloop_server.languages.trees.language import TreeLanguage
 from driftloop_server.tasks.formats import humaneval_x
 from driftloop_server.tasks.formats.evalplus import EvalPlusTask
-from driftloop_server.tasks.formats.humaneval import HumanEvalTask, IdentityChainTask
+from driftloop_server.tasks.formats.humaneval import (
+    HUMANEVAL_X_ID,
+    HumanEvalTask,
+    IdentityChainTask,
+)
 from driftloop_server.tasks.formats.mbpp import MbppTask
 from driftloop_server.tasks.formats.native import NativeTask
 
@@ -52,9 +56,15 @@ _UNSUPPORTED = {
     "MultiPL-E": {"stop_tokens", "tests", "prompt"},
     "SWE-bench": {"instance_id", "patch"},
 }
+# A file of samples, or of a benchmark that is refused, must be read far enough to say so.
+FIELD_NAMES = dict.fromkeys(
+    chain(
+        *(each.fields.model_fields for each in (_NATIVE, *_FORMATS)),
+        *_UNSUPPORTED.values(),
+        ("completion", "solution", "generation"),
+    )
+).keys()
 _SPELLINGS = {alias: language.name for language in LANGUAGES for alias in language.aliases}
-# HumanEval-X and HumanEvalPack name the language only in the id.
-_LANGUAGE_IN_ID = re.compile(r"(CPP|Go|Java|JavaScript|Python|Rust|TypeScript)/\d+")
 
 
 def task_in(record: dict[str, Any]) -> Task:
@@ -93,7 +103,7 @@ def _is_sample(record: dict[str, Any]) -> bool:
 
 
 def _language_of(record: dict[str, Any]) -> str:
-    in_id = _LANGUAGE_IN_ID.fullmatch(str(record.get("task_id", "")))
+    in_id = HUMANEVAL_X_ID.fullmatch(str(record.get("task_id", "")))
     named = record.get("language") or record.get("lang") or (in_id and in_id[1])
     name = str(named or DEFAULT_LANGUAGE).strip().lower()
     return _SPELLINGS.get(name, name)
