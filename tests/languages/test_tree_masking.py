@@ -44,6 +44,13 @@ TYPESCRIPT = [
     "const solve = (myN: number)\n  : number => { let myF!: (myX: number) => number;"
     " myF = (myX) => <number>myX; const myM = new Map<string, Array<number>>();"
     " return myF(myPick<number>([5] as const as any) satisfies number) + myN + myM.size; };",
+    "namespace Sums.Inner { export let seen = 0; export interface Box { v: number }"
+    " const myStep = 1; export function add() { seen += myStep; } }\n"
+    "namespace Sums.Inner { export const more = () => { add(); return 2; };"
+    " export namespace Deep { export enum E { A = 1 } } }\n"
+    "import { type Heap, Unused } from 'nowhere';\nimport os = require('os');\n"
+    "function solve(myN: number) { Sums.Inner.seen = 1; const myM = Sums.Inner.more();"
+    " return myN + myM + Sums.Inner.seen + Sums.Inner.Deep.E.A * os.EOL.length; }",
 ]
 CPP = [
     "using namespace std;\nint count(int myN) { return myN; }\n"
@@ -64,6 +71,9 @@ CPP = [
     "int myOdd(int myN) { return myN % 2; }",
     "int solve(int myN, std::vector<int> mySeen = {}) { int** myRows = new int*[myN];"
     " switch (myN) { case 1 ... 3: return typeid(myN) == typeid(int) ? 7 : 0; } return 0; }",
+    "using namespace std;\n"
+    "int max(vector<int> myA, vector<int> myB) { return max(myA[0], myB[0]); }\n"
+    "int solve(int myN) { return max(vector<int>{myN}, vector<int>{7}); }",
 ]
 CASES = [
     *(("javascript", code) for code in JAVASCRIPT),
@@ -116,3 +126,11 @@ def test_a_shape_ignores_names_layout_and_quotes_but_not_operators():
     assert not one.equals(other)
     assert 0.5 < one.similarity(other) < 1
     assert one.branches == 1
+
+
+def test_a_helper_named_like_the_librarys_is_masked_if_every_call_is_its_own():
+    code = (
+        "int gcd(int a, int b) { return b ? gcd(b, a % b) : a; }\n"
+        "int solve(const std::vector<int> &all) { return gcd(all[0], 6); }"
+    )
+    assert "gcd" not in language_named("cpp").mask_task(task_of("cpp", code), Masking.ALL).code

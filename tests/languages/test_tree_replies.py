@@ -1,10 +1,13 @@
 """Finding the program in replies in JavaScript, TypeScript and C++."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftloop_server.core.language import Masking, Unusable, UnusableReplyError
 from driftloop_server.core.task import Task
 from driftloop_server.languages import language_named
+from driftloop_server.languages.cpp.stand_ins import with_stand_ins
 
 # Each reply is written once, with these in place of what the languages write differently.
 WORDS = {
@@ -21,6 +24,16 @@ HEADER = "<f> func(<xs>) {"
 RIGHT, WRONG = (f"{HEADER}\n  return xs[{n}];\n}}" for n in (0, 1))
 HELPER = "<f> first(<xs>) {\n  return xs[0];\n}"
 WITH_HELPER = f"{HEADER}\n  return first(xs);\n}}"
+RARE_CPP = [
+    *"x ,(){}[]=*.?;\"'\n1",
+    "->*",
+    "va_arg(",
+    "new ",
+    "typeid",
+    "operator",
+    "throw x",
+    "/*",
+]
 
 
 class Case:
@@ -198,6 +211,11 @@ def test_a_method_of_solution_is_called_in_cpp():
     assert Case("cpp").code_in(reply).endswith("{ return Solution().head(xs); }")
 
 
+def test_a_function_in_a_namespace_is_called_in_typescript():
+    reply = "namespace Lists { export function func(xs: number[]) { return xs[0]; } }"
+    assert Case("typescript").code_in(reply).endswith("{ return Lists.func(xs); }")
+
+
 def test_a_macro_that_hides_syntax_is_left_to_the_compiler():
     reply = f"#define EACH(x) for (int x : xs)\n{HEADER}\n  EACH(x) return x;\n  return 0;\n}}"
     assert "(x) return x;" in Case("cpp").code_in(reply)
@@ -213,3 +231,42 @@ def test_the_signature_has_only_the_includes_that_its_header_needs():
         "#include <vector>\nusing namespace std;\n#define big long long\n\n"
         "big func(vector<int> xs) {"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "usage"),
+    [
+        ("javascript", "const { func } = require('./func');\nconsole.log(func([1]));"),
+        ("javascript", "const func = require('solution').func;\nfunc([1]);"),
+        ("javascript", "const { func, first } = await import('../lib.mjs');"),
+        ("typescript", "import func, { first } from './func';\nconst n: number = func([1]);"),
+        ("typescript", "import { func } from 'my-package';\nfunc([1]);"),
+        ("cpp", '#include "func.h"\nint main() { return func({1}); }'),
+        ("cpp", "#ifndef FUNC_H\n#define FUNC_H\nint func(vector<int> xs);\n#endif // FUNC_H"),
+    ],
+)
+@pytest.mark.parametrize("between", ["\n```\nIn another file:\n```<tag>\n", "\n\n// main\n"])
+def test_code_that_imports_the_answer_is_no_part_of_it(name, usage, between):
+    case, answer = Case(name), f"{HELPER}\n{WITH_HELPER}"
+    code = case.code_in(f"```<tag>\n{answer}{between}{usage}\n```")
+    assert code.replace("int func(vector<int> xs);", "").strip() == case.code_in(answer)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "return xs[0] + (p->*m) + (s.*m);",
+        "return va_arg(all, long long) + va_arg(all, char *)[0];",
+        "return xs.operator[](0) ? 1 : throw 2;",
+        "typeof(xs) ys = xs; auto p = new const char *[2]; return 1;",
+        'return [](vector<int> v = {-1}, string s = {"a"}, int* = nullptr) { return 1; }();',
+        'return regex_match("a", regex("a.*")); /* a.*/',
+    ],
+)
+def test_rare_cpp_is_no_syntax_error(statement):
+    assert statement.partition(" /*")[0] in Case("cpp").code_in(f"{HEADER}\n  {statement}\n}}")
+
+
+@given(st.lists(st.sampled_from(RARE_CPP)).map("".join))
+def test_a_stand_in_keeps_every_place(source):
+    assert len(with_stand_ins(source)) == len(source)

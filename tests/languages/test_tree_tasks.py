@@ -4,6 +4,8 @@ import asyncio
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftloop_sandbox import Status
 from driftloop_server.core.errors import BadRequestError
@@ -169,10 +171,70 @@ def test_a_source_file_gives_tasks_whose_examples_no_model_sees():
     assert '"a' not in masked.code
 
 
+def documented(example, definition="function pick(xs) { return xs[0]; }"):
+    lines = "".join(f" * {line}\n" for line in f"Picks.\n@example\n{example}".split("\n"))
+    source = f"import curry from './curry.js';\n/**\n{lines} */\n{definition}"
+    [task] = read_tasks(File("a.js", source.encode()))
+    return task
+
+
+@pytest.mark.parametrize(
+    ("example", "tests"),
+    [
+        (
+            "_.pick([1]);\n// => 1\n\nR.pick([]); //=> undefined",
+            [("[1]", "1"), ("[]", "undefined")],
+        ),
+        ("var xs = [\n  2\n];\n\n_.pick(xs);\n// => 2;", [("[\n2\n]", "2")]),
+        ("// Which?\nconst result = pick(\n  [3]\n)\n//=> 3", [("[3]", "3")]),
+        ("pick([[4]])\n// => [\n//   4\n// ]", [("[[4]]", "[\n4\n]")]),
+        ("const got = pick([5]); // got will be 5, as it is first", [("[5]", "5")]),
+        ("pick([1], (x) => Math.abs(x)) // => 1 (or so)", [("[1], (x) => Math.abs(x)", "1")]),
+        ("pick([1]) // => the first", [("[1]", None)]),
+        ("assert.equal(lib.pick([6]), 6)", [("[6]", "6")]),
+    ],
+)
+def test_examples_are_read_as_packages_write_them(example, tests):
+    task = documented(example)
+    assert ([(test.input, test.output) for test in task.tests], task.text) == (tests, "Picks.")
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        "pick(unknown) // => 1",
+        "pick([1])(2) // => 1",
+        "pick([1]).length // => 1",
+        "map([[1]], pick) // => [1]",
+        "pick(null) // throws",
+        "pick([Date.now()]) // => 1",
+        "pick([() => 1]) // => a function",
+        "const xs = [1];\nxs.unshift(2);\npick(xs) // => 2",
+        "const box = new Box();\nbox.pick([1]) // => 2",
+        "pick([1",
+    ],
+)
+def test_an_example_that_cannot_be_a_test_is_skipped(example):
+    task = documented(f"{example}\npick([9]) // => 9")
+    assert (task.tests, task.text) == ((Test("[9]", "9"),), "Picks.")
+
+
+def test_an_example_keeps_its_objects_and_its_functions(sandbox):
+    task = documented(
+        "var o = {};\nfunction same(a, b) { return a === b }\npick(o, o, same) // => true",
+        "var pick = curry(function pick(a, b, by) { return by(a, b); });",
+    )
+    assert execution_of(Program(task.code, "pick"), task, sandbox).passed
+
+
+@given(st.lists(st.sampled_from([*"()[]{}',;=\n 1x", "pick(", "// =>", "var x = ", "assert("])))
+def test_no_example_refuses_its_file(parts):
+    assert documented(f"pick([9]) // => 9\n{''.join(parts)}").tests[0] == Test("[9]", "9")
+
+
 @pytest.mark.parametrize(
     ("name", "source", "message"),
     [
-        ("a.js", SOURCE.replace('"e"', "more"), "line 14: the example 'join"),
         ("a.ts", "\nfunction f( {", "a.ts, line 2"),
         ("a.cc", "// It is one.\nint f() { return 1; }", "whose comment's examples call it"),
     ],

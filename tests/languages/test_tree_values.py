@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftloop_sandbox import Value
+from driftloop_sandbox import UNDEFINED, Value
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.language import Signature
 from driftloop_server.experiments.cycle.predictions import judged
@@ -17,9 +17,10 @@ JAVASCRIPT, CPP = map(language_named, ("javascript", "cpp"))
 @pytest.mark.parametrize(
     ("language", "literal", "data"),
     [
-        (JAVASCRIPT, "[ 1, -2.5, 0x10, 1_000, 7n, undefined, ];", [1, -2.5, 16, 1000, 7, None]),
+        (JAVASCRIPT, "[ 1, -2.5, 0x10, 1_000, 7n, null, ];", [1, -2.5, 16, 1000, 7, None]),
         (JAVASCRIPT, "{ a: 'x', 2: `y`, 'c': true } // done", {"a": "x", "2": "y", "c": True}),
         (JAVASCRIPT, r"'\ud83d\ude00\u{e9}\x41\n'", "\U0001f600\u00e9A\n"),
+        (JAVASCRIPT, "[undefined, void 0]", [UNDEFINED] * 2),
         (JAVASCRIPT, "new Set([2, 1])", {1, 2}),
         (JAVASCRIPT, "Map(2) { 'a=>' => [ 1, 2 ], 3 => 4 }", {"a=>": [1, 2], 3: 4}),
         (CPP, "std::vector<int>({1, -2, 010, 1'000LL});", [1, -2, 8, 1000]),

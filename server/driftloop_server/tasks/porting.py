@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from driftloop_sandbox import Value
+from driftloop_sandbox import UNDEFINED, Value
 from driftloop_server.core.language import Language, MaskedTask, Masking, UnfitTaskError
 from driftloop_server.core.task import Task, Test
 from driftloop_server.core.writing import Type, type_of
@@ -17,8 +17,8 @@ def ported(masked: MaskedTask, outputs: Sequence[Value | None], language: Langua
         calls = [masked.language.arguments_in(test) for test in task.tests]
         if None in calls or None in outputs:
             raise ValueError("a test is more than a call with literal arguments")
-        inputs = [[value.data for value in call or ()] for call in calls]
-        results = [value.data for value in outputs if value]
+        inputs = [[_carried(value.data, language) for value in call or ()] for call in calls]
+        results = [_carried(value.data, language) for value in outputs if value]
         names = masked.language.parameters_of(masked.signature)
         if any(len(given) != len(names) for given in inputs):
             raise ValueError("a test does not give each parameter in turn")
@@ -54,6 +54,15 @@ def largest_in(data: Any) -> int:
         members = [*data, *data.values()] if isinstance(data, dict) else data
         return max(map(largest_in, members), default=0)
     return abs(data) if isinstance(data, int) else 0
+
+
+def _carried(data: Any, language: Language) -> Any:
+    """Turns `undefined` into None for a language that has only one kind of nothing."""
+    if isinstance(data, list):
+        return type(data)(_carried(member, language) for member in data)
+    if type(data) is dict:
+        return {key: _carried(member, language) for key, member in data.items()}
+    return None if data is UNDEFINED and language.runtime != "javascript" else data
 
 
 def _type_in(language: Language, values: Sequence[Any]) -> Type:

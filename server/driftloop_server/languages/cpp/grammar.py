@@ -1,21 +1,20 @@
 """Reads C++'s syntax trees, which tree-sitter builds without types and without expanding macros."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from driftloop_server.languages.cpp import declarations, literals
+from driftloop_server.languages.cpp import declarations, literals, overloads
 from driftloop_server.languages.cpp.declarations import arity_of, declared_by, parameters_of
+from driftloop_server.languages.cpp.stand_ins import with_stand_ins
 from driftloop_server.languages.trees.grammar import Declaration, Function, Grammar, Lookup, Role
-from driftloop_server.languages.trees.syntax import COMMENT, Node, dump, parse
+from driftloop_server.languages.trees.scopes import Binding, Use
+from driftloop_server.languages.trees.syntax import COMMENT, Edit, Node, dump, edited, parse
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier")
 _MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define\b")
-# tree-sitter's grammar lacks `typeid(int)`, `new int*[n]`, a default of `{}`, and ranges of cases.
-_UNKNOWN_TO_THE_PARSER = re.compile(
-    r"\btypeid\b|\bnew [\w:<>, ]{1,80}\*+(?= ?\[)|[\w&] ?= ?\{[\d, ]*+\}(?=\s*+[,)])"
-    r"|\bcase [^\s:]{1,20} \.\.\."
-)
+_GUARD = re.compile(r"#ifndef +(\w+_H(?:PP)?(?:_\w*)?)\s+#define +\1[ \t]*$", re.MULTILINE)
+_INSTALLED = re.compile(r"(boost|openssl|sys|ext)/|unistd\.h")
 _HAS_FREE_TEXT = re.compile(r"#[ \t]*+(?!include)")
 _IN_A_MACRO = re.compile(
     r"""(?P<comment>//.*|/\*[\s\S]*?\*/)|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
@@ -60,7 +59,7 @@ class CppGrammar(Grammar):
 
     def parse(self, source: str) -> Node:
         """Leaves errors inside functions to the compiler if there are macros, as in `REP(i, n)`."""
-        read_as = _UNKNOWN_TO_THE_PARSER.sub(_stand_in, source)
+        read_as = with_stand_ins(source)
         try:
             tree = parse(self.load, source, read_as=read_as)
         except SyntaxError:
@@ -130,6 +129,22 @@ class CppGrammar(Grammar):
         is_in_a_namespace = method.parent.type == "declaration_list"
         return f"{owner}{'::' if is_in_a_namespace else '().'}{function.name}"
 
+    def imports_a_local_file(self, statement: Node) -> bool:
+        """Counts a standard header in quotes too, which is given to every program anyway."""
+        path = statement["path"].text if statement.type == "preproc_include" else ""
+        return path.startswith('"') and not _INSTALLED.match(path, 1)
+
+    def as_script(self, source: str) -> str:
+        """Removes a header's guard, so that what it holds stands at the top level."""
+        if not _GUARD.search(source):
+            return source
+        edits: list[Edit] = []
+        for node in self.parse(source).parts:
+            is_plain = node.type == "preproc_ifdef" and not node.get("alternative")
+            if is_plain and (guard := _GUARD.match(source, node.start)):
+                edits += Edit(node.start, guard.end()), Edit(node.children[-1].start, node.end)
+        return edited(source, edits)
+
     def as_expressions(self, source: str) -> str:
         return literals.with_braces(source)
 
@@ -142,20 +157,15 @@ class CppGrammar(Grammar):
             owners = [name] if name and name.type == "qualified_identifier" else []
         return (part.text for owner in owners for part in owner.walk() if part.type in _NAMES[1:])
 
+    def find_namesakes(self, uses: Sequence[Use]) -> set[Binding]:
+        return overloads.find_namesakes(uses)
+
     def serves(self, directive: Node, header: str) -> bool:
         """Leaves out an include that only the body needs, which would hint at what that does."""
         if directive.type != "preproc_include":
             return directive.type == "using_declaration"
         stem = directive["path"].text[1:-1].rpartition("/")[2].partition(".")[0]
         return stem in re.findall(r"\w+", header.replace("pair", "utility")) or stem == "stdc++"
-
-
-def _stand_in(found: re.Match[str]) -> str:
-    """Returns C++ that tree-sitter knows, with the same names in the same places."""
-    text = found[0]
-    if text.endswith("}"):
-        return text.partition("{")[0].ljust(len(text), "0")
-    return "sizeof" if text == "typeid" else text.replace("*", " ").replace("...", " - ")
 
 
 def _split_into_tokens(text: Node) -> None:

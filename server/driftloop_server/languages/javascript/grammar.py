@@ -18,13 +18,15 @@ from driftloop_server.languages.trees.syntax import Edit, Node, edited, unwrappe
 _EXPRESSIONS = frozenset({"arrow_function", "function_expression", "generator_function"})
 _DECLARED = frozenset({"function_declaration", "generator_function_declaration"})
 _FUNCTIONS = _EXPRESSIONS | _DECLARED | {"method_definition", "class_static_block"}
+NAMESPACES = frozenset({"internal_module", "module"})
+_HOISTING = _FUNCTIONS | NAMESPACES  # where a `var` or a function is seen throughout
 _SIGNATURES = frozenset(
     {"function_signature", "function_type", "method_signature", "abstract_method_signature"}
     | {"call_signature", "construct_signature", "constructor_type"}
 )
 _TYPES = frozenset(
     {"class_declaration", "abstract_class_declaration", "interface_declaration"}
-    | {"type_alias_declaration", "enum_declaration", "internal_module", "type_parameter"}
+    | {"type_alias_declaration", "enum_declaration", "type_parameter"}
 )
 _SHORTHAND = ("shorthand_property_identifier", "shorthand_property_identifier_pattern")
 _PATTERNS = ("array_pattern", "object_pattern", "rest_pattern")
@@ -49,7 +51,7 @@ _EXTENDS = re.compile(r"(Object\.\w+\()?[A-Z]\w*\.prototype\b|(Math|Array|Object
 class JavaScriptGrammar(Grammar):
     functions = _FUNCTIONS
     scopes = frozenset(
-        {*_FUNCTIONS, *_SIGNATURES, "statement_block", "switch_body", "catch_clause", "class"}
+        {*_HOISTING, *_SIGNATURES, "statement_block", "switch_body", "catch_clause", "class"}
         | {"for_statement", "for_in_statement", "type_parameters"}
     )
     branches = frozenset(
@@ -76,26 +78,41 @@ class JavaScriptGrammar(Grammar):
         return tree_sitter_javascript.language()
 
     def declarations(self, node: Node) -> Iterator[Declaration]:
+        statement = node.parent if node.type == "variable_declarator" else node
+        export = statement.parent
+        is_member = export.type == "export_statement" and export.parent.type != "program"
+        for declaration in self._declarations(node):
+            # What a namespace exports is also a property, under the same name.
+            if is_member and declaration.scope is not node:
+                declaration = declaration._replace(kind=Kind.KEPT)
+            yield declaration
+
+    def _declarations(self, node: Node) -> Iterator[Declaration]:
         type_, name = node.type, node.get("name")
         if type_ == "variable_declarator":
             is_var = node.parent.type == "variable_declaration"
             value = node.get("value")
             is_function = value and unwrapped(value).type in _EXPRESSIONS
-            scope = node.inside(_FUNCTIONS if is_var else self.scopes)
+            scope = node.inside(_HOISTING if is_var else self.scopes)
             yield from _bound(name, Kind.FUNCTION if is_function else Kind.VARIABLE, scope)
         elif type_ == "for_in_statement" and (keyword := node.get("kind")):
-            scope = node.inside(_FUNCTIONS) if keyword.text == "var" else node
+            scope = node.inside(_HOISTING) if keyword.text == "var" else node
             yield from _bound(node["left"], Kind.VARIABLE, scope)
         elif type_ == "assignment_expression" and _is_at_the_top(node.parent):
             is_function = unwrapped(node["right"]).type in _EXPRESSIONS
             kind = Kind.FUNCTION if is_function else Kind.VARIABLE
             yield from _bound(node["left"], kind, node.inside(()))
+        elif type_ in ("import_require_clause", "import_alias"):
+            yield Declaration(node.parts[0], Kind.KEPT, node.inside(self.scopes))
         elif type_ == "import_clause":
             names = (n for n in node.walk() if n.type == "identifier")
             yield from (Declaration(each, Kind.KEPT, node.inside(())) for each in names)
         elif name and (type_ in _DECLARED or type_ == "function_signature"):
             # Outside strict mode, a function in a block can be called from all around it.
-            yield Declaration(name, Kind.FUNCTION, node.inside(_FUNCTIONS))
+            yield Declaration(name, Kind.FUNCTION, node.inside(_HOISTING))
+        elif name and type_ in NAMESPACES:
+            first = next(part for part in name.walk() if not part.children)
+            yield Declaration(first, Kind.KEPT, node.inside(self.scopes))
         elif name and type_ in _EXPRESSIONS:
             yield Declaration(name, Kind.FUNCTION, node)
         elif name and (type_ in _TYPES or type_ == "class"):
@@ -146,7 +163,18 @@ class JavaScriptGrammar(Grammar):
         return f"function {name}(...args) {{"
 
     def method_call(self, owner: str, method: Node) -> str:
-        return f"{owner if method.has('static') else f'new {owner}()'}.{method['name'].text}"
+        function = self.function_in(method)
+        assert function is not None
+        is_static = method.has("static") or method.type != "method_definition"
+        return f"{owner if is_static else f'new {owner}()'}.{function.name}"
+
+    def imports_a_local_file(self, statement: Node) -> bool:
+        if self.function_in(statement):
+            return False
+        for node in statement.walk(_FUNCTIONS):
+            if path := _imported_path(node):
+                return path.startswith((".", "/", "@/", "~/")) or path.endswith((".js", ".ts"))
+        return False
 
     def as_script(self, source: str) -> str:
         if "export" not in source:
@@ -184,6 +212,14 @@ class JavaScriptGrammar(Grammar):
 def is_property(parameter: Node) -> bool:
     """Says whether it is one of TypeScript's parameters that also declare a property."""
     return parameter.has("accessibility_modifier", "override_modifier", "readonly")
+
+
+def _imported_path(node: Node) -> str:
+    if node.type == "call_expression" and node["function"].text in ("require", "import"):
+        path = next(iter(node["arguments"].parts), None)
+    else:
+        path = node.get("source")
+    return path.text[1:-1] if path and path.type == "string" else ""
 
 
 def _parameters(function: Node) -> list[Node]:

@@ -5,13 +5,14 @@ import re
 from itertools import pairwise
 from typing import Any
 
+from driftloop_sandbox import UNDEFINED
 from driftloop_server.languages.trees.syntax import Node, unwrapped
 
 _WORDS = {
     "true": True,
     "false": False,
     "null": None,
-    "undefined": None,
+    "undefined": UNDEFINED,
     "NaN": math.nan,
     "Infinity": math.inf,
 }
@@ -33,6 +34,8 @@ def data_of(node: Node) -> Any:
         case "unary_expression" if (sign := node["operator"].text) in ("-", "+"):
             if type(number := data_of(node["argument"])) in (int, float):
                 return -number if sign == "-" else number
+        case "unary_expression" if node.text == "void 0":
+            return UNDEFINED
         case "array" if not _has_holes(node):
             return list(map(data_of, node.parts))
         case "object" if all(part.type == "pair" for part in node.parts):

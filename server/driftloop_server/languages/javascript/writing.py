@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from driftloop_sandbox import UNDEFINED
 from driftloop_server.core.writing import Parameters, Type
 
 
@@ -19,6 +20,8 @@ class Writer:
         return tomllib.loads(Path(__file__).with_name("operations.toml").read_text("utf-8"))
 
     def literal(self, data: Any) -> str:
+        if data is UNDEFINED:
+            return "undefined"
         match data:
             case list() | tuple():
                 return f"[{', '.join(map(self.literal, data))}]"

@@ -46,9 +46,10 @@ class Python:
         return Program(task.code, task.entry_point)
 
     def signature_of(self, task: Task) -> Signature:
+        code = task.code or task.official_prompt or ""
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
             if signature := signature_of(
-                task.code, task.entry_point, task.context, decorated=task.is_own_code
+                code, task.entry_point, task.context, decorated=task.is_own_code
             ):
                 return signature
         header = f"def {task.entry_point}(*arguments):"

@@ -4,6 +4,7 @@ One that sets a call against a literal becomes a plain call, whose value is comp
 program. Anything else stays a script.
 """
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -125,7 +126,8 @@ class Assertions:
             if operator in ("==", "===") and all(
                 len(_arguments(side, _SERIALISER)) == 1 for side in (left, right)
             ):
-                return self._equal(serialised[0], serialised[1])
+                is_plain = any(map(self._has_one_text, serialised))
+                return self._equal(serialised[0], serialised[1]) if is_plain else None
             if operator == self._grammar.strict_equality:
                 # Two objects are never the same one, whatever they hold.
                 is_object = {left.type, right.type} & {"array", "object", "new_expression"}
@@ -138,6 +140,23 @@ class Assertions:
         if self._returns_truth and given is not None:
             return Expectation(given, "false" if is_negated else "true")
         return None
+
+    def _has_one_text(self, literal: Node) -> bool:
+        """Says whether it is a literal whose JSON is that of all equal values and of no others.
+
+        The JSON of an object depends on the order of its keys, and `null` is also that of NaN.
+        """
+        if not (value := value_of(self._grammar, literal)):
+            return False
+        pending = [value.data]
+        while pending:
+            if isinstance(part := pending.pop(), list):
+                pending += part
+                continue
+            is_finite = isinstance(part, float) and math.isfinite(part)
+            if not (is_finite or isinstance(part, str | int)):
+                return False
+        return True
 
     def _near(self, distance: Node, bound: Node) -> Expectation | None:
         value = value_of(self._grammar, bound)
@@ -177,7 +196,9 @@ def _body_and_setup(
             return (body[:-1] if body[-1].type == "return_statement" else body), rest
     if "main" in bound_by(statements) and not any("main" in s.calls for s in statements):
         raise BadTaskError(f"in `test`, `main` and nothing else must call {entry_point[:80]}")
-    return [statement.node for statement in statements], []
+    # A script is the body of a function, where nothing can be imported.
+    imports = [statement for statement in statements if statement.node.type == "import_statement"]
+    return [statement.node for statement in statements if statement not in imports], imports
 
 
 def _comparisons(setup: Sequence[Statement]) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ from driftloop_server.languages.trees.grammar import Function, Grammar, Kind
 from driftloop_server.languages.trees.repair import returns_a_value
 from driftloop_server.languages.trees.scopes import uses_in
 from driftloop_server.languages.trees.statements import Statement, bound_by, statements_in
+from driftloop_server.languages.trees.syntax import Node
 
 
 def function_of(grammar: Grammar, signature: Signature) -> Function:
@@ -68,7 +69,8 @@ def with_method_exposed(
         (owner.text, body)
         for statement in statements
         if not statement.function and not statement.binds & signature.given_names
-        if (owner := statement.node.get("name")) and (body := statement.node.get("body"))
+        if (owner := _inner(statement.node).get("name"))
+        if (body := _inner(statement.node).get("body"))
     ]
     if not classes or (found := entry_point_of(grammar, statements, signature)) == signature.name:
         return statements
@@ -76,7 +78,7 @@ def with_method_exposed(
     methods = [
         (owner, member, method)
         for owner, body in classes
-        for member in body.parts
+        for member in map(_inner, body.parts)
         if (method := grammar.function_in(member)) and len(wanted.parameters) in method.arity
     ]
     named = [each for each in methods if _plain(each[2].name) == _plain(signature.name)]
@@ -87,6 +89,12 @@ def with_method_exposed(
     arguments = parameters_of(grammar, signature)
     call = f"{grammar.method_call(owner_name, member)}({', '.join(arguments)})"
     return statements + statements_in(grammar, f"{signature.header}\n    return {call};\n}}")
+
+
+def _inner(node: Node) -> Node:
+    """Looks through what wraps a TypeScript namespace, and each member that one exports."""
+    is_wrapper = node.type in ("expression_statement", "export_statement") and node.parts
+    return node.parts[0] if is_wrapper else node
 
 
 def _plain(name: str) -> str:

@@ -2,11 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from driftloop_server.languages.trees.syntax import Edit, Node, parse
+
+if TYPE_CHECKING:
+    from driftloop_server.languages.trees.scopes import Binding, Use
 
 
 class Kind(Enum):
@@ -111,6 +114,10 @@ class Grammar(ABC):
     def method_call(self, owner: str, method: Node) -> str:
         """Returns what stands before the arguments in a call of that class's method."""
 
+    @abstractmethod
+    def imports_a_local_file(self, statement: Node) -> bool:
+        """Says whether a statement at the top level brings in another file of its own project."""
+
     def as_script(self, source: str) -> str:
         """Removes what makes the source a module. It may raise SyntaxError."""
         return source
@@ -133,6 +140,10 @@ class Grammar(ABC):
     def reached_by_text(self, tree: Node) -> set[str]:
         """Returns the names that the program may look up while it runs."""
         return set()
+
+    def find_namesakes(self, uses: Sequence["Use"]) -> Collection["Binding"]:
+        """Returns the functions whose calls cannot all be told from calls of the library's."""
+        return ()
 
     def serves(self, directive: Node, header: str) -> bool:
         """Says whether a model should see the directive above that header."""

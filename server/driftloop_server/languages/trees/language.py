@@ -78,10 +78,10 @@ class TreeLanguage:
         return Program(task.code, task.entry_point)
 
     def signature_of(self, task: Task) -> Signature:
-        stand_in = replace(task, code=self.grammar.any_header(task.entry_point) + "\n}")
-        for each in (task, stand_in):
+        stand_in = self.grammar.any_header(task.entry_point) + "\n}"
+        for code in (task.code or (task.official_prompt or "") + "\n}", stand_in):
             with suppress(SyntaxError):
-                if signature := masked_task.reference_in(self.grammar, each)[1]:
+                if signature := masked_task.reference_in(self.grammar, replace(task, code=code))[1]:
                     return signature
         return Signature(task.entry_point, self.grammar.any_header("_"))  # its name is a keyword
 

@@ -21,6 +21,7 @@ class Names:
         self._uses = uses_in(grammar, self._tree)
         self._bindings = list(dict.fromkeys(use.binding for use in self._uses if use.binding))
         self._taken = {use.node.text for use in self._uses}
+        self._namesakes = grammar.find_namesakes(self._uses)
 
     def function_masks(self, entry_point: str, keep: Collection[str] = ()) -> dict[str, str]:
         """Returns a neutral name for each global function, clashing with no name in the code."""
@@ -62,6 +63,7 @@ class Names:
             binding: binding.name if _MASKED.fullmatch(binding.name) else next(free)
             for binding in sorted(self._bindings, key=lambda binding: not binding.is_global)
             if binding.kind is Kind.FUNCTION and not (binding.is_global and binding.name in masks)
+            if binding not in self._namesakes  # a mask would take the library's calls with it
         }
 
     def _renamed(self, masks: Mapping[Binding, str]) -> str:

@@ -30,6 +30,7 @@ from driftloop_server.languages.trees.statements import (
 )
 
 _MAY_HOLD_CODE = re.compile(r"[{};]|=>|\breturn\b")
+_IMPORTS = re.compile(r"""^import\b|= *require\(["'][^"']+["']\)[\w.]*;?$""")
 
 
 class _Rank(IntEnum):
@@ -135,7 +136,11 @@ class Reader:
 
     def _ranked(self, code: Code, label: Label, *, is_in_place: bool) -> _Piece:
         grammar, name = self._grammar, self._signature.name
-        statements = [each for each in code.statements if not is_stub(grammar, each)]
+        statements = [
+            each
+            for each in code.statements
+            if not (is_stub(grammar, each) or self._imports_the_reply(each))
+        ]
         statements = with_method_exposed(grammar, statements, self._signature)
         entry_point = entry_point_of(grammar, statements, self._signature)
         rank = None
@@ -149,6 +154,13 @@ class Reader:
         # An empty helper stays, since the function may call it.
         helpers = [s for s in code.statements if is_stub(grammar, s) and name not in s.binds]
         return _Piece(code._replace(statements=statements + helpers), label, rank, entry_point)
+
+    def _imports_the_reply(self, statement: Statement) -> bool:
+        """Says whether it takes from another file what can only be in the reply itself."""
+        if self._grammar.imports_a_local_file(statement.node):
+            return True
+        is_named = self._signature.name in statement.binds and not statement.function
+        return is_named and bool(_IMPORTS.search(statement.node.text))
 
     def _answer_among(self, pieces: Sequence[_Piece]) -> _Piece:
         ranks = [piece.rank for piece in pieces if piece.rank]
