@@ -19,6 +19,11 @@ class Awaited:
     async def run(self, code, entry_point, tests, language="python"):
         return self._sandbox.run(code, entry_point, tests, language=language)
 
+    async def run_file(self, source, language, standard, cpu_seconds):
+        return self._sandbox.run_file(
+            source, language=language, standard=standard, cpu_seconds=cpu_seconds
+        )
+
 
 def require_toolchain(sandbox, language):
     if language != "python" and (

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from driftloop import messages as m
-from processes import driftloop, json_from
+from processes import driftloop, error_from, json_from
+from running import require_toolchain
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -78,3 +79,35 @@ def test_a_function_has_the_table_that_its_module_fills(check, client):
     assert client.execute(
         m.ExecuteRequest(code=code, entry_point="plural", tests=tests)
     ).execution.passed
+
+
+@pytest.mark.parametrize(
+    ("tasks", "samples", "status", "rescued"),
+    [
+        pytest.param("triple_cpp", "main", "passed", True, marks=pytest.mark.thorough),
+        pytest.param("vowels_cpp", "global", "passed", False, marks=pytest.mark.thorough),
+        pytest.param("total_cpp", "unset", "wrong_value", False, marks=pytest.mark.thorough),
+        ("evens_js", "usage", "passed", True),
+        ("mbxp_layout_ts", "samples", "passed", False),
+    ],
+)
+def test_a_sample_in_another_language_is_judged_rightly(
+    check, sandbox, tasks, samples, status, rescued
+):
+    require_toolchain(sandbox, "cpp" if "cpp" in tasks else "javascript")
+    checked = check(f"{tasks}.jsonl", "--solutions", f"{tasks}_{samples}.jsonl")
+    assert (statuses(checked), checked["results"][0]["rescued"]) == ([status], rescued)
+
+
+def test_a_study_says_that_it_needs_a_reference(server):
+    error = error_from("run", CASES / "mbxp_layout_ts.jsonl", "--server", server.address)
+    assert "a study needs a reference" in " ".join(error.split())
+
+
+def test_an_example_may_call_the_function_through_its_package(check, sandbox):
+    require_toolchain(sandbox, "javascript")
+    assert statuses(check("jsdoc_namespace.js")) == ["passed"]
+
+
+def test_a_table_may_have_a_title(check):
+    assert statuses(check("title_row.csv")) == ["passed"] * 2

@@ -1,6 +1,7 @@
 """What the WebAssembly sandbox lacks sets a task aside, and never counts against a model."""
 
 import json
+from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -93,3 +94,13 @@ def test_pass_at_k_leaves_out_a_task_with_a_sample_that_needs_numpy(client):
     assert of_kind(events, "result")[1].status == messages.STATUS_UNAVAILABLE
     estimate, [aside] = last.summary.metrics["pass_at_1"], last.summary.set_aside
     assert (estimate.value, estimate.count, aside.task_id) == (1, 1, "tempting")
+
+
+def test_pass_at_k_leaves_out_a_task_whose_reference_fails_only_here(server):
+    cases, at = Path(__file__).parents[1] / "cases", ("--server", server.address)
+    checked = json_from(
+        "check", "tenths.jsonl", "--solutions", "tenths_right.jsonl", *at, cwd=cases
+    )
+    [aside] = checked["set_aside"]
+    assert (checked["metrics"], aside["task_id"]) == ({}, "tenths")
+    assert aside["reason"].startswith("its reference fails")

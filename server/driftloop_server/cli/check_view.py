@@ -61,7 +61,7 @@ def show(
             f"Not counted: {counted(summary.tasks_without_samples, 'task')} with no sample"
         )
     if of_samples:
-        output.show_set_aside("Tasks that a study would set aside", summary)
+        output.show_set_aside("Tasks left out of pass@k", summary)
 
 
 def _words(result: messages.CheckResult) -> str:

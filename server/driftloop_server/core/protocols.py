@@ -38,3 +38,8 @@ class Sandbox(Protocol):
         self, code: str, entry_point: str, tests: Sequence[Call | Script], language: str = "python"
     ) -> list[Result]:
         """Runs the program on a Language's `runtime`, and returns each test's result, in order."""
+
+    async def run_file(
+        self, source: str, language: str, standard: str, cpu_seconds: float
+    ) -> Result:
+        """Runs a whole file as the plain tools do. It passes by ending without an error."""

@@ -10,13 +10,21 @@ from driftloop_sandbox import Status
 from driftloop_server.core.language import Signature, Unusable, UnusableReplyError
 from driftloop_server.core.protocols import Sandbox
 from driftloop_server.core.task import Task
-from driftloop_server.execution.prepared_tests import Execution, Flaw, PreparedTests, prepare_tests
+from driftloop_server.execution.harnesses import submit
+from driftloop_server.execution.prepared_tests import (
+    Execution,
+    Flaw,
+    PreparedTests,
+    prepare_tests,
+    unchecked_tests,
+)
 from driftloop_server.languages import language_named
 from driftloop_server.metrics.estimate import Estimate
 from driftloop_server.metrics.pass_at_k import pass_at_k
 from driftloop_server.tasks.samples import Sample
 
 _IN_FLIGHT = 64
+_SLACK = 3  # the harness's file repeats work that has passed, and must not fail for its time
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,9 @@ class Check:
 
     async def references(self) -> Totals:
         async def verdict(task: Task) -> Verdict:
+            if not task.code:
+                self._reasons[task.id] = "it has no reference"
+                return Verdict(task.id, Status.NOT_RUN, "it has no reference, so give --solutions")
             tests = await self._prepare_tests(task)
             return Verdict(
                 task.id, tests.flaw or Status.PASSED, tests.detail, _statuses(tests.reference)
@@ -91,6 +102,8 @@ class Check:
         return totals
 
     async def _prepare_tests(self, task: Task) -> PreparedTests:
+        if not task.code:
+            return await asyncio.to_thread(unchecked_tests, task)
         reference = language_named(task.language).reference_of(task)
         tests = await prepare_tests(task, reference, self._sandbox)
         if tests.flaw:
@@ -102,14 +115,23 @@ class Check:
     ) -> Verdict:
         """Runs the sample as an official harness would, and only if that fails extracts it."""
         task = self._tasks[sample.task_id]
-        if not tests.cases:
+        if tests.flaw:
             self._unjudged.add(task.id)
             detail = f"no program can be judged, as {tests.set_aside_reason}"
             return Verdict(task.id, Status.NOT_RUN, detail)
         language = language_named(task.language)
-        written = language.program_as_written(sample.source, task, continues=sample.is_completion)
+        submission = submit(sample, task)
+        written = submission.program
         execution = await tests.run(written, self._sandbox)
         rescued = False
+        if execution.passed:
+            spent = sum(result.cpu_seconds for result in execution.results)
+            allowance = _SLACK * (self._sandbox.cpu_seconds + spent)
+            objection = await submission.objection(self._sandbox, allowance)
+            if objection and verbatim:
+                detail = f"in the official harness's file: {objection.detail}"
+                return Verdict(task.id, objection.status, detail)
+            rescued = objection is not None
         if not (verbatim or execution.passed or execution.unjudged_reason):
             try:
                 program = await asyncio.to_thread(language.program_in, sample.source, signature)

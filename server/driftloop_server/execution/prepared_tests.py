@@ -1,6 +1,7 @@
 """Prepares a task's tests to judge programs, by running them on its reference."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -16,6 +17,8 @@ from driftloop_server.languages import language_named
 _SLOW_FACTOR = 3
 _FINE = (Status.PASSED, Status.RETURNED)
 _OUR_LIMITS = (Status.OUT_OF_MEMORY, Status.OUTPUT_LIMIT, Status.UNAVAILABLE)
+# An expected value that is itself a BigInt, a typed array or a Map has one of these in its source.
+_MAY_NOT_BE_PLAIN = re.compile(r"\b(\d\w*n|BigInt|Map|\w+\d\w*Array)\b")
 
 
 class Flaw(StrEnum):
@@ -59,7 +62,7 @@ class Execution:
 class PreparedTests:
     """Prepared tests are a task's tests in the form that judges programs.
 
-    `flaw` says why the reference cannot be trusted. `cases` is empty if nothing can pass.
+    `flaw` says why the reference cannot be trusted, and then they must judge no program.
     """
 
     cases: Sequence[Call | Script]
@@ -120,9 +123,7 @@ async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> Pre
     else:
         tests = replace(tests, flaw=Flaw.NOT_DETERMINISTIC, detail=second.detail)
 
-    lacks_values = any(test.output is None and not test.script for test in task.tests)
-    # A limit of ours that stops the reference would stop a right program too.
-    if tests.flaw and (lacks_values or tests.flaw in _OUR_LIMITS):
+    if tests.flaw:
         return replace(tests, cases=[])
     timed = [
         replace(case, cpu_seconds=max(sandbox.cpu_seconds, _SLOW_FACTOR * result.cpu_seconds))
@@ -142,11 +143,12 @@ def _for_its_runtime(case: Call | Script, language: Language) -> Call | Script:
     """Reads a literal output here, which spares the sandbox a process and perhaps a compiler."""
     if isinstance(case, Script):
         return replace(case, source=language.runnable(case.source))
-    output = case.output
+    output, plain_only = case.output, False
     if isinstance(output, str):
+        plain_only = case.tolerance is None and not _MAY_NOT_BE_PLAIN.search(output)
         output = language.value_of(output) or language.runnable_values(output)
     given, expression = language.runnable_values(case.input), language.runnable(case.expression)
-    return replace(case, input=given, output=output, expression=expression)
+    return replace(case, input=given, output=output, expression=expression, plain_only=plain_only)
 
 
 def _with_expected_output(case: Call | Script, result: Result) -> Call | Script:

@@ -3,10 +3,11 @@
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
+from typing import TypeVar
 
 import joblib
 import structlog
@@ -20,6 +21,8 @@ from driftloop_server.core.task import DEFAULT_LANGUAGE
 from driftloop_server.execution.sandboxes import sandbox_for
 from driftloop_server.languages import language_named
 from driftloop_server.rpc.sandbox_queue import SandboxQueue
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -82,17 +85,26 @@ class SandboxPool:
         stop = threading.Event()
         run = partial(self.require().run, code, entry_point, tests, language=language, stop=stop)
         try:
-            with telemetry.PROGRAMS_PENDING.track_inprogress():
-                give_back = await self._queue.place()
-                running = asyncio.get_running_loop().run_in_executor(self._threads, run)
-                # A cancelled call's program keeps its place until it has really ended.
-                running.add_done_callback(lambda _: give_back())
-                results = await asyncio.shield(running)
+            results = await self._in_turn(run)
         finally:
             stop.set()  # or a cancelled call's program would go through all its tests
         for status, count in Counter(result.status for result in results).items():
             telemetry.SANDBOX_TESTS.labels(status).inc(count)
         return results
+
+    async def run_file(
+        self, source: str, language: str, standard: str, cpu_seconds: float
+    ) -> Result:
+        run = partial(self.require().run_file, source, language=language, standard=standard)
+        return await self._in_turn(partial(run, cpu_seconds=cpu_seconds))
+
+    async def _in_turn(self, run: Callable[[], T]) -> T:
+        with telemetry.PROGRAMS_PENDING.track_inprogress():
+            give_back = await self._queue.place()
+            running = asyncio.get_running_loop().run_in_executor(self._threads, run)
+            # A cancelled call's program keeps its place until it has really ended.
+            running.add_done_callback(lambda _: give_back())
+            return await asyncio.shield(running)
 
     def close(self) -> None:
         if self._sandbox:

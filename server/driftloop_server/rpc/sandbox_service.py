@@ -12,7 +12,7 @@ from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.rpc import from_proto, to_proto
 from driftloop_server.rpc.sandbox_pool import SandboxPool
 from driftloop_server.rpc.streams import Context, writer_of
-from driftloop_server.rpc.task_sets import tasks_in
+from driftloop_server.rpc.task_sets import tasks_to_check
 from driftloop_server.tasks.samples import Sample, read_samples
 
 _DEFAULT_KS = (1, 10, 100)
@@ -54,11 +54,11 @@ class SandboxService:
 
 def _read(request: messages.CheckRequest) -> tuple[list[Task], list[Sample]]:
     if not request.HasField("solutions"):
-        return tasks_in(request.task_set), []
+        return tasks_to_check(request.task_set), []
     # Samples of tasks past the limit are left out, but a sample of no task at all is a mistake.
     limit = request.task_set.limit or None
     request.task_set.limit = 0
-    tasks = tasks_in(request.task_set)
+    tasks = tasks_to_check(request.task_set)
     samples = read_samples(from_proto.file(request.solutions), [task.id for task in tasks], limit)
     chosen = {task.id for task in tasks[:limit]}
     if not (samples := [sample for sample in samples if sample.task_id in chosen]):

@@ -25,6 +25,18 @@ E = TypeVar("E", bound=StrEnum)
 
 def tasks_in(message: messages.TaskSet, piloted_difficulty: int | None = None) -> list[Task]:
     """Only a study can give `piloted_difficulty`, so any other call refuses a pilot."""
+    tasks = tasks_to_check(message, piloted_difficulty)
+    if lacking := [task.id for task in tasks if not task.code]:
+        raise BadRequestError(
+            f"a study needs a reference for each task, and `canonical_solution` is empty in "
+            f"{len(lacking)} of {len(tasks)}, such as {lacking[0][:80]}. Add it or remove those "
+            "tasks. `driftloop check --solutions` scores samples without one"
+        )
+    return tasks
+
+
+def tasks_to_check(message: messages.TaskSet, piloted_difficulty: int | None = None) -> list[Task]:
+    """Gives those without a reference too."""
     if message.more_files and not message.HasField("file"):
         raise BadRequestError("`more_files` goes with `file`")
     if (

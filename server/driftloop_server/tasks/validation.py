@@ -14,7 +14,8 @@ def validate_task(task: Task) -> None:
     """Raises a BadRequestError that names the field at fault."""
     language = language_named(task.language)
     for field in ("id", "text", "code"):
-        if not getattr(task, field).strip():
+        is_optional = field == "code" and task.official_test is not None
+        if not (is_optional or getattr(task, field).strip()):
             raise BadTaskError(f"`{field}` is empty")
     parts = [task.id, task.text, task.code, task.context, task.script_setup, task.input_setup]
     parts += [task.entry_point, *(f"{feature}, " for feature in task.features)]
