@@ -255,7 +255,7 @@ def test_code_that_imports_the_answer_is_no_part_of_it(name, usage, between):
 @pytest.mark.parametrize(
     "statement",
     [
-        "return xs[0] + (p->*m) + (s.*m);",
+        "map<int, int> t = {{1, 2}, {3, 4}}; return t[1] + (p->*m) + (s.*m);",
         "return va_arg(all, long long) + va_arg(all, char *)[0];",
         "return xs.operator[](0) ? 1 : throw 2;",
         "typeof(xs) ys = xs; auto p = new const char *[2]; return 1;",

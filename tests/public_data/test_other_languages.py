@@ -22,7 +22,7 @@ FAILING = {
     "humanevalpack_cpp": {22, 137, 162},
 }
 OPTIONAL = {"humanevalpack_cpp": {22, 137, 162}}  # they pass where Boost and OpenSSL are installed
-CALLS = {"humanevalpack_js": 1075, "humanevalx_js": 1102, "humanevalpack_cpp": 1101}
+CALLS = {"humanevalpack_js": 1067, "humanevalx_js": 1088, "humanevalpack_cpp": 1101}
 
 
 @cache

@@ -187,8 +187,15 @@ def test_a_title_above_the_header_changes_nothing(titles, delimiter):
     [
         (b"March\n\ntask_id,solution\n1,a\n2,b\n", "line 5: there is no task"),
         (b"\n1,pass\n", "line 2: it is no header"),
+        (b"task_id, completion\n1,     return 1\n", "line 2: a cell starts with spaces"),
     ],
 )
 def test_a_line_is_counted_from_the_top_of_a_table(content, message):
     with pytest.raises(BadRequestError, match=message):
         read_samples(File("s.csv", content), ["1"])
+
+
+def test_a_table_may_be_typed_with_spaces():
+    content = b'Task ID, Completion, Note\n1, "    return 1,  2", a\n1, return 2, b\n'
+    samples = read_samples(File("s.csv", content), ["1"])
+    assert [sample.source for sample in samples] == ["    return 1,  2", "return 2"]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from driftloop_server.core.files import ARROW_FILE_MARK, PARQUET_MARK, File
 from driftloop_server.core.limits import LIMITS, require_within
 
 _DELIMITERS = ",;\t"
+_QUOTED = re.compile(r' *"[^"]*"')
 _MOST_TITLE_LINES = 50
 _BATCH_ROWS = 16  # a cell of megabytes can be repeated at almost no cost in the file
 
@@ -56,7 +58,9 @@ def csv_rows(file: File, known: Collection[str] = ()) -> Iterator[tuple[int, dic
     """
     lines = io.StringIO(file.text(), newline="").readlines()
     above, delimiter = _find_header(file, lines, known)
-    reader = csv.reader(lines[above:], delimiter=delimiter, strict=True)
+    _, *later_names = "".join(lines[above : above + 1]).split(delimiter)
+    is_spaced = bool(later_names) and all(name.startswith(" ") for name in later_names)
+    reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     header, line = list[str](), above + 1
     try:
         for cells in reader:
@@ -69,6 +73,8 @@ def csv_rows(file: File, known: Collection[str] = ()) -> Iterator[tuple[int, dic
                     raise BadFileError(f"{place}: two columns have the same name")
             elif len(cells) < len(header) or any(cells[len(header) :]):
                 raise BadFileError(f"{place}: {len(cells)} cells under {len(header)} column names")
+            elif is_spaced and _is_indented(lines[line - 1 : above + reader.line_num], delimiter):
+                raise BadFileError(f"{place}: a cell starts with spaces. Put it in quotes")
             else:
                 unix_cells = (cell.replace("\r\n", "\n") for cell in cells)
                 yield line, dict(zip(header, unix_cells, strict=False))
@@ -96,4 +102,9 @@ def _find_header(file: File, lines: list[str], known: Collection[str]) -> tuple[
 
 
 def _field_name(cell: str) -> str:
-    return cell.strip().lower()
+    return "_".join(cell.lower().split())
+
+
+def _is_indented(row: list[str], delimiter: str) -> bool:
+    """Says whether a cell without quotes has more spaces before it than the delimiter's own."""
+    return f"{delimiter}  " in _QUOTED.sub("", "".join(row))

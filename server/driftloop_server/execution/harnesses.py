@@ -15,6 +15,7 @@ from driftloop_server.core.task import Benchmark, Task
 from driftloop_server.languages import language_named
 from driftloop_server.tasks.samples import Sample
 
+_X_AND_PACK = (Benchmark.HUMANEVAL_X, Benchmark.HUMANEVALPACK)
 _X_HEADERS = "stdlib.h algorithm math.h stdio.h vector string climits cstring iostream"
 _HEADERS = {
     Benchmark.HUMANEVAL_X: _X_HEADERS,
@@ -64,16 +65,18 @@ def submit(sample: Sample, task: Task) -> Submission:
             return _submit_cpp(program, test.source, benchmark)
         case "javascript":
             file = f"{program.code}\n{test.source}"
-            must_be_silent = benchmark is not Benchmark.MBXP
+            must_be_silent = benchmark in _X_AND_PACK
             return Submission(program, file, "javascript", must_be_silent=must_be_silent)
         case "typescript":
-            # The tests' import makes the file a module, which is strict. Little else can go wrong,
+            # MBXP's import makes the file a module, which is strict. Little else can go wrong,
             # since the harness runs what tsc writes whatever errors it reports.
-            return Submission(replace(program, code=f'"use strict"; {program.code}'))
+            if benchmark is Benchmark.MBXP:
+                program = replace(program, code=f'"use strict"; {program.code}')
+            return Submission(program)
     if benchmark is Benchmark.HUMANEVAL_X and sample.is_completion:
         body = _UNINDENTED_LINE.split(sample.source, maxsplit=1)[0]
         program = language.program_as_written(body, task, continues=True)
-    if benchmark in (Benchmark.HUMANEVAL_X, Benchmark.HUMANEVALPACK):
+    if benchmark in _X_AND_PACK:
         program = replace(program, code=_with_usual_imports(program.code))
     if _shares_a_name(f"{task.official_prompt}\n{program.code}", test.source, task.entry_point):
         return Submission(program, f"{program.code}\n{test.source}", "python")
@@ -88,7 +91,7 @@ def _submit_cpp(program: Program, test: str, benchmark: Benchmark) -> Submission
         f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
         for name in _HEADERS.get(benchmark, "").split()
     )
-    standard = "c++11" if benchmark in _HEADERS else "gnu++17"
+    standard = "c++11" if benchmark in _X_AND_PACK else "gnu++17"
     return Submission(program, f"{includes}#line 1\n{program.code}\n{test}", "cpp", standard)
 
 

@@ -12,7 +12,7 @@ from driftloop_server.languages.trees.scopes import Binding, Use
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, Node, dump, edited, parse
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier")
-_MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define\b")
+_MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*(define|else)\b")
 _GUARD = re.compile(r"#ifndef +(\w+_H(?:PP)?(?:_\w*)?)\s+#define +\1[ \t]*$", re.MULTILINE)
 _INSTALLED = re.compile(r"(boost|openssl|sys|ext)/|unistd\.h")
 _HAS_FREE_TEXT = re.compile(r"#[ \t]*+(?!include)")
@@ -58,10 +58,20 @@ class CppGrammar(Grammar):
         return tree_sitter_cpp.language()
 
     def parse(self, source: str) -> Node:
+        try:
+            tree = parse(self.load, source)
+        except SyntaxError:
+            tree = self._parse_leniently(source)
+        if _HAS_FREE_TEXT.search(source):
+            for text in [node for node in tree.walk() if node.type == "preproc_arg"]:
+                _split_into_tokens(text)
+        return tree
+
+    def _parse_leniently(self, source: str) -> Node:
         """Leaves errors inside functions to the compiler if there are macros, as in `REP(i, n)`."""
         read_as = with_stand_ins(source)
         try:
-            tree = parse(self.load, source, read_as=read_as)
+            return parse(self.load, source, read_as=read_as)
         except SyntaxError:
             if not _MACRO.search(source):
                 raise
@@ -70,10 +80,7 @@ class CppGrammar(Grammar):
             outside = any(node.type == "ERROR" for node in tree.walk(self.blocks))
             if outside or not bodies or any(body.children[-1].type != "}" for body in bodies):
                 raise
-        if _HAS_FREE_TEXT.search(source):
-            for text in [node for node in tree.walk() if node.type == "preproc_arg"]:
-                _split_into_tokens(text)
-        return tree
+            return tree
 
     def declarations(self, node: Node) -> Iterator[Declaration]:
         return declarations.declarations(node)

@@ -9,7 +9,8 @@ from collections.abc import Callable
 _LITERAL = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _TEXT = rf"""//.*|/\*[\s\S]*?\*/|R"(?P<mark>\w*)\([\s\S]*?\)(?P=mark)"|(?<![0-9]){_LITERAL}"""
 _AS_A_TEMPLATE = str.maketrans("()", "<>")
-_CONSTANTS = rf"(?:[-+\d., {{}}]|true|false|{_LITERAL}){{0,200}}?"
+_CONSTANT = rf"[-+\d., ]|true|false|{_LITERAL}"
+_CONSTANTS = rf"\{{(?:{_CONSTANT}|\{{(?:{_CONSTANT})*+\}})*+\}}"
 
 
 def _blank(text: str) -> str:
@@ -24,6 +25,10 @@ def _new_without_pointers(text: str) -> str:
     return re.sub(r"\*|\bconst\b", lambda found: _blank(found[0]), text)
 
 
+def _operator_as_a_member(text: str) -> str:
+    return text.partition("operator")[0].ljust(len(text), "_")
+
+
 def _type_argument_as_a_number(text: str) -> str:
     before, _, type_ = text.partition(",")
     return f"{before}," + "0".ljust(len(type_))
@@ -33,15 +38,12 @@ _STAND_INS: dict[str, Callable[[str], str]] = {
     r"\btypeid\b": lambda _: "sizeof",
     r"\b(?:__)?typeof(?:__)?\(\w+\)(?= \w)": lambda text: text.translate(_AS_A_TEMPLATE),
     r"\bnew [\w:<>, ]{1,80}\*+(?= ?[\[;(])": _new_without_pointers,
-    rf"(?<=[\w&] )= ?\{{{_CONSTANTS}\}}(?=\s*+[,)])": _default_as_a_number,
-    rf"(?<=[\w&])= ?\{{{_CONSTANTS}\}}(?=\s*+[,)])": _default_as_a_number,
+    rf"(?<=[\w&]) ?= ?{_CONSTANTS}(?=\s*+[,)])": _default_as_a_number,
     r"(?:(?<=\w[*&] )|(?<=>[*&] ))= (?:nullptr|NULL|\d+)(?=[,)])": _blank,  # with no name
     r"\bcase [^\s:]{1,20} \.\.\.": lambda text: text.replace("...", " - "),
     r"->\*|(?<=[A-Za-z_)\]])\.\*": lambda text: "+".ljust(len(text)),
     r"\bva_arg\([^,()]+,[^()]+(?=\))": _type_argument_as_a_number,
-    r"(?:(?<=\.)|(?<=->))operator ?(?:\(\)|\[\]|[-+*/%<>=!&|^~]{1,3})": lambda text: (
-        "_" * len(text)
-    ),
+    r"(?:\.|->)operator ?(?:\(\)|\[\]|[-+*/%<>=!&|^~]{1,3})": _operator_as_a_member,
     r"(?:(?<=[?:] )|(?<=[?:]))throw(?= \w)": lambda _: "    +",
     r"^(?:extern )?template(?= (?:class|struct) )": _blank,
     r"\brequires\b(?= ?[-+*/=;,)\[.])": lambda _: "required",
