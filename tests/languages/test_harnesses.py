@@ -142,7 +142,9 @@ def test_a_verbatim_check_says_what_the_harness_would_fail(sandbox):
 
 @SLOW
 def test_humanevalpack_gives_a_whole_program_more_and_cuts_off_its_main(sandbox):
-    program = "int triple(int n) { return *set<int>{3 * n}.begin(); }\nint main() {}"
+    program = (
+        "#include <cmath>\nint triple(int n) { return *set<int>{3 * n}.begin(); }\nint main() {}"
+    )
     assert outcome(sandbox, CPP | PACK, program, is_completion=False) == "passed"
 
 

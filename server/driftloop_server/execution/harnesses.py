@@ -86,7 +86,7 @@ def submit(sample: Sample, task: Task) -> Submission:
 def _submit_cpp(program: Program, test: str, benchmark: Benchmark) -> Submission:
     if benchmark is Benchmark.HUMANEVALPACK:
         before_main = program.code.partition("int main")[0]
-        program = replace(program, code=f"using namespace std; {before_main}")
+        program = replace(program, code=f"using namespace std;\n{before_main}")
     includes = "".join(
         f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
         for name in _HEADERS.get(benchmark, "").split()
