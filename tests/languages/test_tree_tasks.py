@@ -191,6 +191,7 @@ def documented(example, definition="function pick(xs) { return xs[0]; }"):
         ("const got = pick([5]); // got will be 5, as it is first", [("[5]", "5")]),
         ("pick([1], (x) => Math.abs(x)) // => 1 (or so)", [("[1], (x) => Math.abs(x)", "1")]),
         ("pick([1]) // => the first", [("[1]", None)]),
+        ("```js\nconst xs = [7];\npick(xs); // 7\nshow(xs);\n```", [("[7]", "7")]),
         ("assert.equal(lib.pick([6]), 6)", [("[6]", "6")]),
     ],
 )
@@ -217,6 +218,15 @@ def test_examples_are_read_as_packages_write_them(example, tests):
 def test_an_example_that_cannot_be_a_test_is_skipped(example):
     task = documented(f"{example}\npick([9]) // => 9")
     assert (task.tests, task.text) == ((Test("[9]", "9"),), "Picks.")
+
+
+def test_the_comment_may_stand_above_an_overload():
+    source = (
+        "/** Picks.\n * @example pick<number>([1]) // 1\n */\n"
+        "export function pick<T>(xs: T[]): T;\nexport function pick(xs: any[]) { return xs[0]; }"
+    )
+    [task] = read_tasks(File("a.ts", source.encode()))
+    assert (task.tests, "[1]" in task.code) == ((Test("[1]", "1"),), False)
 
 
 def test_an_example_keeps_its_objects_and_its_functions(sandbox):

@@ -1,16 +1,16 @@
 """Reads a source file's documented functions with examples as tasks. It never runs the file."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located
-from driftloop_server.core.task import Task
+from driftloop_server.core.task import Task, Test
 from driftloop_server.languages.trees.examples import split_comment
-from driftloop_server.languages.trees.grammar import Grammar
+from driftloop_server.languages.trees.grammar import Function, Grammar, Role
 from driftloop_server.languages.trees.statements import (
     Statement,
     needed_for,
@@ -43,20 +43,21 @@ def tasks_in_source(grammar: Grammar, file: File, language: str) -> Iterator[tup
             statements = statements_in(grammar, edited(statements[0].node.source, edits))
     except SyntaxError as error:
         raise BadFileError(f"{file.name}, line {error.lineno or 1}: {error.msg}") from None
-    documented = []
+    functions = {each.function.name: each.function for each in statements if each.function}
+    documented: dict[str, tuple[str, str, list[Test]]] = {}
     for index, statement in enumerate(statements):
-        if function := statement.function:
+        if function := statement.function or _declared_function(statement, functions):
             line = statement.node.source.count("\n", 0, statement.node.start) + 1
             with located(place := f"{file.name}, line {line}"):
                 written = text_of(_documentation(statement))
                 text, tests = split_comment(grammar, written, function)
             if tests and text:
-                documented.append((place, function.name, text, tests))
+                documented.setdefault(function.name, (place, text, tests))
             if text != written:
                 # No model may see a test, even in the comment of a helper.
                 comment = "".join(f"// {line}".rstrip() + "\n" for line in text.split("\n"))
                 statements[index] = replace(statement, text=comment + statement.node.text)
-    for place, name, text, tests in documented:
+    for name, (place, text, tests) in documented.items():
         code = needed_for(statements, [name], name)
         # A comment may name the file's constants and helpers, so the model gets them.
         context = [s for s in code if name not in s.binds | s.reads]
@@ -70,6 +71,13 @@ def tasks_in_source(grammar: Grammar, file: File, language: str) -> Iterator[tup
             language=language,
         )
         yield place, task
+
+
+def _declared_function(statement: Statement, functions: Mapping[str, Function]) -> Function | None:
+    """Returns the function that a prototype or an overload declares, as its comment is there."""
+    if statement.role is not Role.PROTOTYPE:
+        return None
+    return next((functions[name] for name in statement.binds if name in functions), None)
 
 
 def _unwrappings(grammar: Grammar, statements: Sequence[Statement]) -> Iterator[Edit]:

@@ -58,11 +58,14 @@ class _Example(NamedTuple):
 def split_comment(grammar: Grammar, comment: str, function: Function) -> tuple[str, list[Test]]:
     """Returns the prose of a function's comment, and the tests that its examples make."""
     reader, lines = _Examples(grammar, function), comment.split("\n")
-    prose, examples, in_examples, at = [], [], False, 0
+    prose, examples, at = [], [], 0
+    in_examples = in_fence = False
     while at < len(lines):
         line = lines[at].strip()
         if mark := _MARKS.match(line):
-            is_closing = bool(mark[2]) or (in_examples and line.startswith("```"))
+            is_fence = line.startswith("```")
+            is_closing = bool(mark[2]) or (is_fence and in_fence)
+            in_fence = is_fence and not in_fence
             in_examples, line = not is_closing, line[mark.end() :].strip()
         elif _TAG.match(line):
             in_examples = False
@@ -96,7 +99,7 @@ class _Examples:
         self._objects: set[str] = set()  # whose methods are not the function, whatever their names
         self._call = re.compile(
             r"(?:(?P<printed>console\.log\()|[\w:<>&, ]+ (?P<kept>[\w$]+)(?:: [^=]+)? = )?"
-            rf"(?P<owner>(?:[\w$]+(?:\.|::))*){re.escape(function.name)}\("
+            rf"(?P<owner>(?:[\w$]+(?:\.|::))*){re.escape(function.name)}(?:<[^()]*>)?\("
         )
 
     def read(self, statement: str, following: Sequence[str]) -> _Example | None:
