@@ -11,7 +11,7 @@ from driftloop_server.execution.check import Check, Verdict
 from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments import requests
-from driftloop_server.experiments.task_sets import read_task_set
+from driftloop_server.experiments.task_sets import tasks_to_check
 from driftloop_server.rpc.streams import Context, writer_of
 from driftloop_server.runs import records
 from driftloop_server.runs.conversion import to_message
@@ -62,11 +62,11 @@ class SandboxService:
 
 def _read(request: messages.CheckRequest) -> tuple[list[Task], list[Sample]]:
     if not request.HasField("solutions"):
-        return read_task_set(request.task_set), []
+        return tasks_to_check(request.task_set), []
     # Samples of tasks past the limit are left out, but a sample of no task at all is a mistake.
     limit = request.task_set.limit or None
     request.task_set.limit = 0
-    tasks = read_task_set(request.task_set)
+    tasks = tasks_to_check(request.task_set)
     samples = read_samples(requests.file(request.solutions), [task.id for task in tasks], limit)
     chosen = {task.id for task in tasks[:limit]}
     if not (samples := [sample for sample in samples if sample.task_id in chosen]):
