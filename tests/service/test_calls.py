@@ -54,7 +54,7 @@ def test_compare_code_goes_by_behaviour(client):
         ({"options": {"prompts": {"write": {"message": "$text $5"}}}}, "BAD_REQUEST", "dollar"),
         ({"task_set": {"generate": {}}}, "BAD_REQUEST", "`count` of at least 1"),
         ({"task_set": {"generate": {"count": 10**6}}}, "LIMIT_EXCEEDED", "tasks"),
-        ({"starts": [0]}, "BAD_REQUEST", "a start must be"),
+        ({"starts": [0]}, "BAD_REQUEST", "`starts` must be"),
         ({"task_set": {"suite": "../easy"}}, "BAD_REQUEST", "there is no suite"),
         ({"task_set": {"suite": "easy", "file": {}}}, "BAD_REQUEST", "only one of"),
         ({"task_set": {"tasks": [{"id": "a"}]}}, "BAD_TASK", "task 1: `text` is empty"),

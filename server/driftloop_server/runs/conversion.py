@@ -23,7 +23,8 @@ E = TypeVar("E", bound=Enum)
 def to_message(kind: type[M], *sources: object, **given: object) -> M:
     """Fills each field of the message from `given`, or else from the last source that has it.
 
-    What the message has no field for is left out, as is None.
+    A source is a dataclass, whose properties count too. What the message has no field for is left
+    out, as is None.
     """
     return kind(**_arguments(kind.DESCRIPTOR, sources, given))
 
@@ -52,9 +53,20 @@ def enum_member(kind: type[E], proto_enum: Any, number: int) -> E:
 def _arguments(descriptor: Any, sources: Any, given: Mapping[str, object]) -> dict[str, Any]:
     known = descriptor.fields_by_name
     values = {
-        name: value for source in sources for name, value in vars(source).items() if name in known
+        name: getattr(source, name)
+        for source in sources
+        for name in _shared_names(cast(Hashable, type(source)), descriptor)
+        if name not in given
     }
     return {name: _written(known[name], value) for name, value in (values | {**given}).items()}
+
+
+@cache
+def _shared_names(kind: Any, descriptor: Any) -> list[str]:
+    """Lists the dataclass's fields and properties that the message has too."""
+    own = {field.name for field in fields(kind)}
+    own |= {name for name in dir(kind) if isinstance(getattr(kind, name), property)}
+    return [name for name in descriptor.fields_by_name if name in own]
 
 
 def _written(field: Any, value: Any) -> Any:
@@ -104,6 +116,8 @@ def _field_reader(hint: Any, field: Any, has_default: bool) -> Callable[[Message
     def read(message: Message) -> Any:
         value = getattr(message, field.name)
         is_set = message.HasField(field.name) if field.has_presence else bool(value)
+        if value == "" and not is_optional:
+            is_set = False
         if not is_set and has_default:
             return MISSING
         return None if is_optional and not is_set else convert(value)

@@ -10,7 +10,7 @@ from driftloop_server.runs.run import Run
 def add(run: Run, event: messages.Event) -> None:
     if event.HasField("probed"):
         item = event.probed
-        scored = len(item.outputs) * ("answer" in run.started.probe.probes)
+        scored = len(item.outputs) if "answer" in run.started.probe.probes else 0
         if item.place >= len(item.outputs) or any(
             len(scores) != scored or not all(map(math.isfinite, scores))
             for scores in (item.outputs_given_text, item.outputs_given_code)

@@ -21,9 +21,9 @@ def task_message(task: Task) -> messages.Task:
     return to_message(messages.Task, task, language=language_field(task.language))
 
 
-def language_field(language: str) -> str:
-    """A message leaves the default language empty."""
-    return "" if language == DEFAULT_LANGUAGE else language
+def language_field(language: str) -> str | None:
+    """A message leaves the default language out."""
+    return None if language == DEFAULT_LANGUAGE else language
 
 
 def model_info(alias: str, backend: Backend | None) -> messages.ModelInfo:

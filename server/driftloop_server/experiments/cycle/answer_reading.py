@@ -85,12 +85,14 @@ def _unmarked(reply: str, read: Read) -> Value | None:
     last = read(parts[-1])
     # At a prompt, the answer is on the line after the call.
     first = read(parts[1] if parts[1:] and parts[0].strip("> ") == "\0" else parts[0])
-    if stated := _stated(_OF_THE_FUNCTION, reply, read)[-1:]:
-        return _agreed([*stated, last])
+    if stated := _stated(_OF_THE_FUNCTION, reply, read):
+        return _agreed([stated[-1], last])
     vague = _stated(_OF_ANYTHING, reply, read)
     closing = _first(_stated(_OF_ANYTHING, parts[-1], read)[::-1])
-    if first or last:
-        return _agreed([first, last or closing, *vague[-1:] * bool(last and not first)])
+    if first:
+        return _agreed([first, last or closing])
+    if last:
+        return _agreed([last, vague[-1] if vague else None])
     if closing or vague:
         return closing or _agreed(vague)
     alone = [*filter(None, map(read, parts[-_MOST_TRIED:]))]

@@ -108,7 +108,6 @@ def _step_message(scored: ScoredStep) -> messages.Step:
         scored.chain,
         step,
         scored.score,
-        cycle=step.cycle,
         status=(run.status if run else step.failure) or messages.STATUS_DESCRIBED,
         execution=records.execution_message(run) if run else None,
         generation=records.generation_message(step.prompt, step.reply),

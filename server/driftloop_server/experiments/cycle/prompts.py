@@ -100,8 +100,9 @@ class Prompts:
 
     def _ask_without_prefill(self) -> Prompt:
         """Drops the prefill, unless the message lacks the call or the function without it."""
-        is_whole = {"function", "call"} <= set(Template(self.ask.message).get_identifiers())
-        return Prompt(self.ask.message + f"\n\n{self.ask.prefill}" * (not is_whole))
+        if {"function", "call"} <= set(Template(self.ask.message).get_identifiers()):
+            return Prompt(self.ask.message)
+        return Prompt(f"{self.ask.message}\n\n{self.ask.prefill}")
 
 
 def _filled(template: Prompt, signature: Signature, shown: Mapping[str, str]) -> Prompt:
@@ -139,8 +140,9 @@ def _validate(prompt: Prompt, name: str, *needed: str) -> None:
     used = {identifier for template in templates for identifier in template.get_identifiers()}
     unknown = sorted(used - {*needed, "name", "signature"})
     if unknown or not all(template.is_valid() for template in templates):
+        stray = unknown[0][:80] if unknown else ""
         raise BadRequestError(
-            f"{name} has ${''.join(unknown[:1])[:80]}, but can use only ${', $'.join(needed)}, "
+            f"{name} has ${stray}, but can use only ${', $'.join(needed)}, "
             "$name and $signature. Write $$ for a dollar sign"
         )
     if missing := [each for each in needed if each not in used]:

@@ -1,7 +1,7 @@
 """Scores the steps of one chain against its first text and its first program."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -86,7 +86,7 @@ class Chain:
     nodes: Sequence[int]
     branches: Sequence[int]
     first_copy: int
-    losses: Sequence[Loss] = ()
+    losses: Sequence[Loss] = field(default_factory=list)
     orbit: Orbit | None = None
     failure: Unusable | None = None
 

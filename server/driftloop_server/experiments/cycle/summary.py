@@ -98,9 +98,8 @@ def summarize(
     else:
         verdict = diagnosed(verdict_of(evidence), results) if study.questions else NOT_ASKED
     warnings = tally.warnings(is_much_truncated=is_much_truncated or are_answers_truncated)
-    warnings += [_EXAMPLES_KEPT] * (
-        has_examples and not study.examples_removed and "description_gap" in metrics
-    )
+    if has_examples and not study.examples_removed and "description_gap" in metrics:
+        warnings.append(_EXAMPLES_KEPT)
     if lost := sum(status is Status.NOT_RUN for _, status in asked):
         warnings.append(f"{lost} of {len(asked)} questions ended in an error, and are left out.")
     return Summary(

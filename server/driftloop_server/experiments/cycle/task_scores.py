@@ -101,7 +101,7 @@ def lost_at_its_copy(chain: Chain) -> Chain:
     kept = dict.fromkeys(("code_similarity", "passed", "tree_similarity", "tree_equal"), programs)
     kept |= {"text_similarity": texts, "entailment": texts, "output_match": programs - 1}
     lost: dict[str, Any] = {
-        name: [score * (n < count) for n, score in enumerate(getattr(chain, name))]
+        name: [score if n < count else 0 for n, score in enumerate(getattr(chain, name))]
         for name, count in kept.items()
     }
     return replace(chain, **lost)

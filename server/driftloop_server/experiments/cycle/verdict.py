@@ -72,7 +72,7 @@ def verdict_of(evidence: Evidence) -> Verdict:
     if doubt := (_doubt_of_a_gap if _supports(gap) else _doubt_of_no_gap)(evidence):
         return _unsettled(f"{found}, but {doubt}")
     alone = [f"the {kind} {name}" for kind, name, _, others in evidence.styles if not others]
-    scope = f" This holds only for {' and '.join(alone)}, as no other was asked." * bool(alone)
+    scope = f" This holds only for {' and '.join(alone)}, as no other was asked." if alone else ""
     if _supports(gap):
         return Verdict(Finding.SUPPORTS, f"{found}, so it gets less from code.{scope}")
     how = "it gets more from code" if gap.high < 0 else f"any lead of text is below {MARGIN}"

@@ -84,7 +84,8 @@ def views_of(stages: Sequence[Stage]) -> dict[View, str]:
     ]
     other_code = code_of([expression for expression, _ in others])
     steps = [words for _, words in others]
-    steps += ["give back what results"] * (stages[-1].operation not in AGGREGATES)
+    if stages[-1].operation not in AGGREGATES:
+        steps.append("give back what results")
     return {
         View.TEXT: text_of(stages, itemgetter(0)),
         View.CODE: code_of([stage.operation.code.format(k=stage.k) for stage in stages]),

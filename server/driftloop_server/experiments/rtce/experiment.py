@@ -45,7 +45,6 @@ class RtceExperiment:
             design.questions,
             rule=rule,
             item_count=len(design.items),
-            attempt_count=design.attempt_count,
             prompts_sha256=design.questions.sha256(rule),
         )
         started = to_message(

@@ -105,10 +105,12 @@ def _table(random: Random) -> str:
     header, separator = random.sample(_WORDS, random.randint(3, 5)), random.choice(",\t")
     alphabets = random.choices([string.digits, string.ascii_lowercase, "01"], k=len(header))
     filled = random.choice([1, 1, 0.8, 0.3])
-    rows = [
-        [_drawn(random, alphabet, 1, 4) * (random.random() < filled) for alphabet in alphabets]
-        for _ in range(random.randint(3, 6))
-    ]
+
+    def cell(alphabet: str) -> str:
+        text = _drawn(random, alphabet, 1, 4)
+        return text if random.random() < filled else ""
+
+    rows = [list(map(cell, alphabets)) for _ in range(random.randint(3, 6))]
     return "".join(separator.join(row) + "\n" for row in [header, *rows])
 
 

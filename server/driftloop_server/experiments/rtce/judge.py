@@ -73,7 +73,10 @@ def _published_texts(answer: Any, codec: Codec) -> list[Any]:
     texts = [answer, literal(answer)] if isinstance(answer, str) else [answer]
     for fields in [text for text in texts if type(text) is dict]:
         known = [fields[key] for key in ("return", "input", "output") if key in fields]
-        texts += known[:1] or [*fields.values()] * (len(fields) == 1)
+        if known:
+            texts.append(known[0])
+        elif len(fields) == 1:
+            texts.extend(fields.values())
     if _integer(answer) is not None:
         texts.append(str(answer))
     if codec is Codec.AE:

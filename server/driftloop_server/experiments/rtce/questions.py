@@ -120,7 +120,7 @@ def _opening(codec: Codec, rule: Rule, task: Task, blind: bool) -> str:
     ask = Template(_ASKS[task]).substitute(
         name=name, argument=_argument(codec), tie=_TIES.get(codec, "")
     )
-    return Template(_INTRODUCTION * (not blind) + _QUESTION).substitute(
+    return Template(_QUESTION if blind else _INTRODUCTION + _QUESTION).substitute(
         role="encoder" if task.shows_encoder else "decoder",
         title=_TITLES[codec],
         source=source,
