@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToDict
 
 from doubling import DECAY, of_kind, request, task
 from driftloop import messages
-from driftloop.tables import rows_of
+from driftloop.tables import table_rows
 from driftloop_server.core.settings import Settings
 from in_process import in_process
 from processes import driftloop, error_from, json_from, write_lines
@@ -49,8 +49,8 @@ def test_a_models_program_that_needs_numpy_takes_its_whole_task_out(client):
     ]
     assert (summary.task_count, summary.error_total) == (1, 0)
     assert (summary.metrics, summary.curves) == (alone.summary.metrics, alone.summary.curves)
-    assert {row["task_id"] for row in rows_of(events, "steps")} == {"sound"}
-    assert [row["set_aside_reason"] for row in rows_of(events, "tasks")] == [error.reason, None]
+    assert {row["task_id"] for row in table_rows(events, "steps")} == {"sound"}
+    assert [row["set_aside_reason"] for row in table_rows(events, "tasks")] == [error.reason, None]
 
 
 def test_such_a_run_is_scored_compared_and_reported(server, record, model):

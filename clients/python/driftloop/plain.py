@@ -8,10 +8,10 @@ from google.protobuf.message import Message
 def plain(message: Message) -> dict[str, Any]:
     """An enum's value becomes a word in lower case, such as "wrong_value"."""
     fields: Any = message.DESCRIPTOR.fields
-    return {field.name: _field(message, field) for field in fields}
+    return {field.name: plain_field(message, field) for field in fields}
 
 
-def _field(message: Message, field: Any) -> Any:
+def plain_field(message: Message, field: Any) -> Any:
     value = getattr(message, field.name)
     if field.message_type and field.message_type.GetOptions().map_entry:
         kind = field.message_type.fields_by_name["value"]

@@ -24,7 +24,7 @@ class Figure(NamedTuple):
     tasks: int
 
     def __str__(self) -> str:
-        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+        return f"{self.value:z.2f} [{self.low:z.2f}, {self.high:z.2f}]"
 
 
 class _Metrics(dict[str, Figure | None]):
@@ -86,8 +86,8 @@ class Run:
         return not self.summary or self.summary["partial"]
 
     def rows(self, table: str = "steps") -> list[dict[str, Any]]:
-        """Returns one of the tables "steps", "chains", "questions", "tasks" and "metrics"."""
-        return tables.rows_of(self.events, table)
+        """Returns a table such as "steps" or "metrics". The error for a wrong name lists all."""
+        return tables.table_rows(self.events, table)
 
     def to_pandas(self, table: str = "steps") -> Any:
         """Returns that table as a DataFrame, in which what was not measured is missing."""
@@ -108,24 +108,27 @@ class Run:
         )
         remarks = "".join(f"<p>{html.escape(remark)}</p>" for remark in self._remarks())
         head = "<tr><th>metric</th><th>value [95%]</th><th>tasks</th></tr>"
-        table = f"<table>{head}{rows}</table>" * bool(rows)
+        table = f"<table>{head}{rows}</table>" if rows else ""
         # The classes keep a notebook from reading dollar signs as mathematics.
         body = f"<b>{html.escape(self._title())}</b>{remarks}{table}"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def _title(self) -> str:
-        model = self.events[0].started.model.alias or "Your model"
-        count = f", {self.summary['task_count']} tasks" if self.summary else ""
-        return f"{model}{count}" + " (partial)" * self.is_partial
+        title = self.events[0].started.model.alias or "Your model"
+        if self.summary:
+            title += f", {self.summary['task_count']} tasks"
+        return f"{title} (partial)" if self.is_partial else title
 
     def _remarks(self) -> list[str]:
         summary = self.events[-1].summary
-        errors = [f"{summary.error_total} chains ended in an error."] * bool(summary.error_total)
-        unused = [f"{summary.set_aside_total} tasks were set aside."] * bool(
-            summary.set_aside_total
-        )
-        verdict = [summary.verdict.reason] * self.events[0].started.questions
-        return [*summary.warnings, *errors, *unused, *filter(None, verdict)]
+        remarks = list(summary.warnings)
+        if summary.error_total:
+            remarks.append(f"{summary.error_total} chains ended in an error.")
+        if summary.set_aside_total:
+            remarks.append(f"{summary.set_aside_total} tasks were set aside.")
+        if self.events[0].started.questions and summary.verdict.reason:
+            remarks.append(summary.verdict.reason)
+        return remarks
 
 
 def line_of(event: messages.Event) -> bytes:
