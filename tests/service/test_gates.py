@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from doubling import DECAY, request, task
-from driftloop_server.cli.gate_files import Case, Result, _junit, _markdown
-from driftloop_server.cli.output import printable
+from driftloop_server.present.document import Answer, Case, Table, printable
+from driftloop_server.present.junit import to_junit
+from driftloop_server.present.markdown import to_markdown
 from processes import driftloop, write_lines
 
 FAITHFUL = {"n * 2": " doubles n", "": "\n    return n * 2"}
@@ -29,16 +30,17 @@ def written(tmp_path, *command):
 
 @given(NAMES)
 def test_any_name_stays_text(name):
-    result = Result("check", name, [name], [[["a"], [name]]], [Case(name, "failure", name)])
-    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(_markdown(result))
+    table = Table("a")
+    table.add(name)
+    document = [table, Answer(name, [name]), Case(name, "failure", name)]
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(to_markdown(document))
     inline = [token.children for token in tokens if token.type == "inline"]
     shown = printable(name).strip()
     assert [[(part.type, part.content) for part in parts] for parts in inline] == [
         [("text", text)] for text in (shown, shown, "a", shown)
     ]
-    assert ElementTree.fromstring(_junit(result)).find(".//failure").get("message") == printable(
-        name
-    )
+    failure = ElementTree.fromstring(to_junit(document, "check")).find(".//failure")
+    assert failure.get("message") == printable(name)
 
 
 def test_check_has_a_case_for_each_program(tmp_path):

@@ -13,7 +13,8 @@ from driftloop_server.cli import run_file
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
-from driftloop_server.report import page, tables
+from driftloop_server.present.kinds import find_view
+from driftloop_server.present.page import report
 from driftloop_server.runs.reader import read_run
 
 STORED = Path(__file__).parents[1] / "stored/version_1"
@@ -57,8 +58,8 @@ def test_a_run_cut_anywhere_is_reported_as_partial_and_without_a_score(kind, tmp
     whole = gzip.decompress((STORED / f"{kind}.jsonl.gz").read_bytes())
     for end in range(whole.index(b"\n"), len(whole) - 1, len(whole) // 12):
         run = read_run(File("r", whole[:end]))
-        page.write([run], tmp_path / "page")
-        tables.steps([run], tmp_path / "steps")
+        report.write([run], tmp_path / "page")
+        find_view(run).records.write([run], tmp_path / "steps")
         assert "<strong>r (partial)</strong>" in (tmp_path / "page").read_text()
         assert not run.summary.metrics
 

@@ -15,7 +15,7 @@ from driftloop_server.cli.output import dict_of
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
-from driftloop_server.experiments.wording import models_of
+from driftloop_server.present.words import name_models
 from driftloop_server.runs.reader import read_run
 from processes import driftloop, error_from, json_from
 
@@ -218,7 +218,7 @@ def test_an_adapter_makes_other_weights_and_an_inexact_run_says_so(
     first, second = record("a", request(TASKS)), record("b", request(TASKS, model="other"))
     assert compared(client, first, second).outcome == m.OUTCOME_INCONCLUSIVE
     started = read_run(File("b", second.read_bytes())).started
-    assert models_of(started) == "other at Q8_0 with an adapter (inexact)"
+    assert name_models(started) == "other at Q8_0 with an adapter (inexact)"
 
 
 def test_text_scores_from_different_encoders_are_not_compared(client, model, record, tmp_path):

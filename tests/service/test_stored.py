@@ -12,7 +12,7 @@ from google.protobuf import json_format
 
 from driftloop import messages as m
 from driftloop_server.core.files import File
-from driftloop_server.report import page
+from driftloop_server.present.page import report
 from driftloop_server.runs.reader import read_run
 from surface import surface
 
@@ -36,7 +36,7 @@ def values(metrics, *names):
 def test_every_field_is_still_known_and_the_report_has_every_metric(kind, tmp_path):
     for line in gzip.decompress(stored(kind)["content"]).splitlines():
         json_format.Parse(line, m.Event())
-    page.write([run_of(kind)], tmp_path / "page")
+    report.write([run_of(kind)], tmp_path / "page")
     metrics = json.loads(line)["summary"]["metrics"]
     assert metrics
     assert all(f"<code>{name}</code>" in (tmp_path / "page").read_text() for name in metrics)

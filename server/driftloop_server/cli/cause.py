@@ -73,8 +73,9 @@ def cause(
 
     The same command goes on from where it was stopped.
     """
-    from driftloop_server.cli import cause_cycles, cause_view, destinations, output
-    from driftloop_server.training.cause.chart import chart_of
+    from driftloop_server.cli import cause_cycles, destinations, output
+    from driftloop_server.present.charts.cause import gap_chart
+    from driftloop_server.present.results.cause import document, json_fields
     from driftloop_server.training.cause.folder import Folder, write_whole
     from driftloop_server.training.cause.summary import summary_of
     from driftloop_server.training.cause.verdict import verdict_of
@@ -97,17 +98,14 @@ def cause(
             cause_cycles.measure(folder, design)
             summary = summary_of(design, folder.scores())
             verdict = verdict_of(design, summary)
-            result = cause_view.fields_of(design, summary, verdict)
+            result = json_fields(design, summary, verdict)
             write_whole(folder.summary, json.dumps(result, indent=2, sort_keys=True))
-            write_whole(folder.chart, chart_of(design, summary))
+            write_whole(folder.chart, gap_chart(design, summary))
     except ServiceError as error:
         raise click.ClickException(output.printable(str(error))) from None
     except OSError as error:
         raise click.ClickException(f"cannot write in {out}: {error.strerror}") from None
-    if as_json:
-        output.print_json(result)
-    else:
-        cause_view.show(summary, verdict)
+    output.show(document(summary, verdict), result, as_json)
     click.echo(f"\nModels: {out}\nChart: {folder.chart}", err=as_json)
 
 

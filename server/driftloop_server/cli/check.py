@@ -1,11 +1,15 @@
 """Implements `driftloop check`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftloop_server.cli import options, server_options
+
+if TYPE_CHECKING:
+    from driftloop import messages
 
 
 @click.command()
@@ -46,15 +50,9 @@ def check(
     Programs that fail are results, so the exit code is 0 whenever the check itself ran.
     """
     from driftloop import messages
-    from driftloop_server.cli import (
-        check_view,
-        connection,
-        destinations,
-        gate_results,
-        output,
-        task_flags,
-    )
-    from driftloop_server.cli.gate_files import GateFiles
+    from driftloop_server.cli import connection, destinations, output, task_flags
+    from driftloop_server.cli.report_files import GateFiles
+    from driftloop_server.present.results.check import document as check_document
 
     if (verbatim or ks) and not solutions:
         raise click.UsageError("--verbatim and -k go with --solutions")
@@ -67,15 +65,33 @@ def check(
         k=ks,
     )
     with connection.connected(server, settings) as client:
-        started, results, summary = check_view.follow(client.check(request))
-    gate.write(gate_results.of_check(results, summary))
-    if as_json:
-        listed = {"results": list(map(output.dict_of, results))}
-        output.print_json(
-            listed | output.dict_of(summary) | {"sandbox": output.dict_of(started.sandbox)}
-        )
-    else:
-        check_view.show(results, summary, of_samples=bool(solutions))
+        started, results, summary = _follow(client.check(request))
+    document = check_document(results, summary, of_samples=bool(solutions))
+    gate.write(document)
+    fields = output.dict_of(summary)
+    fields["results"] = list(map(output.dict_of, results))
+    fields["sandbox"] = output.dict_of(started.sandbox)
+    output.show(document, fields, as_json)
     for k in ks:
         if f"pass_at_{k}" not in summary.metrics:
             click.echo(f"No pass@{k}: it needs {k} samples of every task.", err=True)
+
+
+def _follow(
+    events: Iterable["messages.CheckResponse"],
+) -> tuple["messages.CheckStarted", list["messages.CheckResult"], "messages.CheckSummary"]:
+    from driftloop import messages
+    from driftloop_server.cli import output
+
+    started, results, summary = messages.CheckStarted(), [], messages.CheckSummary()
+    with output.progress() as progress:
+        bar = progress.add_task("Programs run", total=None)
+        for event in events:
+            if event.HasField("started"):
+                started = event.started
+            elif event.HasField("result"):
+                results.append(event.result)
+            elif event.HasField("summary"):
+                summary = event.summary
+            progress.update(bar, total=started.count, completed=len(results))
+    return started, results, summary

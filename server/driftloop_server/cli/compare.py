@@ -36,16 +36,10 @@ def compare(
     Given more runs, say which can stand in for A, and exit with 3 if any is worse.
     """
     from driftloop import messages
-    from driftloop_server.cli import (
-        compare_view,
-        connection,
-        cost_view,
-        destinations,
-        gate_results,
-        output,
-        sweep_view,
-    )
-    from driftloop_server.cli.gate_files import GateFiles
+    from driftloop_server.cli import connection, destinations, output
+    from driftloop_server.cli.report_files import GateFiles
+    from driftloop_server.present.results.comparison import document as comparison_document
+    from driftloop_server.present.results.sweep import document as sweep_document
 
     gate = GateFiles("compare", markdown, junit)
     destinations.claim(gate.destinations, force=force, inputs=[first, second, *more])
@@ -54,8 +48,9 @@ def compare(
             summary = client.compare_several(
                 [first, second, *more], metric=metric or "", margin=margin
             )
-        gate.write(gate_results.of_several("compare", summary, strict=strict))
-        sweep_view.show(summary, as_json=as_json)
+        document = sweep_document(summary, strict=strict)
+        gate.write(document)
+        output.show(document, summary, as_json)
         standings = {candidate.standing for candidate in summary.candidates}
         _exit(
             messages.STANDING_WORSE in standings,
@@ -68,12 +63,9 @@ def compare(
     )
     with connection.connected(server, {}) as client:
         comparison = client.compare_run_files(first, second, request)
-    gate.write(gate_results.of_pair(comparison, one.name, other.name, strict=strict))
-    cost_view.show_warnings(comparison, as_json)
-    if as_json:
-        output.print_json(comparison)
-    else:
-        compare_view.show(comparison, one.name, other.name)
+    document = comparison_document(comparison, one.name, other.name, strict=strict)
+    gate.write(document)
+    output.show(document, comparison, as_json)
     outcome = comparison.outcome
     _exit(outcome == messages.OUTCOME_WORSE, strict and outcome == messages.OUTCOME_INCONCLUSIVE)
 

@@ -10,15 +10,13 @@ from typing import Any
 import click
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
-from driftloop import messages
+from driftloop_server.present import terminal
+from driftloop_server.present.document import Document
+from driftloop_server.present.document import printable as printable  # for the commands' own lines
 
-# Ids and details come from files and programs, so they are never read as markup.
-console = Console(markup=False, highlight=False, emoji=False)
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 3.0, 30.0
 
 
@@ -35,6 +33,15 @@ def json_of(message: Message) -> str:
 def print_json(value: Message | dict[str, Any]) -> None:
     fields = dict_of(value) if isinstance(value, Message) else value
     click.echo(json.dumps(fields, indent=2, sort_keys=True))  # protobuf shuffles its maps
+
+
+def show(document: Document, fields: Message | dict[str, Any], as_json: bool) -> None:
+    """Prints the document, or else its fields as JSON with its warnings on standard error."""
+    if as_json:
+        terminal.print_cautions(document)
+        print_json(fields)
+    else:
+        terminal.print_document(document)
 
 
 @contextmanager
@@ -69,24 +76,3 @@ def _print_lines(bars: Progress, finished: threading.Event) -> None:
             elapsed = timedelta(seconds=round(task.elapsed or 0))
             click.echo(f"{task.description}{count} {elapsed}", err=True)
         pause = min(2 * pause, _LINE_SECONDS)
-
-
-def table(*headers: str) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
-        result.add_column(header, overflow="fold")
-    return result
-
-
-def printable(text: str) -> str:
-    """Escapes control characters, so that none from a file or a program reaches the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def show_set_aside(heading: str, summary: messages.Summary | messages.CheckSummary) -> None:
-    if summary.set_aside:
-        console.print(f"\n{heading}", style="bold")
-    for task in summary.set_aside:
-        console.print(printable(f"  {task.task_id}: {task.reason}"))
-    if (unlisted := summary.set_aside_total - len(summary.set_aside)) > 0:
-        console.print(f"  and {unlisted} more")

@@ -1,7 +1,6 @@
 """Makes tasks from a user's own code for a command, and shows what came of each function."""
 
 import json
-import statistics
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -12,14 +11,14 @@ import click
 
 from driftloop_server.cli import output, shell
 from driftloop_server.cli.destinations import Seal
-from driftloop_server.cli.output import console, printable
+from driftloop_server.cli.output import printable
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
-from driftloop_server.experiments.wording import counted
 from driftloop_server.own_code.making import Making, Skipped
 from driftloop_server.own_code.recording import record
 from driftloop_server.own_code.sources import project_of
+from driftloop_server.present.results.own_tasks import document, totals
 
 SEAL = Seal("tasks")
 _SANDBOX = "sandbox", "unsafe_sandbox", "cache_dir"
@@ -32,7 +31,7 @@ class MadeTasks:
     warnings: list[str]
 
     def task_file(self) -> bytes:
-        *records, last = map(_record_of, self.tasks)
+        *records, last = map(_to_record, self.tasks)
         lines = (json.dumps(each) + "\n" for each in [*records, last | {"checksum": SEAL.blank}])
         return SEAL.applied("".join(lines).encode())
 
@@ -41,32 +40,6 @@ class MadeTasks:
             raise click.ClickException(
                 "no function became a task" if self.skipped else "no public function was found"
             )
-
-    def totals(self) -> dict[str, float]:
-        strengths = [task.test_strength for task in self.tasks if task.test_strength]
-        totals = {"functions": len(self.tasks) + len(self.skipped), "task_count": len(self.tasks)}
-        if not strengths:
-            return dict(totals)
-        caught = sum(each.mutation_score * each.mutants for each in strengths)
-        return {
-            **totals,
-            "weak_count": sum(each.weak for each in strengths),
-            "median_tests": statistics.median(len(task.tests) for task in self.tasks),
-            "branch_coverage": statistics.fmean(each.branch_coverage for each in strengths),
-            "mutation_score": caught / max(1, sum(each.mutants for each in strengths)),
-        }
-
-    def headline(self) -> str:
-        totals = self.totals()
-        functions = counted(int(totals["functions"]), "public function")
-        line = f"{len(self.tasks)} of {functions} became tasks"
-        if not self.tasks:
-            return f"{line}."
-        return (
-            f"{line}, with a median of {totals['median_tests']:g} tests. Those take "
-            f"{totals['branch_coverage']:.0%} of branches and catch {totals['mutation_score']:.0%} "
-            f"of mutants. Weak tasks: {totals['weak_count']}."
-        )
 
 
 def make(paths: Sequence[str], seed: int, choices: Mapping[str, Any]) -> MadeTasks:
@@ -108,32 +81,18 @@ def make(paths: Sequence[str], seed: int, choices: Mapping[str, Any]) -> MadeTas
 
 
 def show(made: MadeTasks, *, as_json: bool) -> None:
-    if as_json:
-        records = [_record_of(task) | {"test_count": len(task.tests)} for task in made.tasks]
-        shown = "id", "defined_at", "test_count", "test_strength"
-        tasks = [{name: record[name] for name in shown} for record in records]
-        skipped = list(map(asdict, made.skipped))
-        return output.print_json(
-            {**made.totals(), "tasks": tasks, "skipped": skipped, "warnings": made.warnings}
-        )
-    if made.skipped:
-        console.print("Skipped", style="bold")
-    for each in made.skipped:
-        place = f"{each.defined_at.file}:{each.defined_at.line}"
-        console.print(printable(f"  {each.id} ({place}): {each.reason}."))
-    weak = output.table("weak task", "tests", "branches taken", "mutants caught")
-    for task in made.tasks:
-        if (strength := task.test_strength) and strength.weak:
-            shares = f"{strength.branch_coverage:.0%}", f"{strength.mutation_score:.0%}"
-            weak.add_row(printable(task.id), str(len(task.tests)), *shares)
-    if weak.row_count:
-        console.print(
-            "", weak, "More examples would help these. --skip-weak leaves them out of a study."
-        )
-    return console.print(f"\n{made.headline()}", style="bold")
+    records = [_to_record(task) | {"test_count": len(task.tests)} for task in made.tasks]
+    shown = "id", "defined_at", "test_count", "test_strength"
+    fields = {
+        **totals(made.tasks, made.skipped),
+        "tasks": [{name: record[name] for name in shown} for record in records],
+        "skipped": list(map(asdict, made.skipped)),
+        "warnings": made.warnings,
+    }
+    output.show(document(made.tasks, made.skipped), fields, as_json)
 
 
-def _record_of(task: Task) -> dict[str, Any]:
+def _to_record(task: Task) -> dict[str, Any]:
     """Leaves out the fields that have their defaults."""
     record = {
         name: value for name, value in asdict(task).items() if value and value != DEFAULT_TOLERANCE

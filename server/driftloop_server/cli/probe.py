@@ -42,7 +42,7 @@ def probe(
 ) -> None:
     """Look inside the model: does it hold a function as well from code as from text?"""
     from driftloop import messages
-    from driftloop_server.cli import connection, output, probe_view, run_file
+    from driftloop_server.cli import connection, run_file, run_output
 
     alias, _ = connection.choose_model(server, model, settings)
     request = messages.RunProbeRequest(
@@ -52,9 +52,5 @@ def probe(
         run_file.opened(out, force=force) as writer,
         connection.connected(server, settings) as client,
     ):
-        started, summary = probe_view.follow(writer.recording(client.run_probe(request)))
-    if as_json:
-        output.print_json(summary)
-    else:
-        probe_view.show(started, summary)
-    click.echo(f"Run file: {writer.path}", err=as_json)
+        run = run_output.follow(writer.recording(client.run_probe(request)))
+    run_output.conclude(run, writer, as_json)

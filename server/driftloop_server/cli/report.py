@@ -44,11 +44,11 @@ def report(
         out = files[0].with_suffix(".html")
     tables = map(report_files.table_at, (csv, metrics_csv))
     destinations.claim([report_files.page_at(out), *tables], force=force, inputs=files)
-    runs = report_files.runs_in(files, connection.names_of(files))
+    runs = report_files.read_runs(files, connection.names_of(files))
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
         raise click.UsageError("a CSV file takes runs of one kind")
     if out:
-        report_files.write_page(runs, out, report_files.comparison_of(runs, metric, margin))
+        report_files.write_page(runs, out, report_files.compare_for_page(runs, metric, margin))
     report_files.write_tables(runs, csv, metrics_csv)
     for path in filter(None, (out, csv, metrics_csv)):
         click.echo(f"Wrote {path}")

@@ -1,18 +1,48 @@
-"""Reads run files, and writes their page and their tables."""
+"""Writes the files that show a result: the page, CSV, and Markdown and JUnit XML for a CI gate."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
 from driftloop import messages
-from driftloop_server.cli.destinations import Destination, begins_with, writing
-from driftloop_server.core.errors import BadRequestError, NotComparableError
+from driftloop_server.cli.destinations import Destination, Seal, begins_with, writing
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
-from driftloop_server.experiments.sweep.summary import sweep_summary
-from driftloop_server.report import page, tables
+from driftloop_server.present import kinds, page, spreadsheet
+from driftloop_server.present.document import Document
+from driftloop_server.present.junit import to_junit
+from driftloop_server.present.markdown import to_markdown
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
+
+
+@dataclass(frozen=True)
+class GateFiles:
+    command: str
+    markdown: Path | None
+    junit: Path | None
+
+    @property
+    def destinations(self) -> list[Destination]:
+        own_suite = (
+            rf'<\?xml [^>]*>\s*<testsuites [^>]*>\s*<testsuite [^>]*"driftloop {self.command}"'
+        )
+        return [
+            Destination(self.markdown, Seal(self.command).is_intact),
+            Destination(self.junit, begins_with(own_suite)),
+        ]
+
+    def write(self, document: Document) -> None:
+        if self.markdown:
+            seal = Seal(self.command)
+            text = f"{to_markdown(document)}\n<!-- {seal.blank} -->\n"
+            with writing(self.markdown):
+                self.markdown.write_bytes(seal.applied(text.encode()))
+        if self.junit:
+            with writing(self.junit):
+                self.junit.write_text(to_junit(document, f"driftloop {self.command}"), "utf-8")
 
 
 def page_at(path: Path | None) -> Destination:
@@ -20,40 +50,43 @@ def page_at(path: Path | None) -> Destination:
 
 
 def table_at(path: Path | None) -> Destination:
-    return Destination(path, begins_with(tables.BEGINNING))
+    return Destination(path, begins_with(spreadsheet.BEGINNING))
 
 
-def runs_in(paths: Sequence[Path], names: Sequence[str]) -> list[Run]:
+def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[Run]:
     try:
         return [read_run(File(name, path)) for name, path in zip(names, paths, strict=True)]
     except BadRequestError as error:
         raise click.ClickException(str(error)) from None
 
 
-def comparison_of(
+def compare_for_page(
     runs: Sequence[Run], metric: str | None, margin: float | None
 ) -> messages.SweepSummary | None:
-    """Compares the runs of the cycle, if there are several and they measure the same thing."""
-    cycles, comparison = [run for run in runs if run.kind == Kind.CYCLE], None
+    """Also refuses more runs than a page can overlay."""
+    from driftloop_server.present.page.report import MAX_RUNS, compare_cycles
+
     try:
-        if len(cycles) > 1:
-            comparison = sweep_summary(cycles, metric or "", margin)
-    except NotComparableError:
-        pass  # the page says why
+        comparison = compare_cycles(runs, metric or "", margin)
     except BadRequestError as error:
         raise click.ClickException(str(error)) from None
-    if len(runs) - len(cycles) * bool(comparison) > page.MAX_RUNS:
-        raise click.UsageError(f"a report takes up to {page.MAX_RUNS} runs that are not compared")
+    overlaid = [run for run in runs if run.kind != Kind.CYCLE or not comparison]
+    if len(overlaid) > MAX_RUNS:
+        raise click.UsageError(f"a report takes up to {MAX_RUNS} runs that are not compared")
     return comparison
 
 
 def write_page(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | None) -> None:
+    from driftloop_server.present.page import report  # only now, since matplotlib is slow to import
+
     with writing(path):
-        page.write(runs, path, comparison)
+        report.write(runs, path, comparison)
 
 
-def write_tables(runs: Sequence[Run], steps: Path | None, metrics: Path | None) -> None:
-    for path, write in ((steps, tables.steps), (metrics, tables.metrics)):
+def write_tables(runs: Sequence[Run], records: Path | None, metrics: Path | None) -> None:
+    """The runs must be of one kind."""
+    view = kinds.find_view(runs[0])
+    for path, sheet in ((records, view.records), (metrics, view.metrics)):
         if path:
             with writing(path):
-                write(runs, path)
+                sheet.write(runs, path)

@@ -66,7 +66,7 @@ def run(
     A FILE holds the released instances, JSON Lines with `input`, or as .txt one text a line.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, cost_view, output, rtce_view, run_file
+    from driftloop_server.cli import connection, run_file, run_output
 
     def taken(*names: str) -> dict[str, Any]:
         return {name: choices.pop(name) for name in names}
@@ -92,21 +92,9 @@ def run(
     ):
         request.MergeFrom(messages.RunInversionRequest(resume=writer.earlier()))
         if dry_run:
-            return cost_view.show_estimate(client.estimate_inversion(request), as_json)
-        outcome = rtce_view.follow(writer.recording(client.run_inversion(request)))
-    cost_view.exit_if_stopped(summary := outcome.summary, writer, as_json)
-    cost_view.show_warnings(summary, as_json)
-    if as_json:
-        output.print_json(summary)
-    else:
-        rtce_view.show_run(outcome)
-        cost_view.show_usage(summary)
-    if summary.error_total:
-        left_out = f"{summary.error_total} items were left out: {summary.set_aside[0].reason}"
-        click.echo(output.printable(f"Warning: {left_out}"), err=True)
-        advice = run_file.how_to_resume(writer)
-        click.echo(f"Resuming the run asks for them again. {advice}", err=True)
-    return click.echo(f"Run file: {writer.path}", err=as_json)
+            return run_output.show_estimate(client.estimate_inversion(request), as_json)
+        followed = run_output.follow(writer.recording(client.run_inversion(request)))
+    return run_output.conclude(followed, writer, as_json)
 
 
 @rtce.command()
@@ -120,12 +108,10 @@ def score(file: Path, rule: str, server: str | None, as_json: bool) -> None:
     It may also be a run file.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, output, rtce_view
+    from driftloop_server.cli import connection, output
+    from driftloop_server.present.results.rtce import scored_document
 
     request = messages.ScoreAnswersRequest(rule=messages.Rule.Value(f"RULE_{rule.upper()}"))
     with connection.connected(server, {}) as client:
         scored = client.score_answer_file(file, request)
-    if as_json:
-        output.print_json(scored)
-    else:
-        rtce_view.show_scored(scored)
+    output.show(scored_document(scored), scored, as_json)

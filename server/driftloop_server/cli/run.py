@@ -50,14 +50,13 @@ def run(
         run_file.opened(out, force=force, resume=resume, inputs=inputs) as writer,
         connection.connected(server, settings) as client,
     ):
-        from driftloop_server.cli import cost_view, study_view  # while the model's process starts
+        from driftloop_server.cli import run_output  # while the model's process starts
 
         if describer and not server:
             request.options.describer = client.get_info().models[-1].alias
         request.MergeFrom(messages.RunStudyRequest(resume=writer.earlier()))
         if dry_run:
-            return cost_view.show_estimate(client.estimate_study(request), as_json)
+            return run_output.show_estimate(client.estimate_study(request), as_json)
         events = writer.recording(client.run_study(request))
-        started, summary = study_view.follow(events)
-    cost_view.exit_if_stopped(summary, writer, as_json)
-    return study_view.conclude(started, summary, writer, as_json, all_metrics)
+        followed = run_output.follow(events)
+    return run_output.conclude_study(followed, writer, as_json, all_metrics)

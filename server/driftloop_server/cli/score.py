@@ -35,7 +35,7 @@ def score(
     FILE is a run file, or a file of IdentityChain's chains. Every program is run again.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, run_file, study_view
+    from driftloop_server.cli import connection, run_file, run_output
 
     request = messages.ScoreChainsRequest(entailment=entailment)
     with (
@@ -43,5 +43,5 @@ def score(
         connection.connected(server, settings) as client,
     ):
         events = client.score_chain_file(file, request)
-        started, summary = study_view.follow(writer.recording(events) if out else events)
-    study_view.conclude(started, summary, writer, as_json, all_metrics)
+        run = run_output.follow(writer.recording(events) if out else events)
+    run_output.conclude_study(run, writer, as_json, all_metrics)

@@ -71,20 +71,19 @@ def sweep(
     from driftloop import messages
     from driftloop_server.cli import (
         connection,
-        cost_view,
         destinations,
-        gate_results,
+        output,
         report_files,
+        run_output,
         study_flags,
-        sweep_view,
     )
-    from driftloop_server.cli.gate_files import GateFiles
     from driftloop_server.cli.sweep_folder import PAGE, SweepFolder
+    from driftloop_server.present.results.sweep import document as sweep_document
 
     inputs = [*settings["tasks"], settings["prompts"]]
     names = _quantizations(quants, models)
     out = click.get_current_context().with_resource(_locked_folder(out))
-    gate = GateFiles("sweep", markdown, junit)
+    gate = report_files.GateFiles("sweep", markdown, junit)
     outputs = [report_files.page_at(out / PAGE), *gate.destinations]
     destinations.claim(outputs, force=force, inputs=inputs)
     study = study_flags.request(settings)
@@ -110,10 +109,11 @@ def sweep(
                 earlier_runs=folder.earlier_runs(),
             )
             if dry_run:
-                return cost_view.show_estimate(client.estimate_sweep(request), as_json)
+                return run_output.show_estimate(client.estimate_sweep(request), as_json)
             summary = folder.record(client.run_sweep(request))
-    gate.write(gate_results.of_several("sweep", summary))
-    sweep_view.show(summary, as_json=as_json, all_metrics=all_metrics)
+    document = sweep_document(summary, all_metrics=all_metrics)
+    gate.write(document)
+    output.show(document, summary, as_json)
     click.echo(f"\nRun files: {folder.path}\nReport: {folder.write_report(summary)}", err=as_json)
     return None
 

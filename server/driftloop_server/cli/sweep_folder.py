@@ -10,14 +10,14 @@ from typing import NamedTuple
 import click
 
 from driftloop import DriftloopError, messages, resume_file
-from driftloop_server.cli import destinations, earlier_run, report_files, study_view
+from driftloop_server.cli import destinations, earlier_run, report_files, run_output
 from driftloop_server.cli.destinations import Destination
 from driftloop_server.cli.output import printable
 from driftloop_server.cli.resume_command import how_to_continue
 from driftloop_server.cli.run_file import EXIT_STOPPED
 from driftloop_server.cli.run_writer import RunWriter
 from driftloop_server.core.errors import NotTheSameRunError
-from driftloop_server.experiments.sweep.wording import NOISE
+from driftloop_server.present.results.sweep import NOISE
 
 PAGE = "report.html"
 _SHELF = "earlier"
@@ -88,8 +88,8 @@ class SweepFolder:
         for number, (model, path) in enumerate(self._runs):
             name = NOISE if model.other_rounding else printable(model.alias)
             title = f"{name} ({number + 1} of {len(self._runs)}): "
-            _, summary = study_view.follow(self._recording(events, path), title=title)
-            if summary.stopped:
+            run = run_output.follow(self._recording(events, path), title=title)
+            if run.summary.stopped:
                 click.echo("Stopped at --max-total-tokens.", err=True)
                 raise click.exceptions.Exit(EXIT_STOPPED)
         for event in events:
@@ -98,7 +98,7 @@ class SweepFolder:
 
     def write_report(self, summary: messages.SweepSummary) -> Path:
         names = [run.name for run in (summary.baseline, *summary.candidates)]
-        runs = report_files.runs_in([path for _, path in self._runs[: len(names)]], names)
+        runs = report_files.read_runs([path for _, path in self._runs[: len(names)]], names)
         report_files.write_page(runs, self.path / PAGE, summary)
         return self.path / PAGE
 

@@ -66,9 +66,11 @@ def _is_own_code(names: Sequence[str]) -> bool:
 
 def _made_from(names: Sequence[str], choices: dict[str, Any]) -> messages.File:
     from driftloop_server.cli import own_tasks
+    from driftloop_server.present.results.own_tasks import headline
 
     made = own_tasks.make(names, 0, choices)
-    click.echo(f"{made.headline()} `driftloop tasks` says more, and saves them.", err=True)
+    totals = headline(made.tasks, made.skipped)
+    click.echo(f"{totals} `driftloop tasks` says more, and saves them.", err=True)
     made.require_a_task()
     return messages.File(name="the tasks of your code", content=made.task_file())
 

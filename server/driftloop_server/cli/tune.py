@@ -180,15 +180,18 @@ def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[st
         "To compare before and after, on inputs that it has not seen:\n"
     )
     run = ["driftloop", "rtce", "run", f"--model={model}"]
-    run += [
-        f"--{name}" + f"={value}" * (value is not True) for name, value in asked.items() if value
-    ]
+    for name, value in asked.items():
+        if value is True:
+            run.append(f"--{name}")
+        elif value:
+            run.append(f"--{name}={value}")
     # Never below the usual limit, or cutting off the base model would pass for a gain.
     reply = max(_USUAL_MAX_TOKENS, result["longest_reply_tokens"] * 5 // 4)
     prompt = result["longest_prompt_tokens"] * 5 // 4
     run.append(f"--max-tokens={reply}")
     if prompt + 3 * reply > _USUAL_CONTEXT:  # no room for the chained trip
-        run += [*(f"--task={task}" for task in FOUR_TASKS), f"--context={prompt + reply}"]
+        run += [f"--task={task}" for task in FOUR_TASKS]
+        run.append(f"--context={prompt + reply}")
     before, after = folder / "before.jsonl", folder / "after.jsonl"
     for command in (
         [*run, f"--out={before}"],

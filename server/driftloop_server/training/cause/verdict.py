@@ -5,9 +5,6 @@ from driftloop_server.stats.estimate import Estimate
 from driftloop_server.training.cause.design import Design
 from driftloop_server.training.cause.summary import Summary
 
-# Commands take `Verdict` from here, since they may not import the experiment that defines it.
-__all__ = ["MARGIN", "Verdict", "in_words", "verdict_of"]
-
 MARGIN = 0.02
 FEWEST_SEEDS = 5
 _CEILING = 0.95
@@ -18,7 +15,7 @@ _BASELINES = {"lift_over_bag": "a bag of tokens", "lift_over_untrained": "an unt
 
 def verdict_of(design: Design, summary: Summary) -> Verdict:
     (first, second), effect = design.compared, summary.metrics["order_effect"]
-    found = f"The gap in arm {first.name} minus that in arm {second.name} is {in_words(effect)}"
+    found = f"The gap in arm {first.name} minus that in arm {second.name} is {_in_words(effect)}"
     is_control = first.share == second.share or first.control or second.control
     if flaw := _flaw(design, summary):
         return Verdict(Finding.INCONCLUSIVE, f"{found}, but {flaw}.")
@@ -40,7 +37,7 @@ def verdict_of(design: Design, summary: Summary) -> Verdict:
     return Verdict(Finding.INCONCLUSIVE, f"{found}, and {doubt}.")
 
 
-def in_words(estimate: Estimate) -> str:
+def _in_words(estimate: Estimate) -> str:
     return f"{estimate.value:z.3f} [{estimate.low:z.3f}, {estimate.high:z.3f}]"
 
 

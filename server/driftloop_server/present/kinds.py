@@ -1,0 +1,83 @@
+"""Looks up how each kind of run is shown. A kind that is not listed gets the general view."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from driftloop import messages
+from driftloop_server.present import progress, spreadsheet
+from driftloop_server.present.document import Blocks, Caution, Document, Heading
+from driftloop_server.present.progress import Progress, Tally
+from driftloop_server.present.results import cycle, general, probe, rtce
+from driftloop_server.present.spreadsheet import Sheet
+from driftloop_server.present.words import name_models
+from driftloop_server.runs.run import Run
+
+
+class View(NamedTuple):
+    """A view says how one kind of run is shown. Its defaults suit any run.
+
+    Attributes:
+        design: Says in a few words what was run.
+        cautions: Lists what a reader must know before trusting the figures.
+        figures: Builds the body of the document. Its second argument is `--all-metrics`.
+        template: The kind's section of the page.
+        records: What `--csv` exports.
+        metrics: What `--metrics-csv` exports.
+        score_command: The command that scores a run which was cut short, if there is one.
+    """
+
+    design: Callable[[Run], str] = general.design
+    cautions: Callable[[Run], list[Caution]] = general.cautions
+    figures: Callable[[Run, bool], Blocks] = general.figures
+    progress: Callable[[messages.Started, Tally], Progress] = progress.count_events
+    template: str = "general.html"
+    records: Sheet = spreadsheet.STEPS
+    metrics: Sheet = spreadsheet.ESTIMATES
+    score_command: str = ""
+
+
+# A page has its sections in this order.
+VIEWS = {
+    "cycle": View(
+        design=cycle.design,
+        cautions=cycle.cautions,
+        figures=cycle.figures,
+        progress=progress.count_chains,
+        template="cycle.html",
+        score_command="driftloop score",
+    ),
+    "rtce": View(
+        design=rtce.design,
+        cautions=rtce.cautions,
+        figures=rtce.figures,
+        progress=progress.count_attempts,
+        template="rtce.html",
+        records=spreadsheet.ATTEMPTS,
+        metrics=spreadsheet.BREAKDOWNS,
+        score_command="driftloop rtce score",
+    ),
+    "probe": View(
+        design=probe.design,
+        cautions=probe.cautions,
+        figures=probe.figures,
+        progress=progress.count_items,
+        template="probe.html",
+        records=spreadsheet.CANDIDATES,
+        metrics=spreadsheet.FIGURES,
+    ),
+}
+
+
+def find_view(run: Run) -> View:
+    return VIEWS.get(run.kind, View())
+
+
+def run_document(run: Run, *, all_metrics: bool = False) -> Document:
+    """Builds the document of a run of any kind. It needs none of the run's steps."""
+    view = find_view(run)
+    return [
+        *view.cautions(run),
+        Heading(f"{name_models(run.started)}: {view.design(run)}"),
+        *view.figures(run, all_metrics),
+        *general.usage(run.summary),
+    ]

@@ -1,0 +1,117 @@
+"""Arranges each task's chains to be read: what was lost, at which step, and on which input."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from driftloop import messages
+from driftloop_server.present.words import enum_words
+from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.run import Run
+
+MAX_CHAINS = 3000
+_MAX_DIFF_LINES = 2000  # matching takes quadratic time
+
+
+@dataclass(frozen=True)
+class LossView:
+    facet: str
+    step: messages.Step
+    test: str
+    call: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class ChainView:
+    title: str
+    ending: str
+    is_control: bool
+    finished: messages.ChainFinished
+    steps: Sequence[messages.Step]
+    losses: Sequence[LossView]
+    diff: Sequence[str]
+
+
+def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
+    """Yields whole tasks until the page has `MAX_CHAINS`, as a browser could not open more."""
+    keys = defaultdict[str, list[ChainId]](list)
+    for key in sorted(run.chains):
+        keys[key.task_id].append(key)
+    shown = 0
+    for task_id in run.tasks:
+        if task_id in keys and shown < MAX_CHAINS:
+            task = run.tasks[task_id].task
+            shown += len(keys[task_id])
+            yield task, [_view(run, key, task) for key in keys[task_id][:MAX_CHAINS]]
+
+
+def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
+    """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
+    lost = [key for key, chain in run.chains.items() if chain.losses and key.route == Route.CYCLE]
+    if not lost:
+        return None
+    key = min(lost, key=lambda key: (key.start != Modality.CODE, key))
+    task = run.tasks[key.task_id].task
+    return task, _view(run, key, task)
+
+
+def _view(run: Run, key: ChainId, task: messages.Task) -> ChainView:
+    chain, steps = run.chains[key], run.steps.get(key, [])
+    losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
+    diff: list[str] = []
+    if losses and (broken := losses[0].step).content and not broken.language:
+        from_code = ChainId(key.task_id, Modality.CODE)
+        reference = run.steps[from_code][0].content if from_code in run.steps else task.code
+        earlier = [s for s in steps[: broken.index] if s.HasField("execution") and not s.language]
+        diff = _diff(earlier[-1].content if earlier else reference, broken.content)
+    title = _title(key)
+    if run.started.repeats > 1:
+        title += f", repeat {key.repeat + 1}"
+    is_control = key.route != Route.CYCLE
+    return ChainView(title, _ending(chain), is_control, chain, steps, losses, diff)
+
+
+def _title(key: ChainId) -> str:
+    start = key.start
+    return {
+        Route.SAME_MODALITY: f"Control: {start} to {start}",
+        Route.PARAPHRASE: "Control: code from a paraphrase",
+        Route.SIGNATURE_ONLY: "Control: code from the signature alone",
+        Route.WITHOUT_EXAMPLES: "Control: code from the text without its examples",
+        Route.CROSS_LANGUAGE: "Through another language and back, by text",
+        Route.TRANSLATION: "Control: translated directly and back",
+    }.get(key.route, f"From {start}")
+
+
+def _ending(chain: messages.ChainFinished) -> str:
+    if chain.HasField("failure"):
+        failure = enum_words(messages.Status, chain.failure)
+        return f"ended by a reply that could not be used ({failure})"
+    if not chain.HasField("orbit"):
+        return ""
+    if chain.orbit.period == 1:
+        return f"a fixed point from cycle {chain.orbit.first_cycle}"
+    return f"an orbit of {chain.orbit.period} cycles from cycle {chain.orbit.first_cycle}"
+
+
+def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> LossView:
+    test = task.tests[loss.test]
+    if not step.HasField("execution"):
+        return LossView(
+            loss.facet, step, "", "", f"no program: {enum_words(messages.Status, step.status)}"
+        )
+    result = step.execution.tests[loss.test]
+    outcome = result.detail or enum_words(messages.Status, result.status)
+    source = test.script or test.expression
+    call = re.sub(r"\bcandidate\b", task.entry_point, source or f"candidate({test.input})")
+    return LossView(loss.facet, step, source or test.input or "no arguments", call, outcome)
+
+
+def _diff(before: str, after: str) -> list[str]:
+    old, new = before.splitlines(), after.splitlines()
+    if not old or len(old) + len(new) > _MAX_DIFF_LINES:
+        return []
+    return list(difflib.unified_diff(old, new, lineterm=""))[3:]  # without its headers

@@ -1,0 +1,62 @@
+"""Says what a run of the probes shows about the cycle runs on the same page."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from driftloop import messages
+from driftloop_server.experiments.probes import with_cycle
+from driftloop_server.present.document import Answer
+from driftloop_server.present.words import enum_words
+from driftloop_server.runs.ids import Modality, Route
+from driftloop_server.runs.run import Kind, Run
+from driftloop_server.stats.estimate import Estimate
+
+
+def probe_answers(probe: Run, runs: Sequence[Run]) -> list[Answer]:
+    """Has an answer for each finished cycle run in which the probed model wrote and described."""
+    cycles = [run for run in runs if run.kind == Kind.CYCLE and not run.summary.partial]
+    answers = [_answer(probe, cycle) for cycle in cycles if _weights(cycle) == _weights(probe)]
+    advice = (
+        "To tell a loss in representation from one in decoding, add a cycle run of the same "
+        f"weights and adapter to this report. `driftloop run {probe.name} --controls` makes one "
+        "on these tasks."
+    )
+    return answers or [Answer("", [advice])]
+
+
+def _answer(probe: Run, cycle: Run) -> Answer:
+    metrics = {
+        name: Estimate(metric.value, metric.low, metric.high, metric.count)
+        for name, metric in probe.summary.metrics.items()
+    }
+    by_tokens = {
+        figure.name: figure.baselines["bag_of_tokens"].value
+        for figure in probe.summary.figures
+        if "bag_of_tokens" in figure.baselines
+    }
+    diagnosis = enum_words(messages.Diagnosis, cycle.summary.verdict.diagnosis)
+    cause, reason = with_cycle.cause_of(diagnosis, metrics, by_tokens)
+    named = "neither representation nor decoding" if cause == "neither" else cause
+    prediction = with_cycle.prediction_of(list(_drifted(probe, cycle)))
+    return Answer(f"With {cycle.name}, this points at {named}", [reason, prediction])
+
+
+def _drifted(probe: Run, cycle: Run) -> Iterator[with_cycle.Drifted]:
+    drifts = defaultdict[str, list[float]](list)
+    for key, chain in cycle.chains.items():
+        if key.route == Route.CYCLE and key.start == Modality.CODE and chain.code_similarity:
+            drifts[key.task_id].append(1 - chain.code_similarity[-1])
+    for id_, item in probe.probed.items():
+        ran = cycle.tasks.get(id_, messages.TaskChecked()).task
+        is_same = (ran.text, ran.code) == (item.task.text, item.task.code)
+        if is_same and drifts[id_] and item.outputs_given_text:
+            gap = with_cycle.gap_of(item.outputs_given_text, item.outputs_given_code, item.place)
+            yield with_cycle.Drifted(item.group, gap, fmean(drifts[id_]))
+
+
+def _weights(run: Run) -> set[tuple[str, str]]:
+    models = [run.started.model]
+    if run.started.HasField("describer"):
+        models.append(run.started.describer)
+    return {(model.weights_sha256, model.adapter_sha256) for model in models}

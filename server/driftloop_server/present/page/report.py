@@ -1,0 +1,107 @@
+"""Writes the report as one HTML file that needs no script and no network."""
+
+import base64
+import operator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import jinja2
+
+from driftloop import messages
+from driftloop_server.core.errors import NotComparableError
+from driftloop_server.core.words import FINISH_IT, counted
+from driftloop_server.experiments.sweep.summary import sweep_summary
+from driftloop_server.present import kinds, words
+from driftloop_server.present.charts import cycle as cycle_charts
+from driftloop_server.present.charts.figure import COLOURS
+from driftloop_server.present.charts.probe import layer_chart
+from driftloop_server.present.charts.rtce import group_chart
+from driftloop_server.present.charts.sweep import loss_chart
+from driftloop_server.present.page import chains, example, findings, flips, readings
+from driftloop_server.present.results import cycle, general, probe, rtce, sweep
+from driftloop_server.runs.differences import differences
+from driftloop_server.runs.run import Kind, Run
+
+MAX_RUNS = len(COLOURS)
+
+
+def compare_cycles(
+    runs: Sequence[Run], metric: str, margin: float | None
+) -> messages.SweepSummary | None:
+    """Compares the runs of the cycle, if there are several and they measure the same thing."""
+    cycles = [run for run in runs if run.kind == Kind.CYCLE]
+    if len(cycles) < 2:
+        return None
+    try:
+        return sweep_summary(cycles, metric, margin)
+    except NotComparableError:
+        return None  # the page says why
+
+
+def write(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | None = None) -> None:
+    """Writes the page. Each kind of run has a section, in which its runs are overlaid.
+
+    The cycle's opens with `comparison`, if there is one, and its run of noise is not overlaid.
+    """
+    if comparison:
+        names = {each.name for each in (comparison.baseline, *comparison.candidates)}
+        runs = [run for run in runs if run.name in names or run.kind != Kind.CYCLE]
+    by_kind: dict[str, list[Run]] = {kind: [] for kind in kinds.VIEWS}
+    for run in runs:
+        by_kind.setdefault(run.kind, []).append(run)
+    sections = [of_kind for of_kind in by_kind.values() if of_kind]
+    template = _templates.get_template("page.html")
+    page = template.stream(every_run=runs, sections=sections, comparison=comparison)
+    page.dump(str(path), encoding="utf-8")
+
+
+def _items_shown(run: Run, most: int) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
+    """Yields RTCE's first `most` items of each codec, with the attempts of their first sample."""
+    counts = Counter[str]()
+    for item, attempts in rtce.attempts_by_item(run):
+        counts[item.codec] += 1
+        if counts[item.codec] <= most:
+            yield item, [attempt for attempt in attempts if not attempt.sample]
+
+
+def _image_url(svg: str) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(interval=words.interval, image_url=_image_url)
+_templates.tests.update(contains=operator.contains)
+_templates.globals.update(
+    m=messages,
+    words=words,
+    counted=counted,
+    finish_it=FINISH_IT,
+    find_view=kinds.find_view,
+    general=general,
+    cycle=cycle,
+    rtce=rtce,
+    probe=probe,
+    sweep=sweep,
+    colours=COLOURS,
+    cycle_charts=cycle_charts,
+    group_chart=group_chart,
+    layer_chart=layer_chart,
+    loss_chart=loss_chart,
+    chains_by_task=chains.chains_by_task,
+    first_loss=chains.first_loss,
+    max_chains=chains.MAX_CHAINS,
+    max_runs=MAX_RUNS,
+    choose_example=example.choose_example,
+    findings=findings,
+    flips=flips,
+    probe_answers=readings.probe_answers,
+    items_shown=_items_shown,
+    differences=differences,
+)

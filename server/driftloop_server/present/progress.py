@@ -1,0 +1,62 @@
+"""Says how far a run has come, for its progress bar."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from driftloop import messages
+from driftloop_server.core.words import counted
+
+
+class Progress(NamedTuple):
+    description: str
+    done: int = 0
+    total: int | None = None
+
+
+@dataclass
+class Tally:
+    """A tally counts what a run has streamed so far. `events` counts them by their kind."""
+
+    events: Counter[str | None] = field(default_factory=Counter)
+    written_steps: int = 0
+    set_aside_tasks: int = 0
+    tokens: int = 0
+
+    def add(self, event: messages.Event) -> None:
+        self.events[event.WhichOneof("event")] += 1
+        if event.step.index > 0:  # step 0 is the task's own text or code
+            self.written_steps += 1
+        if event.task.set_aside_reason:
+            self.set_aside_tasks += 1
+        for made in (event.step.generation, event.prediction.generation):
+            self.tokens += made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
+
+
+def before_start(tally: Tally) -> Progress:
+    if tally.events["pilot_started"] or tally.events["pilot_answer"]:
+        return Progress(f"Pilot: {counted(tally.events['pilot_answer'], 'answer')}")
+    return Progress("Loading")
+
+
+def count_events(started: messages.Started, tally: Tally) -> Progress:
+    return Progress(f"Running, {counted(tally.events.total(), 'event')}")
+
+
+def count_chains(started: messages.Started, tally: Tally) -> Progress:
+    parts = [counted(tally.written_steps, "step")]
+    if answers := tally.events["prediction"]:
+        parts.append(counted(answers, "answer"))
+    if tally.tokens:
+        parts.append(f"{tally.tokens:,} tokens")
+    done = tally.events["chain_finished"] + tally.events["chain_error"]
+    total = (started.task_count - tally.set_aside_tasks) * started.chains_per_task
+    return Progress(f"{', '.join(parts)}, chains finished:", done, total)
+
+
+def count_attempts(started: messages.Started, tally: Tally) -> Progress:
+    return Progress("Answers:", tally.events["attempt"], started.inversion.attempt_count)
+
+
+def count_items(started: messages.Started, tally: Tally) -> Progress:
+    return Progress("Items:", tally.events["probed"], started.probe.item_count)

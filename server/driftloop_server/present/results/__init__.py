@@ -1,0 +1,1 @@
+"""Builds the document of each kind of result from its messages, for every medium alike."""

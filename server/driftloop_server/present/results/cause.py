@@ -1,0 +1,51 @@
+"""Builds the document and the JSON of the experiment that trains tiny models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from driftloop_server.experiments.cycle.verdict import Verdict
+from driftloop_server.present.document import Answer, Column, Document, Table
+from driftloop_server.present.words import interval
+from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.summary import Figures, Summary
+
+_ARM_TABLES = (
+    ("from_text", "from_code", "gap"),
+    ("code_for_text", "text_for_code"),
+    ("pass_at_1", "round_trip_correctness"),
+    ("loss_text", "loss_code"),
+)
+_MEANINGS = {
+    "order_effect": "the verdict's figure",
+    "text_effect": "its part from reading text",
+    "code_effect": "its part from reading code",
+    "lift_over_bag": "trained minus a bag of tokens",
+    "lift_over_untrained": "trained minus untrained",
+}
+
+
+def json_fields(design: Design, summary: Summary, verdict: Verdict) -> dict[str, Any]:
+    return asdict(summary) | {
+        "design": asdict(design),
+        "compared": [arm.name for arm in design.compared],
+        "verdict": {"finding": f"FINDING_{verdict.finding.name}", "reason": verdict.reason},
+    }
+
+
+def document(summary: Summary, verdict: Verdict) -> Document:
+    arms = [_arm_table(summary.arms | summary.baselines, names) for names in _ARM_TABLES]
+    metrics = Table("metric", "value [95%]", Column("", "meanings"))
+    for name, estimate in summary.metrics.items():
+        metrics.add(name, interval(estimate, 3), _MEANINGS[name])
+    words = f"{verdict.finding.capitalize()}."
+    return [*arms, metrics, Answer(words, [verdict.reason], "Does the order make the gap?")]
+
+
+def _arm_table(arms: Mapping[str, Figures], names: Sequence[str]) -> Table:
+    table = Table("% code first", *names)
+    for label, figures in arms.items():
+        cells = [interval(figures[name]) if name in figures else "" for name in names]
+        if any(cells):
+            table.add(label, *cells)
+    return table

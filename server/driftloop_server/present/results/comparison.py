@@ -1,0 +1,67 @@
+"""Builds the document that compares two runs: the answer, each metric, and what flipped."""
+
+from driftloop import messages
+from driftloop_server.present.document import (
+    Answer,
+    Block,
+    Case,
+    Caution,
+    Cell,
+    Document,
+    Heading,
+    Table,
+)
+from driftloop_server.present.words import enum_words, interval, ordered_metrics
+
+
+def document(
+    comparison: messages.CompareRunsResponse, first: str, second: str, *, strict: bool
+) -> Document:
+    """With `strict`, the case of an inconclusive comparison fails."""
+    outcome = enum_words(messages.Outcome, comparison.outcome)
+    blocks: list[Block] = [Caution(warning) for warning in comparison.warnings]
+    blocks.append(Answer(f"B ({second}) against A ({first}): {outcome}", [comparison.reason]))
+    blocks.append(_metric_table(comparison))
+    if comparison.flipped:
+        blocks += _flips(comparison)
+    case = gate_case(
+        f"{second} against {first}",
+        comparison.reason,
+        is_worse=comparison.outcome == messages.OUTCOME_WORSE,
+        is_undecided=comparison.outcome == messages.OUTCOME_INCONCLUSIVE,
+        strict=strict,
+    )
+    return [*blocks, case]
+
+
+def gate_case(name: str, message: str, *, is_worse: bool, is_undecided: bool, strict: bool) -> Case:
+    if is_worse or (is_undecided and strict):
+        return Case(name, "failure", message)
+    return Case(name, "skipped" if is_undecided else "passed", message)
+
+
+def _metric_table(comparison: messages.CompareRunsResponse) -> Table:
+    table = Table("metric", "A", "B", "B - A [95%]", "tasks")
+    for name in ordered_metrics(comparison.metrics):
+        metric = comparison.metrics[name]
+        table.add(
+            Cell(name, "strong" if name == comparison.metric else ""),
+            f"{metric.first:.2f}",
+            f"{metric.second:.2f}",
+            interval(metric.difference),
+            str(metric.difference.count),
+        )
+    return table
+
+
+def _flips(comparison: messages.CompareRunsResponse) -> list[Block]:
+    has_starts = bool(comparison.flipped[0].start)  # chains have one, and RTCE's answers do not
+    names = ["task", "from"] if has_starts else ["task"]
+    table = Table(*names, "A", "B", total=comparison.flipped_total)
+    for flip in comparison.flipped:
+        cells = [flip.task_id]
+        if has_starts:
+            cells.append(enum_words(messages.Modality, flip.start))
+        table.add(*cells, f"{flip.first:.2g}", f"{flip.second:.2g}")
+    passing = "last programs" if has_starts else "answers"
+    return [Heading(f"Tasks that flipped, with the share of {passing} that pass"), table]

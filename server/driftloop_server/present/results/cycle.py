@@ -1,0 +1,239 @@
+"""Builds the blocks of a study of the cycle."""
+
+from collections.abc import Sequence
+
+from driftloop import messages
+from driftloop_server.core.words import chain_errors, counted
+from driftloop_server.experiments.cycle.metrics import METRICS
+from driftloop_server.experiments.cycle.verdict import NOT_ASKED, PARTIAL
+from driftloop_server.languages import LANGUAGES
+from driftloop_server.present.document import (
+    Answer,
+    Blocks,
+    Caution,
+    Cell,
+    Column,
+    Failure,
+    Heading,
+    Paragraph,
+    Table,
+)
+from driftloop_server.present.results import general
+from driftloop_server.present.words import (
+    cycles_shown,
+    describe_temperature,
+    describe_thinking,
+    enum_words,
+    interval,
+)
+from driftloop_server.runs.run import Run, is_greedy
+
+QUESTION = "Does the model get less from code than from text?"
+NOT_ISOLATED = "The programs ran without full isolation."
+_ANSWERS = {
+    messages.FINDING_SUPPORTS: "Yes: the run supports that.",
+    messages.FINDING_CONTRADICTS: "No: the run contradicts that.",
+}
+_MAIN = {"pass_at_1", "round_trip_correctness", "drift_code", "drift_text", "loops_survived"}
+_MAIN_WITH_QUESTIONS = {
+    "right_from_text",
+    "right_from_code",
+    "right_from_nothing",
+    "reading_gap",
+    "pass_at_1",
+    "description_gap",
+    "drift_code",
+}
+_ACROSS_LANGUAGES = {"cross_language_correctness", "translation_correctness"}
+_MOST_ERRORS = 10
+
+
+def design(run: Run) -> str:
+    started, summary = run.started, run.summary
+    titles = {language.name: language.title for language in LANGUAGES}
+    tasks = counted(summary.task_count, "task")
+    if started.language:
+        tasks += f" in {titles.get(started.language, started.language)}"
+    parts = [tasks, counted(started.cycles, "cycle")]
+    if started.via:
+        parts.append(f"via {titles.get(started.via, started.via)}")
+    if started.HasField("sampling"):
+        parts.append("greedy" if is_greedy(started) else describe_temperature(started, summary))
+    if started.sampling.temperature:
+        parts.append(counted(started.repeats, "repeat"))
+    parts.append(describe_thinking(started, summary))
+    if started.controls:
+        parts.append("with controls")
+    elif started.questions:
+        parts.append("with questions")
+    if summary.partial:
+        parts.append("partial")
+    return ", ".join(filter(None, parts))
+
+
+def cautions(run: Run) -> list[Caution]:
+    found = general.cautions(run)
+    if not run.started.sandbox.isolated:
+        found.append(Caution(NOT_ISOLATED))
+    # A run that was cut short has no total, but its events tell.
+    if count := run.summary.error_total or len(run.errors):
+        details = [f"{each.task_id}: {each.reason}" for each in run.summary.errors[:_MOST_ERRORS]]
+        found.append(Failure(chain_errors(count), details))
+    return found
+
+
+def figures(run: Run, all_metrics: bool) -> Blocks:
+    summary = run.summary
+    if run.started.HasField("pilot"):
+        yield Paragraph(describe_pilot(run.started.pilot))
+    if summary.metrics:
+        shown = summary.metrics if all_metrics else _main_metrics(summary.metrics)
+        yield general.metric_table({general.VALUE: shown}, meaning, digits=2)
+        if "drift_text" in shown:
+            yield Paragraph(
+                "Text and code are on different scales: do not subtract one from the other."
+            )
+        if not all_metrics:
+            hidden = len(summary.metrics) - len(shown)
+            yield Paragraph(f"--all-metrics shows {hidden} more, and the curves.")
+    if all_metrics:
+        yield from _details(run)
+    yield from general.set_aside("Set aside", summary)
+    if summary.metrics:
+        yield answer(run)
+
+
+def answer(run: Run) -> Answer:
+    """Says what a run found. A verdict that was stored without the questions no longer holds."""
+    verdict, words = run.summary.verdict, "No verdict."
+    if run.started.questions and run.summary.HasField("verdict"):
+        words, reason = _ANSWERS.get(verdict.finding, "Inconclusive."), verdict.reason
+    elif run.summary.partial or NOT_ASKED.reason in verdict.reason:
+        reason = verdict.reason or PARTIAL.reason
+    else:
+        reason = NOT_ASKED.reason
+        if verdict.finding in _ANSWERS:
+            finding = enum_words(messages.Finding, verdict.finding)
+            reason += f' The file says "{finding}", by an earlier rule that could be fooled.'
+    return Answer(words, [f"{reason} {verdict.diagnosis_reason}".strip()], QUESTION)
+
+
+def meaning(metric: str) -> str:
+    """Says in a few words what a metric measures, or returns "" for one from a later version."""
+    return METRICS[metric].description if metric in METRICS else ""
+
+
+def describe_pilot(pilot: messages.Pilot) -> str:
+    shares = sorted(pilot.right_from_text.items())
+    tried = ", ".join(f"{share.value:.0%} at {difficulty}" for difficulty, share in shares)
+    return (
+        f"A pilot's right answers from text were {tried}. The study took difficulty "
+        f"{pilot.difficulty}, the nearest to 60% that has enough tasks."
+    )
+
+
+def metric_table(runs: Sequence[Run], field: str) -> Table:
+    """Sets the runs side by side. A lone run has room for its figures without copying too."""
+    columns = general.metrics_by_run(runs, field)
+    if len(runs) == 1:
+        columns[Column("without copying", "faint")] = runs[0].summary.metrics_without_copying
+    return general.metric_table(columns, meaning, digits=2)
+
+
+def style_table(run: Run) -> Table:
+    """Splits `reading_gap` by the form of the code and by the register of the text."""
+    table = Table(Column("", "faint"), run.name, "reading_gap [95%]", Column("tasks", "faint"))
+    summary = run.summary
+    for kind, gaps in (("form", summary.gap_by_form), ("register", summary.gap_by_register)):
+        for name in sorted(gaps):
+            table.add(kind, name, interval(gaps[name]), str(gaps[name].count))
+    return table
+
+
+def facet_table(curves: messages.Curves, cycles: int) -> Table:
+    shown = cycles_shown(cycles)
+    table = Table(_name_start(curves), Column("tasks", "faint"), "cycle 0", *map(str, shown[1:]))
+    for facet in curves.facets:
+        cells = []
+        for n in shown:
+            point = facet.survival[n]
+            text = interval(point) if n == cycles else f"{point.value:.2f}"
+            cells.append(Cell(text, hint=interval(point), shade=point.value))
+        table.add(facet.facet, str(facet.survival[0].count), *cells)
+    return table
+
+
+def attractor_table(runs: Sequence[Run]) -> Table:
+    table = Table("run", "start", "text nearness", "floor", "code nearness", "floor", "chains end")
+    for index, run in enumerate(runs):
+        name = Cell(run.name, run=index)
+        for curves in run.summary.curves:
+            cells: Sequence[str | Cell]
+            if curves.HasField("attractor"):
+                cells = _nearness_cells(curves.attractor)
+            else:
+                cells = [Cell("", note="needs two tasks with references"), "", "", ""]
+            table.add(name, _name_start(curves), *cells, _describe_endings(curves, run.started))
+        if run.summary.HasField("attractor"):
+            found = run.summary.attractor
+            table.add(name, "At equal depth", *_nearness_cells(found), _describe_nearer(found))
+    return table
+
+
+def _main_metrics(metrics: general.Metrics) -> general.Metrics:
+    """Picks the few metrics that most readers need, with `copied` if copies may flatter them."""
+    names = (_MAIN_WITH_QUESTIONS if "reading_gap" in metrics else _MAIN) | _ACROSS_LANGUAGES
+    if "copied" in metrics and metrics["copied"].value > 0:
+        names.add("copied")
+    return {name: metrics[name] for name in names if name in metrics}
+
+
+def _details(run: Run) -> Blocks:
+    if (styles := style_table(run)).rows:
+        yield Heading("reading_gap by form of code and register of text")
+        yield styles
+    for curves in run.summary.curves:
+        yield Heading(f"{_name_start(curves)} ({_describe_endings(curves, run.started)})")
+        yield _curve_table(curves, run.started.cycles)
+    if run.summary.HasField("attractor"):
+        yield Paragraph(f"At equal depth, chains end {_describe_nearer(run.summary.attractor)}.")
+
+
+def _curve_table(curves: messages.Curves, cycles: int) -> Table:
+    table = Table("n", "text drift", "Δ", "code drift", "Δ", "programs that pass")
+    for n in cycles_shown(cycles):
+        table.add(
+            str(n),
+            interval(curves.text_drift[n]),
+            f"{curves.text_delta[n].value:+z.2f}" if n < cycles else "",
+            interval(curves.code_drift[n]),
+            f"{curves.code_delta[n].value:+z.2f}" if n < cycles else "",
+            interval(curves.pass_rate[n]),
+        )
+    return table
+
+
+def _nearness_cells(attractor: messages.Attractor) -> list[str]:
+    return [
+        interval(attractor.text_nearness),
+        f"{attractor.text_floor:.2f}",
+        interval(attractor.code_nearness),
+        f"{attractor.code_floor:.2f}",
+    ]
+
+
+def _name_start(curves: messages.Curves) -> str:
+    return f"From {enum_words(messages.Modality, curves.start)}"
+
+
+def _describe_endings(curves: messages.Curves, started: messages.Started) -> str:
+    endings = sorted(curves.endings.items(), key=lambda ending: (-ending[1], ending[0]))
+    told = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in endings)
+    # Only a greedy chain is watched for an orbit, so the others may or may not be in one.
+    return told if is_greedy(started) else told.replace("still moving", "ran every cycle")
+
+
+def _describe_nearer(attractor: messages.Attractor) -> str:
+    if attractor.HasField("nearer"):
+        return f"nearer the original {enum_words(messages.Modality, attractor.nearer)}"
+    return "not clearly nearer either original"

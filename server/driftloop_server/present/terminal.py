@@ -1,0 +1,94 @@
+"""Prints a document in the terminal."""
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from driftloop_server.present.document import (
+    Answer,
+    Block,
+    Case,
+    Caution,
+    Document,
+    Failure,
+    Heading,
+    Listing,
+    Paragraph,
+    Table,
+    printable,
+)
+
+# Ids and details come from files and programs, so they are never read as markup.
+_console = Console(markup=False, highlight=False, emoji=False)
+_MOST_LISTED = 30
+
+
+def print_document(document: Document) -> None:
+    """Prints the failures last and on standard error, and all else on standard output."""
+    previous = None
+    for block in filter(_is_output, document):
+        if previous and not _belong_together(previous, block):
+            _console.print()
+        _print_block(block)
+        previous = block
+    print_cautions([block for block in document if isinstance(block, Failure)])
+
+
+def print_cautions(document: Document) -> None:
+    """Prints only the cautions, on standard error."""
+    for block in document:
+        if isinstance(block, Caution):
+            click.echo(printable(f"Warning: {block.text}"), err=True)
+        if isinstance(block, Failure):
+            for detail in block.details:
+                click.echo(printable(f"  {detail}"), err=True)
+
+
+def _is_output(block: Block) -> bool:
+    if isinstance(block, Table):
+        return bool(block.rows)
+    return not isinstance(block, Case | Failure)
+
+
+def _belong_together(first: Block, second: Block) -> bool:
+    if isinstance(first, Heading):
+        return not isinstance(second, Heading)
+    return isinstance(first, Paragraph) and isinstance(second, Paragraph)
+
+
+def _print_block(block: Block) -> None:
+    match block:
+        case Heading():
+            _console.print(printable(block.text), style="bold")
+        case Paragraph():
+            _console.print(printable(block.text))
+        case Listing():
+            _console.print("\n".join(map(printable, block.lines)), soft_wrap=True)
+        case Caution():
+            _console.print(printable(f"Warning: {block.text}"), style="bold yellow")
+        case Answer():
+            _console.print(printable(block.headline), style="bold")
+            for reason in block.reasons:
+                _console.print(printable(reason))
+        case Table():
+            _print_table(block)
+
+
+def _print_table(table: Table) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    shown = {n: column for n, column in enumerate(table.columns) if column.style != "optional"}
+    for column in shown.values():
+        drawn.add_column(
+            printable(column.heading),
+            overflow="fold",
+            justify="right" if column.style == "right" else "left",
+            no_wrap=column.style == "unbroken",
+        )
+    rows, left_out = table.cut(_MOST_LISTED)
+    for row in rows:
+        style = "bold" if row[0].style == "strong" else None
+        drawn.add_row(*(printable(row[n].text) for n in shown), style=style)
+    _console.print(drawn)
+    if left_out:
+        _console.print(f"and {left_out} more. --json lists {len(table.rows)}")

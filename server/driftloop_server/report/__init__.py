@@ -1,1 +1,0 @@
-"""Writes a page and tables about finished runs, with no model and no server."""
