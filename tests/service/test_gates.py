@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -29,6 +29,9 @@ def written(tmp_path, *command):
 
 
 @given(NAMES)
+@example("-")
+@example("---")
+@example("1.")
 def test_any_name_stays_text(name):
     table = Table("a")
     table.add(name)

@@ -56,4 +56,4 @@ def _table_line(cells: Iterable[str]) -> str:
 
 def _escape(text: str) -> str:
     escaped = _MARKUP.sub(r"\\\g<0>", printable(text).strip()).translate(_ENTITIES)
-    return re.sub(r"^(\d*)([-+.)])(?= )", r"\1\\\2", escaped)  # or it would begin a list
+    return re.sub(r"^(\d*)([-+.)])(?=[ -]|$)", r"\1\\\2", escaped)  # or it is a list or a rule

@@ -61,12 +61,7 @@ def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
 def _view(run: Run, key: ChainId, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
     losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
-    diff: list[str] = []
-    if losses and (broken := losses[0].step).content and not broken.language:
-        from_code = ChainId(key.task_id, Modality.CODE)
-        reference = run.steps[from_code][0].content if from_code in run.steps else task.code
-        earlier = [s for s in steps[: broken.index] if s.HasField("execution") and not s.language]
-        diff = _diff(earlier[-1].content if earlier else reference, broken.content)
+    diff = _diff_to_last_good(run, task, steps, losses[0].step) if losses else []
     title = _title(key)
     if run.started.repeats > 1:
         title += f", repeat {key.repeat + 1}"
@@ -110,8 +105,21 @@ def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> 
     return LossView(loss.facet, step, source or test.input or "no arguments", call, outcome)
 
 
-def _diff(before: str, after: str) -> list[str]:
-    old, new = before.splitlines(), after.splitlines()
+def _diff_to_last_good(
+    run: Run, task: messages.Task, steps: Sequence[messages.Step], broken: messages.Step
+) -> list[str]:
+    """Compares the first broken program with the one before it, or else with the reference."""
+    if not broken.content or broken.language:  # it has a language if that is not the task's own
+        return []
+    earlier = [s for s in steps[: broken.index] if s.HasField("execution") and not s.language]
+    from_code = ChainId(task.id, Modality.CODE)
+    if earlier:
+        before = earlier[-1].content
+    elif from_code in run.steps:
+        before = run.steps[from_code][0].content  # the reference, masked as the model saw it
+    else:
+        before = task.code
+    old, new = before.splitlines(), broken.content.splitlines()
     if not old or len(old) + len(new) > _MAX_DIFF_LINES:
         return []
     return list(difflib.unified_diff(old, new, lineterm=""))[3:]  # without its headers

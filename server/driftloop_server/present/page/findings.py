@@ -58,9 +58,8 @@ def _finding(run: Run, key: ChainId) -> Finding | None:
         return None
     steps = run.steps[key][: losses[0].index + 1]
     texts = [step.content for step in steps if step.modality == messages.MODALITY_TEXT]
-    return Finding(
-        task, run.name, texts[-1] if texts else "", loss_view(losses[0], steps[-1], task)
-    )
+    last_text = texts[-1] if texts else ""
+    return Finding(task, run.name, last_text, loss_view(losses[0], steps[-1], task))
 
 
 def _tests_passed(finding: Finding) -> int:

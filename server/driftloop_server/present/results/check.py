@@ -18,8 +18,8 @@ def document(
     statuses = Counter[str]()
     for name, result in _named(results):
         status = enum_words(messages.Status, result.status)
-        outcome = "passed" if result.passed else "failure"
-        blocks.append(Case(name, outcome, f"{status}: {result.detail}"))
+        message = f"{status}: {result.detail}"
+        blocks.append(Case(name, "passed" if result.passed else "failure", message))
         if not result.passed:
             failures.add(name, status, result.detail)
             statuses[status] += 1
