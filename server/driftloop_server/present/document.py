@@ -50,7 +50,7 @@ class Answer:
 
     @property
     def headline(self) -> str:
-        return f"{self.question} {self.words}".strip()
+        return f"{self.question} {self.words}" if self.question else self.words
 
 
 @dataclass(frozen=True)
