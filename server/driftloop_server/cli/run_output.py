@@ -9,7 +9,7 @@ from driftloop_server.cli import output
 from driftloop_server.cli.run_file import EXIT_STOPPED, how_to_resume
 from driftloop_server.cli.run_writer import RunWriter
 from driftloop_server.present import kinds
-from driftloop_server.present.progress import Tally, before_start
+from driftloop_server.present.progress import Counts, before_start
 from driftloop_server.present.results import estimate
 from driftloop_server.present.words import describe_usage
 from driftloop_server.runs.run import Run
@@ -21,21 +21,21 @@ def show_estimate(found: messages.CostEstimate, as_json: bool) -> None:
 
 def follow(events: Iterable[messages.Event], *, title: str = "") -> Run:
     """Returns what the run's document needs: its start, its summary and any items of RTCE."""
-    run, tally = Run(""), Tally()
+    run, counts = Run(""), Counts()
     with output.progress() as bars:
         bar = bars.add_task(f"{title}Loading", total=None)
         for event in events:
-            tally.add(event)
+            counts.add(event)
             if event.HasField("started"):
                 run.started = event.started
             elif event.HasField("summary"):
                 run.summary = event.summary
             elif event.HasField("item"):
                 run.items[event.item.id] = event.item
-            if tally.events["started"]:
-                now = kinds.find_view(run).progress(run.started, tally)
+            if counts.events["started"]:
+                now = kinds.find_view(run).progress(run.started, counts)
             else:
-                now = before_start(tally)
+                now = before_start(counts)
             bars.update(
                 bar, description=title + now.description, completed=now.done, total=now.total
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from driftloop import messages
 from driftloop_server.present import progress, spreadsheet
 from driftloop_server.present.document import Blocks, Caution, Document, Heading
-from driftloop_server.present.progress import Progress, Tally
+from driftloop_server.present.progress import Counts, Progress
 from driftloop_server.present.results import cycle, general, probe, rtce
 from driftloop_server.present.spreadsheet import Sheet
 from driftloop_server.present.words import name_models
@@ -29,7 +29,7 @@ class View(NamedTuple):
     design: Callable[[Run], str] = general.design
     cautions: Callable[[Run], list[Caution]] = general.cautions
     figures: Callable[[Run, bool], Blocks] = general.figures
-    progress: Callable[[messages.Started, Tally], Progress] = progress.count_events
+    progress: Callable[[messages.Started, Counts], Progress] = progress.count_events
     template: str = "general.html"
     records: Sheet = spreadsheet.STEPS
     metrics: Sheet = spreadsheet.ESTIMATES

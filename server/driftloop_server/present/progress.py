@@ -15,8 +15,8 @@ class Progress(NamedTuple):
 
 
 @dataclass
-class Tally:
-    """A tally counts what a run has streamed so far. `events` counts them by their kind."""
+class Counts:
+    """These count what a run has streamed so far. `events` counts them by their kind."""
 
     events: Counter[str | None] = field(default_factory=Counter)
     written_steps: int = 0
@@ -33,30 +33,30 @@ class Tally:
             self.tokens += made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
 
 
-def before_start(tally: Tally) -> Progress:
-    if tally.events["pilot_started"] or tally.events["pilot_answer"]:
-        return Progress(f"Pilot: {counted(tally.events['pilot_answer'], 'answer')}")
+def before_start(counts: Counts) -> Progress:
+    if counts.events["pilot_started"] or counts.events["pilot_answer"]:
+        return Progress(f"Pilot: {counted(counts.events['pilot_answer'], 'answer')}")
     return Progress("Loading")
 
 
-def count_events(started: messages.Started, tally: Tally) -> Progress:
-    return Progress(f"Running, {counted(tally.events.total(), 'event')}")
+def count_events(started: messages.Started, counts: Counts) -> Progress:
+    return Progress(f"Running, {counted(counts.events.total(), 'event')}")
 
 
-def count_chains(started: messages.Started, tally: Tally) -> Progress:
-    parts = [counted(tally.written_steps, "step")]
-    if answers := tally.events["prediction"]:
+def count_chains(started: messages.Started, counts: Counts) -> Progress:
+    parts = [counted(counts.written_steps, "step")]
+    if answers := counts.events["prediction"]:
         parts.append(counted(answers, "answer"))
-    if tally.tokens:
-        parts.append(f"{tally.tokens:,} tokens")
-    done = tally.events["chain_finished"] + tally.events["chain_error"]
-    total = (started.task_count - tally.set_aside_tasks) * started.chains_per_task
+    if counts.tokens:
+        parts.append(f"{counts.tokens:,} tokens")
+    done = counts.events["chain_finished"] + counts.events["chain_error"]
+    total = (started.task_count - counts.set_aside_tasks) * started.chains_per_task
     return Progress(f"{', '.join(parts)}, chains finished:", done, total)
 
 
-def count_attempts(started: messages.Started, tally: Tally) -> Progress:
-    return Progress("Answers:", tally.events["attempt"], started.inversion.attempt_count)
+def count_attempts(started: messages.Started, counts: Counts) -> Progress:
+    return Progress("Answers:", counts.events["attempt"], started.inversion.attempt_count)
 
 
-def count_items(started: messages.Started, tally: Tally) -> Progress:
-    return Progress("Items:", tally.events["probed"], started.probe.item_count)
+def count_items(started: messages.Started, counts: Counts) -> Progress:
+    return Progress("Items:", counts.events["probed"], started.probe.item_count)

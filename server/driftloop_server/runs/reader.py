@@ -70,7 +70,7 @@ def _event(record: dict[str, Any]) -> messages.Event:
 
 def add(run: Run, event: messages.Event) -> None:
     """Adds the run's next event."""
-    upgrade(event)
+    upgrade(event, run.started)
     for made in generations(event):
         run.last_reply_time = max(run.last_reply_time, made.exchange.time)
     place = locate(event)

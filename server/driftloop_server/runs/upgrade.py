@@ -8,12 +8,23 @@ from driftloop_server.core.backend import Sampling
 from driftloop_server.core.secrets import redacted_json
 from driftloop_server.runs.run import Kind
 
+_FINDINGS = {
+    messages.FINDING_SUPPORTS: "supports",
+    messages.FINDING_CONTRADICTS: "contradicts",
+    messages.FINDING_INCONCLUSIVE: "inconclusive",
+}
 
-def upgrade(event: messages.Event) -> None:
-    """Changes an event of any released version into what this version would have recorded."""
+
+def upgrade(event: messages.Event, started: messages.Started) -> None:
+    """Changes an event of any released version into what this version would have recorded.
+
+    `started` is that of the event's run, and empty until that has been read.
+    """
     match event.WhichOneof("event"):
         case "started":
             _upgrade_started(event.started)
+        case "summary" if not (started.questions or event.summary.partial):
+            _withdraw_verdict(event.summary.verdict)
         case "step":
             _mark_truncated(event.step, event.step.status == messages.STATUS_TRUNCATED)
         case "attempt":
@@ -36,6 +47,17 @@ def _upgrade_started(started: messages.Started) -> None:
     for model in (started.model, started.describer):
         with suppress(ValueError, RecursionError):  # most models have no fields
             model.endpoint_fields = redacted_json(json.loads(model.endpoint_fields))
+
+
+def _withdraw_verdict(verdict: messages.Verdict) -> None:
+    """Takes back a finding that was reached without the questions, which a verdict needs."""
+    finding = _FINDINGS.get(verdict.finding)
+    if finding and "--questions" not in verdict.reason:
+        reason = (
+            f'The file says "{finding}", by an earlier rule that could be fooled: {verdict.reason} '
+            "For a verdict, run the study with --questions or --controls."
+        )
+        verdict.CopyFrom(messages.Verdict(finding=messages.FINDING_INCONCLUSIVE, reason=reason))
 
 
 def _mark_truncated(body: messages.Step | messages.Attempt, is_truncated: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from driftloop import messages
 from driftloop_server.core.words import chain_errors, counted
 from driftloop_server.experiments.cycle.metrics import METRICS
-from driftloop_server.experiments.cycle.verdict import NOT_ASKED, PARTIAL
+from driftloop_server.experiments.cycle.verdict import PARTIAL
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.present.document import (
     Answer,
@@ -104,17 +104,10 @@ def figures(run: Run, all_metrics: bool) -> Blocks:
 
 
 def answer(run: Run) -> Answer:
-    """Says what a run found. A verdict that was stored without the questions no longer holds."""
     verdict, words = run.summary.verdict, "No verdict."
     if run.started.questions and run.summary.HasField("verdict"):
-        words, reason = _ANSWERS.get(verdict.finding, "Inconclusive."), verdict.reason
-    elif run.summary.partial or NOT_ASKED.reason in verdict.reason:
-        reason = verdict.reason or PARTIAL.reason
-    else:
-        reason = NOT_ASKED.reason
-        if verdict.finding in _ANSWERS:
-            finding = enum_words(messages.Finding, verdict.finding)
-            reason += f' The file says "{finding}", by an earlier rule that could be fooled.'
+        words = _ANSWERS.get(verdict.finding, "Inconclusive.")
+    reason = verdict.reason or PARTIAL.reason
     return Answer(words, [f"{reason} {verdict.diagnosis_reason}".strip()], QUESTION)
 
 
