@@ -262,7 +262,11 @@ def rate_limited(seconds, retry_after, patience=1800):
         sent.append((began := clock.now, len(open_)))
         await asyncio.sleep(0.5)
         open_.pop()
-        return responses.Failure(429, QUOTA, retry_after) if 0 < began < seconds else Reply("So")
+        return (
+            responses.FailedResponse(429, QUOTA, retry_after)
+            if 0 < began < seconds
+            else Reply("So")
+        )
 
     async def main():
         model = Endpoint.parse("m=http://127.0.0.1/").connect(Settings(endpoint_patience=patience))

@@ -1,13 +1,14 @@
 """What the WebAssembly sandbox lacks sets a task aside, and never counts against a model."""
 
 import json
+from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToDict
 
 from doubling import DECAY, of_kind, request, task
 from driftloop import messages
-from driftloop.tables import rows_of
+from driftloop.tables import table_rows
 from driftloop_server.core.settings import Settings
 from in_process import in_process
 from processes import driftloop, error_from, json_from, write_lines
@@ -48,8 +49,8 @@ def test_a_models_program_that_needs_numpy_takes_its_whole_task_out(client):
     ]
     assert (summary.task_count, summary.error_total) == (1, 0)
     assert (summary.metrics, summary.curves) == (alone.summary.metrics, alone.summary.curves)
-    assert {row["task_id"] for row in rows_of(events, "steps")} == {"sound"}
-    assert [row["set_aside_reason"] for row in rows_of(events, "tasks")] == [error.reason, None]
+    assert {row["task_id"] for row in table_rows(events, "steps")} == {"sound"}
+    assert [row["set_aside_reason"] for row in table_rows(events, "tasks")] == [error.reason, None]
 
 
 def test_such_a_run_is_scored_compared_and_reported(server, record, model):
@@ -93,3 +94,13 @@ def test_pass_at_k_leaves_out_a_task_with_a_sample_that_needs_numpy(client):
     assert of_kind(events, "result")[1].status == messages.STATUS_UNAVAILABLE
     estimate, [aside] = last.summary.metrics["pass_at_1"], last.summary.set_aside
     assert (estimate.value, estimate.count, aside.task_id) == (1, 1, "tempting")
+
+
+def test_pass_at_k_leaves_out_a_task_whose_reference_fails_only_here(server):
+    cases, at = Path(__file__).parents[1] / "cases", ("--server", server.address)
+    checked = json_from(
+        "check", "tenths.jsonl", "--solutions", "tenths_right.jsonl", *at, cwd=cases
+    )
+    [aside] = checked["set_aside"]
+    assert (checked["metrics"], aside["task_id"]) == ({}, "tenths")
+    assert aside["reason"].startswith("its reference fails")
