@@ -65,10 +65,6 @@ func (r *resumption) requestFor(
 func (r *resumption) isNew(event *driftloopv1.Event) (bool, error) {
 	key, digest := event.GetId().GetKey(), event.GetId().GetDigest()
 	event.Id = nil
-	if key == "" { // an older server gives none, so its replay could not be skipped
-		r.retries = 0
-		return true, nil
-	}
 	if token := event.GetToken(); token != nil {
 		return r.hasNewText(key, token)
 	}

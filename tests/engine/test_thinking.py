@@ -160,7 +160,7 @@ def test_a_study_over_grpc_records_reasoning_and_never_passes_it_on(scripted):
 
 
 def test_when_most_steps_are_truncated_that_comes_first_with_the_flag(scripted, tmp_path):
-    model, flags = scripted(THINKER | {" hm": DRAFT}), ["--limit=2", "--thinking-budget=9"]
+    model, flags = scripted(THINKER | {" hm": DRAFT}), ["--limit=2", "--max-thinking-tokens=9"]
     finished = driftloop("run", "--model", model, *flags, "--cache-dir", tmp_path, cwd=tmp_path)
     printed = " ".join(finished.stdout.split())
     assert printed.startswith("Warning: 4 of 4 replies were truncated, most of them inside their")

@@ -12,7 +12,6 @@ from driftloop import AsyncClient, Client, DriftloopError, UnavailableError, res
 from driftloop import messages as m
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop_server.core.backend import Reply
-from driftloop_server.rpc.event_ids import EventIds
 from dropping import Relay
 from processes import eventually
 from typescript import result_of
@@ -179,11 +178,3 @@ def test_any_client_can_resume_by_the_ids_that_the_server_gives(server, model):
     assert ids(DECAY) == first
     assert first.keys() == other.keys()
     assert sum(first[key] != other[key] for key in first) == 2  # the program and its description
-
-
-def test_a_server_that_gives_no_ids_is_not_asked_again(model, relay, seen, monkeypatch):
-    monkeypatch.setattr(EventIds, "stamp", lambda *_: None)
-    made = cut_in(model, seen, [2], relay.drop)
-    with pytest.raises(UnavailableError):
-        blocking(relay.address, seen)
-    assert len(made) == 2

@@ -36,7 +36,6 @@ from driftloop_server.core.backend import Reply
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.settings import QUICK_START_MODEL, Settings
 from driftloop_server.rpc.admission import Admission
-from driftloop_server.rpc.event_ids import EventIds
 from dropping import Relay
 from endpoints import completion, doubler
 from in_process import in_process
@@ -344,12 +343,6 @@ def test_a_server_that_stays_away_is_unavailable(program, model, relay):
 def test_a_server_that_was_never_reached_is_not_asked_again(program, unused_address):
     error = program.run(unused_address, retries=1000)
     assert (error.kind, error.reason, error.request_id) == ("Unavailable", "", "")
-
-
-def test_a_server_that_gives_no_ids_is_not_asked_again(program, model, relay, monkeypatch):
-    monkeypatch.setattr(EventIds, "stamp", lambda *_: None)
-    seen = cut_in(model, program, [2], relay.drop)
-    assert (program.run(relay.address).kind, seen.calls) == ("Unavailable", 2)
 
 
 @pytest.mark.parametrize("refusal", [errors.OverloadedError, errors.DrainingError])

@@ -58,9 +58,6 @@ class Resumption:
         """
         key, digest = event.id.key, event.id.digest
         event.ClearField("id")
-        if not key:  # an older server gives none, so its replay could not be skipped
-            self._retries = 0
-            return True
         run = self._run
         if event.WhichOneof("event") == "summary":
             self._run += 1

@@ -16,7 +16,6 @@ const PASSING = ["OVERLOADED", "DRAINING"];
 export class Resumption {
   #failures = 0;
   #wasReached = false;
-  #canResume = true;
   readonly #delivered = new Map<string, string>();
   // For each step that is being streamed: its text so far, in all tries and in this one.
   readonly #streamed = new Map<string, string>();
@@ -51,12 +50,9 @@ export class Resumption {
    * delivered under the same key.
    */
   isNew(streamed: Streamed): boolean {
-    const { id, event } = streamed;
+    const { event } = streamed;
+    const { key, digest } = streamed.id!;
     delete streamed.id;
-    // An older server gives no id, so its replay could not be skipped.
-    this.#canResume &&= id !== undefined;
-    if (!id) return true;
-    const { key, digest } = id;
     const run = this.#run;
     if (event.case === "summary") this.#run += 1;
     if (event.case === "token") return this.#hasNewText(key, event.value);
@@ -82,7 +78,7 @@ export class Resumption {
     const isPassing = PASSING.includes(error.reason);
     this.#wasReached ||= isPassing || this.#delivered.size > 0;
     const isDrop = error.code === "UNAVAILABLE" && !error.reason && this.#wasReached;
-    if (!(isPassing || isDrop) || !this.#canResume || this.#failures >= this.retries) throw error;
+    if (!(isPassing || isDrop) || this.#failures >= this.retries) throw error;
     const least = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures, LONGEST_PAUSE_MS);
     const pause = least * (1 + 0.4 * Math.random());
     if (Date.now() + pause >= this.deadline) {

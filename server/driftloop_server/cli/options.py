@@ -146,7 +146,6 @@ sampling_options = together(
     ),
     click.option(
         "--max-thinking-tokens",
-        "--thinking-budget",
         type=COUNT,
         metavar="N",
         help="The longest reasoning, on top of --max-tokens.  [default: 8192, or what fits]",

@@ -29,7 +29,7 @@ final class Resumption {
   private final List<Event> paidFor = new ArrayList<>();
   private final Set<String> failedChains = new HashSet<>();
 
-  private int retries;
+  private final int retries;
   private int failures;
   private boolean wasReached;
 
@@ -55,10 +55,6 @@ final class Resumption {
     String key = received.getId().getKey();
     String digest = received.getId().getDigest();
     Event event = received.toBuilder().clearId().build();
-    if (key.isEmpty()) { // an older server gives none, so its replay could not be skipped
-      retries = 0;
-      return Optional.of(event);
-    }
     if (event.hasToken()) {
       return newTextOf(key, event);
     }
