@@ -33,10 +33,19 @@ def names_of(package):
     for name in package.__all__:
         yield (path := f"{package.__name__}.{name}")
         if inspect.isclass(kind := getattr(package, name)):
-            for member, value in vars(kind).items():
+            for member, value in members_of(kind).items():
                 if member == "__init__" or not member.startswith("_"):
                     yield f"{path}.{member}"
                     yield from (f"{path}.{member}({each})" for each in parameters_of(value))
+
+
+def members_of(kind):
+    """Includes those that the class inherits, except from classes of other packages."""
+    members = {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.startswith("driftloop"):
+            members |= vars(base)
+    return members
 
 
 def parameters_of(value):

@@ -11,7 +11,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from driftloop_sandbox.wasm.component import compiled_component
-from driftloop_server.cli import shell
+from driftloop_server.core import shell
 from processes import json_from, spawned, without
 
 ROOT = Path(__file__).parents[2]

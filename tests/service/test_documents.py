@@ -8,9 +8,9 @@ import pytest
 
 from driftloop import Run as PlainRun
 from driftloop import messages as m
+from driftloop.run_writer import RunWriter
 from driftloop_server.cli import run_output
 from driftloop_server.cli.output import json_of
-from driftloop_server.cli.run_writer import RunWriter
 from driftloop_server.present import terminal
 from driftloop_server.present.document import (
     Answer,

@@ -48,7 +48,7 @@ def test_a_chat_model_is_told_the_signature_and_may_think_and_chat(client):
     assert events[-1].summary.metrics["strong_self_consistency"].value == 1
     assert len(asked) == 5  # although the third step repeats the first
     again = client.score_chains(
-        m.ScoreChainsRequest(file={"content": "".join(map(json_of, events)).encode()})
+        m.ScoreChainsRequest(file={"content": "\n".join(map(json_of, events)).encode()})
     )
     assert list(again)[1:] == events[1:]
 

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import endpoints
-from driftloop_server.cli.destinations import Seal
 from driftloop_server.core.settings import Settings
+from driftloop_server.workspace.destinations import Seal
 from hosted import answering, flags_for, study
 from in_process import in_process
 from processes import COMMAND, driftloop, error_from, eventually

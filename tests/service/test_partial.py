@@ -9,13 +9,13 @@ import pytest
 from doubling import DECAY, of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
-from driftloop_server.cli import run_file
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.present.kinds import find_view
 from driftloop_server.present.page import report
 from driftloop_server.runs.reader import read_run
+from driftloop_server.workspace import run_file
 
 STORED = Path(__file__).parents[1] / "stored/version_1"
 

@@ -8,7 +8,7 @@ import pytest
 import endpoints
 from doubling import of_kind
 from driftloop import Client, Run, resumption
-from driftloop_server.cli.sweep_folder import SweepFolder
+from driftloop_server.cli import report_files
 from driftloop_server.core.settings import Settings
 from dropping import Relay
 from endpoints import refusal
@@ -83,7 +83,7 @@ def test_a_stream_that_drops_in_the_pilot_pays_only_for_what_was_in_flight(
 
 
 def test_a_sweep_keeps_its_pilots_difficulty_when_the_baseline_changes(seen, tmp_path, monkeypatch):
-    monkeypatch.setattr(SweepFolder, "write_report", lambda *_: None)
+    monkeypatch.setattr(report_files, "write_page", lambda *_: None)
 
     def sweep(models):
         flags = *STUDY, "--out", tmp_path, *(f"--model={name}={seen.url}" for name in models)

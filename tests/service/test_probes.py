@@ -5,7 +5,7 @@ import json
 import pytest
 
 from doubling import of_kind
-from driftloop import InvalidRequestError, NotReadyError, resume_file
+from driftloop import InvalidRequestError, NotReadyError, Run, resume_file
 from driftloop import messages as m
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
@@ -14,7 +14,7 @@ from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.runs.reader import read_run
 from inspected import Knowing
 from pages import Page, report, rows_of
-from processes import driftloop
+from processes import driftloop, error_from, json_from
 
 COUNT = 40
 
@@ -127,3 +127,14 @@ def test_a_probe_resumes_without_scoring_an_item_twice(client, model, probed):
     assert not any(whole[1].probed.task.code in passage.context for passage in scored)
     with pytest.raises(InvalidRequestError, match="`seed` is 0"):
         next(client.run_probe(m.RunProbeRequest(limit=COUNT, seed=1, resume=resume_file(whole))))
+
+
+def test_the_command_estimates_and_finishes_a_run_that_was_cut_short(server, probed):
+    path, events = probed
+    command = "probe", f"--limit={COUNT}", "--server", server.address
+    path.write_text(torn := "\n".join(path.read_text().splitlines()[:10])[:-20])
+    assert json_from(*command, "--dry-run", cwd=path.parent)["requests"] > 0
+    assert "cannot resume" in error_from(*command, "--resume", path, "--task-seed=1")
+    assert (list(path.parent.iterdir()), path.read_text()) == ([path], torn)
+    json_from(*command, "--resume", path)
+    assert Run.load(path).events == events

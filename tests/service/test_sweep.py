@@ -9,7 +9,7 @@ from doubling import DECAY, of_kind, task
 from doubling import request as study_of
 from driftloop import Client, InvalidRequestError
 from driftloop import messages as m
-from driftloop_server.cli.sweep_folder import SweepFolder
+from driftloop_server.cli import report_files
 from driftloop_server.core.settings import Settings
 from in_process import in_process
 from pages import Page, report
@@ -48,7 +48,7 @@ def models(sweeping):
 @pytest.fixture
 def sweep(sweeping, models, tmp_path, monkeypatch, request):
     if "page" not in request.node.name:  # drawing it takes most of the time
-        monkeypatch.setattr(SweepFolder, "write_report", lambda *_: None)
+        monkeypatch.setattr(report_files, "write_page", lambda *_: None)
     rows = [
         {"id": each.id, "text": each.text, "code": each.code, "entry_point": "double"}
         for each in TASKS

@@ -13,7 +13,7 @@ import endpoints
 from doubling import of_kind, request
 from driftloop import messages as m
 from driftloop import resumption
-from driftloop_server.cli.sweep_folder import SweepFolder
+from driftloop_server.cli import report_files
 from driftloop_server.core.settings import Settings
 from dropping import Relay, asynchronous, blocking, typescript
 from hosted import answering, events_in, flags_for, times_paid
@@ -39,7 +39,7 @@ def served(seen):
 def sweep(seen, served, tmp_path, monkeypatch, request):
     """Gives the command for these models. Each takes 18 requests."""
     if "page" not in request.node.name:  # drawing it takes most of the time
-        monkeypatch.setattr(SweepFolder, "write_report", lambda *_: None)
+        monkeypatch.setattr(report_files, "write_page", lambda *_: None)
     tasks = tmp_path / flags_for(seen, tmp_path)[1]
     flags = "sweep", tasks, "--cycles=1", "--server", served.address, "--out", tmp_path / "out"
     return lambda models: [*flags, *(f"--model={name}" for name in models)]

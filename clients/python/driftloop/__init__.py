@@ -24,7 +24,8 @@ from driftloop.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from driftloop.local import private_server, tasks_from
+from driftloop.local import private_server
+from driftloop.own_code import tasks_from
 from driftloop.plain import plain
 from driftloop.recording import resume_file
 from driftloop.run import Figure, Run

@@ -47,7 +47,7 @@ class Access:
         )
 
 
-def channel_to(address: str, access: Access, api: Any = grpc) -> Any:
+def open_channel(address: str, access: Access, api: Any = grpc) -> Any:
     """Opens a channel to the address. `api` is `grpc` or `grpc.aio`."""
     # gRPC would send even these through `https_proxy`, which is often set just to reach the hub.
     is_local = address.startswith(("127.", "localhost:", "[::1]", "0.0.0.0:", "[::]"))
@@ -57,7 +57,3 @@ def channel_to(address: str, access: Access, api: Any = grpc) -> Any:
         return api.insecure_channel(address, options)
     pems = [Path(file).read_bytes() if file else None for file in files]
     return api.secure_channel(address, grpc.ssl_channel_credentials(*pems), options)
-
-
-def headers_of(access: Access) -> tuple[tuple[str, str], ...]:
-    return (("authorization", f"Bearer {access.token}"),) if access.token else ()

@@ -54,6 +54,10 @@ class DeadlineExceededError(DriftloopError):
     """The call's `timeout` ran out."""
 
 
+class FlagError(ValueError):
+    """The flags of a command, or the keywords of `study`, do not go together."""
+
+
 _BY_CODE = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidRequestError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: InvalidRequestError,  # gRPC's own, for a large message

@@ -7,7 +7,6 @@ import math
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
 from inspect_ai import Task, task
@@ -17,7 +16,8 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from driftloop import AsyncClient, Client, messages
-from driftloop.client import DEFAULT_ADDRESS
+from driftloop.base_client import DEFAULT_ADDRESS
+from driftloop.file_parts import read_files
 
 _CYCLE_SCORES = (
     *("pass_at_1", "round_trip_correctness", "loss_text", "loss_code", "drift_text", "drift_code"),
@@ -39,7 +39,7 @@ def cycle(
     server: str | None = None,
 ) -> Task:
     """Runs the cycle, with a sample for each task of the file `tasks` or of a built-in tier."""
-    task_set = messages.TaskSet(file=_upload(tasks) if tasks else None, suite=suite)
+    task_set = messages.TaskSet(file=read_files([tasks])[0] if tasks else None, suite=suite)
     with Client(_address(server)) as client:
         listed = {
             found.id: found
@@ -71,7 +71,7 @@ def rtce(
 ) -> Task:
     """Runs RoundTripCodeEval, with a sample for each item of the file `inputs` or the generator."""
     item_set = messages.ItemSet(
-        codecs=[codec] if codec else [], files=[_upload(inputs)] if inputs else [], length=length
+        codecs=[codec] if codec else [], files=read_files([inputs]) if inputs else [], length=length
     )
     judged = messages.Rule.Value(f"RULE_{rule.upper()}")
     with Client(_address(server)) as client:
@@ -108,8 +108,8 @@ def _driving(run: _Run, address: str) -> Solver:
             # `started` states the server's default sampling, and Inspect's own is what was used.
             _, *events, last = [event async for event in run(client, state)]
         summary = last.summary
-        for error in summary.errors:
-            raise RuntimeError(f"a chain ended in an error: {error.reason}")
+        if summary.errors:
+            raise RuntimeError(f"a chain ended in an error: {summary.errors[0].reason}")
         scores = {
             group.task: group.metrics["pass_at_1"].value
             for group in summary.breakdowns
@@ -179,7 +179,3 @@ async def _answer(task_tokens: int, question: messages.Question) -> messages.Com
 
 def _address(server: str | None) -> str:
     return server or os.environ.get("DRIFTLOOP_SERVER") or DEFAULT_ADDRESS
-
-
-def _upload(path: str) -> messages.File:
-    return messages.File(name=Path(path).name, content=Path(path).read_bytes())

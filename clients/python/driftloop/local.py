@@ -1,4 +1,4 @@
-"""Uses the full driftloop package, where it is installed beside this client."""
+"""Starts a private server, where the full driftloop package is installed beside this client."""
 
 import json
 import os
@@ -7,13 +7,12 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.util import find_spec
-from pathlib import Path
 from typing import IO, Any
 
 from driftloop.access import Access
 from driftloop.client import Client
 from driftloop.file_parts import FilePath
+from driftloop.own_code import require_the_full_package
 
 
 @contextmanager
@@ -23,37 +22,17 @@ def private_server(*models: FilePath, **settings: Any) -> Iterator[Client]:
     `models` are written as for `--model`, and default to the quick start's. `settings` are the
     flags of `driftloop serve`, such as `threads=4`. It raises RuntimeError if it cannot start.
     """
-    _require_the_full_package()
-    if models := (*models, *filter(None, [settings.pop("model", None)])):
+    require_the_full_package()
+    if model := settings.pop("model", None):
+        models = (*models, model)
+    if models:
         settings["models"] = models
     with tempfile.TemporaryFile() as log, server_process(settings, log) as client:
         if not client:
             log.seek(0)
-            cause = log.read().decode(errors="replace").strip().splitlines()[-1:]
-            raise RuntimeError(f"the server did not start: {''.join(cause)}")
+            cause = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise RuntimeError(f"the server did not start: {cause}")
         yield client
-
-
-def tasks_from(*paths: FilePath, pytest: bool = False, seed: int = 0) -> list[dict[str, Any]]:
-    """Makes tasks from your files, folders or packages, as `driftloop tasks` does.
-
-    It prints what was skipped and why, and raises RuntimeError if no task could be made.
-    """
-    _require_the_full_package()
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "tasks.jsonl")
-        flags = ["--out", str(out), "--seed", str(seed), *["--pytest"] * pytest, "--"]
-        command = [sys.executable, "-P", "-m", "driftloop_server", "tasks", *flags, *paths]
-        finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        print(finished.stdout.removesuffix(f"Task file: {out}\n").strip(), file=sys.stderr)
-        if finished.returncode:
-            raise RuntimeError(finished.stderr.strip().rpartition("\n")[2])
-        for line in finished.stderr.splitlines():
-            if line.startswith("Warning"):
-                print(line, file=sys.stderr)
-        tasks = list(map(json.loads, out.read_bytes().splitlines()))
-        del tasks[-1]["checksum"]  # it is of the file, and not of the task
-        return tasks
 
 
 @contextmanager
@@ -87,10 +66,3 @@ def server_process(
         finally:
             process.stdin.close()
             process.wait()  # which Popen does not do after Ctrl-C
-
-
-def _require_the_full_package() -> None:
-    if not find_spec("driftloop_server"):
-        raise RuntimeError(
-            "this needs the full driftloop package, and only its client is installed"
-        )

@@ -18,13 +18,15 @@ def plain_field(message: Message, field: Any) -> Any:
         return {key: _single(value[key], kind) for key in sorted(value)}
     if field.is_repeated:
         return [_single(each, field) for each in value]
-    return (
-        None if field.has_presence and not message.HasField(field.name) else _single(value, field)
-    )
+    if field.has_presence and not message.HasField(field.name):
+        return None
+    return _single(value, field)
 
 
 def _single(value: Any, field: Any) -> Any:
     if field.enum_type:
         known = field.enum_type.values_by_number.get(value)
-        return (known.name.partition("_")[2].lower() if value else None) if known else value
+        if not known:  # a later release added it
+            return value
+        return known.name.partition("_")[2].lower() if value else None
     return plain(value) if field.message_type else value

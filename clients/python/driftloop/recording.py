@@ -6,67 +6,60 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from itertools import chain
+from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
-from driftloop import messages
+from driftloop import messages, run_file
+from driftloop.file_parts import FilePath, name_files
 
 _REASONING_KEPT = 20  # characters, which show that there was some
+_UNNAMED = "the earlier run"
 
 
-def resume_file(recorded: str | os.PathLike[str] | Iterable[messages.Event]) -> messages.File:
+def resume_file(recorded: FilePath | Iterable[messages.Event]) -> messages.File:
     """Returns the value for `resume`, given a run file's path or the events received so far.
 
     It is compressed, and leaves out the reasoning and the test results, which the server does not
     need. So even a run file of gigabytes fits a request.
     """
-    if not isinstance(recorded, str | os.PathLike):
-        events = (MessageToDict(slimmed(e), preserving_proto_field_name=True) for e in recorded)
-        return _packed("the earlier run", (json.dumps(event).encode() + b"\n" for event in events))
-    name = os.fsencode(Path(recorded).name).decode(errors="replace")
-    with (gzip.open if name.endswith(".gz") else open)(recorded, "rb") as lines:
-        return _packed(name, map(_slimmed_line, lines))
+    if isinstance(recorded, str | os.PathLike):
+        [name] = name_files([recorded])
+        return _pack(name, map(_slim_line, run_file.read_lines(recorded)))
+    return _pack(_UNNAMED, map(format_slim_line, recorded))
 
 
-def joined(first: messages.File, then: messages.File) -> messages.File:
-    """Appends one packed recording to another, which may be plain, or empty, or torn at its end."""
-    is_packed = first.content.startswith(b"\x1f\x8b")
-    text = gzip.decompress(first.content) if is_packed else first.content
-    whole, _, last = text.rstrip().rpartition(b"\n")
-    with suppress(ValueError):
-        json.loads(last)
-        whole = text.rstrip()
-    start = _packed(first.name or then.name, [whole, b"\n"])
-    return messages.File(name=start.name, content=start.content + then.content)
+def append_lines(recording: messages.File, lines: Iterable[bytes]) -> messages.File:
+    """Returns the recording with more lines. It may be plain, or empty, or torn at its end."""
+    name = recording.name or _UNNAMED
+    whole = run_file.whole_lines(run_file.read_lines(recording.content), name)
+    return _pack(name, chain((line.text + b"\n" for line in whole), lines))
 
 
-def slimmed(event: messages.Event) -> messages.Event:
-    """Returns a copy that has only what resuming needs."""
-    copy = messages.Event()
-    copy.CopyFrom(event)
-    if copy.step.HasField("execution"):
-        copy.step.ClearField("execution")
-    bodies = copy.step, copy.prediction, copy.attempt
-    for made in (*(body.generation for body in bodies), copy.attempt.critique):
-        if made.reasoning:
-            made.reasoning = made.reasoning[:_REASONING_KEPT]
-    return copy
+def format_slim_line(event: messages.Event) -> bytes:
+    """Returns the event as a line that has only what resuming needs."""
+    return _format_slim(MessageToDict(event, preserving_proto_field_name=True))
 
 
-def _slimmed_line(line: bytes) -> bytes:
-    """Leaves a line that it cannot read as it is, for the server to report."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        event = json.loads(line)
-        body = event.get("step") or event.get("prediction") or event["attempt"]
-        body.pop("execution", None)
-        for made in (body[name] for name in ("generation", "critique") if name in body):
-            made["reasoning"] = made.get("reasoning", "")[:_REASONING_KEPT]
-        return json.dumps(event).encode() + b"\n"
+def _slim_line(line: bytes) -> bytes:
+    """Leaves a line that it cannot read as it is, for the server to report by its number."""
+    with suppress(ValueError, TypeError, AttributeError):
+        return _format_slim(run_file.parse_record(line))
     return line
 
 
-def _packed(name: str, lines: Iterable[bytes]) -> messages.File:
+def _format_slim(record: dict[str, Any]) -> bytes:
+    for kind in record.keys() & {"step", "prediction", "attempt"}:
+        body = record[kind]
+        body.pop("execution", None)
+        for name in body.keys() & {"generation", "critique"}:
+            if reasoning := body[name].get("reasoning"):
+                body[name]["reasoning"] = reasoning[:_REASONING_KEPT]
+    return json.dumps(record).encode() + b"\n"
+
+
+def _pack(name: str, lines: Iterable[bytes]) -> messages.File:
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as file:
         file.writelines(lines)

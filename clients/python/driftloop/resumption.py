@@ -9,7 +9,7 @@ import grpc
 
 from driftloop import messages
 from driftloop.errors import DeadlineExceededError, DivergedError, UnavailableError
-from driftloop.recording import joined, resume_file, slimmed
+from driftloop.recording import append_lines, format_slim_line
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 _TRANSIENT_REASONS = "OVERLOADED", "DRAINING"
@@ -36,16 +36,21 @@ class Resumption:
 
     def request_for(self, request: Any) -> Any:
         """Returns the request for the next try, which resumes if an endpoint has been paid."""
+        if not self._paid_for:
+            return request
         is_sweep = isinstance(request, messages.RunSweepRequest)
-        if not (self._paid_for and (is_sweep or "resume" in request.DESCRIPTOR.fields_by_name)):
+        if not is_sweep and "resume" not in request.DESCRIPTOR.fields_by_name:
             return request
         again = type(request)()
         again.CopyFrom(request)
         for number, lines in self._paid_for.items():
-            while is_sweep and len(again.earlier_runs) <= number:
-                again.earlier_runs.add()
-            file = again.earlier_runs[number] if is_sweep else again.resume
-            file.CopyFrom(joined(file, resume_file(map(messages.Event.FromString, lines))))
+            if is_sweep:
+                while len(again.earlier_runs) <= number:
+                    again.earlier_runs.add()
+                recording = again.earlier_runs[number]
+            else:
+                recording = again.resume
+            recording.CopyFrom(append_lines(recording, lines))
         return again
 
     def time_left(self) -> float | None:
@@ -65,10 +70,10 @@ class Resumption:
             return self._has_new_text(key, event.token)
         is_retried = key in self._failed_chains and self._delivered[key] != digest
         if key in self._delivered and not is_retried:
-            _require(self._delivered[key] == digest, key)
+            _require_same(self._delivered[key] == digest, key)
             return False
-        # This event would be taken for part of a later run.
-        _require(run >= self._finished_runs, key)
+        # A new event in a sweep's finished run would be taken for part of the run after it.
+        _require_same(run >= self._finished_runs, key)
         self._finished_runs = self._run
         if isinstance(event, messages.Event):
             self._remember(run, key, event)
@@ -79,9 +84,11 @@ class Resumption:
 
     def pause_after(self, error: UnavailableError) -> float:
         """Returns the seconds to wait before the next try. Raises if there is to be none."""
-        self._was_reached |= error.reason in _TRANSIENT_REASONS or bool(self._delivered)
-        is_transient = error.reason in _TRANSIENT_REASONS if error.reason else self._was_reached
-        if not is_transient or self._failures >= self._retries:
+        is_refusal = error.reason in _TRANSIENT_REASONS
+        if is_refusal or self._delivered:
+            self._was_reached = True
+        is_drop = not error.reason and self._was_reached  # or else the address may be wrong
+        if not (is_refusal or is_drop) or self._failures >= self._retries:
             raise error
         pause = min(_FIRST_PAUSE * 2.0**self._failures, _LONGEST_PAUSE) * random.uniform(1, 1.4)
         if (left := self.time_left()) is not None and left <= pause:
@@ -98,7 +105,7 @@ class Resumption:
         started = event.pilot_started if event.HasField("pilot_started") else event.started
         has_endpoint = started.model.endpoint_model or started.describer.endpoint_model
         if self._retries and (run in self._paid_for or has_endpoint):
-            self._paid_for.setdefault(run, []).append(slimmed(event).SerializeToString())
+            self._paid_for.setdefault(run, []).append(format_slim_line(event))
             if event.HasField("chain_error") or event.prediction.error:
                 self._failed_chains.add(key)  # a resumed run tries it again
 
@@ -108,13 +115,13 @@ class Resumption:
             return False
         streamed = self._streamed.get(key, "")
         self._replayed[key] = replayed = self._replayed.get(key, "") + token.text
-        _require(replayed.startswith(streamed) or streamed.startswith(replayed), key)
+        _require_same(replayed.startswith(streamed) or streamed.startswith(replayed), key)
         token.text = replayed[len(streamed) :]
         self._streamed[key] = streamed + token.text
         return bool(token.text)
 
 
-def _require(is_same: bool, key: str) -> None:
+def _require_same(is_same: bool, key: str) -> None:
     if not is_same:
         raise DivergedError(
             f"the stream dropped, and asked again the server gave something else for {key}. "

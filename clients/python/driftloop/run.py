@@ -2,17 +2,15 @@
 
 import gzip
 import html
-import json
 import os
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
-from google.protobuf import json_format
-
 from driftloop import messages, tables
 from driftloop.file_parts import FilePath
 from driftloop.plain import plain
+from driftloop.run_file import FIRST_EVENTS, RunFileError, format_line, read_events
 
 
 class Figure(NamedTuple):
@@ -47,7 +45,7 @@ class Run:
         if self.events and self.events[0].HasField("pilot_started"):
             starts = (n for n, event in enumerate(self.events) if event.HasField("started"))
             del self.events[: next(starts, 0)]  # the pilot's answers come again after `started`
-        if not (self.events and self.events[0].WhichOneof("event") in ("started", "pilot_started")):
+        if not (self.events and self.events[0].WhichOneof("event") in FIRST_EVENTS):
             raise ValueError("these are not the events of a run, which begins with `started`")
         first, last = self.events[0], self.events[-1]
         self.settings: dict[str, Any] = plain(getattr(first, str(first.WhichOneof("event"))))
@@ -60,26 +58,14 @@ class Run:
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Reads a run file, which may be gzipped or cut short. Raises ValueError for a bad line."""
-        with open(path, "rb") as file:
-            is_packed = file.read(2) == b"\x1f\x8b"
-        with (gzip.open if is_packed else open)(path, "rb") as file:
-            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
-        events = []
-        for number, line in lines:
-            try:
-                events.append(json_format.ParseDict(json.loads(line), messages.Event(), True))
-            except (ValueError, TypeError, RecursionError, json_format.ParseError) as error:
-                if not events or line.endswith(b"\n"):  # or else the run was cut short here
-                    raise ValueError(f"{path}, line {number}: not an event: {error}") from None
-        try:
-            return cls(events)
-        except ValueError:
-            raise ValueError(f"{path} is not a run file, which begins with `started`") from None
+        if not (events := list(read_events(path))):
+            raise RunFileError(f"{path} is empty, or was cut short in its first line")
+        return cls(events)
 
     def save(self, path: FilePath) -> None:
         """Writes a run file that every command reads. A name that ends in `.gz` is gzipped."""
         with (gzip.open if os.fspath(path).endswith(".gz") else open)(path, "wb") as file:
-            file.writelines(map(line_of, self.events))
+            file.writelines(map(format_line, self.events))
 
     @property
     def is_partial(self) -> bool:
@@ -129,11 +115,3 @@ class Run:
         if self.events[0].started.questions and summary.verdict.reason:
             remarks.append(summary.verdict.reason)
         return remarks
-
-
-def line_of(event: messages.Event) -> bytes:
-    """Returns the event as a line of a run file."""
-    fields = json_format.MessageToDict(
-        event, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
-    )
-    return json.dumps(fields).encode() + b"\n"

@@ -23,7 +23,7 @@ export function fromEnvironment(): Access {
   };
 }
 
-export function channelTo(address: string, access: Access): grpc.Client {
+export function openChannel(address: string, access: Access): grpc.Client {
   // Or grpc-js would refuse it, and quote it in its error.
   if (/[^ -~]/.test(access.token ?? "")) throw new TypeError("the token must be printable ASCII");
   const pems = [access.ca, access.clientKey, access.clientCert].map((path) =>

@@ -6,10 +6,10 @@ import {
   create,
 } from "@bufbuild/protobuf";
 import type * as grpc from "@grpc/grpc-js";
-import { type Access, channelTo, fromEnvironment } from "./access.js";
+import { type Access, openChannel, fromEnvironment } from "./access.js";
 import { Call, type Method } from "./call.js";
 import * as m from "./messages.js";
-import { Resumption, type Streamed, digestOf } from "./resumption.js";
+import { Resumption, type Streamed, hashContent } from "./resumption.js";
 
 export interface ClientOptions {
   /** Default: DRIFTLOOP_TOKEN, DRIFTLOOP_CA, DRIFTLOOP_CLIENT_CERT and DRIFTLOOP_CLIENT_KEY. */
@@ -53,7 +53,7 @@ export class Client {
     { access = fromEnvironment(), retries = 10 }: ClientOptions = {},
   ) {
     this.#retries = retries;
-    this.#channel = channelTo(address, access);
+    this.#channel = openChannel(address, access);
   }
 
   /** Streams the events of one chain. */
@@ -70,6 +70,8 @@ export class Client {
   readonly estimateInversion = this.#unary(m.InversionService.method.estimateInversion);
   /** Returns the requests and tokens that a sweep would use. */
   readonly estimateSweep = this.#unary(m.SweepService.method.estimateSweep);
+  /** Returns the passages and tokens that a probe run would read. */
+  readonly estimateProbe = this.#unary(m.ProbeService.method.estimateProbe);
   /** Streams the events of a probe run. */
   readonly runProbe = this.#stream(m.ProbeService.method.runProbe);
   /** Scores recorded chains again, and streams the events of a study. */
@@ -153,7 +155,7 @@ export class Client {
     options: CallOptions = {},
   ) {
     const { signal } = options;
-    const resumption = new Resumption(this.#retries, deadlineOf(options));
+    const resumption = new Resumption(this.#retries, deadformatSlimLine(options));
     for (;;) {
       try {
         const call = new Call(this.#channel, method, resumption.deadline).send(request);
@@ -193,7 +195,7 @@ export class Client {
         : ended.signal;
 
       async function reply(question: m.Question) {
-        const key = digestOf([question.prompt, question.sampling]);
+        const key = hashContent([question.prompt, question.sampling]);
         const completion =
           given.get(key) ?? create(m.CompletionSchema, await answer(question, signal));
         if (signal.aborted) return;
@@ -218,7 +220,7 @@ export class Client {
     ask: (resumption: Resumption) => AsyncIterable<T>,
   ): AsyncGenerator<T, void> {
     const { signal } = options;
-    const resumption = new Resumption(this.#retries, deadlineOf(options));
+    const resumption = new Resumption(this.#retries, deadformatSlimLine(options));
     for (;;) {
       try {
         for await (const event of ask(resumption)) if (resumption.isNew(event)) yield event;
@@ -234,6 +236,6 @@ async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
-function deadlineOf({ timeoutMs = Infinity }: CallOptions): number {
+function deadformatSlimLine({ timeoutMs = Infinity }: CallOptions): number {
   return Date.now() + timeoutMs;
 }

@@ -8,11 +8,11 @@ const REASONING_KEPT = 20; // characters, which show that there was some
 
 /** Returns the value for `resume`, given the events received so far. */
 export function resumeFile(events: Iterable<m.Event>): m.File {
-  return joined(undefined, Array.from(events, lineOf));
+  return appendLines(undefined, Array.from(events, formatSlimLine));
 }
 
 /** Writes an event as a line of a run file, without what resuming does not need. */
-export function lineOf(event: m.Event): string {
+export function formatSlimLine(event: m.Event): string {
   const copy = clone(m.EventSchema, event);
   const { event: body } = copy;
   if (body.case === "step") delete body.value.execution;
@@ -24,7 +24,7 @@ export function lineOf(event: m.Event): string {
 }
 
 /** Appends lines to a recording, which may be plain, or absent, or torn at its end. */
-export function joined(first: m.File | undefined, lines: string[]): m.File {
+export function appendLines(first: m.File | undefined, lines: string[]): m.File {
   const content = Buffer.from(first?.content ?? []);
   const isPacked = content[0] === 0x1f && content[1] === 0x8b;
   const earlier = (isPacked ? gunzipSync(content) : content).toString().trimEnd().split("\n");

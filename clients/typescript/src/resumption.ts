@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { create } from "@bufbuild/protobuf";
 import { DriftloopError } from "./errors.js";
 import { type CheckResponse, type Event, type File, FileSchema, type Token } from "./messages.js";
-import { joined, lineOf } from "./recording.js";
+import { appendLines, formatSlimLine } from "./recording.js";
 
 export type Streamed = Event | CheckResponse;
 
@@ -36,11 +36,13 @@ export class Resumption {
   requestFor<T extends object>(request: T): T {
     if (!this.#paidFor.size) return request;
     const { resume, earlierRuns } = request as { resume?: File; earlierRuns?: File[] };
-    if (!earlierRuns) return { ...request, resume: joined(resume, this.#paidFor.get(0)!) };
+    if (!earlierRuns) return { ...request, resume: appendLines(resume, this.#paidFor.get(0)!) };
     const length = Math.max(earlierRuns.length, Math.max(...this.#paidFor.keys()) + 1);
     const files = Array.from({ length }, (_, run) => {
       const lines = this.#paidFor.get(run);
-      return lines ? joined(earlierRuns[run], lines) : (earlierRuns[run] ?? create(FileSchema));
+      return lines
+        ? appendLines(earlierRuns[run], lines)
+        : (earlierRuns[run] ?? create(FileSchema));
     });
     return { ...request, earlierRuns: files };
   }
@@ -61,7 +63,7 @@ export class Resumption {
       requireSame(this.#delivered.get(key) === digest, key);
       return false;
     }
-    // This event would be taken for part of a later run.
+    // A new event in a sweep's finished run would be taken for part of the run after it.
     requireSame(run >= this.#finishedRuns, key);
     this.#finishedRuns = this.#run;
     if (streamed.$typeName === "driftloop.v1.Event") this.#remember(run, key, streamed);
@@ -101,7 +103,7 @@ export class Resumption {
       this.#paidFor.set(run, []);
     const lines = this.#paidFor.get(run);
     if (!lines) return;
-    lines.push(lineOf(whole));
+    lines.push(formatSlimLine(whole));
     // A resumed run tries these again.
     if (event.case === "chainError" || (event.case === "prediction" && event.value.error))
       this.#failedChains.add(key);
@@ -120,7 +122,7 @@ export class Resumption {
   }
 }
 
-export function digestOf(content: unknown): string {
+export function hashContent(content: unknown): string {
   return createHash("sha256").update(JSON.stringify(content)).digest("base64");
 }
 

@@ -73,20 +73,22 @@ def cause(
 
     The same command goes on from where it was stopped.
     """
-    from driftloop_server.cli import cause_cycles, destinations, output
+    from driftloop_server.cli import output
     from driftloop_server.present.charts.cause import gap_chart
     from driftloop_server.present.results.cause import document, json_fields
     from driftloop_server.training.cause.folder import Folder, write_whole
     from driftloop_server.training.cause.summary import summary_of
     from driftloop_server.training.cause.verdict import verdict_of
     from driftloop_server.training.cause.workers import workers_for
+    from driftloop_server.workspace import destinations
 
     if refusal := missing_extra("tune", "training") or (ray and missing_extra("ray", "--ray")):
         raise click.ClickException(refusal)
     if ray and workers:
         raise click.UsageError("give only one of --workers and --ray")
     try:
-        folder = Folder(out, design := Design(**choices))
+        design = Design(**choices)
+        folder = Folder(out, design)
         workers = 0 if ray else workers_for(design, device, workers)
         outputs = map(destinations.Destination, folder.contents)
         with (
@@ -95,7 +97,7 @@ def cause(
         ):
             folder.prepare()
             _train(folder, device, workers, ray)
-            cause_cycles.measure(folder, design)
+            _run_cycles(folder, design)
             summary = summary_of(design, folder.scores())
             verdict = verdict_of(design, summary)
             result = json_fields(design, summary, verdict)
@@ -121,4 +123,18 @@ def _train(folder: "Folder", device: str, workers: int, ray: str | None) -> None
     with output.progress() as progress, closing(finished):
         bar = progress.add_task("Training, runs finished:", total=len(folder.runs), completed=done)
         for _ in finished:
+            progress.advance(bar)
+
+
+def _run_cycles(folder: "Folder", design: Design) -> None:
+    from driftloop_server.cli import connection, output
+    from driftloop_server.training.cause import cycles
+
+    if not (left := cycles.find_unmeasured(folder, design)):
+        return
+    settings = cycles.choose_settings(left, design)
+    with connection.connected(None, settings) as client, output.progress() as progress:
+        bar = progress.add_task("Cycles, models finished:", total=len(left))
+        for run in left:
+            cycles.measure(client, folder, run)
             progress.advance(bar)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 @click.option("--verbatim", is_flag=True, help="Run samples as they are, without extracting code.")
 @click.option(
     "-k",
-    "ks",
     type=options.COUNT,
     multiple=True,
     metavar="K",
@@ -35,44 +34,39 @@ if TYPE_CHECKING:
 @server_options.sandbox_settings
 @server_options.cache_option
 def check(
-    solutions: Path | None,
-    verbatim: bool,
-    ks: tuple[int, ...],
     markdown: Path | None,
     junit: Path | None,
     force: bool,
     server: str | None,
     as_json: bool,
-    **settings: Any,
+    **flags: Any,
 ) -> None:
     """Run the reference solutions of TASKS, or the given ones.
 
     Programs that fail are results, so the exit code is 0 whenever the check itself ran.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, destinations, output, task_flags
+    from driftloop_server.cli import connection, output
+    from driftloop_server.cli.flags import build_request, list_inputs, take_settings
     from driftloop_server.cli.report_files import GateFiles
     from driftloop_server.present.results.check import document as check_document
+    from driftloop_server.workspace import destinations
 
-    if (verbatim or ks) and not solutions:
+    if (flags["verbatim"] or flags["k"]) and not flags["solutions"]:
         raise click.UsageError("--verbatim and -k go with --solutions")
-    gate = GateFiles("check", markdown, junit)
-    destinations.claim(gate.destinations, force=force, inputs=[*settings["tasks"], solutions])
-    request = messages.CheckRequest(
-        task_set=task_flags.task_set(settings),
-        solutions=connection.upload(solutions) if solutions else None,
-        verbatim=verbatim,
-        k=ks,
-    )
+    kind, gate = messages.CheckRequest, GateFiles("check", markdown, junit)
+    settings = take_settings(kind, flags, server)
+    destinations.claim(gate.destinations, force=force, inputs=list_inputs(kind, flags))
+    request = build_request(kind, flags, settings)
     with connection.connected(server, settings) as client:
         started, results, summary = _follow(client.check(request))
-    document = check_document(results, summary, of_samples=bool(solutions))
+    document = check_document(results, summary, of_samples=request.HasField("solutions"))
     gate.write(document)
     fields = output.dict_of(summary)
     fields["results"] = list(map(output.dict_of, results))
     fields["sandbox"] = output.dict_of(started.sandbox)
     output.show(document, fields, as_json)
-    for k in ks:
+    for k in request.k:
         if f"pass_at_{k}" not in summary.metrics:
             click.echo(f"No pass@{k}: it needs {k} samples of every task.", err=True)
 

@@ -36,10 +36,12 @@ def compare(
     Given more runs, say which can stand in for A, and exit with 3 if any is worse.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, destinations, output
+    from driftloop.file_parts import name_files
+    from driftloop_server.cli import connection, output
     from driftloop_server.cli.report_files import GateFiles
     from driftloop_server.present.results.comparison import document as comparison_document
     from driftloop_server.present.results.sweep import document as sweep_document
+    from driftloop_server.workspace import destinations
 
     gate = GateFiles("compare", markdown, junit)
     destinations.claim(gate.destinations, force=force, inputs=[first, second, *more])
@@ -57,7 +59,7 @@ def compare(
             strict and messages.STANDING_UNDECIDED in standings,
         )
         return
-    one, other = (messages.File(name=name) for name in connection.names_of([first, second]))
+    one, other = (messages.File(name=name) for name in name_files([first, second]))
     request = messages.CompareRunsRequest(
         first=one, second=other, metric=metric or "", margin=margin
     )

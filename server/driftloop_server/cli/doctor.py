@@ -21,15 +21,16 @@ from driftloop_server.cli import options, server_options
 def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any) -> None:
     """Test the sandbox, and a model's exactness. Exits with 1 unless all of it holds."""
     from driftloop_server.cli import connection, output
-    from driftloop_server.cli.exactness import exactness_of
     from driftloop_server.present.results.doctor import document
+    from driftloop_server.workspace.exactness import check_exactness
 
     if model is not None and not server:
         settings["models"] = [model]
     with connection.connected(server, settings) as client:
         sandbox, found = client.get_info().sandbox, None
         if model is not None and not sandbox.refusal:
-            found = exactness_of(client, model if server else "")
+            with output.progress() as progress:
+                found = check_exactness(client, model if server else "", progress)
         info = client.get_info(languages=True)
     fields = output.dict_of(info)
     if found:

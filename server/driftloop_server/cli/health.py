@@ -21,11 +21,11 @@ def health(server: str) -> None:
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-    from driftloop.access import Access, channel_to
+    from driftloop.access import Access, open_channel
     from driftloop_server.cli.connection import reading_access
 
     with reading_access():
-        channel = channel_to(server, Access.from_environment())
+        channel = open_channel(server, Access.from_environment())
     with channel:
         try:
             stub: Any = health_pb2_grpc.HealthStub(channel)

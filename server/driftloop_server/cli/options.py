@@ -152,6 +152,17 @@ sampling_options = together(
     ),
 )
 
+resume_option = click.option(
+    "--resume",
+    type=INPUT_FILE,
+    metavar="RUN.jsonl",
+    help="Continue this run file. Give the run's other flags as before.",
+)
+
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Only check that the run can start, and estimate its tokens."
+)
+
 token_options = together(
     click.option(
         "--max-total-tokens",
@@ -159,21 +170,7 @@ token_options = together(
         metavar="N",
         help="Stop, with exit code 3, once this command has used so many. It can be resumed.",
     ),
-    click.option(
-        "--dry-run",
-        is_flag=True,
-        help="Only check that the run can start, and estimate its tokens.",
-    ),
-)
-
-cost_options = together(
-    click.option(
-        "--resume",
-        type=INPUT_FILE,
-        metavar="RUN.jsonl",
-        help="Continue this run file. Give the study's other flags as before.",
-    ),
-    token_options,
+    dry_run_option,
 )
 
 force_option = click.option(

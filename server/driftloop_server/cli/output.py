@@ -8,22 +8,17 @@ from datetime import timedelta
 from typing import Any
 
 import click
-from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from driftloop.run_file import message_to_dict
 from driftloop_server.present import terminal
 from driftloop_server.present.document import Document
 from driftloop_server.present.document import printable as printable  # for the commands' own lines
 
+dict_of = message_to_dict
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 3.0, 30.0
-
-
-def dict_of(message: Message) -> dict[str, Any]:
-    return MessageToDict(
-        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
-    )
 
 
 def json_of(message: Message) -> str:

@@ -36,7 +36,9 @@ def report(
     margin: float | None,
 ) -> None:
     """Write one self-contained HTML page about a run, or one that compares several runs."""
-    from driftloop_server.cli import connection, destinations, report_files
+    from driftloop.file_parts import name_files
+    from driftloop_server.cli import report_files
+    from driftloop_server.workspace import destinations
 
     if out and out.suffix.lower() == ".csv":
         raise click.UsageError("--out is the HTML page. For a table, use --csv or --metrics-csv")
@@ -44,7 +46,7 @@ def report(
         out = files[0].with_suffix(".html")
     tables = map(report_files.table_at, (csv, metrics_csv))
     destinations.claim([report_files.page_at(out), *tables], force=force, inputs=files)
-    runs = report_files.read_runs(files, connection.names_of(files))
+    runs = report_files.read_runs(files, name_files(files))
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
         raise click.UsageError("a CSV file takes runs of one kind")
     if out:

@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 
 from driftloop import messages
-from driftloop_server.cli.destinations import Destination, Seal, begins_with, writing
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.present import kinds, page, spreadsheet
@@ -16,6 +15,7 @@ from driftloop_server.present.junit import to_junit
 from driftloop_server.present.markdown import to_markdown
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, Run
+from driftloop_server.workspace.destinations import Destination, Seal, begins_with, writing
 
 
 @dataclass(frozen=True)

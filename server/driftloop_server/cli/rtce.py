@@ -46,55 +46,20 @@ def rtce() -> None:
     help="The longest reply.  [default: 512, or more for long texts]",
 )
 @options.run_file_options
-@options.cost_options
+@options.resume_option
+@options.token_options
 @options.client_options
 @server_options.model_settings
 @server_options.endpoint_settings
-def run(
-    files: tuple[Path, ...],
-    model: str | None,
-    out: Path | None,
-    force: bool,
-    resume: Path | None,
-    dry_run: bool,
-    server: str | None,
-    as_json: bool,
-    **choices: Any,
-) -> None:
+def run(**flags: Any) -> None:
     """Ask the questions, on generated texts or those of each FILE.
 
     A FILE holds the released instances, JSON Lines with `input`, or as .txt one text a line.
     """
-    from driftloop import messages
-    from driftloop_server.cli import connection, run_file, run_output
+    from driftloop import Client, messages
+    from driftloop_server.cli.experiment import conduct
 
-    def taken(*names: str) -> dict[str, Any]:
-        return {name: choices.pop(name) for name in names}
-
-    item_set = messages.ItemSet(
-        files=connection.uploads(files),
-        seed=choices.pop("input_seed"),
-        **taken("codecs", "limit", "length"),
-    )
-    alias, parallel = connection.choose_model(server, model, choices)
-    request = messages.RunInversionRequest(
-        item_set=item_set,
-        model=alias,
-        parallel=parallel,
-        rule=messages.Rule.Value(f"RULE_{choices.pop('rule').upper()}"),
-        sampling=connection.sampling(choices),
-        max_total_tokens=choices.pop("max_total_tokens"),
-        **taken("tasks", "samples", "rounds", "steered", "blind", "direct", "no_cache"),
-    )
-    with (
-        run_file.opened(out, force=force, resume=resume, inputs=files) as writer,
-        connection.connected(server, choices) as client,
-    ):
-        request.MergeFrom(messages.RunInversionRequest(resume=writer.earlier()))
-        if dry_run:
-            return run_output.show_estimate(client.estimate_inversion(request), as_json)
-        followed = run_output.follow(writer.recording(client.run_inversion(request)))
-    return run_output.conclude(followed, writer, as_json)
+    conduct(messages.RunInversionRequest, Client.run_inversion, Client.estimate_inversion, **flags)
 
 
 @rtce.command()
@@ -108,10 +73,11 @@ def score(file: Path, rule: str, server: str | None, as_json: bool) -> None:
     It may also be a run file.
     """
     from driftloop import messages
+    from driftloop.request_builder import build_request
     from driftloop_server.cli import connection, output
     from driftloop_server.present.results.rtce import scored_document
 
-    request = messages.ScoreAnswersRequest(rule=messages.Rule.Value(f"RULE_{rule.upper()}"))
+    request = build_request(messages.ScoreAnswersRequest, {"rule": rule})
     with connection.connected(server, {}) as client:
         scored = client.score_answer_file(file, request)
     output.show(scored_document(scored), scored, as_json)

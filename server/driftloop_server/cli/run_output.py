@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import click
 
 from driftloop import messages
+from driftloop.run_writer import RunWriter
 from driftloop_server.cli import output
-from driftloop_server.cli.run_file import EXIT_STOPPED, how_to_resume
-from driftloop_server.cli.run_writer import RunWriter
 from driftloop_server.present import kinds
 from driftloop_server.present.progress import Counts, before_start
 from driftloop_server.present.results import estimate
 from driftloop_server.present.words import describe_usage
 from driftloop_server.runs.run import Run
+from driftloop_server.workspace.run_file import EXIT_STOPPED, how_to_resume
 
 
 def show_estimate(found: messages.CostEstimate, as_json: bool) -> None:

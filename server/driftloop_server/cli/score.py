@@ -35,7 +35,8 @@ def score(
     FILE is a run file, or a file of IdentityChain's chains. Every program is run again.
     """
     from driftloop import messages
-    from driftloop_server.cli import connection, run_file, run_output
+    from driftloop_server.cli import connection, run_output
+    from driftloop_server.workspace import run_file
 
     request = messages.ScoreChainsRequest(entailment=entailment)
     with (
@@ -43,5 +44,5 @@ def score(
         connection.connected(server, settings) as client,
     ):
         events = client.score_chain_file(file, request)
-        run = run_output.follow(writer.recording(events) if out else events)
+        run = run_output.follow(writer.recording(events))
     run_output.conclude_study(run, writer, as_json, all_metrics)

@@ -1,9 +1,6 @@
 """Implements `driftloop sweep`."""
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +50,6 @@ _ALIAS = re.compile(r"^[\w.:-]+=")
 def sweep(
     models: tuple[str, ...],
     quants: str | None,
-    metric: str | None,
-    margin: float | None,
-    no_noise: bool,
     describer: str | None,
     out: Path | None,
     force: bool,
@@ -65,76 +59,58 @@ def sweep(
     junit: Path | None,
     server: str | None,
     as_json: bool,
-    **settings: Any,
+    **flags: Any,
 ) -> None:
     """Run one study on several quantizations or models, and say which is the smallest to ship."""
-    from driftloop import messages
-    from driftloop_server.cli import (
-        connection,
-        destinations,
-        output,
-        report_files,
-        run_output,
-        study_flags,
-    )
-    from driftloop_server.cli.sweep_folder import PAGE, SweepFolder
+    from driftloop.messages import RunSweepRequest
+    from driftloop_server.cli import connection, output, report_files, run_output
+    from driftloop_server.cli.flags import build_request, list_inputs, take_settings
     from driftloop_server.present.results.sweep import document as sweep_document
+    from driftloop_server.workspace import destinations
+    from driftloop_server.workspace.run_file import EXIT_STOPPED
+    from driftloop_server.workspace.sweep_folder import PAGE, SweepFolder, locking_folder
 
-    inputs = [*settings["tasks"], settings["prompts"]]
-    names = _quantizations(quants, models)
-    out = click.get_current_context().with_resource(_locked_folder(out))
+    quantizations = _parse_quantizations(quants, models)
+    settings = take_settings(RunSweepRequest, flags, server)
+    if not server:
+        settings |= _choose_private_models(models, quantizations, describer, settings["adapters"])
+    inputs = list_inputs(RunSweepRequest, flags)
+    out = click.get_current_context().with_resource(locking_folder(out))
     gate = report_files.GateFiles("sweep", markdown, junit)
     outputs = [report_files.page_at(out / PAGE), *gate.destinations]
     destinations.claim(outputs, force=force, inputs=inputs)
-    study = study_flags.request(settings)
-    _, parallel = connection.choose_model(server, None, settings)
-    if parallel:
-        study.parallel = parallel
-    count = len(names or models)
-    if not server:
-        settings |= _private_settings(models, names, describer, settings["adapters"])
+    request = build_request(RunSweepRequest, flags, settings)
+
     with connection.connected(server, settings) as client:
         served = [model.alias for model in client.get_info().models]
-        aliases = _aliases(models, names, served) if server else served[:count]
+        if server:
+            request.models.extend(_find_aliases(models, quantizations, served))
+        else:
+            request.models.extend(served[: len(quantizations or models)])
         if describer:
-            study.options.describer = describer if server else served[-1]
-        folder = SweepFolder(out, aliases, with_noise=not no_noise, force=force)
+            request.study.options.describer = describer if server else served[-1]
+        folder = SweepFolder(out, request.models, with_noise=not request.no_noise, force=force)
         with folder.held([*inputs, markdown, junit]):
-            request = messages.RunSweepRequest(
-                study=study,
-                models=aliases,
-                metric=metric or "",
-                margin=margin,
-                no_noise=no_noise,
-                earlier_runs=folder.earlier_runs(),
-            )
+            request.earlier_runs.extend(folder.pack_earlier_runs())
             if dry_run:
-                return run_output.show_estimate(client.estimate_sweep(request), as_json)
-            summary = folder.record(client.run_sweep(request))
+                run_output.show_estimate(client.estimate_sweep(request), as_json)
+                return
+            for title, events in folder.split_runs(client.run_sweep(request)):
+                if run_output.follow(events, title=title).summary.stopped:
+                    click.echo("Stopped at --max-total-tokens.", err=True)
+                    raise click.exceptions.Exit(EXIT_STOPPED)
+
+    summary = folder.summary
     document = sweep_document(summary, all_metrics=all_metrics)
     gate.write(document)
     output.show(document, summary, as_json)
-    click.echo(f"\nRun files: {folder.path}\nReport: {folder.write_report(summary)}", err=as_json)
-    return None
+    compared = folder.list_compared_runs()
+    runs = report_files.read_runs(list(compared), list(compared.values()))
+    report_files.write_page(runs, out / PAGE, summary)
+    click.echo(f"\nRun files: {out}\nReport: {out / PAGE}", err=as_json)
 
 
-@contextmanager
-def _locked_folder(out: Path | None) -> Iterator[Path]:
-    """Yields the folder, or else a new one, which is removed again if it stays empty."""
-    from driftloop_server.cli import destinations, run_writer
-
-    with destinations.writing(Path("runs")):
-        folder = out or run_writer.new_path("")
-    try:
-        with destinations.locking(folder, is_folder=True):
-            yield folder
-    finally:
-        if not out:
-            with suppress(OSError):
-                os.removedirs(folder)
-
-
-def _quantizations(quants: str | None, models: tuple[str, ...]) -> list[str]:
+def _parse_quantizations(quants: str | None, models: tuple[str, ...]) -> list[str]:
     names = re.findall(r"[^,\s]+", quants or "")
     if quants is not None and len(models) > 1:
         raise click.UsageError("--quants goes with one --model")
@@ -151,25 +127,27 @@ def _quantizations(quants: str | None, models: tuple[str, ...]) -> list[str]:
     return [name if name.endswith(".gguf") else name.upper() for name in names]
 
 
-def _private_settings(
+def _choose_private_models(
     models: tuple[str, ...], quants: list[str], describer: str | None, adapters: tuple[str, ...]
 ) -> dict[str, object]:
-    """Names each quantization by an alias of its own, and gives an adapter to every one."""
+    """Returns settings that give each quantization an alias of its own, and every adapter."""
     sources = list(models)
     if quants:
-        place = _without_quantization(_ALIAS.sub("", [*models, QUICK_START_MODEL][0]))
+        model = models[0] if models else QUICK_START_MODEL
+        place = _without_quantization(_ALIAS.sub("", model))
         sources = [f"{name}={place}:{name}" for name in quants]
         adapters = tuple(f"{name}={adapter}" for adapter in adapters for name in quants)
     if describer:
         sources.append(f"describer={_ALIAS.sub('', describer)}")
-    return {"models": sources, "adapters": adapters, "max_loaded": 1 + bool(describer)}
+    return {"models": sources, "adapters": adapters, "max_loaded": 2 if describer else 1}
 
 
-def _aliases(models: tuple[str, ...], quants: list[str], served: list[str]) -> list[str]:
+def _find_aliases(models: tuple[str, ...], quants: list[str], served: list[str]) -> list[str]:
     """Returns the names under which a running server has the models."""
     if not quants:
         return list(models)
-    stem = _without_quantization([*models, *served, ""][0]).rpartition("/")[2]
+    model = next(iter(models or served), "")
+    stem = _without_quantization(model).rpartition("/")[2]
     return [name if name in served and not models else f"{stem}:{name}" for name in quants]
 
 

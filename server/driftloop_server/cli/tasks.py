@@ -1,11 +1,16 @@
 """Implements `driftloop tasks`."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftloop_server.cli import options, server_options
+
+if TYPE_CHECKING:
+    from driftloop_server.workspace.own_tasks import MadeTasks
 
 
 @click.command()
@@ -26,14 +31,40 @@ def tasks(
 
     Your code runs only in the sandbox, unless you ask for --pytest.
     """
-    from driftloop_server.cli import destinations, own_tasks
+    from driftloop_server.workspace import destinations, own_tasks
 
     task_file = destinations.Destination(out, own_tasks.SEAL.is_intact)
     destinations.claim([task_file], force=force, inputs=paths)
-    made = own_tasks.make(paths, seed, choices)
+    made = make_with_progress(paths, seed, choices)
     if made.tasks:
         with destinations.writing(out):
             out.write_bytes(made.task_file())
-    own_tasks.show(made, as_json=as_json)
+    _show(made, as_json)
     made.require_a_task()
     click.echo(f"Task file: {out}", err=as_json)
+
+
+def make_with_progress(paths: Sequence[str], seed: int, choices: dict[str, Any]) -> "MadeTasks":
+    from driftloop_server.cli import output
+    from driftloop_server.workspace import own_tasks
+
+    with output.progress() as progress:
+        made = own_tasks.make(paths, seed, choices, progress)
+    for warning in made.warnings:
+        click.echo(output.printable(f"Warning: {warning}"), err=True)
+    return made
+
+
+def _show(made: "MadeTasks", as_json: bool) -> None:
+    from driftloop_server.cli import output
+    from driftloop_server.present.results.own_tasks import document, totals
+
+    records = [record | {"test_count": len(record["tests"])} for record in made.list_records()]
+    shown = "id", "defined_at", "test_count", "test_strength"
+    fields = {
+        **totals(made.tasks, made.skipped),
+        "tasks": [{name: record[name] for name in shown} for record in records],
+        "skipped": list(map(asdict, made.skipped)),
+        "warnings": made.warnings,
+    }
+    output.show(document(made.tasks, made.skipped), fields, as_json)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from driftloop_server.cli import options, shell
+from driftloop_server.cli import options
 from driftloop_server.cli.options import COUNT, F
 from driftloop_server.cli.rtce import FOUR_TASKS
+from driftloop_server.core import shell
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.extras import missing_extra
 from driftloop_server.core.limits import LIMITS
@@ -19,8 +20,6 @@ from driftloop_server.training.tune.recipe import Recipe
 
 if TYPE_CHECKING:
     from driftloop_server.training.tune.base_model import BaseModel
-    from driftloop_server.training.tune.examples import TrainingSet
-    from driftloop_server.training.tune.folder import Folder
 
 _USUAL_MAX_TOKENS = 512
 _USUAL_CONTEXT = 8192
@@ -96,29 +95,37 @@ def tune(
 
     The same command goes on from its checkpoint.
     """
-    from driftloop_server.cli import connection, destinations, output
+    from driftloop.file_parts import read_files
+    from driftloop_server.cli import output
+    from driftloop_server.cli.flags import reading_inputs
     from driftloop_server.core.files import File
     from driftloop_server.training.tune.examples import training_set
     from driftloop_server.training.tune.folder import Folder
+    from driftloop_server.workspace import destinations
 
     if not data_only and (refusal := missing_extra("tune", "training")):
         raise click.ClickException(refusal)
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     folder, recipe = Folder(out or Path("tuned", codec)), Recipe(**choices)
-    files = [File(sent.name, sent.content) for sent in connection.uploads(exclude)]
+    with reading_inputs():
+        files = [File(sent.name, sent.content) for sent in read_files(exclude)]
     shared: dict[str, Any] = {"length": length or 0, "rule": rule, "blind": blind}
     try:
         examples = training_set(codec, inputs=inputs, seed=recipe.seed, test_files=files, **shared)
         is_own = partial(folder.can_go_on_with, examples.lines())
         outputs = [destinations.Destination(file, is_own) for file in folder.files]
         destinations.claim(outputs, force=force, inputs=exclude)
-        base = None if data_only else _base_model(model, device)  # before --force deletes anything
+        # A model that cannot be trained is refused before --force deletes anything.
+        base = None if data_only else _load_base_model(model, device)
         folder.begin(examples.lines(), afresh=force)
         for reason, count in examples.left_out.items():
             click.echo(f"Left out {count} examples, as {reason}.", err=True)
         result: dict[str, Any] = {"set": str(folder.set), "examples": len(examples.examples)}
         if base:
-            result |= _train(base, examples, recipe, folder)
+            from driftloop_server.workspace.tuning import train_adapter  # it imports torch
+
+            with output.progress() as progress:
+                result |= train_adapter(base, examples, recipe, folder, progress)
     except ServiceError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
@@ -129,45 +136,10 @@ def tune(
         _show(result, model, folder.path, {"codec": codec, **shared})
 
 
-def _base_model(model: str, device: str) -> "BaseModel":
+def _load_base_model(model: str, device: str) -> "BaseModel":
     from driftloop_server.training.tune.base_model import BaseModel
 
     return BaseModel(model, device)
-
-
-def _train(
-    base: "BaseModel", examples: "TrainingSet", recipe: Recipe, folder: "Folder"
-) -> dict[str, Any]:
-    from driftloop_server.cli import output
-    from driftloop_server.training.tune.export import write_adapter
-    from driftloop_server.training.tune.training import Training
-
-    room = base.config.max_position_embeddings
-    every = [base.tokens(example.question, example.reply) for example in examples.examples]
-    if not (
-        fitting := [tokens for tokens in every if len(tokens.prompt) + len(tokens.reply) <= room]
-    ):
-        raise click.ClickException(f"no example fits the model's {room} tokens. Lower --length")
-    if too_long := len(every) - len(fitting):
-        click.echo(f"Left out {too_long} examples, as they pass the model's context.", err=True)
-    training = Training(base.weights(), fitting, recipe, folder.checkpoint)
-    if done := len(training.losses):
-        click.echo(f"Going on from step {done} of {training.steps}.", err=True)
-    with output.progress() as progress:
-        bar = progress.add_task("Training", total=training.steps, completed=done)
-        for step, loss in enumerate(training.run(), start=done + 1):
-            progress.update(bar, description=f"Loss {loss:.3f}, steps:", completed=step)
-            if progress.disable:
-                click.echo(f"Step {step} of {training.steps}: loss {loss:.3f}", err=True)
-    training.model.save_pretrained(folder.peft, save_embedding_layers=False)
-    write_adapter(training.model, folder.adapter)
-    return {
-        "examples": len(fitting),
-        "adapter": str(folder.adapter),
-        "losses": training.losses,
-        "longest_prompt_tokens": max(len(tokens.prompt) for tokens in fitting),
-        "longest_reply_tokens": max(len(tokens.reply) for tokens in fitting),
-    }
 
 
 def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[str, Any]) -> None:

@@ -19,10 +19,6 @@ class BadFileError(BadRequestError):
     reason = "BAD_FILE"
 
 
-class TornFileError(BadFileError):
-    """A file is torn if only its last line is not JSON, as when a write was cut short."""
-
-
 class BadTaskError(BadRequestError):
     reason = "BAD_TASK"
 

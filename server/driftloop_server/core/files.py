@@ -51,6 +51,29 @@ class File:
 
     def chunks(self) -> Iterator[str]:
         """Yields the text in pieces of about a megabyte, each of which ends at a line's end."""
+        for line, chunk in self._raw_chunks():
+            try:
+                yield chunk.decode("utf-8-sig" if line == 1 else "utf-8")
+            except UnicodeDecodeError as error:
+                line += chunk.count(b"\n", 0, error.start)
+                problem = "not UTF-8. Save the file as UTF-8"
+                raise BadFileError(f"{self.name}, line {line}: {problem}") from None
+
+    def lines(self) -> Iterator[bytes]:
+        """Yields the lines undecoded, since a torn one may end inside a character."""
+        for _, chunk in self._raw_chunks():
+            yield from io.BytesIO(chunk)
+
+    def fewest_records(self) -> int:
+        """Returns a lower bound on the number of JSON records, without parsing them."""
+        if self.starts_with(*COLUMNAR_MARKS):
+            return 0
+        # In JSON these characters can only stand between two records.
+        between = (chunk.count("}\n{") + chunk.count("}\r\n{") for chunk in self.chunks())
+        return sum(count + 1 for count in between if count)
+
+    def _raw_chunks(self) -> Iterator[tuple[int, bytes]]:
+        """Yields each piece with the number of its first line, and keeps to the limits on size."""
         line, size, longest = 1, 0, LIMITS["unpacked_file_bytes"]
         with self.opened() as stream:
             while chunk := stream.read(_CHUNK):
@@ -62,21 +85,8 @@ class File:
                 else:
                     require_within("unpacked_file_bytes", size, self.name)
                 require_within("unpacked_file_bytes", len(chunk), f"{self.name}, line {line}: it")
-                try:
-                    yield chunk.decode("utf-8-sig" if line == 1 else "utf-8")
-                except UnicodeDecodeError as error:
-                    line += chunk.count(b"\n", 0, error.start)
-                    problem = "not UTF-8. Save the file as UTF-8"
-                    raise BadFileError(f"{self.name}, line {line}: {problem}") from None
+                yield line, chunk
                 line += chunk.count(b"\n")
-
-    def fewest_records(self) -> int:
-        """Returns a lower bound on the number of JSON records, without parsing them."""
-        if self.starts_with(*COLUMNAR_MARKS):
-            return 0
-        # In JSON these characters can only stand between two records.
-        between = (chunk.count("}\n{") + chunk.count("}\r\n{") for chunk in self.chunks())
-        return sum(count + 1 for count in between if count)
 
 
 PARQUET_MARK, ARROW_FILE_MARK, ARROW_STREAM_MARK = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from driftloop_server.core.errors import BadFileError, TornFileError
+from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import LIMITS, past_the_limit, require_within
 
@@ -28,6 +28,12 @@ def json_values(file: File) -> Iterator[tuple[int, Any]]:
         reader.take(",")
     if in_array:
         raise BadFileError(f"{reader.place}: the file ends before the closing ]")
+
+
+def require_shallow(value: Any, brackets: int, subject: str) -> None:
+    """Refuses a value that nests too deeply. `brackets` counts those that open in its text."""
+    if brackets > LIMITS["nesting"]:  # or else it cannot, and walking it would be slow
+        require_within("nesting", _depth_of(value), subject)
 
 
 class _Reader:
@@ -58,8 +64,8 @@ class _Reader:
     def value(self) -> Any:
         value, end = self._decoded()
         text, start = self._text, self._position
-        if text.count("[", start, end) + text.count("{", start, end) > LIMITS["nesting"]:
-            require_within("nesting", _depth_of(value), f"{self.place}: it")
+        brackets = text.count("[", start, end) + text.count("{", start, end)
+        require_shallow(value, brackets, f"{self.place}: it")
         self._move_to(end)
         return value
 
@@ -81,9 +87,7 @@ class _Reader:
         later = error.lineno - 1 - error.doc.count("\n", 0, self._position)
         seen = f" at line {self.line + later}," if later else " at"
         problem = f"not valid JSON{seen} column {error.colno}: {error.msg.removesuffix(' at')}"
-        is_last = "\n" not in self._text[self._position :].rstrip()
-        is_last = is_last and not any(chunk.strip() for chunk in self._chunks)
-        return (TornFileError if is_last else BadFileError)(f"{self.place}: {problem}")
+        return BadFileError(f"{self.place}: {problem}")
 
     def _move_to(self, position: int) -> None:
         self.line += self._text.count("\n", self._position, position)

@@ -1,24 +1,21 @@
 """Reads a run file, and checks that its events fit together."""
 
-from contextlib import suppress
 from dataclasses import replace
 from types import ModuleType
-from typing import Any
-
-from google.protobuf import json_format
 
 from driftloop import messages
-from driftloop_server.core.errors import BadFileError, TornFileError
+from driftloop.run_file import RunFileError, parse_event, parse_record, whole_lines
+from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
+from driftloop_server.core.json_values import require_shallow
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import located, records_in
+from driftloop_server.core.records import located
 from driftloop_server.runs import attempts, chains, predictions, probed
 from driftloop_server.runs.places import generations, locate
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
 from driftloop_server.runs.upgrade import upgrade
 
 _PARTS: dict[str, ModuleType] = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
-_FIRST_EVENTS = {"started", "pilot_started"}
 
 
 def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) -> Run:
@@ -29,21 +26,20 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
     """
     run = Run(file.name)
     try:
-        for place, record in records_in(replace(file, is_run_file=True)):
-            with located(place):
-                if not run.started.format_version and not record.keys() & _FIRST_EVENTS:
-                    raise BadFileError("this is not a run file, which begins with `started`")
+        for line in whole_lines(replace(file, is_run_file=True).lines(), file.name):
+            with located(f"{file.name}, line {line.number}"):
+                record = parse_record(line.text)
+                require_shallow(record, line.text.count(b"[") + line.text.count(b"{"), "it")
                 if with_steps or "step" not in record:
-                    add(run, event := _event(record))
+                    add(run, event := parse_event(record))
                 if with_steps and event.HasField("chain_finished"):
                     chains.require_steps(run, event.chain_finished)
     except OSError as error:
         raise BadFileError(f"cannot read {file.name}: {error.strerror or error}") from None
-    except TornFileError:
-        if not run.started.format_version or (run.summary.ListFields() and not to_resume):
-            raise
+    except RunFileError as error:
+        raise BadFileError(str(error)) from None
     if not run.started.format_version:
-        raise BadFileError(f"{file.name} is empty")
+        raise BadFileError(f"{file.name} is empty, or was cut short in its first line")
     if to_resume:
         return run
     if run.is_in_pilot:
@@ -57,15 +53,6 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
     if run.summary.partial:
         run.name += " (partial)"
     return run
-
-
-def _event(record: dict[str, Any]) -> messages.Event:
-    with suppress(ValueError, TypeError, AttributeError):
-        return messages.Event(**record)  # many times as fast, and it takes all that we write
-    try:
-        return json_format.ParseDict(record, messages.Event(), ignore_unknown_fields=True)
-    except (json_format.ParseError, TypeError, AttributeError) as error:
-        raise BadFileError(f"not an event of a run: {str(error)[:200]}") from None
 
 
 def add(run: Run, event: messages.Event) -> None:

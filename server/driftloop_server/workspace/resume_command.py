@@ -8,11 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
-from driftloop_server.cli import shell
-from driftloop_server.cli.options import was_typed
-from driftloop_server.cli.output import printable
-from driftloop_server.core import secrets
+from driftloop_server.core import secrets, shell
+from driftloop_server.present.document import printable
 
 _LEFT_OUT = "out", "force", "resume"
 _URL = re.compile(r"(?i)https?://[^#]*")
@@ -25,25 +24,28 @@ def how_to_continue(path: Path) -> str:
     while inner and inner.parent:
         names.insert(0, inner.info_name or "")
         inner = inner.parent
-    command = shell.joined(["driftloop", *names, *_typed(context), "--resume", _plain(path)])
+    arguments = [*names, *_list_typed(context), "--resume", _format_argument(path)]
+    command = shell.joined(["driftloop", *arguments])
     if hidden := [each for each in (secrets.HIDDEN_URL, secrets.HIDDEN) if each in command]:
         return f"To continue it, fill in {' and '.join(hidden)}:\n  {printable(command)}"
     return f"To continue it:\n  {printable(command)}"
 
 
-def _typed(context: click.Context) -> Iterator[str]:
+def _list_typed(context: click.Context) -> Iterator[str]:
     for parameter in context.command.params:
-        if not parameter.name or parameter.name in _LEFT_OUT or not was_typed(parameter.name):
+        name = parameter.name or ""
+        is_typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if name in _LEFT_OUT or not is_typed:
             continue
-        value = context.params[parameter.name]
+        value = context.params[name]
         for each in value if isinstance(value, tuple) else [value]:
             if isinstance(parameter, click.Option):
                 yield parameter.opts[0]
             if each is not True:
-                yield _without_secret(parameter.name, _plain(each))
+                yield _without_secret(name, _format_argument(each))
 
 
-def _plain(value: object) -> str:
+def _format_argument(value: object) -> str:
     is_like_a_flag = isinstance(value, Path) and str(value).startswith("-")
     return os.path.join(os.curdir, str(value)) if is_like_a_flag else str(value)
 

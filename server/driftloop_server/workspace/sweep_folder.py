@@ -1,5 +1,6 @@
 """Keeps a sweep's folder, which has a run file for each model and the report."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,14 +11,15 @@ from typing import NamedTuple
 import click
 
 from driftloop import DriftloopError, messages, resume_file
-from driftloop_server.cli import destinations, earlier_run, report_files, run_output
-from driftloop_server.cli.destinations import Destination
-from driftloop_server.cli.output import printable
-from driftloop_server.cli.resume_command import how_to_continue
-from driftloop_server.cli.run_file import EXIT_STOPPED
-from driftloop_server.cli.run_writer import RunWriter
+from driftloop.run_file import RunFileError
+from driftloop.run_writer import read_start
 from driftloop_server.core.errors import NotTheSameRunError
+from driftloop_server.present.document import printable
 from driftloop_server.present.results.sweep import NOISE
+from driftloop_server.workspace import destinations
+from driftloop_server.workspace.destinations import Destination
+from driftloop_server.workspace.resume_command import how_to_continue
+from driftloop_server.workspace.run_file import CommandWriter
 
 PAGE = "report.html"
 _SHELF = "earlier"
@@ -27,6 +29,19 @@ _RUN_NAME = re.compile(r"(\d\d|rounding)-.*\.jsonl")
 class _Model(NamedTuple):
     alias: str
     other_rounding: bool = False
+
+
+@contextmanager
+def locking_folder(out: Path | None) -> Iterator[Path]:
+    """Yields the folder, or else a new one, which is removed again if it stays empty."""
+    folder = out or destinations.make_new_path("")
+    try:
+        with destinations.locking(folder, is_folder=True):
+            yield folder
+    finally:
+        if not out:
+            with suppress(OSError):
+                os.removedirs(folder)
 
 
 class SweepFolder:
@@ -49,21 +64,20 @@ class SweepFolder:
         if with_noise:
             self._runs.append((_Model(aliases[0], True), path / f"rounding-{safe[0]}.jsonl"))
         self._found: dict[Path, _Model | None] = {}
-        self._has_begun, self._summary = False, messages.SweepSummary()
+        self._has_begun, self.summary = False, messages.SweepSummary()
 
     @contextmanager
     def held(self, inputs: Iterable[Path | str | None]) -> Iterator[None]:
         """Claims and reads the run files. If the sweep then fails, it says what to do."""
         with ExitStack() as held:
             targets = [path for _, path in self._runs]
-            for path in self._run_files():
+            for path in self._list_run_files():
                 if path not in targets:
                     held.enter_context(destinations.locking(path))
             claimed = [Destination(path, _is_a_sweeps_run) for path in targets]
             held.enter_context(destinations.claiming(claimed, force=self._force, inputs=inputs))
-            self._found = {
-                path: _model(path) for path in self._run_files() if _is_a_sweeps_run(path)
-            }
+            runs = filter(_is_a_sweeps_run, self._list_run_files())
+            self._found = {path: _read_model(path) for path in runs}
             try:
                 yield
             except BaseException as error:
@@ -79,50 +93,49 @@ class SweepFolder:
                     ) from None
                 raise
 
-    def earlier_runs(self) -> list[messages.File]:
-        paths = (self._earlier(model) for model, _ in self._runs)
+    def pack_earlier_runs(self) -> list[messages.File]:
+        paths = (self._find_earlier(model) for model, _ in self._runs)
         return [resume_file(path) if path else messages.File() for path in paths]
 
-    def record(self, events: Iterator[messages.Event]) -> messages.SweepSummary:
-        """Writes each run to its file, and returns the sweep's summary."""
-        for number, (model, path) in enumerate(self._runs):
-            name = NOISE if model.other_rounding else printable(model.alias)
-            title = f"{name} ({number + 1} of {len(self._runs)}): "
-            run = run_output.follow(self._recording(events, path), title=title)
-            if run.summary.stopped:
-                click.echo("Stopped at --max-total-tokens.", err=True)
-                raise click.exceptions.Exit(EXIT_STOPPED)
-        for event in events:
-            self._summary = event.sweep_summary
-        return self._summary
+    def split_runs(
+        self, events: Iterator[messages.Event]
+    ) -> Iterator[tuple[str, Iterator[messages.Event]]]:
+        """Yields each run's title and its events, which go to its file as the caller reads them.
 
-    def write_report(self, summary: messages.SweepSummary) -> Path:
-        names = [run.name for run in (summary.baseline, *summary.candidates)]
-        runs = report_files.read_runs([path for _, path in self._runs[: len(names)]], names)
-        report_files.write_page(runs, self.path / PAGE, summary)
-        return self.path / PAGE
+        After the last run, `summary` is that of the sweep.
+        """
+        for number, (model, path) in enumerate(self._runs, start=1):
+            name = NOISE if model.other_rounding else printable(model.alias)
+            yield f"{name} ({number} of {len(self._runs)}): ", self._recording(events, path)
+        for event in events:
+            self.summary = event.sweep_summary
+
+    def list_compared_runs(self) -> dict[Path, str]:
+        """Returns the file of each run in `summary` with its name there, the baseline's first."""
+        compared = self.summary.baseline, *self.summary.candidates
+        return {path: run.name for (_, path), run in zip(self._runs, compared, strict=False)}
 
     def _recording(self, events: Iterator[messages.Event], path: Path) -> Iterator[messages.Event]:
         """Yields the events of the next run as they are written."""
         first = next(events)
         if first.HasField("sweep_summary"):  # an endpoint has no run for noise
-            self._summary = first.sweep_summary
+            self.summary = first.sweep_summary
             return
         if not self._has_begun:  # only now, so that a refused request changes nothing
             with destinations.writing(self.path):
                 self._arrange()
             self._has_begun = True
-        with RunWriter(path, path if path.is_file() else None) as writer:
+        with CommandWriter(path, path if path.is_file() else None) as writer:
             for event in writer.recording(chain([first], events)):
                 yield event
                 if event.HasField("summary"):
                     return
 
-    def _run_files(self) -> list[Path]:
+    def _list_run_files(self) -> list[Path]:
         files = [*self.path.glob("*.jsonl"), *(self.path / _SHELF).glob("*.jsonl")]
         return sorted(path for path in files if _RUN_NAME.fullmatch(path.name) and path.is_file())
 
-    def _earlier(self, model: _Model) -> Path | None:
+    def _find_earlier(self, model: _Model) -> Path | None:
         """Returns the file to continue for a model. Of several, it is the one that got furthest."""
         paths = [path for path, found in self._found.items() if found == model]
         if self._force or not paths:
@@ -134,7 +147,7 @@ class SweepFolder:
 
         Each step is one rename, so an interruption loses no run.
         """
-        targets = {self._earlier(model): path for model, path in self._runs}
+        targets = {self._find_earlier(model): path for model, path in self._runs}
         present = {model for model, _ in self._runs}
         returning = {}
         for path, model in self._found.items():
@@ -170,8 +183,8 @@ def _file_stem(alias: str) -> str:
 def _is_a_sweeps_run(path: Path) -> bool:
     """Says whether the file holds a run, and is named for its model as a sweep would name it."""
     try:
-        model = _model(path)
-    except click.ClickException:
+        model = _read_model(path)
+    except (RunFileError, OSError):
         return False
     if model is None:
         return True
@@ -179,9 +192,9 @@ def _is_a_sweeps_run(path: Path) -> bool:
     return bool(re.fullmatch(rf"(\d\d|rounding)-{stem}(\.\d+)?\.jsonl", path.name))
 
 
-def _model(path: Path) -> _Model | None:
+def _read_model(path: Path) -> _Model | None:
     """Returns None for a run that was cut off inside its first line."""
-    if not (first := earlier_run.first_event(path)):
+    if not (first := read_start(path)):
         return None
     model = (first.started if first.HasField("started") else first.pilot_started).model
     if model.other_rounding:

@@ -1,0 +1,97 @@
+"""Makes tasks from a user's own code for a command, and gives them as a task file."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.progress import Progress
+
+from driftloop_server.core import shell
+from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.settings import Settings
+from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
+from driftloop_server.own_code.making import Making, Skipped
+from driftloop_server.own_code.recording import record
+from driftloop_server.own_code.sources import project_of
+from driftloop_server.workspace.destinations import Seal
+
+SEAL = Seal("tasks")
+_SANDBOX = "sandbox", "unsafe_sandbox", "cache_dir"
+
+
+@dataclass(frozen=True)
+class MadeTasks:
+    tasks: list[Task]
+    skipped: list[Skipped]
+    warnings: list[str]
+
+    def list_records(self) -> list[dict[str, Any]]:
+        return list(map(_to_record, self.tasks))
+
+    def task_file(self) -> bytes:
+        *records, last = self.list_records()
+        lines = (json.dumps(each) + "\n" for each in [*records, last | {"checksum": SEAL.blank}])
+        return SEAL.applied("".join(lines).encode())
+
+    def require_a_task(self) -> None:
+        if not self.tasks:
+            raise click.ClickException(
+                "no function became a task" if self.skipped else "no public function was found"
+            )
+
+
+def make(
+    paths: Sequence[str], seed: int, choices: Mapping[str, Any], progress: Progress
+) -> MadeTasks:
+    """`choices` has the flags for own code that have a value, and any that choose a sandbox."""
+    settings = Settings(**{name: choices[name] for name in _SANDBOX if name in choices})
+    python, made = choices.get("python") or sys.executable, MadeTasks([], [], [])
+    try:
+        arguments = shell.split(choices.get("pytest_args") or "")
+    except ValueError as error:
+        raise click.UsageError(f"--pytest-args: {error}") from None
+    if arguments and not choices["pytest"]:
+        raise click.UsageError("--pytest-args goes with --pytest")
+    python = str(Path(python).absolute()) if Path(python).exists() else python
+    try:
+        bar = progress.add_task("Reading the code", total=None)
+        project = project_of(paths, python)
+        making, calls = Making(project), {}
+        made.warnings.extend(making.problems)
+        if choices["pytest"] and making.functions:
+            progress.update(bar, description="Running its tests")
+            seconds = choices["pytest_seconds"]
+            recording = record(project, making.functions, python, arguments, seconds)
+            made.warnings.extend(recording.problems)
+            calls = recording.calls
+        progress.update(bar, description="Making tasks", total=len(making.functions))
+        for outcome in making.outcomes(calls, seed, settings):
+            if isinstance(outcome, Skipped):
+                made.skipped.append(outcome)
+            else:
+                made.tasks.append(outcome.task)
+                made.warnings.extend(f"{outcome.task.id}: {note}" for note in outcome.notes)
+            progress.advance(bar)
+    except ServiceError as error:
+        raise click.ClickException(str(error)) from None
+    return made
+
+
+def _to_record(task: Task) -> dict[str, Any]:
+    """Leaves out the fields that have their defaults."""
+    record = {
+        name: value for name, value in asdict(task).items() if value and value != DEFAULT_TOLERANCE
+    }
+    record["tests"] = [
+        {
+            name: value
+            for name, value in test.items()
+            if value or (name == "input" and not test["expression"])
+        }
+        for test in record["tests"]
+    ]
+    return record
