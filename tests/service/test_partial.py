@@ -9,6 +9,8 @@ import pytest
 from doubling import DECAY, of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
+from driftloop.run_file import read_events
+from driftloop.run_writer import RunWriter
 from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
@@ -76,3 +78,13 @@ def test_a_file_that_appears_while_the_model_loads_is_not_overwritten(tmp_path):
         with pytest.raises(click.ClickException, match="exists"):
             list(writer.recording([m.Event()]))
     assert path.read_text() == "another run"
+
+
+def test_a_resumed_runs_display_gets_the_earlier_items_whole_but_no_reply(tmp_path):
+    (path := tmp_path / "run").write_bytes(gzip.decompress((STORED / "rtce.jsonl.gz").read_bytes()))
+    earlier = list(read_events(path))
+    shown = list(RunWriter(path, path).record(m.Event(started={"resumed": True})))
+    assert of_kind(shown, "item") == of_kind(earlier, "item") != []
+    assert len(of_kind(shown, "attempt")) == len(of_kind(earlier, "attempt"))
+    assert not any(attempt.HasField("generation") for attempt in of_kind(shown, "attempt"))
+    assert not of_kind(shown, "summary")
