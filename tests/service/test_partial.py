@@ -88,3 +88,11 @@ def test_a_resumed_runs_display_gets_the_earlier_items_whole_but_no_reply(tmp_pa
     assert len(of_kind(shown, "attempt")) == len(of_kind(earlier, "attempt"))
     assert not any(attempt.HasField("generation") for attempt in of_kind(shown, "attempt"))
     assert not of_kind(shown, "summary")
+
+
+def test_a_run_that_a_tool_has_indented_is_the_same_run():
+    lines = gzip.decompress((STORED / "cycle.jsonl.gz").read_bytes()).splitlines()
+    indented = "\n".join(json.dumps(json.loads(line), indent=2) for line in lines).encode()
+    whole, again = (read_run(File("r", each)) for each in (b"\n".join(lines), indented))
+    assert (again.summary, dict(again.steps)) == (whole.summary, dict(whole.steps))
+    assert read_run(File("r", indented[:-20])).summary.partial

@@ -20,6 +20,7 @@ from driftloop.file_parts import FilePath
 
 GZIP_MARK = b"\x1f\x8b"
 FIRST_EVENTS = "started", "pilot_started"
+_LONGEST_INDENTED = 64 << 20  # bytes, far more than any event has
 
 
 class RunFileError(ValueError):
@@ -72,7 +73,7 @@ def whole_lines(lines: Iterable[bytes], name: str) -> Iterator[Line]:
     Such a line is torn, since a run may be killed in the middle of a write. A file that was torn in
     its first line thus has no lines. It raises RunFileError if the first line begins no run.
     """
-    filled = _filled_lines(lines)
+    filled = _unindented(_filled_lines(lines))
     line, following = next(filled, None), next(filled, None)
     if line is None or (following is None and _is_torn_start(line.text)):
         return
@@ -121,6 +122,21 @@ def _filled_lines(lines: Iterable[bytes]) -> Iterator[Line]:
         # Files that were joined with `cat` have byte-order marks on later lines too.
         if content := text.removeprefix(codecs.BOM_UTF8).rstrip():
             yield Line(number, content, end)
+
+
+def _unindented(lines: Iterator[Line]) -> Iterator[Line]:
+    """Makes one line of each object that a tool such as grpcurl or jq has spread over several."""
+    for first in lines:
+        if first.text != b"{":
+            yield first
+            continue
+        text, end = bytearray(first.text), first.end
+        for line in lines:
+            text += line.text
+            end = line.end
+            if line.text == b"}" or len(text) > _LONGEST_INDENTED:
+                break
+        yield Line(first.number, bytes(text), end)
 
 
 def _begins_a_run(text: bytes) -> bool:
