@@ -18,8 +18,7 @@ from sandbox_peers import records, reference_file
 
 from driftloop import Client
 from driftloop import messages as m
-from driftloop_server.cli.output import json_of
-from processes import COMMAND, serving
+from processes import COMMAND, serving, to_json
 
 NUMBERS = 4, 6, 8, 9, 11, 12, 14  # their references are quick
 TASKS, COPIES = len(NUMBERS), (54, 540)
@@ -36,7 +35,7 @@ def recorded_lines():
     request = m.RunStudyRequest(task_set={"file": file}, controls=True, options={"cycles": 1})
     with serving("--no-model", real_encoder=False) as server, Client(server.address) as client:
         events = client.drive_study(request, reply_to, model=m.OwnModel(prefills=True))
-        return [json_of(event) + "\n" for event in events]
+        return [to_json(event) + "\n" for event in events]
 
 
 def write_copies(path, lines, copies):

@@ -16,6 +16,7 @@ import psutil
 from click.testing import CliRunner
 
 from driftloop import Access, Client
+from driftloop.run_file import message_to_dict
 from driftloop_server.cli import connection
 from driftloop_server.cli.main import main
 from driftloop_server.core.settings import Settings
@@ -81,6 +82,10 @@ def error_from(*arguments, run=driftloop, **options):
 def without_progress(stderr):
     """Returns the lines that do not end in an elapsed time, which a busy machine would add."""
     return [line for line in stderr.splitlines() if not re.search(r" \d+:\d\d:\d\d$", line)]
+
+
+def to_json(message):
+    return json.dumps(message_to_dict(message))
 
 
 def write_lines(path, records):

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from driftloop import Client
-from driftloop_server.cli.output import json_of
 from driftloop_server.core.settings import Settings
 from in_process import in_process
+from processes import to_json
 from scripted import ScriptedBackend
 
 
@@ -36,7 +36,7 @@ def record(client, tmp_path):
     """Runs a study, and returns the path of its run file."""
 
     def run(name, request):
-        (path := tmp_path / name).write_text("\n".join(map(json_of, client.run_study(request))))
+        (path := tmp_path / name).write_text("\n".join(map(to_json, client.run_study(request))))
         return path
 
     return run

@@ -10,7 +10,6 @@ from driftloop import Run as PlainRun
 from driftloop import messages as m
 from driftloop.run_writer import RunWriter
 from driftloop_server.cli import run_output
-from driftloop_server.cli.output import json_of
 from driftloop_server.present import terminal
 from driftloop_server.present.document import (
     Answer,
@@ -24,6 +23,7 @@ from driftloop_server.present.document import (
 from driftloop_server.present.markdown import to_markdown
 from driftloop_server.present.results import comparison, rtce
 from pages import Page, report, rows_of
+from processes import to_json
 
 STORED = Path(__file__).parents[1] / "stored/version_1"
 HOSTILE = "<script>[red]\x1b[2J"
@@ -48,7 +48,7 @@ def test_an_unknown_experiment_is_shown(capsys):
 
 
 def test_an_unknown_experiment_is_reported(tmp_path):
-    (path := tmp_path / "run.jsonl").write_text("".join(f"{json_of(e)}\n" for e in UNKNOWN))
+    (path := tmp_path / "run.jsonl").write_text("".join(f"{to_json(e)}\n" for e in UNKNOWN))
     report(path, "--out", tmp_path / "page.html", "--metrics-csv", tmp_path / "metrics.csv")
     text = Page(tmp_path / "page.html").text
     assert [each for each in OF_UNKNOWN if each not in text] == []

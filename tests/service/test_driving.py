@@ -11,7 +11,7 @@ from doubling import DECAY, of_kind, request, task
 from driftloop import AsyncClient, InvalidRequestError
 from driftloop import messages as m
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
-from driftloop_server.cli.output import json_of
+from processes import to_json
 from typescript import result_of
 
 PREFILLING = m.OwnModel(name="mine", prefills=True, deterministic=True)
@@ -48,7 +48,7 @@ def test_a_chat_model_is_told_the_signature_and_may_think_and_chat(client):
     assert events[-1].summary.metrics["strong_self_consistency"].value == 1
     assert len(asked) == 5  # although the third step repeats the first
     again = client.score_chains(
-        m.ScoreChainsRequest(file={"content": "\n".join(map(json_of, events)).encode()})
+        m.ScoreChainsRequest(file={"content": "\n".join(map(to_json, events)).encode()})
     )
     assert list(again)[1:] == events[1:]
 

@@ -6,7 +6,7 @@ import pytest
 
 from doubling import CODE, DECAY, DOUBLE, TEXT, of_kind, request, task, values
 from driftloop import messages as m
-from driftloop_server.cli.output import dict_of
+from driftloop.run_file import message_to_dict
 from driftloop_server.experiments.cycle.metrics import METRICS, ChainMetric
 from driftloop_server.runs.ids import Modality
 from pages import Page, report
@@ -240,7 +240,7 @@ def test_a_metric_that_is_added_in_one_place_is_shown_described_and_compared(
     metric = ChainMetric("ends in few words", Modality.TEXT, lambda chain: chain.words[-1] < 5)
     monkeypatch.setitem(METRICS, "brevity", metric)
     flags, run = ("--server", server.address), tmp_path / "run.jsonl"
-    tasks = write_lines(tmp_path / "tasks.jsonl", [dict_of(DOUBLE)])
+    tasks = write_lines(tmp_path / "tasks.jsonl", [message_to_dict(DOUBLE)])
     shown = driftloop("run", tasks, "--no-cache", "--all-metrics", "--out", run, *flags).stdout
     assert re.search(r"brevity +1.00 \[.*ends in few words", shown)
     assert json_from("compare", run, run, "--metric=brevity", *flags)["metric"] == "brevity"

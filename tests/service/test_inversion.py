@@ -9,11 +9,10 @@ import pytest
 
 from driftloop import InvalidRequestError
 from driftloop import messages as m
-from driftloop_server.cli.output import json_of
 from driftloop_server.core.backend import Reply
 from driftloop_server.experiments.rtce.codecs import rle
 from pages import Page, report, rows_of
-from processes import driftloop, error_from, json_from, write_lines
+from processes import driftloop, error_from, json_from, to_json, write_lines
 
 TASKS = ["output", "input", "output_inverted", "input_inverted"]
 
@@ -138,7 +137,7 @@ def test_the_trip_is_also_scored_among_items_that_are_right_both_ways(client, mo
 
 def test_a_run_is_not_scored_again_on_what_it_was_never_asked(client, model):
     def scored(asked):
-        content = "\n".join(map(json_of, client.run_inversion(asked))).encode()
+        content = "\n".join(map(to_json, client.run_inversion(asked))).encode()
         return client.score_answers(m.ScoreAnswersRequest(file={"content": content}))
 
     answer_with(
@@ -290,7 +289,7 @@ def test_runs_are_scored_again_compared_and_reported(server, client, model, othe
     assert len(compared.flipped) == 50
     with pytest.raises(InvalidRequestError, match="holds no chains"):
         next(client.score_chains(m.ScoreChainsRequest(file=files[0])))
-    unlike = "\n".join(map(json_of, client.run_inversion(request("a", blind=True))))
+    unlike = "\n".join(map(to_json, client.run_inversion(request("a", blind=True))))
     with pytest.raises(InvalidRequestError, match=r"`rounds` is 1 .*`blind`.*only a\.jsonl ran"):
         client.compare_runs(
             m.CompareRunsRequest(first=files[0], second={"content": unlike.encode()})

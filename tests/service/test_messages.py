@@ -6,7 +6,6 @@ from google.protobuf import json_format
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_server.cli.output import json_of
 from driftloop_server.core.backend import Exchange, Prompt, Reply
 from driftloop_server.core.language import Unusable
 from driftloop_server.core.task import Location, Task, Test, TestStrength
@@ -16,6 +15,7 @@ from driftloop_server.experiments.cycle.scoring import Chain, Loss, Score, Score
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, Modality, Route
 from driftloop_server.runs.records import task_message
+from processes import to_json
 
 TEXT, COUNT, SHARE = st.text(max_size=8), st.integers(0, 2**32 - 1), st.floats(0, 1)
 MODALITY, FAILURE = st.sampled_from(Modality), st.sampled_from(Unusable)
@@ -62,7 +62,7 @@ TASKS = every_field(
 
 
 def through_a_run_file(message):
-    return json_format.Parse(json_of(message), type(message)())
+    return json_format.Parse(to_json(message), type(message)())
 
 
 @given(CHAINS)

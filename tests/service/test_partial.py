@@ -1,6 +1,7 @@
 """Run files that were cut short."""
 
 import gzip
+import json
 from pathlib import Path
 
 import click
@@ -11,13 +12,13 @@ from driftloop import InvalidRequestError
 from driftloop import messages as m
 from driftloop.run_file import read_events
 from driftloop.run_writer import RunWriter
-from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.present.kinds import find_view
 from driftloop_server.present.page import report
 from driftloop_server.runs.reader import read_run
 from driftloop_server.workspace import run_file
+from processes import to_json
 
 STORED = Path(__file__).parents[1] / "stored/version_1"
 
@@ -25,7 +26,7 @@ STORED = Path(__file__).parents[1] / "stored/version_1"
 def cut_after(kind, events, count=1):
     """With half of the next line."""
     end = [n for n, event in enumerate(events) if event.HasField(kind)][count - 1]
-    lines = [*map(json_of, events[: end + 1]), json_of(events[end + 1])[:20]]
+    lines = [*map(to_json, events[: end + 1]), to_json(events[end + 1])[:20]]
     return {"name": "cut", "content": "\n".join(lines).encode()}
 
 
@@ -39,7 +40,7 @@ def test_only_whole_tasks_are_scored_and_the_result_stays_partial(client, model)
     assert (summary.partial, summary.task_count) == (True, 1)
     assert {step.task_id for step in of_kind(scored, "step")} == {"a"}
     assert "cut short" in summary.verdict.reason
-    again = {"name": "again", "content": "\n".join(map(json_of, scored)).encode()}
+    again = {"name": "again", "content": "\n".join(map(to_json, scored)).encode()}
     assert list(client.score_chains(m.ScoreChainsRequest(file=again)))[-1].summary.partial
     for file in (cut, again):
         with pytest.raises(InvalidRequestError, match="did not finish"):

@@ -7,14 +7,13 @@ import pytest
 from doubling import of_kind
 from driftloop import InvalidRequestError, NotReadyError, Run, resume_file
 from driftloop import messages as m
-from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.runs.reader import read_run
 from inspected import Knowing
 from pages import Page, report, rows_of
-from processes import driftloop, error_from, json_from
+from processes import driftloop, error_from, json_from, to_json
 
 COUNT = 40
 
@@ -25,7 +24,7 @@ def probed(client, model, tmp_path):
     knowing = Knowing(generated_groups(COUNT, 0, 3), reads=["text"])
     model.log_likelihoods, model.hidden_states = knowing.log_likelihoods, knowing.hidden_states
     events = list(client.run_probe(m.RunProbeRequest(limit=COUNT - 1)))
-    (path := tmp_path / "probe.jsonl").write_text("\n".join(map(json_of, events)))
+    (path := tmp_path / "probe.jsonl").write_text("\n".join(map(to_json, events)))
     return path, events
 
 

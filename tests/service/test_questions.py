@@ -11,7 +11,7 @@ import pytest
 from doubling import DECAY, DOUBLE, of_kind, request, task
 from driftloop import DriftloopError
 from driftloop import messages as m
-from driftloop_server.cli.output import dict_of
+from driftloop.run_file import message_to_dict
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.errors import WithheldReplyError
 from driftloop_server.core.language import Masking
@@ -209,11 +209,11 @@ def test_a_pilot_stops_where_the_model_is_off_floor_and_ceiling(client, model):
     assert len(started.started.pilot.right_from_text) < len(DIFFICULTIES) / 2
     assert checked.task.task.id.startswith("generated/d4/")
     model.calls = []
-    study.resume.content = json.dumps(dict_of(started)).encode()
+    study.resume.content = json.dumps(message_to_dict(started)).encode()
     assert next(iter(client.run_study(study))).started.pilot == started.started.pilot
     assert not any("What does" in prompt.message for prompt, _ in model.calls)
     started.started.ClearField("pilot")
-    study.resume.content = json.dumps(dict_of(started)).encode()
+    study.resume.content = json.dumps(message_to_dict(started)).encode()
     with pytest.raises(DriftloopError, match="had no pilot"):
         list(client.run_study(study))
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from doubling import CODE, DECAY, DOUBLE, of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
-from driftloop_server.cli.output import dict_of
+from driftloop.run_file import message_to_dict
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
@@ -90,7 +90,7 @@ def test_identity_chains_are_run_as_recorded_and_can_be_scored_twice(client):
     steps = of_kind(events, "step")
     assert [step.content for step in steps[::2]] == ["Twice n.", "Square n.", "Square n."]
     assert steps[-1].status == m.STATUS_SYNTAX_ERROR
-    assert scored(client, *map(dict_of, events)) == events
+    assert scored(client, *map(message_to_dict, events)) == events
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ def cause(
     """
     from driftloop_server.cli import output
     from driftloop_server.present.charts.cause import gap_chart
+    from driftloop_server.present.document import printable
     from driftloop_server.present.results.cause import document, json_fields
     from driftloop_server.training.cause.folder import Folder, write_whole
     from driftloop_server.training.cause.summary import summary_of
@@ -104,7 +105,7 @@ def cause(
             write_whole(folder.summary, json.dumps(result, indent=2, sort_keys=True))
             write_whole(folder.chart, gap_chart(design, summary))
     except ServiceError as error:
-        raise click.ClickException(output.printable(str(error))) from None
+        raise click.ClickException(printable(str(error))) from None
     except OSError as error:
         raise click.ClickException(f"cannot write in {out}: {error.strerror}") from None
     output.show(document(summary, verdict), result, as_json)

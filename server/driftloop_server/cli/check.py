@@ -46,6 +46,7 @@ def check(
     Programs that fail are results, so the exit code is 0 whenever the check itself ran.
     """
     from driftloop import messages
+    from driftloop.run_file import message_to_dict
     from driftloop_server.cli import connection, output
     from driftloop_server.cli.flags import build_request, list_inputs, take_settings
     from driftloop_server.cli.report_files import GateFiles
@@ -62,9 +63,9 @@ def check(
         started, results, summary = _follow(client.check(request))
     document = check_document(results, summary, of_samples=request.HasField("solutions"))
     gate.write(document)
-    fields = output.dict_of(summary)
-    fields["results"] = list(map(output.dict_of, results))
-    fields["sandbox"] = output.dict_of(started.sandbox)
+    fields = message_to_dict(summary)
+    fields["results"] = list(map(message_to_dict, results))
+    fields["sandbox"] = message_to_dict(started.sandbox)
     output.show(document, fields, as_json)
     for k in request.k:
         if f"pass_at_{k}" not in summary.metrics:

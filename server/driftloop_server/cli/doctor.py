@@ -20,6 +20,7 @@ from driftloop_server.cli import options, server_options
 @server_options.sandbox_settings
 def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any) -> None:
     """Test the sandbox, and a model's exactness. Exits with 1 unless all of it holds."""
+    from driftloop.run_file import message_to_dict
     from driftloop_server.cli import connection, output
     from driftloop_server.present.results.doctor import document
     from driftloop_server.workspace.exactness import check_exactness
@@ -32,7 +33,7 @@ def doctor(model: str | None, server: str | None, as_json: bool, **settings: Any
             with output.progress() as progress:
                 found = check_exactness(client, model if server else "", progress)
         info = client.get_info(languages=True)
-    fields = output.dict_of(info)
+    fields = message_to_dict(info)
     if found:
         fields["exactness"] = asdict(found)
     output.show(document(info, fields.get("exactness")), fields, as_json)

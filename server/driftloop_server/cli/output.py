@@ -15,18 +15,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from driftloop.run_file import message_to_dict
 from driftloop_server.present import terminal
 from driftloop_server.present.document import Document
-from driftloop_server.present.document import printable as printable  # for the commands' own lines
 
-dict_of = message_to_dict
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 3.0, 30.0
 
 
-def json_of(message: Message) -> str:
-    return json.dumps(dict_of(message))
-
-
 def print_json(value: Message | dict[str, Any]) -> None:
-    fields = dict_of(value) if isinstance(value, Message) else value
+    fields = message_to_dict(value) if isinstance(value, Message) else value
     click.echo(json.dumps(fields, indent=2, sort_keys=True))  # protobuf shuffles its maps
 
 

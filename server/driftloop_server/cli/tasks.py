@@ -46,12 +46,13 @@ def tasks(
 
 def make_with_progress(paths: Sequence[str], seed: int, choices: dict[str, Any]) -> "MadeTasks":
     from driftloop_server.cli import output
+    from driftloop_server.present.document import printable
     from driftloop_server.workspace import own_tasks
 
     with output.progress() as progress:
         made = own_tasks.make(paths, seed, choices, progress)
     for warning in made.warnings:
-        click.echo(output.printable(f"Warning: {warning}"), err=True)
+        click.echo(printable(f"Warning: {warning}"), err=True)
     return made
 
 
