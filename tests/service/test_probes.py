@@ -5,16 +5,15 @@ import json
 import pytest
 
 from doubling import of_kind
-from driftloop import InvalidRequestError, NotReadyError, resume_file
+from driftloop import InvalidRequestError, NotReadyError, Run, resume_file
 from driftloop import messages as m
-from driftloop_server.cli.output import json_of
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.runs.reader import read_run
 from inspected import Knowing
 from pages import Page, report, rows_of
-from processes import driftloop
+from processes import driftloop, error_from, json_from, to_json
 
 COUNT = 40
 
@@ -25,7 +24,7 @@ def probed(client, model, tmp_path):
     knowing = Knowing(generated_groups(COUNT, 0, 3), reads=["text"])
     model.log_likelihoods, model.hidden_states = knowing.log_likelihoods, knowing.hidden_states
     events = list(client.run_probe(m.RunProbeRequest(limit=COUNT - 1)))
-    (path := tmp_path / "probe.jsonl").write_text("\n".join(map(json_of, events)))
+    (path := tmp_path / "probe.jsonl").write_text("\n".join(map(to_json, events)))
     return path, events
 
 
@@ -127,3 +126,14 @@ def test_a_probe_resumes_without_scoring_an_item_twice(client, model, probed):
     assert not any(whole[1].probed.task.code in passage.context for passage in scored)
     with pytest.raises(InvalidRequestError, match="`seed` is 0"):
         next(client.run_probe(m.RunProbeRequest(limit=COUNT, seed=1, resume=resume_file(whole))))
+
+
+def test_the_command_estimates_and_finishes_a_run_that_was_cut_short(server, probed):
+    path, events = probed
+    command = "probe", f"--limit={COUNT}", "--server", server.address
+    path.write_text(torn := "\n".join(path.read_text().splitlines()[:10])[:-20])
+    assert json_from(*command, "--dry-run", cwd=path.parent)["requests"] > 0
+    assert "cannot resume" in error_from(*command, "--resume", path, "--task-seed=1")
+    assert (list(path.parent.iterdir()), path.read_text()) == ([path], torn)
+    json_from(*command, "--resume", path)
+    assert Run.load(path).events == events

@@ -146,11 +146,21 @@ sampling_options = together(
     ),
     click.option(
         "--max-thinking-tokens",
-        "--thinking-budget",
         type=COUNT,
         metavar="N",
         help="The longest reasoning, on top of --max-tokens.  [default: 8192, or what fits]",
     ),
+)
+
+resume_option = click.option(
+    "--resume",
+    type=INPUT_FILE,
+    metavar="RUN.jsonl",
+    help="Continue this run file. Give the run's other flags as before.",
+)
+
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Only check that the run can start, and estimate its tokens."
 )
 
 token_options = together(
@@ -160,21 +170,7 @@ token_options = together(
         metavar="N",
         help="Stop, with exit code 3, once this command has used so many. It can be resumed.",
     ),
-    click.option(
-        "--dry-run",
-        is_flag=True,
-        help="Only check that the run can start, and estimate its tokens.",
-    ),
-)
-
-cost_options = together(
-    click.option(
-        "--resume",
-        type=INPUT_FILE,
-        metavar="RUN.jsonl",
-        help="Continue this run file. Give the study's other flags as before.",
-    ),
-    token_options,
+    dry_run_option,
 )
 
 force_option = click.option(
