@@ -145,3 +145,14 @@ def test_what_cannot_give_tasks_is_refused_in_a_line(tmp_path):
     assert "call the originals" in error_from("tasks", "textwrap", "--out", tmp_path / "t")
     assert "no Python source" in error_from("tasks", tmp_path, "--out", tmp_path / "t")
     assert driftloop("check", "absent.jsonl").returncode == 2
+
+
+@pytest.mark.thorough
+def test_a_seed_gives_the_same_tests_whatever_other_source_is_loaded(tmp_path):
+    (tmp_path / "echo.py").write_text('def f(s: str, n: int):\n "Repeats both."\n return s, n')
+    (tmp_path / "site").mkdir()
+    literals = [*(f"word{n}" for n in range(3000)), *range(101, 3000)]
+    (tmp_path / "site" / "sitecustomize.py").write_text(f"LITERALS = {literals}")
+    for name, env in (("plain", {}), ("loaded", {"PYTHONPATH": str(tmp_path / "site")})):
+        json_from("tasks", "echo.py", "--out", name, cwd=tmp_path, env=env)
+    assert (tmp_path / "plain").read_text() == (tmp_path / "loaded").read_text()

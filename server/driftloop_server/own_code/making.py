@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import joblib
 from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.internal.conjecture import providers
 
 from driftloop_sandbox import Limits, SandboxError
 from driftloop_server.core.errors import NoIsolationError
@@ -83,6 +84,9 @@ def _start(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command ends this process
     warnings.simplefilter("ignore")
     set_hypothesis_home_dir(folder)
+    # Hypothesis draws on the literals of any source outside site-packages, which in a checkout is
+    # ours. A seed would then give other tests after each edit, and others again from a wheel.
+    vars(providers)["is_local_module_file"] = lambda _: False
     linker = Linker(project)
     _functions = public_functions(project, linker)
     _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), recorded, seed)
