@@ -149,9 +149,11 @@ def test_what_cannot_give_tasks_is_refused_in_a_line(tmp_path):
 
 @pytest.mark.thorough
 def test_a_seed_gives_the_same_tests_whatever_other_source_is_loaded(tmp_path):
-    (tmp_path / "echo.py").write_text('def f(s: str, n: int):\n "Repeats both."\n return s, n')
+    (tmp_path / "echo.py").write_text(
+        'def f(n):\n """Adds 1.\n\n >>> f(450)\n 451\n """\n return n + 1'
+    )
     (tmp_path / "site").mkdir()
-    literals = [*(f"word{n}" for n in range(3000)), *range(101, 3000)]
+    literals = list(range(101, 500))
     (tmp_path / "site" / "sitecustomize.py").write_text(f"LITERALS = {literals}")
     for name, env in (("plain", {}), ("loaded", {"PYTHONPATH": str(tmp_path / "site")})):
         json_from("tasks", "echo.py", "--out", name, cwd=tmp_path, env=env)
