@@ -81,13 +81,13 @@ study-scaling: .venv/installed-dev
 	$(BIN)/python benchmarks/study_scaling.py
 
 soak: .venv/installed-dev
-	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py $(ARGS)
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/soak.py $(ARGS)
 
 refusals: .venv/installed-dev
-	PYTHONPATH=tests $(BIN)/python benchmarks/limit_refusals.py
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/limit_refusals.py
 
 large-files: .venv/installed-dev
-	PYTHONPATH=tests $(BIN)/python benchmarks/large_run_files.py
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/large_run_files.py
 
 language-benchmark: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/language_speed.py $(ARGS)
@@ -99,7 +99,7 @@ agreement: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/verdict_agreement.py $(ARGS)
 
 calibration: .venv/installed-dev
-	$(BIN)/python tests/calibration.py $(ARGS)
+	$(BIN)/python tests/support/calibration.py $(ARGS)
 
 # The peers go without their dependencies, which are for generating samples, not for running them.
 build/peers: | .venv/installed-dev

@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from driftloop_sandbox import Sandbox
 from driftloop_server.core.limits import LIMITS
 
+pytest_plugins = ["scripted_service"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,9 +1,9 @@
 """The manual's links."""
 
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from folders import ROOT
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -29,7 +29,7 @@ jobs:
           python-version: "3.11"
       - run: python install.py --extras dev
       - run: '"$PROGRAMS/driftloop" doctor'
-      - run: '"$PROGRAMS/python" -m pytest -m "not slow" tests/sandbox tests/service/test_wasm_studies.py'
+      - run: '"$PROGRAMS/python" -m pytest -m "not slow" tests/sandbox tests/experiments/cycle/test_wasm_studies.py'
       - run: '"$PROGRAMS/driftloop" run --limit 4 --questions --out run.jsonl'
       - run: '"$PROGRAMS/driftloop" report run.jsonl'
       - run: '"$PROGRAMS/driftloop" tasks tests/cases/shop/shop --out tasks.jsonl'

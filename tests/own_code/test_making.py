@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -10,10 +9,11 @@ from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
 from driftloop_server.languages import language_named
 from driftloop_server.tasks.reader import read_tasks
+from folders import CASES
 from processes import driftloop, error_from, json_from, write_lines
 
 pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("own code")]
-SHOP = Path(__file__).parents[1] / "cases" / "shop"
+SHOP = CASES / "shop"
 PYTEST = "--pytest", "--pytest-args", "tests/suite.py"
 
 

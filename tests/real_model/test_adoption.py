@@ -13,11 +13,11 @@ import pytest
 
 from driftloop import messages as m
 from driftloop_server.models.weights.conversion_cache import converted
+from folders import ROOT
 from processes import driftloop, serving, write_lines
 from typescript import node
 
 KEY = "sk-very-secret"
-ROOT = Path(__file__).parents[2]
 ADD = {"id": "add", "text": "Return the sum of a and b.", "entry_point": "add"}
 ADD |= {"code": "def add(a, b):\n    return a + b", "tests": [{"input": "2, 3", "output": "5"}]}
 

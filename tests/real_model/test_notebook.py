@@ -1,15 +1,14 @@
 """The example notebook runs in a real kernel, on the quick-start model."""
 
-from pathlib import Path
-
 import nbformat
 import pytest
 from huggingface_hub import constants
 from nbclient import NotebookClient
 
 from driftloop import Run
+from folders import ROOT
 
-NOTEBOOK = Path(__file__).parents[2] / "examples" / "own_code.ipynb"
+NOTEBOOK = ROOT / "examples" / "own_code.ipynb"
 
 
 @pytest.mark.xdist_group("torch")  # where the model has been converted already

@@ -5,16 +5,15 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from platformdirs import user_cache_path
 
 from driftloop_sandbox.wasm.component import compiled_component
 from driftloop_server.core import shell
+from folders import ROOT
 from processes import json_from, spawned, without
 
-ROOT = Path(__file__).parents[2]
 ELSEWHERE = {
     "prefix": without("landlock_create_ruleset", "seccomp"),
     "env": {"PYTHONPATH": str(ROOT / "tests/other_system"), "PYTHONIOENCODING": "cp1252"},

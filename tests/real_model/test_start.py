@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +12,11 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.models import files
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.scorers.provenance import ScorerProvenance
+from folders import STORED
 from processes import spawned
 from scripted import WordEncoder
 
-RUN = Path(__file__).parents[1] / "stored/version_1/cycle.jsonl.gz"
+RUN = STORED / "version_1/cycle.jsonl.gz"
 
 
 def imports_of(*command, **options):

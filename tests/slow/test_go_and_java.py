@@ -38,11 +38,12 @@ from driftloop_server.core.settings import QUICK_START_MODEL, Settings
 from driftloop_server.rpc.admission import Admission
 from dropping import Relay
 from endpoints import completion, doubler
+from folders import ROOT
 from in_process import in_process
 from processes import eventually, serving
 from scripted import ScriptedBackend
 
-ROOT, CALLERS = Path(__file__).parents[2], Path(__file__).with_name("callers")
+CALLERS = Path(__file__).with_name("callers")
 STATUSES = {code.value[0]: code.name for code in grpc.StatusCode}
 ONE_CHAIN = request(starts=[TEXT], stream_tokens=True)
 

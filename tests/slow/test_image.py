@@ -19,6 +19,7 @@ from huggingface_hub.constants import HF_HOME
 
 from driftloop import Client, DriftloopError
 from driftloop import messages as m
+from folders import ROOT
 
 pytestmark = pytest.mark.timeout(3600)
 
@@ -42,7 +43,7 @@ def built(image, *arguments):
                 podman("import", "-", BASE, stdin=tar.stdout)
     flags = ["--pull=never", "--network=host", "--format=docker", f"--build-arg=BASE={BASE}"]
     flags += [*arguments, *shlex.split(os.environ.get("DRIFTLOOP_BUILD_FLAGS", ""))]
-    command = [*PODMAN, "build", *flags, *LIMITS, "--tag", image, Path(__file__).parents[2]]
+    command = [*PODMAN, "build", *flags, *LIMITS, "--tag", image, ROOT]
     subprocess.run(command, check=True)
     return image
 

@@ -2,11 +2,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
+from folders import ROOT
 from processes import serving
 
-CONFIG = Path(__file__).parents[2] / "clients/promptfoo/promptfooconfig.yaml"
+CONFIG = ROOT / "clients/promptfoo/promptfooconfig.yaml"
 
 
 def test_the_example_passes_the_easy_task_and_fails_the_one_that_loses_order(

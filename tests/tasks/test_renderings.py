@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -28,9 +27,10 @@ from driftloop_server.tasks.graded.operations import OPERATIONS
 from driftloop_server.tasks.graded.other_languages import write_code_and_tests
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 from driftloop_server.tasks.origin import origin_of
+from folders import ROOT
 
 OTHERS = ["javascript", "typescript", "cpp"]
-TSC = Path(__file__).parents[2] / "clients/typescript/node_modules/.bin/tsc"
+TSC = ROOT / "clients/typescript/node_modules/.bin/tsc"
 BY_NAME = {operation.name: operation for operation in OPERATIONS}
 SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in OTHERS]
 

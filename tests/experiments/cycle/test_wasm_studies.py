@@ -1,7 +1,6 @@
 """What the WebAssembly sandbox lacks sets a task aside, and never counts against a model."""
 
 import json
-from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -10,6 +9,7 @@ from doubling import DECAY, of_kind, request, task
 from driftloop import messages
 from driftloop.tables import table_rows
 from driftloop_server.core.settings import Settings
+from folders import CASES
 from in_process import in_process
 from processes import driftloop, error_from, json_from, write_lines
 
@@ -97,7 +97,7 @@ def test_pass_at_k_leaves_out_a_task_with_a_sample_that_needs_numpy(client):
 
 
 def test_pass_at_k_leaves_out_a_task_whose_reference_fails_only_here(server):
-    cases, at = Path(__file__).parents[1] / "cases", ("--server", server.address)
+    cases, at = CASES, ("--server", server.address)
     checked = json_from(
         "check", "tenths.jsonl", "--solutions", "tenths_right.jsonl", *at, cwd=cases
     )

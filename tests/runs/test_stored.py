@@ -5,7 +5,6 @@ Never write them again. A new format gets a folder of its own.
 
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 from google.protobuf import json_format
@@ -14,9 +13,10 @@ from driftloop import messages as m
 from driftloop_server.core.files import File
 from driftloop_server.present.page import report
 from driftloop_server.runs.reader import read_run
+from folders import ROOT
 from surface import surface
 
-STORED = Path(__file__).parents[1] / "stored/version_1"
+STORED = ROOT / "tests/stored/version_1"
 
 
 def stored(kind):

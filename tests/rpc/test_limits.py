@@ -1,7 +1,6 @@
 """What is too large to come in, and that nothing too large goes out."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,6 +8,7 @@ from doubling import of_kind, request, task
 from driftloop import InvalidRequestError
 from driftloop import messages as m
 from driftloop_server.core.limits import LIMITS
+from folders import ROOT
 from oversize import CALLS, first_answer
 
 
@@ -23,7 +23,7 @@ def test_input_just_past_a_limit_is_refused_by_its_name(client, model, case):
 
 
 def test_each_limit_is_tried_and_documented():
-    page = (Path(__file__).parents[2] / "docs/service.md").read_text()
+    page = (ROOT / "docs/service.md").read_text()
     rows = re.findall(r"^\| (`.*?) \|", page.partition("## Limits")[2], re.MULTILINE)
     assert set(re.findall(r"\w+", " ".join(rows))) == LIMITS.keys()
     # These have tests in test_large_files.py, test_sweep.py and tests/own_code.

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import click
 import pytest
@@ -18,9 +17,10 @@ from driftloop_server.present.kinds import find_view
 from driftloop_server.present.page import report
 from driftloop_server.runs.reader import read_run
 from driftloop_server.workspace import run_file
+from folders import ROOT
 from processes import to_json
 
-STORED = Path(__file__).parents[1] / "stored/version_1"
+STORED = ROOT / "tests/stored/version_1"
 
 
 def cut_after(kind, events, count=1):

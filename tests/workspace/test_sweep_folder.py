@@ -5,7 +5,6 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -16,11 +15,10 @@ from driftloop import resumption
 from driftloop_server.cli import report_files
 from driftloop_server.core.settings import Settings
 from dropping import Relay, asynchronous, blocking, typescript
+from folders import STORED
 from hosted import answering, events_in, flags_for, times_paid
 from in_process import in_process
 from processes import driftloop, error_from, eventually, json_from, spawned
-
-STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture

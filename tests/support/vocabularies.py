@@ -1,7 +1,6 @@
 """The tokenizers of Qwen2, Llama 3 and Llama 2, which come with the source of llama.cpp."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +10,9 @@ from driftloop_server.models.llama import native
 from driftloop_server.models.llama.endings import EndingFinder
 from driftloop_server.models.llama.sequence import Sequence
 from driftloop_server.models.llama.tokenizer import Tokenizer
+from folders import ROOT
 
-FOLDER = Path(__file__).parents[1] / "build/llama-source/vendor/llama.cpp/models"
+FOLDER = ROOT / "build/llama-source/vendor/llama.cpp/models"
 finder_of = cache(EndingFinder)
 
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,10 +21,11 @@ from driftloop_server.present.document import (
 )
 from driftloop_server.present.markdown import to_markdown
 from driftloop_server.present.results import comparison, rtce
+from folders import ROOT
 from pages import Page, report, rows_of
 from processes import to_json
 
-STORED = Path(__file__).parents[1] / "stored/version_1"
+STORED = ROOT / "tests/stored/version_1"
 HOSTILE = "<script>[red]\x1b[2J"
 UNKNOWN = [
     m.Event(started={"format_version": 1, "experiment": "<i>echo", "model": {"alias": "parrot"}}),

@@ -3,7 +3,6 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -15,6 +14,7 @@ from doubling import DECAY, request, task
 from driftloop_server.present.document import Answer, Case, Table, printable
 from driftloop_server.present.junit import to_junit
 from driftloop_server.present.markdown import to_markdown
+from folders import ROOT
 from processes import driftloop, write_lines
 
 FAITHFUL = {"n * 2": " doubles n", "": "\n    return n * 2"}
@@ -77,7 +77,7 @@ def test_compare_fails_its_case_exactly_when_it_fails(model, other_model, record
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_the_workflow_in_the_docs_is_valid():
-    page = (Path(__file__).parents[2] / "docs" / "ci.md").read_text()
+    page = (ROOT / "docs" / "ci.md").read_text()
     [workflow] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     checked = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")

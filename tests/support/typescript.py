@@ -2,9 +2,10 @@
 
 import json
 import subprocess
-from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1] / "clients/typescript"
+from folders import ROOT
+
+PACKAGE = ROOT / "clients/typescript"
 
 
 def node(*arguments):

@@ -1,15 +1,13 @@
 """The small model-written inputs in `tests/cases`, each of which states its right answer."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from driftloop import messages as m
+from folders import CASES
 from processes import driftloop, error_from, json_from
 from running import require_toolchain
-
-CASES = Path(__file__).parents[1] / "cases"
 
 
 def samples_in(name):

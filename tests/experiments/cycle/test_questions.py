@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -18,10 +17,11 @@ from driftloop_server.core.language import Masking
 from driftloop_server.languages import language_named
 from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
 from driftloop_server.tasks.splits import Split
+from folders import ROOT
 from pages import Page, report, rows_of
 from processes import driftloop, error_from, json_from
 
-STORED = Path(__file__).parents[1] / "stored/version_1/cycle.jsonl.gz"
+STORED = ROOT / "tests/stored/version_1/cycle.jsonl.gz"
 GENERATED = "--generate", 24, "--difficulty", 2, "--cycles", 1, "--start", "code", "--no-cache"
 
 

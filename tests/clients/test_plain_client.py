@@ -3,12 +3,12 @@
 import gzip
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from doubling import DECAY
 from driftloop import InvalidRequestError, Run, private_server
+from folders import ROOT
 from pages import Page, report
 from processes import json_from
 from typescript import result_of
@@ -21,7 +21,7 @@ DOUBLE = {
     "tests": [{"input": 0}, {"expression": "n = 777\n[candidate(n)]"}],
     "defined_at": {"file": "shop/<b>.py", "line": 12},
 }
-STORED = Path(__file__).parents[1] / "stored" / "version_1"
+STORED = ROOT / "tests/stored/version_1"
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -14,11 +13,12 @@ from hypothesis import strategies as st
 import endpoints
 from driftloop_server.core.settings import Settings
 from driftloop_server.workspace.destinations import Seal
+from folders import ROOT
 from hosted import answering, flags_for, study
 from in_process import in_process
 from processes import COMMAND, driftloop, error_from, eventually
 
-STORED = Path(__file__).parents[1] / "stored" / "version_1"
+STORED = ROOT / "tests/stored/version_1"
 MODULE = '''
 def twice(n):
     """Return twice n.
