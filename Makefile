@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-RELEASED_PROTO := tests/stored/proto_35a367b.binpb.gz
+RELEASED_PROTO := tests/stored/proto_fc12c78.binpb.gz
 GENERATED := clients/python
 TYPESCRIPT := clients/typescript
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --grpc_python_out=$(1) \

@@ -51,7 +51,8 @@ def members_of(kind):
 def parameters_of(value):
     parameters = inspect.signature(value).parameters.values() if inspect.isfunction(value) else ()
     for place, parameter in enumerate(parameters):
-        yield parameter.name + f" at {place}" * (parameter.kind is not parameter.KEYWORD_ONLY)
+        is_by_name = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+        yield parameter.name if is_by_name else f"{parameter.name} at {place}"
 
 
 def surface():

@@ -116,7 +116,7 @@ def test_a_dry_run_counts_what_the_sweep_then_asks(sweep, seen, tmp_path):
 
 @pytest.mark.thorough
 def test_a_stored_folder_goes_on_and_its_page_is_replaced(sweep, seen, tmp_path):
-    with tarfile.open(STORED / "version_1" / "sweep.tar.gz") as stored:
+    with tarfile.open(STORED / "fc12c78" / "endpoint_sweep.tar.gz") as stored:
         stored.extractall(tmp_path / "out", filter="data")
     old_page = (tmp_path / "out" / "report.html").read_text()
     assert json_from(*sweep("bca"))["baseline"]["metrics"]["drift_code"]["count"] == 3
