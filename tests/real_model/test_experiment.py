@@ -44,7 +44,9 @@ def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path
         metrics["right_from_text"] - metrics["right_from_code"]
     )
     assert command("score", "run", "--out", "again") == summary
-    assert command("compare", "run", "again")["outcome"] == "OUTCOME_EQUIVALENT"
+    compared = command("compare", "run", "again")
+    assert {each["difference"]["value"] for each in compared["metrics"].values()} == {0}
+    assert "same weights" in compared["reason"] or "always fails" in compared["reason"]
     assert driftloop("report", "run", cwd=tmp_path).stdout == "Wrote run.html\n"
 
 
