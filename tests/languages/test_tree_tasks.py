@@ -193,6 +193,8 @@ def documented(example, definition="function pick(xs) { return xs[0]; }"):
         ("pick([1]) // => the first", [("[1]", None)]),
         ("```js\nconst xs = [7];\npick(xs); // 7\nshow(xs);\n```", [("[7]", "7")]),
         ("assert.equal(lib.pick([6]), 6)", [("[6]", "6")]),
+        ("// returns 4\npick([4]);\n// returns 9\npick([9]);", [("[4]", "4"), ("[9]", "9")]),
+        ("const got = pick([2]);\nconsole.log(got); // 2", [("[2]", "2")]),
     ],
 )
 def test_examples_are_read_as_packages_write_them(example, tests):
@@ -218,6 +220,13 @@ def test_examples_are_read_as_packages_write_them(example, tests):
 def test_an_example_that_cannot_be_a_test_is_skipped(example):
     task = documented(f"{example}\npick([9]) // => 9")
     assert (task.tests, task.text) == ((Test("[9]", "9"),), "Picks.")
+
+
+def test_prose_after_a_plain_example_stays_in_the_text():
+    comment = "/** Picks.\n * Example:\n * pick([1]) // => 1\n *\n * Empty lists give nothing.\n */"
+    [task] = read_tasks(File("a.js", f"{comment}\nconst pick = (xs) => xs[0];".encode()))
+    assert task.tests == (Test("[1]", "1"),)
+    assert task.text.endswith("Empty lists give nothing.")
 
 
 def test_the_comment_may_stand_above_an_overload():

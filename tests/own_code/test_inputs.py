@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop_server.own_code.conditions import conditions_on, known_arguments
+from driftloop_server.own_code.conditions import conditions_on, known_arguments, unvaried_parameters
 from driftloop_server.own_code.examples import find_examples
 from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.mutants import make_mutants
@@ -112,6 +112,26 @@ def test_a_condition_is_read_from_the_docstring(text, refused, allowed):
 @pytest.mark.parametrize("text", ["Says whether n is odd.", "Returns 1 if n < k.", "n > k - 1."])
 def test_what_only_describes_a_case_is_no_condition(text):
     assert not breaks(text, "2, 2")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Counts down the numbers from n to k.",
+        "Returns the distance between n and k.",
+        "Returns the change from n to k, in per cent.",
+        "Returns the mean of the values between n and k, in either order.",
+        "Returns an even n.",
+    ],
+)
+def test_inputs_are_not_narrowed_where_the_text_allows_more(text):
+    assert not breaks(text, "5, 4")
+
+
+def test_a_required_parameter_that_no_test_varies_is_named():
+    [function] = ast.parse("def f(n, k, step=1): ...").body
+    assert unvaried_parameters(["candidate(1, 'a')", "candidate(2, k='a')"], function) == ["k"]
+    assert unvaried_parameters(["candidate(1, 'a')", "candidate(2, 'b')"], function) == []
 
 
 def breaks(text, arguments):

@@ -129,6 +129,7 @@ def test_a_function_may_have_the_name_of_one_in_the_library(kernel):
         "#include <cstdio>\nusing namespace std;\nint count = 2, y1; int f() { return count; }",
         "#define int long long\nint time = 2; int div(int, int); int f() { return time; }",
         "const double M_PI = 2; int round(double x) { return x; } int f() { return round(M_PI); }",
+        "using namespace std;\nlong lcm(long, long) { return 2; }\nint f() { return lcm(3, 5); }",
     ],
 )
 def test_our_headers_break_no_valid_program(kernel, code):

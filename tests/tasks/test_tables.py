@@ -176,6 +176,11 @@ def test_a_sample_is_never_given_to_a_task_by_a_guess(content, task_ids, message
         read_samples(File("s", as_lines([content])), task_ids)
 
 
+def test_a_title_that_names_some_fields_is_no_header():
+    titled = b"Tasks by language, text, code\n" + as_csv(ROWS)
+    assert read_tasks(File("t.csv", titled)) == read_tasks(File("t", as_lines(ROWS)))
+
+
 @given(st.lists(st.text('Tasks, id;\t"', max_size=12), max_size=3), st.sampled_from(",;\t"))
 def test_a_title_above_the_header_changes_nothing(titles, delimiter):
     titled = "".join(f"{title}\n" for title in titles).encode() + as_csv(ROWS, delimiter=delimiter)

@@ -17,6 +17,12 @@ _TEST_PLACE = re.compile(r"^test \d+:[\d:]+ ")
 _TAKEN_NAME = re.compile(
     rf"(?m)^{PROGRAM_FILE}:[\d:]+ note: (?:previous|old) declaration [^']*'[^'(\[]*?(\w+)[(\[']"
 )
+# The library's function of such a name may be the better overload, and would silently be called.
+_DEFINES_A_LIBRARY_NAME = re.compile(
+    r"(?m)^\w[\w:<>, ]{0,80}[ &*](?:gcd|lcm|min|max|minmax|clamp|abs|swap|midpoint|accumulate|reduce"
+    r"|count|find|search|sort|reverse|rotate|merge|unique|equal|fill|copy|remove|replace|distance"
+    r"|size|pow|sqrt|round|floor|ceil|log|log2|exp|hypot|to_string|is_sorted) ?\("
+)
 _OUR_FILE = re.compile(r"/proc/self/fd/\d+(:\d+)?: ")
 
 
@@ -50,12 +56,13 @@ def compile_source(parent: CppParent, source: str, cpu_seconds: int) -> Compiled
 def compile_program(
     parent: CppParent, code: str, with_calls: Callable[[str], str], cpu_seconds: int
 ) -> Compiled:
-    """Compiles the program after our headers or, if that fails, before them."""
+    """Compiles the program after our headers or, if those could change or break it, before them."""
     compiled = compile_source(parent, with_calls(code), cpu_seconds)
-    if not compiled.errors:
-        return compiled
-    test, error = next(errors_in(compiled.errors))
-    if test is not None or "not declared" in error:  # fewer headers cannot help
+    if compiled.errors:
+        test, error = next(errors_in(compiled.errors))
+        if test is not None or "not declared" in error:  # fewer headers cannot help
+            return compiled
+    elif "bits/stdc++.h" in code or not _DEFINES_A_LIBRARY_NAME.search(code):
         return compiled
     if parent.compile(program_alone(code), cpu_seconds).errors:
         return compiled

@@ -93,11 +93,15 @@ def _find_header(file: File, lines: list[str], known: Collection[str]) -> tuple[
         return 0, ","
     if not known:
         return first, max(_DELIMITERS, key=lines[first].count)
+    # A title may name a field or two as well, so the line that names the most is taken.
+    most, found = 1, None
     for at, line in enumerate(lines[first : first + _MOST_TITLE_LINES], start=first):
         for delimiter in _DELIMITERS:
             names = set(map(_field_name, next(csv.reader([line], delimiter=delimiter))))
-            if len(names.intersection(known)) >= 2:
-                return at, delimiter
+            if (count := len(names.intersection(known))) > most:
+                most, found = count, (at, delimiter)
+    if found:
+        return found
     raise BadFileError(
         f"{file.name}, line {first + 1}: it is no header, and none follows. A header names the "
         f"fields, such as {', '.join(list(known)[:2])}"

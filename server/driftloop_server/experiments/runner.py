@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from driftloop import messages
-from driftloop_server.core.errors import TokenLimitError
+from driftloop_server.core.errors import BadRequestError, TokenLimitError
 from driftloop_server.experiments.session import Session
 
 
@@ -34,7 +34,9 @@ async def run(experiment: Experiment, session: Session) -> None:
         try:
             async with session.budget.guarding():
                 summary = await experiment.run()
-        except TokenLimitError:
+        except TokenLimitError as error:
+            if not session.has_emitted:  # so there is no run to resume
+                raise BadRequestError(f"{error} before its start. Allow more") from None
             summary = messages.Summary(partial=True, stopped=True)
     if isinstance(summary, messages.Summary):
         session.tally.add_to(summary)

@@ -59,6 +59,8 @@ class Session:
         self.write, self._default_model, self._own_model = write, default_model, own_model
         self.started = messages.Started()
         self.tally, self._held = Tally(self.started), AsyncExitStack()
+        self.has_emitted = False
+        self._unused_tokens = earlier.unused_tokens if earlier else 0
 
     async def __aenter__(self) -> Self:
         return self
@@ -104,10 +106,10 @@ class Session:
         if digests:
             started.tasks_sha256 = resuming.joint_digest(digests)
         self.started, self.tally = started, Tally(started)
+        self.tally.add_unused(self._unused_tokens)  # a run is admitted again after its pilot
         if self.earlier:
             await asyncio.to_thread(resuming.require_same_run, self.earlier, started, digests)
             started.resumed = True
-            self.tally.add_unused(self.earlier.unused_tokens)
 
     async def start(self) -> None:
         await self.emit(messages.Event(started=self.started))
@@ -119,12 +121,14 @@ class Session:
         try:
             return await self.budget.generate(backend, prompt, sampling, on_text)
         except ServiceError as error:
+            self._unused_tokens += error.unused_tokens
             self.tally.add_unused(error.unused_tokens)
             raise
 
     async def emit(self, event: messages.Event) -> None:
         """Counts the event's replies, and writes it unless the earlier run has it."""
         self.tally.add(event)
+        self.has_emitted = True
         if not (self.earlier and self.earlier.has(event)):
             await self.write(event)
 

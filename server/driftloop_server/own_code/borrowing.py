@@ -60,6 +60,9 @@ def suggested_arguments(code: str, seed: int) -> list[Arguments]:
         match for pattern in patterns[:_MOST_PATTERNS] for match in _matches(pattern, seed)
     ]
     plain = [each for each in constants if each not in patterns]
+    # A decorator may register a function under its name.
+    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    values += [each.name for each in functions if each.decorator_list]
     for each in random.sample(plain, min(len(plain), _MOST_CONSTANTS)):
         values += [each - 1, each, each + 1] if type(each) is int else [each]
     lengths = re.findall(r"\blen\(\w+\) [!=<>]=? (\d\d?)\b|\\d\{(\d\d?)\}", ast.unparse(tree))

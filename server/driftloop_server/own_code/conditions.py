@@ -4,7 +4,7 @@ import ast
 import datetime
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations
@@ -15,7 +15,15 @@ from driftloop_server.languages.python.syntax import Function, parse
 
 _BOUNDS = (
     "lo:hi low:high lower:upper min:max minimum:maximum lb:ub floor:ceil floor:ceiling least:most "
-    "smallest:largest start:end start:stop begin:end first:last since:until earliest:latest"
+    "smallest:largest since:until earliest:latest"
+)
+# These may be the ends of a range, or just two values that a function sets against each other.
+_ENDS = "start:end start:stop begin:end first:last"
+_SPEAKS_OF_A_RANGE = re.compile(
+    r"(?i)\b(range|interval|inclusive|exclusive|numbers|integers|primes|values|items|elements)\b"
+)
+_ALLOWS_EITHER_ORDER = re.compile(
+    r"(?i)\b(down|back|revers|descend|negative|fall|change|differen|distance|gap|(any|either) order)"
 )
 _QUALITIES: dict[str, Callable[[Any], bool]] = {
     "odd": lambda n: operator.index(n) % 2 == 1,
@@ -41,8 +49,9 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _DEMANDS = re.compile(r"\b(must|should|has to|needs to|assum|requir|precondition|guarantee)", re.I)
-_TELLS_CASES_APART = re.compile(r"\b(if|whether|when|unless|otherwise|else|while|until)\b", re.I)
+_TELLS_CASES_APART = re.compile(r"\b(if|whether|when|where|unless|otherwise|else|while|until)\b", re.I)
 _VERB = r"(?:(?:is|are|must|should|has to|needs to|assumed to|guaranteed to|always|be|have) )*"
+_ENDS_IN_A_VERB_OF_RESULT = re.compile(r"(?i)\b(return|give|make|produce|yield)s? (back )?$")
 _NO_BOUND = re.compile(r"base|radix|source|target|src|dst|old|new|unit")
 
 
@@ -85,7 +94,7 @@ def _sentences(text: str, names: list[str]) -> list[str]:
     entry = rf"(?m)^\s*(?::param (?:\w+ )?|[-*] )?({'|'.join(names)})(?: \(.*?\))? ?(?::|--|-)\s"
     text = re.sub(entry, r". \1 is ", re.sub(r"[`*](?=\w)|(?<=\w)[`*]|`", "", text))
     text = text.replace("not be ", "be not ").replace("cannot ", "must not ")
-    return [" ".join(each.split()) for each in re.split(r"[.;](?:\s|$)|\n\s*\n", text)]
+    return [" ".join(each.split()) for each in re.split(r"[.;:](?:\s|$)|\n\s*\n", text)]
 
 
 def _stated(sentence: str, names: list[str]) -> Iterator[Condition]:
@@ -99,7 +108,9 @@ def _stated(sentence: str, names: list[str]) -> Iterator[Condition]:
             # "n is odd" is a demand if it is all that a sentence says.
             yield Condition(holds, (found[1],), is_demanded or found[0] == sentence)
         for found in re.finditer(rf"\b(?i:an?|the|for) {quality} (?:\w+ )?({name})\b", sentence):
-            yield Condition(holds, (found[1],), is_demanded)
+            # "Return an uppercase s" describes the result, and not the argument.
+            if not _ENDS_IN_A_VERB_OF_RESULT.search(sentence, 0, found.start()):
+                yield Condition(holds, (found[1],), is_demanded)
     for words, compare in _COMPARISONS.items():
         pattern = rf"(?<![\w.])(?<![-+*/%] )(?={operand} ?{_VERB}(?:{words}) ?{operand})"
         for found in re.finditer(pattern, sentence):
@@ -115,16 +126,21 @@ def _bounds(function: Function, names: list[str], text: str) -> Iterator[Conditi
     """Yields that the lower end of a range is not above its upper end."""
     code = ast.unparse(function)
     text = " ".join(re.sub(r"[`*]", "", text).split())
-    endings = [each.split(":") for each in _BOUNDS.split()]
+    allows_either_order = bool(_ALLOWS_EITHER_ORDER.search(text))
+    # "Between a and b" is a range if it holds something: a third argument, or what the text names.
+    has_contents = len(names) > 2 or bool(_SPEAKS_OF_A_RANGE.search(text))
     for low, high in permutations(names, 2):
-        is_named = any(low.replace(lower, upper) == high for lower, upper in endings)
-        is_told = re.search(
-            rf"\b(between {low} and|from {low} (up )?(to|through)) {high}\b|\[{low}, ?{high}[])]",
-            text,
-        )
+        told = rf"\b(between {low} and|from {low} (up )?(to|through)) {high}\b|\[{low}, ?{high}[])]"
+        is_told = has_contents and re.search(told, text) and not _NO_BOUND.search(low + high)
+        is_likely = (is_told or _are_named(low, high, _ENDS)) and not allows_either_order
         is_used = re.search(rf"\b{low} <=? \w+ <=? {high}\b", code)
-        if is_named or is_used or (is_told and not _NO_BOUND.search(low + high)):
+        if is_likely or is_used or _are_named(low, high, _BOUNDS):
             yield Condition(_are_in_order, (low, high))
+
+
+def _are_named(low: str, high: str, pairs: str) -> bool:
+    words = (pair.split(":") for pair in pairs.split())
+    return any(low.replace(lower, upper) == high for lower, upper in words)
 
 
 def _are_in_order(low: Any, high: Any) -> bool:
@@ -162,3 +178,15 @@ def _literal_or_date(node: ast.expr) -> Any:
     if isinstance(node, ast.Call) and re.search(r"\bdate(time)?$", ast.unparse(node.func)):
         return datetime.datetime(*map(_literal_or_date, node.args))
     raise ValueError("not a literal")
+
+
+def unvaried_parameters(sources: Iterable[str], function: Function) -> list[str]:
+    """Returns the required parameters that have one and the same value in all of these tests."""
+    given = function.args
+    positional = [each.arg for each in (*given.posonlyargs, *given.args)]
+    calls = [known_arguments(source, function) for source in sources]
+    return [
+        name
+        for name in positional[: len(positional) - len(given.defaults)]
+        if all(name in each for each in calls) and len({repr(each[name]) for each in calls}) == 1
+    ]

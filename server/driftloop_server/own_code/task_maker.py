@@ -24,6 +24,7 @@ from driftloop_server.languages.python.syntax import (
 from driftloop_server.own_code import reasons
 from driftloop_server.own_code.borrowing import Arguments, shown_arguments, suggested_arguments
 from driftloop_server.own_code.branches import Tracer
+from driftloop_server.own_code.conditions import unvaried_parameters
 from driftloop_server.own_code.examples import DocstringExample, find_examples
 from driftloop_server.own_code.functions import (
     Cutout,
@@ -158,6 +159,9 @@ class TaskMaker:
         if shortcut := passing_shortcut(bench, trials):
             is_weak = True
             notes.append(f"it is weak, as a program that {shortcut} passes. Add another example")
+        elif unvaried := unvaried_parameters([each.source for each in trials], definitions[0]):
+            is_weak = True
+            notes.append(f"it is weak, as no test varies {unvaried[0]}. Add another example")
         used = [source for name, source in HELPERS.items() if any(name in t.source for t in trials)]
         task = replace(
             task,

@@ -60,6 +60,7 @@ def add(run: Run, event: messages.Event) -> None:
     upgrade(event, run.started)
     for made in generations(event):
         run.last_reply_time = max(run.last_reply_time, made.exchange.time)
+        run.retried_tokens += made.exchange.retried_tokens
     place = locate(event)
     if place and not (event.HasField("chain_error") or event.prediction.error):
         run.places.add(place)
@@ -72,11 +73,16 @@ def add(run: Run, event: messages.Event) -> None:
             if has_started:
                 raise BadFileError("a second run starts here. Keep each in a file of its own")
             run.started, run.summary = _checked_start(getattr(event, kind)), messages.Summary()
+            if kind == "started":
+                run.places.clear()  # a pilot's answers are recorded again after it
             run.is_in_pilot = kind == "pilot_started"
         case "pilot_answer":
             run.pilot_answers[predictions.question_id(event.pilot_answer)] = event.pilot_answer
         case "summary":
             run.summary = event.summary
+            # The summary also knows of errors that left no event.
+            unused = int(event.summary.usage.retried_tokens) - run.retried_tokens
+            run.unused_tokens = max(run.unused_tokens, unused)
         case _ if run.kind in _PARTS:
             _PARTS[run.kind].add(run, event)
         case _ if place:

@@ -59,7 +59,8 @@ class Run:
     last_reply_time: str = ""
     is_in_pilot: bool = False
     pilot_answers: dict[QuestionId, messages.Prediction] = field(default_factory=dict)
-    unused_tokens: int = 0
+    unused_tokens: int = 0  # of replies that ended in an error
+    retried_tokens: int = 0  # of earlier tries at the replies that were kept
     places: set[Place] = field(default_factory=set)
     other_events: dict[Place, messages.Event] = field(default_factory=dict)
 

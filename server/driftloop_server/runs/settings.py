@@ -16,6 +16,7 @@ from driftloop_server.runs.run import Run
 class Match(Enum):
     ALWAYS = auto()
     TO_RESUME = auto()
+    SOMETIMES = auto()
     NEVER = auto()
 
 
@@ -25,7 +26,7 @@ class Setting(NamedTuple):
     Attributes:
         label: What an error calls it. `{}` stands for the field that holds its message.
         read: Gives the value to match from the field's message, where that is not the field itself.
-        also_if: Says when a setting that is matched to resume must match for a comparison too.
+        also_if: Says when it must match, beyond the cases that `must_match` names.
     """
 
     must_match: Match = Match.ALWAYS
@@ -51,8 +52,8 @@ def _both_have_controls(*runs: Run) -> bool:
     return all(run.started.controls for run in runs)
 
 
-def _both_have_questions(*runs: Run) -> bool:
-    return all(run.started.questions for run in runs)
+def _both_ask_questions(*runs: Run) -> bool:
+    return all(run.started.questions for run in runs) or any(run.is_in_pilot for run in runs)
 
 
 def _all(must_match: Match, message: str, names: str) -> dict[str, Setting]:
@@ -91,7 +92,7 @@ SETTINGS = {
     "Sampling.max_thinking_tokens": Setting(Match.TO_RESUME, also_if=_both_thought),
     "Prompts.paraphrase": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.rewrite": Setting(Match.TO_RESUME, also_if=_both_have_controls),
-    "Prompts.ask": Setting(Match.TO_RESUME, also_if=_both_have_questions),
+    "Prompts.ask": Setting(Match.SOMETIMES, also_if=_both_ask_questions),
     "Started.language": Setting(
         label="the language", read=lambda started: started.language or DEFAULT_LANGUAGE
     ),
@@ -101,8 +102,9 @@ SETTINGS = {
 def differing_settings(first: Run, second: Run, *, to_resume: bool) -> Iterator[str]:
     """Yields a phrase for each setting in which the runs differ, but must not."""
     both = zip(_values(first.started), _values(second.started), strict=True)
+    required = (Match.ALWAYS, Match.TO_RESUME) if to_resume else (Match.ALWAYS,)
     for (setting, label, one), (_, _, other) in both:
-        matters = to_resume or setting.must_match is Match.ALWAYS or setting.also_if(first, second)
+        matters = setting.must_match in required or setting.also_if(first, second)
         if one == other or not matters:
             continue
         if "prompts" in label:

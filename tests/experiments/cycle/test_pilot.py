@@ -7,14 +7,14 @@ import pytest
 
 import endpoints
 from doubling import of_kind
-from driftloop import Client, Run, resumption
+from driftloop import Client, DriftloopError, Run, resume_file, resumption
 from driftloop_server.cli import report_files
 from driftloop_server.core.settings import Settings
 from dropping import Relay
-from endpoints import refusal
+from endpoints import completion, refusal
 from hosted import answering, events_in, resumed_by, times_paid
 from in_process import in_process
-from processes import driftloop, error_from, eventually, json_from
+from processes import driftloop, error_from, eventually, json_from, write_lines
 
 pytestmark = pytest.mark.thorough
 
@@ -95,3 +95,41 @@ def test_a_sweep_keeps_its_pilots_difficulty_when_the_baseline_changes(seen, tmp
     assert (
         len(seen.requests) - paid == events_in(tmp_path / "01-b.jsonl")[-1].summary.usage.requests
     )
+
+
+def test_a_pilots_withheld_replies_are_counted(seen, tmp_path):
+    seen.respond = lambda fields: (
+        answering(fields) if len(seen.requests) % 7 else completion("", "content_filter")
+    )
+    usage = json_from("run", *STUDY, f"--model=it={seen.url}", cwd=tmp_path)["usage"]
+    assert (usage["total_tokens"], usage["retried_tokens"] > 290) == (29 * len(seen.requests), True)
+
+
+def test_a_stream_that_drops_while_the_answers_come_again_gets_the_rest(seen):
+    request = study_request(generate=2, difficulty="auto", cycles=1, start="code")
+    with (
+        in_process(Settings(models=[f"it={seen.url}"])) as server,
+        Client(server.address) as client,
+    ):
+        request.stream_pilot = True
+        events = list(client.run_study(request))
+        start = [each.WhichOneof("event") for each in events].index("started")
+        request.resume.CopyFrom(resume_file(events[: start + 5]))
+        rest = list(client.run_study(request))
+        assert of_kind(rest, "pilot_answer") == of_kind(events[start + 5 :], "pilot_answer") != []
+
+        request.ClearField("resume")
+        request.stream_pilot, request.max_total_tokens = False, 100
+        request.options.no_cache = True
+        with pytest.raises(DriftloopError, match="Allow more"):
+            list(client.run_study(request))
+
+
+def test_a_settled_pilot_resumes_without_its_ask_prompt(seen, tmp_path):
+    """The candidates of older sweeps did not record it."""
+    run, path = ("run", *STUDY, f"--model=it={seen.url}"), tmp_path / "run.jsonl"
+    summary = json_from(*run, "--out", path)
+    first, *rest = map(json.loads, path.read_text().splitlines())
+    del first["started"]["prompts"]["ask"]
+    write_lines(path, [first, *rest])
+    assert json_from(*run, "--resume", path) == summary

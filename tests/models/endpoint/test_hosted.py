@@ -104,6 +104,10 @@ def test_an_rtce_item_with_a_withheld_or_cut_reply_is_left_out(tmp_path, reason,
     with endpoints.serving(withholding) as seen:
         flags = "texts.txt", "--codec=rle", f"--model=it={seen.url}", "--out=run.jsonl", "--json"
         summary = json.loads(driftloop("rtce", "run", *flags, cwd=tmp_path).stdout)
+        (tmp_path / "again.jsonl").write_bytes((tmp_path / "run.jsonl").read_bytes())
+        again = *flags[:3], "--resume=again.jsonl", "--json"
+        usage = json.loads(driftloop("rtce", "run", *again, cwd=tmp_path).stdout)["usage"]
+    assert usage["total_tokens"] == 29 * len(seen.requests)
     assert (summary["task_count"], summary["metrics"]["pass_at_1"]["count"]) == (1, 1)
     assert said in summary["set_aside"][0]["reason"]
     assert driftloop("report", "run.jsonl", cwd=tmp_path).returncode == 0

@@ -34,6 +34,8 @@ _REMARK = re.compile(r"\s+\([^()]*\)$|\.$|,? (since|because|as) .*")
 _HAS_NO_ONE_VALUE = re.compile(r"(?i)throw|error|exception|random")
 _GLOBALS = frozenset({"JSON", "Map", "Math", "Set", "undefined", "std"})
 _CHANGES_WITH_TIME = re.compile(r"\bDate\.now\b|\bDate\(\)|\bnew Date\b(?!\()|\brandom\b|\brand\(")
+_SENTENCE = re.compile(r"[A-Z][a-z]* [a-z]+ [a-z]")
+_VALUE_COMMENT = re.compile(rf"(?i)\s*// *(?:{_ARROW})")
 _MOST_LINES = 40  # of one statement or one value
 
 
@@ -57,18 +59,22 @@ class _Example(NamedTuple):
 
 def split_comment(grammar: Grammar, comment: str, function: Function) -> tuple[str, list[Test]]:
     """Returns the prose of a function's comment, and the tests that its examples make."""
-    reader, lines = _Examples(grammar, function), comment.split("\n")
+    reader = _Examples(grammar, function)
+    lines = _with_values_below(comment.split("\n"), function.name)
     prose, examples, at = [], [], 0
-    in_examples = in_fence = False
+    in_examples = in_fence = is_under_a_heading = False
     while at < len(lines):
         line = lines[at].strip()
         if mark := _MARKS.match(line):
             is_fence = line.startswith("```")
             is_closing = bool(mark[2]) or (is_fence and in_fence)
             in_fence = is_fence and not in_fence
+            is_under_a_heading = bool(mark[3])
             in_examples, line = not is_closing, line[mark.end() :].strip()
         elif _TAG.match(line):
             in_examples = False
+        elif is_under_a_heading and not lines[at - 1].strip() and _SENTENCE.match(line):
+            in_examples = False  # nothing marks the end of a plain "Example:"
         if prompt := _PROMPT.match(line):
             line = line[prompt.end() :]
         is_code = in_examples or bool(prompt and f"{function.name}(" in line)
@@ -88,6 +94,18 @@ def split_comment(grammar: Grammar, comment: str, function: Function) -> tuple[s
     clear = [example for example in examples if not example.is_vague]
     tests = [example.test for example in clear or examples]
     return _BRIEF.sub("", "\n".join(prose)).strip(), tests
+
+
+def _with_values_below(lines: list[str], name: str) -> list[str]:
+    """Moves each value below its call, in a comment whose first value stands above the first."""
+    calls = [at for at, line in enumerate(lines) if f"{name}(" in line and "//" not in line]
+    values = [at for at, line in enumerate(lines) if _VALUE_COMMENT.match(line)]
+    moved = list(lines)
+    if calls and values and values[0] + 1 == calls[0]:
+        for at in values:
+            if at + 1 in calls:
+                moved[at], moved[at + 1] = lines[at + 1], lines[at]
+    return moved
 
 
 class _Examples:
@@ -115,6 +133,11 @@ class _Examples:
         rest = statement[end:].removeprefix(")") if call["printed"] else statement[end:]
         if test is None or not _AFTER_A_CALL.match(rest):
             return None
+        if call["kept"] and following and not rest.strip(" ;"):
+            kept = re.escape(call["kept"])
+            shown = re.match(rf"(?:console\.log\({kept}\)|{kept})(?=[ ;]*//)", following[0])
+            if shown and (found := self._find_value([following[0][shown.end() :], *following[1:]])):
+                return _Example(replace(test, output=found[0]), found[1])
         is_on_its_line = bool(rest.strip(" ;"))
         after = [rest, *following] if is_on_its_line else [*following, ""]
         if found := self._find_value(after):
