@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Signature, Unusable, UnusableReplyError
 from driftloop_server.experiments.cycle.replies import description_in
-from driftloop_server.languages.python.replies import program_in
+from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.signature import signature_from
 
+program_in = Python().program_in
 SIGNATURE = Signature("double", "def double(n):")
 CODE = "def double(n):\n    return n * 2"
 FENCED = f"```python\n{CODE}\n```"

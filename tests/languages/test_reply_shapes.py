@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.core.language import Unusable, UnusableReplyError
-from driftloop_server.languages.python.replies import program_in
+from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.signature import signature_from
 
+program_in = Python().program_in
 SIGNATURE = signature_from("odds", "def odds(xs: List[int]) -> int:", "from typing import List")
 RIGHT = (
     "    total = 0\n    for x in xs:\n        if x % 2:\n            total += x\n    return total\n"

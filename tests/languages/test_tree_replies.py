@@ -113,13 +113,18 @@ def test_the_function_is_found(case, reply):
     [
         f"{HELPER}\n\n{WITH_HELPER}\n\n<f> unused(<n>) {{ return n; }}",
         f"```<tag>\n{HELPER}\n```\nand then\n```<tag>\n{WITH_HELPER}\n```",
-        f"```<tag>\n{WITH_HELPER}\n```\nwhere\n```<tag>\n{HELPER}\n```",
         f"{HELPER}\n{WITH_HELPER.replace('func(', 'solve(')}",
         f"```<tag>\n{HELPER.replace('0', '1')}\n{WITH_HELPER}\n```\nCorrected:\n```\n{HELPER}\n```",
     ],
 )
 def test_a_helper_is_taken_from_wherever_it_is(case, reply):
     assert case.code_in(reply) == case.code_in(f"{HELPER}\n{WITH_HELPER}")
+    assert "xs[0]" in case.code_in(reply)
+
+
+def test_a_helper_in_a_later_block_stands_where_it_would_in_one_block(case):
+    reply = f"```<tag>\n{WITH_HELPER}\n```\nwhere\n```<tag>\n{HELPER}\n```"
+    assert case.code_in(reply) == case.code_in(f"{WITH_HELPER}\n{HELPER}")
     assert "xs[0]" in case.code_in(reply)
 
 

@@ -1,7 +1,9 @@
 import pytest
 
-from driftloop_server.languages.python.shape import shape_of
+from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.variables import with_variables_masked
+
+shape_of = Python().shape_of
 
 
 def test_parameters_come_first_and_masking_again_changes_nothing():

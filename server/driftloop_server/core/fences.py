@@ -14,7 +14,7 @@ _CLOSING_MARKER = re.compile(
 )
 _MARKER_AFTER_CODE = re.compile(r"(?m)(?<=[\w)\]\"'])(?<!\breturn)(?<!\bin) (?=\[DONE\] *$)")
 _CODE_AFTER_FENCE = re.compile(
-    r"^( *```)(?=(def|class|import|from|function|const) \w)", re.MULTILINE
+    r"^( *```(?:[\w+#]++ )?) *+(?=(def|class|import|from|function|const) \w)", re.MULTILINE
 )
 
 
@@ -76,7 +76,10 @@ def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
             lines.append(line)
         else:
             for found in quotes.findall(line):
-                quote = found if not quote else "" if found == quote else quote
+                if not quote:
+                    quote = found
+                elif found == quote:
+                    quote = ""
             line = line[min(margin, len(line) - len(line.lstrip())) :]
             if not quote and bare.endswith(fence):
                 lines.append(line.rstrip().rstrip(fence[0]))

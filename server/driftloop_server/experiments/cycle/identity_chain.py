@@ -20,7 +20,6 @@ from driftloop_server.core.task import Task
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.languages.masked_text import masked_text
 from driftloop_server.languages.python.language import Python
-from driftloop_server.languages.python.shape import shape_of
 from driftloop_server.languages.python.signature import signature_from
 from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.tasks.formats.humaneval import IdentityChainTask
@@ -45,7 +44,9 @@ class _RecordedTask(MaskedTask):
 
     def shape(self, code: str) -> Shape | None:
         name = self.program(code).entry_point
-        return shape_of(_CONTRACT_LINE.sub("", code), name, self.signature.given_names)
+        return self.language.shape_of(
+            _CONTRACT_LINE.sub("", code), name, self.signature.given_names
+        )
 
 
 class _Record(Fields):

@@ -7,7 +7,8 @@ from typing import Any
 from driftloop_server.languages.cpp import declarations, literals, overloads
 from driftloop_server.languages.cpp.declarations import arity_of, declared_by, parameters_of
 from driftloop_server.languages.cpp.stand_ins import with_stand_ins
-from driftloop_server.languages.trees.grammar import Declaration, Function, Grammar, Lookup, Role
+from driftloop_server.languages.policy.statements import Role
+from driftloop_server.languages.trees.grammar import Declaration, Function, Grammar, Lookup
 from driftloop_server.languages.trees.scopes import Binding, Use
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, Node, dump, edited, parse
 
@@ -107,7 +108,9 @@ class CppGrammar(Grammar):
         names = {declared_by(each.get("declarator"))[0] for each in parameters}
         types = dump(parameters, lambda token: "" if token in names else token.text)
         header = statement.source[statement.start : body.start] + "{"
-        return Function(name.text, header, parameters, arity_of(declarator), body, types)
+        return Function(
+            name.text, arity_of(declarator), types, header=header, parameters=parameters, body=body
+        )
 
     def role_of(self, statement: Node) -> Role:
         type_ = statement.type
@@ -120,6 +123,8 @@ class CppGrammar(Grammar):
         name = name or inner.get("name")
         if type_ == "preproc_def" or not name or name.type not in _NAMES:
             return Role.EXTENSION  # a macro may stand for a keyword, or for a member's name
+        if function and name.text == "main":
+            return Role.DEMONSTRATION
         is_forward = inner.type.endswith("_specifier") and not inner.get("body")
         is_prototype = is_forward or (function and inner.type == "declaration")
         return Role.PROTOTYPE if is_prototype else Role.DEFINITION

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftloop_server.languages.javascript import literals
+from driftloop_server.languages.policy.statements import Role
 from driftloop_server.languages.trees.grammar import (
     Declaration,
     Function,
     Grammar,
     Kind,
     Lookup,
-    Role,
 )
 from driftloop_server.languages.trees.syntax import Edit, Node, edited, unwrapped
 
@@ -144,7 +144,9 @@ class JavaScriptGrammar(Grammar):
         parameters, body = _parameters(value), value["body"]
         header = statement.source[statement.start : body.start]
         header = header + "{" if body.type in self.blocks else f"{header.rstrip()} {{"
-        return Function(name.text, header, parameters, _arity(parameters), body)
+        return Function(
+            name.text, _arity(parameters), header=header, parameters=parameters, body=body
+        )
 
     def role_of(self, statement: Node) -> Role:
         start = statement.source[statement.start : statement.start + 80]
@@ -169,12 +171,17 @@ class JavaScriptGrammar(Grammar):
         return f"{owner if is_static else f'new {owner}()'}.{function.name}"
 
     def imports_a_local_file(self, statement: Node) -> bool:
+        return _is_local(self._find_imported_path(statement))
+
+    def imports_a_package(self, statement: Node) -> bool:
+        """Counts Node's own modules too, since their names are not known here."""
+        path = self._find_imported_path(statement)
+        return bool(path) and not _is_local(path)
+
+    def _find_imported_path(self, statement: Node) -> str:
         if self.function_in(statement):
-            return False
-        for node in statement.walk(_FUNCTIONS):
-            if path := _imported_path(node):
-                return path.startswith((".", "/", "@/", "~/")) or path.endswith((".js", ".ts"))
-        return False
+            return ""
+        return next(filter(None, map(_imported_path, statement.walk(_FUNCTIONS))), "")
 
     def as_script(self, source: str) -> str:
         if "export" not in source:
@@ -212,6 +219,10 @@ class JavaScriptGrammar(Grammar):
 def is_property(parameter: Node) -> bool:
     """Says whether it is one of TypeScript's parameters that also declare a property."""
     return parameter.has("accessibility_modifier", "override_modifier", "readonly")
+
+
+def _is_local(path: str) -> bool:
+    return path.startswith((".", "/", "@/", "~/")) or path.endswith((".js", ".ts"))
 
 
 def _imported_path(node: Node) -> str:

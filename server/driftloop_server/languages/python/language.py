@@ -3,39 +3,35 @@
 import contextlib
 import re
 
-from driftloop_server.core.language import MaskedTask, Masking, Program, Signature
+from driftloop_server.core.language import Program, Signature
 from driftloop_server.core.task import Task
-from driftloop_server.languages.python import (
-    doctests,
-    entry_point,
-    literals,
-    masked_task,
-    replies,
-    shape,
-    validation,
-    writing,
+from driftloop_server.languages.policy.language import ParsedLanguage
+from driftloop_server.languages.python import doctests, literals, validation, writing
+from driftloop_server.languages.python.parser import PythonParser
+from driftloop_server.languages.python.signature import (
+    parse_parameters,
+    signature_from,
+    signature_of,
+    with_context,
 )
-from driftloop_server.languages.python.signature import signature_from, signature_of, with_context
 from driftloop_server.languages.python.syntax import CANNOT_REWRITE, without_docstrings
 
 _HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
 
 
-class Python:
+class Python(ParsedLanguage):
     """Python is a Language, and that Protocol documents each method."""
 
     name, title, suffix, runtime = "python", "Python", ".py", "python"
     aliases = ("py", "python3")
+    related_tags = ("py3", "ipython")
+    parser = PythonParser()
     answer_prefill = ">>> $call\n"
     writer = writing.Writer()
 
     tasks_in_source = staticmethod(doctests.tasks_in_source)
     validate_source = staticmethod(validation.validate_source)
     validate_test = staticmethod(validation.validate_test)
-    program_in = staticmethod(replies.program_in)
-    parameters_of = staticmethod(entry_point.parameters_of)
-    mask_program = staticmethod(masked_task.mask_program)
-    shape_of = staticmethod(shape.shape_of)
     value_of = staticmethod(literals.value_of)
     literal_for = staticmethod(literals.literal_for)
     arguments_in = staticmethod(literals.arguments_in)
@@ -55,8 +51,12 @@ class Python:
         header = f"def {task.entry_point}(*arguments):"
         return signature_from(task.entry_point, header, task.context)
 
-    def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
-        return masked_task.mask_task(self, task, masking)
+    def parameters_of(self, signature: Signature) -> list[str]:
+        try:
+            parameters = parse_parameters(signature)
+        except SyntaxError:
+            return []
+        return [parameter.arg for parameter in (*parameters.posonlyargs, *parameters.args)]
 
     def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
         prompt = task.official_prompt if continues else ""

@@ -1,48 +1,46 @@
-"""Hides comments, docstrings and function names, which would carry a program's meaning for it."""
+"""Finds and renames the functions of a Python program, and removes its comments and docstrings."""
 
 import ast
-import itertools
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 
+from driftloop_server.languages.policy.masks import choose_function_masks, mask_functions
 from driftloop_server.languages.python.scopes import Renamer, in_scope
 from driftloop_server.languages.python.syntax import Function, identifiers_in, is_string, parse
 
-_MASKED = re.compile(r"helper_\d+")
+
+class Functions:
+    """These are the policy's FunctionNames, which documents them."""
+
+    def __init__(self, code: str) -> None:
+        self._code, tree = code, parse(code)
+        self.taken = identifiers_in(tree)
+        # A decorator that fills a table may take its key from the function's name.
+        reads_names = any(getattr(node, "attr", "") == "__name__" for node in ast.walk(tree))
+        functions = [node for node in in_scope(tree.body) if isinstance(node, Function)]
+        keys = {each.name for each in functions if reads_names and each.decorator_list}
+        self.renamable = [each.name for each in functions if each.name not in keys]
+
+    def rename_functions(self, masks: Mapping[str, str], mask_inner: Callable[[str], str]) -> str:
+        """The result has one canonical layout."""
+        return ast.unparse(_Masker(masks, mask_inner).visit(parse(self._code)))
 
 
-def masks_for(code: str, entry_point: str, keep: Collection[str] = ()) -> dict[str, str]:
-    """Returns a neutral name for each module-level function, clashing with no name in the code."""
-    tree = parse(code)
-    taken = identifiers_in(tree) - {entry_point}
-    free = (name for n in itertools.count() if (name := "func" + "_" * n) not in taken)
-    masks = {entry_point: next(free)} | {name: name for name in keep if name != entry_point}
-    return _Masker(tree, masks).module_names
+def masks_for(code: str, entry_point: str) -> dict[str, str]:
+    """Returns the masks for Python that belongs to no task."""
+    return choose_function_masks(Functions(code), entry_point)
 
 
 def masked_code(code: str, masks: Mapping[str, str]) -> str:
-    """Returns the masked code in one canonical layout.
-
-    Functions that `masks` does not name become helpers.
-    """
-    tree = parse(code)
-    return ast.unparse(_Masker(tree, masks).visit(tree))
+    return mask_functions(Functions(code), masks)
 
 
 class _Masker(Renamer):
-    def __init__(self, tree: ast.Module, masks: Mapping[str, str]) -> None:
+    def __init__(self, masks: Mapping[str, str], mask_inner: Callable[[str], str]) -> None:
         super().__init__(masks)
-        taken = identifiers_in(tree) | set(masks.values())
-        self._free = (name for n in itertools.count(1) if (name := f"helper_{n}") not in taken)
-        # A decorator that fills a table may take its key from the function's name.
-        reads_names = any(getattr(node, "attr", "") == "__name__" for node in ast.walk(tree))
-        for node in in_scope(tree.body):
-            if isinstance(node, Function) and node.name not in self.module_names:
-                is_a_key = reads_names and node.decorator_list
-                self.module_names[node.name] = node.name if is_a_key else self.inner_name(node.name)
+        self._mask_inner = mask_inner
 
     def inner_name(self, name: str) -> str:
-        return name if _MASKED.fullmatch(name) else next(self._free)
+        return self._mask_inner(name)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         for field in ("body", "orelse", "finalbody"):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeGuard
 
+from driftloop_server.languages.policy.statements import reachable
 from driftloop_server.languages.python.decorators import (
     applied_decorators,
     decorator_name,
@@ -17,7 +18,6 @@ from driftloop_server.languages.python.syntax import (
     Globals,
     globals_of,
     names_in,
-    reachable,
 )
 
 _READING_METHODS = frozenset(

@@ -5,22 +5,30 @@ import copy
 from itertools import takewhile
 
 from driftloop_server.core.language import Signature
+from driftloop_server.languages.policy.statements import reachable
 from driftloop_server.languages.python.decorators import without_decorators
 from driftloop_server.languages.python.module import Module, is_import
 from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
+    functions_in,
     globals_of,
     parse,
-    reachable,
     reads_on_loading,
     source_of,
 )
+
+_ALL_OF_TYPING = ast.dump(parse("from typing import *").body[0])
 
 
 def signature_from(name: str, header: str, context: str = "") -> Signature:
     """Makes a signature, and finds the names that its context defines."""
     return Signature(name, header, context, _defined_names(context))
+
+
+def parse_parameters(signature: Signature) -> ast.arguments:
+    [function] = functions_in(parse(signature.header + " pass"))
+    return function.args
 
 
 def _defined_names(context: str) -> frozenset[str]:
@@ -40,16 +48,16 @@ def signature_of(
     if function is None:
         return None
     stub = copy.copy(function)
-    stub.body, stub.decorator_list = [ast.Pass()], function.decorator_list * decorated
+    stub.body = [ast.Pass()]
+    if not decorated:
+        stub.decorator_list = []
     # What a decorator needs was chosen with the context, which leaves its other users out.
     in_decorators = globals_of(stub).reads - globals_of(without_decorators(stub)).reads
     wanted = globals_of(stub).reads - (in_decorators & _defined_names(context)) - {entry_point}
     others = Module(s for s in tree.body if not _gives_away(s, entry_point))
     needed = others.definitions_for(wanted, entry_point)
-    if (
-        any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
-        or stub.returns
-    ):
+    is_annotated = any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
+    if is_annotated or stub.returns:
         needed += [s for s in tree.body if ast.dump(s) == _ALL_OF_TYPING]
     header = ast.unparse(stub).removesuffix("pass").rstrip()
     return signature_from(entry_point, header, with_context(context, source_of(needed)).strip())
@@ -73,12 +81,12 @@ def with_context(code: str, context: str) -> str:
     supplied = [s for place, s in enumerate(body) if place < early or not is_import(s)]
     bound = {name for statement in supplied for name in globals_of(statement).binds}
     present = set(map(ast.dump, supplied))
-    missing = [
-        statement
-        for statement in given
-        if ast.dump(statement) not in present
-        and not set() < globals_of(statement).binds - {"*"} <= bound
-    ]
+
+    def is_supplied(statement: ast.stmt) -> bool:
+        names = globals_of(statement).binds - {"*"}
+        return ast.dump(statement) in present or (bool(names) and names <= bound)
+
+    missing = [statement for statement in given if not is_supplied(statement)]
     if not missing:
         return code
     futures = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
@@ -88,8 +96,6 @@ def with_context(code: str, context: str) -> str:
         copies = set(map(ast.dump, [*given, *futures]))
         return source_of([*futures, *given, *(s for s in body if ast.dump(s) not in copies)])
     lines = code.split("\n")
-    lines.insert(futures[-1].end_lineno or 0 if futures else 0, source_of(missing) + "\n")
+    after_futures = max((each.end_lineno or 0 for each in futures), default=0)
+    lines.insert(after_futures, source_of(missing) + "\n")
     return "\n".join(lines)
-
-
-_ALL_OF_TYPING = ast.dump(parse("from typing import *").body[0])

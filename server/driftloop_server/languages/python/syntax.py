@@ -3,8 +3,7 @@
 import ast
 import re
 import symtable
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from driftloop_sandbox import parsing
@@ -84,21 +83,6 @@ def globals_of(statement: ast.stmt) -> Globals:
     return Globals(frozenset(binds), frozenset(reads))
 
 
-def reachable(statements: Sequence[Globals], names: Iterable[str]) -> set[str]:
-    """Returns `names`, and every name that the statements binding them read, transitively."""
-    reads_of = defaultdict[str, list[frozenset[str]]](list)
-    for statement in statements:
-        for name in statement.binds:
-            reads_of[name].append(statement.reads)
-    found = set(names)
-    pending = list(found)
-    while pending:
-        for reads in reads_of[pending.pop()]:
-            pending += reads - found
-            found |= reads
-    return found
-
-
 def reads_on_loading(statement: ast.stmt) -> set[str]:
     """Returns the names that a top-level statement needs at once, and not only in later calls."""
     if not isinstance(statement, Function):
@@ -117,8 +101,3 @@ def without_docstrings(code: str) -> str:
     for owner in (tree, *functions_in(tree)):
         owner.body = [statement for statement in owner.body if not is_string(statement)]
     return ast.dump(tree)
-
-
-def returns_a_value(function: Function) -> bool:
-    giving = ast.Return | ast.Yield | ast.YieldFrom
-    return any(isinstance(node, giving) and node.value for node in ast.walk(function))

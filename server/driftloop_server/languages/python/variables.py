@@ -1,11 +1,11 @@
-"""Hides the names of parameters and variables."""
+"""Finds and renames the parameters and variables of a Python program."""
 
 import ast
 import builtins
-import itertools
 import symtable
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
+from driftloop_server.languages.policy.masks import mask_variables
 from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
@@ -27,33 +27,38 @@ _FIELDS: dict[type, str] = {
 }
 
 
-def variable_masks(code: str, entry_point: str, keep: Collection[str] = ()) -> dict[str, str]:
-    """Maps variables to `v1`, `v2` and so on, starting with the entry point's parameters.
+class Variables:
+    """These are the policy's VariableNames, which documents them.
 
-    One name has one mask everywhere, so scopes keep their meaning. A name that something else
-    may reach, such as a keyword argument or a string given to `eval`, gets none.
+    A name that something else may reach, such as a keyword argument or a string given to `eval`,
+    cannot be renamed.
     """
-    tree = parse(code)
-    function = find_function(tree, entry_point)
-    ordered = dict.fromkeys([*(_bound(function.args) if function else ()), *_bound(tree)])
-    fixed = {*keep, *_reached_otherwise(tree, code)}
-    renamed = [name for name in ordered if name not in fixed]
-    taken = identifiers_in(tree).difference(renamed) | set(keep)
-    free = (name for n in itertools.count(1) if (name := f"v{n}") not in taken)
-    return dict(zip(renamed, free, strict=False))
+
+    def __init__(self, code: str, entry_point: str) -> None:
+        self._code, tree = code, parse(code)
+        function = find_function(tree, entry_point)
+        parameters = list(_bound(function.args)) if function else []
+        fixed = _reached_otherwise(tree, code)
+        ordered = dict.fromkeys([*parameters, *_bound(tree)])
+        self.variables = [name for name in ordered if name not in fixed]
+        self.other_names = identifiers_in(tree).difference(self.variables)
+
+    def rename_variables(self, masks: Mapping[str, str]) -> str:
+        tree = parse(self._code)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Global | ast.Nonlocal):
+                node.names = [masks.get(name, name) for name in node.names]
+            elif (field := _FIELDS.get(type(node))) and getattr(node, field) in masks:
+                setattr(node, field, masks[getattr(node, field)])
+        return ast.unparse(tree)
 
 
-def with_variables_masked(code: str, entry_point: str, keep: Collection[str] = ()) -> str:
-    masks, tree = variable_masks(code, entry_point, keep), parse(code)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Global | ast.Nonlocal):
-            node.names = [masks.get(name, name) for name in node.names]
-        elif (field := _FIELDS.get(type(node))) and getattr(node, field) in masks:
-            setattr(node, field, masks[getattr(node, field)])
-    return ast.unparse(tree)
+def with_variables_masked(code: str, entry_point: str) -> str:
+    """Masks Python that belongs to no task."""
+    return mask_variables(Variables(code, entry_point))
 
 
-def keywords_in(tree: ast.AST) -> set[str]:
+def list_keywords(tree: ast.AST) -> set[str]:
     return {node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg}
 
 
@@ -72,7 +77,7 @@ def _reached_otherwise(tree: ast.Module, code: str) -> set[str]:
     quoted = {word for string in strings for word in words_in(string)}
     unpacks = any(isinstance(node, ast.keyword) and not node.arg for node in nodes)
     parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    names = parameters & (keywords_in(tree) | (quoted if unpacks else set()))
+    names = parameters & (list_keywords(tree) | (quoted if unpacks else set()))
     if names_in(tree) & _LOOKS_UP_NAMES:
         names |= quoted
     names |= {node.name for node in nodes if isinstance(node, Function | ast.ClassDef)}
@@ -80,7 +85,8 @@ def _reached_otherwise(tree: ast.Module, code: str) -> set[str]:
     imports_all = any(isinstance(node, ast.alias) and node.name == "*" for node in nodes)
     scopes = [symtable.symtable(code, "program", "exec")]
     while scopes:
-        scopes += (scope := scopes.pop()).get_children()
+        scope = scopes.pop()
+        scopes += scope.get_children()
         for symbol in scope.get_symbols():
             name = symbol.get_name()
             outside = symbol.is_global() and (imports_all or hasattr(builtins, name))

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Test
+from driftloop_server.languages.policy.statements import defined_names
 from driftloop_server.languages.trees.expressions import value_of
 from driftloop_server.languages.trees.grammar import Grammar
 from driftloop_server.languages.trees.statements import (
     Statement,
-    bound_by,
     source_of,
     statements_in,
 )
@@ -194,7 +194,7 @@ def _body_and_setup(
         if not any(entry_point in statement.reads for statement in rest):
             body = function.body.parts
             return (body[:-1] if body[-1].type == "return_statement" else body), rest
-    if "main" in bound_by(statements) and not any("main" in s.calls for s in statements):
+    if "main" in defined_names(statements) and not any("main" in s.calls for s in statements):
         raise BadTaskError(f"in `test`, `main` and nothing else must call {entry_point[:80]}")
     # A script is the body of a function, where nothing can be imported.
     imports = [statement for statement in statements if statement.node.type == "import_statement"]
@@ -237,4 +237,4 @@ def _on_one_line(literal: Node) -> str:
 
 
 def _script(statements: Sequence[Node]) -> str:
-    return "\n".join(s.text + ";" * (not s.text.endswith(";")) for s in statements)
+    return "\n".join(s.text.removesuffix(";") + ";" for s in statements)

@@ -9,8 +9,9 @@ from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located
 from driftloop_server.core.task import Task, Test
+from driftloop_server.languages.policy.statements import Role
 from driftloop_server.languages.trees.examples import split_comment
-from driftloop_server.languages.trees.grammar import Function, Grammar, Role
+from driftloop_server.languages.trees.grammar import Function, Grammar
 from driftloop_server.languages.trees.statements import (
     Statement,
     needed_for,

@@ -3,9 +3,12 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from driftloop_server.languages.policy import statements
+from driftloop_server.languages.policy.statements import Role
 from driftloop_server.languages.trees.syntax import Edit, Node, parse
 
 if TYPE_CHECKING:
@@ -28,16 +31,6 @@ class Lookup(Enum):
     MACRO = auto()  # wherever the macro is used, so no variable of that name can be renamed
 
 
-class Role(Enum):
-    """A role says when a statement at the top level belongs to a program."""
-
-    DEFINITION = auto()  # if the function needs what it declares or changes
-    PROTOTYPE = auto()  # likewise, but it defines nothing
-    DIRECTIVE = auto()  # always, and it says nothing of what the program does
-    EXTENSION = auto()  # always, since it is used without being named, as an operator is
-    DEMONSTRATION = auto()  # never
-
-
 class Declaration(NamedTuple):
     """`arity` is given if functions can share the name, and `members` if it names a class."""
 
@@ -48,15 +41,13 @@ class Declaration(NamedTuple):
     members: Node | None = None
 
 
-class Function(NamedTuple):
-    """`header` ends in the opening brace. Functions of one name with other `types` can coexist."""
+@dataclass(frozen=True, kw_only=True)
+class Function(statements.Function):
+    """`header` ends in the opening brace."""
 
-    name: str
     header: str
     parameters: list[Node]
-    arity: range
     body: Node
-    types: str = ""
 
 
 class Grammar(ABC):
@@ -117,6 +108,10 @@ class Grammar(ABC):
     @abstractmethod
     def imports_a_local_file(self, statement: Node) -> bool:
         """Says whether a statement at the top level brings in another file of its own project."""
+
+    def imports_a_package(self, statement: Node) -> bool:
+        """Says whether it brings in one that a sandbox may lack."""
+        return False
 
     def as_script(self, source: str) -> str:
         """Removes what makes the source a module. It may raise SyntaxError."""

@@ -1,51 +1,38 @@
 """Implements the Language Protocol for any language that has a Grammar."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from driftloop_sandbox import Value
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.files import File
-from driftloop_server.core.language import (
-    MaskedTask,
-    Masking,
-    Program,
-    Shape,
-    Signature,
-    UnfitTaskError,
-    Unusable,
-    UnusableReplyError,
-)
+from driftloop_server.core.language import Program, Signature
 from driftloop_server.core.limits import past_the_limit
 from driftloop_server.core.task import Task, Test
 from driftloop_server.core.writing import Writer
-from driftloop_server.languages.trees import (
-    documented,
-    entry_point,
-    expressions,
-    masked_task,
-    shape,
-)
-from driftloop_server.languages.trees.grammar import Grammar, Role
-from driftloop_server.languages.trees.replies import Reader
-from driftloop_server.languages.trees.statements import needed_for, source_of, statements_in
+from driftloop_server.languages.policy.language import ParsedLanguage
+from driftloop_server.languages.policy.statements import Role
+from driftloop_server.languages.trees import documented, expressions
+from driftloop_server.languages.trees.grammar import Grammar
+from driftloop_server.languages.trees.parser import TreeParser
+from driftloop_server.languages.trees.statements import source_of, statements_in
 from driftloop_server.languages.trees.syntax import TOO_DEEP, Edit, dump, edited
 
 
-class TreeLanguage:
+class TreeLanguage(ParsedLanguage):
     """This is a Language, and that Protocol documents each member. A subclass sets these."""
 
-    name: str
     title: str
     suffix: str
-    aliases: tuple[str, ...]
     runtime: str
     answer_prefill: str
     writer: Writer
     grammar: Grammar
-    related_tags: tuple[str, ...] = ()
-    """A fence with one of these tags is as good as one with the language's own."""
+
+    @property
+    def parser(self) -> TreeParser:
+        return TreeParser(self.grammar)
 
     def tasks_in_source(self, file: File) -> Iterator[tuple[str, Task]]:
         return documented.tasks_in_source(self.grammar, file, self.name)
@@ -73,7 +60,7 @@ class TreeLanguage:
 
     def reference_of(self, task: Task) -> Program:
         with suppress(SyntaxError):  # running it will say so
-            code, _ = masked_task.reference_in(self.grammar, task)
+            code, _ = self.parser.read_reference(task)
             return Program(source_of(code), task.entry_point)
         return Program(task.code, task.entry_point)
 
@@ -81,32 +68,16 @@ class TreeLanguage:
         stand_in = self.grammar.any_header(task.entry_point) + "\n}"
         for code in (task.code or (task.official_prompt or "") + "\n}", stand_in):
             with suppress(SyntaxError):
-                if signature := masked_task.reference_in(self.grammar, replace(task, code=code))[1]:
+                _, signature = self.parser.read_reference(replace(task, code=code))
+                if signature:
                     return signature
         return Signature(task.entry_point, self.grammar.any_header("_"))  # its name is a keyword
 
     def parameters_of(self, signature: Signature) -> list[str]:
         try:
-            return entry_point.parameters_of(self.grammar, signature)
+            return self.parser.list_parameters(signature)
         except SyntaxError:
             return []
-
-    def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
-        name = task.entry_point
-        try:
-            code, signature = masked_task.reference_in(self.grammar, task)
-            if signature is None:
-                raise UnfitTaskError(f"its reference has no function {name} at the top level")
-            source = source_of(needed_for(code, {name, *signature.given_names}, name))
-            plain = MaskedTask(self, task, task.text, source, signature)
-            return masked_task.masked(self.grammar, plain, masking)
-        except SyntaxError as error:
-            raise UnfitTaskError(f"its reference fails (syntax error): {error.msg}") from None
-
-    def program_in(self, reply: str, signature: Signature, *, truncated: bool = False) -> Program:
-        tags = "", self.name, *self.aliases, *self.related_tags
-        with _unusable():
-            return Reader(self.grammar, signature, tags).program_in(reply, truncated=truncated)
 
     def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
         prompt = task.official_prompt if continues else ""
@@ -120,16 +91,6 @@ class TreeLanguage:
         except SyntaxError:
             return False
 
-    def mask_program(self, program: Program, masked: MaskedTask) -> str:
-        with _unusable():
-            return masked_task.mask_program(self.grammar, program, masked)
-
-    def shape_of(self, code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
-        try:
-            return shape.shape_of(self.grammar, code, entry_point, given)
-        except SyntaxError:
-            return None
-
     def without_headers(self, code: str) -> str:
         try:
             statements = statements_in(self.grammar, code)
@@ -141,11 +102,10 @@ class TreeLanguage:
             if statement.role in (Role.DIRECTIVE, Role.PROTOTYPE):
                 edits.append(Edit(node.start, node.end))
             elif function:
-                body, has_braces = function.body, function.body.type in self.grammar.blocks
-                edits += (
-                    Edit(node.start, body.start + has_braces),
-                    Edit(body.end - has_braces, node.end),
-                )
+                start, end = function.body.start, function.body.end
+                if function.body.type in self.grammar.blocks:  # the braces go with the header
+                    start, end = start + 1, end - 1
+                edits += [Edit(node.start, start), Edit(end, node.end)]
         return edited(statements[0].node.source, edits) if statements else code
 
     def value_of(self, literal: str) -> Value | None:
@@ -190,13 +150,3 @@ def _refusing(problem: str) -> Iterator[None]:
         if error.msg == TOO_DEEP:
             raise past_the_limit("nesting", f"{problem}: it") from None
         raise BadTaskError(f"{problem}: {error.msg}") from None
-
-
-@contextmanager
-def _unusable() -> Iterator[None]:
-    try:
-        yield
-    except SyntaxError as error:
-        raise UnusableReplyError(Unusable.SYNTAX_ERROR, f"SyntaxError: {error.msg}") from None
-    except RecursionError:
-        raise UnusableReplyError(Unusable.SYNTAX_ERROR, TOO_DEEP) from None

@@ -1,70 +1,53 @@
-"""Hides comments and names, which would carry a program's meaning for it."""
+"""Finds and renames the functions and variables of a program, and removes its comments."""
 
-import itertools
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
+from driftloop_server.languages.policy.masks import numbered_names
 from driftloop_server.languages.trees.grammar import Grammar, Kind
 from driftloop_server.languages.trees.scopes import Binding, uses_in
 from driftloop_server.languages.trees.statements import source_of, statements_in
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, edited
 
-_MASKED = re.compile(r"helper_\d+")
 _STRINGS = frozenset({"string", "string_literal", "raw_string_literal", "char_literal", "regex"})
 
 
 class Names:
-    """These are a program's names, for which it proposes masks. It may raise SyntaxError."""
+    """These are the policy's FunctionNames and VariableNames, which document them.
 
-    def __init__(self, grammar: Grammar, code: str) -> None:
+    Variables that are declared in the stretch `header` of the code come first.
+    """
+
+    def __init__(self, grammar: Grammar, code: str, header: range = range(0)) -> None:
         self._grammar, self._tree = grammar, grammar.parse(code)
         self._uses = uses_in(grammar, self._tree)
         self._bindings = list(dict.fromkeys(use.binding for use in self._uses if use.binding))
-        self._taken = {use.node.text for use in self._uses}
-        self._namesakes = grammar.find_namesakes(self._uses)
+        self.taken = {use.node.text for use in self._uses}
 
-    def function_masks(self, entry_point: str, keep: Collection[str] = ()) -> dict[str, str]:
-        """Returns a neutral name for each global function, clashing with no name in the code."""
-        taken = self._taken - {entry_point}
-        name = next(each for n in itertools.count() if (each := "func" + "_" * n) not in taken)
-        masks = {kept: kept for kept in keep} | {entry_point: name}
-        return masks | {b.name: mask for b, mask in self._helpers(masks).items() if b.is_global}
+        # A mask for a namesake of a library function would take the library's calls with it.
+        namesakes = grammar.find_namesakes(self._uses)
+        functions = (each for each in self._bindings if each.kind is Kind.FUNCTION)
+        self._functions = [each for each in functions if each not in namesakes]
+        self.renamable = [each.name for each in self._functions if each.is_global]
 
-    def variable_masks(self, first: range, keep: Collection[str] = ()) -> dict[str, str]:
-        """Maps variables to `v1`, `v2` and so on, starting with those declared in `first`.
-
-        One name has one mask everywhere, so scopes keep their meaning.
-        """
-        variables = [binding for binding in self._bindings if binding.kind is Kind.VARIABLE]
-        variables.sort(key=lambda binding: binding.start not in first)
-        renamed = dict.fromkeys(binding.name for binding in variables if binding.name not in keep)
+        self._variables = [each for each in self._bindings if each.kind is Kind.VARIABLE]
+        ordered = sorted(self._variables, key=lambda each: each.start not in header)
+        self.variables = list(dict.fromkeys(each.name for each in ordered))
         others = (u for u in self._uses if not (u.binding and u.binding.kind is Kind.VARIABLE))
-        taken = {*keep, *(use.node.text for use in others)}
-        return dict(zip(renamed, _numbered("v", taken), strict=False))
+        self.other_names = {use.node.text for use in others}
 
-    def with_functions(self, masks: Mapping[str, str], *, helpers: bool = True) -> str:
-        """Renames the global functions. With `helpers`, all others get neutral names too."""
-        new = self._helpers(masks) if helpers else {}
+    def rename_functions(self, masks: Mapping[str, str], mask_inner: Callable[[str], str]) -> str:
+        new = {each: mask_inner(each.name) for each in self._functions if not each.is_global}
         wanted = {mask for name, mask in masks.items() if name != mask}
         for binding in self._bindings:
             if binding.is_global and binding.name in masks:
                 new[binding] = masks[binding.name]
-            elif binding.name in wanted and binding not in new:  # it would hide the function
-                new[binding] = next(_numbered(f"{binding.name}_", self._taken))
+            elif binding.name in wanted and new.get(binding, binding.name) == binding.name:
+                # Under its present name, it would hide the function that gets that name.
+                new[binding] = next(numbered_names(f"{binding.name}_", self.taken))
         return self._renamed(new)
 
-    def with_variables(self, masks: Mapping[str, str]) -> str:
-        variables = (binding for binding in self._bindings if binding.kind is Kind.VARIABLE)
-        return self._renamed({b: masks[b.name] for b in variables if b.name in masks})
-
-    def _helpers(self, masks: Mapping[str, str]) -> dict[Binding, str]:
-        free = _numbered("helper_", self._taken | set(masks.values()))
-        return {
-            binding: binding.name if _MASKED.fullmatch(binding.name) else next(free)
-            for binding in sorted(self._bindings, key=lambda binding: not binding.is_global)
-            if binding.kind is Kind.FUNCTION and not (binding.is_global and binding.name in masks)
-            if binding not in self._namesakes  # a mask would take the library's calls with it
-        }
+    def rename_variables(self, masks: Mapping[str, str]) -> str:
+        return self._renamed({b: masks[b.name] for b in self._variables if b.name in masks})
 
     def _renamed(self, masks: Mapping[Binding, str]) -> str:
         edits = (
@@ -81,7 +64,8 @@ def without_comments(grammar: Grammar, code: str) -> str:
     for token in grammar.parse(code).walk(_STRINGS):
         is_token = token.type in _STRINGS or not token.children
         if token.type == COMMENT:
-            blanked += code[done : token.start], "\n" if "\n" in token.text else " "
+            blanked.append(code[done : token.start])
+            blanked.append("\n" if "\n" in token.text else " ")
             done = token.end
         elif is_token and token.parent is not token and token.type != "\n":
             if blanked or "\n" in code[gap : token.start]:
@@ -99,7 +83,3 @@ def _tidied(up_to_last_comment: str, rest: str) -> str:
     if "\n" not in space:
         return " "
     return "\n" + space.rpartition("\n")[2]
-
-
-def _numbered(prefix: str, taken: Collection[str]) -> Iterator[str]:
-    return (name for n in itertools.count(1) if (name := f"{prefix}{n}") not in taken)

@@ -4,11 +4,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import replace
 
 from driftloop_server.core.language import Signature
-from driftloop_server.languages.trees.grammar import Function, Grammar
-from driftloop_server.languages.trees.statements import Statement, function_named, statements_in
+from driftloop_server.languages.policy.parser import Code
+from driftloop_server.languages.policy.statements import function_named
+from driftloop_server.languages.trees.grammar import Grammar
+from driftloop_server.languages.trees.statements import Statement, statements_in
 
 # Text that does not parse has no tree, so this guesses where statements end. The parser decides.
 _TOKEN = re.compile(
@@ -24,49 +26,60 @@ _RETURNS = re.compile(r"(?m)^[ \t]*+return\b")
 _LONGEST_HEADER = 300
 
 
-class Code(NamedTuple):
-    """Code is what parses of a text. `broken` says why each function that does not parse fails."""
-
-    statements: list[Statement]
-    broken: dict[str, SyntaxError]
-    is_body: bool = False
-
-
-def repaired(
-    grammar: Grammar, text: str, signature: Signature, *, may_be_body: bool, is_whole: bool
-) -> Code:
-    """Returns the text's code. If it `is_whole`, its function may lack the last brace."""
-    code = _code_in(grammar, text)
-    name, last_line = signature.name, text.rstrip().rpartition("\n")[2]
-    if name in code.broken and is_whole and last_line[:1].isspace():
+def repair(
+    grammar: Grammar, text: str, signature: Signature, *, may_be_body: bool, is_cut: bool
+) -> Code[Statement]:
+    """Returns the text's code. Unless it `is_cut`, its function may lack the last brace."""
+    code = _parse_what_parses(grammar, text)
+    last_line = text.rstrip().rpartition("\n")[2]
+    if signature.name in code.broken and not is_cut and last_line[:1].isspace():
         with suppress(SyntaxError):
-            return Code(statements_in(grammar, f"{text}\n}}"), {})
-    if not may_be_body:
+            return Code(statements_in(grammar, f"{text}\n}}"))
+    if may_be_body:
+        code = _read_as_body(grammar, text, signature, code, is_cut) or code
+    if is_cut:
+        code = _without_unfinished(grammar, code)
+    # A program's own `main` is only a demonstration, so it does not matter if that is broken.
+    broken = {n: error for n, error in code.broken.items() if n != "main" or n == signature.name}
+    return replace(code, broken=broken)
+
+
+def _read_as_body(
+    grammar: Grammar, text: str, signature: Signature, plain: Code[Statement], is_cut: bool
+) -> Code[Statement] | None:
+    """Returns the text's code after the header, or None if its `plain` reading is the likelier."""
+    name, ends_a_body = signature.name, _Brackets(text).closes_more
+    if not ends_a_body and (name in plain.broken or function_named(plain.statements, name)):
+        return None
+    whole = signature.header + "\n" + text.lstrip("\n")
+    if not (is_cut or ends_a_body):
+        whole += "\n}"
+    code = replace(_parse_what_parses(grammar, whole), is_body=True)
+    has_function = plain.broken or any(statement.function for statement in plain.statements)
+    if function_named(code.statements[:1], name) and name not in code.broken:
+        is_a_body = code.statements[0].returns_a_value or (ends_a_body and not has_function)
+    else:
+        is_a_body = bool(_RETURNS.search(text)) and not has_function
+    return code if is_a_body else None
+
+
+def _without_unfinished(grammar: Grammar, code: Code[Statement]) -> Code[Statement]:
+    """Drops the last statement of a text that was cut, unless it has visibly ended."""
+    if not code.statements:
         return code
-    ends_a_body = _Brackets(text).closes_more
-    if not ends_a_body and (name in code.broken or function_named(code.statements, name)):
+    *finished, last = code.statements
+    has_block = last.function and last.function.body.type in grammar.blocks
+    if has_block or last.node.text.endswith(";"):
         return code
-    whole = f"{signature.header}\n{text.lstrip(chr(10))}" + "\n}" * (is_whole and not ends_a_body)
-    completed = _code_in(grammar, whole)._replace(is_body=True)
-    first = next(iter(completed.statements), None)
-    if first and first.function and first.function.name == name and name not in completed.broken:
-        return completed if returns_a_value(grammar, first.function) else code
-    has_function = code.broken or any(statement.function for statement in code.statements)
-    return completed if _RETURNS.search(text) and not has_function else code
+    broken = dict(code.broken)
+    if last.function:
+        broken[last.function.name] = SyntaxError("the reply ends inside a function")
+    return replace(code, statements=finished, broken=broken)
 
 
-def returns_a_value(grammar: Grammar, function: Function) -> bool:
-    if function.body.type not in grammar.blocks:
-        return True
-    nodes = function.body.walk(grammar.functions)
-    return any(
-        node.type in ("return_statement", "yield_expression") and node.parts for node in nodes
-    )
-
-
-def _code_in(grammar: Grammar, text: str) -> Code:
+def _parse_what_parses(grammar: Grammar, text: str) -> Code[Statement]:
     with suppress(SyntaxError):
-        return Code(statements_in(grammar, text), {})
+        return Code(statements_in(grammar, text))
     kept, broken = [], {}
     for part in _Brackets(text).parts():
         try:
@@ -100,8 +113,10 @@ class _Brackets:
         for token in _TOKEN.finditer(text):
             if (mark := token[0]) in ("\n", "(", "[", "{"):
                 self._marks.append(token.start())
-                opened += [token.start()] * (mark != "\n")
-                braces += mark == "{"
+                if mark != "\n":
+                    opened.append(token.start())
+                if mark == "{":
+                    braces += 1
             elif mark == "}" and not braces:
                 self.closes_more = True
             elif mark in _OPENERS:
@@ -109,7 +124,8 @@ class _Brackets:
                     opened.pop()
                 if opened and text[opened[-1]] == _OPENERS[mark]:
                     self._partners[opened.pop()] = token.start()
-                    braces -= mark == "}"
+                    if mark == "}":
+                        braces -= 1
 
     def parts(self) -> Iterator[str]:
         """Yields runs of whole lines, each of which ends with its brackets closed."""

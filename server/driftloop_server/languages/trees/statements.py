@@ -1,24 +1,27 @@
 """Splits a program into its statements at the top level, and puts programs together from them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from driftloop_server.languages.trees.grammar import Function, Grammar, Kind, Role
+from driftloop_server.languages.policy.statements import Method, Role, defined_names, reachable
+from driftloop_server.languages.trees.grammar import Function, Grammar, Kind
 from driftloop_server.languages.trees.scopes import argument_count, uses_in
 from driftloop_server.languages.trees.syntax import COMMENT, Node, dump
+
+_GIVING = ("return_statement", "yield_expression")
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """A statement's `text` has its comments too, and `comments` are those above it.
+    """This is the policy's Statement, which documents most of it.
 
-    Of the global names, it declares `binds`, of which `variables` are no functions or types. It
-    mentions `reads`, of which it calls `calls`, or hands them to a function that might.
+    `text` has its comments too, and `comments` are those above it. `variables` are those of `binds`
+    that are no functions.
     """
 
+    grammar: Grammar
     node: Node
     text: str
     comments: Sequence[Node]
@@ -34,13 +37,66 @@ class Statement:
         return dump([self.node])
 
     @property
-    def defines(self) -> frozenset[str]:
-        return frozenset() if self.role is Role.PROTOTYPE else self.binds
+    def comment(self) -> str:
+        return self.comments[-1].text if self.comments else ""
+
+    @property
+    def reads_on_loading(self) -> frozenset[str]:
+        return frozenset() if self.function else self.reads
+
+    @property
+    def returns_a_value(self) -> bool:
+        if not self.function:
+            return False
+        if self.function.body.type not in self.grammar.blocks:
+            return True  # the body is an expression
+        nodes = self.function.body.walk(self.grammar.functions)
+        return any(node.type in _GIVING and node.parts for node in nodes)
+
+    @property
+    def is_stub(self) -> bool:
+        if not self.function or self.function.body.type not in self.grammar.blocks:
+            return False
+        return all(
+            part.type == "throw_statement" and "implement" in part.text.lower()
+            for part in self.function.body.parts
+        )
+
+    @property
+    def is_class(self) -> bool:
+        """Counts a namespace too."""
+        node = _unexported(self.node)
+        return not self.function and bool(node.get("name") and node.get("body"))
+
+    @property
+    def methods(self) -> list[Method]:
+        if not self.is_class:
+            return []
+        owner = _unexported(self.node)
+        name = owner["name"].text
+        return [
+            Method(name, function, self.grammar.method_call(name, member))
+            for member in map(_unexported, owner["body"].parts)
+            if (function := self.grammar.function_in(member))
+        ]
+
+    @cached_property
+    def is_foreign_import(self) -> bool:
+        grammar, node = self.grammar, self.node
+        return grammar.imports_a_local_file(node) or grammar.imports_a_package(node)
+
+    @property
+    def is_import(self) -> bool:
+        return self.is_foreign_import  # any other is a directive
+
+    def sets_member(self, owner: str) -> bool:
+        return self.node.text.startswith(f"{owner}.")
 
 
 def statements_in(grammar: Grammar, source: str) -> list[Statement]:
     """Returns the statements, or raises SyntaxError."""
-    tree = grammar.parse(source := grammar.as_script(source))
+    source = grammar.as_script(source)
+    tree = grammar.parse(source)
     uses, taken, statements = uses_in(grammar, tree), 0, []
     for comments, node, end in _with_comments(tree):
         first = taken
@@ -50,6 +106,7 @@ def statements_in(grammar: Grammar, source: str) -> list[Statement]:
         declared = [use.binding for use in named if use.declares and use.binding]
         read = [use.node for use in named if not use.declares]
         statement = Statement(
+            grammar,
             node,
             source[(comments[0] if comments else node).start : end].strip(),
             comments,
@@ -66,27 +123,21 @@ def statements_in(grammar: Grammar, source: str) -> list[Statement]:
 
 def source_of(statements: Sequence[Statement]) -> str:
     """Joins the statements, with an empty line around each that is more than a plain line."""
-    parts = [statement.text for statement in statements[:1]]
-    for pair in pairwise(statements):
-        is_close = not any(each.function or "\n" in each.text for each in pair)
-        parts += "\n" if is_close else "\n\n", pair[1].text
+    if not statements:
+        return ""
+    parts = [statements[0].text]
+    for previous, statement in pairwise(statements):
+        is_close = not any(each.function or "\n" in each.text for each in (previous, statement))
+        parts.append("\n" if is_close else "\n\n")
+        parts.append(statement.text)
     return "".join(parts)
-
-
-def function_named(statements: Sequence[Statement], name: str) -> Statement | None:
-    """Returns the function's last definition."""
-    return next((s for s in reversed(statements) if s.function and s.function.name == name), None)
-
-
-def bound_by(statements: Iterable[Statement]) -> frozenset[str]:
-    return frozenset(name for statement in statements for name in statement.defines)
 
 
 def with_context(code: Sequence[Statement], context: Sequence[Statement]) -> list[Statement]:
     """Returns `code`, after those statements of `context` of which it has no other version."""
     given = {statement.key for statement in context}
     rest = [statement for statement in code if statement.key not in given]
-    replaced = bound_by(rest)
+    replaced = defined_names(rest)
     return [*(s for s in context if not (s.binds and s.binds <= replaced)), *rest]
 
 
@@ -99,7 +150,7 @@ def needed_for(
     """
     variables = {name for statement in statements for name in statement.variables}
     functions = {s.function.name: s.reads & variables for s in statements if s.function}
-    callers = _reached([(s.reads, s.binds) for s in statements if s.function], [under_test])
+    callers = reachable([(s.reads, s.binds) for s in statements if s.function], [under_test])
 
     def changed_by(statement: Statement) -> set[str]:
         if statement.function or statement.calls & callers:
@@ -115,7 +166,7 @@ def needed_for(
     gives = {statement: statement.binds | changed_by(statement) for statement in live}
     always = {s for s in live if s.role in (Role.DIRECTIVE, Role.EXTENSION)}
     roots = [*names, *(name for statement in always for name in statement.reads)]
-    needed = _reached([(gives[statement], statement.reads) for statement in live], roots)
+    needed = reachable([(gives[statement], statement.reads) for statement in live], roots)
     return [statement for statement in live if statement in always or gives[statement] & needed]
 
 
@@ -153,23 +204,10 @@ def _may_be_called(name: Node) -> bool:
     return argument_count(name) is not None or name.parent.type in ("arguments", "argument_list")
 
 
-def _reached(
-    edges: Iterable[tuple[Collection[str], Collection[str]]], start: Iterable[str]
-) -> set[str]:
-    """Returns the names to which the edges lead. Each leads from any of some names to others."""
-    targets, leaving = list[Collection[str]](), defaultdict[str, list[int]](list)
-    for sources, ends in edges:
-        for name in sources:
-            leaving[name].append(len(targets))
-        targets.append(ends)
-    found, pending = set[str](), list(start)
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            for edge in leaving[name]:
-                pending += targets[edge]
-                targets[edge] = ()
-    return found
+def _unexported(node: Node) -> Node:
+    """Looks through what wraps a TypeScript namespace, and each member that one exports."""
+    is_wrapper = node.type in ("expression_statement", "export_statement") and node.parts
+    return node.parts[0] if is_wrapper else node
 
 
 def _with_comments(tree: Node) -> list[tuple[list[Node], Node, int]]:
@@ -180,7 +218,8 @@ def _with_comments(tree: Node) -> list[tuple[list[Node], Node, int]]:
         is_semicolon = node.end - node.start == 1 and node.text == ";"
         on_its_line = found and "\n" not in tree.source[found[-1][2] - 1 : node.start]
         if found and not comments and (is_semicolon or (node.type == COMMENT and on_its_line)):
-            found[-1] = *found[-1][:2], node.end
+            above, statement, _ = found[-1]
+            found[-1] = above, statement, node.end
         elif node.type == COMMENT:
             comments.append(node)
         elif not is_semicolon:

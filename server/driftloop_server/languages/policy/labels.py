@@ -52,7 +52,7 @@ class Label(Enum):
     ALTERNATIVE = auto()
 
 
-def label_of(before: str, after: str = "") -> Label:
+def read_label(before: str, after: str = "") -> Label:
     """Reads the last sentence before a version, and the first words after it."""
     if _DISOWNS.match(after[:200]):
         return Label.WRONG
@@ -61,9 +61,11 @@ def label_of(before: str, after: str = "") -> Label:
     return Label[next(cued, "NONE")]
 
 
-def chosen(labels: Sequence[Label]) -> int:
+def choose_version(labels: Sequence[Label]) -> int:
     """Returns the index of the last version that is called neither wrong nor an alternative."""
-    places = range(len(labels))
-    standing = [place for place in places if labels[place] in (Label.NONE, Label.FINAL)]
-    others = [place for place in places if labels[place] is Label.ALTERNATIVE]
-    return [*standing[-1:], *others[:1], places[-1]][0]
+    standing = [place for place, label in enumerate(labels) if label in (Label.NONE, Label.FINAL)]
+    if standing:
+        return standing[-1]
+    if Label.ALTERNATIVE in labels:
+        return labels.index(Label.ALTERNATIVE)
+    return len(labels) - 1
