@@ -1,5 +1,6 @@
-"""What every Language must do. A new one gets an entry in `EXAMPLES`."""
+"""What every Language must do. A new one gets an entry in `EXAMPLES` and in `PHRASES`."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from string import Template
@@ -13,7 +14,7 @@ from driftloop_sandbox import Value
 from driftloop_server.core.errors import BadRequestError, BadTaskError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Language, Masking, Unusable, UnusableReplyError
-from driftloop_server.core.task import Test
+from driftloop_server.core.task import Task, Test
 from driftloop_server.core.writing import INTEGER
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.languages import LANGUAGES
@@ -70,6 +71,55 @@ EXAMPLES = {
         ),
         body="\n    return amount + amount + amount;\n}\n",
         broken="\n    return amount +;\n}\n",
+    ),
+}
+
+
+class Phrases(NamedTuple):
+    """These are templates for the replies by which every language must be judged alike."""
+
+    function: str
+    procedure: str
+    stub: str
+    constant: str
+    table: str
+    filling: str
+    importing: str
+    comment: str
+
+
+_JAVASCRIPT = Phrases(
+    function="function $name(n) {\n  return $value;\n}",
+    procedure="function $name(n) {\n  console.log($value);\n}",
+    stub="function $name(n) {\n}",
+    constant="const $name = $value;",
+    table="const table = [];",
+    filling="table.push($value);",
+    importing="const os = require('os');",
+    comment="//",
+)
+PHRASES = {
+    "python": Phrases(
+        function="def $name(n):\n    return $value",
+        procedure="def $name(n):\n    print($value)",
+        stub="def $name(n):\n    pass",
+        constant="$name = $value",
+        table="table = []",
+        filling="table.append($value)",
+        importing="import os",
+        comment="#",
+    ),
+    "javascript": _JAVASCRIPT,
+    "typescript": _JAVASCRIPT,
+    "cpp": Phrases(
+        function="int $name(int n) {\n  return $value;\n}",
+        procedure="void $name(int n) {\n  std::cout << $value;\n}",
+        stub="int $name(int n) {\n}",
+        constant="const int $name = $value;",
+        table="std::vector<int> table;",
+        filling="int filled$value = fill(table, $value);",
+        importing="#include <vector>",
+        comment="//",
     ),
 }
 TEXT = st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=6)
@@ -217,3 +267,166 @@ def test_deep_nesting_is_refused(language, task):
     with pytest.raises(UnusableReplyError):
         language.program_in(body, language.signature_of(task))
     assert language.value_of(deep) is None
+
+
+class Replies:
+    """This writes replies in one language, and reads them as answers for the function `solve`."""
+
+    def __init__(self, language):
+        self.language, self.phrases = language, PHRASES[language.name]
+        self.signature = language.signature_of(self.task(self.function("n")))
+
+    def function(self, value, name="solve"):
+        return self.phrase("function", name, value)
+
+    def phrase(self, kind, name="", value=""):
+        return Template(getattr(self.phrases, kind)).substitute(name=name, value=value)
+
+    def fenced(self, *parts):
+        return "\n".join([f"\n```{self.language.name}", *parts, "```\n"])
+
+    def task(self, code, **fields):
+        given = {"id": "t", "text": "t", "entry_point": "solve", "tests": ()} | fields
+        return Task(code=code, language=self.language.name, **given)
+
+    def program(self, reply, **options):
+        return self.language.program_in(reply, self.signature, **options)
+
+    def numbers(self, reply):
+        """Each version has a number of its own, so these show which were taken."""
+        return sorted(map(int, re.findall(r"\d+", self.program(reply).code)))
+
+    def status(self, reply, **options):
+        with pytest.raises(UnusableReplyError) as raised:
+            self.program(reply, **options)
+        return raised.value.status
+
+
+@pytest.fixture(scope="module")
+def it(language):
+    return Replies(language)
+
+
+def test_a_renamed_function_may_return_nothing_but_anything_else_is_preferred(it):
+    procedure = it.phrase("procedure", "show", 1)
+    assert it.program(it.fenced(procedure)).entry_point == "show"
+    assert it.program(it.fenced(it.function(2, "mine"), procedure)).entry_point == "mine"
+    assert it.numbers(it.fenced("    return 2;") + it.fenced(procedure)) == [2]
+
+
+def test_a_renamed_functions_test_is_not_the_answer(it):
+    reply = it.fenced(it.function(1, "mine"), it.function("mine(n)", "test_mine"))
+    assert it.program(reply).entry_point == "mine"
+
+
+def test_a_helper_does_not_pass_for_a_renamed_function_that_is_broken_or_cut(it):
+    helper = it.function(1, "part")
+    broken = it.fenced(helper, it.function("part(n) + / 2", "mine"))
+    assert it.status(broken) is Unusable.SYNTAX_ERROR
+    for name in ("solve", "mine"):
+        cut = it.fenced(helper, it.function("part(n) + 2", name)).rpartition(" + ")[0]
+        assert it.status(cut, truncated=True)
+
+
+def test_a_draft_does_not_rescue_a_correction_that_was_cut(it):
+    reply = it.fenced(it.function(1)) + "Corrected:" + it.fenced(it.function("n + 2"))
+    assert it.status(reply.rpartition(" + ")[0], truncated=True)
+
+
+def test_a_signature_alone_is_no_program_with_or_without_a_fence(it):
+    stub = it.phrase("stub", "solve")
+    assert it.status(stub) is it.status(it.fenced(stub)) is Unusable.NO_CODE
+
+
+def test_a_helper_does_not_stand_in_for_a_function_that_was_left_empty(it):
+    reply = it.fenced(it.function(1, "part"), it.phrase("stub", "solve"))
+    assert it.program(reply).entry_point == "solve"
+    assert it.numbers(it.fenced(it.function(2)) + reply) == [2]
+
+
+def test_of_the_versions_in_one_block_only_the_answer_stays(it):
+    first, second = it.function(1), it.function(2)
+    assert it.numbers(it.fenced(first, second)) == [2]
+    assert it.numbers(it.fenced(first, it.phrase("stub", "solve"))) == [1]
+    assert it.numbers(it.fenced(first, f"{it.phrases.comment} Wrong:", second)) == [1]
+    wider = re.sub(r"\((.*)n\)", r"(\1n, \1m)", second)
+    overloads = [2] if it.language.name == "cpp" else []
+    assert it.numbers(it.fenced(first, wider)) == [1, *overloads]
+
+
+def test_a_rejected_version_takes_its_helper_with_it(it):
+    kept = it.function(1, "part"), it.function("part(n) + 2")
+    rejected = it.function(3, "part"), f"{it.phrases.comment} Wrong:", it.function("part(n) + 4")
+    assert it.numbers(it.fenced(*kept, *rejected)) == [1, 2]
+    assert it.numbers(it.fenced(*kept, it.function(3, "part"))) == [2, 3]
+
+
+def test_a_name_means_what_it_did_before_the_answer_unless_that_is_corrected(it):
+    earlier, later = (it.fenced(it.phrase("constant", "K", value)) for value in (1, 2))
+    answer = it.fenced(it.function("K"))
+    assert it.numbers(earlier + answer + later) == [1]
+    assert it.numbers(earlier + answer + "This fixes the mistake:" + later) == [2]
+    assert it.numbers(answer + later) == [2]
+
+
+def test_what_fills_a_table_is_taken_with_it_and_never_without(it):
+    table, answer = it.phrase("table"), it.function("table[n]")
+    first, second = (it.phrase("filling", value=value) for value in (1, 2))
+    assert set(it.numbers(it.fenced(table, first) + it.fenced(answer))) == {1}
+    if it.language.name != "cpp":  # where only a definition can fill one
+        draft = it.fenced(table, first, answer)
+        assert set(it.numbers(draft + it.fenced(table, second, answer))) == {2}
+
+
+def test_a_later_block_does_not_replace_a_given_helper(it):
+    task = it.task(it.function("given(n)"), context=it.function(1, "given"))
+    reply = it.fenced(it.function("given(n)")) + it.fenced(it.function(2, "given"))
+    code = it.language.program_in(reply, it.language.signature_of(task)).code
+    assert re.findall(r"\d", code) == ["1"]
+
+
+def test_a_helper_that_does_not_parse_is_a_syntax_error_in_any_block(it):
+    answer, broken = it.function("part(n)"), it.function("n + / 2", "part")
+    assert it.status(it.fenced(answer) + it.fenced(broken)) is Unusable.SYNTAX_ERROR
+    draft = it.fenced(it.function(1, "part"))
+    assert it.status(draft + it.fenced(answer, broken)) is Unusable.SYNTAX_ERROR
+    assert it.numbers(it.fenced(answer, broken) + "Corrected:" + draft) == [1]
+
+
+@pytest.mark.parametrize("begun", ["", "```\n", "Here it is:\n", "Code:\n"])
+@pytest.mark.parametrize("name", ["solve", "mine"])
+def test_a_space_before_the_first_line_changes_nothing(it, begun, name):
+    code = f"{it.phrase('importing')}\n{it.function('os', name)}"
+    assert it.program(f"{begun} {code}") == it.program(code)
+
+
+@pytest.mark.parametrize("first", ["constant", "function"])
+def test_a_space_before_a_definition_does_not_make_it_a_body(it, first):
+    code = f"{it.phrase(first, 'part', 1)}\n{it.function('part')}"
+    assert it.program(f" {code}") == it.program(code)
+
+
+def test_a_name_is_masked_in_any_spelling_but_a_word_of_prose_is_not(it):
+    text = "isPrime, is_prime and IsPrime(7) are one. The GCD is given by gcd(a, b)."
+    for name in ("is_prime", "isPrime"):
+        task = it.task(it.function("n", name), entry_point=name, text=text)
+        assert it.language.mask_task(task, Masking.FUNCTIONS).text.startswith(
+            "func, func and func("
+        )
+    task = it.task(it.function("n", "gcd"), entry_point="gcd", text=text)
+    assert it.language.mask_task(task, Masking.FUNCTIONS).text.endswith(
+        "GCD is given by func(a, b)."
+    )
+
+
+def test_a_given_helper_is_masked_alike_in_the_signature_and_the_code(it):
+    context = re.sub(r"\bn\b", "other", it.function("n + 7", "given"))
+    masked = it.language.mask_task(it.task(it.function("given(n)"), context=context), Masking.ALL)
+    assert masked.code.startswith(masked.signature.context)
+    assert "7" not in masked.written_part(masked.code)
+
+
+def test_a_function_whose_name_is_among_the_given_ones_still_has_its_shape(it):
+    code = it.function("n + 1", "func")
+    shape = it.language.shape_of(code, "func", {"func"})
+    assert shape.similarity(it.language.shape_of(code, "func")) == 1

@@ -79,6 +79,14 @@ SHAPES = {
     "tabs and spaces": lambda a, _: a.replace("        ", "\t\t"),
     "a first line a space short": lambda a, _: a[1:],
     "a first line a space long": lambda a, _: " " + a,
+    "a space before two imports": lambda a, _: (
+        f" import math\n import re\n{whole(a.replace('= 0', '= math.floor(re.I / 9)'))}"
+    ),
+    "a space before a decorator": lambda a, _: f" @staticmethod\n{whole(a)}",
+    "an import on the fence's line": lambda a, _: (
+        f"```python import math\n{whole(a.replace('= 0', '= math.floor(0.5)'))}```"
+    ),
+    "an import that starts a body": lambda a, _: f"    import math\n{a}\ndef g(x):\n    return x",
     "a stripped first line": lambda a, _: a.strip(),
     "a stripped first line, two spaces": lambda a, _: a.replace("    ", "  ").strip(),
     "a stripped first line, then prose": lambda a, _: a.lstrip() + "\nThat is all there is.",

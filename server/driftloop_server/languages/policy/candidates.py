@@ -16,7 +16,6 @@ from driftloop_server.languages.policy.statements import (
     Role,
     S,
     defined_names,
-    function_named,
     names_needed_by,
 )
 
@@ -158,5 +157,7 @@ def _parses(candidate: Candidate[S], signature: Signature) -> bool:
 def _returns(statements: Sequence[S], entry_point: str | None) -> bool:
     if entry_point is None:
         return False
-    definition = function_named(statements, entry_point)
-    return definition is None or definition.returns_a_value  # None for an alias, as in `f = g`
+    versions = [s for s in statements if s.function and s.function.name == entry_point]
+    if not versions:
+        return True  # it is an alias, as in `f = g`
+    return any(each.returns_a_value for each in versions)

@@ -119,7 +119,10 @@ def read_statements(text: str) -> list[Statement]:
 
 
 def write_statements(statements: Sequence[Statement]) -> str:
-    runs = (list(run) for _, run in groupby(statements, lambda statement: statement.source))
+    runs = [list(run) for _, run in groupby(statements, lambda statement: statement.source)]
+    if len(runs) > len({statement.source for statement in statements}):
+        # Cutting one source several times would repeat its comments.
+        return syntax.source_of(statement.node for statement in statements)
     return "\n\n".join(map(_cut, runs))
 
 

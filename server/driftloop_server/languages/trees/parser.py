@@ -50,6 +50,8 @@ class TreeParser:
         return bool(_LOOKS_LIKE_CODE.search(text))
 
     def read_whole(self, reply: str, signature: Signature) -> Code[Statement] | None:
+        if repair.HEADING.match(reply):
+            return None
         try:
             found = self.read(reply)
         except SyntaxError:

@@ -23,6 +23,8 @@ _OPENERS = {")": "(", "]": "[", "}": "{"}
 _GOES_ON = re.compile(r"\s{0,200}(?:[{?:]|\.\w|&&|\|\||(?:else|catch|finally)\b)")
 _IS_UNFINISHED = re.compile(r"(?:=>|[=+*&|?]|^\s*template\b.*>)\s*$")
 _RETURNS = re.compile(r"(?m)^[ \t]*+return\b")
+# JavaScript would take a first line such as `Code:` for the label of the function after it.
+HEADING = re.compile(r"\A\s*+[A-Z]\w*+:[ \t]*+(?=\n)")
 _LONGEST_HEADER = 300
 
 
@@ -30,6 +32,7 @@ def repair(
     grammar: Grammar, text: str, signature: Signature, *, may_be_body: bool, is_cut: bool
 ) -> Code[Statement]:
     """Returns the text's code. Unless it `is_cut`, its function may lack the last brace."""
+    text = HEADING.sub("", text)
     code = _parse_what_parses(grammar, text)
     last_line = text.rstrip().rpartition("\n")[2]
     if signature.name in code.broken and not is_cut and last_line[:1].isspace():
