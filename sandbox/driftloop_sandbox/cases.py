@@ -90,7 +90,7 @@ class Status(StrEnum):
     OUTPUT_LIMIT = "output_limit"
     FORBIDDEN_CALL = "forbidden_call"
     CRASHED = "crashed"  # the process ended, or wrote something that is not a reply
-    NOT_RUN = "not_run"  # see Limits.timeouts
+    NOT_RUN = "not_run"  # skipped, as after more timeouts than Limits.timeouts
     UNAVAILABLE = "unavailable"  # it needs what this sandbox lacks, which is no fault of its own
 
 

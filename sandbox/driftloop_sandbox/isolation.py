@@ -9,7 +9,7 @@ from pathlib import Path
 from driftloop_sandbox.cases import Call, Limits, Status
 from driftloop_sandbox.child import Parent
 from driftloop_sandbox.errors import SandboxError
-from driftloop_sandbox.run import Run
+from driftloop_sandbox.tester import Tester
 from driftloop_sandbox.value import Value
 
 
@@ -64,7 +64,7 @@ def self_test(parent: Parent, limits: Limits, kind: str) -> Isolation:
     code, absent = (UNCOVER + _PROGRAM, Status.EXCEPTION) if kind == "wasm" else (_PROGRAM, None)
     with canary_file() as canary:
         inputs = [f"{source!r}, {canary!r}, {limits.memory_bytes}" for source in _PROBES]
-        version, missing = probe(Run(parent, limits, code, "attempt"), inputs, absent)
+        version, missing = probe(Tester(parent, limits, code, "attempt"), inputs, absent)
     return Isolation(
         enforced=tuple(name for name in PROTECTIONS if name not in missing),
         missing=missing,
@@ -81,7 +81,7 @@ def canary_file() -> Iterator[str]:
 
 
 def probe(
-    run: Run, inputs: Sequence[str], absent: Status | None = None
+    tester: Tester, inputs: Sequence[str], absent: Status | None = None
 ) -> tuple[Value, tuple[str, ...]]:
     """Returns the value of the first input, and the protections that the others got past.
 
@@ -91,7 +91,7 @@ def probe(
         Call(source, cpu_seconds=0.01 if status is Status.TIMEOUT else 10)
         for source, status in zip(inputs, [None, *PROTECTIONS.values()], strict=True)
     ]
-    control, *results = run.results(calls)
+    control, *results = tester.results(calls)
     if control.value is None:
         raise SandboxError(f"the sandbox cannot run a trivial program: {control.detail}")
     return control.value, tuple(

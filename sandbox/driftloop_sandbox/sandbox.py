@@ -13,7 +13,7 @@ from driftloop_sandbox.cases import Call, Limits, Result, Script, Status, Toolch
 from driftloop_sandbox.child import Parent
 from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.kinds import started
-from driftloop_sandbox.run import FileRun, Run
+from driftloop_sandbox.tester import FileTester, Tester
 from driftloop_sandbox.toolchains import Host, Runner, Toolchains
 
 
@@ -49,7 +49,7 @@ class Sandbox:
         self._closed = False
         cache = Path(cache_dir) if cache_dir else None
         self.isolation, first, new_parent = started(kind, self.limits, cache, unsafe=unsafe)
-        python = Runner(new_parent, Run, FileRun)
+        python = Runner(new_parent, Tester, FileTester)
         self._toolchains = Toolchains(Host(self.limits, self.isolation, cache, unsafe), python)
         self._idle = defaultdict[str, list[Parent]](list, python=[first])
         self._busy = set[Parent]()
@@ -84,7 +84,7 @@ class Sandbox:
         """
 
         def job(runner: Runner, parent: Parent) -> list[Result]:
-            return runner.run(parent, self.limits, code, entry_point).results(tests, stop)
+            return runner.tester(parent, self.limits, code, entry_point).results(tests, stop)
 
         return self._with_a_parent(language, job)
 
@@ -105,7 +105,7 @@ class Sandbox:
         limits = replace(self.limits, cpu_seconds=cpu_seconds or self.limits.cpu_seconds)
 
         def job(runner: Runner, parent: Parent) -> list[Result]:
-            return runner.file_run(parent, limits, source, standard).results([Call("")])
+            return runner.file_tester(parent, limits, source, standard).results([Call("")])
 
         [result] = self._with_a_parent(language, job)
         if result.status is Status.RETURNED:

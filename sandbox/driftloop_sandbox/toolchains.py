@@ -10,7 +10,7 @@ from driftloop_sandbox.cases import Limits, Toolchain
 from driftloop_sandbox.child import Parent
 from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.isolation import Isolation
-from driftloop_sandbox.run import Run
+from driftloop_sandbox.tester import Tester
 
 # Each has a folder, whose module `toolchain` has a function `find` from a Host to a Found.
 _TITLES = {"javascript": "JavaScript", "cpp": "C++"}
@@ -26,11 +26,13 @@ class Host(NamedTuple):
 
 
 class Runner(NamedTuple):
-    """A runner makes a language's parents, and the runs that use them."""
+    """A runner makes a language's parents, and the testers that use them."""
 
     new_parent: Callable[[], Parent]
-    run: Callable[..., Run]  # takes a parent, the limits, the code and the entry point
-    file_run: Callable[..., Run]  # takes a standard last, and its one call runs the whole source
+    tester: Callable[..., Tester]
+    """This takes a parent, the limits, the code and the entry point."""
+    file_tester: Callable[..., Tester]
+    """This takes a language standard for the entry point. Its one call runs the whole source."""
 
 
 class Found(NamedTuple):

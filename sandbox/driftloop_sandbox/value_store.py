@@ -73,7 +73,7 @@ class _StoredList(_StoredValue):
     members: Sequence[Value]
 
     def __init__(self, members: Sequence[Value], complete: bool) -> None:
-        text = f"[{members[0]}{', ...' * (len(members) > 1)}]"
+        text = f"[{members[0]}, ...]" if len(members) > 1 else f"[{members[0]}]"
         strict = members[0].strict_booleans
         super().__init__(lambda: [member.data for member in members], text, complete, strict)
         vars(self).update(members=members)

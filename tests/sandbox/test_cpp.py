@@ -249,11 +249,11 @@ def test_an_always_equal_value_gains_nothing(kernel):
 
 @given(st.text("int<>,;{}()=#* \n", max_size=12))
 def test_a_reported_type_cannot_carry_source_into_the_judge(kind):
-    from driftloop_sandbox.cpp.signatures import signatures_in
+    from driftloop_sandbox.cpp.signatures import read_signatures
 
-    [honest] = signatures_in(json.dumps([["int", ["int", False]]]).encode())
+    [honest] = read_signatures(json.dumps([["int", ["int", False]]]).encode())
     assert honest == (0, "int", (("int", False),))
-    if signatures_in(json.dumps([[kind]]).encode()):
+    if read_signatures(json.dumps([[kind]]).encode()):
         assert not set(kind) & set(";{}()=#\n")
         assert kind.count("<") == kind.count(">")
 

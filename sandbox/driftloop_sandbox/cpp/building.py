@@ -42,7 +42,7 @@ def compile_source(parent: CppParent, source: str, cpu_seconds: int) -> Compiled
         if not compiled.errors:
             return compiled
     compiled = parent.compile(source, cpu_seconds, "whole.h")
-    if compiled.errors and next(errors_in(compiled.errors))[0] is not None:
+    if compiled.errors and next(read_errors(compiled.errors))[0] is not None:
         return parent.compile(source, cpu_seconds, "whole.h", all_errors=True)
     return compiled
 
@@ -54,7 +54,7 @@ def compile_program(
     compiled = compile_source(parent, with_calls(code), cpu_seconds)
     if not compiled.errors:
         return compiled
-    test, error = next(errors_in(compiled.errors))
+    test, error = next(read_errors(compiled.errors))
     if test is not None or "not declared" in error:  # fewer headers cannot help
         return compiled
     if parent.compile(program_alone(code), cpu_seconds).errors:
@@ -81,7 +81,7 @@ def build(
             places = {number: place for place, number in enumerate(tests)}
             failures = {n: error for n, error in first_errors.items() if n not in tests}
             return Built(compiled.library, places, failures)
-        errors = list(errors_in(compiled.errors))
+        errors = list(read_errors(compiled.errors))
         if errors[0][0] not in tests:
             raise NotCompiledError(errors[0][1])
         # A test with an open bracket spoils those after it, so then only it is blamed.
@@ -94,7 +94,7 @@ def build(
     raise NotCompiledError(errors[0][1])
 
 
-def errors_in(printed: str) -> Iterator[tuple[int | None, str]]:
+def read_errors(printed: str) -> Iterator[tuple[int | None, str]]:
     """Yields at least one error, each with the number of the test that led to it, if one did."""
     test, found = None, False
     for line in printed.splitlines():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driftloop_sandbox.errors import ToolchainError
-from driftloop_sandbox.kernel.tools import built, output_of, shared_objects_of
+from driftloop_sandbox.kernel.tools import built, command_output, list_shared_objects
 
 _OLDEST = 9
 _INSTALL = f"install GCC {_OLDEST} or later (`apt install g++` on Debian and Ubuntu)"
@@ -43,8 +43,8 @@ class Gcc:
             shutil.copytree(_RUNTIME, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
             command = [self.driver, *self.flags, "-w", f"-I{folder}/include"]
             for header in (folder / "whole.h", folder / "common.h"):
-                output_of(*command, "-xc++-header", header, "-o", f"{header}.gch")
-            output_of(*command, "-shared", folder / "runtime.cpp", "-o", folder / "runtime.so")
+                command_output(*command, "-xc++-header", header, "-o", f"{header}.gch")
+            command_output(*command, "-shared", folder / "runtime.cpp", "-o", folder / "runtime.so")
 
         compiler = os.stat(self.steps[0][0])
         identity = self.steps[0], compiler.st_size, compiler.st_mtime_ns
@@ -55,7 +55,7 @@ class Gcc:
 def find_gcc() -> Gcc:
     if not (driver := shutil.which("g++")):
         raise ToolchainError(f"`g++` is not on the PATH, so {_INSTALL}")
-    about = output_of(driver, "-E", "-v", "-xc++", os.devnull)
+    about = command_output(driver, "-E", "-v", "-xc++", os.devnull)
     version = re.search(r"^gcc version ((\d+)\S*)", about, re.MULTILINE)
     search = re.search(r"<\.\.\.> search starts here:\n(.*?)\nEnd of", about, re.DOTALL)
     if not (version and search):
@@ -68,17 +68,17 @@ def find_gcc() -> Gcc:
         flags += ("-ftrivial-auto-var-init=pattern",)
 
     def program(name: str) -> str:
-        if not (path := shutil.which(output_of(driver, f"-print-prog-name={name}"))):
+        if not (path := shutil.which(command_output(driver, f"-print-prog-name={name}"))):
             raise ToolchainError(f"g++ has no `{name}`, so install binutils")
         return path
 
     def files(*names: str) -> list[str]:
-        paths = (output_of(driver, f"-print-file-name={name}") for name in names)
+        paths = (command_output(driver, f"-print-file-name={name}") for name in names)
         return [os.path.realpath(path) for path in paths if os.path.isabs(path)]
 
     # The driver would start these three itself, and the filter lets nothing start a process.
     options = *flags, *_BRIEF_ERRORS, *_COLLECT_LATE
-    plan = output_of(driver, "-###", *options, "-S", "-xc++", "INPUT", "-o", "OUTPUT")
+    plan = command_output(driver, "-###", *options, "-S", "-xc++", "INPUT", "-o", "OUTPUT")
     compile_ = shlex.split(next(line for line in plan.splitlines() if line.startswith(" ")))
     assemble = [program("as"), "INPUT", "-o", "OUTPUT"]
     # No shared library is named, since the loader has them all and reading them takes long.
@@ -94,7 +94,7 @@ def find_gcc() -> Gcc:
         flags=flags,
         steps=(compile_, assemble, link),
         readable=[*map(str.strip, search[1].splitlines()), *first, *last],
-        executable=[*tools, *(path for tool in tools for path in shared_objects_of(tool))],
+        executable=[*tools, *(path for tool in tools for path in list_shared_objects(tool))],
         standard_library=standard_library[0],
         optional_libraries=files("libcrypto.so"),
     )

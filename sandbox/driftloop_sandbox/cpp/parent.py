@@ -66,12 +66,12 @@ class RecentlyCompiled:
     def put(self, key: bytes, compiled: Compiled) -> None:
         with self._lock:
             if self._entries.setdefault(key, compiled) is compiled:
-                self._bytes += _size_of(compiled)
+                self._bytes += _count_bytes(compiled)
             while self._bytes > _KEPT_BYTES:
-                self._bytes -= _size_of(self._entries.popitem(last=False)[1])
+                self._bytes -= _count_bytes(self._entries.popitem(last=False)[1])
 
 
-def _size_of(compiled: Compiled) -> int:
+def _count_bytes(compiled: Compiled) -> int:
     return len(compiled.library) + len(compiled.errors) + 1000
 
 
@@ -164,9 +164,12 @@ def _limit(status: Status, what: str) -> Compiled:
 
 
 def _compiler(gcc: Gcc, prelude: Path | None) -> Guest:
+    readable = list(gcc.readable)
+    if prelude:
+        readable.append(str(prelude))
     settings: dict[str, object] = {
         "steps": gcc.steps,
-        "readable": [*gcc.readable, *([str(prelude)] if prelude else [])],
+        "readable": readable,
         "executable": gcc.executable,
         "file_bytes": _FILE_BYTES,
     }
@@ -174,8 +177,8 @@ def _compiler(gcc: Gcc, prelude: Path | None) -> Guest:
 
 
 def _loader(gcc: Gcc, prelude: Path | None) -> Guest:
-    settings: dict[str, object] = {
-        "preloaded": [gcc.standard_library, *([f"{prelude}/runtime.so"] if prelude else [])],
-        "optional": gcc.optional_libraries,
-    }
+    preloaded = [gcc.standard_library]
+    if prelude:
+        preloaded.append(f"{prelude}/runtime.so")
+    settings: dict[str, object] = {"preloaded": preloaded, "optional": gcc.optional_libraries}
     return Guest("cpp.inside.loader", seccomp.compiled_filter(seccomp.ABORTING), settings)

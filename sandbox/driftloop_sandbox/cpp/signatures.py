@@ -26,7 +26,7 @@ class Signature(NamedTuple):
     parameters: tuple[tuple[str, bool], ...]
 
 
-def signatures_in(described: bytes) -> list[Signature]:
+def read_signatures(described: bytes) -> list[Signature]:
     """Returns the overloads whose types can all cross as data, without repeats."""
     found: dict[tuple[str, ...], Signature] = {}
     try:
@@ -50,7 +50,10 @@ def _is_data(kind: str) -> bool:
 def _is_one_type(kind: str) -> bool:
     depth = 0
     for character in kind:
-        depth += (character == "<") - (character == ">")
+        if character == "<":
+            depth += 1
+        elif character == ">":
+            depth -= 1
         if depth < 0 or (character == "," and not depth):
             return False
     return not depth

@@ -117,7 +117,7 @@ def judge_source(
     return "\n".join(
         [
             f'#line 1 "{ENTRY_FILE}"',
-            "#include <boost/any.hpp>" * needs_boost,
+            "#include <boost/any.hpp>" if needs_boost else "",
             "namespace driftloop_tests { struct Candidate {",
             *map(_forwarding, signatures),
             "}; }",

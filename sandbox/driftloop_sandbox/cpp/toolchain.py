@@ -4,13 +4,13 @@ from contextlib import closing
 
 from driftloop_sandbox import wire
 from driftloop_sandbox.cases import Call
-from driftloop_sandbox.cpp.building import errors_in
+from driftloop_sandbox.cpp.building import read_errors
 from driftloop_sandbox.cpp.gcc import find_gcc
 from driftloop_sandbox.cpp.parent import CppParent, RecentlyCompiled
-from driftloop_sandbox.cpp.run import CppFileRun, CppRun
+from driftloop_sandbox.cpp.tester import CppFileTester, CppTester
 from driftloop_sandbox.errors import ToolchainError
 from driftloop_sandbox.isolation import PROTECTIONS, canary_file, probe
-from driftloop_sandbox.run import Run
+from driftloop_sandbox.tester import Tester
 from driftloop_sandbox.toolchains import Found, Host, Runner
 
 # It has a control and a probe of each protection, each harmless where it succeeds. It needs no
@@ -45,7 +45,7 @@ def find(host: Host) -> Found:
     def new_parent() -> CppParent:
         return CppParent(host, gcc, gcc.prelude(host.cache), recent)
 
-    return Found(gcc.version, Runner(new_parent, CppRun, CppFileRun), missing)
+    return Found(gcc.version, Runner(new_parent, CppTester, CppFileTester), missing)
 
 
 def _missing_protections(parent: CppParent, host: Host) -> tuple[str, ...]:
@@ -60,15 +60,15 @@ def _missing_protections(parent: CppParent, host: Host) -> tuple[str, ...]:
         source = f"{macros}#define LIMIT {host.limits.memory_bytes}\n{_PROBES}"
         library, errors, _ = parent.compile(source, _COMPILER_SECONDS)
         if not library:
-            cause = next(errors_in(errors))[1]
+            cause = next(read_errors(errors))[1]
             raise ToolchainError(f"g++ cannot compile a trivial program in the sandbox: {cause}")
 
-        class ProbingRun(Run):
+        class ProbingTester(Tester):
             def _program_request(self, calls: list[Call]) -> object:
                 return "program", library, [int(call.input) for call in calls], None
 
         numbers = [str(number) for number in range(1 + len(PROTECTIONS))]
-        _, missing = probe(ProbingRun(parent, host.limits, "", ""), numbers)
+        _, missing = probe(ProbingTester(parent, host.limits, "", ""), numbers)
         if parent.compile(f'#include "{canary}"', _COMPILER_SECONDS).library:
             missing += ("the compiler's file reads",)
     return missing

@@ -15,7 +15,7 @@ def packed(value: Any) -> list[Any] | None:
     if not callable(value) or not hasattr(value, "__qualname__"):
         return None
     if isinstance(value, FunctionType) and value.__module__ == "test":
-        if value.__closure__ or _names_in(value.__code__) & value.__globals__.keys():
+        if value.__closure__ or _list_names(value.__code__) & value.__globals__.keys():
             return None
         return [marshal.dumps(value.__code__), value.__defaults__]
     module = getattr(getattr(value, "__objclass__", value), "__module__", None)
@@ -39,6 +39,6 @@ def _found(module: str, name: str) -> Any:
     return found
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+def _list_names(code: CodeType) -> set[str]:
+    inner = (_list_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)

@@ -39,5 +39,5 @@ def _prepare_interpreter(package_folders: list[str]) -> None:
     # zoneinfo looks for this package, which may not be read, and then uses the system's zones.
     sys.modules["tzdata"] = None  # type: ignore[assignment]
     sys.argv = ["program"]
-    sys.set_int_max_str_digits(0)  # the benchmarks are older than this limit
+    sys.set_int_max_str_digits(0)  # benchmarks expect huge integers to convert to text
     site.setquit()  # `python -S` leaves out exit()

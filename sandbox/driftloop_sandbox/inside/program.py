@@ -43,7 +43,7 @@ def serve(channel: Channel, code: str, entry_point: str, calls: list[tuple[str, 
     try:
         exec(compiled, namespace)
     except BaseException as error:
-        return channel.reply(_kind_of(error), described(error))
+        return channel.reply(_reply_kind(error), described(error))
     function = namespace.get(entry_point)
     if not callable(function):
         return channel.reply(wire.NO_CODE, f"no function named {entry_point}".encode())
@@ -70,7 +70,7 @@ def _answer(channel: Channel, call: Callable[..., bytes], *arguments: Any) -> No
     try:
         kind, body = wire.RETURNED, call(*arguments)
     except BaseException as error:
-        kind, body = _kind_of(error), described(error)
+        kind, body = _reply_kind(error), described(error)
     channel.reply(kind, body, time.process_time() - started)
 
 
@@ -121,7 +121,7 @@ def _call_for_judge(function: Callable[..., Any], encoded: bytes) -> bytes:
     try:
         value, raised = function(*positional, **named), None
     except Exception as error:
-        if _kind_of(error) != wire.RAISED:
+        if _reply_kind(error) != wire.RAISED:
             raise
         value = [described(error).decode(), str(error)]
         raised = next(c.__name__ for c in type(error).__mro__ if c.__module__ == "builtins")
@@ -129,7 +129,7 @@ def _call_for_judge(function: Callable[..., Any], encoded: bytes) -> bytes:
     return codec.encode([value, changed, raised])
 
 
-def _kind_of(error: BaseException) -> int:
+def _reply_kind(error: BaseException) -> int:
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == 12):
         return wire.OUT_OF_MEMORY
     if isinstance(error, PermissionError) and error.errno is not None:

@@ -11,7 +11,7 @@ from driftloop_sandbox.child import StoppedError
 from driftloop_sandbox.errors import SandboxError
 from driftloop_sandbox.kernel.child import ForkedChild
 from driftloop_sandbox.kernel.warm_parent import WarmParent
-from driftloop_sandbox.run import Run
+from driftloop_sandbox.tester import Tester
 from driftloop_sandbox.value import Value
 
 # V8 aborts when its heap cannot grow, and JavaScript has no other way to one of these.
@@ -50,7 +50,7 @@ class NodeParent(WarmParent):
         return NodeChild(self, self._limits)
 
 
-class NodeRun(Run):
+class NodeTester(Tester):
     _strict_booleans = True
 
     def _program_request(self, calls: list[Call]) -> object:
@@ -58,11 +58,11 @@ class NodeRun(Run):
         return "program", self._code, self._entry_point, sources
 
     def _evaluated(self, source: str) -> Value:
-        evaluator = NodeRun(self._parent, self._limits, "const same = (value) => value", "same")
-        return evaluator._value_of(Call(f"({source}\n)"), source)
+        evaluator = NodeTester(self._parent, self._limits, "const same = (value) => value", "same")
+        return evaluator._evaluate_call(Call(f"({source}\n)"), source)
 
 
-class NodeFileRun(Run):
+class NodeFileTester(Tester):
     """Its one call is answered once the file has nothing left to run."""
 
     def __init__(self, parent: NodeParent, limits: Limits, source: str, standard: str) -> None:

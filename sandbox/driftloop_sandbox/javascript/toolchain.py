@@ -13,10 +13,10 @@ from pathlib import Path
 from driftloop_sandbox.cases import MEBIBYTE, Script, Status
 from driftloop_sandbox.errors import SandboxError, ToolchainError
 from driftloop_sandbox.isolation import canary_file, probe
-from driftloop_sandbox.javascript.node import NodeFileRun, NodeParent, NodeRun
+from driftloop_sandbox.javascript.node import NodeFileTester, NodeParent, NodeTester
 from driftloop_sandbox.kernel import seccomp
 from driftloop_sandbox.kernel.seccomp import Rule
-from driftloop_sandbox.kernel.tools import built, output_of, shared_objects_of
+from driftloop_sandbox.kernel.tools import built, command_output, list_shared_objects
 from driftloop_sandbox.kernel.warm_parent import Guest
 from driftloop_sandbox.toolchains import Found, Host, Runner
 
@@ -84,7 +84,7 @@ def _node() -> tuple[str, str]:
     if not (command := shutil.which("node") or shutil.which("nodejs")):
         raise ToolchainError(f"`node` is not on the PATH, so {_INSTALL}")
     question = "process.versions.node + ' ' + process.execPath"
-    answer = output_of(command, "-p", question, environment=os.environ | {"NODE_OPTIONS": ""})
+    answer = command_output(command, "-p", question, environment=os.environ | {"NODE_OPTIONS": ""})
     version, _, path = answer.rpartition("\n")[2].partition(" ")
     if not (major := version.partition(".")[0]).isdecimal() or not os.path.isfile(path):
         raise ToolchainError(f"{command} is not Node.js, so {_INSTALL}")
@@ -99,7 +99,7 @@ def _addon(host: Host) -> Path:
     def build(folder: Path) -> None:
         if not (compiler := shutil.which("cc") or shutil.which("gcc")):
             raise ToolchainError("there is no C compiler")
-        output_of(compiler, "-O1", "-shared", "-fPIC", source, "-o", folder / "fork.node")
+        command_output(compiler, "-O1", "-shared", "-fPIC", source, "-o", folder / "fork.node")
 
     return built(host.cache, "javascript", [source.read_bytes()], build) / "fork.node"
 
@@ -107,18 +107,21 @@ def _addon(host: Host) -> Path:
 def _guest(host: Host, node: str, addon: Path | None) -> Guest:
     command = [
         node,
-        "--single-threaded",  # a fork has no other threads, and the clock then follows one
+        "--single-threaded",  # a fork loses other threads, and CPU time is read from one
         "--v8-pool-size=1",
         f"--max-old-space-size={max(host.limits.memory_bytes // MEBIBYTE, 16)}",
         "--openssl-config=/dev/null",
         "--no-warnings",
         str(_INSIDE / "main.js"),
     ]
+    readable = [str(_INSIDE), *_DEBIAN_PARTS]
+    if addon:
+        readable.append(str(addon))
     settings: dict[str, object] = {
         "command": command,
-        "executable": [node, *shared_objects_of(node)],
-        "readable": [str(_INSIDE), *_DEBIAN_PARTS, *([str(addon)] if addon else [])],
-        "addon": addon and str(addon),
+        "executable": [node, *list_shared_objects(node)],
+        "readable": readable,
+        "addon": str(addon) if addon else None,
         "parent_seccomp": seccomp.compiled_rules(_PARENT_RULES, "ALLOW").hex(),
     }
     rules = _RULES if addon else _STARTING_RULES
@@ -129,9 +132,9 @@ def _tested(host: Host, version: str, guest: Guest) -> Found:
     new_parent = partial(NodeParent, host.limits, guest, host.isolation)
     with closing(new_parent()) as parent, canary_file() as canary:
         inputs = [json.dumps([each, canary, host.limits.memory_bytes])[1:-1] for each in _PROBES]
-        _, missing = probe(NodeRun(parent, host.limits, _PROBE, "attempt"), inputs)
+        _, missing = probe(NodeTester(parent, host.limits, _PROBE, "attempt"), inputs)
         # Only a script uses the event loop, which a later Node.js may set up in another way.
-        [result] = NodeRun(parent, host.limits, _PROBE, "attempt").results([_TRIVIAL_SCRIPT])
+        [result] = NodeTester(parent, host.limits, _PROBE, "attempt").results([_TRIVIAL_SCRIPT])
     if result.status is not Status.PASSED:
         raise ToolchainError(f"{version} cannot run a trivial test script: {result.detail}")
-    return Found(version, Runner(new_parent, NodeRun, NodeFileRun), missing)
+    return Found(version, Runner(new_parent, NodeTester, NodeFileTester), missing)

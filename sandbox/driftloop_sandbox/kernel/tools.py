@@ -17,7 +17,7 @@ _PATIENCE_SECONDS = 900
 _SIZES = "sizes.txt"
 
 
-def output_of(*command: str | Path, environment: dict[str, str] | None = None) -> str:
+def command_output(*command: str | Path, environment: dict[str, str] | None = None) -> str:
     """Returns all that a trusted command prints. By default it gets no settings but the path."""
     if environment is None:
         environment = {"PATH": os.environ.get("PATH", os.defpath)}
@@ -40,9 +40,9 @@ def output_of(*command: str | Path, environment: dict[str, str] | None = None) -
     return printed
 
 
-def shared_objects_of(program: str) -> list[str]:
+def list_shared_objects(program: str) -> list[str]:
     """Returns the loader and the libraries that a program needs to start, as `ldd` does."""
-    listing = output_of(program, "--version", environment={"LD_TRACE_LOADED_OBJECTS": "1"})
+    listing = command_output(program, "--version", environment={"LD_TRACE_LOADED_OBJECTS": "1"})
     return re.findall(r"^\t(?:.* => )?(/.*) \(0x[0-9a-f]+\)$", listing, re.MULTILINE)
 
 
@@ -64,14 +64,14 @@ def built(
                 with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                     (unfinished := Path(scratch, "files")).mkdir()
                     build(unfinished)
-                    (unfinished / _SIZES).write_text(_sizes_in(unfinished))
+                    (unfinished / _SIZES).write_text(_describe_sizes(unfinished))
                     unfinished.rename(folder)
     except OSError as error:
         raise ToolchainError(f"cannot build in the cache folder: {error}") from None
     return folder
 
 
-def _sizes_in(folder: Path) -> str:
+def _describe_sizes(folder: Path) -> str:
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != _SIZES)
     return "".join(f"{path.stat().st_size} {path.relative_to(folder)}\n" for path in files)
 
@@ -79,7 +79,7 @@ def _sizes_in(folder: Path) -> str:
 def _is_intact(folder: Path) -> bool:
     """Says whether no file is missing or cut short, which would look like a program's fault."""
     try:
-        return (folder / _SIZES).read_text(errors="replace") == _sizes_in(folder)
+        return (folder / _SIZES).read_text(errors="replace") == _describe_sizes(folder)
     except OSError:
         return False
 

@@ -75,7 +75,7 @@ class Instances:
             except StoppedError as stopped:
                 return stopped.with_traceback(None)
             except wasmtime.WasmtimeError as trap:
-                return self._cause_of(str(trap).rpartition("Caused by:")[2].strip())
+                return self._explain_trap(str(trap).rpartition("Caused by:")[2].strip())
             return StoppedError(Status.CRASHED, "the process ended: exit code 1")
 
     def _linked(self) -> Linker:
@@ -144,7 +144,7 @@ class Instances:
     def _stop(self, status: str, detail: str) -> NoReturn:
         if status == Status.OUTPUT_LIMIT:
             raise StoppedError.printed_too_much(self._limits)
-        if status not in _OWN_STATUSES:  # it may not say that it passed
+        if status not in _OWN_STATUSES:  # a program must not be able to claim a pass
             raise StoppedError(Status.CRASHED, NOT_A_REPLY)
         raise StoppedError(Status(status), detail[:500])
 
@@ -160,7 +160,7 @@ class Instances:
             self._start_clock(turn.cpu_seconds)
         return binascii.b2a_base64(turn.requests).decode()
 
-    def _cause_of(self, trap: str) -> StoppedError:
+    def _explain_trap(self, trap: str) -> StoppedError:
         if "all fuel consumed" in trap:
             return StoppedError.out_of_time(self._allowance)
         if "call stack exhausted" in trap:

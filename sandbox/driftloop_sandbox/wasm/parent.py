@@ -66,7 +66,7 @@ class WasmChild:
     def __init__(self, worker: _Worker, limits: Limits) -> None:
         self._worker, self._limits, self.ended = worker, limits, False
         try:
-            worker.receive()  # READY
+            worker.receive()  # waits for READY
         except StoppedError as stopped:
             raise SandboxError(f"WebAssembly could not start: {stopped.detail}") from None
         worker.is_busy = True

@@ -38,12 +38,16 @@ class Execution:
     @property
     def status(self) -> Status:
         if failure := self._failure:
-            return failure[1].status
+            _, result = failure
+            return result.status
         return Status.PASSED if self.passed else Status.RETURNED
 
     @property
     def detail(self) -> str:
-        return f"test {failure[0]}: {failure[1].detail}" if (failure := self._failure) else ""
+        if failure := self._failure:
+            number, result = failure
+            return f"test {number}: {result.detail}"
+        return ""
 
     @property
     def unjudged_reason(self) -> str:
@@ -54,8 +58,12 @@ class Execution:
     @property
     def _failure(self) -> tuple[int, Result] | None:
         """Gives the first test that could not be judged, or else the first that failed."""
-        failures = (each for each in enumerate(self.results, 1) if each[1].status not in _FINE)
-        return min(failures, key=lambda each: each[1].status != Status.UNAVAILABLE, default=None)
+        numbered = enumerate(self.results, start=1)
+        failures = [(number, each) for number, each in numbered if each.status not in _FINE]
+        for number, result in failures:
+            if result.status is Status.UNAVAILABLE:
+                return number, result
+        return failures[0] if failures else None
 
 
 @dataclass(frozen=True)
@@ -94,21 +102,24 @@ class PreparedTests:
 
 def unchecked_tests(task: Task) -> PreparedTests:
     """Returns the tests as they are written, without checking them against a reference."""
-    if task.language != DEFAULT_LANGUAGE:
-        language = language_named(task.language)
-        setups = map(language.runnable, (task.script_setup, task.input_setup))
-        task = replace(task, script_setup=next(setups), input_setup=next(setups))
-        cases = [_for_its_runtime(_case_of(test, task), language) for test in task.tests]
+    if task.language == DEFAULT_LANGUAGE:
+        cases = [_make_case(test, task) for test in task.tests]
     else:
-        cases = [_case_of(test, task) for test in task.tests]
+        language = language_named(task.language)
+        script_setup = language.runnable(task.script_setup)
+        input_setup = language.runnable(task.input_setup)
+        task = replace(task, script_setup=script_setup, input_setup=input_setup)
+        cases = [_for_its_runtime(_make_case(test, task), language) for test in task.tests]
     return PreparedTests(cases, Execution([]), language=task.language)
 
 
 async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> PreparedTests:
     """Runs the reference twice: to learn its values and its speed, and to see them repeat."""
     reference_seconds = _SLOW_FACTOR * sandbox.cpu_seconds
-    is_parsed = task.language != DEFAULT_LANGUAGE  # which takes a while if its literals are large
-    tests = await asyncio.to_thread(unchecked_tests, task) if is_parsed else unchecked_tests(task)
+    if task.language == DEFAULT_LANGUAGE:
+        tests = unchecked_tests(task)
+    else:  # these tests must be parsed, which would block the event loop if they are large
+        tests = await asyncio.to_thread(unchecked_tests, task)
     cases = [replace(case, cpu_seconds=reference_seconds) for case in tests.cases]
     try:
         first = (await replace(tests, cases=cases).run(reference, sandbox)).results
@@ -132,7 +143,7 @@ async def prepare_tests(task: Task, reference: Program, sandbox: Sandbox) -> Pre
     return replace(tests, cases=timed)
 
 
-def _case_of(test: Test, task: Task) -> Call | Script:
+def _make_case(test: Test, task: Task) -> Call | Script:
     if test.script:
         return Script(test.script, task.script_setup, alias=task.entry_point)
     allowed = None if test.exact else task.tolerance

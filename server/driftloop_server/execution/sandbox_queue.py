@@ -47,8 +47,9 @@ class SandboxQueue:
             owner = min(filter(self._has_room, self._waiting), key=self._held_by, default=None)
             if owner is None:
                 return
-            turn = (turns := self._waiting.pop(owner)).popleft()
-            if turns:
+            turns = self._waiting.pop(owner)
+            turn = turns.popleft()
+            if turns:  # the owner goes to the back of the line
                 self._waiting[owner] = turns
             if not turn.cancelled():
                 turn.set_result(self._take(owner))
@@ -63,7 +64,8 @@ class SandboxQueue:
     def _take(self, owner: _Owner) -> Callable[[], None]:
         self._of_peer[owner.peer] += 1
         self._of_call[owner.call_id] += 1
-        self._quick.add(program := object())
+        program = object()
+        self._quick.add(program)
 
         def end_quickness() -> None:
             self._quick.discard(program)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-_IDENTIFIER = re.compile(r"(?<!\w)(?:\w*_\w*|[a-z][a-z\d]*[A-Z]\w*)")  # as no word of prose is
+# No word of prose is in snake_case or camelCase.
+_IDENTIFIER = re.compile(r"(?<!\w)(?:\w*_\w*|[a-z][a-z\d]*[A-Z]\w*)")
 
 
 def masked_text(text: str, masks: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ from driftloop_server.core.limits import LIMITS, require_within
 from driftloop_server.core.records import located, records_in
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.languages import LANGUAGES
-from driftloop_server.tasks.formats.recognition import FIELD_NAMES, task_in
+from driftloop_server.tasks.formats.recognition import FIELD_NAMES, read_task
 from driftloop_server.tasks.validation import validate_task
 
 
@@ -22,25 +22,34 @@ def read_tasks(*files: File, limit: int | None = None) -> list[Task]:
     """
     tasks = validated(islice(chain.from_iterable(map(_sources, files)), limit))
     if not tasks:
-        wanted = "tasks"
-        if language := _language_of(files[0]):
-            examples = "doctests" if language.name == DEFAULT_LANGUAGE else "comment's examples"
-            wanted = f"top-level function whose {examples} call it"
-            if language.name != DEFAULT_LANGUAGE:
-                wanted += " with values that they spell out, under a description"
-        raise BadFileError(f"{files[0].name} holds no {wanted}")
+        raise BadFileError(f"{files[0].name} holds no {_describe_wanted(files[0])}")
     return tasks
 
 
-def _language_of(file: File) -> Language | None:
-    ending = "".join(file.name.lower().rpartition(".")[1:])
-    return next(
-        (each for each in LANGUAGES if ending == each.suffix or ending[1:] in each.aliases), None
+def _describe_wanted(file: File) -> str:
+    language = _source_language(file)
+    if language is None:
+        return "tasks"
+    if language.name == DEFAULT_LANGUAGE:
+        return "top-level function whose doctests call it"
+    return (
+        "top-level function whose comment's examples call it "
+        "with values that they spell out, under a description"
     )
 
 
+def _source_language(file: File) -> Language | None:
+    _, dot, ending = file.name.lower().rpartition(".")
+    for language in LANGUAGES:
+        if dot and (dot + ending == language.suffix or ending in language.aliases):
+            return language
+    return None
+
+
 def _sources(file: File) -> Iterator[tuple[str, Task | dict[str, Any]]]:
-    return language.tasks_in_source(file) if (language := _language_of(file)) else _records(file)
+    return (
+        language.tasks_in_source(file) if (language := _source_language(file)) else _records(file)
+    )
 
 
 def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task]:
@@ -54,7 +63,7 @@ def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task
     tasks = []
     for place, source in sources:
         with located(place):
-            task = source if isinstance(source, Task) else task_in(source)
+            task = source if isinstance(source, Task) else read_task(source)
             validate_task(task)
             if task.id in places:
                 raise BadTaskError(f"the id {task.id[:80]!r} is already used at {places[task.id]}")
@@ -68,6 +77,9 @@ def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
     is_run = False
     for place, record in records_in(file, known=FIELD_NAMES):
         is_run = is_run or record.keys() - {"id"} == {"started"}
-        match record if is_run else {"task": {"task": record}}:
+        if not is_run:
+            yield place, record
+            continue
+        match record:
             case {"task": {"task": dict(task)}} | {"probed": {"task": dict(task)}}:
                 yield place, task

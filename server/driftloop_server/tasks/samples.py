@@ -43,9 +43,9 @@ def read_samples(file: File, task_ids: Sequence[str], limit: int | None = None) 
     for place, value in values_in(file, _SampleFields.model_fields):
         if isinstance(value, list):
             lists += 1
-            found = _of_list(value, task_ids[lists - 1], place) if lists <= len(task_ids) else []
+            found = _read_list(value, task_ids[lists - 1], place) if lists <= len(task_ids) else []
         else:
-            found = [_of_record(record_of(value, place), ids, place)]
+            found = [_read_record(record_of(value, place), ids, place)]
         with located(place):
             for sample in found:
                 size = len(sample.source.encode(errors="replace"))
@@ -62,18 +62,18 @@ def read_samples(file: File, task_ids: Sequence[str], limit: int | None = None) 
     return samples
 
 
-def _of_list(programs: list[Any], task_id: str, place: str) -> list[Sample]:
+def _read_list(programs: list[Any], task_id: str, place: str) -> list[Sample]:
     if not all(isinstance(program, str) for program in programs):
         raise BadFileError(f"{place}: expected a list of programs, each a string")
     return [Sample(task_id, program, is_completion=False) for program in programs]
 
 
-def _of_record(record: dict[str, Any], ids: "_TaskIds", place: str) -> Sample:
+def _read_record(record: dict[str, Any], ids: "_TaskIds", place: str) -> Sample:
     with located(place):
         fields = _SampleFields.model_validate(record)
         # A table has every column in every row, so an empty one gives way to another.
         completion = fields.completion or fields.generation or ""
-        if fields.solution is fields.completion is fields.generation is None:
+        if fields.solution is None and fields.completion is None and fields.generation is None:
             raise BadFileError("`completion` or `solution` is missing")
         is_completion = fields.solution is None or (not fields.solution and bool(completion))
         source = completion if is_completion else fields.solution or ""
@@ -95,11 +95,12 @@ class _TaskIds:
         if known := self._exact.get(given) or self._exact.get(given.strip()):
             return known
         found = _NUMBERED.fullmatch(given.strip())
-        matches = [
-            id_
-            for family, id_ in (self._by_number.get(int(found[2]), ()) if found else ())
-            if found and (not found[1] or _family(found[1]) == family)
-        ]
+        matches = []
+        if found:
+            prefix, number = found[1], int(found[2])
+            for family, id_ in self._by_number.get(number, ()):
+                if not prefix or _family(prefix) == family:
+                    matches.append(id_)
         if len(matches) > 1:
             raise BadFileError(f"the id {given!r} could be {' or '.join(matches[:3])}")
         if not matches:

@@ -20,7 +20,8 @@ def validate_task(task: Task) -> None:
     parts = [task.id, task.text, task.code, task.context, task.script_setup, task.input_setup]
     parts += [task.entry_point, *(f"{feature}, " for feature in task.features)]
     parts += (f"{t.input}{t.output}{t.facet}{t.script}{t.expression}" for t in task.tests)
-    parts += [task.defined_at.file] if task.defined_at else []
+    if task.defined_at:
+        parts.append(task.defined_at.file)
     try:
         require_within("task_bytes", sum(len(part.encode()) for part in parts), "the task")
     except UnicodeEncodeError:

@@ -57,7 +57,7 @@ class _Importer:
 def install() -> None:
     for name in _PRELOADED.split():
         importlib.import_module(name)
-    for name, path in _modules_in(_LIBRARY):
+    for name, path in _list_modules(_LIBRARY):
         _sources[name] = zlib.compress(path.read_bytes(), 1), path
     # The host's library counts too, since its Python may have modules that this one has dropped.
     known = {*Path(__file__).with_name("host_modules.txt").read_text().split(), "numpy"}
@@ -74,15 +74,15 @@ def lend_numpy_comparisons() -> None:
     vars(numpy).update(numpy_comparisons.NAMES)
 
 
-def _modules_in(folder: Path, package: str = "") -> Iterator[tuple[str, Path]]:
+def _list_modules(folder: Path, package: str = "") -> Iterator[tuple[str, Path]]:
     for path in folder.iterdir():
         if path.suffix == ".py":
             yield (package + path.stem).removesuffix(".__init__"), path
         elif path.name not in _UNUSABLE.split() and (path / "__init__.py").exists():
-            yield from _modules_in(path, f"{package}{path.name}.")
+            yield from _list_modules(path, f"{package}{path.name}.")
 
 
-def _stand_in(name: str) -> Any:
+def _make_stand_in(name: str) -> Any:
     package = name.partition(".")[0]
     return _lent.get(package) or (_Lacking(package) if package in _lacking else None)
 
@@ -96,9 +96,9 @@ def _checked_import(
 ) -> Any:
     # The library's own modules try optional imports, and must see them fail.
     is_from_library = level or (globals and "__file__" in globals)
-    stand_in = None if is_from_library else _stand_in(name)
+    stand_in = None if is_from_library else _make_stand_in(name)
     return stand_in or _import(name, globals, locals, fromlist, level)
 
 
 def _checked_import_module(name: str, package: str | None = None) -> Any:
-    return _stand_in(name) or _import_module(name, package)
+    return _make_stand_in(name) or _import_module(name, package)

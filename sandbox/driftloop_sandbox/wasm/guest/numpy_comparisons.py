@@ -16,11 +16,13 @@ def allclose(
             if cmath.isfinite(y):
                 return bool(abs(x - y) <= atol + rtol * abs(y))
             return bool(x == y) or (equal_nan and cmath.isnan(x) and cmath.isnan(y))
-        xs, ys = x if x_depth == depth else [x], y if y_depth == depth else [y]
-        xs, ys = (
-            list(xs) * (len(ys) if len(xs) == 1 else 1),
-            list(ys) * (len(xs) if len(ys) == 1 else 1),
-        )
+        xs = list(x) if x_depth == depth else [x]
+        ys = list(y) if y_depth == depth else [y]
+        # NumPy stretches an axis of length 1 to the other's length.
+        if len(xs) == 1:
+            xs *= len(ys)
+        elif len(ys) == 1:
+            ys *= len(xs)
         depths = min(x_depth, depth - 1), min(y_depth, depth - 1)
         return all(close(*pair, *depths) for pair in zip(xs, ys, strict=True))
 

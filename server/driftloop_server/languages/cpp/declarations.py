@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from driftloop_server.languages.policy.statements import ANY_NUMBER
 from driftloop_server.languages.trees.grammar import Declaration, Kind
 from driftloop_server.languages.trees.syntax import Node
 
@@ -62,15 +63,15 @@ def declared_by(declarator: Node | None) -> tuple[Node | None, Node | None]:
     return declarator, function
 
 
-def parameters_of(function: Node) -> list[Node]:
+def parameter_nodes(function: Node) -> list[Node]:
     return [each for each in function["parameters"].parts if each.text != "void"]
 
 
-def arity_of(function: Node) -> range:
-    parameters = parameters_of(function)
+def read_arity(function: Node) -> range:
+    parameters = parameter_nodes(function)
     required = sum(each.type == "parameter_declaration" for each in parameters)
     is_open = "..." in function["parameters"].text
-    return range(required, 1 << 16 if is_open else len(parameters) + 1)
+    return range(required, ANY_NUMBER if is_open else len(parameters) + 1)
 
 
 def _declared(statement: Node, declarator: Node) -> Iterator[Declaration]:
@@ -81,7 +82,7 @@ def _declared(statement: Node, declarator: Node) -> Iterator[Declaration]:
     elif name and function and scope.parent is scope and not _is_constructed(statement, function):
         if name.type == "identifier":
             kind = Kind.KEPT if name.text == "main" else Kind.FUNCTION
-            yield Declaration(name, kind, scope, arity_of(function))
+            yield Declaration(name, kind, scope, read_arity(function))
     else:
         # In a block, `vector<int> counts(n);` parses as a function too.
         is_lambda = value and value.type == "lambda_expression"

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from driftloop_server.languages.cpp import declarations, literals, overloads
-from driftloop_server.languages.cpp.declarations import arity_of, declared_by, parameters_of
+from driftloop_server.languages.cpp.declarations import declared_by, parameter_nodes, read_arity
 from driftloop_server.languages.cpp.stand_ins import with_stand_ins
 from driftloop_server.languages.policy.statements import Role
 from driftloop_server.languages.trees.grammar import Declaration, Function, Grammar, Lookup
 from driftloop_server.languages.trees.scopes import Binding, Use
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, Node, dump, edited, parse
 
-_NAMES = ("identifier", "type_identifier", "namespace_identifier")
+_OWNERS = ("type_identifier", "namespace_identifier")
+_NAMES = ("identifier", *_OWNERS)
 _MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*(define|else)\b")
 _GUARD = re.compile(r"#ifndef +(\w+_H(?:PP)?(?:_\w*)?)\s+#define +\1[ \t]*$", re.MULTILINE)
 _INSTALLED = re.compile(r"(boost|openssl|sys|ext)/|unistd\.h")
@@ -97,22 +98,27 @@ class CppGrammar(Grammar):
             return None if node.parent.get("scope") else Lookup.GLOBAL
         return Lookup.SCOPED
 
-    def function_in(self, statement: Node) -> Function | None:
+    def read_function(self, statement: Node) -> Function | None:
         definition = statement.parts[-1] if statement.type == "template_declaration" else statement
         if definition.type != "function_definition" or not (body := definition.get("body")):
             return None
         name, declarator = declared_by(definition["declarator"])
         if not (name and declarator) or name.type not in ("identifier", "field_identifier"):
             return None
-        parameters = parameters_of(declarator)
+        parameters = parameter_nodes(declarator)
         names = {declared_by(each.get("declarator"))[0] for each in parameters}
         types = dump(parameters, lambda token: "" if token in names else token.text)
         header = statement.source[statement.start : body.start] + "{"
         return Function(
-            name.text, arity_of(declarator), types, header=header, parameters=parameters, body=body
+            name.text,
+            read_arity(declarator),
+            types,
+            header=header,
+            parameters=parameters,
+            body=body,
         )
 
-    def role_of(self, statement: Node) -> Role:
+    def classify(self, statement: Node) -> Role:
         type_ = statement.type
         if type_ in ("preproc_include", "using_declaration", "preproc_call"):
             return Role.DIRECTIVE
@@ -129,14 +135,14 @@ class CppGrammar(Grammar):
         is_prototype = is_forward or (function and inner.type == "declaration")
         return Role.PROTOTYPE if is_prototype else Role.DEFINITION
 
-    def data_of(self, literal: Node) -> Any:
-        return literals.data_of(literal)
+    def read_data(self, literal: Node) -> Any:
+        return literals.read_data(literal)
 
     def any_header(self, name: str) -> str:
         return f"auto {name}(...) {{"
 
     def method_call(self, owner: str, method: Node) -> str:
-        function = self.function_in(method)
+        function = self.read_function(method)
         assert function is not None
         is_in_a_namespace = method.parent.type == "declaration_list"
         return f"{owner}{'::' if is_in_a_namespace else '().'}{function.name}"
@@ -154,7 +160,8 @@ class CppGrammar(Grammar):
         for node in self.parse(source).parts:
             is_plain = node.type == "preproc_ifdef" and not node.get("alternative")
             if is_plain and (guard := _GUARD.match(source, node.start)):
-                edits += Edit(node.start, guard.end()), Edit(node.children[-1].start, node.end)
+                edits.append(Edit(node.start, guard.end()))
+                edits.append(Edit(node.children[-1].start, node.end))  # the `#endif`
         return edited(source, edits)
 
     def as_expressions(self, source: str) -> str:
@@ -167,7 +174,7 @@ class CppGrammar(Grammar):
         elif scope.type == "function_definition":
             name, _ = declared_by(scope.get("declarator"))
             owners = [name] if name and name.type == "qualified_identifier" else []
-        return (part.text for owner in owners for part in owner.walk() if part.type in _NAMES[1:])
+        return (part.text for owner in owners for part in owner.walk() if part.type in _OWNERS)
 
     def find_namesakes(self, uses: Sequence[Use]) -> set[Binding]:
         return overloads.find_namesakes(uses)

@@ -28,7 +28,7 @@ _TOKEN = re.compile(
 _BEFORE_A_VALUE = ("", ",", "[", "{", "(", ":")
 
 
-def data_of(node: Node) -> Any:
+def read_data(node: Node) -> Any:
     node = unwrapped(node)
     match node.type:
         case "true" | "false" | "null" | "identifier" | "qualified_identifier":
@@ -39,21 +39,21 @@ def data_of(node: Node) -> Any:
         case "string_literal" | "char_literal" | "raw_string_literal":
             return b"".join(map(_bytes, node.parts)).decode()
         case "concatenated_string":
-            return "".join(map(data_of, node.parts))
+            return "".join(map(read_data, node.parts))
         case "user_defined_literal" if node.parts[-1].text in ("s", "sv"):
-            if isinstance(text := data_of(node.parts[0]), str):
+            if isinstance(text := read_data(node.parts[0]), str):
                 return text
         case "unary_expression" if (sign := node["operator"].text) in ("-", "+"):
-            if type(number := data_of(node["argument"])) in (int, float):
+            if type(number := read_data(node["argument"])) in (int, float):
                 return -number if sign == "-" else number
         case "initializer_list":
-            return Braces(map(data_of, node.parts))
+            return Braces(map(read_data, node.parts))
         case "compound_statement" if not node.parts:
             return Braces()
         case "compound_literal_expression":
-            return _constructed(_type_name(node["type"]), [data_of(node["value"])], braced=True)
+            return _constructed(_type_name(node["type"]), [read_data(node["value"])], braced=True)
         case "call_expression":
-            arguments = list(map(data_of, node["arguments"].parts))
+            arguments = list(map(read_data, node["arguments"].parts))
             return _constructed(_type_name(node["function"]), arguments, braced=False)
     raise ValueError("it is not a literal")
 
@@ -86,7 +86,7 @@ def with_braces(source: str) -> str:
                 new[start], new[at] = "{", "}"
     parts, done = list[str](), 0
     for at, text in sorted(new.items()):
-        parts += source[done : tokens[at - 1].start()], text
+        parts += [source[done : tokens[at - 1].start()], text]
         done = tokens[at - 1].end()
     return "".join([*parts, source[done:]])
 

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from driftloop_server.languages.cpp.declarations import declared_by, parameters_of
+from driftloop_server.languages.cpp.declarations import declared_by, parameter_nodes
 from driftloop_server.languages.trees.scopes import Binding, Use, argument_count
 from driftloop_server.languages.trees.syntax import Node, unwrapped
 
@@ -67,7 +67,7 @@ class _Types:
         for declared in self._declarations[function]:
             if declared.parent.type == "function_declarator":
                 names = (
-                    declared_by(p.get("declarator"))[0] for p in parameters_of(declared.parent)
+                    declared_by(p.get("declarator"))[0] for p in parameter_nodes(declared.parent)
                 )
                 if all(given) and given == [_declared_type(each) for each in names]:
                     return True

@@ -56,10 +56,10 @@ _REPLACEMENTS = {f"_{at}": replace for at, replace in enumerate(_STAND_INS.value
 
 
 def with_stand_ins(source: str) -> str:
-    return _PATTERN.sub(_stand_in, source)
+    return _PATTERN.sub(_replace_match, source)
 
 
-def _stand_in(found: re.Match[str]) -> str:
+def _replace_match(found: re.Match[str]) -> str:
     """Leaves a comment or a string as it is."""
     replace = _REPLACEMENTS.get(found.lastgroup or "")
     return replace(found[0]) if replace else found[0]

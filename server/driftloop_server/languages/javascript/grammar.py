@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftloop_server.languages.javascript import literals
-from driftloop_server.languages.policy.statements import Role
+from driftloop_server.languages.policy.statements import ANY_NUMBER, Role
 from driftloop_server.languages.trees.grammar import (
     Declaration,
     Function,
@@ -129,7 +129,7 @@ class JavaScriptGrammar(Grammar):
         is_name = node.type in ("identifier", "type_identifier", *_SHORTHAND)
         return Lookup.SCOPED if is_name else None
 
-    def function_in(self, statement: Node) -> Function | None:
+    def read_function(self, statement: Node) -> Function | None:
         name, value = statement.get("name"), statement
         if statement.type not in _DECLARED and statement.type != "method_definition":
             match statement.parts:
@@ -148,7 +148,7 @@ class JavaScriptGrammar(Grammar):
             name.text, _arity(parameters), header=header, parameters=parameters, body=body
         )
 
-    def role_of(self, statement: Node) -> Role:
+    def classify(self, statement: Node) -> Role:
         start = statement.source[statement.start : statement.start + 80]
         if start.startswith(('"use strict"', "'use strict'")):
             return Role.DIRECTIVE
@@ -158,14 +158,14 @@ class JavaScriptGrammar(Grammar):
             return Role.DEMONSTRATION
         return Role.EXTENSION if _EXTENDS.match(start) else Role.DEFINITION
 
-    def data_of(self, literal: Node) -> Any:
-        return literals.data_of(literal)
+    def read_data(self, literal: Node) -> Any:
+        return literals.read_data(literal)
 
     def any_header(self, name: str) -> str:
         return f"function {name}(...args) {{"
 
     def method_call(self, owner: str, method: Node) -> str:
-        function = self.function_in(method)
+        function = self.read_function(method)
         assert function is not None
         is_static = method.has("static") or method.type != "method_definition"
         return f"{owner if is_static else f'new {owner}()'}.{function.name}"
@@ -179,7 +179,7 @@ class JavaScriptGrammar(Grammar):
         return bool(path) and not _is_local(path)
 
     def _find_imported_path(self, statement: Node) -> str:
-        if self.function_in(statement):
+        if self.read_function(statement):
             return ""
         return next(filter(None, map(_imported_path, statement.walk(_FUNCTIONS))), "")
 
@@ -234,15 +234,20 @@ def _imported_path(node: Node) -> str:
 
 
 def _parameters(function: Node) -> list[Node]:
-    listed, single = function.get("parameters"), function.get("parameter")
-    found = listed.parts if listed else [single] if single else []
+    if listed := function.get("parameters"):
+        found = listed.parts
+    elif single := function.get("parameter"):
+        found = [single]
+    else:
+        found = []
     return [parameter for parameter in found if not parameter.has("this")]
 
 
 def _arity(parameters: list[Node]) -> range:
-    has_rest = any(each.text.startswith("...") for each in parameters)
-    optional = sum(each.has("=", "?") for each in parameters) + has_rest
-    return range(len(parameters) - optional, len(parameters) + (1 << 16 if has_rest else 1))
+    required = len(parameters) - sum(each.has("=", "?") for each in parameters)
+    if any(each.text.startswith("...") for each in parameters):
+        return range(required - 1, ANY_NUMBER)
+    return range(required, len(parameters) + 1)
 
 
 def _bound(pattern: Node | None, kind: Kind, scope: Node) -> Iterator[Declaration]:

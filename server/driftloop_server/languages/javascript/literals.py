@@ -21,7 +21,7 @@ _SHOWN = re.compile(r"\s*(Set|Map) ?(?:\(\d+\))? ?\{(.*)\}\s*", re.DOTALL)
 _STRING_OR_ARROW = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|=>""")
 
 
-def data_of(node: Node) -> Any:
+def read_data(node: Node) -> Any:
     node = unwrapped(node)
     match node.type:
         case "true" | "false" | "null" | "undefined" | "identifier" if node.text in _WORDS:
@@ -32,22 +32,22 @@ def data_of(node: Node) -> Any:
             text = "".join(map(_characters, node.parts))
             return text.encode("utf-16", "surrogatepass").decode("utf-16")
         case "unary_expression" if (sign := node["operator"].text) in ("-", "+"):
-            if type(number := data_of(node["argument"])) in (int, float):
+            if type(number := read_data(node["argument"])) in (int, float):
                 return -number if sign == "-" else number
         case "unary_expression" if node.text == "void 0":
             return UNDEFINED
         case "array" if not _has_holes(node):
-            return list(map(data_of, node.parts))
+            return list(map(read_data, node.parts))
         case "object" if all(part.type == "pair" for part in node.parts):
-            return {_key(part["key"]): data_of(part["value"]) for part in node.parts}
+            return {_key(part["key"]): read_data(part["value"]) for part in node.parts}
         case "new_expression" if (name := node["constructor"].text) in ("Set", "Map"):
             arguments = node.get("arguments")
-            [members] = map(data_of, arguments.parts) if arguments and arguments.parts else [[]]
+            [members] = map(read_data, arguments.parts) if arguments and arguments.parts else [[]]
             if name == "Set":
                 return set(members)
             return dict(members)
         case "as_expression" | "satisfies_expression":
-            return data_of(node.parts[0])
+            return read_data(node.parts[0])
     raise ValueError("it is not a literal")
 
 
@@ -84,7 +84,7 @@ def _characters(part: Node) -> str:
 
 
 def _key(node: Node) -> str:
-    key = node.text if node.type == "property_identifier" else data_of(node)
+    key = node.text if node.type == "property_identifier" else read_data(node)
     return str(key)
 
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Protocol, TypeVar
 
 ANY_NAME = "*"  # what a statement binds if its names are not known, as with `import *`
+ANY_NUMBER = 1 << 16  # the end of the arity of a function that takes any number of arguments
 
 
 class Role(Enum):

@@ -55,7 +55,9 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
     headers = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
 
     def needed_by(names: set[str], under_test: str) -> list[ast.stmt]:
-        wanted = {*names, SETTINGS, *["*"] * bool(module.unbound(names))}
+        wanted = {*names, SETTINGS}
+        if module.unbound(names):
+            wanted.add("*")  # an `import *` may supply what nothing else defines
         return [*headers, *module.definitions_without_siblings(wanted, under_test)]
 
     for name, (place, text, examples) in documented.items():
@@ -146,7 +148,8 @@ def _tests(examples: list[doctest.Example], name: str) -> Iterator[Test]:
             yield test
             continue
         is_check = bool(example.want) or any(isinstance(s, ast.Assert) for s in statement.body)
-        called |= name in names_in(statement) and not _imports(statement)
+        if name in names_in(statement) and not _imports(statement):
+            called = True
         check = _check(example, statement, name)
         if is_check and called:
             yield Test(script="\n".join([*earlier, check]))

@@ -9,9 +9,9 @@ from driftloop_server.languages.policy.language import ParsedLanguage
 from driftloop_server.languages.python import doctests, literals, validation, writing
 from driftloop_server.languages.python.parser import PythonParser
 from driftloop_server.languages.python.signature import (
+    find_signature,
     parse_parameters,
     signature_from,
-    signature_of,
     with_context,
 )
 from driftloop_server.languages.python.syntax import CANNOT_REWRITE, without_docstrings
@@ -37,14 +37,14 @@ class Python(ParsedLanguage):
     arguments_in = staticmethod(literals.arguments_in)
 
     def reference_of(self, task: Task) -> Program:
-        with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # running it will say so
+        with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # the sandbox reports it
             return Program(with_context(task.code, task.context), task.entry_point)
         return Program(task.code, task.entry_point)
 
     def signature_of(self, task: Task) -> Signature:
         code = task.code or task.official_prompt or ""
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
-            if signature := signature_of(
+            if signature := find_signature(
                 code, task.entry_point, task.context, decorated=task.is_own_code
             ):
                 return signature

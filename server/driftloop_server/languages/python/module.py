@@ -3,7 +3,7 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeGuard
 
 from driftloop_server.languages.policy.statements import reachable
@@ -53,12 +53,12 @@ class Module:
         self._unchangeable = _unchangeable_names(pairs)
         self._flat = frozenset[str]()
         if flat := frozenset(n for s, names in pairs if _is_flat_table(s) for n in names.binds):
-            self._flat = flat - self._effects_of(self._statements, flat).changed
+            self._flat = flat - self._find_effects(self._statements, flat).changed
         self._functions = {s.name: s for s in self._statements if isinstance(s, Function)}
         self._decorating: dict[tuple[str, bool], tuple[_Effects, frozenset[str]]] = {}
         self._graphs: dict[str, list[Globals]] = {}
         self._definitions = {
-            statement.name: (self._effects_of([statement], names.reads), names.reads)
+            statement.name: (self._find_effects([statement], names.reads), names.reads)
             for statement, names in pairs
             if isinstance(statement, Function | ast.ClassDef)
         }
@@ -131,9 +131,9 @@ class Module:
     ) -> frozenset[str]:
         """Returns the names that running the statement may change, by itself or through calls."""
         run_now = list(_run_at_once(statement))
-        changed, handed_on = self._effects_of(run_now, reads)
+        changed, handed_on = self._find_effects(run_now, reads)
         changed |= {name for name in _owners_of_plain_calls(run_now) if name in reads}
-        called = {n for node in run_now for n in _called_in(node)} & reads
+        called = {n for node in run_now for n in _called_names(node)} & reads
         if isinstance(statement, Function | ast.ClassDef):
             called |= {name for node in run_now for name in names_in(node)} & reads
         if isinstance(statement, ast.Assert) or under_test in called:
@@ -152,22 +152,24 @@ class Module:
             if (name := pending.pop()) in self._definitions and name != under_test:
                 effects, further = self._definitions[name]
                 if name in decorators and name in self._functions:
-                    effects, further = self._effects_of_decorating(decorators[name])
-                changed |= effects.changed | effects.handed_on | {name} & self._with_class_state
+                    effects, further = self._find_decorating_effects(decorators[name])
+                changed |= effects.changed | effects.handed_on
+                if name in self._with_class_state:
+                    changed |= {name}
                 pending += further - seen
                 seen |= further
         return changed
 
-    def _effects_of_decorating(self, decorator: ast.expr) -> tuple[_Effects, frozenset[str]]:
+    def _find_decorating_effects(self, decorator: ast.expr) -> tuple[_Effects, frozenset[str]]:
         """Returns what applying one of the module's own decorators changes, and what it reads."""
         name, takes_arguments = key = decorator_name(decorator), isinstance(decorator, ast.Call)
         if key not in self._decorating:
             trimmed = without_wrappers(self._functions[name], takes_arguments=takes_arguments)
             reads = globals_of(trimmed).reads
-            self._decorating[key] = self._effects_of([trimmed], reads), reads
+            self._decorating[key] = self._find_effects([trimmed], reads), reads
         return self._decorating[key]
 
-    def _effects_of(self, roots: Iterable[ast.AST], reads: frozenset[str]) -> _Effects:
+    def _find_effects(self, roots: Iterable[ast.AST], reads: frozenset[str]) -> _Effects:
         changed, handed_on = set[str](), set[str]()
         for root in roots:
             parents = {
@@ -180,20 +182,14 @@ class Module:
                     if _changes_members(node):
                         changed |= names_in(node.iter) & reads & self._mutable
                 elif isinstance(node, ast.Name) and node.id in reads:
-                    used: ast.AST = node
-                    while getattr(
-                        parent := parents.get(used), "value", None
-                    ) is used and isinstance(parent, ast.Attribute | ast.Subscript):
-                        used = parent
+                    used = _outermost_access(node, parents)
+                    parent = parents.get(used)
                     if used is not node and not isinstance(getattr(used, "ctx", None), ast.Load):
                         changed.add(node.id)
                     elif isinstance(parent, ast.Call) and parent.func is used:
                         method = used.attr if isinstance(used, ast.Attribute) else None
-                        if (
-                            method
-                            and method not in _READING_METHODS
-                            and node.id not in self._imported
-                        ):
+                        may_write = method and method not in _READING_METHODS
+                        if may_write and node.id not in self._imported:
                             changed.add(node.id)
                     elif node.id in self._flat and _takes_members(parent, used):
                         continue
@@ -204,6 +200,16 @@ class Module:
 
 def is_import(statement: ast.AST) -> TypeGuard[ast.Import | ast.ImportFrom]:
     return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _outermost_access(name: ast.Name, parents: Mapping[ast.AST, ast.AST]) -> ast.AST:
+    """Returns all of `table[0].rows` for the name `table` in it."""
+    used: ast.AST = name
+    while isinstance(parent := parents.get(used), ast.Attribute | ast.Subscript):
+        if parent.value is not used:
+            break
+        used = parent
+    return used
 
 
 def _unchangeable_names(statements: Iterable[tuple[ast.stmt, Globals]]) -> set[str]:
@@ -241,7 +247,7 @@ def _run_at_once(statement: ast.stmt) -> Iterator[ast.AST]:
         yield statement
 
 
-def _called_in(root: ast.AST) -> Iterator[str]:
+def _called_names(root: ast.AST) -> Iterator[str]:
     for node in ast.walk(root):
         if isinstance(node, ast.Call):
             yield from names_in(node.func)

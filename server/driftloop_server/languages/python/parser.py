@@ -10,7 +10,11 @@ from driftloop_server.languages.policy.parser import Code
 from driftloop_server.languages.python import repair, shape
 from driftloop_server.languages.python.masking import Functions
 from driftloop_server.languages.python.module import Module
-from driftloop_server.languages.python.signature import parse_parameters, signature_of, with_context
+from driftloop_server.languages.python.signature import (
+    find_signature,
+    parse_parameters,
+    with_context,
+)
 from driftloop_server.languages.python.statements import (
     Statement,
     read_statements,
@@ -91,7 +95,7 @@ class PythonParser:
 
     def read_reference(self, task: Task) -> tuple[list[Statement], Signature | None]:
         code = with_context(task.code, task.context)
-        signature = signature_of(code, task.entry_point, task.context, decorated=task.is_own_code)
+        signature = find_signature(code, task.entry_point, task.context, decorated=task.is_own_code)
         return read_statements(code), signature
 
     def list_input_names(self, task: Task) -> set[str]:

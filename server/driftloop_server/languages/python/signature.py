@@ -11,8 +11,8 @@ from driftloop_server.languages.python.module import Module, is_import
 from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
-    functions_in,
     globals_of,
+    list_functions,
     parse,
     reads_on_loading,
     source_of,
@@ -27,7 +27,7 @@ def signature_from(name: str, header: str, context: str = "") -> Signature:
 
 
 def parse_parameters(signature: Signature) -> ast.arguments:
-    [function] = functions_in(parse(signature.header + " pass"))
+    [function] = list_functions(parse(signature.header + " pass"))
     return function.args
 
 
@@ -35,7 +35,7 @@ def _defined_names(context: str) -> frozenset[str]:
     return frozenset(name for s in parse(context).body for name in globals_of(s).binds)
 
 
-def signature_of(
+def find_signature(
     code: str, entry_point: str, context: str, *, decorated: bool = False
 ) -> Signature | None:
     """Returns the function's signature, or None if `code` has no such function.

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
-from driftloop_server.languages.policy.statements import Function, Method, Role
+from driftloop_server.languages.policy.statements import ANY_NUMBER, Function, Method, Role
 from driftloop_server.languages.python import syntax
 
 _IMPORTABLE = sys.stdlib_module_names | {"numpy"}
 _FILLERS = ("pass", "...", "raise NotImplementedError", "raise NotImplementedError()")
-_ANY_NUMBER = 1 << 16
 
 
 class Source:
@@ -153,12 +152,12 @@ def _is_filler(node: ast.stmt) -> bool:
 def _arity(parameters: ast.arguments, *, implicit: int = 0) -> range:
     """`implicit` counts the arguments that Python supplies, as it does `self`."""
     positional = len(parameters.posonlyargs) + len(parameters.args) - implicit
-    most = _ANY_NUMBER if parameters.vararg else positional
+    most = ANY_NUMBER if parameters.vararg else positional
     return range(positional - len(parameters.defaults), most + 1)
 
 
 def _methods(owner: ast.ClassDef) -> Iterator[Method]:
-    for node in syntax.functions_in(owner):
+    for node in syntax.list_functions(owner):
         on_instance = bool(node.args.args) and node.args.args[0].arg == "self"
         on_class = "classmethod" in map(ast.unparse, node.decorator_list)
         function = Function(node.name, _arity(node.args, implicit=int(on_instance or on_class)))

@@ -40,7 +40,7 @@ def identifiers_in(tree: ast.AST) -> set[str]:
     return {value for value in values if isinstance(value, str)}
 
 
-def words_in(text: str) -> set[str]:
+def list_words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text))
 
 
@@ -91,13 +91,13 @@ def reads_on_loading(statement: ast.stmt) -> set[str]:
     return {name for part in parts if part for name in names_in(part)} & globals_of(statement).reads
 
 
-def functions_in(owner: ast.Module | ast.ClassDef) -> list[Function]:
+def list_functions(owner: ast.Module | ast.ClassDef) -> list[Function]:
     return [statement for statement in owner.body if isinstance(statement, Function)]
 
 
 def without_docstrings(code: str) -> str:
     """Returns a dump of the tree that differs only if the programs may behave differently."""
     tree = parse(code)
-    for owner in (tree, *functions_in(tree)):
+    for owner in (tree, *list_functions(tree)):
         owner.body = [statement for statement in owner.body if not is_string(statement)]
     return ast.dump(tree)

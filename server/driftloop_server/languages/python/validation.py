@@ -41,6 +41,6 @@ def _require_python(source: str, problem: str) -> ast.Module:
     try:
         return parse(source)
     except SyntaxError as error:
-        if error.msg == "too many nested parentheses":  # Python's own limit is ours
+        if error.msg == "too many nested parentheses":  # the parser enforces our nesting limit
             raise past_the_limit("nesting", f"{problem}: it") from None
         raise BadTaskError(f"{problem}: {error.msg}") from None

@@ -10,9 +10,9 @@ from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
     identifiers_in,
+    list_words,
     names_in,
     parse,
-    words_in,
 )
 
 _LOOKS_UP_NAMES = frozenset({"eval", "exec", "locals", "vars", "globals"})
@@ -74,7 +74,7 @@ def _bound(tree: ast.AST) -> Iterator[str]:
 def _reached_otherwise(tree: ast.Module, code: str) -> set[str]:
     nodes = list(ast.walk(tree))
     strings = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
-    quoted = {word for string in strings for word in words_in(string)}
+    quoted = {word for string in strings for word in list_words(string)}
     unpacks = any(isinstance(node, ast.keyword) and not node.arg for node in nodes)
     parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
     names = parameters & (list_keywords(tree) | (quoted if unpacks else set()))

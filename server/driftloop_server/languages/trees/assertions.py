@@ -16,8 +16,8 @@ from driftloop_server.languages.trees.expressions import value_of
 from driftloop_server.languages.trees.grammar import Grammar
 from driftloop_server.languages.trees.statements import (
     Statement,
-    source_of,
-    statements_in,
+    read_statements,
+    write_statements,
 )
 from driftloop_server.languages.trees.syntax import Node, unwrapped
 
@@ -51,7 +51,7 @@ def tests_from_program(grammar: Grammar, program: str, entry_point: str, header:
     An assertion that uses no local variable is a test of its own. The other statements may depend
     on each other, so they stay together, in order, as one.
     """
-    statements = statements_in(grammar, program)
+    statements = read_statements(grammar, program)
     body, setup = _body_and_setup(statements, entry_point)
     if not any(entry_point in _words(statement) for statement in body):
         raise BadTaskError(f"`test` never calls {entry_point[:80]}")
@@ -78,7 +78,7 @@ def tests_from_program(grammar: Grammar, program: str, entry_point: str, header:
             tests.append(Test(script=_script([statement])))
     if any(entry_point in _words(statement) for statement in together):
         tests.append(Test(script=_script(together)))
-    return Tests(tests, source_of(setup), tolerance or DEFAULT_TOLERANCE)
+    return Tests(tests, write_statements(setup), tolerance or DEFAULT_TOLERANCE)
 
 
 class Assertions:
@@ -106,7 +106,7 @@ class Assertions:
         conditions = _arguments(statement, _ASSERTS)
         return self._expected_by(unwrapped(conditions[0])) if conditions else None
 
-    def input_of(self, call: Node) -> str | None:
+    def read_input(self, call: Node) -> str | None:
         """Returns the arguments of a call of the function, if they are all literals."""
         call = unwrapped(call)
         if call.type != "call_expression" or call["function"].text != self._entry_point:
@@ -136,7 +136,7 @@ class Assertions:
         if len(sides := _arguments(condition, self._comparisons)) == 2:
             return self._equal(sides[0], sides[1], self._comparisons[condition["function"].text])
         is_negated = condition.type == "unary_expression" and operator in ("!", "not")
-        given = self.input_of(condition["argument"] if is_negated else condition)
+        given = self.read_input(condition["argument"] if is_negated else condition)
         if self._returns_truth and given is not None:
             return Expectation(given, "false" if is_negated else "true")
         return None
@@ -168,7 +168,7 @@ class Assertions:
 
     def _equal(self, one: Node, other: Node, tolerance: float | None = None) -> Expectation | None:
         for call, literal in ((one, other), (other, one)):
-            if (given := self.input_of(call)) is None or not (
+            if (given := self.read_input(call)) is None or not (
                 value := value_of(self._grammar, literal)
             ):
                 continue

@@ -15,13 +15,13 @@ from driftloop_server.languages.trees.grammar import Function, Grammar
 from driftloop_server.languages.trees.statements import (
     Statement,
     needed_for,
-    source_of,
-    statements_in,
+    read_statements,
+    write_statements,
 )
 from driftloop_server.languages.trees.syntax import Edit, Node, edited
 
 
-def text_of(comments: Sequence[Node]) -> str:
+def comment_text(comments: Sequence[Node]) -> str:
     """Returns what the comments say, without their marks."""
     lines = []
     for comment in (node.text.replace("\r", "") for node in comments):
@@ -39,9 +39,9 @@ def tasks_in_source(grammar: Grammar, file: File, language: str) -> Iterator[tup
     """Yields a task for each documented function with examples, with the place where it starts."""
     require_within("program_bytes", len(file.content()), file.name)
     try:
-        statements = statements_in(grammar, file.text().replace("\r\n", "\n"))
+        statements = read_statements(grammar, file.text().replace("\r\n", "\n"))
         if edits := list(_unwrappings(grammar, statements)):
-            statements = statements_in(grammar, edited(statements[0].node.source, edits))
+            statements = read_statements(grammar, edited(statements[0].node.source, edits))
     except SyntaxError as error:
         raise BadFileError(f"{file.name}, line {error.lineno or 1}: {error.msg}") from None
     functions = {each.function.name: each.function for each in statements if each.function}
@@ -50,7 +50,7 @@ def tasks_in_source(grammar: Grammar, file: File, language: str) -> Iterator[tup
         if function := statement.function or _declared_function(statement, functions):
             line = statement.node.source.count("\n", 0, statement.node.start) + 1
             with located(place := f"{file.name}, line {line}"):
-                written = text_of(_documentation(statement))
+                written = comment_text(_documentation(statement))
                 text, tests = split_comment(grammar, written, function)
             if tests and text:
                 documented.setdefault(function.name, (place, text, tests))
@@ -65,10 +65,10 @@ def tasks_in_source(grammar: Grammar, file: File, language: str) -> Iterator[tup
         task = Task(
             id=name,
             text=text,
-            code=source_of(code),
+            code=write_statements(code),
             entry_point=name,
             tests=tuple(tests),
-            context=source_of(context),
+            context=write_statements(context),
             language=language,
         )
         yield place, task

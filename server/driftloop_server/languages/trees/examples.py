@@ -9,13 +9,13 @@ from typing import NamedTuple
 from driftloop_server.core.task import Test
 from driftloop_server.languages.trees.assertions import Assertions
 from driftloop_server.languages.trees.expressions import (
-    arguments_of,
-    body_of,
-    expression_of,
+    parse_arguments,
+    parse_body,
+    parse_expression,
     value_of,
 )
 from driftloop_server.languages.trees.grammar import Function, Grammar
-from driftloop_server.languages.trees.scopes import uses_in
+from driftloop_server.languages.trees.scopes import resolve_names
 from driftloop_server.languages.trees.syntax import Edit, Node, edited
 
 _MARKS = re.compile(r"(?i)(@example|[@\\](end)?code|```\w*|(examples?|usage):?)(\s|$)")
@@ -96,7 +96,7 @@ class _Examples:
     def __init__(self, grammar: Grammar, function: Function) -> None:
         self._grammar, self._function = grammar, function
         self._variables: dict[str, _Variable] = {}
-        self._objects: set[str] = set()  # whose methods are not the function, whatever their names
+        self._objects: set[str] = set()  # a method of one of these is never the function
         self._call = re.compile(
             r"(?:(?P<printed>console\.log\()|[\w:<>&, ]+ (?P<kept>[\w$]+)(?:: [^=]+)? = )?"
             rf"(?P<owner>(?:[\w$]+(?:\.|::))*){re.escape(function.name)}(?:<[^()]*>)?\("
@@ -135,7 +135,7 @@ class _Examples:
         for word in re.findall(r"[\w$]+", statement):
             self._variables.pop(word, None)
         with suppress(SyntaxError, ValueError):
-            [node] = body_of(self._grammar, f"{statement}\n;")[:1]
+            [node] = parse_body(self._grammar, f"{statement}\n;")[:1]
             declared = [
                 declaration.name
                 for part in node.walk(self._grammar.functions)
@@ -157,7 +157,7 @@ class _Examples:
         strict = re.sub(rf"(?<=\()[\w$]+(?:\.|::)(?={re.escape(name)}\()", "", strict, count=1)
         with suppress(SyntaxError):
             reader = Assertions(self._grammar, name, self._function.header)
-            if found := reader.asserted(body_of(self._grammar, f"{strict}\n;")[0]):
+            if found := reader.asserted(parse_body(self._grammar, f"{strict}\n;")[0]):
                 return Test(found.input, found.output)
         return None
 
@@ -172,7 +172,7 @@ class _Examples:
     def _make_test(self, source: str) -> Test | None:
         """Returns a test with no output, or None if the arguments need what no example has set."""
         try:
-            arguments = arguments_of(self._grammar, source)
+            arguments = parse_arguments(self._grammar, source)
         except SyntaxError:
             return None
         listed = ", ".join(argument.text for argument in arguments)
@@ -194,7 +194,7 @@ class _Examples:
         """Returns the names in it that neither it nor the language defines."""
         if value_of(self._grammar, node):
             return []
-        uses = uses_in(self._grammar, node.inside(()))
+        uses = resolve_names(self._grammar, node.inside(()))
         return [
             use.node
             for use in uses
@@ -207,7 +207,7 @@ class _Examples:
         return {use.text for use in self._free_uses(node)}
 
     def _are_literals(self, source: str) -> bool:
-        return all(value_of(self._grammar, each) for each in arguments_of(self._grammar, source))
+        return all(value_of(self._grammar, each) for each in parse_arguments(self._grammar, source))
 
     def _find_value(self, lines: Sequence[str]) -> tuple[str, int] | None:
         """Returns the literal that the lines begin with, and how many of them it takes."""
@@ -218,7 +218,7 @@ class _Examples:
         text = "\n".join(texts[:count]).strip()
         for each in (text, _REMARK.sub("", text)):
             if value_of(self._grammar, each):
-                return expression_of(self._grammar, each).text, count
+                return parse_expression(self._grammar, each).text, count
         return None
 
 
@@ -252,7 +252,9 @@ def _count_lines(lines: Sequence[str]) -> int:
     for count, line in enumerate(lines, start=1):
         if count > 1 and _TAG.match(line):
             break
-        depth += [0, *(each for _, each in _depths(line))][-1]
+        if brackets := list(_depths(line)):
+            _, left_open = brackets[-1]
+            depth += left_open
         if depth <= 0:
             return count
     return 1

@@ -11,40 +11,40 @@ _NOT_A_LITERAL = (SyntaxError, ValueError, TypeError, OverflowError, RecursionEr
 _END_OF_A_STATEMENT = re.compile(r";[ \t]*+(//.*)?$")
 
 
-def arguments_of(grammar: Grammar, source: str) -> list[Node]:
+def parse_arguments(grammar: Grammar, source: str) -> list[Node]:
     """Returns the arguments, or raises SyntaxError if the source is not a list of them."""
-    body = body_of(grammar, f"return _({grammar.as_expressions(source)}\n);")
+    body = parse_body(grammar, f"return _({grammar.as_expressions(source)}\n);")
     match [part for statement in body for part in statement.parts]:
         case [call] if call.type == "call_expression" and call["function"].text == "_":
             return call["arguments"].parts
     raise SyntaxError(f"cannot read {source[:40]!r}")
 
 
-def expression_of(grammar: Grammar, source: str) -> Node:
+def parse_expression(grammar: Grammar, source: str) -> Node:
     """Returns the expression, which may end as a statement does, or raises SyntaxError."""
     try:
-        found = arguments_of(grammar, source)
+        found = parse_arguments(grammar, source)
     except SyntaxError:
         if not (end := _END_OF_A_STATEMENT.search(source.rstrip())):
             raise
-        found = arguments_of(grammar, source[: end.start()])
+        found = parse_arguments(grammar, source[: end.start()])
     if len(found) != 1:
         raise SyntaxError("it is empty" if not found else "it is several values")
     return found[0]
 
 
-def body_of(grammar: Grammar, statements: str) -> list[Node]:
+def parse_body(grammar: Grammar, statements: str) -> list[Node]:
     """Returns the statements of a function's body, or raises SyntaxError."""
     match grammar.parse(f"{grammar.any_header('_')}\n{statements}\n}}").parts:
-        case [definition] if function := grammar.function_in(definition):
+        case [definition] if function := grammar.read_function(definition):
             return function.body.parts
     raise SyntaxError("it closes a brace that it did not open")
 
 
 def value_of(grammar: Grammar, literal: str | Node) -> Value | None:
     try:
-        node = expression_of(grammar, literal) if isinstance(literal, str) else literal
-        return Value(grammar.data_of(node), strict_booleans=True)
+        node = parse_expression(grammar, literal) if isinstance(literal, str) else literal
+        return Value(grammar.read_data(node), strict_booleans=True)
     except _NOT_A_LITERAL:
         return None
 

@@ -86,15 +86,15 @@ class Grammar(ABC):
         """Says how the node finds its declaration, or returns None unless it is such a name."""
 
     @abstractmethod
-    def function_in(self, statement: Node) -> Function | None:
+    def read_function(self, statement: Node) -> Function | None:
         """Returns the function that a statement or a class's member defines."""
 
     @abstractmethod
-    def role_of(self, statement: Node) -> Role:
+    def classify(self, statement: Node) -> Role:
         """Takes a statement at the top level."""
 
     @abstractmethod
-    def data_of(self, literal: Node) -> Any:
+    def read_data(self, literal: Node) -> Any:
         """Returns a literal's value. For any other expression it raises ValueError or TypeError."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from driftloop_server.languages.policy.statements import Role
 from driftloop_server.languages.trees import documented, expressions
 from driftloop_server.languages.trees.grammar import Grammar
 from driftloop_server.languages.trees.parser import TreeParser
-from driftloop_server.languages.trees.statements import source_of, statements_in
+from driftloop_server.languages.trees.statements import read_statements, write_statements
 from driftloop_server.languages.trees.syntax import TOO_DEEP, Edit, dump, edited
 
 
@@ -45,23 +45,23 @@ class TreeLanguage(ParsedLanguage):
         grammar = self.grammar
         if test.script:
             with _refusing(f"the `script` of {name} is not statements in {self.title}"):
-                expressions.body_of(grammar, test.script)
+                expressions.parse_body(grammar, test.script)
         elif test.expression:
             statements, _, last = test.expression.strip().rpartition("\n")
             with _refusing(f"the `expression` of {name} is not {self.title} that ends in a value"):
-                expressions.body_of(grammar, statements)
-                expressions.expression_of(grammar, last)
+                expressions.parse_body(grammar, statements)
+                expressions.parse_expression(grammar, last)
         else:
             with _refusing(f"the `input` of {name} is not an argument list in {self.title}"):
-                expressions.arguments_of(grammar, test.input)
+                expressions.parse_arguments(grammar, test.input)
         if test.output is not None:
             with _refusing(f"the `output` of {name} is not a {self.title} value"):
-                expressions.expression_of(grammar, test.output)
+                expressions.parse_expression(grammar, test.output)
 
     def reference_of(self, task: Task) -> Program:
-        with suppress(SyntaxError):  # running it will say so
+        with suppress(SyntaxError):  # the sandbox reports it
             code, _ = self.parser.read_reference(task)
-            return Program(source_of(code), task.entry_point)
+            return Program(write_statements(code), task.entry_point)
         return Program(task.code, task.entry_point)
 
     def signature_of(self, task: Task) -> Signature:
@@ -93,7 +93,7 @@ class TreeLanguage(ParsedLanguage):
 
     def without_headers(self, code: str) -> str:
         try:
-            statements = statements_in(self.grammar, code)
+            statements = read_statements(self.grammar, code)
         except SyntaxError:
             return code
         edits = []
@@ -125,7 +125,7 @@ class TreeLanguage(ParsedLanguage):
         if test.script or test.expression:
             return None
         try:
-            arguments = expressions.arguments_of(self.grammar, test.input)
+            arguments = expressions.parse_arguments(self.grammar, test.input)
         except SyntaxError:
             return None
         values = [
@@ -134,7 +134,7 @@ class TreeLanguage(ParsedLanguage):
         return values if len(values) == len(arguments) else None
 
     def runnable(self, source: str) -> str:
-        with suppress(SyntaxError):  # running it will say so
+        with suppress(SyntaxError):  # the sandbox reports it
             return self.grammar.as_script(source)
         return source
 

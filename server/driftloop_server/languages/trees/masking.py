@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 from driftloop_server.languages.policy.masks import numbered_names
 from driftloop_server.languages.trees.grammar import Grammar, Kind
-from driftloop_server.languages.trees.scopes import Binding, uses_in
-from driftloop_server.languages.trees.statements import source_of, statements_in
+from driftloop_server.languages.trees.scopes import Binding, resolve_names
+from driftloop_server.languages.trees.statements import read_statements, write_statements
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, edited
 
 _STRINGS = frozenset({"string", "string_literal", "raw_string_literal", "char_literal", "regex"})
@@ -19,7 +19,7 @@ class Names:
 
     def __init__(self, grammar: Grammar, code: str, header: range = range(0)) -> None:
         self._grammar, self._tree = grammar, grammar.parse(code)
-        self._uses = uses_in(grammar, self._tree)
+        self._uses = resolve_names(grammar, self._tree)
         self._bindings = list(dict.fromkeys(use.binding for use in self._uses if use.binding))
         self.taken = {use.node.text for use in self._uses}
 
@@ -73,7 +73,7 @@ def without_comments(grammar: Grammar, code: str) -> str:
                 edits.append(Edit(gap, token.start, space))
             blanked, gap, done = [], token.end, token.end
     edits.append(Edit(gap, len(code)))
-    return source_of(statements_in(grammar, edited(code, edits)))
+    return write_statements(read_statements(grammar, edited(code, edits)))
 
 
 def _tidied(up_to_last_comment: str, rest: str) -> str:

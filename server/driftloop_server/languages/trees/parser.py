@@ -10,7 +10,7 @@ from driftloop_server.languages.policy.statements import Role, defined_names, fu
 from driftloop_server.languages.trees import repair, shape, statements
 from driftloop_server.languages.trees.grammar import Function, Grammar, Kind
 from driftloop_server.languages.trees.masking import Names, without_comments
-from driftloop_server.languages.trees.scopes import uses_in
+from driftloop_server.languages.trees.scopes import resolve_names
 from driftloop_server.languages.trees.statements import Statement, in_order_of_use, needed_for
 from driftloop_server.languages.trees.syntax import TOO_DEEP
 
@@ -29,7 +29,7 @@ class TreeParser:
     cannot_rewrite: tuple[type[Exception], ...] = (RecursionError,)
     too_intricate = TOO_DEEP
 
-    write = staticmethod(statements.source_of)
+    write = staticmethod(statements.write_statements)
     with_context = staticmethod(statements.with_context)
     select_needed = staticmethod(needed_for)
 
@@ -37,7 +37,7 @@ class TreeParser:
         self._grammar = grammar
 
     def read(self, source: str) -> list[Statement]:
-        return statements.statements_in(self._grammar, source)
+        return statements.read_statements(self._grammar, source)
 
     def write_runnable(self, statements: Sequence[Statement]) -> str:
         if self._grammar.declares_before_use:
@@ -79,7 +79,7 @@ class TreeParser:
     def list_parameters(self, signature: Signature) -> list[str]:
         """Leaves out keywords, which tree-sitter takes for names, and names that hide a type."""
         grammar = self._grammar
-        uses = uses_in(grammar, self._parse_header(signature).body.inside(()))
+        uses = resolve_names(grammar, self._parse_header(signature).body.inside(()))
         hiding = set()
         if grammar.declares_before_use:
             hiding = {use.binding for use in uses if use.node.type == "type_identifier"}
@@ -149,6 +149,6 @@ class TreeParser:
 
     def _parse_header(self, signature: Signature) -> Function:
         empty = self._grammar.parse(signature.header + "\n}").parts[0]
-        if function := self._grammar.function_in(empty):
+        if function := self._grammar.read_function(empty):
             return function
         raise SyntaxError(f"{signature.header[:40]!r} starts no function")

@@ -10,7 +10,7 @@ from driftloop_server.core.language import Signature
 from driftloop_server.languages.policy.parser import Code
 from driftloop_server.languages.policy.statements import function_named
 from driftloop_server.languages.trees.grammar import Grammar
-from driftloop_server.languages.trees.statements import Statement, statements_in
+from driftloop_server.languages.trees.statements import Statement, read_statements
 
 # Text that does not parse has no tree, so this guesses where statements end. The parser decides.
 _TOKEN = re.compile(
@@ -37,7 +37,7 @@ def repair(
     last_line = text.rstrip().rpartition("\n")[2]
     if signature.name in code.broken and not is_cut and last_line[:1].isspace():
         with suppress(SyntaxError):
-            return Code(statements_in(grammar, f"{text}\n}}"))
+            return Code(read_statements(grammar, f"{text}\n}}"))
     if may_be_body:
         code = _read_as_body(grammar, text, signature, code, is_cut) or code
     if is_cut:
@@ -82,7 +82,7 @@ def _without_unfinished(grammar: Grammar, code: Code[Statement]) -> Code[Stateme
 
 def _parse_what_parses(grammar: Grammar, text: str) -> Code[Statement]:
     with suppress(SyntaxError):
-        return Code(statements_in(grammar, text))
+        return Code(read_statements(grammar, text))
     kept, broken = [], {}
     for part in _Brackets(text).parts():
         try:
@@ -92,10 +92,10 @@ def _parse_what_parses(grammar: Grammar, text: str) -> Code[Statement]:
             if name := _defined_by(grammar, part):
                 broken[name] = error
     try:
-        return Code(statements_in(grammar, "".join(kept)), broken)
+        return Code(read_statements(grammar, "".join(kept)), broken)
     except SyntaxError:  # two parts ran into each other, as lines without semicolons can
         with suppress(SyntaxError):
-            return Code(statements_in(grammar, ";".join(kept)), broken)
+            return Code(read_statements(grammar, ";".join(kept)), broken)
     return Code([], broken)
 
 

@@ -27,7 +27,7 @@ class Use(NamedTuple):
     declares: bool = False
 
 
-def uses_in(grammar: Grammar, tree: Node) -> list[Use]:
+def resolve_names(grammar: Grammar, tree: Node) -> list[Use]:
     """Returns every name that is declared or looked up, in the order of the source."""
     return _Scopes(grammar, tree).uses()
 

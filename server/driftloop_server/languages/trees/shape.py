@@ -4,7 +4,7 @@ from collections import Counter
 
 from driftloop_server.core.language import Shape
 from driftloop_server.languages.trees.grammar import Grammar, Kind
-from driftloop_server.languages.trees.scopes import uses_in
+from driftloop_server.languages.trees.scopes import resolve_names
 from driftloop_server.languages.trees.syntax import COMMENT, Node, dump
 
 _PUNCTUATION = frozenset({COMMENT, *"()[]{},;'\"\n"})
@@ -14,7 +14,7 @@ def measure_shape(grammar: Grammar, code: str) -> Shape:
     tree = grammar.parse(code)
     alike = {
         use.node
-        for use in uses_in(grammar, tree)
+        for use in resolve_names(grammar, tree)
         if use.binding and (use.declares or use.binding.kind is Kind.VARIABLE)
     }
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from driftloop_server.languages.policy.statements import Method, Role, defined_names, reachable
 from driftloop_server.languages.trees.grammar import Function, Grammar, Kind
-from driftloop_server.languages.trees.scopes import argument_count, uses_in
+from driftloop_server.languages.trees.scopes import argument_count, resolve_names
 from driftloop_server.languages.trees.syntax import COMMENT, Node, dump
 
 _GIVING = ("return_statement", "yield_expression")
@@ -77,7 +77,7 @@ class Statement:
         return [
             Method(name, function, self.grammar.method_call(name, member))
             for member in map(_unexported, owner["body"].parts)
-            if (function := self.grammar.function_in(member))
+            if (function := self.grammar.read_function(member))
         ]
 
     @cached_property
@@ -93,11 +93,11 @@ class Statement:
         return self.node.text.startswith(f"{owner}.")
 
 
-def statements_in(grammar: Grammar, source: str) -> list[Statement]:
+def read_statements(grammar: Grammar, source: str) -> list[Statement]:
     """Returns the statements, or raises SyntaxError."""
     source = grammar.as_script(source)
     tree = grammar.parse(source)
-    uses, taken, statements = uses_in(grammar, tree), 0, []
+    uses, taken, statements = resolve_names(grammar, tree), 0, []
     for comments, node, end in _with_comments(tree):
         first = taken
         while taken < len(uses) and uses[taken].node.start < end:
@@ -110,8 +110,8 @@ def statements_in(grammar: Grammar, source: str) -> list[Statement]:
             node,
             source[(comments[0] if comments else node).start : end].strip(),
             comments,
-            grammar.role_of(node),
-            grammar.function_in(node),
+            grammar.classify(node),
+            grammar.read_function(node),
             binds=frozenset(binding.name for binding in declared),
             variables=frozenset(b.name for b in declared if b.kind is not Kind.FUNCTION),
             reads=frozenset(name.text for name in read),
@@ -121,7 +121,7 @@ def statements_in(grammar: Grammar, source: str) -> list[Statement]:
     return statements
 
 
-def source_of(statements: Sequence[Statement]) -> str:
+def write_statements(statements: Sequence[Statement]) -> str:
     """Joins the statements, with an empty line around each that is more than a plain line."""
     if not statements:
         return ""
@@ -160,7 +160,7 @@ def needed_for(
         through_calls = (name for called in statement.reads for name in functions.get(called, ()))
         # A function can have properties, as in `solve.cache = {}`.
         owner = {statement.node.text.partition(".")[0]} & functions.keys()
-        return {*statement.reads & variables, *through_calls, *owner}
+        return owner.union(statement.reads & variables, through_calls)
 
     live = [statement for statement in statements if statement.role is not Role.DEMONSTRATION]
     gives = {statement: statement.binds | changed_by(statement) for statement in live}

@@ -66,7 +66,8 @@ class Node:
         """Yields it and all below it in the order of the source, but none inside a skipped type."""
         pending = [self]
         while pending:
-            yield (node := pending.pop())
+            node = pending.pop()
+            yield node
             if node is self or node.type not in skipping:
                 pending += reversed(node.children)
 
@@ -82,7 +83,7 @@ def edited(source: str, edits: Iterable[Edit]) -> str:
     parts, done = list[str](), 0
     for start, end, text in sorted(edits, key=lambda e: (e.start, e.end > e.start, -e.end)):
         if start >= done:
-            parts += source[done:start], text
+            parts += [source[done:start], text]
             done = end
     return "".join([*parts, source[done:]])
 
@@ -92,12 +93,11 @@ def parse(load: Load, source: str, *, read_as: str = "", tolerant: bool = False)
 
     `read_as` is a text of the same length, which the parser gets in place of the source.
     """
-    content = (read_as or source).encode(
-        errors="replace"
-    ) + b"\n"  # a directive needs its line to end
+    # A C++ directive on the last line needs that line to end.
+    content = (read_as or source).encode(errors="replace") + b"\n"
     root = _parser(load).parse(content).root_node
     if root.has_error and not tolerant:
-        raise _error_in(root, content)
+        raise _locate_error(root, content)
     return _converted(root, source, content)
 
 
@@ -134,7 +134,7 @@ def _language(load: Load) -> "tree_sitter.Language":
     return tree_sitter.Language(load())
 
 
-def _error_in(node: "tree_sitter.Node", content: bytes) -> SyntaxError:
+def _locate_error(node: "tree_sitter.Node", content: bytes) -> SyntaxError:
     while faulty := next((child for child in node.children if child.has_error), None):
         node = faulty
     found = content[node.start_byte : node.end_byte].decode(errors="replace").partition("\n")[0]

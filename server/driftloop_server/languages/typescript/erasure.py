@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from driftloop_server.languages.javascript.grammar import NAMESPACES, JavaScriptGrammar, is_property
-from driftloop_server.languages.javascript.literals import data_of
+from driftloop_server.languages.javascript.literals import read_data
 from driftloop_server.languages.trees.syntax import Edit, Node, edited
 
 _ANNOTATIONS = frozenset(
@@ -117,7 +117,7 @@ def _declared_names(node: Node) -> set[str]:
         if part.type in _DECLARATIONS or part.inside(grammar.scopes) is not scope:
             continue
         for declaration in grammar.declarations(part):
-            if declaration.scope is not part:  # which holds its parameters
+            if declaration.scope is not part:  # names in its own scope are its parameters
                 names.add(declaration.name.text)
     return names
 
@@ -138,11 +138,12 @@ def _enumeration(node: Node) -> str:
     lines, following = [], "0"
     for member in body.parts:
         key, given = member.get("name") or member, member.get("value")
-        label = data_of(key) if key.type == "string" else key.text
+        label = read_data(key) if key.type == "string" else key.text
         slot = f"{name}[{json.dumps(label)}]"
         lines.append(f"{slot} = {_erased(given) if given else following};")
         lines.append(f'if (typeof {slot} === "number") {name}[{slot}] = {json.dumps(label)};')
-        lines += [f"const {label} = {slot};"] * (label in mentioned and label != name)
+        if label in mentioned and label != name:  # a later member may be computed from this one
+            lines.append(f"const {label} = {slot};")
         following = f"{slot} + 1"
     return f"var {name} = (({name}) => {{ {' '.join(lines)} return {name}; }})({name} || {{}});"
 

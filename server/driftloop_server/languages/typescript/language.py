@@ -28,7 +28,7 @@ class TypeScript(JavaScript):
     grammar = TypeScriptGrammar()
 
     def runnable(self, source: str) -> str:
-        with suppress(SyntaxError):  # running it will say so
+        with suppress(SyntaxError):  # the sandbox reports it
             script = self.grammar.as_script(source)
             return edited(script, erasures(self.grammar.parse(script)))
         return source

@@ -85,8 +85,8 @@ class HumanEvalTask(Fields):
 
 
 def _checked_function(script: str) -> str:
-    match parse(script).body[-1:]:
-        case [ast.Expr(ast.Call(ast.Name("check"), [ast.Name(name)]))]:
+    match parse(script).body:
+        case [*_, ast.Expr(ast.Call(ast.Name("check"), [ast.Name(name)]))]:
             return name
     raise BadTaskError("`entry_point` is missing")
 

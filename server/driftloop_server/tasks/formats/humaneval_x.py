@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.task import OfficialTest, Task
 from driftloop_server.languages.trees.assertions import tests_from_program
-from driftloop_server.languages.trees.documented import text_of
+from driftloop_server.languages.trees.documented import comment_text
 from driftloop_server.languages.trees.language import TreeLanguage
-from driftloop_server.languages.trees.statements import source_of, statements_in
+from driftloop_server.languages.trees.statements import read_statements, write_statements
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, edited
 from driftloop_server.tasks.formats.humaneval import HumanEvalTask
 
@@ -40,18 +40,19 @@ def task_from(fields: HumanEvalTask, language: TreeLanguage) -> Task:
     """Takes the function from the prompt, since HumanEvalPack misspells some `entry_point`s."""
     grammar = language.grammar
     with _parsing(f"`prompt` is not {language.title} that ends inside a function"):
-        *before, last = statements_in(grammar, fields.prompt + "\n}")
+        *before, last = read_statements(grammar, fields.prompt + "\n}")
     if not (function := last.function):
         raise BadTaskError("`prompt` does not end inside a function")
-    # In C++ the comment stands above the includes, unless there is a helper between.
-    since = max((statement.node.end for statement in before if statement.function), default=0)
-    comments = [node for node in function.body.children if node.type == COMMENT] or [
-        node for node in last.node.parent.children if node.type == COMMENT and node.start >= since
-    ]
-    if not (text := text_of(comments)):
+    comments = [node for node in function.body.children if node.type == COMMENT]
+    if not comments:
+        # In C++ the comment stands above the includes, unless there is a helper between.
+        since = max((statement.node.end for statement in before if statement.function), default=0)
+        above = (node for node in last.node.parent.children if node.start >= since)
+        comments = [node for node in above if node.type == COMMENT]
+    if not (text := comment_text(comments)):
         raise BadTaskError(f"{function.name} has no comment in the prompt, so the task has no text")
     cuts = [Edit(node.start, node.end) for node in (*comments, last.node)]
-    context = source_of(statements_in(grammar, edited(last.node.source, cuts)))
+    context = write_statements(read_statements(grammar, edited(last.node.source, cuts)))
     test = _LODASH.sub(_IS_EQUAL, fields.test)
     with _parsing(f"`test` is not {language.title}"):
         tests, setup, tolerance = tests_from_program(grammar, test, function.name, function.header)

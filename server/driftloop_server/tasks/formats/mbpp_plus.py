@@ -47,15 +47,15 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _of(container: _Restore, member: _Restore = _same) -> _Restore:
+def _restore_as(container: _Restore, member: _Restore = _same) -> _Restore:
     return lambda value: container(map(member, value)) if isinstance(value, list) else value
 
 
 def _tuples_throughout(value: Any) -> Any:
-    return _of(tuple, _tuples_throughout)(value)
+    return _restore_as(tuple, _tuples_throughout)(value)
 
 
-_tuple = _of(tuple)
+_tuple = _restore_as(tuple)
 # Task numbers, and a step for each argument. The last step serves any further arguments.
 _GROUPS: dict[str, tuple[_Restore, ...]] = {
     "2 116 132 143 222 261 273 394 399 421 424 429 470 560 579 596 616 630 726 740 744 809": (
@@ -63,11 +63,11 @@ _GROUPS: dict[str, tuple[_Restore, ...]] = {
     ),
     "250 307 405 446 617 720 763 808": (_tuple, _same),
     "106 750": (_same, _tuple),
-    "63 64 70 94 120 237 272 299 400 409 417 438 473 614 780": (_of(list, _tuple),),
-    "75 413 444 753": (_of(list, _tuple), _same),
-    "259 278 401 445": (_of(tuple, _tuple),),
+    "63 64 70 94 120 237 272 299 400 409 417 438 473 614 780": (_restore_as(list, _tuple),),
+    "75 413 444 753": (_restore_as(list, _tuple), _same),
+    "259 278 401 445": (_restore_as(tuple, _tuple),),
     "580 615 791": (_tuples_throughout,),
-    "115": (_of(list, lambda members: set(members) if members else {}),),
+    "115": (_restore_as(list, lambda members: set(members) if members else {}),),
     "722": (lambda table: {key: _tuple(row) for key, row in dict(table).items()}, _same),
     "124": (float, complex),
     "252": (complex,),

@@ -67,7 +67,7 @@ FIELD_NAMES = dict.fromkeys(
 _SPELLINGS = {alias: language.name for language in LANGUAGES for alias in language.aliases}
 
 
-def task_in(record: dict[str, Any]) -> Task:
+def read_task(record: dict[str, Any]) -> Task:
     """Reads one record, or raises a BadRequestError or a ValidationError."""
     for benchmark, fields in _UNSUPPORTED.items():
         if fields <= record.keys() and not _is_native(record):
@@ -77,13 +77,13 @@ def task_in(record: dict[str, Any]) -> Task:
             )
     if not _is_native(record) and _is_sample(record):
         raise BadFileError("this is a sample, not a task. Samples go with --solutions")
-    language = language_named(_language_of(record))
+    language = language_named(_language_name(record))
     given = {name for name, value in record.items() if value not in ("", [], "[]", 0)}
     fitting = (each for each in _FORMATS if each.telling & given or each.telling <= record.keys())
     chosen = _NATIVE if _is_native(record) else next(fitting, _NATIVE)
-    for name in sorted(given & _DECISIVE - {*chosen.fields.model_fields, *chosen.spare}):
+    if ignored := (given & _DECISIVE) - {*chosen.fields.model_fields, *chosen.spare}:
         raise BadFileError(
-            f"`{name}` would be ignored, since the other fields are those of {chosen.name}"
+            f"`{min(ignored)}` would be ignored, since the other fields are those of {chosen.name}"
         )
     if language.name != DEFAULT_LANGUAGE and chosen.fields not in (NativeTask, HumanEvalTask):
         raise BadFileError(f"its language is {language.title}, but {chosen.name} holds only Python")
@@ -102,7 +102,7 @@ def _is_sample(record: dict[str, Any]) -> bool:
     return bool(has_reply) and not record.keys() & {"test", "test_list", "tests", "base_input"}
 
 
-def _language_of(record: dict[str, Any]) -> str:
+def _language_name(record: dict[str, Any]) -> str:
     in_id = HUMANEVAL_X_ID.fullmatch(str(record.get("task_id", "")))
     named = record.get("language") or record.get("lang") or (in_id and in_id[1])
     name = str(named or DEFAULT_LANGUAGE).strip().lower()

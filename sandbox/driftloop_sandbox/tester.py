@@ -22,7 +22,7 @@ _FAILURES = {
 }
 
 
-class Run:
+class Tester:
     """Runs tests in one process until one of them ends it. The rest then get a fresh one.
 
     It speaks to Python's children. Each other language has a subclass.
@@ -63,10 +63,12 @@ class Run:
                     self._load(self._program, tests[len(results) :])
             except StoppedError as stopped:
                 return results + [Result(stopped.status, detail=stopped.detail)] * left
-            results.append(self._run_one(self._program, test))
-            if results[-1].status is Status.UNAVAILABLE:
-                return results + results[-1:] * (left - 1)
-            timeouts += results[-1].status is Status.TIMEOUT
+            result = self._run_one(self._program, test)
+            results.append(result)
+            if result.status is Status.UNAVAILABLE:
+                return results + [result] * (left - 1)
+            if result.status is Status.TIMEOUT:
+                timeouts += 1
         return results
 
     def _program_request(self, calls: list[Call]) -> object:
@@ -87,7 +89,7 @@ class Run:
         program.start_clock(allowance)
         try:
             if isinstance(test, Call):
-                result = self._result_of(reply := program.receive())
+                result = self._read_result(reply := program.receive())
                 if result.value:
                     result = replace(result, value=self._values.keep(result.value, reply.body))
             else:
@@ -103,7 +105,7 @@ class Run:
             result, self._printed_on_load = replace(result, printed=printed), ""
         return result
 
-    def _result_of(self, reply: Reply) -> Result:
+    def _read_result(self, reply: Reply) -> Result:
         if reply.kind == wire.OUT_OF_MEMORY:  # what it still holds must not starve the next test
             raise StoppedError(Status.OUT_OF_MEMORY, reply.detail)
         if reply.kind in _FAILURES:
@@ -123,7 +125,7 @@ class Run:
             raise StoppedError(Status.CRASHED, "it wrote something that is not a value") from None
         return Value(data, not opaque, self._strict_booleans)
 
-    def _judge_of(self, script: Script) -> Child:
+    def _start_judge(self, script: Script) -> Child:
         """Returns a judge that has been asked to run the script."""
         if self._judge is None or self._judge.ended:
             self._judge = self._parent.child()
@@ -132,7 +134,7 @@ class Run:
         return self._judge
 
     def _run_script(self, program: Child, script: Script, allowance: float) -> Result:
-        judge = self._judge_of(script)
+        judge = self._start_judge(script)
         judge.start_clock(max(allowance, self._limits.cpu_seconds))
 
         values: list[Value] = []
@@ -142,17 +144,18 @@ class Run:
                 raise StoppedError(Status.UNSUPPORTED_VALUE, "an argument cannot cross as data")
             program.send(request.body)
             reply = program.receive()
-            call = self._result_of(reply)
+            call = self._read_result(reply)
             if call.value is None:
                 raise StoppedError(call.status, call.detail)
             match call.value.data:
                 case [value, _, exception]:
                     value = Value(value, strict_booleans=self._strict_booleans)
                     values.append(self._values.keep(value, reply.body, part=0))
-                    raised |= exception is not None
+                    if exception is not None:
+                        raised = True
                 case _:
                     raise StoppedError(Status.CRASHED, NOT_A_REPLY)
-            complete &= call.value.complete
+            complete = complete and call.value.complete
             printed = (printed + call.printed)[: wire.MAX_PRINTED]
             cpu_seconds += call.cpu_seconds
             judge.send(reply.body)
@@ -199,10 +202,10 @@ class Run:
             return Value(literal_of(source))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             pass  # it is code, such as `float("inf")`, so it gets a process of its own
-        evaluator = Run(self._parent, self._limits, "def same(value): return value", "same")
-        return evaluator._value_of(Call(f"({source}\n)"), source)
+        evaluator = Tester(self._parent, self._limits, "def same(value): return value", "same")
+        return evaluator._evaluate_call(Call(f"({source}\n)"), source)
 
-    def _value_of(self, call: Call, source: str) -> Value:
+    def _evaluate_call(self, call: Call, source: str) -> Value:
         """Runs the call that evaluates an expected output, whose source is given."""
         [result] = self.results([call])
         if result.status is Status.UNAVAILABLE:
@@ -212,7 +215,7 @@ class Run:
         return result.value
 
 
-class FileRun(Run):
+class FileTester(Tester):
     """Python runs a file by loading it, so its one call has nothing left to do."""
 
     def __init__(self, parent: Parent, limits: Limits, source: str, standard: str) -> None:

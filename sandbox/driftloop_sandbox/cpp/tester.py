@@ -22,11 +22,11 @@ from driftloop_sandbox.cpp.building import (
     build,
     compile_program,
     compile_source,
-    errors_in,
+    read_errors,
 )
 from driftloop_sandbox.cpp.parent import Compiled, CppParent
-from driftloop_sandbox.cpp.signatures import Signature, signatures_in
-from driftloop_sandbox.run import Run
+from driftloop_sandbox.cpp.signatures import Signature, read_signatures
+from driftloop_sandbox.tester import Tester
 from driftloop_sandbox.value import Braces, Value
 
 # Its function takes any expression, or braces, which it writes as a deque.
@@ -47,16 +47,16 @@ void same(const Literal &value) { driftloop::write_json(value.json.c_str()); }
 _NO_SIGNATURE = "a script can call only a function whose parameters and result can cross as data"
 
 
-class CppRun(Run):
+class CppTester(Tester):
     _strict_booleans = True
     _parent: CppParent
 
     def __init__(self, parent: CppParent, limits: Limits, code: str, entry_point: str) -> None:
         super().__init__(parent, limits, code, entry_point)
         self._tests: Sequence[Call | Script] = ()
-        self._numbers: dict[int, int] = {}  # of each test, by its identity
+        self._numbers: dict[int, int] = {}  # maps a test's id() to its number
         self._signatures: list[Signature] | None = None
-        self._scripts: dict[tuple[str, str], Built] = {}  # by their setup and alias
+        self._scripts: dict[tuple[str, str], Built] = {}  # keyed by setup and alias
         self._judge_holds: Built | None = None
 
     def results(self, tests: Sequence[Call | Script], stop: Event | None = None) -> list[Result]:
@@ -97,7 +97,7 @@ class CppRun(Run):
                 raise
             # What follows the program also fails if the program leaves something open.
             if errors := self._compile(sources.program_alone(code)).errors:
-                raise NotCompiledError(next(errors_in(errors))[1]) from None
+                raise NotCompiledError(next(read_errors(errors))[1]) from None
             raise (no_code if "not been declared" in error.detail else error) from None
 
     def _program_request(self, calls: list[Call]) -> object:
@@ -110,11 +110,11 @@ class CppRun(Run):
         try:
             ready = super()._load(program, tests)
         except StoppedError as stopped:
-            if stopped.status is Status.SYNTAX_ERROR:  # the loader does the linking
+            if stopped.status is Status.SYNTAX_ERROR:  # link errors only show on loading
                 raise NotCompiledError(stopped.detail) from None
             raise
         if self._signatures is None:  # once, or a program could have the scripts compiled anew
-            self._signatures = signatures_in(ready.body)
+            self._signatures = read_signatures(ready.body)
         return ready
 
     def _run_one(self, program: Child, test: Call | Script) -> Result:
@@ -149,7 +149,7 @@ class CppRun(Run):
                 self._scripts[shared] = Built(b"", {}, dict.fromkeys(forms, error.detail))
         return self._scripts[shared]
 
-    def _judge_of(self, script: Script) -> Child:
+    def _start_judge(self, script: Script) -> Child:
         built = self._scripts_like(script)
         if self._judge is None or self._judge.ended or self._judge_holds is not built:
             if self._judge:
@@ -163,12 +163,12 @@ class CppRun(Run):
         return self._judge
 
     def _evaluated(self, source: str) -> Value:
-        evaluator = CppRun(self._parent, self._limits, _EVALUATOR, "same")
-        value = evaluator._value_of(Call(source), source)
+        evaluator = CppTester(self._parent, self._limits, _EVALUATOR, "same")
+        value = evaluator._evaluate_call(Call(source), source)
         return replace(value, data=_with_braces(value.data))
 
 
-class CppFileRun(Run):
+class CppFileTester(Tester):
     """Its one call is of the file's own `main`."""
 
     _parent: CppParent
@@ -183,7 +183,7 @@ class CppFileRun(Run):
         if compiled.limit:
             raise StoppedError(*compiled.limit)
         if not compiled.library:
-            raise NotCompiledError(next(errors_in(compiled.errors))[1])
+            raise NotCompiledError(next(read_errors(compiled.errors))[1])
         return "program", compiled.library, [0], None
 
 
