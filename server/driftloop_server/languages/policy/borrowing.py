@@ -49,14 +49,14 @@ def complete_answer(
     after: list[S] = []
     for candidate in reversed(candidates[place + 1 :]):
         if candidate.label is Label.FINAL:
-            after[:0] = lender.take([s for s in offers(candidate) if not s.is_import])
+            after = lender.take([s for s in offers(candidate) if not s.is_import]) + after
     code, after = _apply_corrections(code, after)
 
     # A helper that is broken in the answer is not made good by a draft's.
     lender.taken |= defined_names(code) | answer.code.broken.keys()
     before: list[S] = []
     for candidate in reversed(candidates[:place]):
-        before[:0] = lender.take(offers(candidate))
+        before = lender.take(offers(candidate)) + before
     # Examples after the answer often bring stand-ins for what it already has.
     lender.taken.update(signature.given_names, parser.builtins)
     for candidate in candidates[place + 1 :]:
