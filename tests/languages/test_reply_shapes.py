@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.core.language import Unusable, UnusableReplyError
-from driftloop_server.languages.python.replies import program_in
+from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.signature import signature_from
 
+program_in = Python().program_in
 SIGNATURE = signature_from("odds", "def odds(xs: List[int]) -> int:", "from typing import List")
 RIGHT = (
     "    total = 0\n    for x in xs:\n        if x % 2:\n            total += x\n    return total\n"
@@ -78,6 +79,14 @@ SHAPES = {
     "tabs and spaces": lambda a, _: a.replace("        ", "\t\t"),
     "a first line a space short": lambda a, _: a[1:],
     "a first line a space long": lambda a, _: " " + a,
+    "a space before two imports": lambda a, _: (
+        f" import math\n import re\n{whole(a.replace('= 0', '= math.floor(re.I / 9)'))}"
+    ),
+    "a space before a decorator": lambda a, _: f" @staticmethod\n{whole(a)}",
+    "an import on the fence's line": lambda a, _: (
+        f"```python import math\n{whole(a.replace('= 0', '= math.floor(0.5)'))}```"
+    ),
+    "an import that starts a body": lambda a, _: f"    import math\n{a}\ndef g(x):\n    return x",
     "a stripped first line": lambda a, _: a.strip(),
     "a stripped first line, two spaces": lambda a, _: a.replace("    ", "  ").strip(),
     "a stripped first line, then prose": lambda a, _: a.lstrip() + "\nThat is all there is.",

@@ -14,7 +14,7 @@ _CLOSING_MARKER = re.compile(
 )
 _MARKER_AFTER_CODE = re.compile(r"(?m)(?<=[\w)\]\"'])(?<!\breturn)(?<!\bin) (?=\[DONE\] *$)")
 _CODE_AFTER_FENCE = re.compile(
-    r"^( *```)(?=(def|class|import|from|function|const) \w)", re.MULTILINE
+    r"^( *```(?:[\w+#]++ )?) *+(?=(def|class|import|from|function|const) \w)", re.MULTILINE
 )
 
 

@@ -3,8 +3,7 @@
 import ast
 import re
 import symtable
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from driftloop_sandbox import parsing
@@ -41,7 +40,7 @@ def identifiers_in(tree: ast.AST) -> set[str]:
     return {value for value in values if isinstance(value, str)}
 
 
-def words_in(text: str) -> set[str]:
+def list_words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text))
 
 
@@ -84,21 +83,6 @@ def globals_of(statement: ast.stmt) -> Globals:
     return Globals(frozenset(binds), frozenset(reads))
 
 
-def reachable(statements: Sequence[Globals], names: Iterable[str]) -> set[str]:
-    """Returns `names`, and every name that the statements binding them read, transitively."""
-    reads_of = defaultdict[str, list[frozenset[str]]](list)
-    for statement in statements:
-        for name in statement.binds:
-            reads_of[name].append(statement.reads)
-    found = set(names)
-    pending = list(found)
-    while pending:
-        for reads in reads_of[pending.pop()]:
-            pending += reads - found
-            found |= reads
-    return found
-
-
 def reads_on_loading(statement: ast.stmt) -> set[str]:
     """Returns the names that a top-level statement needs at once, and not only in later calls."""
     if not isinstance(statement, Function):
@@ -107,18 +91,13 @@ def reads_on_loading(statement: ast.stmt) -> set[str]:
     return {name for part in parts if part for name in names_in(part)} & globals_of(statement).reads
 
 
-def functions_in(owner: ast.Module | ast.ClassDef) -> list[Function]:
+def list_functions(owner: ast.Module | ast.ClassDef) -> list[Function]:
     return [statement for statement in owner.body if isinstance(statement, Function)]
 
 
 def without_docstrings(code: str) -> str:
     """Returns a dump of the tree that differs only if the programs may behave differently."""
     tree = parse(code)
-    for owner in (tree, *functions_in(tree)):
+    for owner in (tree, *list_functions(tree)):
         owner.body = [statement for statement in owner.body if not is_string(statement)]
     return ast.dump(tree)
-
-
-def returns_a_value(function: Function) -> bool:
-    giving = ast.Return | ast.Yield | ast.YieldFrom
-    return any(isinstance(node, giving) and node.value for node in ast.walk(function))
