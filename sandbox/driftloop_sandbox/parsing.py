@@ -24,7 +24,7 @@ def parse(source: str, mode: str = "exec") -> Any:
                 gc.enable()
 
 
-def literal_of(source: str | ast.expr) -> Any:
+def evaluate_literal(source: str | ast.expr) -> Any:
     """Does what `ast.literal_eval` does."""
     tree = parse(source.strip(), "eval") if isinstance(source, str) else source
     return ast.literal_eval(tree)  # noqa: TID251

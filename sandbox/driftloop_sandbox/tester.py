@@ -8,7 +8,7 @@ from driftloop_sandbox import codec, wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
 from driftloop_sandbox.child import NOT_A_REPLY, Child, Parent, Reply, StoppedError
 from driftloop_sandbox.errors import InvalidTestError
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_sandbox.value import Value
 from driftloop_sandbox.value_store import ValueStore, joined
 
@@ -199,7 +199,7 @@ class Tester:
 
     def _evaluated(self, source: str) -> Value:
         try:
-            return Value(literal_of(source))
+            return Value(evaluate_literal(source))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             pass  # it is code, such as `float("inf")`, so it gets a process of its own
         evaluator = Tester(self._parent, self._limits, "def same(value): return value", "same")

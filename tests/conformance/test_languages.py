@@ -157,7 +157,7 @@ def test_it_has_every_member_of_the_protocol(language):
 def test_a_documented_function_is_a_task_whose_reference_passes(language, task, passes):
     assert (task.language, task.entry_point) == (language.name, "triple")
     assert task.text == "Multiply it by three."
-    assert passes(language.reference_of(task))
+    assert passes(language.reference_program(task))
 
 
 @pytest.mark.parametrize(
@@ -175,14 +175,14 @@ def test_masking_hides_names_and_keeps_behaviour(language, task, passes, masking
     ] == (hidden)
     assert passes(masked.program(masked.code))
     reply = f"Here:\n```{language.name}\n{masked.code}\n```\nDone."
-    assert masked.code_in(reply).strip() == masked.code
-    plain = language.shape_of(task.code, task.entry_point)
-    assert language.shape_of(masked.code, masked.signature.name).equals(plain)
+    assert masked.extract_code(reply).strip() == masked.code
+    plain = language.compute_shape(task.code, task.entry_point)
+    assert language.compute_shape(masked.code, masked.signature.name).equals(plain)
 
 
 def test_a_body_is_completed_with_the_signature(language, task, passes):
-    signature, body = language.signature_of(task), EXAMPLES[language.name].body
-    assert passes(language.program_in(body, signature))
+    signature, body = language.read_signature(task), EXAMPLES[language.name].body
+    assert passes(language.extract_program(body, signature))
     assert passes(language.program_as_written(body, task, continues=True))
     written = signature.header + body
     assert language.is_same_program(written, written + "\n\n")
@@ -191,13 +191,13 @@ def test_a_body_is_completed_with_the_signature(language, task, passes):
 
 
 def test_what_does_not_parse_is_refused_as_such(language, task):
-    signature = language.signature_of(task)
+    signature = language.read_signature(task)
     broken = signature.header + EXAMPLES[language.name].broken
     with pytest.raises(UnusableReplyError) as raised:
-        language.program_in(broken, signature)
+        language.extract_program(broken, signature)
     assert raised.value.status is Unusable.SYNTAX_ERROR
-    assert language.shape_of(broken, "triple") is None
-    assert language.signature_of(replace(task, code=broken)).name == "triple"
+    assert language.compute_shape(broken, "triple") is None
+    assert language.read_signature(replace(task, code=broken)).name == "triple"
     with pytest.raises(BadTaskError, match="`context`"):
         language.validate_source(broken, "`context`")
     with pytest.raises(BadTaskError, match="test 7"):
@@ -207,14 +207,16 @@ def test_what_does_not_parse_is_refused_as_such(language, task):
 @given(st.text("abc .,\n", max_size=60))
 def test_prose_alone_is_no_program(language, task, prose):
     with pytest.raises(UnusableReplyError):
-        language.program_in(prose.lstrip(), language.signature_of(task))
+        language.extract_program(prose.lstrip(), language.read_signature(task))
 
 
 def test_a_tests_arguments_and_answer_are_read_and_written_as_literals(language, task):
     [test] = task.tests
-    assert [argument.data for argument in language.arguments_in(test)] == [2]
-    assert language.value_of(language.literal_for(Value([6, "a"]))).matches(Value([6, "a"]), None)
-    assert language.value_of(f"{task.entry_point}(2)") is None
+    assert [argument.data for argument in language.read_arguments(test)] == [2]
+    assert language.read_literal(language.literal_for(Value([6, "a"]))).matches(
+        Value([6, "a"]), None
+    )
+    assert language.read_literal(f"{task.entry_point}(2)") is None
 
 
 @given(
@@ -226,7 +228,7 @@ def test_a_tests_arguments_and_answer_are_read_and_written_as_literals(language,
 )
 @settings(max_examples=50)
 def test_plain_data_reads_back_from_its_literal(language, data):
-    read = language.value_of(language.writer.literal(data))
+    read = language.read_literal(language.writer.literal(data))
     assert read.matches(Value(data), None)
     assert not read.matches(Value([data, 0]), None)
 
@@ -235,30 +237,30 @@ def test_plain_data_reads_back_from_its_literal(language, data):
 @settings(max_examples=60)
 def test_any_reply_gives_a_program_that_parses_or_a_reason(language, task, reply, truncated):
     masked = language.mask_task(task, Masking.ALL)
-    language.value_of(reply)
+    language.read_literal(reply)
     for begun in ("", f"```{language.name}\n{masked.signature}"):
         with suppress(UnusableReplyError):
-            assert masked.shape(masked.code_in(begun + reply, truncated=truncated))
+            assert masked.shape(masked.extract_code(begun + reply, truncated=truncated))
 
 
 def test_a_header_alone_can_stand_for_a_reference(language, task, passes):
     empty = language.writer.function("triple", [("amount", INTEGER)], INTEGER, "")
     masked = language.mask_task(replace(task, code=empty, context=""), Masking.FUNCTIONS)
-    assert language.parameters_of(masked.signature) == ["amount"]
+    assert language.list_parameters(masked.signature) == ["amount"]
     prompt = Prompts.translating(LANGUAGES[0], language)
     begun = Template(prompt.prefill).substitute(signature=masked.signature)
-    assert passes(masked.program(masked.code_in(begun + EXAMPLES[language.name].body)))
+    assert passes(masked.program(masked.extract_code(begun + EXAMPLES[language.name].body)))
     accepted = replace(Prompts.defaults(language), rewrite=prompt)  # which validates it
     assert f"into {language.title}" in accepted.rewrite.message
 
 
 def test_a_reply_that_was_cut_short_counts_only_if_its_function_had_ended(language, task):
-    signature = language.signature_of(task)
+    signature = language.read_signature(task)
     reply = f"```{language.name}\n{signature}{EXAMPLES[language.name].body}"
-    program = language.program_in(reply + "\nprint(trip", signature, truncated=True)
-    assert language.is_same_program(program.code, language.program_in(reply, signature).code)
+    program = language.extract_program(reply + "\nprint(trip", signature, truncated=True)
+    assert language.is_same_program(program.code, language.extract_program(reply, signature).code)
     with pytest.raises(UnusableReplyError):
-        language.program_in(reply.rpartition(" + ")[0], signature, truncated=True)
+        language.extract_program(reply.rpartition(" + ")[0], signature, truncated=True)
 
 
 def test_deep_nesting_is_refused(language, task):
@@ -267,8 +269,8 @@ def test_deep_nesting_is_refused(language, task):
         language.validate_test(Test(deep), "test 1")
     body = EXAMPLES[language.name].body.replace("amount", deep, 1)
     with pytest.raises(UnusableReplyError):
-        language.program_in(body, language.signature_of(task))
-    assert language.value_of(deep) is None
+        language.extract_program(body, language.read_signature(task))
+    assert language.read_literal(deep) is None
 
 
 class Replies:
@@ -276,7 +278,7 @@ class Replies:
 
     def __init__(self, language):
         self.language, self.phrases = language, PHRASES[language.name]
-        self.signature = language.signature_of(self.task(self.function("n")))
+        self.signature = language.read_signature(self.task(self.function("n")))
 
     def function(self, value, name="solve"):
         return self.phrase("function", name, value)
@@ -292,7 +294,7 @@ class Replies:
         return Task(code=code, language=self.language.name, **given)
 
     def program(self, reply, **options):
-        return self.language.program_in(reply, self.signature, **options)
+        return self.language.extract_program(reply, self.signature, **options)
 
     def numbers(self, reply):
         """Each version has a number of its own, so these show which were taken."""
@@ -383,7 +385,7 @@ def test_what_fills_a_table_is_taken_with_it_and_never_without(it):
 def test_a_later_block_does_not_replace_a_given_helper(it):
     task = it.task(it.function("given(n)"), context=it.function(1, "given"))
     reply = it.fenced(it.function("given(n)")) + it.fenced(it.function(2, "given"))
-    code = it.language.program_in(reply, it.language.signature_of(task)).code
+    code = it.language.extract_program(reply, it.language.read_signature(task)).code
     assert re.findall(r"\d", code) == ["1"]
 
 
@@ -430,5 +432,5 @@ def test_a_given_helper_is_masked_alike_in_the_signature_and_the_code(it):
 
 def test_a_function_whose_name_is_among_the_given_ones_still_has_its_shape(it):
     code = it.function("n + 1", "func")
-    shape = it.language.shape_of(code, "func", {"func"})
-    assert shape.similarity(it.language.shape_of(code, "func")) == 1
+    shape = it.language.compute_shape(code, "func", {"func"})
+    assert shape.similarity(it.language.compute_shape(code, "func")) == 1

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Signature, Unusable, UnusableReplyError
-from driftloop_server.experiments.cycle.replies import description_in
+from driftloop_server.experiments.cycle.replies import read_description
 from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.signature import signature_from
 
-program_in = Python().program_in
+extract_program = Python().extract_program
 SIGNATURE = Signature("double", "def double(n):")
 CODE = "def double(n):\n    return n * 2"
 FENCED = f"```python\n{CODE}\n```"
@@ -53,14 +53,14 @@ SAME_PROGRAM = {
 
 def loaded(reply, signature=SIGNATURE):
     """The programs here are the tests' own, so they may run outside the sandbox."""
-    program, namespace = program_in(reply, signature), {}
+    program, namespace = extract_program(reply, signature), {}
     exec(program.code, namespace)
     return namespace[program.entry_point]
 
 
 @pytest.mark.parametrize("form", SAME_PROGRAM)
 def test_the_program_is_found(form):
-    program = program_in(SAME_PROGRAM[form], SIGNATURE)
+    program = extract_program(SAME_PROGRAM[form], SIGNATURE)
     assert (ast.unparse(ast.parse(program.code)), program.entry_point) == (CODE, "double")
 
 
@@ -108,7 +108,7 @@ def test_the_prompts_imports_and_helpers_are_given_unless_the_reply_has_its_own(
 )
 def test_an_unusable_reply_says_why(reply, status):
     with pytest.raises(UnusableReplyError) as raised:
-        program_in(reply, SIGNATURE)
+        extract_program(reply, SIGNATURE)
     assert raised.value.status is status
 
 
@@ -133,7 +133,7 @@ def test_an_unusable_reply_says_why(reply, status):
 )
 def test_a_description_is_the_prose_of_the_answer(reply, expected):
     try:
-        found = description_in(reply, Prompt("", stop=("```", "END")))
+        found = read_description(reply, Prompt("", stop=("```", "END")))
     except UnusableReplyError as error:
         found = error.status
     assert found == expected
@@ -141,9 +141,9 @@ def test_a_description_is_the_prose_of_the_answer(reply, expected):
 
 def test_a_prefill_is_part_of_a_description_but_not_enough_for_one():
     prompt = Prompt("", "This function")
-    assert description_in(Reply(" doubles."), prompt) == "This function doubles."
+    assert read_description(Reply(" doubles."), prompt) == "This function doubles."
     with pytest.raises(UnusableReplyError, match="no description"):
-        description_in(Reply("."), prompt)
+        read_description(Reply("."), prompt)
 
 
 FRAGMENTS = [
@@ -157,7 +157,7 @@ FRAGMENTS = [
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=8), max_size=12).map("\n".join))
 def test_any_reply_gives_a_program_that_compiles_or_a_status(reply):
     with contextlib.suppress(UnusableReplyError):
-        program = program_in(reply, SIGNATURE)
+        program = extract_program(reply, SIGNATURE)
         assert program.entry_point in compile(program.code, "program", "exec").co_names
 
 
@@ -166,4 +166,4 @@ prose = st.lists(st.text("abc .,'(:", max_size=20).map("So, {} it is.".format)).
 
 @given(prose, prose, st.sampled_from([FENCED, CODE]))
 def test_prose_never_changes_the_program(before, after, middle):
-    assert program_in(f"{before}\n{middle}\n{after}", SIGNATURE).code.strip() == CODE
+    assert extract_program(f"{before}\n{middle}\n{after}", SIGNATURE).code.strip() == CODE

@@ -10,7 +10,7 @@ from driftloop_server.core.language import Unusable, UnusableReplyError
 from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.signature import signature_from
 
-program_in = Python().program_in
+extract_program = Python().extract_program
 SIGNATURE = signature_from("odds", "def odds(xs: List[int]) -> int:", "from typing import List")
 RIGHT = (
     "    total = 0\n    for x in xs:\n        if x % 2:\n            total += x\n    return total\n"
@@ -193,7 +193,7 @@ for words in [
 
 def answer_of(reply, **options):
     """The programs here are the tests' own, so they may run outside the sandbox."""
-    program, namespace = program_in(reply, SIGNATURE, **options), {"__name__": "program"}
+    program, namespace = extract_program(reply, SIGNATURE, **options), {"__name__": "program"}
     exec(program.code, namespace)
     return namespace[program.entry_point]([1, 2, 3, 4])
 
@@ -225,7 +225,7 @@ def test_the_answer_is_judged_whether_it_is_right_or_wrong(shape):
 )
 def test_a_right_draft_or_a_right_start_does_not_rescue_a_reply(reply, status):
     with pytest.raises(UnusableReplyError) as raised:
-        program_in(reply, SIGNATURE)
+        extract_program(reply, SIGNATURE)
     assert raised.value.status is status
 
 
@@ -245,4 +245,4 @@ def test_a_function_that_ended_before_the_token_limit_is_taken(reply):
 def test_a_function_that_the_token_limit_may_have_cut_is_never_taken(data, code):
     cut = data.draw(st.integers(0, len(code)))
     with pytest.raises(UnusableReplyError):
-        program_in(f"```python\n{code[:cut]}", SIGNATURE, truncated=True)
+        extract_program(f"```python\n{code[:cut]}", SIGNATURE, truncated=True)

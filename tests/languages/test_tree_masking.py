@@ -93,7 +93,7 @@ def test_masking_keeps_behaviour(sandbox, name, code):
     masked = language.mask_task(task, Masking.ALL)
     assert not re.findall(r"\bmy[A-Z]\w*|solve|three|seven", masked.code)
     assert execution_of(masked.program(masked.code), task, sandbox).detail == ""
-    assert masked.shape(masked.code_in(masked.code)).equals(masked.shape(masked.code))
+    assert masked.shape(masked.extract_code(masked.code)).equals(masked.shape(masked.code))
 
 
 def test_a_text_is_masked_in_pythons_spelling_too():
@@ -112,13 +112,13 @@ def test_a_given_helper_has_one_mask_in_the_text_the_signature_and_a_reply():
     )
     assert masked.text == "Use helper_1."
     assert masked.signature.context.endswith("function helper_1(v2) { return v2 + LIMIT; }")
-    code = masked.code_in("  return helper_1(v1);\n}")
+    code = masked.extract_code("  return helper_1(v1);\n}")
     assert masked.written_part(code).split() == ["return", "helper_1(v1);"]
 
 
 def test_a_shape_ignores_names_layout_and_quotes_but_not_operators():
     def shape(code):
-        return language_named("javascript").shape_of(code, "f")
+        return language_named("javascript").compute_shape(code, "f")
 
     one = shape("function f(a) { if (a) { return a + 'x'; } }")
     assert one.equals(shape('function f(b) {\n  // why\n  if (b) {\n    return b + "x"\n  }\n}'))

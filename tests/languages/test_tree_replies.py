@@ -47,12 +47,12 @@ class Case:
             text = text.replace(mark, word)
         return text
 
-    def code_in(self, reply, **options):
-        return " ".join(self.masked.code_in(self.filled(reply), **options).split())
+    def extract_code(self, reply, **options):
+        return " ".join(self.masked.extract_code(self.filled(reply), **options).split())
 
     def status(self, reply, **options):
         with pytest.raises(UnusableReplyError) as raised:
-            self.code_in(reply, **options)
+            self.extract_code(reply, **options)
         return raised.value.status
 
 
@@ -105,7 +105,9 @@ def case(request):
     ],
 )
 def test_the_function_is_found(case, reply):
-    assert case.code_in(reply) == case.code_in(RIGHT) == " ".join(case.masked.code.split())
+    assert (
+        case.extract_code(reply) == case.extract_code(RIGHT) == " ".join(case.masked.code.split())
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,14 +120,14 @@ def test_the_function_is_found(case, reply):
     ],
 )
 def test_a_helper_is_taken_from_wherever_it_is(case, reply):
-    assert case.code_in(reply) == case.code_in(f"{HELPER}\n{WITH_HELPER}")
-    assert "xs[0]" in case.code_in(reply)
+    assert case.extract_code(reply) == case.extract_code(f"{HELPER}\n{WITH_HELPER}")
+    assert "xs[0]" in case.extract_code(reply)
 
 
 def test_a_helper_in_a_later_block_stands_where_it_would_in_one_block(case):
     reply = f"```<tag>\n{WITH_HELPER}\n```\nwhere\n```<tag>\n{HELPER}\n```"
-    assert case.code_in(reply) == case.code_in(f"{WITH_HELPER}\n{HELPER}")
-    assert "xs[0]" in case.code_in(reply)
+    assert case.extract_code(reply) == case.extract_code(f"{WITH_HELPER}\n{HELPER}")
+    assert "xs[0]" in case.extract_code(reply)
 
 
 @pytest.mark.parametrize(
@@ -157,12 +159,12 @@ def test_a_helper_that_is_only_handed_on_is_missed_too():
 
 def test_brackets_in_a_regular_expression_do_not_end_a_function():
     code = "function func(xs) { return xs.join().replace(/[{'(]/g, ''); }"
-    assert Case("javascript").code_in(f"{code}\n\nThat's all.") == code
+    assert Case("javascript").extract_code(f"{code}\n\nThat's all.") == code
 
 
 def test_a_fence_in_a_string_is_text():
     code = "function func(xs) {\n  return `\n```\n\n// kept  \n`;\n}".replace("```", r"\`\`\`")
-    assert Case("javascript").masked.code_in(code) == code
+    assert Case("javascript").masked.extract_code(code) == code
 
 
 @pytest.mark.parametrize(
@@ -178,7 +180,7 @@ def test_a_fence_in_a_string_is_text():
     ],
 )
 def test_each_way_to_define_a_function_in_javascript_is_read(reply):
-    code = Case("javascript").code_in(reply)
+    code = Case("javascript").extract_code(reply)
     assert "func" in code.replace("function", "")
     assert "xs[0]" in code
     assert "export" not in code
@@ -193,17 +195,17 @@ def test_what_fills_a_table_or_extends_a_prototype_stays():
         "func.base = 0;",
     ]
     reply = "\n".join([*kept, "console.log(table);", "for (const n of table) func([n]);"])
-    assert Case("javascript").code_in(reply) == " ".join(kept)
+    assert Case("javascript").extract_code(reply) == " ".join(kept)
 
 
 def test_a_cut_arrow_function_has_not_visibly_ended():
     reply = "```js\nconst func = (xs) => xs\n  .map(Number)"
-    assert ".map(Number)" in Case("javascript").code_in(reply)
+    assert ".map(Number)" in Case("javascript").extract_code(reply)
     assert Case("javascript").status(reply, truncated=True) is Unusable.NO_CODE
 
 
 def test_helpers_after_a_begun_header_are_moved_before_it_in_cpp():
-    code = Case("cpp").code_in(
+    code = Case("cpp").extract_code(
         f"{HEADER} return odd(xs[0]); }}\n"
         "int odd(int n) { return n ? even(n - 1) : 0; }\n"
         "int even(int n) { return n ? odd(n - 1) : 1; }"
@@ -214,17 +216,17 @@ def test_helpers_after_a_begun_header_are_moved_before_it_in_cpp():
 
 def test_a_method_of_solution_is_called_in_cpp():
     reply = "class Solution {\npublic:\n  int head(vector<int>& v) { return v[0]; }\n};"
-    assert Case("cpp").code_in(reply).endswith("{ return Solution().head(xs); }")
+    assert Case("cpp").extract_code(reply).endswith("{ return Solution().head(xs); }")
 
 
 def test_a_function_in_a_namespace_is_called_in_typescript():
     reply = "namespace Lists { export function func(xs: number[]) { return xs[0]; } }"
-    assert Case("typescript").code_in(reply).endswith("{ return Lists.func(xs); }")
+    assert Case("typescript").extract_code(reply).endswith("{ return Lists.func(xs); }")
 
 
 def test_a_macro_that_hides_syntax_is_left_to_the_compiler():
     reply = f"#define EACH(x) for (int x : xs)\n{HEADER}\n  EACH(x) return x;\n  return 0;\n}}"
-    assert "(x) return x;" in Case("cpp").code_in(reply)
+    assert "(x) return x;" in Case("cpp").extract_code(reply)
 
 
 def test_the_signature_has_only_the_includes_that_its_header_needs():
@@ -232,7 +234,7 @@ def test_the_signature_has_only_the_includes_that_its_header_needs():
         "#include <numeric>\n#include <vector>\nusing namespace std;\n#define big long long\n"
         "int secret() { return 0; }\nbig func(vector<int> xs) { return secret(); }"
     )
-    signature = language_named("cpp").signature_of(task_of("cpp", code))
+    signature = language_named("cpp").read_signature(task_of("cpp", code))
     assert str(signature) == (
         "#include <vector>\nusing namespace std;\n#define big long long\n\n"
         "big func(vector<int> xs) {"
@@ -254,8 +256,8 @@ def test_the_signature_has_only_the_includes_that_its_header_needs():
 @pytest.mark.parametrize("between", ["\n```\nIn another file:\n```<tag>\n", "\n\n// main\n"])
 def test_code_that_imports_the_answer_is_no_part_of_it(name, usage, between):
     case, answer = Case(name), f"{HELPER}\n{WITH_HELPER}"
-    code = case.code_in(f"```<tag>\n{answer}{between}{usage}\n```")
-    assert code.replace("int func(vector<int> xs);", "").strip() == case.code_in(answer)
+    code = case.extract_code(f"```<tag>\n{answer}{between}{usage}\n```")
+    assert code.replace("int func(vector<int> xs);", "").strip() == case.extract_code(answer)
 
 
 @pytest.mark.parametrize(
@@ -270,7 +272,7 @@ def test_code_that_imports_the_answer_is_no_part_of_it(name, usage, between):
     ],
 )
 def test_rare_cpp_is_no_syntax_error(statement):
-    assert statement.partition(" /*")[0] in Case("cpp").code_in(f"{HEADER}\n  {statement}\n}}")
+    assert statement.partition(" /*")[0] in Case("cpp").extract_code(f"{HEADER}\n  {statement}\n}}")
 
 
 @given(st.lists(st.sampled_from(RARE_CPP)).map("".join))

@@ -33,7 +33,7 @@ JAVASCRIPT, CPP = map(language_named, ("javascript", "cpp"))
     ],
 )
 def test_a_literal_is_read(language, literal, data):
-    assert language.value_of(literal).matches(Value(data), None)
+    assert language.read_literal(literal).matches(Value(data), None)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_literal_is_read(language, literal, data):
     ],
 )
 def test_anything_else_is_no_literal(language, text):
-    assert language.value_of(text) is None
+    assert language.read_literal(text) is None
 
 
 @pytest.mark.parametrize(

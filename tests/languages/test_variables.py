@@ -3,7 +3,7 @@ import pytest
 from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.variables import with_variables_masked
 
-shape_of = Python().shape_of
+compute_shape = Python().compute_shape
 
 
 def test_parameters_come_first_and_masking_again_changes_nothing():
@@ -41,22 +41,27 @@ def test_behaviour_survives(code):
 
 
 def test_trees_are_equal_whatever_the_names_comments_and_layout():
-    first = shape_of("def add(a, b):\n    '''Sum.'''\n    total = a + b\n    return total", "add")
-    second = shape_of("def f(x, y):\n  z = (x +\n y)  # sum\n  return z", "f")
-    swapped = shape_of("def f(x, y):\n  z = y + x\n  return z", "f")
+    first = compute_shape(
+        "def add(a, b):\n    '''Sum.'''\n    total = a + b\n    return total", "add"
+    )
+    second = compute_shape("def f(x, y):\n  z = (x +\n y)  # sum\n  return z", "f")
+    swapped = compute_shape("def f(x, y):\n  z = y + x\n  return z", "f")
     assert (first.equals(second), first.similarity(second)) == (True, 1)
     assert not first.equals(swapped)
 
 
 def test_tree_similarity_falls_with_each_edit():
     bodies = "max(xs) + 1", "min(xs) + 1", "min(xs) * 2", "[x for x in xs if x]"
-    first, *others = (shape_of(f"def f(xs): return {body}", "f") for body in bodies)
+    first, *others = (compute_shape(f"def f(xs): return {body}", "f") for body in bodies)
     one, two, other = map(first.similarity, others)
     assert 1 > one > two > other > 0
     assert (first.branches, others[-1].branches) == (0, 2)
-    assert shape_of("def f(:", "f") is None
+    assert compute_shape("def f(:", "f") is None
 
 
 def test_what_every_program_is_given_does_not_make_two_alike():
     given, written = "import re\ndef helper(): return 1\n", "def f(): return helper()"
-    assert shape_of(given + written, "f", {"re", "helper"}).nodes == shape_of(written, "f").nodes
+    assert (
+        compute_shape(given + written, "f", {"re", "helper"}).nodes
+        == compute_shape(written, "f").nodes
+    )

@@ -12,7 +12,7 @@ from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.languages import language_named
 from driftloop_server.own_code.functions import SkippedError, public_functions
 from driftloop_server.own_code.linking import Linker
-from driftloop_server.own_code.sources import project_of
+from driftloop_server.own_code.sources import find_project
 from driftloop_server.own_code.task_maker import TaskMaker
 from driftloop_server.own_code.trials import Bench, Trial
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.thorough
 def made(tmp_path, sandbox):
     def make(source, name="f"):
         (path := tmp_path / "mine.py").write_text(textwrap.dedent(source))
-        linker = Linker(project := project_of([str(path)]))
+        linker = Linker(project := find_project([str(path)]))
         [function] = [
             each for each in public_functions(project, linker) if each.id == f"mine.{name}"
         ]

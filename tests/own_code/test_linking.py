@@ -8,7 +8,7 @@ from driftloop_server.languages.python.module import Module
 from driftloop_server.own_code.functions import Cutout, public_functions
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.naming import named, names_for
-from driftloop_server.own_code.sources import project_of
+from driftloop_server.own_code.sources import find_project
 
 OTHER = "N = 5\ndef g(): return N\ndef sum(xs): return 0\ndef _hidden(): return 1\n"
 
@@ -42,7 +42,7 @@ def test_imports_within_a_package(tmp_path, source, value):
     (package := tmp_path / "pkg").mkdir()
     for name, text in {"__init__": "", "a": source, "b": OTHER}.items():
         (package / f"{name}.py").write_text(text)
-    linker = Linker(project := project_of([str(package / "a.py")]))
+    linker = Linker(project := find_project([str(package / "a.py")]))
     [function] = public_functions(project, linker)
     cutout = Cutout(function, Module(linker.statements), [])
     code = named(cutout.code, names_for(cutout.code, cutout.symbol, linker.respelled, []))
@@ -53,7 +53,7 @@ def test_imports_within_a_package(tmp_path, source, value):
 def test_too_many_files_are_refused_and_one_too_large_is_left_out(tmp_path, monkeypatch):
     (tmp_path / "a.py").write_text("#" * (LIMITS["source_file_bytes"] + 1))
     (tmp_path / "b.py").write_text("")
-    assert "(source_file_bytes)" in Linker(project_of([str(tmp_path)])).problems["a"]
+    assert "(source_file_bytes)" in Linker(find_project([str(tmp_path)])).problems["a"]
     monkeypatch.setitem(LIMITS, "source_files", 1)
     with pytest.raises(LimitError, match="source_files"):
-        project_of([str(tmp_path)])
+        find_project([str(tmp_path)])

@@ -73,7 +73,7 @@ def test_a_model_that_writes_only_the_body_keeps_the_decorator(project, tasks, m
     masked = language_named("python").mask_task(task, masking)
     _, _, body = masked.code.partition(masked.signature.header)
     assert masked.signature.header.startswith("@")
-    exec(masked.code_in(f"```python\n{masked.signature}{body}"), namespace := {})
+    exec(masked.extract_code(f"```python\n{masked.signature}{body}"), namespace := {})
     assert namespace[masked.signature.name](-200, "food") == 210
 
 

@@ -56,7 +56,7 @@ def test_most_assertions_become_calls(reference, name):
 def test_the_references_pass_masked_or_not(reference, impatient, name, masking):
     tasks, _ = read(reference, name)
     language = language_named(tasks[0].language)
-    programs = map(language.reference_of, tasks)
+    programs = map(language.reference_program, tasks)
     if masking:
         masked = (language.mask_task(task, masking) for task in tasks)
         programs = (each.program(each.code) for each in masked)

@@ -56,7 +56,7 @@ def test_references_survive_masking_and_extraction_and_empty_programs_fail(
     for task in tasks:
         masked = Python().mask_task(task, Masking.ALL)
         # As if a model had answered with the reference, and fenced it.
-        code = masked.code_in(f"```python\n{masked.code}\n```")
+        code = masked.extract_code(f"```python\n{masked.code}\n```")
         assert code == masked.code, task.id
         assert f"def {task.entry_point}(" not in code or task.entry_point == "func"
         samples += [

@@ -58,7 +58,7 @@ def hub():
 
 
 @pytest.fixture
-def failure_of(hub, tmp_path):
+def describe_failure(hub, tmp_path):
     """These GGUFs are no models, so the error shows which one reached llama.cpp."""
     environment = {
         "HF_HUB_OFFLINE": "0",
@@ -72,26 +72,32 @@ def failure_of(hub, tmp_path):
     )
 
 
-def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(failure_of, tmp_path):
-    assert "cannot load m-Q4_K_M.gguf" in failure_of("owner/repo:q4_k_m")
-    assert "cannot load m-Q4_K_M.gguf" in failure_of("owner/repo:Q4_K_M", HF_HUB_OFFLINE="1")
-    assert "cannot load m-Q8_0-00001-of-00002.gguf" in failure_of("owner/repo")
+def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(
+    describe_failure, tmp_path
+):
+    assert "cannot load m-Q4_K_M.gguf" in describe_failure("owner/repo:q4_k_m")
+    assert "cannot load m-Q4_K_M.gguf" in describe_failure("owner/repo:Q4_K_M", HF_HUB_OFFLINE="1")
+    assert "cannot load m-Q8_0-00001-of-00002.gguf" in describe_failure("owner/repo")
     fetched = {path.read_bytes() for path in tmp_path.glob("**/snapshots/**/*.gguf")}
     assert fetched == {b"GGUF medium", b"GGUF first", b"GGUF second"}
 
 
-def test_cached_files_are_asked_for_again_only_after_a_new_commit(hub, failure_of):
-    first = failure_of("owner/repo")
+def test_cached_files_are_asked_for_again_only_after_a_new_commit(hub, describe_failure):
+    first = describe_failure("owner/repo")
     hub.asked.clear()
-    assert failure_of("owner/repo") == first
+    assert describe_failure("owner/repo") == first
     assert [path for path in hub.asked if "owner" in path] == ["/api/models/owner/repo"]
     hub.commit, hub.files = "b" * 40, dict.fromkeys(FILES, b"a newer file")
-    assert "is not a GGUF file" in failure_of("owner/repo")
+    assert "is not a GGUF file" in describe_failure("owner/repo")
 
 
-def test_no_other_model_stands_in_for_a_missing_one(failure_of):
-    assert re.search("has no Q5_K_M file. It has .*m-q4_k.gguf", failure_of("owner/repo:Q5_K_M"))
-    assert "owner/other is not on disk, and the hub does not give it" in failure_of("owner/other")
+def test_no_other_model_stands_in_for_a_missing_one(describe_failure):
+    assert re.search(
+        "has no Q5_K_M file. It has .*m-q4_k.gguf", describe_failure("owner/repo:Q5_K_M")
+    )
+    assert "owner/other is not on disk, and the hub does not give it" in describe_failure(
+        "owner/other"
+    )
 
 
 @pytest.mark.parametrize(

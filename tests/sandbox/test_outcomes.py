@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from driftloop_sandbox import Call, InvalidTestError, Limits, Sandbox, Script, Status
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 
 EVALUATES = "import ctypes, os, socket, sys, time\ndef f(source): return eval(source)"
 OUTCOMES = {
@@ -207,5 +207,5 @@ def test_parsing_survives_a_finalizer_that_lets_another_thread_parse():
     garbage = Garbage()
     garbage.cycle = garbage
     del garbage
-    assert len(literal_of(source)) == 3000
+    assert len(evaluate_literal(source)) == 3000
     assert gc.isenabled()

@@ -31,7 +31,7 @@ from driftloop_server.runs.ids import Modality
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.graded.generator import graded_tasks
-from driftloop_server.tasks.origin import operations_of
+from driftloop_server.tasks.origin import task_operations
 
 PROMPTS = Prompts(
     Prompt("write $text"),
@@ -133,7 +133,7 @@ class PlantedModel:
         return Reply(masked.text.partition(EXAMPLES)[0] if succeeds else WRONG_TEXT)
 
     def _chance(self, job, task):
-        mean, operations = getattr(self._plant, job), operations_of(task.id, task.features)
+        mean, operations = getattr(self._plant, job), task_operations(task.id, task.features)
         if mean in (0, 1):
             return mean
         half = {"text": 0.5, "code": -0.5}.get(job, 0) * self._plant.by_operation
@@ -197,10 +197,10 @@ def bench():
         "mask_task": cache(Python.mask_task),
         **{
             name: staticmethod(cache(getattr(Python, name)))
-            for name in ("program_in", "mask_program", "shape_of", "value_of")
+            for name in ("extract_program", "mask_program", "compute_shape", "read_literal")
         },
     }
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(Python, **remembering))
-        stack.enter_context(patch.object(study, "origin_of", cache(study.origin_of)))
+        stack.enter_context(patch.object(study, "find_origin", cache(study.find_origin)))
         yield Bench(stack.enter_context(Sandbox()))

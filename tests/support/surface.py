@@ -36,7 +36,7 @@ def names_of(package):
             for member, value in members_of(kind).items():
                 if member == "__init__" or not member.startswith("_"):
                     yield f"{path}.{member}"
-                    yield from (f"{path}.{member}({each})" for each in parameters_of(value))
+                    yield from (f"{path}.{member}({each})" for each in list_parameters(value))
 
 
 def members_of(kind):
@@ -48,7 +48,7 @@ def members_of(kind):
     return members
 
 
-def parameters_of(value):
+def list_parameters(value):
     parameters = inspect.signature(value).parameters.values() if inspect.isfunction(value) else ()
     for place, parameter in enumerate(parameters):
         is_by_name = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)

@@ -123,7 +123,7 @@ def test_every_program_is_given_what_the_function_needs_of_its_module(header, bo
     function = f'def f(n: Unknown):\n    "Two.\\n>>> import shop\\n>>> shop.f(1)\\n2"\n    {body}'
     [task] = read(f"from __future__ import annotations\n{header}\n{function}")
     masked = Python().mask_task(task, Masking.FUNCTIONS)
-    written = masked.code_in(f"def func(n):\n    {body}")
+    written = masked.extract_code(f"def func(n):\n    {body}")
     with Sandbox() as sandbox:
         for code in (masked.code, written):
             [result] = sandbox.run(code, "func", unchecked_tests(task).cases)
@@ -224,7 +224,11 @@ def test_a_function_behaves_as_in_its_module_however_its_table_is_filled(sandbox
     [task] = read(source)
     masked = Python().mask_task(task, Masking.FUNCTIONS)
     body = "def func(k):\n    return TABLE.get(k, 0)"
-    for code in (masked.code, masked.code_in(body), masked.code_in(f"TABLE = {{}}\n{body}")):
+    for code in (
+        masked.code,
+        masked.extract_code(body),
+        masked.extract_code(f"TABLE = {{}}\n{body}"),
+    ):
         assert {result.status for result in sandbox.run(code, "func", calls)} == {Status.PASSED}
 
 
@@ -282,7 +286,7 @@ def test_a_function_that_its_own_hint_leads_to_is_not_in_its_signature():
     [task] = read(f"{owner}\ndef f(box: Box):\n 'Size.\\n>>> f(0)\\n777'\n return 777")
     masked = Python().mask_task(task, Masking.FUNCTIONS)
     assert "777" not in str(masked.signature)
-    shape = Python().shape_of(task.code, "f", {"f", "Box"})
+    shape = Python().compute_shape(task.code, "f", {"f", "Box"})
     assert shape.similarity(shape) == 1
 
 

@@ -13,7 +13,7 @@ from driftloop_server.core import files
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import LIMITS
-from driftloop_server.core.records import records_in
+from driftloop_server.core.records import read_records
 from driftloop_server.tasks.reader import read_tasks
 from driftloop_server.tasks.samples import Sample, read_samples
 
@@ -142,7 +142,7 @@ def test_records_come_back_with_the_lines_they_start_on(spaced, indent, chunk):
         wanted.append((f"f, line {text.count(chr(10)) + 1}", record))
         text += json.dumps(record, indent=indent, ensure_ascii=False) + "\n"
     with patch.object(files, "_CHUNK", chunk):
-        assert list(records_in(File("f", text.encode()))) == wanted
+        assert list(read_records(File("f", text.encode()))) == wanted
 
 
 FORMATS = [

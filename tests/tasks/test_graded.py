@@ -19,7 +19,7 @@ from driftloop_server.tasks.graded.inputs import random_arguments
 from driftloop_server.tasks.graded.operations import OPERATIONS
 from driftloop_server.tasks.graded.operations.conditions import CONDITIONS
 from driftloop_server.tasks.graded.text import Register, describe
-from driftloop_server.tasks.origin import Origin, origin_of
+from driftloop_server.tasks.origin import Origin, find_origin
 from driftloop_server.tasks.splits import Split
 
 
@@ -67,7 +67,7 @@ def test_every_form_of_a_task_passes_its_tests(difficulty, count, sandbox):
         function, tests = composed(difficulty, int(task.id[-8:], 16))
         assert_every_form_agrees(function, [(test.input, test.output) for test in tests], sandbox)
         assert len({describe(function, register) for register in Register}) == 3
-        assert origin_of(task).is_complete
+        assert find_origin(task).is_complete
 
 
 def test_the_dial_runs_from_one_line_to_long_programs_with_branches_and_reused_values():
@@ -80,7 +80,7 @@ def test_the_dial_runs_from_one_line_to_long_programs_with_branches_and_reused_v
 
 
 def test_forms_and_registers_are_crossed_evenly():
-    origins = Counter(map(origin_of, graded_tasks(24, 0, 3)))
+    origins = Counter(map(find_origin, graded_tasks(24, 0, 3)))
     assert [*origins.values()] == [2] * 12
 
 
@@ -117,8 +117,8 @@ def test_a_seed_keeps_giving_the_same_tasks():
 
 @pytest.mark.parametrize("task", [graded_tasks(1, 0, 4)[0], generated_tasks(1, 0, 3)[0]])
 def test_an_edited_text_is_not_known_to_settle_every_call(task):
-    assert origin_of(task).is_complete
-    assert origin_of(replace(task, text=task.text[: len(task.text) // 2])) == Origin()
+    assert find_origin(task).is_complete
+    assert find_origin(replace(task, text=task.text[: len(task.text) // 2])) == Origin()
 
 
 @pytest.mark.parametrize("level", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])

@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import Task, Test
@@ -26,7 +26,7 @@ from driftloop_server.tasks.graded.operation import LIST
 from driftloop_server.tasks.graded.operations import OPERATIONS
 from driftloop_server.tasks.graded.other_languages import write_code_and_tests
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
-from driftloop_server.tasks.origin import origin_of
+from driftloop_server.tasks.origin import find_origin
 from folders import ROOT
 
 OTHERS = ["javascript", "typescript", "cpp"]
@@ -38,7 +38,7 @@ SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in OTHERS]
 def failures(tasks):
     async def main():
         async def failure(task):
-            program = language_named(task.language).reference_of(task)
+            program = language_named(task.language).reference_program(task)
             ran = await unchecked_tests(task).run(program, pool)
             return [] if ran.passed else [f"{task.id}: {ran.detail}\n{task.code}"]
 
@@ -113,20 +113,20 @@ def test_each_language_gets_the_same_tasks_and_knows_them_again(name):
     for task, python in zip(graded_tasks(4, 0, 5, language=name), original, strict=True):
         assert (task.id, task.text, task.language) == (python.id, python.text, name)
         for test, theirs in zip(task.tests, python.tests, strict=True):
-            assert test.output == language.writer.literal(literal_of(theirs.output))
-        assert origin_of(task).is_complete
-        assert not origin_of(replace(task, code=task.code + "\n// edited")).is_complete
+            assert test.output == language.writer.literal(evaluate_literal(theirs.output))
+        assert find_origin(task).is_complete
+        assert not find_origin(replace(task, code=task.code + "\n// edited")).is_complete
     for python in generated_tasks(12, 0, 3):
         task = composition.in_language(python, language)
-        assert ("None" in task.text, origin_of(task).is_complete) == (False, True)
+        assert ("None" in task.text, find_origin(task).is_complete) == (False, True)
 
 
 def test_code_without_a_loop_is_not_counted_as_of_that_form():
     for task in graded_tasks(30, 0, 1, form=Form.LOOP, language="javascript"):
         if task.code.count(";") == 1:
-            assert origin_of(task).form == "functional"
+            assert find_origin(task).form == "functional"
         elif "for (" in task.code:
-            assert origin_of(task).form == "loop"
+            assert find_origin(task).form == "loop"
 
 
 def test_only_python_has_comprehensions():

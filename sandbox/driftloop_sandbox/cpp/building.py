@@ -19,9 +19,9 @@ _TAKEN_NAME = re.compile(
 )
 # The library's function of such a name may be the better overload, and would silently be called.
 _DEFINES_A_LIBRARY_NAME = re.compile(
-    r"(?m)^\w[\w:<>, ]{0,80}[ &*](?:gcd|lcm|min|max|minmax|clamp|abs|swap|midpoint|accumulate|reduce"
+    r"(?m)^\w[\w:<>, ]{0,80}[ &*](?:gcd|lcm|min|max|minmax|clamp|abs|swap|midpoint|accumulate"
     r"|count|find|search|sort|reverse|rotate|merge|unique|equal|fill|copy|remove|replace|distance"
-    r"|size|pow|sqrt|round|floor|ceil|log|log2|exp|hypot|to_string|is_sorted) ?\("
+    r"|reduce|size|pow|sqrt|round|floor|ceil|log|log2|exp|hypot|to_string|is_sorted) ?\("
 )
 _OUR_FILE = re.compile(r"/proc/self/fd/\d+(:\d+)?: ")
 

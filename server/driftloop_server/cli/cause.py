@@ -78,8 +78,8 @@ def cause(
     from driftloop_server.present.document import printable
     from driftloop_server.present.results.cause import document, json_fields
     from driftloop_server.training.cause.folder import Folder, write_whole
-    from driftloop_server.training.cause.summary import summary_of
-    from driftloop_server.training.cause.verdict import verdict_of
+    from driftloop_server.training.cause.summary import summarize_seeds
+    from driftloop_server.training.cause.verdict import decide_verdict
     from driftloop_server.training.cause.workers import workers_for
     from driftloop_server.workspace import destinations
 
@@ -99,8 +99,8 @@ def cause(
             folder.prepare()
             _train(folder, device, workers, ray)
             _run_cycles(folder, design)
-            summary = summary_of(design, folder.scores())
-            verdict = verdict_of(design, summary)
+            summary = summarize_seeds(design, folder.scores())
+            verdict = decide_verdict(design, summary)
             result = json_fields(design, summary, verdict)
             write_whole(folder.summary, json.dumps(result, indent=2, sort_keys=True))
             write_whole(folder.chart, gap_chart(design, summary))

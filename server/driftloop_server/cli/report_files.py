@@ -14,7 +14,7 @@ from driftloop_server.present.document import Document
 from driftloop_server.present.junit import to_junit
 from driftloop_server.present.markdown import to_markdown
 from driftloop_server.runs.reader import read_run
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 from driftloop_server.workspace.destinations import Destination, Seal, begins_with, writing
 
 
@@ -53,7 +53,7 @@ def table_at(path: Path | None) -> Destination:
     return Destination(path, begins_with(spreadsheet.BEGINNING))
 
 
-def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[Run]:
+def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[RunRecord]:
     try:
         return [read_run(File(name, path)) for name, path in zip(names, paths, strict=True)]
     except BadRequestError as error:
@@ -61,7 +61,7 @@ def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[Run]:
 
 
 def compare_for_page(
-    runs: Sequence[Run], metric: str | None, margin: float | None
+    runs: Sequence[RunRecord], metric: str | None, margin: float | None
 ) -> messages.SweepSummary | None:
     """Also refuses more runs than a page can overlay."""
     from driftloop_server.present.page.report import MAX_RUNS, compare_cycles
@@ -76,14 +76,16 @@ def compare_for_page(
     return comparison
 
 
-def write_page(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | None) -> None:
+def write_page(
+    runs: Sequence[RunRecord], path: Path, comparison: messages.SweepSummary | None
+) -> None:
     from driftloop_server.present.page import report  # only now, since matplotlib is slow to import
 
     with writing(path):
         report.write(runs, path, comparison)
 
 
-def write_tables(runs: Sequence[Run], records: Path | None, metrics: Path | None) -> None:
+def write_tables(runs: Sequence[RunRecord], records: Path | None, metrics: Path | None) -> None:
     """The runs must be of one kind."""
     view = kinds.find_view(runs[0])
     for path, sheet in ((records, view.records), (metrics, view.metrics)):

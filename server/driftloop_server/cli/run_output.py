@@ -11,7 +11,7 @@ from driftloop_server.present import kinds
 from driftloop_server.present.progress import Counts, before_start
 from driftloop_server.present.results import estimate
 from driftloop_server.present.words import describe_usage
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.workspace.run_file import EXIT_STOPPED, how_to_resume
 
 
@@ -19,9 +19,9 @@ def show_estimate(found: messages.CostEstimate, as_json: bool) -> None:
     output.show(estimate.document(found), found, as_json)
 
 
-def follow(events: Iterable[messages.Event], *, title: str = "") -> Run:
+def follow(events: Iterable[messages.Event], *, title: str = "") -> RunRecord:
     """Returns what the run's document needs: its start, its summary and any items of RTCE."""
-    run, counts = Run(""), Counts()
+    run, counts = RunRecord(""), Counts()
     with output.progress() as bars:
         bar = bars.add_task(f"{title}Loading", total=None)
         for event in events:
@@ -42,7 +42,7 @@ def follow(events: Iterable[messages.Event], *, title: str = "") -> Run:
     return run
 
 
-def conclude(run: Run, writer: RunWriter, as_json: bool, all_metrics: bool = False) -> None:
+def conclude(run: RunRecord, writer: RunWriter, as_json: bool, all_metrics: bool = False) -> None:
     """Shows the result, or exits if the run stopped at its token limit."""
     summary = run.summary
     if summary.stopped:
@@ -59,7 +59,7 @@ def conclude(run: Run, writer: RunWriter, as_json: bool, all_metrics: bool = Fal
         click.echo(f"Run file: {writer.path}", err=as_json)
 
 
-def conclude_study(run: Run, writer: RunWriter, as_json: bool, all_metrics: bool) -> None:
+def conclude_study(run: RunRecord, writer: RunWriter, as_json: bool, all_metrics: bool) -> None:
     conclude(run, writer, as_json, all_metrics)
     if not run.summary.task_count:
         raise click.ClickException("every task was set aside, so nothing was measured")

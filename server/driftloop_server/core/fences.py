@@ -33,7 +33,7 @@ def has_markers(text: str) -> bool:
     return any(_OPENING_MARKER.fullmatch(line) or _CLOSING_MARKER.fullmatch(line) for line in lines)
 
 
-def blocks_in(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
+def split_blocks(text: str, long_quotes: Sequence[str] = ()) -> list[Block]:
     """Returns prose and fenced blocks in turn, starting with prose, which may be empty.
 
     No fence counts between two of the same `long_quotes`, which enclose a string of many lines.

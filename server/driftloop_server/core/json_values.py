@@ -33,7 +33,7 @@ def json_values(file: File) -> Iterator[tuple[int, Any]]:
 def require_shallow(value: Any, brackets: int, subject: str) -> None:
     """Refuses a value that nests too deeply. `brackets` counts those that open in its text."""
     if brackets > LIMITS["nesting"]:  # or else it cannot, and walking it would be slow
-        require_within("nesting", _depth_of(value), subject)
+        require_within("nesting", _nesting_depth(value), subject)
 
 
 class _Reader:
@@ -112,7 +112,7 @@ class _Reader:
         return bool(added)
 
 
-def _depth_of(value: Any) -> int:
+def _nesting_depth(value: Any) -> int:
     level = [value]
     depth = 0
     while level := [node for node in level if isinstance(node, list | dict)]:

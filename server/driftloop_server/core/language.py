@@ -112,11 +112,11 @@ class MaskedTask:
         return self.language.without_headers(code.removeprefix(self.signature.context))
 
     def shape(self, code: str) -> Shape | None:
-        return self.language.shape_of(code, self.signature.name, self.signature.given_names)
+        return self.language.compute_shape(code, self.signature.name, self.signature.given_names)
 
-    def code_in(self, reply: str, *, truncated: bool = False) -> str:
+    def extract_code(self, reply: str, *, truncated: bool = False) -> str:
         """Returns the reply's program, masked as the reference is, or raises UnusableReplyError."""
-        program = self.language.program_in(reply, self.signature, truncated=truncated)
+        program = self.language.extract_program(reply, self.signature, truncated=truncated)
         return self.language.mask_program(program, self)
 
 
@@ -163,19 +163,21 @@ class Language(Protocol):
     def validate_test(self, test: Test, name: str) -> None:
         """Raises a BadRequestError that holds `name` if the test does not parse."""
 
-    def reference_of(self, task: Task) -> Program:
+    def reference_program(self, task: Task) -> Program:
         """Returns the task's reference with its context, even if it is not valid."""
 
-    def signature_of(self, task: Task) -> Signature:
+    def read_signature(self, task: Task) -> Signature:
         """Returns the reference's signature, or a stand-in if the reference has none."""
 
-    def parameters_of(self, signature: Signature) -> list[str]:
+    def list_parameters(self, signature: Signature) -> list[str]:
         """Returns the names of the parameters in order, but none that the language forbids."""
 
     def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
         """Hides what `masking` asks for, and keeps the behaviour. It may raise UnfitTaskError."""
 
-    def program_in(self, reply: str, signature: Signature, *, truncated: bool = False) -> Program:
+    def extract_program(
+        self, reply: str, signature: Signature, *, truncated: bool = False
+    ) -> Program:
         """Finds the program in a model's reply, or raises UnusableReplyError.
 
         Of a `truncated` reply it takes only a function that had visibly ended before the cut.
@@ -190,19 +192,21 @@ class Language(Protocol):
     def mask_program(self, program: Program, masked: MaskedTask) -> str:
         """Masks a model's program as the task's reference is, or raises UnusableReplyError."""
 
-    def shape_of(self, code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
+    def compute_shape(
+        self, code: str, entry_point: str, given: Collection[str] = ()
+    ) -> Shape | None:
         """Returns the shape of all but the `given` names, or None if the code does not parse."""
 
     def without_headers(self, code: str) -> str:
         """Removes the header of each function, which any description may quote."""
 
-    def value_of(self, literal: str) -> Value | None:
+    def read_literal(self, literal: str) -> Value | None:
         """Returns the value of a literal, or None for any other text. It runs nothing."""
 
     def literal_for(self, value: Value) -> str | None:
         """Writes the value as a literal on one line, or returns None if it has none."""
 
-    def arguments_in(self, test: Test) -> list[Value] | None:
+    def read_arguments(self, test: Test) -> list[Value] | None:
         """Returns the arguments of a test's call, or None unless all of them are literals."""
 
     def runnable(self, source: str) -> str:

@@ -116,7 +116,7 @@ def with_reasoning_apart(reply: Reply, *, is_thinking: bool) -> Reply:
     )
 
 
-def answer_in(reply: str) -> str:
+def extract_answer(reply: str) -> str:
     """Returns the answer alone. It raises UnusableReplyError if the reasoning never ends."""
     if ends_in_reasoning(reply):
         raise UnusableReplyError(Unusable.TRUNCATED, "the reply ends inside its reasoning")

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.calls import checkpoint
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import COLUMNAR_MARKS, File
@@ -48,7 +48,7 @@ class Fields(BaseModel):
         return record
 
 
-def values_in(file: File, known: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+def read_values(file: File, known: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
     """Yields each row or top-level JSON value, with its place, such as `tasks.csv, line 3`.
 
     `known` has names of fields, by which a CSV file's header is told from a title.
@@ -59,18 +59,18 @@ def values_in(file: File, known: Collection[str] = ()) -> Iterator[tuple[str, An
     return ((f"{file.name}, line {line}", value) for line, value in values)
 
 
-def records_in(
+def read_records(
     file: File, string_as: str = "", known: Collection[str] = ()
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each record, with its place. A bare string stands for the field `string_as`."""
-    for place, value in values_in(file, known):
+    for place, value in read_values(file, known):
         yield (
             place,
-            record_of({string_as: value} if string_as and isinstance(value, str) else value, place),
+            as_record({string_as: value} if string_as and isinstance(value, str) else value, place),
         )
 
 
-def record_of(value: Any, place: str) -> dict[str, Any]:
+def as_record(value: Any, place: str) -> dict[str, Any]:
     """Returns the value without its null fields, which count as left out."""
     if not isinstance(value, dict):
         raise BadFileError(f"{place}: expected a JSON object, in braces")
@@ -109,5 +109,5 @@ def _parse_list(cell: str) -> Any:
 
     with_commas = _MEMBER_BEFORE_ANOTHER.sub(add_comma, cell)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return literal_of(with_commas)
+        return evaluate_literal(with_commas)
     return cell

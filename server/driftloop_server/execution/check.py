@@ -85,7 +85,7 @@ class Check:
         async def verdict(sample: Sample) -> Verdict:
             task = self._tasks[sample.task_id]
             if task.id not in ready:
-                signature = language_named(task.language).signature_of(task)
+                signature = language_named(task.language).read_signature(task)
                 ready[task.id] = asyncio.create_task(self._prepare_tests(task)), signature
             left[task.id] -= 1
             # Prepared tests hold every expected value, so the task's last sample frees them.
@@ -104,7 +104,7 @@ class Check:
     async def _prepare_tests(self, task: Task) -> PreparedTests:
         if not task.code:
             return await asyncio.to_thread(unchecked_tests, task)
-        reference = language_named(task.language).reference_of(task)
+        reference = language_named(task.language).reference_program(task)
         tests = await prepare_tests(task, reference, self._sandbox)
         if tests.flaw:
             self._reasons[task.id] = tests.set_aside_reason
@@ -134,7 +134,9 @@ class Check:
             rescued = objection is not None
         if not (verbatim or execution.passed or execution.unjudged_reason):
             try:
-                program = await asyncio.to_thread(language.program_in, sample.source, signature)
+                program = await asyncio.to_thread(
+                    language.extract_program, sample.source, signature
+                )
             except UnusableReplyError as error:
                 return Verdict(task.id, error.status, str(error))
             is_same = program.entry_point == written.entry_point

@@ -157,7 +157,7 @@ def _for_its_runtime(case: Call | Script, language: Language) -> Call | Script:
     output, plain_only = case.output, False
     if isinstance(output, str):
         plain_only = case.tolerance is None and not _MAY_NOT_BE_PLAIN.search(output)
-        output = language.value_of(output) or language.runnable_values(output)
+        output = language.read_literal(output) or language.runnable_values(output)
     given, expression = language.runnable_values(case.input), language.runnable(case.expression)
     return replace(case, input=given, output=output, expression=expression, plain_only=plain_only)
 

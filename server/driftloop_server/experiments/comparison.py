@@ -19,9 +19,9 @@ from driftloop_server.runs.conversion import enum_member, from_message, to_messa
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.ids import QuestionId
 from driftloop_server.runs.reader import read_run
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 from driftloop_server.stats.difference import DEFAULT_MARGIN, Comparison
-from driftloop_server.tasks.origin import operations_of
+from driftloop_server.tasks.origin import task_operations
 
 _MAX_FLIPS = 10_000  # keeps the response within 4 MiB
 _TWO_SANDBOXES = (
@@ -46,7 +46,7 @@ def compare_files(
 
 
 def compare_runs(
-    first: Run, second: Run, metric: str, margin: float, candidates: int = 1
+    first: RunRecord, second: RunRecord, metric: str, margin: float, candidates: int = 1
 ) -> Comparison:
     """Compares two runs. The second is one of so many `candidates`."""
     for run in (first, second):
@@ -71,14 +71,14 @@ def compare_runs(
     return cycles.compare(read_results(first), read_results(second), **options)
 
 
-def list_warnings(runs: Sequence[Run]) -> list[str]:
+def list_warnings(runs: Sequence[RunRecord]) -> list[str]:
     found = [f"{run.name}: {warning}" for run in runs for warning in _warnings(run)]
     if len({run.started.sandbox.kind for run in runs}) > 1:
         found.append(_TWO_SANDBOXES)
     return found
 
 
-def _warnings(run: Run) -> list[str]:
+def _warnings(run: RunRecord) -> list[str]:
     found = list(run.summary.warnings)
     if run.errors:
         found.append(chain_errors(len(run.errors)))
@@ -108,7 +108,7 @@ def _weights(started: messages.Started) -> list[tuple[str, str]]:
     ]
 
 
-def read_results(run: Run) -> dict[str, TaskResult]:
+def read_results(run: RunRecord) -> dict[str, TaskResult]:
     chains = defaultdict[str, list[Chain]](list)
     statuses = defaultdict[str, dict[QuestionId, Status]](dict)
     with located(run.name):
@@ -118,7 +118,7 @@ def read_results(run: Run) -> dict[str, TaskResult]:
             statuses[key.task_id][key] = enum_member(Status, messages.Status, status)
     return {
         id_: TaskResult(
-            chains[id_], statuses[id_], operations_of(id_, tuple(checked.task.features))
+            chains[id_], statuses[id_], task_operations(id_, tuple(checked.task.features))
         )
         for id_, checked in run.tasks.items()
         if id_ not in run.set_aside

@@ -16,7 +16,7 @@ from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.reader import read_run
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.tasks.validation import validate_tests
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def file(message: messages.File) -> File:
     return File(message.name[:200] or "input", message.content)
 
 
-def earlier_run(request: Any) -> Run | None:
+def earlier_run(request: Any) -> RunRecord | None:
     return read_run(file(request.resume), to_resume=True) if _has(request, "resume") else None
 
 

@@ -15,7 +15,7 @@ from driftloop_server.experiments.usage import Tally
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.runs import records, resuming
-from driftloop_server.runs.run import FORMAT_VERSION, Run
+from driftloop_server.runs.run import FORMAT_VERSION, RunRecord
 
 VERSION = version("driftloop")
 Write = Callable[[messages.Event], Awaitable[None]]
@@ -49,7 +49,7 @@ class Session:
         lab: Lab,
         write: Write,
         *,
-        earlier: Run | None = None,
+        earlier: RunRecord | None = None,
         budget: Budget | None = None,
         default_model: OnDemand[Backend] | None = None,
         own_model: Model | None = None,

@@ -16,7 +16,7 @@ from typing import Any
 from hypothesis import strategies as st
 from hypothesis.errors import HypothesisException
 
-from driftloop_server.languages.python.literals import value_of
+from driftloop_server.languages.python.literals import read_literal
 from driftloop_server.languages.python.syntax import parse
 from driftloop_server.own_code.growing import drawn, in_logic, literals
 from driftloop_server.own_code.trials import Trial
@@ -111,7 +111,7 @@ def _fitted(values: Arguments, known: dict[tuple[object, ...], Arguments]) -> It
 def _positional_literals(source: str) -> Arguments:
     match parse(source).body:
         case [ast.Expr(ast.Call(ast.Name("candidate"), given, []))]:
-            if value := value_of(ast.unparse(ast.List(given))):
+            if value := read_literal(ast.unparse(ast.List(given))):
                 return tuple(value.data)
     return ()
 

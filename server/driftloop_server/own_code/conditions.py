@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
-from driftloop_server.languages.python.literals import value_of
+from driftloop_server.languages.python.literals import read_literal
 from driftloop_server.languages.python.syntax import Function, parse
 
 _BOUNDS = (
@@ -23,7 +23,8 @@ _SPEAKS_OF_A_RANGE = re.compile(
     r"(?i)\b(range|interval|inclusive|exclusive|numbers|integers|primes|values|items|elements)\b"
 )
 _ALLOWS_EITHER_ORDER = re.compile(
-    r"(?i)\b(down|back|revers|descend|negative|fall|change|differen|distance|gap|(any|either) order)"
+    r"(?i)\b(down|back|revers|descend|negative|fall|change|differen|distance|gap"
+    r"|(any|either) order)"
 )
 _QUALITIES: dict[str, Callable[[Any], bool]] = {
     "odd": lambda n: operator.index(n) % 2 == 1,
@@ -49,7 +50,9 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _DEMANDS = re.compile(r"\b(must|should|has to|needs to|assum|requir|precondition|guarantee)", re.I)
-_TELLS_CASES_APART = re.compile(r"\b(if|whether|when|where|unless|otherwise|else|while|until)\b", re.I)
+_TELLS_CASES_APART = re.compile(
+    r"\b(if|whether|when|where|unless|otherwise|else|while|until)\b", re.I
+)
 _VERB = r"(?:(?:is|are|must|should|has to|needs to|assumed to|guaranteed to|always|be|have) )*"
 _ENDS_IN_A_VERB_OF_RESULT = re.compile(r"(?i)\b(return|give|make|produce|yield)s? (back )?$")
 _NO_BOUND = re.compile(r"base|radix|source|target|src|dst|old|new|unit")
@@ -173,7 +176,7 @@ def known_arguments(source: str, function: Function) -> dict[str, Any]:
 
 def _literal_or_date(node: ast.expr) -> Any:
     """Raises ValueError for anything else."""
-    if value := value_of(ast.unparse(node)):
+    if value := read_literal(ast.unparse(node)):
         return value.data
     if isinstance(node, ast.Call) and re.search(r"\bdate(time)?$", ast.unparse(node.func)):
         return datetime.datetime(*map(_literal_or_date, node.args))

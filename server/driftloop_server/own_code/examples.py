@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from driftloop_server.languages.python.doctests import wanted_literal
 from driftloop_server.languages.python.module import is_import
-from driftloop_server.languages.python.syntax import globals_of, parse, source_of
+from driftloop_server.languages.python.syntax import find_globals, parse, unparse_statements
 
 _SHOWING = "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as shown:\n"
 
@@ -35,7 +35,7 @@ def find_examples(docstring: str) -> Iterator[DocstringExample]:
             continue
         if not body:
             continue
-        before = source_of(_needed_by(body, earlier))
+        before = unparse_statements(_needed_by(body, earlier))
         is_skipped = example.options.get(doctest.SKIP)
         for found in _checks(example, body):
             yield found._replace(
@@ -47,8 +47,8 @@ def find_examples(docstring: str) -> Iterator[DocstringExample]:
 
 
 def _checks(example: doctest.Example, body: list[ast.stmt]) -> Iterator[DocstringExample]:
-    source = source_of(body)
-    indented = textwrap.indent(source_of(body), "    ")
+    source = unparse_statements(body)
+    indented = textwrap.indent(unparse_statements(body), "    ")
     match body:
         case [ast.Expr()] if example.exc_msg:
             yield DocstringExample(source, raises=True)
@@ -64,14 +64,16 @@ def _checks(example: doctest.Example, body: list[ast.stmt]) -> Iterator[Docstrin
 
 def _needed_by(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:
     """Keeps what binds a name in use, and what uses one of the variables, which may change it."""
-    variables = {name for each in earlier if not is_import(each) for name in globals_of(each).binds}
-    wanted = {name for each in body for name in globals_of(each).reads}
+    variables = {
+        name for each in earlier if not is_import(each) for name in find_globals(each).binds
+    }
+    wanted = {name for each in body for name in find_globals(each).reads}
     kept = []
     # Values that came from one call may be tied to each other, as the two halves of a split are.
-    bound_together = [globals_of(each).binds for each in earlier]
+    bound_together = [find_globals(each).binds for each in earlier]
     wanted |= {name for binds in bound_together if binds & wanted for name in binds}
     for statement in reversed(earlier):
-        binds, reads = globals_of(statement)
+        binds, reads = find_globals(statement)
         is_seeding = isinstance(statement, ast.Expr) and "seed(" in ast.unparse(statement)
         if binds & wanted or "*" in binds or reads & wanted & variables or is_seeding:
             kept.append(statement)

@@ -11,9 +11,9 @@ from driftloop_server.languages.python.module import SETTINGS, Module, is_import
 from driftloop_server.languages.python.scopes import in_scope
 from driftloop_server.languages.python.syntax import (
     Function,
-    globals_of,
+    find_globals,
     is_string,
-    names_in,
+    list_names,
     parse,
     reads_on_loading,
 )
@@ -119,7 +119,7 @@ class Cutout:
         hidden = {each.name for each in self.measured}
         self.context = []
         for statement in self.code:
-            binds = globals_of(statement).binds
+            binds = find_globals(statement).binds
             if hidden & (binds | _needed_at_once(statement)):
                 hidden |= binds
             else:
@@ -129,7 +129,7 @@ class Cutout:
         """Returns what tests that use these names need, beside the context and the function."""
         needed = self._needed_by(set(names) - {self.symbol})
         own = {s for s in self.code if s in self.context or self.symbol in _changed_or_bound(s)}
-        rest = [s for s in needed if s not in own and self.symbol not in globals_of(s).binds]
+        rest = [s for s in needed if s not in own and self.symbol not in find_globals(s).binds]
         return [*self._futures, *rest] if rest else []
 
     def with_methods_as_functions(self, body: list[ast.stmt]) -> list[ast.stmt]:
@@ -148,7 +148,7 @@ class Cutout:
 
     def _needed_by(self, names: set[str]) -> list[ast.stmt]:
         if self._function.owner and self.symbol in names:
-            names = names | globals_of(self._function.definition).reads | {self._function.owner}
+            names = names | find_globals(self._function.definition).reads | {self._function.owner}
         near = [
             each
             for s in self._whole.definitions_for({*names, SETTINGS, "*"})
@@ -208,19 +208,19 @@ def _needed_at_once(statement: ast.stmt) -> set[str]:
     if not isinstance(statement, ast.ClassDef):
         return reads_on_loading(statement)
     parts = (*statement.decorator_list, *statement.bases, *statement.keywords)
-    return set().union(*map(names_in, parts), *map(_needed_at_once, statement.body))
+    return set().union(*map(list_names, parts), *map(_needed_at_once, statement.body))
 
 
 def _changed_or_bound(statement: ast.stmt) -> set[str]:
     """Returns the names that a statement binds, or to which it adds, as `@f.register` does."""
-    names = set(globals_of(statement).binds)
+    names = set(find_globals(statement).binds)
     if isinstance(statement, ast.ClassDef):
         return names
     parts = statement.decorator_list if isinstance(statement, Function) else [statement]
     for part in parts:
         for node in ast.walk(part):
             if isinstance(node, ast.Attribute):
-                names.update(names_in(node.value))
+                names.update(list_names(node.value))
     return names
 
 

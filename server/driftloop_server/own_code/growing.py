@@ -10,7 +10,7 @@ from typing import Any
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from driftloop_server.languages.python.literals import value_of
+from driftloop_server.languages.python.literals import read_literal
 from driftloop_server.languages.python.syntax import Function, parse
 from driftloop_server.own_code.strategies import Hints, Strategy, from_annotation, like
 
@@ -175,7 +175,7 @@ def _options(function: Function, hints: Hints) -> dict[str, Strategy]:
     for each, default, _ in _parameters(function):
         if default is _NO_DEFAULT or each in function.args.posonlyargs or each.arg.startswith("_"):
             continue
-        value = getattr(value_of(ast.unparse(default)), "data", None)
+        value = getattr(read_literal(ast.unparse(default)), "data", None)
         is_choice = "Literal" in ast.unparse(each.annotation or default)
         hinted = from_annotation(each.annotation, hints)
         if hinted is not None and (is_choice or (value is None and "str" not in ast.unparse(each))):
@@ -190,7 +190,7 @@ def literals(node: ast.AST) -> Iterator[tuple[ast.AST, Any]]:
     is_data = isinstance(
         node, ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict | ast.UnaryOp
     )
-    if is_data and (value := value_of(ast.unparse(node))):
+    if is_data and (value := read_literal(ast.unparse(node))):
         yield node, value.data
     elif isinstance(node, ast.Subscript):
         yield from literals(node.value)

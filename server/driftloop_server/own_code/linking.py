@@ -20,9 +20,9 @@ from driftloop_server.languages.python.scopes import Renamer, bound_name, in_sco
 from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,
     Function,
-    identifiers_in,
     is_string,
-    names_in,
+    list_identifiers,
+    list_names,
     parse,
 )
 from driftloop_server.own_code.sources import Project, SourceFile
@@ -97,7 +97,7 @@ class Linker:
         body = self._without_own_imports(body, module, imported)
         assigned = set(map(bound_name, in_scope(body)))
         table = {}
-        for name in set().union(*map(names_in, body)) - assigned:
+        for name in set().union(*map(list_names, body)) - assigned:
             places: list[_Target] = []
             if name in imported:
                 places.append(imported[name])
@@ -191,7 +191,7 @@ class Linker:
         self.bodies[name] = []
         rebound = {bound for bound, count in module.bindings.items() if count > 1}
         for statement in module.body:
-            used = identifiers_in(statement) | set(
+            used = list_identifiers(statement) | set(
                 filter(None, map(bound_name, ast.walk(statement)))
             )
             for at_once in filter(is_import, in_scope([statement])):

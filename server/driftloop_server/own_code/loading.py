@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from driftloop_sandbox import Sandbox
 from driftloop_server.languages.python.module import is_import
-from driftloop_server.languages.python.syntax import globals_of, source_of
+from driftloop_server.languages.python.syntax import find_globals, unparse_statements
 from driftloop_server.own_code.trials import Bench, Trial
 
 # It follows every reference, except into modules and the classes of libraries.
@@ -38,11 +38,12 @@ def _digest(*pending):
 
 def load_alike(sandbox: Sandbox, fewer: Sequence[ast.stmt], more: Sequence[ast.stmt]) -> bool:
     """Says whether all that `fewer` defines or uses is the same after loading either."""
-    own = [globals_of(each) for each in fewer if not is_import(each)]
+    own = [find_globals(each) for each in fewer if not is_import(each)]
     names = {name for each in own for name in each.binds | each.reads}
     asking = Trial(f"candidate(*map(globals().get, {sorted(names)}))")
     first, second = (
-        Bench(sandbox, f"{source_of(code)}\n{_DIGEST}", "_digest", "") for code in (fewer, more)
+        Bench(sandbox, f"{unparse_statements(code)}\n{_DIGEST}", "_digest", "")
+        for code in (fewer, more)
     )
     [(answered, _)] = first.answered([asking])
     return answered.expected is not None and second.passes([answered])

@@ -5,7 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, count
 
-from driftloop_server.languages.python.syntax import globals_of, identifiers_in, source_of
+from driftloop_server.languages.python.syntax import (
+    find_globals,
+    list_identifiers,
+    unparse_statements,
+)
 from driftloop_server.own_code.linking import SYMBOL_MARK
 
 _SYMBOL = re.compile(rf"\b(\w+){SYMBOL_MARK}\d+\b")
@@ -23,10 +27,10 @@ def names_for(
 ) -> dict[str, str]:
     """Names each symbol, `first` before all. One that was `respelled` avoids local names too."""
     symbols = dict.fromkeys(
-        [first, *(found[0] for found in _SYMBOL.finditer(source_of(statements)))]
+        [first, *(found[0] for found in _SYMBOL.finditer(unparse_statements(statements)))]
     )
-    taken = {name for each in statements for name in globals_of(each).reads} | set(reserved)
-    identifiers = [identifiers_in(each) for each in statements]
+    taken = {name for each in statements for name in find_globals(each).reads} | set(reserved)
+    identifiers = [list_identifiers(each) for each in statements]
     names = {}
     for symbol in symbols:
         near = [each for each in identifiers if symbol in each and symbol in respelled]

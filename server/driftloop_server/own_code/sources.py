@@ -80,7 +80,7 @@ class Project:
         require_within("source_files", len(self.files), "the number of source files")
 
 
-def project_of(names: Sequence[str], python: str = sys.executable) -> Project:
+def find_project(names: Sequence[str], python: str = sys.executable) -> Project:
     """Each name is a file, a folder, or a module that the interpreter `python` could import."""
     project = Project()
     for name in names:

@@ -18,7 +18,7 @@ from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,
     TOO_INTRICATE,
     find_function,
-    names_in,
+    list_names,
     parse,
 )
 from driftloop_server.own_code import reasons
@@ -196,7 +196,7 @@ class TaskMaker:
     ) -> tuple[dict[str, str], Bench, list[Trial]]:
         """Names the symbols of the code and its examples together, and returns both as source."""
         in_examples = [each for body, _ in examples for each in body]
-        setup = cutout.setup_for(set().union(*map(names_in, in_examples)))
+        setup = cutout.setup_for(set().union(*map(list_names, in_examples)))
         every = [*cutout.code, *setup, *in_examples]
         names = names_for(every, cutout.symbol, self._linker.respelled, ["candidate", *HELPERS])
         in_tests = {**names, cutout.symbol: "candidate"}
@@ -230,7 +230,7 @@ class TaskMaker:
             with suppress(SyntaxError, *CANNOT_REWRITE):
                 body = self._linker.linked_example(example.source, module)
                 body = cutout.with_methods_as_functions(body)
-                used = {name for each in body for name in names_in(each)}
+                used = {name for each in body for name in list_names(each)}
                 is_alone = not any(
                     name != cutout.symbol and plain_name(name) != name for name in used
                 )

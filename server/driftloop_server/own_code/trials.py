@@ -10,8 +10,8 @@ from functools import cached_property
 
 from driftloop_sandbox import Call, Result, Sandbox, Status, Value
 from driftloop_server.core.task import Test
-from driftloop_server.languages.python.literals import literal_for, value_of
-from driftloop_server.languages.python.syntax import globals_of, parse, source_of
+from driftloop_server.languages.python.literals import literal_for, read_literal
+from driftloop_server.languages.python.syntax import find_globals, parse, unparse_statements
 from driftloop_server.own_code import hidden_clock
 
 # Tests call these, so a task's `input_setup` gets those that it needs.
@@ -41,12 +41,14 @@ class Trial:
     def of(cls, source: str, expected: str | None = None) -> "Trial":
         """Puts the source in one layout, and imports the standard modules that it only names."""
         body = parse(source).body
-        binds, reads = (set().union(*parts) for parts in zip(*map(globals_of, body), strict=True))
+        binds, reads = (set().union(*parts) for parts in zip(*map(find_globals, body), strict=True))
         owners = {
             ast.unparse(n.value) for s in body for n in ast.walk(s) if isinstance(n, ast.Attribute)
         }
         modules = sorted((reads - binds) & owners & sys.stdlib_module_names)
-        return cls("".join(f"import {name}\n" for name in modules) + source_of(body), expected)
+        return cls(
+            "".join(f"import {name}\n" for name in modules) + unparse_statements(body), expected
+        )
 
     @property
     def arguments(self) -> list[ast.expr | ast.keyword] | None:
@@ -75,7 +77,7 @@ class Trial:
     def outcome(self) -> str:
         """Gives the expected value in one spelling, whether a doctest or a run supplied it."""
         if isinstance(self.expected, str):
-            return str(value_of(self.expected) or self.expected)
+            return str(read_literal(self.expected) or self.expected)
         return str(self.expected)
 
     @property

@@ -10,7 +10,7 @@ from driftloop_server.present.progress import Counts, Progress
 from driftloop_server.present.results import cycle, general, probe, rtce
 from driftloop_server.present.spreadsheet import Sheet
 from driftloop_server.present.words import name_models
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
 class View(NamedTuple):
@@ -26,9 +26,9 @@ class View(NamedTuple):
         score_command: The command that scores a run which was cut short, if there is one.
     """
 
-    design: Callable[[Run], str] = general.design
-    cautions: Callable[[Run], list[Caution]] = general.cautions
-    figures: Callable[[Run, bool], Blocks] = general.figures
+    design: Callable[[RunRecord], str] = general.design
+    cautions: Callable[[RunRecord], list[Caution]] = general.cautions
+    figures: Callable[[RunRecord, bool], Blocks] = general.figures
     progress: Callable[[messages.Started, Counts], Progress] = progress.count_events
     template: str = "general.html"
     records: Sheet = spreadsheet.STEPS
@@ -68,11 +68,11 @@ VIEWS = {
 }
 
 
-def find_view(run: Run) -> View:
+def find_view(run: RunRecord) -> View:
     return VIEWS.get(run.kind, View())
 
 
-def run_document(run: Run, *, all_metrics: bool = False) -> Document:
+def run_document(run: RunRecord, *, all_metrics: bool = False) -> Document:
     """Builds the document of a run of any kind. It needs none of the run's steps."""
     view = find_view(run)
     return [

@@ -9,7 +9,7 @@ from driftloop import tables
 from driftloop.tables import Row
 from driftloop_server.present.results.rtce import attempts_by_item
 from driftloop_server.present.words import ordered_metrics
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 # These columns hold an enum, which a data frame spells "wrong_value" and CSV "wrong value".
 _ENUMS = {"route", "status", "relation"}
@@ -19,9 +19,9 @@ class Sheet(NamedTuple):
     """A sheet is one kind of CSV file: its first line, and the rows that a run gives it."""
 
     header: str
-    rows: Callable[[Run], Iterable[Row]]
+    rows: Callable[[RunRecord], Iterable[Row]]
 
-    def write(self, runs: Sequence[Run], path: Path) -> None:
+    def write(self, runs: Sequence[RunRecord], path: Path) -> None:
         columns = self.header.split(",")
         # With a byte-order mark, which is how Excel knows UTF-8.
         with path.open("w", encoding="utf-8-sig", newline="") as file:
@@ -33,7 +33,7 @@ class Sheet(NamedTuple):
                     writer.writerow([_cell(name, row.get(name)) for name in columns])
 
 
-def _steps_and_questions(run: Run) -> Iterator[Row]:
+def _steps_and_questions(run: RunRecord) -> Iterator[Row]:
     for chain in sorted(run.steps):
         yield from map(tables.step_row, run.steps[chain])
     for question in sorted(run.predictions):
@@ -41,13 +41,13 @@ def _steps_and_questions(run: Run) -> Iterator[Row]:
         yield row | {"route": "question", "content": row["reply"]}
 
 
-def _attempts(run: Run) -> Iterator[Row]:
+def _attempts(run: RunRecord) -> Iterator[Row]:
     for item, attempts in attempts_by_item(run):
         for attempt in attempts:
             yield tables.attempt_row(item, attempt)
 
 
-def _candidates(run: Run) -> Iterator[Row]:
+def _candidates(run: RunRecord) -> Iterator[Row]:
     for item in run.probed.values():
         yield from tables.candidate_rows(item)
 

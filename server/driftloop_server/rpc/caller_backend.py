@@ -30,7 +30,7 @@ from driftloop_server.core.reasoning import (
     starts_with_reasoning,
     with_reasoning_apart,
 )
-from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.rpc.streams import Context, event_writer
 from driftloop_server.runs.conversion import to_message
 
 _STOPPED = "the caller ended its stream with questions left to answer"
@@ -52,7 +52,7 @@ class CallerBackend:
         self._thinks = self.provenance.will_think(sampling)
         # A reply that was begun for it would leave the model no place to think.
         self.prefills, self.deterministic = model.prefills and not self._thinks, model.deterministic
-        self._context, self._send = context, writer_of(context)
+        self._context, self._send = context, event_writer(context)
         self._ids = count(1)
         self._open: dict[int, asyncio.Future[messages.Completion]] = {}
         self._has_stopped = False
@@ -87,7 +87,7 @@ class CallerBackend:
         if self._thinks:
             question.sampling.thinking = messages.THINKING_ON
         await self._send(messages.DriveResponse(question=question))
-        reply = with_reasoning_apart(_reply_of(await answered), is_thinking=self._thinks)
+        reply = with_reasoning_apart(_read_reply(await answered), is_thinking=self._thinks)
         if reply.has_reasoning and sampling.thinking is Thinking.OFF:
             raise BadRequestError("the caller's model thought, although the question said not to")
         if ends := [at for stop in question.prompt.stop if (at := reply.text.find(stop)) >= 0]:
@@ -116,7 +116,7 @@ class CallerBackend:
             raise BadRequestError(_STOPPED)
 
 
-def _reply_of(given: messages.Completion) -> Reply:
+def _read_reply(given: messages.Completion) -> Reply:
     if given.withheld:
         raise WithheldReplyError(f"the caller's model gave no reply: {given.withheld[:300]}")
     served = Exchange(served_model=given.served_model[:200], fingerprint=given.fingerprint[:200])

@@ -15,7 +15,7 @@ from driftloop_server.experiments.session import Lab, Model
 from driftloop_server.experiments.sweep.summary import sweep_summary
 from driftloop_server.experiments.task_sets import read_task_set
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
-from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.rpc.streams import Context, event_writer
 from driftloop_server.rpc.uploads import received, received_in_turn
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.records import task_message
@@ -27,7 +27,7 @@ class _ExperimentService:
         self._lab = lab
 
     async def run(self, request: Message, context: Context) -> None:
-        await registry.run(request, self._lab, writer_of(context))
+        await registry.run(request, self._lab, event_writer(context))
 
     async def estimate(self, request: Message, _: object) -> messages.CostEstimate:
         return await registry.estimate(request, self._lab)

@@ -13,7 +13,7 @@ import structlog
 from driftloop_server.core import calls, telemetry
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.rpc.admission import Admission
-from driftloop_server.rpc.statuses import abort, failure_of, first_of
+from driftloop_server.rpc.statuses import abort, describe_failure, first_cause
 from driftloop_server.rpc.streams import Context
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
@@ -58,11 +58,11 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
             outcome = "CANCELLED"
             raise
         except Exception as raised:
-            error = first_of(raised)
+            error = first_cause(raised)
             if context.done() or isinstance(error, grpc.aio.InternalError):  # the caller left
                 outcome = "CANCELLED"
                 return None
-            outcome = (failure := failure_of(error, request_id)).reason
+            outcome = (failure := describe_failure(error, request_id)).reason
             await abort(context, failure, request_id)
         finally:
             seconds = time.monotonic() - began

@@ -10,12 +10,12 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.experiments import requests, runner
 from driftloop_server.experiments.comparison import compare_files
-from driftloop_server.experiments.cycle.entailment import entailment_of
+from driftloop_server.experiments.cycle.entailment import judge_entailment
 from driftloop_server.experiments.cycle.rescoring import RescoringExperiment
 from driftloop_server.experiments.cycle.similarity import code_similarity, text_similarity
 from driftloop_server.experiments.session import Lab, Session
 from driftloop_server.languages import language_named
-from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.rpc.streams import Context, event_writer
 from driftloop_server.rpc.uploads import received
 from driftloop_server.runs.conversion import to_message
 from driftloop_server.runs.records import execution_message
@@ -39,7 +39,7 @@ class MetricService:
         entailment = None
         if request.entailment:
             entailer = await self._catalog.entailer.get()
-            entailment = await entailment_of(request.first, request.second, entailer)
+            entailment = await judge_entailment(request.first, request.second, entailer)
         return to_message(
             messages.CompareTextResponse,
             similarity=text_similarity(first, second),
@@ -56,9 +56,9 @@ class MetricService:
         tests = unchecked_tests(task)
         first = await tests.run(Program(request.first, task.entry_point), self._sandbox)
         second = await tests.run(Program(request.second, task.entry_point), self._sandbox)
-        shape_of = language_named(task.language).shape_of
-        one = await asyncio.to_thread(shape_of, request.first, request.entry_point)
-        other = await asyncio.to_thread(shape_of, request.second, request.entry_point)
+        compute_shape = language_named(task.language).compute_shape
+        one = await asyncio.to_thread(compute_shape, request.first, request.entry_point)
+        other = await asyncio.to_thread(compute_shape, request.second, request.entry_point)
         return messages.CompareCodeResponse(
             similarity=code_similarity(first.results, second.results, task.tolerance),
             first=execution_message(first),
@@ -89,7 +89,7 @@ class MetricService:
             return await asyncio.to_thread(compare_files, first, *files)
 
     async def _score(self, file: File, entailment: bool, context: Context) -> None:
-        session = Session(self._lab, writer_of(context))
+        session = Session(self._lab, event_writer(context))
         rescoring = await asyncio.to_thread(
             RescoringExperiment, file, session, entailment=entailment
         )

@@ -12,7 +12,7 @@ from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.task_sets import tasks_to_check
-from driftloop_server.rpc.streams import Context, writer_of
+from driftloop_server.rpc.streams import Context, event_writer
 from driftloop_server.runs import records
 from driftloop_server.runs.conversion import to_message
 from driftloop_server.tasks.samples import Sample, read_samples
@@ -39,7 +39,7 @@ class SandboxService:
             raise BadRequestError("`k` takes up to 100 numbers, each at least 1")
         tasks, samples = await asyncio.to_thread(_read, request)
         sandbox = await self._sandbox.info_for(*{task.language for task in tasks})
-        write = writer_of(context)
+        write = event_writer(context)
 
         async def report(verdict: Verdict) -> None:
             result = to_message(

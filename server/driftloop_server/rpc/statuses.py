@@ -34,11 +34,11 @@ class Failure(NamedTuple):
     message: str
 
 
-def first_of(error: BaseException) -> BaseException:
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def first_cause(error: BaseException) -> BaseException:
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-def failure_of(error: BaseException, request_id: str) -> Failure:
+def describe_failure(error: BaseException, request_id: str) -> Failure:
     match error:
         case InvalidTestError():
             error = errors.BadTaskError(str(error))

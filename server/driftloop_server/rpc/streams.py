@@ -13,7 +13,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 Write = Callable[[messages.Event], Awaitable[None]]
 
 
-def writer_of(context: Context) -> Callable[[Any], Awaitable[None]]:
+def event_writer(context: Context) -> Callable[[Any], Awaitable[None]]:
     """Returns a function that gives each event its id, and writes one message at a time."""
     one_at_a_time, ids = asyncio.Lock(), EventIds()
 

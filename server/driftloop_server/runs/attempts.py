@@ -5,10 +5,10 @@ from collections import Counter
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.runs.ids import TrialId
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
-def add(run: Run, event: messages.Event) -> None:
+def add(run: RunRecord, event: messages.Event) -> None:
     if event.HasField("item"):
         if run.items.setdefault(event.item.id, event.item) is not event.item:
             raise BadFileError(f"the item {event.item.id[:80]!r} comes twice")
@@ -29,7 +29,7 @@ def add(run: Run, event: messages.Event) -> None:
         run.attempts.append(key, attempt)
 
 
-def require_whole(run: Run) -> None:
+def require_whole(run: RunRecord) -> None:
     design, each = run.started.inversion, _attempts_an_item(run.started.inversion)
     if withheld := run.summary.error_total:  # such an item lacks an attempt, and does not count
         keep_finished(run)
@@ -39,7 +39,7 @@ def require_whole(run: Run) -> None:
         raise BadFileError(f"{run.name} has {found} of its {design.attempt_count} attempts")
 
 
-def keep_finished(run: Run) -> int:
+def keep_finished(run: RunRecord) -> int:
     """Drops the attempts of each item that lacks one, and counts the items that have all."""
     counts = Counter(key.item_id for key in run.attempts for _ in range(run.attempts.count(key)))
     needed = _attempts_an_item(run.started.inversion)

@@ -10,12 +10,12 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.runs import predictions
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, Modality
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _DESCRIBING = messages.ROUTE_CYCLE, messages.ROUTE_CROSS_LANGUAGE
 
 
-def add(run: Run, event: messages.Event) -> None:
+def add(run: RunRecord, event: messages.Event) -> None:
     match event.WhichOneof("event"):
         case "task":
             if (task := event.task.task).id in run.tasks:
@@ -54,7 +54,7 @@ def add(run: Run, event: messages.Event) -> None:
             run.chains.pop(chain_id(event.chain_error), None)
 
 
-def require_whole(run: Run) -> None:
+def require_whole(run: RunRecord) -> None:
     _drop_unjudged(run)
     expected = run.started.chains_per_task * run.summary.task_count
     if len(run.chains.keys() | run.errors.keys()) != expected:
@@ -63,7 +63,7 @@ def require_whole(run: Run) -> None:
         raise BadFileError(f"{run.name} lacks an answer to a question of {min(lacking)[:80]!r}")
 
 
-def keep_finished(run: Run) -> int:
+def keep_finished(run: RunRecord) -> int:
     """Drops each task that lacks a chain or an answer, and counts those that have all."""
     _drop_unjudged(run)
     counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
@@ -74,7 +74,7 @@ def keep_finished(run: Run) -> int:
     return len(finished)
 
 
-def _drop_unjudged(run: Run) -> None:
+def _drop_unjudged(run: RunRecord) -> None:
     """Sets aside each task of which the sandbox could not judge a program."""
     unjudged = {
         key.task_id: each.reason for key, each in run.errors.items() if each.sets_task_aside
@@ -85,7 +85,7 @@ def _drop_unjudged(run: Run) -> None:
         _keep_work_on(run, run.tasks.keys() - unjudged.keys())
 
 
-def _keep_work_on(run: Run, ids: Container[str]) -> None:
+def _keep_work_on(run: RunRecord, ids: Container[str]) -> None:
     run.steps.keep(lambda key: key.task_id in ids)
     run.predictions.keep(lambda key: key.task_id in ids)
     run.statuses = {key: each for key, each in run.statuses.items() if key.task_id in ids}
@@ -97,13 +97,13 @@ def chain_id(part: messages.Step | messages.ChainFinished | messages.ChainError)
     return from_message(ChainId, part)
 
 
-def _test_count(run: Run, task_id: str) -> int:
+def _test_count(run: RunRecord, task_id: str) -> int:
     if task_id not in run.test_counts:
         raise BadFileError(f"no earlier line has the task {task_id[:80]!r}")
     return run.test_counts[task_id]
 
 
-def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
+def _check_chain(run: RunRecord, chain: messages.ChainFinished) -> None:
     tests = _test_count(run, chain.task_id)
     text_points, code_points = _points(chain_id(chain), run.started.cycles)
     code = chain.code_similarity, chain.passed, chain.tree_similarity, chain.tree_equal
@@ -120,17 +120,19 @@ def _check_chain(run: Run, chain: messages.ChainFinished) -> None:
 
 def _points(chain: ChainId, cycles: int) -> tuple[int, int]:
     """Returns how many texts and how many programs of the chain are scored."""
-    return len(chain.places_of(Modality.TEXT, cycles)), len(chain.places_of(Modality.CODE, cycles))
+    return len(chain.step_indices(Modality.TEXT, cycles)), len(
+        chain.step_indices(Modality.CODE, cycles)
+    )
 
 
-def _check_replayed(run: Run, replayed: messages.Replayed) -> None:
+def _check_replayed(run: RunRecord, replayed: messages.Replayed) -> None:
     _test_count(run, replayed.task_id)
     for sums in (replayed.writing, replayed.describing):
         if not (0 <= sums.nats < math.inf and sums.agreeing <= sums.tokens):
             raise BadFileError("these sums cannot be those of a replay")
 
 
-def require_steps(run: Run, chain: messages.ChainFinished) -> None:
+def require_steps(run: RunRecord, chain: messages.ChainFinished) -> None:
     needed = max((loss.index for loss in chain.losses), default=0)
     if run.steps.count(chain_id(chain)) <= needed:
         raise BadFileError(f"no earlier line has step {needed} of this chain")

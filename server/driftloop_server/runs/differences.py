@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterator
 
 from driftloop_server.core.words import first_few
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 from driftloop_server.runs.settings import differing_settings
 
 
-def differences(first: Run, second: Run) -> str:
+def differences(first: RunRecord, second: RunRecord) -> str:
     """Says how two runs differ in kind, design or tasks, or returns "" if they do not."""
     if first.kind != second.kind:
         return f"{first.name} is of the kind {first.kind}, and {second.name} of {second.kind}"
@@ -19,7 +19,7 @@ def differences(first: Run, second: Run) -> str:
     return "; ".join([*settings, *_task_differences(first, second)])
 
 
-def _task_differences(first: Run, second: Run) -> Iterator[str]:
+def _task_differences(first: RunRecord, second: RunRecord) -> Iterator[str]:
     one, other = _tasks(first), _tasks(second)
     changed = {id_ for id_ in one.keys() & other.keys() if one[id_] != other[id_]}
     noun = "tasks" if first.kind == Kind.CYCLE else "items"
@@ -32,7 +32,7 @@ def _task_differences(first: Run, second: Run) -> Iterator[str]:
             yield f"{problem} the {noun} {first_few(sorted(ids))}"
 
 
-def _tasks(run: Run) -> dict[str, object]:
+def _tasks(run: RunRecord) -> dict[str, object]:
     """Returns the content of each task or item that was run, by name.
 
     An RTCE item is named by its text, since its id depends on the order of a file.

@@ -68,7 +68,7 @@ class ChainId:
             case Route.TRANSLATION:
                 return [Modality.CODE] * 3
 
-    def places_of(self, modality: Modality, cycles: int) -> list[int]:
+    def step_indices(self, modality: Modality, cycles: int) -> list[int]:
         """Returns the index of each step that is an x_n (for text) or a y_n (for code)."""
         places = [index for index, planned in enumerate(self.plan(cycles)) if planned is modality]
         return places[::2] if self.route is Route.SAME_MODALITY else places

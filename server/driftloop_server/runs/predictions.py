@@ -6,10 +6,10 @@ from driftloop import messages
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import QuestionId, Source
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
-def add(run: Run, prediction: messages.Prediction) -> None:
+def add(run: RunRecord, prediction: messages.Prediction) -> None:
     key = question_id(prediction)
     if (
         key.test not in run.asked_tests.get(key.task_id, ())
@@ -23,7 +23,7 @@ def add(run: Run, prediction: messages.Prediction) -> None:
     run.statuses[key] = prediction.status
 
 
-def tasks_lacking_answers(run: Run) -> set[str]:
+def tasks_lacking_answers(run: RunRecord) -> set[str]:
     counts, each = Counter(key.task_id for key in run.statuses), len(Source) * run.started.repeats
     return {id_ for id_, tests in run.asked_tests.items() if counts[id_] < each * len(tests)}
 

@@ -4,10 +4,10 @@ import math
 
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
-def add(run: Run, event: messages.Event) -> None:
+def add(run: RunRecord, event: messages.Event) -> None:
     if event.HasField("probed"):
         item = event.probed
         scored = len(item.outputs) if "answer" in run.started.probe.probes else 0
@@ -20,11 +20,11 @@ def add(run: Run, event: messages.Event) -> None:
             raise BadFileError(f"the task {item.task.id[:80]!r} comes twice")
 
 
-def require_whole(run: Run) -> None:
+def require_whole(run: RunRecord) -> None:
     if len(run.probed) != (expected := run.started.probe.item_count):
         raise BadFileError(f"{run.name} has {len(run.probed)} of its {expected} items")
 
 
-def keep_finished(run: Run) -> int:
+def keep_finished(run: RunRecord) -> int:
     """Counts the items. Each is a single event, so none can be unfinished."""
     return len(run.probed)

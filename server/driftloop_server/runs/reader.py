@@ -12,19 +12,19 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located
 from driftloop_server.runs import attempts, chains, predictions, probed
 from driftloop_server.runs.places import generations, locate
-from driftloop_server.runs.run import FORMAT_VERSION, Kind, Run
+from driftloop_server.runs.run import FORMAT_VERSION, Kind, RunRecord
 from driftloop_server.runs.upgrade import upgrade
 
 _PARTS: dict[str, ModuleType] = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
 
 
-def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) -> Run:
+def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) -> RunRecord:
     """Raises a BadRequestError that names the first bad line.
 
     A run that was cut short keeps its finished tasks, and gets a summary that is only `partial`.
     One that is read `to_resume` keeps its unfinished tasks too.
     """
-    run = Run(file.name)
+    run = RunRecord(file.name)
     try:
         for line in whole_lines(replace(file, is_run_file=True).lines(), file.name):
             with located(f"{file.name}, line {line.number}"):
@@ -55,7 +55,7 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
     return run
 
 
-def add(run: Run, event: messages.Event) -> None:
+def add(run: RunRecord, event: messages.Event) -> None:
     """Adds the run's next event."""
     upgrade(event, run.started)
     for made in generations(event):

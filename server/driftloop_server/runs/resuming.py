@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from driftloop import messages
 from driftloop_server.core.errors import NotTheSameRunError
 from driftloop_server.core.words import first_few
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.runs.settings import differing_settings
 
 Parts = Iterable[messages.Task] | Iterable[messages.Item]
@@ -23,11 +23,13 @@ def joint_digest(digests: Mapping[str, str]) -> str:
     return hashlib.sha256("".join(sorted(digests.values())).encode()).hexdigest()
 
 
-def require_same_run(earlier: Run, started: messages.Started, digests: Mapping[str, str]) -> None:
+def require_same_run(
+    earlier: RunRecord, started: messages.Started, digests: Mapping[str, str]
+) -> None:
     """Raises NotTheSameRunError, naming each difference. `digests` are of the request's tasks."""
     if earlier.kind != started.experiment:
         raise NotTheSameRunError(f"cannot resume {earlier.name}: it is of the kind {earlier.kind}")
-    found = list(differing_settings(earlier, Run("this request", started), to_resume=True))
+    found = list(differing_settings(earlier, RunRecord("this request", started), to_resume=True))
     recorded = digests_by_id(checked.task for checked in earlier.tasks.values())
     recorded |= digests_by_id(earlier.items.values())
     if changed := [id_ for id_, digest in recorded.items() if digests.get(id_) != digest]:

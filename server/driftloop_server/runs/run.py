@@ -21,7 +21,7 @@ class Kind(StrEnum):
 
 
 @dataclass
-class Run:
+class RunRecord:
     """A run holds the events of one run file.
 
     A cycle has tasks, steps, chains and predictions. Where a resumed run asked a question again,
@@ -73,7 +73,7 @@ class Run:
         """Names the model as `baseline_sha256` does."""
         return self.started.model.weights_sha256 + self.started.model.adapter_sha256
 
-    def is_noise_of(self, baseline: "Run") -> bool:
+    def is_noise_for(self, baseline: "RunRecord") -> bool:
         return self.started.model.other_rounding and self.weights_id == baseline.weights_id
 
     def has_answer(self, key: QuestionId) -> bool:

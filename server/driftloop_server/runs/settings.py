@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from driftloop import messages
 from driftloop_server.core.task import DEFAULT_LANGUAGE
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
 class Match(Enum):
@@ -32,7 +32,7 @@ class Setting(NamedTuple):
     must_match: Match = Match.ALWAYS
     label: str = ""
     read: Callable[[Any], object] | None = None
-    also_if: Callable[[Run, Run], bool] = lambda *_: False
+    also_if: Callable[[RunRecord, RunRecord], bool] = lambda *_: False
 
 
 def _identity(model: messages.ModelInfo) -> str:
@@ -40,19 +40,19 @@ def _identity(model: messages.ModelInfo) -> str:
     return weights or model.endpoint_model or model.alias
 
 
-def _either_thought(*runs: Run) -> bool:
+def _either_thought(*runs: RunRecord) -> bool:
     return any(run.summary.usage.reasoning_tokens for run in runs)
 
 
-def _both_thought(*runs: Run) -> bool:
+def _both_thought(*runs: RunRecord) -> bool:
     return all(run.summary.usage.reasoning_tokens for run in runs)
 
 
-def _both_have_controls(*runs: Run) -> bool:
+def _both_have_controls(*runs: RunRecord) -> bool:
     return all(run.started.controls for run in runs)
 
 
-def _both_ask_questions(*runs: Run) -> bool:
+def _both_ask_questions(*runs: RunRecord) -> bool:
     return all(run.started.questions for run in runs) or any(run.is_in_pilot for run in runs)
 
 
@@ -99,7 +99,7 @@ SETTINGS = {
 }
 
 
-def differing_settings(first: Run, second: Run, *, to_resume: bool) -> Iterator[str]:
+def differing_settings(first: RunRecord, second: RunRecord, *, to_resume: bool) -> Iterator[str]:
     """Yields a phrase for each setting in which the runs differ, but must not."""
     both = zip(_values(first.started), _values(second.started), strict=True)
     required = (Match.ALWAYS, Match.TO_RESUME) if to_resume else (Match.ALWAYS,)

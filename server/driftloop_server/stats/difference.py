@@ -95,7 +95,7 @@ def decide(
     """
     require_choices(metric, pairs, margin)
     metrics = {
-        name: difference_of(both, (spans or {}).get(name, 1)) for name, both in pairs.items()
+        name: paired_difference(both, (spans or {}).get(name, 1)) for name, both in pairs.items()
     }
     change = metrics[metric].difference
     found = f"{metric} goes from {metrics[metric].first:.2f} to {metrics[metric].second:.2f}"
@@ -140,7 +140,7 @@ def require_choices(metric: str, measured: Collection[str], margin: float) -> No
         )
 
 
-def difference_of(pairs: Sequence[Pair], span: float = 1) -> Difference:
+def paired_difference(pairs: Sequence[Pair], span: float = 1) -> Difference:
     first, second, weights = _columns(pairs)
     before, after = (weighted_estimate(scores, weights).value for scores in (first, second))
     if np.all(weights == 1):

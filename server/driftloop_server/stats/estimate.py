@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from driftloop_server.core.protocols import Vector
-from driftloop_server.stats.shared_operations import Operations, spread_of
+from driftloop_server.stats.shared_operations import Operations, estimate_spread
 
 _RESAMPLES = 4000
 _BLOCK = 128
@@ -158,7 +158,7 @@ def _widened(
 ) -> Estimate:
     measured = ~np.isnan(scores)
     with _threads.limit(limits=1, user_api="blas"):
-        reach = spread_of(scores[measured], [*compress(operations, measured)]).reach
+        reach = estimate_spread(scores[measured], [*compress(operations, measured)]).reach
     if not reach:
         return found
     low = round(found.value - math.hypot(found.value - found.low, reach), 6)

@@ -9,7 +9,7 @@ import scipy
 
 from driftloop_server.core.protocols import Vector
 from driftloop_server.stats.estimate import Estimate, upper_bound
-from driftloop_server.stats.shared_operations import Operations, spread_of
+from driftloop_server.stats.shared_operations import Operations, estimate_spread
 
 ERROR_RATE = 0.05  # for all candidates together
 _POWER = 0.8
@@ -48,7 +48,7 @@ def judged(
     """`loss` is the mean of the losses, and `is_worse` says that it is more than chance."""
     chance = ERROR_RATE / candidates
     reach = (
-        spread_of(losses.scores, losses.operations).reach
+        estimate_spread(losses.scores, losses.operations).reach
         * scipy.special.ndtri(chance)
         / scipy.special.ndtri(0.025)
     )

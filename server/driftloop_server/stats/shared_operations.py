@@ -35,7 +35,7 @@ class Spread(NamedTuple):
     reach: float = 0.0
 
 
-def spread_of(scores: ArrayLike, operations: Operations) -> Spread:
+def estimate_spread(scores: ArrayLike, operations: Operations) -> Spread:
     if not any(operations):
         return Spread()
     design = _design(tuple(operations))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, cast
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.language import Language
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
 from driftloop_server.core.writing import INTEGER, OperationWriter, Type
@@ -136,7 +136,9 @@ def in_language(task: Task, language: Language) -> Task:
         text=task.text.replace("None", language.writer.literal(None)),
         code=renderer.program(task.entry_point, [("numbers", _NUMBERS)], steps),
         tests=tuple(
-            rewritten(test, [literal_of(test.input)], literal_of(test.output or ""), language)
+            rewritten(
+                test, [evaluate_literal(test.input)], evaluate_literal(test.output or ""), language
+            )
             for test in task.tests
         ),
         language=language.name,

@@ -8,7 +8,7 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
 from driftloop_server.tasks.composition import Stage, name_of, output_of, task_of, tests_of, text_of
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
-from driftloop_server.tasks.splits import Split, split_of
+from driftloop_server.tasks.splits import Split, assign_split
 
 DEFAULT_OPERATIONS = 3
 MAX_OPERATIONS = 8
@@ -40,7 +40,7 @@ def generated_tasks(
         if (name := name_of(stages)) in tried:
             continue
         tried.add(name)
-        if split and split_of(name) is not split:
+        if split and assign_split(name) is not split:
             continue
         behaviour = repr([output_of(stages, numbers) for numbers in inputs])
         if behaviour not in behaviours and (tests := tests_of(stages, random.sample(inputs, 60))):

@@ -26,7 +26,7 @@ class Origin:
     most_tasks: int = LIMITS["tasks"]
 
 
-def origin_of(task: Task) -> Origin:
+def find_origin(task: Task) -> Origin:
     """A task whose text, code or inputs were edited counts as one of unknown origin."""
     if not (id_ := ID.fullmatch(task.id)):
         return Origin(composition.is_unedited(task))
@@ -45,7 +45,7 @@ def origin_of(task: Task) -> Origin:
     return Origin()
 
 
-def operations_of(task_id: str, features: tuple[str, ...]) -> tuple[str, ...]:
+def task_operations(task_id: str, features: tuple[str, ...]) -> tuple[str, ...]:
     """Returns the operations that a task shares with others, for intervals to allow for."""
     stages = composition.stages_named(task_id)
     return tuple(stage.operation.name for stage in stages) or features

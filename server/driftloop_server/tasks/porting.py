@@ -15,12 +15,12 @@ def ported(masked: MaskedTask, outputs: Sequence[Value | None], language: Langua
     task = masked.task
     name = masked.signature.name
     try:
-        calls = [masked.language.arguments_in(test) for test in task.tests]
+        calls = [masked.language.read_arguments(test) for test in task.tests]
         if None in calls or None in outputs:
             raise ValueError("a test is more than a call with literal arguments")
         inputs = [[_carried(value.data, language) for value in call or ()] for call in calls]
         results = [_carried(value.data, language) for value in outputs if value]
-        names = masked.language.parameters_of(masked.signature)
+        names = masked.language.list_parameters(masked.signature)
         if any(len(given) != len(names) for given in inputs):
             raise ValueError("a test does not give each parameter in turn")
         columns = [*zip(*inputs, strict=True), results]
@@ -86,10 +86,10 @@ def _write_header(
         named = [(each + ending, type_) for each, type_ in parameters]
         function = language.writer.function(name, named, returns, "")
         code = language.writer.program([function], largest=largest_integer(data))
-        signature = language.signature_of(
+        signature = language.read_signature(
             Task(id="", text="", code=code, entry_point=name, tests=(), language=language.name)
         )
-        is_read_back = language.parameters_of(signature) == [each for each, _ in named]
-        if is_read_back and language.shape_of(code, name):
+        is_read_back = language.list_parameters(signature) == [each for each, _ in named]
+        if is_read_back and language.compute_shape(code, name):
             return code
     raise ValueError("its names are not allowed there")

@@ -8,7 +8,7 @@ from driftloop_server.core.errors import BadFileError, BadTaskError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Language
 from driftloop_server.core.limits import LIMITS, require_within
-from driftloop_server.core.records import located, records_in
+from driftloop_server.core.records import located, read_records
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.languages import LANGUAGES
 from driftloop_server.tasks.formats.recognition import FIELD_NAMES, read_task
@@ -75,7 +75,7 @@ def validated(sources: Iterable[tuple[str, Task | dict[str, Any]]]) -> list[Task
 def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each task record with its place. A run file gives the tasks that it ran or probed."""
     is_run = False
-    for place, record in records_in(file, known=FIELD_NAMES):
+    for place, record in read_records(file, known=FIELD_NAMES):
         is_run = is_run or record.keys() - {"id"} == {"started"}
         if not is_run:
             yield place, record

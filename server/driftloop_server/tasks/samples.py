@@ -10,7 +10,7 @@ from unicodedata import normalize
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import Fields, located, record_of, values_in
+from driftloop_server.core.records import Fields, as_record, located, read_values
 
 _NUMBERED = re.compile(r"(?:(\w+)/)?(\d{1,9})(?:\.0)?")
 # The same task has these prefixes in different releases. MBPP's own file has none.
@@ -40,12 +40,12 @@ def read_samples(file: File, task_ids: Sequence[str], limit: int | None = None) 
     """
     require_within("solutions", file.fewest_records(), "the number of samples")
     ids, samples, lists = _TaskIds(task_ids), list[Sample](), 0
-    for place, value in values_in(file, _SampleFields.model_fields):
+    for place, value in read_values(file, _SampleFields.model_fields):
         if isinstance(value, list):
             lists += 1
             found = _read_list(value, task_ids[lists - 1], place) if lists <= len(task_ids) else []
         else:
-            found = [_read_record(record_of(value, place), ids, place)]
+            found = [_read_record(as_record(value, place), ids, place)]
         with located(place):
             for sample in found:
                 size = len(sample.source.encode(errors="replace"))

@@ -13,5 +13,5 @@ class Split(StrEnum):
 _TENTHS = [Split.PILOT] + [Split.HELD_OUT] * 2 + [Split.TRAINING] * 7
 
 
-def split_of(composition: str) -> Split:
+def assign_split(composition: str) -> Split:
     return _TENTHS[int.from_bytes(hashlib.sha256(composition.encode()).digest()) % len(_TENTHS)]

@@ -16,7 +16,7 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
 from driftloop_server.own_code.making import Making, Skipped
 from driftloop_server.own_code.recording import record
-from driftloop_server.own_code.sources import project_of
+from driftloop_server.own_code.sources import find_project
 from driftloop_server.workspace.destinations import Seal
 
 SEAL = Seal("tasks")
@@ -59,7 +59,7 @@ def make(
     python = str(Path(python).absolute()) if Path(python).exists() else python
     try:
         bar = progress.add_task("Reading the code", total=None)
-        project = project_of(paths, python)
+        project = find_project(paths, python)
         making, calls = Making(project), {}
         made.warnings.extend(making.problems)
         if choices["pytest"] and making.functions:

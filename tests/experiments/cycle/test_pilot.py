@@ -7,7 +7,8 @@ import pytest
 
 import endpoints
 from doubling import of_kind
-from driftloop import Client, DriftloopError, Run, resume_file, resumption
+from driftloop import Client, DriftloopError, Run, messages, resume_file, resumption
+from driftloop.request_builder import build_request
 from driftloop_server.cli import report_files
 from driftloop_server.core.settings import Settings
 from dropping import Relay
@@ -106,7 +107,8 @@ def test_a_pilots_withheld_replies_are_counted(seen, tmp_path):
 
 
 def test_a_stream_that_drops_while_the_answers_come_again_gets_the_rest(seen):
-    request = study_request(generate=2, difficulty="auto", cycles=1, start="code")
+    flags = {"generate": 2, "difficulty": "auto", "cycles": 1}
+    request = build_request(messages.RunStudyRequest, flags)
     with (
         in_process(Settings(models=[f"it={seen.url}"])) as server,
         Client(server.address) as client,

@@ -3,7 +3,7 @@
 import pytest
 
 from driftloop_server.experiments.cycle.evidence import Evidence, StyleGap
-from driftloop_server.experiments.cycle.verdict import verdict_of
+from driftloop_server.experiments.cycle.verdict import decide_verdict
 from driftloop_server.stats.estimate import Estimate
 from driftloop_server.stats.shared_operations import Spread
 
@@ -25,7 +25,7 @@ def verdict(gap, changes=(), **evidence):
         "unanswered_from_code": around(0),
     }
     changed = {name: around(value) for name, value in dict(changes).items()}
-    return verdict_of(Evidence(metrics=metrics | changed, **evidence))
+    return decide_verdict(Evidence(metrics=metrics | changed, **evidence))
 
 
 UNEVEN = Spread(deviation=0.2, z=3)

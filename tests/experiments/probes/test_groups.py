@@ -3,7 +3,7 @@ import re
 import pytest
 
 from driftloop_server.core.errors import BadRequestError
-from driftloop_server.experiments.probes.features import CONDITIONS, folds_of
+from driftloop_server.experiments.probes.features import CONDITIONS, split_into_folds
 from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.experiments.probes.views import OTHER_WAYS, View
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
@@ -12,20 +12,20 @@ GROUPS = generated_groups(200, seed=0, operations=3)
 ITEMS = [item for group in GROUPS for item in group.items]
 
 
-def operations_of(item):
+def task_operations(item):
     return [re.sub(r"\d+$", "", each) for each in re.split(r"-(?=[a-z])", item.task.id[10:])]
 
 
 def test_a_group_differs_in_one_operation_and_each_output_is_right_once():
     assert len(ITEMS) == 200
     for group in GROUPS:
-        places = zip(*map(operations_of, group.items), strict=True)
+        places = zip(*map(task_operations, group.items), strict=True)
         assert [len(set(place)) for place in places if len(set(place)) > 1] == [4]
         assert len({item.output for item in group.items}) == 4
 
 
 def test_every_view_in_code_is_the_same_function():
-    assert {name for item in ITEMS for name in operations_of(item)} == OTHER_WAYS.keys()
+    assert {name for item in ITEMS for name in task_operations(item)} == OTHER_WAYS.keys()
     assert OTHER_WAYS.keys() == {each.name for each in (*TRANSFORMS, *AGGREGATES)}
     for group in GROUPS:
         for item in group.items:
@@ -38,9 +38,9 @@ def test_every_view_in_code_is_the_same_function():
 
 def test_no_composition_is_both_learned_and_tested():
     tested_once = []
-    for learned, tested in folds_of(len(ITEMS)):
+    for learned, tested in split_into_folds(len(ITEMS)):
         one, other = (
-            {frozenset(operations_of(ITEMS[n])) for n in each} for each in (learned, tested)
+            {frozenset(task_operations(ITEMS[n])) for n in each} for each in (learned, tested)
         )
         assert not one & other
         assert not {*(learned // 4)} & {*(tested // 4)}

@@ -4,9 +4,9 @@ from scipy.stats import spearmanr
 
 from driftloop_server.experiments.probes.with_cycle import (
     Drifted,
-    cause_of,
-    gap_of,
-    prediction_of,
+    describe_gap_and_drift,
+    explain_drift,
+    measure_gap,
     rank_correlation,
 )
 from driftloop_server.stats.estimate import Estimate
@@ -35,11 +35,11 @@ INTACT = {"answer_gap": 0, "features_gap": 0, "answer_from_code": 0.6, "features
 def test_the_cause(diagnosis, changes, by_tokens, cause):
     values = {name: each for name, each in (INTACT | changes).items() if each is not None}
     metrics = {name: Estimate(each, each - 0.05, each + 0.05, 200) for name, each in values.items()}
-    assert cause_of(diagnosis, metrics, by_tokens)[0] == cause
+    assert explain_drift(diagnosis, metrics, by_tokens)[0] == cause
 
 
 def test_a_gap_is_of_shares_among_the_outputs():
-    assert gap_of(np.log([6, 2, 1, 1]) - 50, [-3] * 4, 0) == pytest.approx(np.log(0.6 / 0.25))
+    assert measure_gap(np.log([6, 2, 1, 1]) - 50, [-3] * 4, 0) == pytest.approx(np.log(0.6 / 0.25))
 
 
 def drifted(strength, seed=0, count=200):
@@ -61,7 +61,7 @@ def drifted(strength, seed=0, count=200):
     ],
 )
 def test_the_prediction(tasks, says):
-    assert says in prediction_of(tasks)
+    assert says in describe_gap_and_drift(tasks)
 
 
 def test_the_correlation_is_spearmans_and_its_interval_allows_for_groups():

@@ -7,14 +7,14 @@ import pytest
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.generator import generated_texts
-from driftloop_server.experiments.rtce.item_files import inputs_in, items_of
+from driftloop_server.experiments.rtce.item_files import make_items, read_inputs
 from driftloop_server.experiments.rtce.items import Codec, Rule
 
 FAMILIES = ["patterns", "logs", "yaml", "tables", "dna"]
 
 
 def items(name, content, codecs=(Codec.RLE,), rule=Rule.STRICT):
-    return items_of(inputs_in(File(name, content)), codecs, rule)
+    return make_items(read_inputs(File(name, content)), codecs, rule)
 
 
 @pytest.mark.parametrize(("length", "least", "most"), [(0, 8, 306), (4, 2, 4), (999, 500, 999)])

@@ -19,7 +19,7 @@ from driftloop_server.core.errors import (
     PromptTooLongError,
     WithheldReplyError,
 )
-from driftloop_server.core.reasoning import MARKERS, answer_in, with_reasoning_apart
+from driftloop_server.core.reasoning import MARKERS, extract_answer, with_reasoning_apart
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.endpoint import backend, responses, throttle
 from driftloop_server.models.endpoint.source import Endpoint, require_usable
@@ -361,7 +361,7 @@ def test_reasoning_never_stays_in_the_text_and_no_token_is_lost(markers, thought
 )
 def test_neither_reasoning_nor_a_wrapper_is_part_of_the_answer(wrapped):
     reply = with_reasoning_apart(Reply(wrapped.format("It adds.")), is_thinking=False)
-    assert (answer_in(reply.text).strip(), reply.truncated) == ("It adds.", False)
+    assert (extract_answer(reply.text).strip(), reply.truncated) == ("It adds.", False)
 
 
 @pytest.mark.parametrize(
@@ -378,7 +378,7 @@ def test_neither_reasoning_nor_a_wrapper_is_part_of_the_answer(wrapped):
     ],
 )
 def test_a_tag_within_an_answer_stays(answer):
-    assert answer_in(answer) == answer
+    assert extract_answer(answer) == answer
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from driftloop_server.training.cause.corpus import make_function
 from driftloop_server.training.cause.design import Design
 from driftloop_server.training.cause.folder import Folder
 from driftloop_server.training.cause.held_out import HeldOutItem
-from driftloop_server.training.cause.summary import summary_of
-from driftloop_server.training.cause.verdict import MARGIN, verdict_of
+from driftloop_server.training.cause.summary import summarize_seeds
+from driftloop_server.training.cause.verdict import MARGIN, decide_verdict
 from driftloop_server.training.cause.workers import on_this_machine
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("controls")]
@@ -29,8 +29,8 @@ def trained(design, path):
 
 
 def judged(design, scores):
-    summary = summary_of(design, scores)
-    return summary.metrics, verdict_of(design, summary)
+    summary = summarize_seeds(design, scores)
+    return summary.metrics, decide_verdict(design, summary)
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import pytest
 import scipy
 
 from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.summary import summary_of
-from driftloop_server.training.cause.verdict import verdict_of
+from driftloop_server.training.cause.summary import summarize_seeds
+from driftloop_server.training.cause.verdict import decide_verdict
 
 
 def judged(
@@ -39,8 +39,8 @@ def judged(
     for arm, planted in zip(design.compared, (first, second), strict=True):
         scores[arm.name] = seeds_of(*planted, **learned)
     scores["untrained"] = seeds_of(untrained, untrained, bag_from_text=bag, bag_from_code=bag)
-    summary = summary_of(design, scores)
-    return summary, verdict_of(design, summary), scores
+    summary = summarize_seeds(design, scores)
+    return summary, decide_verdict(design, summary), scores
 
 
 EFFECT = {"first": (0.8, 0.7)}

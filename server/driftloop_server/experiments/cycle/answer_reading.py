@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from driftloop_sandbox import Value
-from driftloop_server.core.fences import blocks_in
+from driftloop_server.core.fences import split_blocks
 from driftloop_server.core.language import Language
 from driftloop_server.core.task import DEFAULT_LANGUAGE
 
@@ -48,11 +48,11 @@ _COMMENT_ON_THE_CALL = re.compile(r"\0\)?;? *(?://|===)")
 _PLAIN = str.maketrans("\u2212\u201c\u201d\u2018\u2019\u202f\u00a0", "-\"\"''  ")
 
 
-def value_in(reply: str, call: str, language: Language) -> Value | None:
+def read_answer_value(reply: str, call: str, language: Language) -> Value | None:
     """Returns the value that the reply gives for the call, or None if it gives none or several."""
 
     def read(part: str) -> Value | None:
-        return _first(map(language.value_of, _undecorated(part)))
+        return _first(map(language.read_literal, _undecorated(part)))
 
     if len(reply := reply.strip()) > 2 * _LONGEST_READ:
         reply = f"{reply[:_LONGEST_READ]}?\n?{reply[-_LONGEST_READ:]}"
@@ -74,7 +74,7 @@ def _unmarked(reply: str, read: Read) -> Value | None:
     """Reads a value that stands alone at either end, or that the reply says is returned."""
     parts = [
         part
-        for block in blocks_in(reply)
+        for block in split_blocks(reply)
         for part in (
             block.text.split("\n") if block.tag is None or "\0" in block.text else [block.text]
         )

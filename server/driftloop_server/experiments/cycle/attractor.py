@@ -39,7 +39,7 @@ class Attractor:
     nearer: Modality | None
 
 
-async def end_state_of(
+async def measure_end_state(
     ends: Mapping[ChainId, End],
     masked: MaskedTask,
     tests: PreparedTests,
@@ -80,7 +80,7 @@ async def end_state_of(
     return replace(end_state, positions=positions)
 
 
-def attractor_of(end_states: Sequence[EndState], start: Modality) -> Attractor | None:
+def estimate_attractor(end_states: Sequence[EndState], start: Modality) -> Attractor | None:
     """Returns where one start's chains end. Its text and code differ in depth, so neither wins."""
     rows = [end_state.positions[start] for end_state in end_states if start in end_state.positions]
     return replace(found, nearer=None) if (found := _attractor(rows)) else None

@@ -75,11 +75,11 @@ async def walk(
     for modality in plan[1:]:
         steps.append(await translate(steps[-1], modality))
         yield steps[-1]
-        if steps[-1].failure or (stop_at_orbit and repetition_in(steps)):
+        if steps[-1].failure or (stop_at_orbit and find_repetition(steps)):
             return
 
 
-def repetition_in(steps: Sequence[Step]) -> Repetition | None:
+def find_repetition(steps: Sequence[Step]) -> Repetition | None:
     """Finds an earlier step equal to the last. That proves an orbit only under greedy decoding."""
     last = steps[-1]
     for earlier in steps[:-1]:

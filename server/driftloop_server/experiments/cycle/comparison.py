@@ -12,7 +12,7 @@ from driftloop_server.experiments.cycle.task_scores import (
     Results,
     lost_at_its_copy,
     paired,
-    scale_of,
+    score_range,
     scores_by_task,
 )
 from driftloop_server.runs.ids import Modality, Route
@@ -53,7 +53,7 @@ def compare(
         if getattr(METRICS[name], "scorer", "") not in unlike_scorers
         and (both := paired(before[name], after.get(name, {})))
     }
-    scales = {name: scale_of(name, first) for name in pairs}
+    scales = {name: score_range(name, first) for name in pairs}
     is_of_questions = isinstance(METRICS.get(metric), QuestionMetric)
     comparison = decide(
         pairs,
@@ -76,7 +76,7 @@ def compare(
 
 def require_decidable(metric: str, margin: float, study: Study) -> None:
     """Raises a BadRequestError if runs of this study could not be compared in that way."""
-    ways = {(chain.start, chain.route) for chain in study.chains_of("")}
+    ways = {(chain.start, chain.route) for chain in study.chain_ids("")}
     measured = [
         name
         for name, each in METRICS.items()

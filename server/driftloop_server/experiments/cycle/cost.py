@@ -11,7 +11,7 @@ from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import MOST_QUESTIONS
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.questions import Question, questions_of, tests_to_ask
+from driftloop_server.experiments.cycle.questions import Question, make_questions, tests_to_ask
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId
 
@@ -36,7 +36,7 @@ def estimate_cost(
         sizes = {Modality.TEXT: guess_tokens(masked.text), Modality.CODE: guess_tokens(masked.code)}
         replies = {modality: max(size, _FEWEST_TOKENS) for modality, size in sizes.items()}
         frames = _frames(masked, prompts)
-        for chain in study.chains_of(task.id) if task.id not in study.set_aside else ():
+        for chain in study.chain_ids(task.id) if task.id not in study.set_aside else ():
             plan = chain.plan(study.cycles)
             for index in range(max(1, steps_done.get(chain, 0)), len(plan)):
                 source, target = plan[index - 1], plan[index]
@@ -64,12 +64,14 @@ def add_pilot(estimate: messages.CostEstimate, sampling: Sampling, answered: int
 def _questions(masked: MaskedTask, study: Study) -> Iterator[Question]:
     """Yields the task's questions, taking an output that only the reference knows to be fit."""
     values = [
-        Value(f"unknown {number}") if test.output is None else masked.language.value_of(test.output)
+        Value(f"unknown {number}")
+        if test.output is None
+        else masked.language.read_literal(test.output)
         for number, test in enumerate(masked.task.tests)
     ]
     asked = study.asked_tests.get(masked.task.id)
     tests = tests_to_ask(masked, values) if asked is None else asked
-    return questions_of(masked, values, tests, study.repeats)
+    return make_questions(masked, values, tests, study.repeats)
 
 
 def _frames(masked: MaskedTask, prompts: Prompts) -> dict[tuple[Modality, Modality], int]:

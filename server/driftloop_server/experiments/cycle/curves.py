@@ -49,7 +49,7 @@ class Curves:
     attractor: Attractor | None = None
 
 
-def curves_of(chains: Sequence[Chain], results: Results) -> Curves:
+def estimate_curves(chains: Sequence[Chain], results: Results) -> Curves:
     """Returns the curves of chains that share a start and route."""
     start, operations = chains[0].id.start, _operations(chains, results)
     from_text, from_code = start is Modality.TEXT, start is Modality.CODE

@@ -51,7 +51,7 @@ class Study:
     def language(self) -> str:
         return next((task.language for task in self.tasks), DEFAULT_LANGUAGE)
 
-    def chains_of(self, task_id: str) -> list[ChainId]:
+    def chain_ids(self, task_id: str) -> list[ChainId]:
         ways = [(start, Route.CYCLE) for start in self.starts]
         if self.controls:
             ways += _CONTROLS
@@ -70,7 +70,7 @@ class Study:
             if getattr(self, name) < 1:
                 raise BadRequestError(f"`{name}` must be at least 1")
             require_within(name, getattr(self, name), f"`{name}`")
-        require_within("chains", len(self.tasks) * len(self.chains_of("")), "the number of chains")
+        require_within("chains", len(self.tasks) * len(self.chain_ids("")), "the number of chains")
         if len(languages := sorted({task.language for task in self.tasks})) > 1:
             raise BadRequestError(
                 f"the tasks are in {' and '.join(languages)}. A study takes one language, so that "

@@ -5,7 +5,7 @@ from dataclasses import replace
 from driftloop_server.core.language import Unusable
 from driftloop_server.experiments.cycle.metrics import FROM_TEXT
 from driftloop_server.experiments.cycle.scoring import Chain
-from driftloop_server.experiments.cycle.task_scores import Copies, Results, metrics_of
+from driftloop_server.experiments.cycle.task_scores import Copies, Results, estimate_metrics
 from driftloop_server.experiments.cycle.verdict import (
     FEWEST_TASKS,
     MARGIN,
@@ -39,7 +39,7 @@ def _by_descriptions(results: Results) -> tuple[Diagnosis | None, str]:
     }
     if len({chain.id.start for result in results.values() for chain in result.chains}) < 2:
         return None, f"{unknown}, since that takes chains from both starts."
-    metrics = metrics_of(whole, Copies.LEFT_OUT)
+    metrics = estimate_metrics(whole, Copies.LEFT_OUT)
     gap = metrics.get("description_gap")
     if not gap or gap.count < max(FEWEST_TASKS, _FEWEST_KEPT * len(results)):
         return None, f"{unknown}, since too many descriptions were copies or were cut short."
@@ -51,7 +51,7 @@ def _by_descriptions(results: Results) -> tuple[Diagnosis | None, str]:
     if gap.high >= MARGIN:
         return None, f"{unknown}: {found}."
     # A model may copy just the code that it cannot describe.
-    if (at_worst := metrics_of(results, Copies.LOST)["description_gap"]).high >= MARGIN:
+    if (at_worst := estimate_metrics(results, Copies.LOST)["description_gap"]).high >= MARGIN:
         return None, f"{unknown}: {found}, but with those as losses it is {at_worst}."
     if metrics["reading_gap"].high < 0:
         return Diagnosis.NO_ASYMMETRY, f"Nothing shows a weakness at code: {found}."

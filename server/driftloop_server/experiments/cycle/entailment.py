@@ -34,7 +34,7 @@ class Entailment:
         return min(self.forward, self.backward)
 
 
-async def entailment_of(first: str, second: str, entailer: Entailer) -> Entailment:
+async def judge_entailment(first: str, second: str, entailer: Entailer) -> Entailment:
     if first == second:
         return Entailment(1.0, 1.0, 0.0, Relation.EQUIVALENT)
     forward, backward = await entailer.infer(first, second), await entailer.infer(second, first)

@@ -18,7 +18,7 @@ from driftloop_server.runs import records
 from driftloop_server.runs.conversion import enum_member, from_message, to_message
 from driftloop_server.runs.ids import ChainId, QuestionId
 from driftloop_server.runs.records import one_line
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _MAX_ERRORS = 500  # keeps the summary within 4 MiB
 
@@ -85,7 +85,7 @@ def read_answer(message: messages.Prediction) -> Asked | str:
     return message.error or records.read_generation(message.generation)
 
 
-def step_reader(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:
+def step_reader(run: RunRecord, in_flight: int) -> Callable[[ChainId], list[Step]]:
     """Returns a function that reads a chain's steps from disk, and keeps those in flight."""
 
     @lru_cache(maxsize=2 * in_flight)
@@ -96,7 +96,7 @@ def step_reader(run: Run, in_flight: int) -> Callable[[ChainId], list[Step]]:
     return read
 
 
-def answer_reader(run: Run) -> Callable[[QuestionId], Asked | str | None]:
+def answer_reader(run: RunRecord) -> Callable[[QuestionId], Asked | str | None]:
     """Returns a function that reads the last recorded answer to a question from disk."""
     return lambda id_: read_answer(run.predictions[id_][-1]) if id_ in run.predictions else None
 

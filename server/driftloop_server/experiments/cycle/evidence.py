@@ -5,10 +5,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from driftloop_server.core.limits import LIMITS
-from driftloop_server.experiments.cycle.task_scores import ByTask, Results, mean_of, scores_by_task
+from driftloop_server.experiments.cycle.task_scores import (
+    ByTask,
+    Results,
+    estimate_mean,
+    scores_by_task,
+)
 from driftloop_server.runs.ids import Source
 from driftloop_server.stats.estimate import Estimate
-from driftloop_server.stats.shared_operations import Spread, spread_of
+from driftloop_server.stats.shared_operations import Spread, estimate_spread
 
 
 class StyleGap(NamedTuple):
@@ -42,7 +47,9 @@ class Evidence:
         return {style.name: style.gap for style in self.styles if style.kind == kind}
 
 
-def evidence_of(results: Results, metrics: Mapping[str, Estimate], *, is_masked: bool) -> Evidence:
+def gather_evidence(
+    results: Results, metrics: Mapping[str, Estimate], *, is_masked: bool
+) -> Evidence:
     gaps = dict(sorted(scores_by_task(results).get("reading_gap", {}).items()))
     asked = sum(len(result.statuses) for result in results.values()) / len(Source)
     answered = sum(len(result.answers) for result in results.values())
@@ -52,7 +59,7 @@ def evidence_of(results: Results, metrics: Mapping[str, Estimate], *, is_masked:
         is_complete=all(results[id_].origin.is_complete for id_ in gaps),
         lost=1 - answered / asked if asked else 0.0,
         most_tasks=max((results[id_].origin.most_tasks for id_ in gaps), default=0),
-        spread=spread_of([*gaps.values()], [results[id_].operations for id_ in gaps]),
+        spread=estimate_spread([*gaps.values()], [results[id_].operations for id_ in gaps]),
         styles=[each for kind in ("form", "register") for each in _by_style(gaps, results, kind)],
     )
 
@@ -62,7 +69,7 @@ def _by_style(gaps: ByTask, results: Results, kind: str) -> list[StyleGap]:
 
     def gap(name: str, *, within: bool) -> Estimate | None:
         chosen = {id_: gaps[id_] for id_ in gaps if (styles[id_] == name) == within}
-        return mean_of(chosen, results, floor=-1)
+        return estimate_mean(chosen, results, floor=-1)
 
     return [
         StyleGap(kind, name, found, gap(name, within=False))

@@ -22,7 +22,7 @@ from driftloop_server.experiments.session import Session
 from driftloop_server.languages import language_named
 from driftloop_server.runs.conversion import from_message, to_message
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.graded.generator import DIFFICULTIES
 
@@ -216,7 +216,7 @@ class CycleExperiment:
 
 
 def _settled_pilot(
-    request: messages.RunStudyRequest, earlier: Run | None, known: messages.Pilot | None
+    request: messages.RunStudyRequest, earlier: RunRecord | None, known: messages.Pilot | None
 ) -> messages.Pilot | None:
     """Returns the pilot that has already chosen the difficulty which the request leaves open."""
     if not request.task_set.generate.pilot:

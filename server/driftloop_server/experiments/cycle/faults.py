@@ -36,7 +36,7 @@ class Faults:
         self.finished_chains = self.replies = self._count = 0
         self._last: Exception | None = None
 
-    def error_of(self, chain: ChainId, fault: Exception) -> ChainError:
+    def record_error(self, chain: ChainId, fault: Exception) -> ChainError:
         """Returns the chain's error, or raises the fault again if every chain would meet it."""
         reason = self.reason_for(chain.task_id, fault)
         self.errors.append(ChainError(chain, reason, unused_tokens=tokens_lost_to(fault)))

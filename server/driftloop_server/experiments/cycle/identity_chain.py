@@ -15,7 +15,7 @@ from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.core.language import MaskedTask, Program, Shape
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import Fields, located, records_in
+from driftloop_server.core.records import Fields, located, read_records
 from driftloop_server.core.task import Task
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.languages.masked_text import masked_text
@@ -44,7 +44,7 @@ class _RecordedTask(MaskedTask):
 
     def shape(self, code: str) -> Shape | None:
         name = self.program(code).entry_point
-        return self.language.shape_of(
+        return self.language.compute_shape(
             _CONTRACT_LINE.sub("", code), name, self.signature.given_names
         )
 
@@ -69,7 +69,7 @@ def is_identity_chain(record: dict[str, Any]) -> bool:
 def read_identity_chains(file: File) -> tuple[list[Task], dict[ChainId, list[Step]], int]:
     """Returns the file's tasks, their chains, and the number of cycles."""
     sources, chains, cycles = [], {}, 0
-    for place, record in records_in(file):
+    for place, record in read_records(file):
         with located(place):
             fields = _Record.model_validate(record)
             given = record | {"problem": fields.NL_0, "canonical_solution": ""}

@@ -12,7 +12,7 @@ from driftloop_server.experiments.cycle.predictions import Prediction, Status, j
 from driftloop_server.experiments.cycle.questions import (
     CALLS_A_TASK,
     Question,
-    questions_of,
+    make_questions,
     tests_to_ask,
 )
 from driftloop_server.experiments.cycle.step_sources import StepSource
@@ -81,8 +81,8 @@ async def _predictions(
     async with running_jobs(study.parallel) as jobs:
         for task in tasks:
             masked = language_named(task.language).mask_task(task, study.masking)
-            values = [masked.language.value_of(test.output or "") for test in task.tests]
-            questions = questions_of(masked, values, tests_to_ask(masked, values))
+            values = [masked.language.read_literal(test.output or "") for test in task.tests]
+            questions = make_questions(masked, values, tests_to_ask(masked, values))
             from_text = [each for each in questions if each.id.source is Source.TEXT]
             asking.append([await jobs.start(ask, masked, each) for each in from_text])
     by_task = [[made for job in of_task if (made := await job)] for of_task in asking]

@@ -7,8 +7,8 @@ from enum import StrEnum
 from driftloop_sandbox import Value
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Language, UnusableReplyError
-from driftloop_server.core.reasoning import answer_in
-from driftloop_server.experiments.cycle.answer_reading import value_in
+from driftloop_server.core.reasoning import extract_answer
+from driftloop_server.experiments.cycle.answer_reading import read_answer_value
 from driftloop_server.experiments.cycle.questions import Question
 
 _COMPARES = re.compile(r",| ?===?")
@@ -42,7 +42,9 @@ def judged(question: Question, prompt: Prompt, reply: Reply, language: Language)
     value, status = None, Status.TRUNCATED
     if not reply.truncated:
         try:
-            value = value_in(_answer_text(question, prompt, reply), question.call, language)
+            value = read_answer_value(
+                _answer_text(question, prompt, reply), question.call, language
+            )
             status = Status.NO_ANSWER
         except UnusableReplyError:
             pass
@@ -55,7 +57,7 @@ def judged(question: Question, prompt: Prompt, reply: Reply, language: Language)
 
 
 def _answer_text(question: Question, prompt: Prompt, reply: Reply) -> str:
-    text = answer_in(reply.text)
+    text = extract_answer(reply.text)
     ends = [text.index(stop) for stop in prompt.stop if stop.strip("`\n") and stop in text]
     # A prefill may have begun the value, after the call if it has that.
     before, _, after = prompt.prefill.rpartition(question.call)

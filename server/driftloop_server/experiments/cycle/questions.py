@@ -55,12 +55,12 @@ def tests_to_ask(masked: MaskedTask, values: Sequence[Value | None]) -> list[int
     return sorted(chosen)
 
 
-def questions_of(
+def make_questions(
     masked: MaskedTask, values: Sequence[Value | None], tests: Sequence[int], repeats: int = 1
 ) -> Iterator[Question]:
     """Yields the questions of one source together, so that their prompts share a beginning."""
     task = masked.task
-    for source, function in sources_of(masked).items():
+    for source, function in texts_by_source(masked).items():
         for number in tests:
             test, value = task.tests[number], values[number]
             call = f"{masked.signature.name}({masked.language.runnable_values(test.input).strip()})"
@@ -70,7 +70,7 @@ def questions_of(
                 yield Question(id_, function, call, value or Value(None, False), tolerance)
 
 
-def sources_of(masked: MaskedTask) -> dict[Source, str]:
+def texts_by_source(masked: MaskedTask) -> dict[Source, str]:
     return {
         Source.TEXT: without_examples(masked.text),
         Source.CODE: masked.code,
@@ -81,25 +81,25 @@ def sources_of(masked: MaskedTask) -> dict[Source, str]:
 def longest_questions(masked: MaskedTask) -> Iterator[Question]:
     """Yields a question from each source that is as long as any of the task's can be."""
     call = f"{masked.signature.name}({'0' * _LONGEST_INPUT})"
-    for source, function in sources_of(masked).items():
+    for source, function in texts_by_source(masked).items():
         yield Question(QuestionId(masked.task.id, 0, source), function, call, Value(None), None)
 
 
 def _is_worked_out(arguments: str, answer: str, masked: MaskedTask) -> bool:
     """Says whether a source has the arguments and the answer, as "given 7, it returns 49" does."""
 
-    def words_of(text: str) -> str:
+    def spaced_words(text: str) -> str:
         return f" {' '.join(_WORD.findall(text))} "
 
-    wanted = [words_of(part) for part in (*arguments.split(","), answer)]
-    sources = map(words_of, (_STEP_NUMBER.sub("", masked.text), masked.code))
+    wanted = [spaced_words(part) for part in (*arguments.split(","), answer)]
+    sources = map(spaced_words, (_STEP_NUMBER.sub("", masked.text), masked.code))
     return any(all(words in source for words in wanted) for source in sources)
 
 
 def _answer_to(test: Test, value: Value, masked: MaskedTask) -> str | None:
     if len(test.input) > _LONGEST_INPUT or "\n" in test.input.strip():
         return None
-    arguments = masked.language.arguments_in(test)
+    arguments = masked.language.read_arguments(test)
     if arguments is None or any(map(value.matches, arguments)):
         return None
     answer = masked.language.literal_for(value)

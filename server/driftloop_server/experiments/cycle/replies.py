@@ -3,35 +3,37 @@
 from dataclasses import replace
 
 from driftloop_server.core.backend import Prompt, Reply
-from driftloop_server.core.fences import blocks_in
+from driftloop_server.core.fences import split_blocks
 from driftloop_server.core.language import MaskedTask, Unusable, UnusableReplyError
-from driftloop_server.core.reasoning import after_reasoning, answer_in, ends_in_reasoning
+from driftloop_server.core.reasoning import after_reasoning, ends_in_reasoning, extract_answer
 
 _FENCE = "```"
 _PROSE_TAGS = ("text", "txt", "plaintext", "markdown", "md")
 
 
-def code_in(reply: Reply, prompt: Prompt, masked: MaskedTask) -> str:
+def extract_code(reply: Reply, prompt: Prompt, masked: MaskedTask) -> str:
     """Reads the reply as `check` reads a sample, or raises UnusableReplyError."""
     reply = _stopped(reply, prompt)
     try:
-        return masked.code_in(prompt.prefill + reply.text, truncated=reply.truncated)
+        return masked.extract_code(prompt.prefill + reply.text, truncated=reply.truncated)
     except UnusableReplyError:
         if reply.truncated:  # whatever is wrong, the rest might have mended it
             raise _truncated() from None
         raise
 
 
-def description_in(reply: Reply, prompt: Prompt) -> str:
+def read_description(reply: Reply, prompt: Prompt) -> str:
     """Returns the description, or raises UnusableReplyError.
 
     If the prompt stops at a fence, no fenced code is part of it.
     """
     reply = _stopped(reply, prompt)
-    text = answer_in(prompt.prefill + reply.text)
+    text = extract_answer(prompt.prefill + reply.text)
     is_whole = not reply.truncated
     if any(_FENCE in stop for stop in prompt.stop) and _FENCE in text:
-        prose = [b.text.strip() for b in blocks_in(text) if b.tag is None or b.tag in _PROSE_TAGS]
+        prose = [
+            b.text.strip() for b in split_blocks(text) if b.tag is None or b.tag in _PROSE_TAGS
+        ]
         # A model that is stopped at the fence would have ended there, within the limit.
         text = "\n\n".join(filter(None, prose if is_whole else prose[:1]))
         text, is_whole = text.partition(_FENCE)[0], is_whole or bool(prose[0])

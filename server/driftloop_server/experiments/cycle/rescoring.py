@@ -6,7 +6,7 @@ from dataclasses import replace
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
-from driftloop_server.core.records import located, records_in
+from driftloop_server.core.records import located, read_records
 from driftloop_server.core.task import Task
 from driftloop_server.core.words import FINISH_IT
 from driftloop_server.experiments.cycle import events, streaming
@@ -20,7 +20,7 @@ from driftloop_server.experiments.session import Session
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import Modality
 from driftloop_server.runs.reader import read_run
-from driftloop_server.runs.run import Kind, Run, is_greedy
+from driftloop_server.runs.run import Kind, RunRecord, is_greedy
 from driftloop_server.tasks.validation import validate_task
 
 # These fields of `started` are filled in anew, and the others are carried over.
@@ -32,13 +32,13 @@ class RescoringExperiment:
 
     def __init__(self, file: File, session: Session, *, entailment: bool) -> None:
         self._session, self._entailment = session, entailment
-        _, first = next(records_in(file), ("", {}))
+        _, first = next(read_records(file), ("", {}))
         if is_identity_chain(first):
             tasks, steps, cycles = read_identity_chains(file)
             self._study = Study(tasks=tasks, starts=[Modality.TEXT], cycles=cycles)
             self._steps = RecordedSteps(steps.__getitem__, greedy=False)
             started = messages.Started(model=messages.ModelInfo(alias=file.name))
-            self._recorded = Run(file.name, started)
+            self._recorded = RunRecord(file.name, started)
             return
         self._recorded = run = _read_chains(file)
         with located(file.name):
@@ -66,7 +66,7 @@ class RescoringExperiment:
         return await streaming.run_study(self._session, self._run, answers)
 
 
-def _read_chains(file: File) -> Run:
+def _read_chains(file: File) -> RunRecord:
     run = read_run(file)
     if run.kind != Kind.CYCLE:
         advice = ". `driftloop rtce score` takes it" if run.kind == Kind.RTCE else ""
@@ -76,7 +76,7 @@ def _read_chains(file: File) -> Run:
     return run
 
 
-def _recorded_study(run: Run) -> Study:
+def _recorded_study(run: RunRecord) -> Study:
     study = from_message(
         Study,
         run.started,
@@ -95,7 +95,7 @@ def _recorded_study(run: Run) -> Study:
 class _StoredTasks(Collection[Task]):
     """This reads a run's tasks from disk as they are needed."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunRecord) -> None:
         self._tasks = run.tasks
 
     def __iter__(self) -> Iterator[Task]:

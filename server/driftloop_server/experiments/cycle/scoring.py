@@ -9,14 +9,14 @@ from driftloop_sandbox import Status
 from driftloop_server.core.language import MaskedTask, Shape, Unusable
 from driftloop_server.core.protocols import Encoder, Entailer, Sandbox
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests
-from driftloop_server.experiments.cycle.chain import Orbit, Step, repetition_in
+from driftloop_server.experiments.cycle.chain import Orbit, Step, find_repetition
 from driftloop_server.experiments.cycle.copying import (
     FLAGGED_FROM,
     REPEATED_FROM,
     copying,
     share_repeated,
 )
-from driftloop_server.experiments.cycle.entailment import Entailment, entailment_of
+from driftloop_server.experiments.cycle.entailment import Entailment, judge_entailment
 from driftloop_server.experiments.cycle.similarity import (
     code_similarity,
     output_match,
@@ -119,7 +119,7 @@ class Scorer:
         self._own, self._via = Version(masked, tests), via
         self._chain, self._masked = chain, masked
         self._scorers, self._greedy = scorers, greedy
-        self._places = {modality: chain.places_of(modality, cycles) for modality in Modality}
+        self._places = {modality: chain.step_indices(modality, cycles) for modality in Modality}
         self._steps: list[Step] = []
         self._scores: list[Score] = []
         self._texts: dict[int, str] = {}
@@ -158,7 +158,7 @@ class Scorer:
         After an orbit the steps repeat, and after a failure they have lost everything.
         """
         failure, taken = self._steps[-1].failure, len(self._steps)
-        repetition = repetition_in(self._steps) if self._greedy and not failure else None
+        repetition = find_repetition(self._steps) if self._greedy and not failure else None
         text_places, code_places = (
             [
                 repetition.earlier_index(index) if repetition and index >= taken else index
@@ -204,7 +204,7 @@ class Scorer:
             texts = self._texts[first], step.content
             similarity = text_similarity(*[await self._scorers.encoder.embed(t) for t in texts])
             if entailer := self._scorers.entailer:
-                entailment = await entailment_of(*texts, entailer)
+                entailment = await judge_entailment(*texts, entailer)
         if self._steps and self._steps[-1].modality is Modality.CODE:
             program = self.version_at(step.index).masked.written_part(self._steps[-1].content)
             copied = copying(program, step.content)

@@ -14,7 +14,7 @@ from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.questions import Question, longest_questions
-from driftloop_server.experiments.cycle.replies import code_in, description_in
+from driftloop_server.experiments.cycle.replies import extract_code, read_description
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import without_examples
 
@@ -118,8 +118,8 @@ class GeneratedSteps:
         step = Step(index, modality, "", prompt=prompt, reply=reply)
         try:
             if modality is Modality.TEXT:
-                return replace(step, content=description_in(reply, prompt))
-            return replace(step, content=code_in(reply, prompt, masked))
+                return replace(step, content=read_description(reply, prompt))
+            return replace(step, content=extract_code(reply, prompt, masked))
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
 

@@ -42,7 +42,7 @@ async def admit_study(
         study,
         experiment=Kind.CYCLE,
         task_count=len(study.tasks),
-        chains_per_task=len(study.chains_of("")),
+        chains_per_task=len(study.chain_ids("")),
         language=records.language_field(study.language),
         encoder=scorer_info(catalog.encoder),
         entailer=scorer_info(catalog.entailer) if entailment else None,

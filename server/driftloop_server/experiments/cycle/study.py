@@ -13,14 +13,14 @@ from driftloop_server.core.language import MaskedTask, UnfitTaskError
 from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import PreparedTests, prepare_tests, unchecked_tests
 from driftloop_server.experiments.budget import StoppedError
-from driftloop_server.experiments.cycle.attractor import EndState, end_state_of
+from driftloop_server.experiments.cycle.attractor import EndState, measure_end_state
 from driftloop_server.experiments.cycle.chain import ChainError, Step, walk
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramError, tokens_lost_to
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
-from driftloop_server.experiments.cycle.questions import Question, questions_of, tests_to_ask
+from driftloop_server.experiments.cycle.questions import Question, make_questions, tests_to_ask
 from driftloop_server.experiments.cycle.scoring import (
     Chain,
     End,
@@ -36,7 +36,7 @@ from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import has_examples
-from driftloop_server.tasks.origin import Origin, operations_of, origin_of
+from driftloop_server.tasks.origin import Origin, find_origin, task_operations
 from driftloop_server.tasks.porting import ported
 
 log = structlog.get_logger()
@@ -74,7 +74,7 @@ class StudyRun:
         """Raises if a chain could not be walked, so that a study fails before it starts."""
         for id_, masked in self._masked_tasks.items():
             if id_ not in self._set_aside:
-                for chain in self._study.chains_of(id_)[:: self._study.repeats]:
+                for chain in self._study.chain_ids(id_)[:: self._study.repeats]:
                     await self._step_source.require_ready(masked, chain)
                 if self._study.questions:
                     await self._step_source.require_room_to_ask(masked)
@@ -112,7 +112,7 @@ class StudyRun:
                 await emit(CheckedTask(task, "", sorted({each.id.test for each in questions})))
                 chains = [
                     await jobs.start(self._run_chain, each, masked, tests, via, emit)
-                    for each in study.chains_of(task.id)
+                    for each in study.chain_ids(task.id)
                 ]
                 answers = [await jobs.start(self._ask, each, masked, emit) for each in questions]
                 jobs.group.create_task(self._gather(masked, tests, chains, answers, jobs))
@@ -180,7 +180,7 @@ class StudyRun:
         if asked is None and masked.code not in self._asked_programs:
             asked = await asyncio.to_thread(tests_to_ask, masked, values)
         self._asked_programs.update([masked.code] if asked else [])
-        return list(questions_of(masked, values, asked or (), study.repeats))
+        return list(make_questions(masked, values, asked or (), study.repeats))
 
     async def _ask(
         self, question: Question, masked: MaskedTask, emit: Emit
@@ -220,7 +220,7 @@ class StudyRun:
             await emit(ChainError(chain, str(error), sets_task_aside=True))
             return None
         except Exception as fault:
-            await emit(self._faults.error_of(chain, fault))
+            await emit(self._faults.record_error(chain, fault))
             return None
         self._faults.finished_chains += 1
         await emit(finished)
@@ -269,7 +269,7 @@ class StudyRun:
         if ends and isinstance(tests, PreparedTests):
             unrelated = self._masked_tasks[self._unrelated_ids[task.id]]
             try:
-                end_state = await end_state_of(ends, masked, tests, unrelated, self._scorers)
+                end_state = await measure_end_state(ends, masked, tests, unrelated, self._scorers)
             except ServiceError:
                 raise
             except Exception:  # the attractor's count shows that it lacks this task
@@ -279,6 +279,6 @@ class StudyRun:
             chains=[chain for chain, _ in finished],
             end_state=end_state,
             statuses=statuses,
-            operations=operations_of(task.id, task.features),
-            origin=await asyncio.to_thread(origin_of, task) if answers else Origin(),
+            operations=task_operations(task.id, task.features),
+            origin=await asyncio.to_thread(find_origin, task) if answers else Origin(),
         )

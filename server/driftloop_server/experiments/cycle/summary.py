@@ -7,21 +7,21 @@ from driftloop_server.core.language import Masking, Unusable
 from driftloop_server.experiments.cycle.attractor import (
     Attractor,
     attractor_at_equal_depth,
-    attractor_of,
+    estimate_attractor,
 )
 from driftloop_server.experiments.cycle.chain import ChainError
-from driftloop_server.experiments.cycle.curves import Curves, curves_of
+from driftloop_server.experiments.cycle.curves import Curves, estimate_curves
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.diagnosis import diagnosed
-from driftloop_server.experiments.cycle.evidence import evidence_of
+from driftloop_server.experiments.cycle.evidence import gather_evidence
 from driftloop_server.experiments.cycle.predictions import Status
-from driftloop_server.experiments.cycle.task_scores import Copies, Results, metrics_of
+from driftloop_server.experiments.cycle.task_scores import Copies, Results, estimate_metrics
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
     PARTIAL,
     Finding,
     Verdict,
-    verdict_of,
+    decide_verdict,
 )
 from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
 from driftloop_server.runs.ids import Modality, Route, Source
@@ -71,19 +71,19 @@ def summarize(
             c for c in chains if c.id.route is route and (route is Route.CYCLE or not c.first_copy)
         ]
         return [
-            curves_of(matching, results)
+            estimate_curves(matching, results)
             for start in Modality
             if (matching := [chain for chain in kept if chain.id.start is start])
         ]
 
     def with_its_end(found: Curves) -> Curves:
-        end = attractor_of(end_states, found.start)
+        end = estimate_attractor(end_states, found.start)
         return replace(
             found, attractor=replace(end, nearer=attractor.nearer) if end and attractor else end
         )
 
-    metrics = metrics_of(results)
-    evidence = evidence_of(results, metrics, is_masked=study.masking is not Masking.NONE)
+    metrics = estimate_metrics(results)
+    evidence = gather_evidence(results, metrics, is_masked=study.masking is not Masking.NONE)
     asked = [each for result in results.values() for each in result.statuses.items()]
     is_much_truncated = _is_much([chain.failure is Unusable.TRUNCATED for chain in chains])
     # With no function shown, a model may well think until it is cut, and that harms nothing.
@@ -96,7 +96,7 @@ def summarize(
     elif is_much_truncated and not study.questions:
         verdict = replace(NOT_ASKED, reason=f"{tally.truncation()} {NOT_ASKED.reason}")
     else:
-        verdict = diagnosed(verdict_of(evidence), results) if study.questions else NOT_ASKED
+        verdict = diagnosed(decide_verdict(evidence), results) if study.questions else NOT_ASKED
     warnings = tally.warnings(is_much_truncated=is_much_truncated or are_answers_truncated)
     if has_examples and not study.examples_removed and "description_gap" in metrics:
         warnings.append(_EXAMPLES_KEPT)
@@ -104,7 +104,7 @@ def summarize(
         warnings.append(f"{lost} of {len(asked)} questions ended in an error, and are left out.")
     return Summary(
         metrics=metrics,
-        metrics_without_copying=metrics_of(results, Copies.LEFT_OUT),
+        metrics_without_copying=estimate_metrics(results, Copies.LEFT_OUT),
         curves=list(map(with_its_end, curves(Route.CYCLE))),
         control_curves=curves(Route.SAME_MODALITY),
         verdict=verdict,

@@ -31,23 +31,23 @@ class Copies(Enum):
     LOST = auto()
 
 
-def metrics_of(results: Results, copies: Copies = Copies.COUNTED) -> dict[str, Estimate]:
+def estimate_metrics(results: Results, copies: Copies = Copies.COUNTED) -> dict[str, Estimate]:
     """Estimates each metric that the tasks measure."""
     scores = scores_by_task(results, copies)
     written = scores.get(FROM_TEXT, scores.get("pass_at_1", {}))
 
-    def estimate_of(name: str) -> Estimate | None:
+    def estimate_metric(name: str) -> Estimate | None:
         match METRICS[name]:
             case Gap(first=first, second=second):
                 minuend = written if first == FROM_TEXT else scores.get(first, {})
                 both = paired(minuend, scores.get(second, {}))
-                return mean_of({id_: a - b for id_, (a, b) in both.items()}, results, -1)
-        return mean_of(scores.get(name, {}), results, *scale_of(name, results))
+                return estimate_mean({id_: a - b for id_, (a, b) in both.items()}, results, -1)
+        return estimate_mean(scores.get(name, {}), results, *score_range(name, results))
 
-    return {name: found for name in METRICS if (found := estimate_of(name))}
+    return {name: found for name in METRICS if (found := estimate_metric(name))}
 
 
-def mean_of(
+def estimate_mean(
     scores: ByTask, results: Results, floor: float = 0, ceiling: float = 1
 ) -> Estimate | None:
     ids = sorted(scores)
@@ -55,7 +55,7 @@ def mean_of(
     return estimate([scores[id_] for id_ in ids], floor, ceiling, operations) if ids else None
 
 
-def scale_of(name: str, results: Results) -> tuple[float, float]:
+def score_range(name: str, results: Results) -> tuple[float, float]:
     """Returns the least and the most that a task can score."""
     match METRICS[name]:
         case QuestionMetric(floor=floor):

@@ -51,7 +51,7 @@ NOT_ASKED = Verdict(
 )
 
 
-def verdict_of(evidence: Evidence) -> Verdict:
+def decide_verdict(evidence: Evidence) -> Verdict:
     metrics = evidence.metrics
     if evidence.lost > _MOST_UNANSWERED:
         return _unsettled(f"Errors kept {evidence.lost:.0%} of the calls from being answered")

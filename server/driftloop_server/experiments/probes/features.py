@@ -37,7 +37,7 @@ _FEWEST_GROUPS = 5  # with a feature, and without it
 _Labels = NDArray[np.bool_]  # by item and feature
 
 
-def folds_of(item_count: int) -> Iterator[tuple[Any, Any]]:
+def split_into_folds(item_count: int) -> Iterator[tuple[Any, Any]]:
     """Yields the items to learn from and to test on, for each fold. A group is never divided."""
     groups = np.arange(item_count) // GROUP_SIZE
     yield from GroupKFold(_FOLDS).split(groups, groups=groups)
@@ -48,7 +48,7 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
 
     Each item's states are indexed by view, layer and width.
     """
-    names, labels = _labels_of(items)
+    names, labels = _feature_labels(items)
     if not names:
         return []
     order = np.random.default_rng(0).permutation(len(items) // GROUP_SIZE)
@@ -94,7 +94,7 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
     ]
 
 
-def _labels_of(items: Sequence[Item]) -> tuple[list[str], _Labels]:
+def _feature_labels(items: Sequence[Item]) -> tuple[list[str], _Labels]:
     columns: dict[tuple[bool, ...], str] = {}  # features with the same labels count once
     for name in sorted({name for item in items for name in item.task.features}):
         column = np.array([name in item.task.features for item in items])
@@ -115,7 +115,7 @@ def standardised(vectors: NDArray[Any]) -> Vector:
     return scaled
 
 
-def readout_of(scaled: Vector, labels: NDArray[Any], learned: NDArray[np.int_]) -> Vector:
+def fit_readout(scaled: Vector, labels: NDArray[Any], learned: NDArray[np.int_]) -> Vector:
     """Fits a linear readout on the rows `learned`. A row times the result scores each label."""
     strength = max(1, scaled.var(axis=0).sum())
     return np.atleast_2d(Ridge(strength).fit(scaled[learned], labels[learned] * 1.0).coef_).T
@@ -129,9 +129,9 @@ def _right(vectors: NDArray[Any], labels: _Labels) -> Mapping[str, Vector]:
     # Each view is scaled alone, without labels, or the views' means would decide every transfer.
     scaled = {view: standardised(vectors[:, at]) for at, view in enumerate(View)}
     scores = {name: np.zeros(labels.shape) for name in CONDITIONS}
-    for learned, tested in folds_of(len(labels)):
+    for learned, tested in split_into_folds(len(labels)):
         for source in (View.TEXT, View.CODE):
-            weights = readout_of(scaled[source], labels, learned)
+            weights = fit_readout(scaled[source], labels, learned)
             for name, (trained_on, tested_on) in CONDITIONS.items():
                 if trained_on is source:
                     scores[name][tested] = scaled[tested_on][tested] @ weights

@@ -11,7 +11,7 @@ from random import Random
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
-from driftloop_server.experiments.probes.views import View, views_of
+from driftloop_server.experiments.probes.views import View, write_views
 from driftloop_server.tasks.composition import Stage, output_of, task_of, tests_of
 from driftloop_server.tasks.generator import MAX_OPERATIONS, random_numbers, random_stages
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
@@ -39,7 +39,7 @@ class Group:
     items: Sequence[Item]
 
 
-def rival_of(place: int) -> int:
+def rival_place(place: int) -> int:
     return place ^ 1
 
 
@@ -88,7 +88,7 @@ def _group(
     items = []
     for (stages, tests), output in zip(members, outputs, strict=True):
         used.add(_composition(stages))
-        views = views_of(stages)
+        views = write_views(stages)
         items.append(Item(task_of(stages, views[View.TEXT], tests), views, repr(output)))
     return Group(repr(numbers), items)
 

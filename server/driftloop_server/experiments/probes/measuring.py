@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from driftloop_server.core.backend import Inspectable, Passage
 from driftloop_server.core.protocols import States
-from driftloop_server.experiments.probes.groups import Group, Item, rival_of
+from driftloop_server.experiments.probes.groups import Group, Item, rival_place
 from driftloop_server.experiments.probes.views import OTHER_WAYS, View
 
 _HEAD = "This is the Python function `process`.\n\n"
@@ -46,7 +46,7 @@ class Measured:
 
     @property
     def rival(self) -> Item:
-        return self.group.items[rival_of(self.place)]
+        return self.group.items[rival_place(self.place)]
 
 
 async def require_probeable(model: Inspectable, probes: Collection[Probe]) -> int:
@@ -108,7 +108,7 @@ def prompts_sha256() -> str:
 
 def _choices(group: Group, place: int, probes: Collection[Probe]) -> dict[str, list[Passage]]:
     """Returns the passages to score for one item, keyed by the fields of Probed in probed.proto."""
-    pair = [group.items[index].task for index in (place, rival_of(place))]
+    pair = [group.items[index].task for index in (place, rival_place(place))]
     text, code = (f"{_HEAD}{shown}\n\n" for shown in (pair[0].text, pair[0].code))
 
     def offered(context: str, candidates: Sequence[str]) -> list[Passage]:

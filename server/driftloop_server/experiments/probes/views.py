@@ -78,7 +78,7 @@ OTHER_WAYS = {
 }
 
 
-def views_of(stages: Sequence[Stage]) -> dict[View, str]:
+def write_views(stages: Sequence[Stage]) -> dict[View, str]:
     others = [
         [way.format(k=stage.k) for way in OTHER_WAYS[stage.operation.name]] for stage in stages
     ]

@@ -33,7 +33,7 @@ class Drifted(NamedTuple):
     drift: float
 
 
-def cause_of(
+def explain_drift(
     diagnosis: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
 ) -> tuple[Cause, str]:
     """Returns the cause of the cycle's loss on code, with a sentence that explains it.
@@ -67,7 +67,7 @@ def cause_of(
     return Cause.NEITHER, f"{loses}, but the probes' gaps are neither clear nor small: {found}."
 
 
-def gap_of(given_text: Sequence[float], given_code: Sequence[float], right: int) -> float:
+def measure_gap(given_text: Sequence[float], given_code: Sequence[float], right: int) -> float:
     """Returns how much likelier the right output is from the text than from the code, in nats.
 
     Each likelihood is normalised over the four outputs on offer.
@@ -75,7 +75,7 @@ def gap_of(given_text: Sequence[float], given_code: Sequence[float], right: int)
     return float(log_softmax(given_text)[right] - log_softmax(given_code)[right])
 
 
-def prediction_of(tasks: Sequence[Drifted]) -> str:
+def describe_gap_and_drift(tasks: Sequence[Drifted]) -> str:
     if len(tasks) < _FEWEST_TASKS:
         return (
             f"Whether the gap predicts drift takes {_FEWEST_TASKS} tasks that were probed for "

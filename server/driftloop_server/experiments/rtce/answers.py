@@ -8,7 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.reasoning import ends_in_reasoning
 from driftloop_server.languages.python.syntax import parse
 
@@ -58,7 +58,7 @@ def literal(source: str) -> Any:
     with suppress(*_UNREADABLE):
         match parse(source).body:
             case [ast.Expr(value)]:
-                return literal_of(_with_decimals(value, source.encode().splitlines()))
+                return evaluate_literal(_with_decimals(value, source.encode().splitlines()))
     return None
 
 

@@ -8,9 +8,15 @@ from driftloop_server.core.enum_names import named
 from driftloop_server.core.records import located
 from driftloop_server.experiments.rtce.items import Codec, Item, Task
 from driftloop_server.experiments.rtce.judge import Status
-from driftloop_server.experiments.rtce.scores import ByText, Trial, grouped, pairs_of, scores_of
+from driftloop_server.experiments.rtce.scores import (
+    ByText,
+    Trial,
+    grouped,
+    pair_by_text,
+    scores_by_text,
+)
 from driftloop_server.runs.conversion import enum_member
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.stats.difference import Comparison, decide, flips
 
 
@@ -37,7 +43,11 @@ def compare(
         }
 
     return decide(
-        {name: pairs for name in before if (pairs := pairs_of(before[name], after.get(name, {})))},
+        {
+            name: pairs
+            for name in before
+            if (pairs := pair_by_text(before[name], after.get(name, {})))
+        },
         metric=metric or "pass_at_1",
         losses=(),
         margin=margin,
@@ -50,14 +60,14 @@ def compare(
 
 def _scores(trials: Sequence[Trial]) -> dict[str, ByText]:
     last = max(len(trial.statuses) for trial in trials) - 1
-    scores = scores_of(trials, 0) | scores_of(trials, last)
+    scores = scores_by_text(trials, 0) | scores_by_text(trials, last)
     for task, group in grouped(trials, lambda trial: trial.task).items():
         if task is not Task.CHAINED:
-            scores[f"pass_at_1_{task}"] = scores_of(group, last)["pass_at_1"]
+            scores[f"pass_at_1_{task}"] = scores_by_text(group, last)["pass_at_1"]
     return scores
 
 
-def read_trials(run: Run) -> list[Trial]:
+def read_trials(run: RunRecord) -> list[Trial]:
     with located(run.name):
         items = {
             id_: Item(named(Codec, item.codec), item.input, id=id_)

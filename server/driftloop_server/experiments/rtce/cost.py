@@ -7,7 +7,7 @@ from driftloop import messages
 from driftloop_server.core.backend import Prompt
 from driftloop_server.experiments.cost import add_request, guess_prompt_tokens
 from driftloop_server.experiments.rtce.items import Item, Task
-from driftloop_server.experiments.rtce.questions import json_of
+from driftloop_server.experiments.rtce.questions import as_json
 from driftloop_server.experiments.rtce.trials import Design
 
 _WORKING_TOKENS = 250  # a guess at what a model writes before its answer, and in a critique
@@ -23,7 +23,7 @@ def estimate_cost(
     for item in (item for item in design.items if item.is_asked):
         for task in design.tasks:
             # Encodings are mostly digits and punctuation, at about two characters a token.
-            reply = working + len(json_of(item.encoding if task.asks_encoding else item.text)) // 2
+            reply = working + len(as_json(item.encoding if task.asks_encoding else item.text)) // 2
             asked = guess_prompt_tokens(Prompt(design.questions.question(item, task)))
             rounds = 1 if task is Task.CHAINED else design.rounds + 1
             for sample in range(design.samples):

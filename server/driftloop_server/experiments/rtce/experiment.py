@@ -10,10 +10,10 @@ from driftloop_server.core.files import File
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.rtce.cost import estimate_cost
 from driftloop_server.experiments.rtce.items import Item, Task
-from driftloop_server.experiments.rtce.questions import json_of
+from driftloop_server.experiments.rtce.questions import as_json
 from driftloop_server.experiments.rtce.recorded import judged
 from driftloop_server.experiments.rtce.requests import read_answers, read_design, read_rule
-from driftloop_server.experiments.rtce.scores import Trial, breakdowns_of, headline_of
+from driftloop_server.experiments.rtce.scores import Trial, break_down, headline_metrics
 from driftloop_server.experiments.rtce.trials import Attempt, Generation, Trials
 from driftloop_server.experiments.session import Session
 from driftloop_server.experiments.usage import MANY_TRUNCATED
@@ -128,7 +128,7 @@ def item_message(item: Item) -> messages.Item:
         codec=item.codec,
         family=item.family,
         input=item.text,
-        encoding=json_of(item.encoding),
+        encoding=as_json(item.encoding),
         invertible=item.invertible,
     )
 
@@ -148,5 +148,5 @@ def _attempt_message(attempt: Attempt) -> messages.Attempt:
 
 
 def _scores(trials: Sequence[Trial]) -> dict[str, object]:
-    breakdowns = breakdowns_of(trials)
-    return {"metrics": headline_of(breakdowns), "breakdowns": breakdowns}
+    breakdowns = break_down(trials)
+    return {"metrics": headline_metrics(breakdowns), "breakdowns": breakdowns}

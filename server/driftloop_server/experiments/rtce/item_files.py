@@ -11,7 +11,7 @@ from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import Fields, located, records_in
+from driftloop_server.core.records import Fields, located, read_records
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, require_usable
 
 OWN_FAMILY = "own"
@@ -53,7 +53,7 @@ class _ReleasedFields(Fields):
     ios: list[dict[str, Any]]
 
 
-def inputs_in(file: File) -> list[Input]:
+def read_inputs(file: File) -> list[Input]:
     """Returns the file's inputs, or raises a BadRequestError that names the first bad line."""
     is_plain = file.name.lower().removesuffix(".gz").endswith(".txt")
     inputs = []
@@ -65,7 +65,7 @@ def inputs_in(file: File) -> list[Input]:
     return inputs
 
 
-def items_of(
+def make_items(
     inputs: Iterable[Input], codecs: Sequence[Codec], rule: Rule, limit: int = 0
 ) -> list[Item]:
     """Returns an item for each input under each codec that applies to it.
@@ -90,7 +90,7 @@ def items_of(
     return sorted(items.values(), key=lambda item: codecs.index(item.codec))
 
 
-def family_of(family: str, category: str = "") -> str:
+def family_name(family: str, category: str = "") -> str:
     released = (name for start, name in _FAMILIES.items() if category.startswith(start))
     name = family.strip() or next(released, category.strip())
     return name[:_MAX_FAMILY_CHARACTERS].encode(errors="replace").decode()
@@ -108,7 +108,7 @@ def _lines(file: File) -> Iterator[Input]:
 
 
 def _records(file: File) -> Iterator[Input]:
-    for place, record in records_in(file, string_as="input"):
+    for place, record in read_records(file, string_as="input"):
         if "ios" not in record:
             yield _input(place, record)
             continue
@@ -121,7 +121,7 @@ def _records(file: File) -> Iterator[Input]:
 def _input(place: str, record: dict[str, Any]) -> Input:
     with located(place):
         fields = _InputFields.model_validate(record)
-        family = family_of(fields.family, fields.category) or OWN_FAMILY
+        family = family_name(fields.family, fields.category) or OWN_FAMILY
         if not fields.codec:
             return Input(place, fields.input, family)
         return Input(place, fields.input, family, named(Codec, fields.codec), fields.output)

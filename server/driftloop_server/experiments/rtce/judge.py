@@ -18,7 +18,7 @@ from driftloop_server.experiments.rtce.answers import (
 )
 from driftloop_server.experiments.rtce.codecs import ae
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
-from driftloop_server.experiments.rtce.questions import json_of
+from driftloop_server.experiments.rtce.questions import as_json
 
 _TOLERANCE = Fraction(1, 1000)
 _RATIO = re.compile(r"(\d++) *+/ *+(\d++)|Fraction\((\d++), *+(\d++)\)", re.ASCII)
@@ -87,7 +87,7 @@ def _published_texts(answer: Any, codec: Codec) -> list[Any]:
 def _judge_number(item: Item, answer: Any) -> tuple[bool, str | None]:
     if (point := _fraction(answer)) is None:
         return False, None
-    source = json_of(answer) if isinstance(answer, str) else str(answer)
+    source = as_json(answer) if isinstance(answer, str) else str(answer)
     written = source if 0 <= point < 1 and str(answer) != item.text else None
     if item.rule is Rule.STRICT:
         return ae.decodes_to(point, item.text), written
@@ -113,7 +113,7 @@ def _judge_list(item: Item, answer: Any) -> tuple[bool, str | None]:
         right = fits and "".join(run * count for run, count in members) == item.text
         if any(len(run) != 1 for run, _ in members):
             return right, None
-    return right, json_of(members).encode(errors="backslashreplace").decode()
+    return right, as_json(members).encode(errors="backslashreplace").decode()
 
 
 def _pair(value: Any, rule: Rule) -> list[Any] | None:

@@ -12,7 +12,7 @@ from driftloop_server.core.reasoning import after_reasoning
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
 from driftloop_server.languages.python.masking import masked_code, masks_for
 from driftloop_server.languages.python.module import Module
-from driftloop_server.languages.python.syntax import parse, source_of
+from driftloop_server.languages.python.syntax import parse, unparse_statements
 
 _TITLES = {
     Codec.RLE: "run-length encoding",
@@ -62,11 +62,11 @@ class Questions:
 
         `encoding` is JSON, and takes the place of the item's own.
         """
-        values = {name: json_of(value) for name, value in item.side.items()}
+        values = {name: as_json(value) for name, value in item.side.items()}
         if task.asks_encoding:
-            values["text"] = json_of(item.text)
+            values["text"] = as_json(item.text)
         else:
-            values[_argument(item.codec)] = json_of(item.encoding) if encoding is None else encoding
+            values[_argument(item.codec)] = as_json(item.encoding) if encoding is None else encoding
         given = "\n".join(f"{name} = {value}" for name, value in values.items())
         shown = Task.INPUT if task is Task.CHAINED else task
         return _opening(item.codec, item.rule, shown, self.blind) + given
@@ -97,13 +97,13 @@ def whole_reply(prefill: str, text: str, *, truncated: bool) -> str:
     return prefill + text.rstrip().removesuffix("}") + "}" + _END
 
 
-def json_of(value: object) -> str:
+def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
 def shown_source(codec: Codec, function: str, *, blind: bool) -> tuple[str, str]:
     """Returns the source of the function and all that it needs, and the name it is shown under."""
-    source = source_of(
+    source = unparse_statements(
         Module(parse(inspect.getsource(codec.module)).body).definitions_for([function])
     )
     if not blind:

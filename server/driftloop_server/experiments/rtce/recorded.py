@@ -7,7 +7,7 @@ from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import Fields, located
-from driftloop_server.experiments.rtce.item_files import family_of, require_few_families
+from driftloop_server.experiments.rtce.item_files import family_name, require_few_families
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task, require_usable
 from driftloop_server.experiments.rtce.judge import judge
 from driftloop_server.experiments.rtce.scores import Trial
@@ -47,7 +47,7 @@ def _checked(
             require_within("text_bytes", len(fields.reply.encode(errors="replace")), "the reply")
             if (key := (named(Codec, fields.codec), fields.input)) not in items:
                 require_usable(fields.input)
-                items[key] = Item(*key, rule, family_of(fields.family, fields.category))
+                items[key] = Item(*key, rule, family_name(fields.family, fields.category))
         yield items[key], task, fields
 
 

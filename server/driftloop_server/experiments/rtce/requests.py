@@ -10,16 +10,16 @@ from driftloop_server.core.enum_names import named
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.records import records_in
+from driftloop_server.core.records import read_records
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.rtce.generator import DEFAULT_COUNT, generated_texts
-from driftloop_server.experiments.rtce.item_files import Input, inputs_in, items_of
+from driftloop_server.experiments.rtce.item_files import Input, make_items, read_inputs
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
 from driftloop_server.experiments.rtce.questions import Questions, whole_reply
 from driftloop_server.experiments.rtce.trials import Design, default_max_tokens
 from driftloop_server.runs.conversion import enum_member, from_message
 from driftloop_server.runs.reader import read_run
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 
 _Record = tuple[str, dict[str, Any]]
 
@@ -65,14 +65,14 @@ def read_answers(
     if request.answers:
         require_within("solutions", len(request.answers), "the number of answers")
         return _given_answers(request), False
-    if (first := next(records_in(file), None)) is None:
+    if (first := next(read_records(file), None)) is None:
         raise BadFileError(f"{file.name} holds no answers")
     if "started" in first[1]:
         return _recorded_answers(
             run := read_run(file), read_rule(request.rule)
         ), run.summary.partial
     require_within("solutions", file.fewest_records(), "the number of answers")
-    return records_in(file), False
+    return read_records(file), False
 
 
 def read_items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
@@ -83,12 +83,12 @@ def read_items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
         require_within("items", len(wanted.inputs), "the number of inputs")
         inputs = [Input(f"input {n}", text) for n, text in enumerate(wanted.inputs, start=1)]
         for file in wanted.files:
-            inputs += inputs_in(requests.file(file))
+            inputs += read_inputs(requests.file(file))
             require_within("items", len(inputs), "the number of inputs")
     else:
         texts = generated_texts(wanted.limit or DEFAULT_COUNT, wanted.seed, wanted.length)
         inputs = [Input("a generated text", text, family) for text, family in texts.items()]
-    return items_of(inputs, [codec for codec in Codec if codec in chosen], rule, wanted.limit)
+    return make_items(inputs, [codec for codec in Codec if codec in chosen], rule, wanted.limit)
 
 
 def _given_answers(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
@@ -97,7 +97,7 @@ def _given_answers(request: messages.ScoreAnswersRequest) -> Iterator[_Record]:
         yield f"answer {number}", {"input": "", "reply": ""} | fields
 
 
-def _recorded_answers(run: Run, rule: Rule) -> Iterator[_Record]:
+def _recorded_answers(run: RunRecord, rule: Rule) -> Iterator[_Record]:
     if run.kind != Kind.RTCE:
         raise BadFileError(f"{run.name} is not an RTCE run")
     design = run.started.inversion

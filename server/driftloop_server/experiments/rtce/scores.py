@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from driftloop_server.core.calls import checkpoint
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Task
 from driftloop_server.experiments.rtce.judge import Status
-from driftloop_server.stats.difference import Pair, difference_of
+from driftloop_server.stats.difference import Pair, paired_difference
 from driftloop_server.stats.estimate import Estimate, weighted_estimate
 from driftloop_server.stats.pass_at_k import chance_of_a_pass
 
@@ -51,7 +51,7 @@ class Breakdown:
     broken: int
 
 
-def breakdowns_of(trials: Sequence[Trial]) -> list[Breakdown]:
+def break_down(trials: Sequence[Trial]) -> list[Breakdown]:
     last = max(len(trial.statuses) for trial in trials) - 1
     return [
         _breakdown(group, round_, names)
@@ -61,13 +61,13 @@ def breakdowns_of(trials: Sequence[Trial]) -> list[Breakdown]:
     ]
 
 
-def headline_of(breakdowns: Sequence[Breakdown]) -> dict[str, Estimate]:
+def headline_metrics(breakdowns: Sequence[Breakdown]) -> dict[str, Estimate]:
     """Returns the last round's metrics, and the chained trip, which only the first round has."""
     wholes = [row for row in breakdowns if not (row.codec or row.task or row.family or row.length)]
     return {**wholes[0].metrics, **wholes[-1].metrics}
 
 
-def scores_of(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
+def scores_by_text(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
     """Returns the scores by text in one round, for each metric that these trials measure."""
     questions = defaultdict[tuple[str, Codec, Task], list[bool]](list)
     for trial in trials:
@@ -102,7 +102,7 @@ def scores_of(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
     return {name: _by_text(pairs) for name, pairs in scores.items() if pairs}
 
 
-def pairs_of(first: ByText, second: ByText) -> list[Pair]:
+def pair_by_text(first: ByText, second: ByText) -> list[Pair]:
     shared = (text for text in first if text in second)
     return [Pair(fmean(first[text]), fmean(second[text]), len(first[text])) for text in shared]
 
@@ -149,7 +149,7 @@ def _groups(
 
 def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -> Breakdown:
     checkpoint()
-    scores = scores_of(trials, round_)
+    scores = scores_by_text(trials, round_)
     metrics = {
         name: weighted_estimate(
             list(map(fmean, by_text.values())), list(map(len, by_text.values()))
@@ -157,8 +157,8 @@ def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -
         for name, by_text in scores.items()
     }
     if round_:
-        pairs = pairs_of(scores_of(trials, 0)["pass_at_1"], scores["pass_at_1"])
-        metrics["reflection_gain"] = difference_of(pairs).difference
+        pairs = pair_by_text(scores_by_text(trials, 0)["pass_at_1"], scores["pass_at_1"])
+        metrics["reflection_gain"] = paired_difference(pairs).difference
     counted = [trial for trial in trials if trial.task is not Task.CHAINED] or trials
     changes = Counter(trial.passed(round_) - trial.passed(max(0, round_ - 1)) for trial in counted)
     return Breakdown(

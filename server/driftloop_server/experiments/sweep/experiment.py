@@ -17,7 +17,7 @@ from driftloop_server.experiments.sweep.traced_study import TracedStudy, Tracing
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.runs import reader
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.stats.difference import DEFAULT_MARGIN
 
 
@@ -29,7 +29,7 @@ class SweepExperiment:
         self._margin = requests.given(request, "margin", DEFAULT_MARGIN)
         self._models = _find_models(request, self._catalog)
         self._budget = Budget(requests.most_tokens(request.study))
-        self._runs = [Run(model.name) for model in self._models]
+        self._runs = [RunRecord(model.name) for model in self._models]
         for number, file in enumerate(request.earlier_runs):
             if file.content:
                 self._runs[number] = reader.read_run(requests.file(file), to_resume=True)

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from driftloop_server.core.traces import Divergence
 from driftloop_server.experiments.cycle.metrics import TaskResult
-from driftloop_server.experiments.cycle.task_scores import Results, lost_at_its_copy, mean_of
+from driftloop_server.experiments.cycle.task_scores import Results, estimate_mean, lost_at_its_copy
 from driftloop_server.runs.ids import ChainId, Modality, Route
 from driftloop_server.stats.estimate import Estimate, rate_estimate
 
@@ -51,7 +51,7 @@ def flip_metrics(baseline: Results, candidate: Results) -> dict[str, Estimate]:
                 pairs[id_] = both
         for name, flips in _FLIPS.items():
             shares = {id_: fmean(flips(*pair) for pair in both) for id_, both in pairs.items()}
-            if share := mean_of(shares, baseline):
+            if share := estimate_mean(shares, baseline):
                 found[name + ending] = share
     return found
 

@@ -11,19 +11,19 @@ from driftloop_server.experiments.sweep.metrics import divergence_metrics, flip_
 from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
 from driftloop_server.runs.conversion import from_message, to_message
 from driftloop_server.runs.ids import Modality
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 from driftloop_server.stats.difference import DEFAULT_MARGIN, Comparison
 
 
 def sweep_summary(
-    runs: Sequence[Run], metric: str = "", margin: float | None = None
+    runs: Sequence[RunRecord], metric: str = "", margin: float | None = None
 ) -> messages.SweepSummary:
     """Raises NotComparableError unless all runs are finished and share a design."""
     if len(runs) < 2:
         raise BadRequestError("a comparison needs two runs or more")
     require_within("compared_runs", len(runs), "the number of runs")
     (baseline, *others), margin = runs, DEFAULT_MARGIN if margin is None else margin
-    noise = next((run for run in others if run.is_noise_of(baseline) and others[1:]), None)
+    noise = next((run for run in others if run.is_noise_for(baseline) and others[1:]), None)
     others = [run for run in others if run is not noise]
     comparisons = [compare_runs(baseline, run, metric, margin, len(others)) for run in others]
     found = recommend(
@@ -52,7 +52,7 @@ def sweep_summary(
     return summary
 
 
-def _described(run: Run) -> messages.Candidate:
+def _described(run: RunRecord) -> messages.Candidate:
     described = messages.Candidate(
         name=run.name, model=run.started.model, metrics=run.summary.metrics
     )
@@ -60,7 +60,7 @@ def _described(run: Run) -> messages.Candidate:
     return described
 
 
-def _against(baseline: Run, run: Run, comparison: Comparison) -> messages.Candidate:
+def _against(baseline: RunRecord, run: RunRecord, comparison: Comparison) -> messages.Candidate:
     metrics = {}
     if run.kind == Kind.CYCLE:
         results = read_results(baseline)

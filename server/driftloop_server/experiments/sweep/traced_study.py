@@ -15,7 +15,7 @@ from driftloop_server.experiments.session import Session
 from driftloop_server.experiments.sweep.replays import Asked, Recorder, Replayer, Traces
 from driftloop_server.runs.conversion import from_message, to_message
 from driftloop_server.runs.ids import Modality
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _Replies = dict[str, list[tuple[Modality, Asked]]]  # by task
 _REPLAYS_A_SLOT = 2
@@ -24,14 +24,14 @@ _REPLAYS_A_SLOT = 2
 class Tracing:
     """This keeps the baseline's first replies, which each later run of the sweep replays."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[RunRecord]) -> None:
         self._baseline, *self._candidates = runs
         self._traces, self._replies, self._tokenizer = Traces(), _Replies(), ""
 
     def close(self) -> None:
         self._traces.close()
 
-    async def wrap(self, model: Backend, run: Run) -> Recorder | Replayer | None:
+    async def wrap(self, model: Backend, run: RunRecord) -> Recorder | Replayer | None:
         """Returns None for a model that cannot be set against the baseline."""
         if not isinstance(model, Traceable):
             return None
@@ -41,7 +41,9 @@ class Tracing:
         is_alike = await model.tokenizer_hash() == self._tokenizer
         return Replayer(model, self._traces) if is_alike else None
 
-    async def complete(self, backend: Recorder | Replayer, run: Run, session: Session) -> None:
+    async def complete(
+        self, backend: Recorder | Replayer, run: RunRecord, session: Session
+    ) -> None:
         """Traces or replays what the study itself did not, and emits a candidate's divergence."""
         at_once = _REPLAYS_A_SLOT * session.lab.catalog.slots
         if isinstance(backend, Recorder):
@@ -63,7 +65,7 @@ class Tracing:
             )
             await session.emit(messages.Event(replayed=replayed))
 
-    def _unreplayed(self, runs: Sequence[Run]) -> list[str]:
+    def _unreplayed(self, runs: Sequence[RunRecord]) -> list[str]:
         """Returns the tasks whose replay one of those runs lacks."""
         done = [run.replayed.get(self._baseline.weights_id, {}) for run in runs]
         return [id_ for id_ in self._replies if any(id_ not in each for each in done)]
@@ -78,7 +80,7 @@ class TracedStudy:
 
     study: CycleExperiment
     session: Session
-    record: Run
+    record: RunRecord
     tracing: Tracing
 
     async def prepare(self) -> None:
@@ -99,7 +101,7 @@ class TracedStudy:
         return summary
 
 
-def _first_replies(run: Run) -> _Replies:
+def _first_replies(run: RunRecord) -> _Replies:
     """Returns what the baseline was asked in the first round trip of each chain."""
     sampling, found = from_message(Sampling, run.started.sampling), _Replies()
     for chain in sorted(run.steps):

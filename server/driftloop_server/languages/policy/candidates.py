@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from typing import Generic
 
-from driftloop_server.core.fences import Block, blocks_in, has_markers
+from driftloop_server.core.fences import Block, has_markers, split_blocks
 from driftloop_server.core.language import Signature, Unusable, UnusableReplyError
-from driftloop_server.core.reasoning import answer_in, starts_with_reasoning
+from driftloop_server.core.reasoning import extract_answer, starts_with_reasoning
 from driftloop_server.languages.policy.entry_point import find_entry_point, with_method_exposed
 from driftloop_server.languages.policy.labels import Label, choose_version, read_label
 from driftloop_server.languages.policy.parser import Code, Parser
@@ -51,8 +51,8 @@ def read_candidates(
     may_be_whole = not (truncated or starts_with_reasoning(reply) or has_markers(reply))
     if may_be_whole and (code := parser.read_whole(reply, signature)):
         return [_rank(parser, code, signature, Label.NONE, is_in_place=True)]
-    answer = answer_in(reply)
-    blocks = blocks_in(answer, parser.long_quotes)
+    answer = extract_answer(reply)
+    blocks = split_blocks(answer, parser.long_quotes)
     is_cut = truncated and reply.endswith(answer)  # otherwise the limit fell after an end marker
     return list(_read_blocks(parser, blocks, signature, tags, is_cut=is_cut))
 

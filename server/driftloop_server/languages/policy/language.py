@@ -32,7 +32,9 @@ class ParsedLanguage:
     def parser(self) -> Parser[Any]:
         raise NotImplementedError
 
-    def program_in(self, reply: str, signature: Signature, *, truncated: bool = False) -> Program:
+    def extract_program(
+        self, reply: str, signature: Signature, *, truncated: bool = False
+    ) -> Program:
         tags = "", self.name, *self.aliases, *self.related_tags
         with self._blaming_the_reply():
             return replies.find_program(self.parser, reply, signature, tags, truncated=truncated)
@@ -51,7 +53,9 @@ class ParsedLanguage:
             reason = f"its reference cannot be masked: {parser.too_intricate}"
             raise UnfitTaskError(reason) from None
 
-    def shape_of(self, code: str, entry_point: str, given: Collection[str] = ()) -> Shape | None:
+    def compute_shape(
+        self, code: str, entry_point: str, given: Collection[str] = ()
+    ) -> Shape | None:
         with suppress(SyntaxError, *self.parser.cannot_rewrite):
             return masked_task.measure_shape(self.parser, code, entry_point, given)
         return None

@@ -7,7 +7,7 @@ script, which costs a second process.
 import ast
 from collections.abc import Callable
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.task import Test
 from driftloop_server.languages.python.loops import tests_from_loop
@@ -15,9 +15,9 @@ from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
     is_string,
-    names_in,
+    list_names,
     parse,
-    source_of,
+    unparse_statements,
 )
 
 _IMPORT = ast.Import | ast.ImportFrom
@@ -45,11 +45,11 @@ def tests_from_check(script: str) -> tuple[list[Test], str]:
     if check is None or len(check.args.args) != 1:
         raise BadTaskError("`test` does not define check(candidate)")
     candidate = check.args.args[0].arg
-    setup = [s for s in module.body if s is not check and "check" not in names_in(s)]
+    setup = [s for s in module.body if s is not check and "check" not in list_names(s)]
     setup += [s for s in check.body if isinstance(s, _IMPORT)]
     body = [s for s in check.body if not isinstance(s, _IMPORT) and not _does_nothing(s)]
     if unrolled := tests_from_loop(body, candidate):
-        return unrolled, source_of(setup)
+        return unrolled, unparse_statements(setup)
 
     others = [node for s in body if not isinstance(s, ast.Assert) for node in ast.walk(s)]
     local = {n.id for n in others if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
@@ -64,9 +64,9 @@ def tests_from_check(script: str) -> tuple[list[Test], str]:
             tests.append(_script_test([statement], candidate))
         else:
             together.append(statement)
-    if any(isinstance(s, ast.Assert) or candidate in names_in(s) for s in together):
+    if any(isinstance(s, ast.Assert) or candidate in list_names(s) for s in together):
         tests.append(_script_test(together, candidate))
-    return tests, source_of(setup) if any(test.script for test in tests) else ""
+    return tests, unparse_statements(setup) if any(test.script for test in tests) else ""
 
 
 def _does_nothing(statement: ast.stmt) -> bool:
@@ -79,7 +79,7 @@ def _does_nothing(statement: ast.stmt) -> bool:
 def _stands_alone(statement: ast.stmt, candidate: str, local: set[str]) -> bool:
     if not isinstance(statement, ast.Assert):
         return False
-    names = names_in(statement)
+    names = list_names(statement)
     return candidate in names and not names & local
 
 
@@ -91,7 +91,7 @@ def _call_test(statement: ast.stmt, function: str, allowed: Callable[[str], bool
     match statement:
         case ast.Assert(ast.Compare(ast.Call(ast.Name(name)) as call, [ast.Eq()], [expected])):
             arguments = [*call.args, *call.keywords]
-            names = (name for argument in arguments for name in names_in(argument))
+            names = (name for argument in arguments for name in list_names(argument))
             if name == function and all(map(allowed, names)) and _is_literal(expected):
                 source = ", ".join(map(ast.unparse, arguments))
                 return Test(source, ast.unparse(expected), exact=True)
@@ -100,7 +100,7 @@ def _call_test(statement: ast.stmt, function: str, allowed: Callable[[str], bool
 
 def _is_literal(node: ast.expr) -> bool:
     try:
-        literal_of(node)
+        evaluate_literal(node)
     except (ValueError, TypeError):
         return False
     return True
@@ -108,7 +108,7 @@ def _is_literal(node: ast.expr) -> bool:
 
 def _script_test(statements: list[ast.stmt], candidate: str) -> Test:
     if candidate == "candidate" and len(statements) == 1 and isinstance(statements[0], ast.Assert):
-        return Test(script=source_of(statements))
+        return Test(script=unparse_statements(statements))
     wrapper = parse(f"def _check({candidate}): pass\n_check(candidate)")
     assert isinstance(wrapper.body[0], ast.FunctionDef)
     wrapper.body[0].body = statements
@@ -122,12 +122,12 @@ def tests_from_script(script: str, entry_point: str) -> tuple[list[Test], str]:
     if check and entry_point != "check" and len(check.args.args) == 1:
         return tests_from_check(script)
     definitions = _IMPORT | Function | ast.ClassDef
-    setup = source_of(s for s in module.body if isinstance(s, definitions))
+    setup = unparse_statements(s for s in module.body if isinstance(s, definitions))
     body = [s for s in module.body if not isinstance(s, definitions) and not _does_nothing(s)]
-    if entry_point not in names_in(module):
+    if entry_point not in list_names(module):
         raise BadTaskError(f"`test` never calls {entry_point[:80]}")
     if unrolled := tests_from_loop(body, entry_point):
         return unrolled, setup
     if all(isinstance(statement, ast.Assert) for statement in body):
         return [test_from_line(ast.unparse(line), entry_point) for line in body], setup
-    return [Test(script=source_of(body))], setup
+    return [Test(script=unparse_statements(body))], setup

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from driftloop_server.languages.python.syntax import Function, globals_of, names_in
+from driftloop_server.languages.python.syntax import Function, find_globals, list_names
 
 NUMPY_CLOCK = re.compile(r"""datetime64\(['"](now|today)""")
 _CLOCK = re.compile(
@@ -40,10 +40,10 @@ class ClockFinder:
     def depends_on_the_clock(self, example: ast.Module) -> bool:
         """Judges one example. It must be given those of a docstring in their order."""
         self._note_imports(example.body)
-        bound = {name for statement in example.body for name in globals_of(statement).binds}
+        bound = {name for statement in example.body for name in find_globals(statement).binds}
         if self._reads_the_clock(example):
             # It may have changed any variable that it names.
-            self._tainted |= bound | (names_in(example) & self._variables)
+            self._tainted |= bound | (list_names(example) & self._variables)
             return True
         self._tainted -= bound & self._variables
         if not any(isinstance(s, ast.Import | ast.ImportFrom) for s in example.body):
@@ -125,15 +125,15 @@ class ClockFinder:
 
 def _written_names(statement: ast.stmt) -> set[str]:
     """Returns the names that a top-level statement binds, or may store something in."""
-    names = set(globals_of(statement).binds)
+    names = set(find_globals(statement).binds)
     for node in ast.walk(statement):
         match node:
             case ast.Global():
                 names.update(node.names)
             case ast.Attribute(owner, ctx=ast.Store()) | ast.Subscript(owner, ctx=ast.Store()):
-                names |= names_in(owner) & globals_of(statement).reads
+                names |= list_names(owner) & find_globals(statement).reads
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))) if not _is_a_report(node):
-                names |= {name} & globals_of(statement).reads
+                names |= {name} & find_globals(statement).reads
     return names
 
 
@@ -148,7 +148,7 @@ def _parts_that_count(node: ast.AST, given: frozenset[str]) -> Iterator[ast.AST]
         case ast.BoolOp(ast.Or(), [ast.Name(name), *_]) if name in given:
             return
         case ast.If(test, body, orelse) | ast.IfExp(test, body, orelse) if (
-            tested := names_in(test) & given
+            tested := list_names(test) & given
         ):
             name = min(tested)
             if ast.unparse(test) in (f"{name} is None", f"not {name}"):
@@ -175,7 +175,7 @@ def _without_timing(function: Function) -> list[ast.stmt]:
             case ast.Expr() if _is_a_report(statement) and _only_times(statement):
                 continue
         kept.append(statement)
-        used |= names_in(statement)
+        used |= list_names(statement)
     return kept[::-1]
 
 

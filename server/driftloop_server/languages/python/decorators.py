@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterator
 
 from driftloop_server.languages.python.scopes import in_scope
-from driftloop_server.languages.python.syntax import Function, names_in
+from driftloop_server.languages.python.syntax import Function, list_names
 
 
 def applied_decorators(statement: ast.stmt) -> Iterator[ast.expr]:
@@ -44,7 +44,7 @@ def without_wrappers(decorator: Function, *, takes_arguments: bool) -> Function:
 
 def _empty_wrappers(function: Function, returns_a_decorator: bool) -> None:
     nodes = list(in_scope(function.body))
-    returned = {name for node in nodes if isinstance(node, ast.Return) for name in names_in(node)}
+    returned = {name for node in nodes if isinstance(node, ast.Return) for name in list_names(node)}
     called = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
     for inner in nodes:
         if isinstance(inner, Function) and inner.name in returned - called:

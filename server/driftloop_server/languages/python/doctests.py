@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from importlib.util import decode_source
 from pathlib import PurePath
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.errors import BadFileError, BadTaskError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
@@ -19,10 +19,10 @@ from driftloop_server.languages.python.clock import ClockFinder
 from driftloop_server.languages.python.module import SETTINGS, Module
 from driftloop_server.languages.python.syntax import (
     Function,
-    names_in,
+    list_names,
     parse,
     reads_on_loading,
-    source_of,
+    unparse_statements,
 )
 
 _EXAMPLES_HEADING = re.compile(r"^ *(examples?|doctests?):? *(\n *-+ *)?$", re.I | re.MULTILINE)
@@ -74,23 +74,23 @@ def tasks_in_source(file: File) -> Iterator[tuple[str, Task]]:
             task = Task(
                 id=name,
                 text=text,
-                code=source_of(code),
+                code=unparse_statements(code),
                 entry_point=name,
                 tests=tuple(tests),
                 # A docstring may name the module's constants and helpers, so the model gets them.
-                context=source_of(s for s in code if not needs_or_is(s, name)),
-                script_setup=source_of(needed_by(_used_names(examples) - {name}, name)),
+                context=unparse_statements(s for s in code if not needs_or_is(s, name)),
+                script_setup=unparse_statements(needed_by(_used_names(examples) - {name}, name)),
             )
         yield place, task
 
 
 def _used_names(examples: list[doctest.Example]) -> set[str]:
-    return {name for example in examples for name in names_in(parse(example.source))}
+    return {name for example in examples for name in list_names(parse(example.source))}
 
 
 def run_on_import(statement: ast.stmt) -> list[ast.stmt]:
     match statement:
-        case ast.If(test, body, orelse) if "__name__" in names_in(test):
+        case ast.If(test, body, orelse) if "__name__" in list_names(test):
             return body if ast.unparse(test) == "__name__ != '__main__'" else orelse
     return [statement]
 
@@ -98,7 +98,7 @@ def run_on_import(statement: ast.stmt) -> list[ast.stmt]:
 def needs_or_is(statement: ast.stmt, name: str) -> bool:
     if isinstance(statement, Function | ast.ClassDef):
         return statement.name == name or name in reads_on_loading(statement)
-    return name in names_in(statement)
+    return name in list_names(statement)
 
 
 def cut_other_examples(tree: ast.Module) -> None:
@@ -148,7 +148,7 @@ def _tests(examples: list[doctest.Example], name: str) -> Iterator[Test]:
             yield test
             continue
         is_check = bool(example.want) or any(isinstance(s, ast.Assert) for s in statement.body)
-        if name in names_in(statement) and not _imports(statement):
+        if name in list_names(statement) and not _imports(statement):
             called = True
         check = _check(example, statement, name)
         if is_check and called:
@@ -160,7 +160,7 @@ def _call(example: doctest.Example, statement: ast.Module, name: str) -> Test | 
     match statement.body:
         case [ast.Expr(ast.Call(ast.Name(called)) as call)] if called == name:
             arguments = [*call.args, *call.keywords]
-            plain = all(names_in(argument) <= vars(builtins).keys() for argument in arguments)
+            plain = all(list_names(argument) <= vars(builtins).keys() for argument in arguments)
             if plain and (want := wanted_literal(example)):
                 return Test(", ".join(map(ast.unparse, arguments)), want)
     return None
@@ -185,7 +185,7 @@ def _check(example: doctest.Example, statement: ast.Module, name: str) -> str:
             f"else:\n    raise AssertionError({f'expected {raised}'!r})"
         )
     match statement.body:
-        case [ast.Expr(value)] if "print" not in names_in(value) and (
+        case [ast.Expr(value)] if "print" not in list_names(value) and (
             want := wanted_literal(example)
         ):
             return f"assert ({ast.unparse(value)}) == ({want})"
@@ -206,7 +206,7 @@ def _unchecked(statement: ast.Module, name: str) -> str:
 
     Such an import would replace the program under test.
     """
-    return source_of(s for s in statement.body if name not in _imports(s)) or "pass"
+    return unparse_statements(s for s in statement.body if name not in _imports(s)) or "pass"
 
 
 def _imports(node: ast.AST) -> set[str]:
@@ -217,7 +217,7 @@ def wanted_literal(example: doctest.Example) -> str | None:
     if example.exc_msg or example.options.get(doctest.ELLIPSIS):
         return None
     try:
-        literal_of(want := example.want.strip() or "None")
+        evaluate_literal(want := example.want.strip() or "None")
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
     return want

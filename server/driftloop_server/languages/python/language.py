@@ -32,16 +32,16 @@ class Python(ParsedLanguage):
     tasks_in_source = staticmethod(doctests.tasks_in_source)
     validate_source = staticmethod(validation.validate_source)
     validate_test = staticmethod(validation.validate_test)
-    value_of = staticmethod(literals.value_of)
+    read_literal = staticmethod(literals.read_literal)
     literal_for = staticmethod(literals.literal_for)
-    arguments_in = staticmethod(literals.arguments_in)
+    read_arguments = staticmethod(literals.read_arguments)
 
-    def reference_of(self, task: Task) -> Program:
+    def reference_program(self, task: Task) -> Program:
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # the sandbox reports it
             return Program(with_context(task.code, task.context), task.entry_point)
         return Program(task.code, task.entry_point)
 
-    def signature_of(self, task: Task) -> Signature:
+    def read_signature(self, task: Task) -> Signature:
         code = task.code or task.official_prompt or ""
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
             if signature := find_signature(
@@ -51,7 +51,7 @@ class Python(ParsedLanguage):
         header = f"def {task.entry_point}(*arguments):"
         return signature_from(task.entry_point, header, task.context)
 
-    def parameters_of(self, signature: Signature) -> list[str]:
+    def list_parameters(self, signature: Signature) -> list[str]:
         try:
             parameters = parse_parameters(signature)
         except SyntaxError:
@@ -62,7 +62,7 @@ class Python(ParsedLanguage):
         prompt = task.official_prompt if continues else ""
         if prompt is None:
             # A prompt ends in a docstring, which is what lets a completion be a whole new function.
-            prompt = f'{self.signature_of(task)}\n    """"""\n'
+            prompt = f'{self.read_signature(task)}\n    """"""\n'
         return Program(prompt + source, task.entry_point)
 
     def is_same_program(self, first: str, second: str) -> bool:

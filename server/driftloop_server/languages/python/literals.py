@@ -8,9 +8,9 @@ from driftloop_server.core.task import Test
 _NOT_A_LITERAL = (SyntaxError, ValueError, TypeError, MemoryError, RecursionError, OverflowError)
 
 
-def value_of(literal: str) -> Value | None:
+def read_literal(literal: str) -> Value | None:
     try:
-        data = parsing.literal_of(literal)
+        data = parsing.evaluate_literal(literal)
     except _NOT_A_LITERAL:
         return None
     return None if data is ... else Value(data)
@@ -18,12 +18,12 @@ def value_of(literal: str) -> Value | None:
 
 def literal_for(value: Value) -> str | None:
     # This form is shortened, so a large value is never written out, and then does not read back.
-    read_back = value_of(literal := str(value))
+    read_back = read_literal(literal := str(value))
     is_plain = value.complete and read_back and read_back.matches(value, None)
     return literal if is_plain else None
 
 
-def arguments_in(test: Test) -> list[Value] | None:
+def read_arguments(test: Test) -> list[Value] | None:
     if test.script or test.expression:
         return None
     try:
@@ -31,6 +31,6 @@ def arguments_in(test: Test) -> list[Value] | None:
         if not isinstance(call, ast.Call):
             return None
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
-        return [Value(parsing.literal_of(argument)) for argument in given]
+        return [Value(parsing.evaluate_literal(argument)) for argument in given]
     except _NOT_A_LITERAL:
         return None

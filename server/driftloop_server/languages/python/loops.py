@@ -12,7 +12,7 @@ import ast
 from collections.abc import Mapping, Sequence
 
 from driftloop_server.core.task import Test
-from driftloop_server.languages.python.syntax import names_in, source_of
+from driftloop_server.languages.python.syntax import list_names, unparse_statements
 
 _Lists = Mapping[str, Sequence[ast.expr]]
 _Turn = dict[str, ast.expr]
@@ -31,10 +31,10 @@ def tests_from_loop(body: Sequence[ast.stmt], function: str) -> list[Test]:
                 return []
     match body[-1:]:
         case [ast.For(target, source, statements, [])] if lists:
-            read = {name for statement in statements for name in names_in(statement)}
+            read = {name for statement in statements for name in list_names(statement)}
             checks = all(isinstance(s, ast.Assert | ast.Expr) for s in statements)
             if checks and function in read and not read & lists.keys():
-                loop = source_of(statements)
+                loop = unparse_statements(statements)
                 return [_test(turn, read, loop) for turn in _turns(target, source, lists)]
     return []
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from driftloop_server.languages.policy.masks import choose_function_masks, mask_functions
 from driftloop_server.languages.python.scopes import Renamer, in_scope
-from driftloop_server.languages.python.syntax import Function, identifiers_in, is_string, parse
+from driftloop_server.languages.python.syntax import Function, is_string, list_identifiers, parse
 
 
 class Functions:
@@ -13,7 +13,7 @@ class Functions:
 
     def __init__(self, code: str) -> None:
         self._code, tree = code, parse(code)
-        self.taken = identifiers_in(tree)
+        self.taken = list_identifiers(tree)
         # A decorator that fills a table may take its key from the function's name.
         reads_names = any(getattr(node, "attr", "") == "__name__" for node in ast.walk(tree))
         functions = [node for node in in_scope(tree.body) if isinstance(node, Function)]

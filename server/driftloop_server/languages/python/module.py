@@ -16,8 +16,8 @@ from driftloop_server.languages.python.decorators import (
 from driftloop_server.languages.python.syntax import (
     Function,
     Globals,
-    globals_of,
-    names_in,
+    find_globals,
+    list_names,
 )
 
 _READING_METHODS = frozenset(
@@ -45,7 +45,7 @@ class Module:
 
     def __init__(self, statements: Iterable[ast.stmt]) -> None:
         self._statements = list(statements)
-        self._globals = list(map(globals_of, self._statements))
+        self._globals = list(map(find_globals, self._statements))
         pairs = list(zip(self._statements, self._globals, strict=True))
         self._imported = {n for s, names in pairs if is_import(s) for n in names.binds}
         self._mutable = {n for s, names in pairs if _makes_state(s) for n in names.binds}
@@ -80,7 +80,7 @@ class Module:
         undecorated = list(graph)
         for place, statement in enumerate(self._statements):
             if any(applied_decorators(statement)):
-                reads = globals_of(without_decorators(statement)).reads
+                reads = find_globals(without_decorators(statement)).reads
                 undecorated[place] = Globals(graph[place].binds, reads)
         used = reachable(undecorated, names)
         kept = {place for place, each in enumerate(graph) if each.binds & used}
@@ -135,7 +135,7 @@ class Module:
         changed |= {name for name in _owners_of_plain_calls(run_now) if name in reads}
         called = {n for node in run_now for n in _called_names(node)} & reads
         if isinstance(statement, Function | ast.ClassDef):
-            called |= {name for node in run_now for name in names_in(node)} & reads
+            called |= {name for node in run_now for name in list_names(node)} & reads
         if isinstance(statement, ast.Assert) or under_test in called:
             return changed  # it only shows the function off
         if any(_SETTERS.search(ast.unparse(node)) for node in run_now):
@@ -145,7 +145,7 @@ class Module:
         if "print" not in called:
             changed |= handed_on
             if called:  # a function that is handed to another is as good as called
-                called |= {name for node in run_now for name in names_in(node)} & reads
+                called |= {name for node in run_now for name in list_names(node)} & reads
         decorators = {decorator_name(each): each for each in applied_decorators(statement)}
         pending, seen = list(called), set(called)
         while pending:
@@ -165,7 +165,7 @@ class Module:
         name, takes_arguments = key = decorator_name(decorator), isinstance(decorator, ast.Call)
         if key not in self._decorating:
             trimmed = without_wrappers(self._functions[name], takes_arguments=takes_arguments)
-            reads = globals_of(trimmed).reads
+            reads = find_globals(trimmed).reads
             self._decorating[key] = self._find_effects([trimmed], reads), reads
         return self._decorating[key]
 
@@ -180,7 +180,7 @@ class Module:
                     changed.update(node.names)
                 elif isinstance(node, ast.For):  # its variables are the members themselves
                     if _changes_members(node):
-                        changed |= names_in(node.iter) & reads & self._mutable
+                        changed |= list_names(node.iter) & reads & self._mutable
                 elif isinstance(node, ast.Name) and node.id in reads:
                     used = _outermost_access(node, parents)
                     parent = parents.get(used)
@@ -250,7 +250,7 @@ def _run_at_once(statement: ast.stmt) -> Iterator[ast.AST]:
 def _called_names(root: ast.AST) -> Iterator[str]:
     for node in ast.walk(root):
         if isinstance(node, ast.Call):
-            yield from names_in(node.func)
+            yield from list_names(node.func)
 
 
 def _owners_of_plain_calls(roots: Iterable[ast.AST]) -> Iterator[str]:
@@ -258,7 +258,7 @@ def _owners_of_plain_calls(roots: Iterable[ast.AST]) -> Iterator[str]:
     for node in (node for root in roots for node in ast.walk(root)):
         match node:
             case ast.Expr(ast.Call(ast.Attribute(owner))):
-                yield from names_in(owner)
+                yield from list_names(owner)
 
 
 def _only_reads(parent: ast.AST | None, used: ast.AST) -> bool:
@@ -309,9 +309,9 @@ def _changes_members(loop: ast.For) -> bool:
         name
         for node in nodes
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
-        for name in names_in(node.value)
+        for name in list_names(node.value)
     }
-    return bool(names_in(loop.target) & {*written, *_owners_of_plain_calls(loop.body)})
+    return bool(list_names(loop.target) & {*written, *_owners_of_plain_calls(loop.body)})
 
 
 def _is_immutable(value: ast.expr) -> bool:

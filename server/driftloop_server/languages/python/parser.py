@@ -20,7 +20,12 @@ from driftloop_server.languages.python.statements import (
     read_statements,
     write_statements,
 )
-from driftloop_server.languages.python.syntax import CANNOT_REWRITE, TOO_INTRICATE, names_in, parse
+from driftloop_server.languages.python.syntax import (
+    CANNOT_REWRITE,
+    TOO_INTRICATE,
+    list_names,
+    parse,
+)
 from driftloop_server.languages.python.variables import Variables, list_keywords
 
 _DATA = ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict
@@ -99,7 +104,7 @@ class PythonParser:
         return read_statements(code), signature
 
     def list_input_names(self, task: Task) -> set[str]:
-        return names_in(_parse_inputs(task))
+        return list_names(_parse_inputs(task))
 
     def list_keyword_arguments(self, task: Task) -> set[str]:
         scripts = parse("\n".join([task.script_setup, *(test.script for test in task.tests)]))

@@ -11,11 +11,11 @@ from driftloop_server.languages.python.module import Module, is_import
 from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
-    globals_of,
+    find_globals,
     list_functions,
     parse,
     reads_on_loading,
-    source_of,
+    unparse_statements,
 )
 
 _ALL_OF_TYPING = ast.dump(parse("from typing import *").body[0])
@@ -32,7 +32,7 @@ def parse_parameters(signature: Signature) -> ast.arguments:
 
 
 def _defined_names(context: str) -> frozenset[str]:
-    return frozenset(name for s in parse(context).body for name in globals_of(s).binds)
+    return frozenset(name for s in parse(context).body for name in find_globals(s).binds)
 
 
 def find_signature(
@@ -52,15 +52,17 @@ def find_signature(
     if not decorated:
         stub.decorator_list = []
     # What a decorator needs was chosen with the context, which leaves its other users out.
-    in_decorators = globals_of(stub).reads - globals_of(without_decorators(stub)).reads
-    wanted = globals_of(stub).reads - (in_decorators & _defined_names(context)) - {entry_point}
+    in_decorators = find_globals(stub).reads - find_globals(without_decorators(stub)).reads
+    wanted = find_globals(stub).reads - (in_decorators & _defined_names(context)) - {entry_point}
     others = Module(s for s in tree.body if not _gives_away(s, entry_point))
     needed = others.definitions_for(wanted, entry_point)
     is_annotated = any(isinstance(node, ast.arg) and node.annotation for node in ast.walk(stub))
     if is_annotated or stub.returns:
         needed += [s for s in tree.body if ast.dump(s) == _ALL_OF_TYPING]
     header = ast.unparse(stub).removesuffix("pass").rstrip()
-    return signature_from(entry_point, header, with_context(context, source_of(needed)).strip())
+    return signature_from(
+        entry_point, header, with_context(context, unparse_statements(needed)).strip()
+    )
 
 
 def _gives_away(statement: ast.stmt, entry_point: str) -> bool:
@@ -79,11 +81,11 @@ def with_context(code: str, context: str) -> str:
     # An import comes too late once a definition has needed it, as for its annotations.
     early = len(list(takewhile(lambda s: not isinstance(s, Function | ast.ClassDef), body)))
     supplied = [s for place, s in enumerate(body) if place < early or not is_import(s)]
-    bound = {name for statement in supplied for name in globals_of(statement).binds}
+    bound = {name for statement in supplied for name in find_globals(statement).binds}
     present = set(map(ast.dump, supplied))
 
     def is_supplied(statement: ast.stmt) -> bool:
-        names = globals_of(statement).binds - {"*"}
+        names = find_globals(statement).binds - {"*"}
         return ast.dump(statement) in present or (bool(names) and names <= bound)
 
     missing = [statement for statement in given if not is_supplied(statement)]
@@ -91,11 +93,13 @@ def with_context(code: str, context: str) -> str:
         return code
     futures = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
     needed_at_once = {name for statement in missing for name in reads_on_loading(statement)}
-    if reachable(list(map(globals_of, given)), needed_at_once) & bound:
+    if reachable(list(map(find_globals, given)), needed_at_once) & bound:
         # Those could not run before the code's copies of what they read, so the copies go.
         copies = set(map(ast.dump, [*given, *futures]))
-        return source_of([*futures, *given, *(s for s in body if ast.dump(s) not in copies)])
+        return unparse_statements(
+            [*futures, *given, *(s for s in body if ast.dump(s) not in copies)]
+        )
     lines = code.split("\n")
     after_futures = max((each.end_lineno or 0 for each in futures), default=0)
-    lines.insert(after_futures, source_of(missing) + "\n")
+    lines.insert(after_futures, unparse_statements(missing) + "\n")
     return "\n".join(lines)

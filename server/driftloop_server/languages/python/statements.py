@@ -35,7 +35,7 @@ class Statement:
             case ast.Assert() | ast.Expr(ast.Constant() | ast.Name()) | ast.AnnAssign(value=None):
                 return Role.DEMONSTRATION
             case ast.If(test):
-                if "__name__" in syntax.names_in(test) or "sys.argv" in ast.unparse(test):
+                if "__name__" in syntax.list_names(test) or "sys.argv" in ast.unparse(test):
                     return Role.DEMONSTRATION
             case ast.Assign(targets):
                 if all(isinstance(target, ast.Name | ast.Tuple) for target in targets):
@@ -59,7 +59,7 @@ class Statement:
 
     @cached_property
     def _globals(self) -> syntax.Globals:
-        return syntax.globals_of(self.node)
+        return syntax.find_globals(self.node)
 
     @property
     def binds(self) -> frozenset[str]:
@@ -121,7 +121,7 @@ def write_statements(statements: Sequence[Statement]) -> str:
     runs = [list(run) for _, run in groupby(statements, lambda statement: statement.source)]
     if len(runs) > len({statement.source for statement in statements}):
         # Cutting one source several times would repeat its comments.
-        return syntax.source_of(statement.node for statement in statements)
+        return syntax.unparse_statements(statement.node for statement in statements)
     return "\n\n".join(map(_cut, runs))
 
 
@@ -139,7 +139,7 @@ def _cut(kept: list[Statement]) -> str:
                 dropped_lines.add(statement.line_numbers.start - 1)
     is_reordered = kept != sorted(kept, key=lambda statement: statement.place)
     if is_reordered or kept_lines & dropped_lines:
-        return syntax.source_of(statement.node for statement in kept)
+        return syntax.unparse_statements(statement.node for statement in kept)
     lines = enumerate(source.lines[: max(kept_lines)], start=1)
     return "\n".join(line for number, line in lines if number not in dropped_lines)
 

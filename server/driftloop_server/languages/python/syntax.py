@@ -25,15 +25,15 @@ def parse(source: str) -> ast.Module:
         raise SyntaxError("it nests too deeply") from None
 
 
-def source_of(statements: Iterable[ast.stmt]) -> str:
+def unparse_statements(statements: Iterable[ast.stmt]) -> str:
     return ast.unparse(ast.Module(list(statements), []))
 
 
-def names_in(node: ast.AST) -> set[str]:
+def list_names(node: ast.AST) -> set[str]:
     return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
 
 
-def identifiers_in(tree: ast.AST) -> set[str]:
+def list_identifiers(tree: ast.AST) -> set[str]:
     """Returns every name in the tree, with those of parameters, definitions and imports."""
     fields = ("id", "arg", "name", "asname")
     values = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
@@ -63,7 +63,7 @@ class Globals(NamedTuple):
     reads: frozenset[str]
 
 
-def globals_of(statement: ast.stmt) -> Globals:
+def find_globals(statement: ast.stmt) -> Globals:
     """Returns the module-level names that the statement binds and reads.
 
     A function's own parameters and locals do not count.
@@ -86,9 +86,11 @@ def globals_of(statement: ast.stmt) -> Globals:
 def reads_on_loading(statement: ast.stmt) -> set[str]:
     """Returns the names that a top-level statement needs at once, and not only in later calls."""
     if not isinstance(statement, Function):
-        return set(globals_of(statement).reads)
+        return set(find_globals(statement).reads)
     parts = [*statement.decorator_list, statement.args, statement.returns]
-    return {name for part in parts if part for name in names_in(part)} & globals_of(statement).reads
+    return {name for part in parts if part for name in list_names(part)} & find_globals(
+        statement
+    ).reads
 
 
 def list_functions(owner: ast.Module | ast.ClassDef) -> list[Function]:

@@ -9,9 +9,9 @@ from driftloop_server.languages.policy.masks import mask_variables
 from driftloop_server.languages.python.syntax import (
     Function,
     find_function,
-    identifiers_in,
+    list_identifiers,
+    list_names,
     list_words,
-    names_in,
     parse,
 )
 
@@ -41,7 +41,7 @@ class Variables:
         fixed = _reached_otherwise(tree, code)
         ordered = dict.fromkeys([*parameters, *_bound(tree)])
         self.variables = [name for name in ordered if name not in fixed]
-        self.other_names = identifiers_in(tree).difference(self.variables)
+        self.other_names = list_identifiers(tree).difference(self.variables)
 
     def rename_variables(self, masks: Mapping[str, str]) -> str:
         tree = parse(self._code)
@@ -78,7 +78,7 @@ def _reached_otherwise(tree: ast.Module, code: str) -> set[str]:
     unpacks = any(isinstance(node, ast.keyword) and not node.arg for node in nodes)
     parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
     names = parameters & (list_keywords(tree) | (quoted if unpacks else set()))
-    if names_in(tree) & _LOOKS_UP_NAMES:
+    if list_names(tree) & _LOOKS_UP_NAMES:
         names |= quoted
     names |= {node.name for node in nodes if isinstance(node, Function | ast.ClassDef)}
 

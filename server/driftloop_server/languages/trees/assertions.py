@@ -12,7 +12,7 @@ from typing import NamedTuple
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Test
 from driftloop_server.languages.policy.statements import defined_names
-from driftloop_server.languages.trees.expressions import value_of
+from driftloop_server.languages.trees.expressions import read_literal
 from driftloop_server.languages.trees.grammar import Grammar
 from driftloop_server.languages.trees.statements import (
     Statement,
@@ -112,7 +112,7 @@ class Assertions:
         if call.type != "call_expression" or call["function"].text != self._entry_point:
             return None
         arguments = call["arguments"].parts
-        if all(value_of(self._grammar, argument) for argument in arguments):
+        if all(read_literal(self._grammar, argument) for argument in arguments):
             return ", ".join(map(_on_one_line, arguments))
         return None
 
@@ -146,7 +146,7 @@ class Assertions:
 
         The JSON of an object depends on the order of its keys, and `null` is also that of NaN.
         """
-        if not (value := value_of(self._grammar, literal)):
+        if not (value := read_literal(self._grammar, literal)):
             return False
         pending = [value.data]
         while pending:
@@ -159,7 +159,7 @@ class Assertions:
         return True
 
     def _near(self, distance: Node, bound: Node) -> Expectation | None:
-        value = value_of(self._grammar, bound)
+        value = read_literal(self._grammar, bound)
         match [unwrapped(argument) for argument in _arguments(distance, _ABSOLUTE)]:
             case [gap] if gap.type == "binary_expression" and gap["operator"].text == "-":
                 if value and isinstance(value.data, float) and 0 < value.data < 1:
@@ -169,7 +169,7 @@ class Assertions:
     def _equal(self, one: Node, other: Node, tolerance: float | None = None) -> Expectation | None:
         for call, literal in ((one, other), (other, one)):
             if (given := self.read_input(call)) is None or not (
-                value := value_of(self._grammar, literal)
+                value := read_literal(self._grammar, literal)
             ):
                 continue
             # Where `==` is all there is, a truth equals a number. Outside the program it does not.

@@ -12,7 +12,7 @@ from driftloop_server.languages.trees.expressions import (
     parse_arguments,
     parse_body,
     parse_expression,
-    value_of,
+    read_literal,
 )
 from driftloop_server.languages.trees.grammar import Function, Grammar
 from driftloop_server.languages.trees.scopes import resolve_names
@@ -169,7 +169,7 @@ class _Examples:
                 self._objects |= {name.text for name in declared}
             if len(declared) == 1 and not self._free_names(node) - {declared[0].text}:
                 value = declared[0].parent.get("value")
-                literal = value.text if value and value_of(self._grammar, value) else ""
+                literal = value.text if value and read_literal(self._grammar, value) else ""
                 text = node.text.removesuffix(";") + ";"
                 self._variables = before | {declared[0].text: _Variable(text, literal)}
 
@@ -215,7 +215,7 @@ class _Examples:
 
     def _free_uses(self, node: Node) -> list[Node]:
         """Returns the names in it that neither it nor the language defines."""
-        if value_of(self._grammar, node):
+        if read_literal(self._grammar, node):
             return []
         uses = resolve_names(self._grammar, node.inside(()))
         return [
@@ -230,7 +230,9 @@ class _Examples:
         return {use.text for use in self._free_uses(node)}
 
     def _are_literals(self, source: str) -> bool:
-        return all(value_of(self._grammar, each) for each in parse_arguments(self._grammar, source))
+        return all(
+            read_literal(self._grammar, each) for each in parse_arguments(self._grammar, source)
+        )
 
     def _find_value(self, lines: Sequence[str]) -> tuple[str, int] | None:
         """Returns the literal that the lines begin with, and how many of them it takes."""
@@ -240,7 +242,7 @@ class _Examples:
         count = _count_lines(texts)
         text = "\n".join(texts[:count]).strip()
         for each in (text, _REMARK.sub("", text)):
-            if value_of(self._grammar, each):
+            if read_literal(self._grammar, each):
                 return parse_expression(self._grammar, each).text, count
         return None
 

@@ -41,7 +41,7 @@ def parse_body(grammar: Grammar, statements: str) -> list[Node]:
     raise SyntaxError("it closes a brace that it did not open")
 
 
-def value_of(grammar: Grammar, literal: str | Node) -> Value | None:
+def read_literal(grammar: Grammar, literal: str | Node) -> Value | None:
     try:
         node = parse_expression(grammar, literal) if isinstance(literal, str) else literal
         return Value(grammar.read_data(node), strict_booleans=True)

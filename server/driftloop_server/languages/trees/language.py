@@ -58,13 +58,13 @@ class TreeLanguage(ParsedLanguage):
             with _refusing(f"the `output` of {name} is not a {self.title} value"):
                 expressions.parse_expression(grammar, test.output)
 
-    def reference_of(self, task: Task) -> Program:
+    def reference_program(self, task: Task) -> Program:
         with suppress(SyntaxError):  # the sandbox reports it
             code, _ = self.parser.read_reference(task)
             return Program(write_statements(code), task.entry_point)
         return Program(task.code, task.entry_point)
 
-    def signature_of(self, task: Task) -> Signature:
+    def read_signature(self, task: Task) -> Signature:
         stand_in = self.grammar.any_header(task.entry_point) + "\n}"
         for code in (task.code or (task.official_prompt or "") + "\n}", stand_in):
             with suppress(SyntaxError):
@@ -73,7 +73,7 @@ class TreeLanguage(ParsedLanguage):
                     return signature
         return Signature(task.entry_point, self.grammar.any_header("_"))  # its name is a keyword
 
-    def parameters_of(self, signature: Signature) -> list[str]:
+    def list_parameters(self, signature: Signature) -> list[str]:
         try:
             return self.parser.list_parameters(signature)
         except SyntaxError:
@@ -82,7 +82,7 @@ class TreeLanguage(ParsedLanguage):
     def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
         prompt = task.official_prompt if continues else ""
         if prompt is None:
-            prompt = f"{self.signature_of(task)}\n"
+            prompt = f"{self.read_signature(task)}\n"
         return Program(prompt + source, task.entry_point)
 
     def is_same_program(self, first: str, second: str) -> bool:
@@ -108,20 +108,22 @@ class TreeLanguage(ParsedLanguage):
                 edits += [Edit(node.start, start), Edit(end, node.end)]
         return edited(statements[0].node.source, edits) if statements else code
 
-    def value_of(self, literal: str) -> Value | None:
+    def read_literal(self, literal: str) -> Value | None:
         # In a reply these are Markdown's backticks, and not those of a template string.
-        return None if literal.lstrip()[:1] == "`" else expressions.value_of(self.grammar, literal)
+        return (
+            None if literal.lstrip()[:1] == "`" else expressions.read_literal(self.grammar, literal)
+        )
 
     def literal_for(self, value: Value) -> str | None:
         if not (value.complete and expressions.is_small(value.data)):
             return None
         try:
-            read_back = self.value_of(literal := self.writer.literal(value.data))
+            read_back = self.read_literal(literal := self.writer.literal(value.data))
         except (ValueError, RecursionError):
             return None
         return literal if read_back and read_back.matches(value, None) else None
 
-    def arguments_in(self, test: Test) -> list[Value] | None:
+    def read_arguments(self, test: Test) -> list[Value] | None:
         if test.script or test.expression:
             return None
         try:
@@ -129,7 +131,7 @@ class TreeLanguage(ParsedLanguage):
         except SyntaxError:
             return None
         values = [
-            value for each in arguments if (value := expressions.value_of(self.grammar, each))
+            value for each in arguments if (value := expressions.read_literal(self.grammar, each))
         ]
         return values if len(values) == len(arguments) else None
 

@@ -18,7 +18,7 @@ from driftloop_server.present.charts.figure import (
     run_entries,
 )
 from driftloop_server.present.words import enum_words
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _DRIFT = {
     "code_drift": "Behaviour drift",
@@ -34,11 +34,11 @@ _SOURCES = {
 _MAX_MARKERS = 12
 
 
-def runs_with_answers(runs: Sequence[Run]) -> list[Run]:
+def runs_with_answers(runs: Sequence[RunRecord]) -> list[RunRecord]:
     return [run for run in runs if {*_SOURCES, "reading_gap"} <= run.summary.metrics.keys()]
 
 
-def answer_chart(runs: Sequence[Run]) -> str:
+def answer_chart(runs: Sequence[RunRecord]) -> str:
     """Draws a column for each of the runs, which must be `runs_with_answers`."""
 
     def points(name: str) -> tuple[list[float], list[list[float]]]:
@@ -65,15 +65,17 @@ def answer_chart(runs: Sequence[Run]) -> str:
     return draw_svg(draw, height=3.4)
 
 
-def drift_chart(runs: Sequence[Run]) -> str:
+def drift_chart(runs: Sequence[RunRecord]) -> str:
     return _chart(runs, _DRIFT, limits=(-0.03, 1.03))
 
 
-def size_chart(runs: Sequence[Run]) -> str:
+def size_chart(runs: Sequence[RunRecord]) -> str:
     return _chart(runs, _SIZES, limits=(0, None))
 
 
-def _chart(runs: Sequence[Run], panels: dict[str, str], limits: tuple[float, float | None]) -> str:
+def _chart(
+    runs: Sequence[RunRecord], panels: dict[str, str], limits: tuple[float, float | None]
+) -> str:
     """Draws a row for each start, and a column for each of the curves' fields in `panels`."""
     starts = sorted({curves.start for run in runs for curves in run.summary.curves})
 
@@ -111,7 +113,7 @@ def _draw_curve(axes: Axes, curve: Iterable[messages.Estimate], colour: str, sty
         axes.fill_between(range(len(points)), lows, highs, color=colour, alpha=alpha, linewidth=0)
 
 
-def _legend(runs: Sequence[Run], *, with_baseline: bool) -> list[Entry]:
+def _legend(runs: Sequence[RunRecord], *, with_baseline: bool) -> list[Entry]:
     entries = run_entries(runs)
     if any(run.summary.control_curves for run in runs):
         entries.append(("control: text to text, or code to code", GREY, "--"))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from driftloop import messages
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 from driftloop_server.stats.estimate import Estimate
 
 # Okabe and Ito's, which readers with colour blindness can tell apart.
@@ -60,7 +60,7 @@ def error_bars(
     return [each.value for each in estimates], [below, above]
 
 
-def run_entries(runs: Sequence[Run]) -> list[Entry]:
+def run_entries(runs: Sequence[RunRecord]) -> list[Entry]:
     return [(run.name, colour, "-") for run, colour in zip(runs, COLOURS, strict=False)]
 
 

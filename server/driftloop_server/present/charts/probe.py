@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from driftloop import messages
 from driftloop_server.present.charts.figure import COLOURS, GREY, Entry, draw_svg
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _TEXT, _CODE = COLOURS[0], COLOURS[1]
 # For each panel, the figure that was tested on text and the one that was tested on code.
@@ -19,7 +19,7 @@ _PANELS = {
 }
 
 
-def layer_chart(run: Run) -> str:
+def layer_chart(run: RunRecord) -> str:
     figures = {figure.name: figure for figure in run.summary.figures}
 
     def draw(figure: Figure) -> list[Entry]:

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 
 from driftloop_server.present.charts.figure import COLOURS, Entry, draw_svg, fit_label, run_entries
 from driftloop_server.present.results import rtce
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _MAX_GROUPS = 12
 _MAX_COLUMNS = 3
 
 
-def group_chart(runs: Sequence[Run]) -> str:
+def group_chart(runs: Sequence[RunRecord]) -> str:
     splits = rtce.splits([run.summary.breakdowns for run in runs])
     rows = math.ceil(len(splits) / _MAX_COLUMNS)
     columns = math.ceil(len(splits) / rows)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from driftloop import messages
 from driftloop_server.present.words import enum_words
 from driftloop_server.runs.ids import ChainId, Modality, Route
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 MAX_CHAINS = 3000
 _MAX_DIFF_LINES = 2000  # matching takes quadratic time
@@ -35,7 +35,7 @@ class ChainView:
     diff: Sequence[str]
 
 
-def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
+def chains_by_task(run: RunRecord) -> Iterator[tuple[messages.Task, list[ChainView]]]:
     """Yields whole tasks until the page has `MAX_CHAINS`, as a browser could not open more."""
     keys = defaultdict[str, list[ChainId]](list)
     for key in sorted(run.chains):
@@ -48,7 +48,7 @@ def chains_by_task(run: Run) -> Iterator[tuple[messages.Task, list[ChainView]]]:
             yield task, [_view(run, key, task) for key in keys[task_id][:MAX_CHAINS]]
 
 
-def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
+def first_loss(run: RunRecord) -> tuple[messages.Task, ChainView] | None:
     """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
     lost = [key for key, chain in run.chains.items() if chain.losses and key.route == Route.CYCLE]
     if not lost:
@@ -58,7 +58,7 @@ def first_loss(run: Run) -> tuple[messages.Task, ChainView] | None:
     return task, _view(run, key, task)
 
 
-def _view(run: Run, key: ChainId, task: messages.Task) -> ChainView:
+def _view(run: RunRecord, key: ChainId, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
     losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
     diff = _diff_to_last_good(run, task, steps, losses[0].step) if losses else []
@@ -106,7 +106,7 @@ def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> 
 
 
 def _diff_to_last_good(
-    run: Run, task: messages.Task, steps: Sequence[messages.Step], broken: messages.Step
+    run: RunRecord, task: messages.Task, steps: Sequence[messages.Step], broken: messages.Step
 ) -> list[str]:
     """Compares the first broken program with the one before it, or else with the reference."""
     if not broken.content or broken.language:  # it has a language if that is not the task's own

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from driftloop import messages
 from driftloop_server.runs.ids import Source
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
 class Example(NamedTuple):
@@ -17,7 +17,7 @@ class Example(NamedTuple):
     tally: Counter[tuple[bool, bool]]
 
 
-def choose_example(run: Run) -> Example | None:
+def choose_example(run: RunRecord) -> Example | None:
     """Chooses the first call on which the sources differ in the commoner way, if any do."""
     rights = {}
     for text in sorted(key for key in run.statuses if key.source == Source.TEXT):

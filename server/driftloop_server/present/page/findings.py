@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from driftloop import messages
 from driftloop_server.present.page.chains import LossView, loss_view
 from driftloop_server.runs.ids import ChainId, Modality, Route
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class Finding:
     loss: LossView
 
 
-def has_own_code(runs: Sequence[Run]) -> bool:
+def has_own_code(runs: Sequence[RunRecord]) -> bool:
     return any(each.task.HasField("defined_at") for run in runs for each in run.tasks.values())
 
 
-def lost_meanings(runs: Sequence[Run]) -> list[Finding]:
+def lost_meanings(runs: Sequence[RunRecord]) -> list[Finding]:
     """Lists, once for each run, the functions that a round trip from their own code broke."""
     found = {}
     for run in runs:
@@ -33,7 +33,7 @@ def lost_meanings(runs: Sequence[Run]) -> list[Finding]:
     return sorted(found.values(), key=_place)
 
 
-def unwritable(runs: Sequence[Run]) -> list[Finding]:
+def unwritable(runs: Sequence[RunRecord]) -> list[Finding]:
     """Lists the functions whose docstring led to no passing program in any run.
 
     Each comes with the program that came nearest. A function for which no run wrote a program at
@@ -48,11 +48,11 @@ def unwritable(runs: Sequence[Run]) -> list[Finding]:
     return sorted(nearest.values(), key=_place)
 
 
-def _cycles(run: Run, start: Modality) -> list[ChainId]:
+def _cycles(run: RunRecord, start: Modality) -> list[ChainId]:
     return sorted(key for key in run.chains if (key.route, key.start) == (Route.CYCLE, start))
 
 
-def _finding(run: Run, key: ChainId) -> Finding | None:
+def _finding(run: RunRecord, key: ChainId) -> Finding | None:
     losses, task = run.chains[key].losses, run.tasks[key.task_id].task
     if not (losses and task.HasField("defined_at")):
         return None

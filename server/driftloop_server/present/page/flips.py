@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from driftloop import messages
 from driftloop_server.runs.ids import ChainId, Modality, Route
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 MAX_FLIPS = 200  # for each candidate
 
@@ -26,7 +26,7 @@ class Flip:
     sides: Sequence[Sequence[messages.Step]]
 
 
-def flipped_chains(baseline: Run, candidate: Run) -> list[tuple[ChainId, int]]:
+def flipped_chains(baseline: RunRecord, candidate: RunRecord) -> list[tuple[ChainId, int]]:
     """Returns each chain that flipped, with the n of the program y_n. Those that broke lead."""
     found = []
     for key in baseline.chains.keys() & candidate.chains.keys():
@@ -39,7 +39,7 @@ def flipped_chains(baseline: Run, candidate: Run) -> list[tuple[ChainId, int]]:
     return [(key, n) for _, key, n in sorted(found)]
 
 
-def explain_flip(baseline: Run, candidate: Run, key: ChainId, n: int) -> Flip:
+def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int) -> Flip:
     chains = [run.steps[key] for run in (baseline, candidate)]
     pairs = enumerate(zip(*chains, strict=False))
     parting = next((at for at, (one, other) in pairs if one.content != other.content), None)
@@ -63,7 +63,7 @@ def _step_index(key: ChainId, n: int) -> int:
     return 2 * n if key.start == Modality.CODE else 2 * n + 1
 
 
-def _passes(run: Run, key: ChainId) -> list[bool]:
+def _passes(run: RunRecord, key: ChainId) -> list[bool]:
     """Says whether each y_n passes. As in every comparison, nothing passes after a copy."""
     chain = run.chains[key]
     return [

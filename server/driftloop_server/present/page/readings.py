@@ -9,11 +9,11 @@ from driftloop_server.experiments.probes import with_cycle
 from driftloop_server.present.document import Answer
 from driftloop_server.present.words import enum_words
 from driftloop_server.runs.ids import Modality, Route
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 from driftloop_server.stats.estimate import Estimate
 
 
-def probe_answers(probe: Run, runs: Sequence[Run]) -> list[Answer]:
+def probe_answers(probe: RunRecord, runs: Sequence[RunRecord]) -> list[Answer]:
     """Has an answer for each finished cycle run in which the probed model wrote and described."""
     cycles = [run for run in runs if run.kind == Kind.CYCLE and not run.summary.partial]
     answers = [_answer(probe, cycle) for cycle in cycles if _weights(cycle) == _weights(probe)]
@@ -25,7 +25,7 @@ def probe_answers(probe: Run, runs: Sequence[Run]) -> list[Answer]:
     return answers or [Answer("", [advice])]
 
 
-def _answer(probe: Run, cycle: Run) -> Answer:
+def _answer(probe: RunRecord, cycle: RunRecord) -> Answer:
     metrics = {
         name: Estimate(metric.value, metric.low, metric.high, metric.count)
         for name, metric in probe.summary.metrics.items()
@@ -36,13 +36,13 @@ def _answer(probe: Run, cycle: Run) -> Answer:
         if "bag_of_tokens" in figure.baselines
     }
     diagnosis = enum_words(messages.Diagnosis, cycle.summary.verdict.diagnosis)
-    cause, reason = with_cycle.cause_of(diagnosis, metrics, by_tokens)
+    cause, reason = with_cycle.explain_drift(diagnosis, metrics, by_tokens)
     named = "neither representation nor decoding" if cause == "neither" else cause
-    prediction = with_cycle.prediction_of(list(_drifted(probe, cycle)))
+    prediction = with_cycle.describe_gap_and_drift(list(_drifted(probe, cycle)))
     return Answer(f"With {cycle.name}, this points at {named}", [reason, prediction])
 
 
-def _drifted(probe: Run, cycle: Run) -> Iterator[with_cycle.Drifted]:
+def _drifted(probe: RunRecord, cycle: RunRecord) -> Iterator[with_cycle.Drifted]:
     drifts = defaultdict[str, list[float]](list)
     for key, chain in cycle.chains.items():
         if key.route == Route.CYCLE and key.start == Modality.CODE and chain.code_similarity:
@@ -51,11 +51,13 @@ def _drifted(probe: Run, cycle: Run) -> Iterator[with_cycle.Drifted]:
         ran = cycle.tasks.get(id_, messages.TaskChecked()).task
         is_same = (ran.text, ran.code) == (item.task.text, item.task.code)
         if is_same and drifts[id_] and item.outputs_given_text:
-            gap = with_cycle.gap_of(item.outputs_given_text, item.outputs_given_code, item.place)
+            gap = with_cycle.measure_gap(
+                item.outputs_given_text, item.outputs_given_code, item.place
+            )
             yield with_cycle.Drifted(item.group, gap, fmean(drifts[id_]))
 
 
-def _weights(run: Run) -> set[tuple[str, str]]:
+def _weights(run: RunRecord) -> set[tuple[str, str]]:
     models = [run.started.model]
     if run.started.HasField("describer"):
         models.append(run.started.describer)

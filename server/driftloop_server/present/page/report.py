@@ -21,13 +21,13 @@ from driftloop_server.present.charts.sweep import loss_chart
 from driftloop_server.present.page import chains, example, findings, flips, readings
 from driftloop_server.present.results import cycle, general, probe, rtce, sweep
 from driftloop_server.runs.differences import differences
-from driftloop_server.runs.run import Kind, Run
+from driftloop_server.runs.run import Kind, RunRecord
 
 MAX_RUNS = len(COLOURS)
 
 
 def compare_cycles(
-    runs: Sequence[Run], metric: str, margin: float | None
+    runs: Sequence[RunRecord], metric: str, margin: float | None
 ) -> messages.SweepSummary | None:
     """Compares the runs of the cycle, if there are several and they measure the same thing."""
     cycles = [run for run in runs if run.kind == Kind.CYCLE]
@@ -39,7 +39,9 @@ def compare_cycles(
         return None  # the page says why
 
 
-def write(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | None = None) -> None:
+def write(
+    runs: Sequence[RunRecord], path: Path, comparison: messages.SweepSummary | None = None
+) -> None:
     """Writes the page. Each kind of run has a section, in which its runs are overlaid.
 
     The cycle's opens with `comparison`, if there is one, and its run of noise is not overlaid.
@@ -47,7 +49,7 @@ def write(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | N
     if comparison:
         names = {each.name for each in (comparison.baseline, *comparison.candidates)}
         runs = [run for run in runs if run.name in names or run.kind != Kind.CYCLE]
-    by_kind: dict[str, list[Run]] = {kind: [] for kind in kinds.VIEWS}
+    by_kind: dict[str, list[RunRecord]] = {kind: [] for kind in kinds.VIEWS}
     for run in runs:
         by_kind.setdefault(run.kind, []).append(run)
     sections = [of_kind for of_kind in by_kind.values() if of_kind]
@@ -56,7 +58,9 @@ def write(runs: Sequence[Run], path: Path, comparison: messages.SweepSummary | N
     page.dump(str(path), encoding="utf-8")
 
 
-def _items_shown(run: Run, most: int) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
+def _items_shown(
+    run: RunRecord, most: int
+) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
     """Yields RTCE's first `most` items of each codec, with the attempts of their first sample."""
     counts = Counter[str]()
     for item, attempts in rtce.attempts_by_item(run):

@@ -26,7 +26,7 @@ from driftloop_server.present.words import (
     enum_words,
     interval,
 )
-from driftloop_server.runs.run import Run, is_greedy
+from driftloop_server.runs.run import RunRecord, is_greedy
 
 QUESTION = "Does the model get less from code than from text?"
 NOT_ISOLATED = "The programs ran without full isolation."
@@ -48,7 +48,7 @@ _ACROSS_LANGUAGES = {"cross_language_correctness", "translation_correctness"}
 _MOST_ERRORS = 10
 
 
-def design(run: Run) -> str:
+def design(run: RunRecord) -> str:
     started, summary = run.started, run.summary
     titles = {language.name: language.title for language in LANGUAGES}
     tasks = counted(summary.task_count, "task")
@@ -71,7 +71,7 @@ def design(run: Run) -> str:
     return ", ".join(filter(None, parts))
 
 
-def cautions(run: Run) -> list[Caution]:
+def cautions(run: RunRecord) -> list[Caution]:
     found = general.cautions(run)
     if not run.started.sandbox.isolated:
         found.append(Caution(NOT_ISOLATED))
@@ -82,7 +82,7 @@ def cautions(run: Run) -> list[Caution]:
     return found
 
 
-def figures(run: Run, all_metrics: bool) -> Blocks:
+def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     summary = run.summary
     if run.started.HasField("pilot"):
         yield Paragraph(describe_pilot(run.started.pilot))
@@ -103,7 +103,7 @@ def figures(run: Run, all_metrics: bool) -> Blocks:
         yield answer(run)
 
 
-def answer(run: Run) -> Answer:
+def answer(run: RunRecord) -> Answer:
     verdict, words = run.summary.verdict, "No verdict."
     if run.started.questions and run.summary.HasField("verdict"):
         words = _ANSWERS.get(verdict.finding, "Inconclusive.")
@@ -125,7 +125,7 @@ def describe_pilot(pilot: messages.Pilot) -> str:
     )
 
 
-def metric_table(runs: Sequence[Run], field: str) -> Table:
+def metric_table(runs: Sequence[RunRecord], field: str) -> Table:
     """Sets the runs side by side. A lone run has room for its figures without copying too."""
     columns = general.metrics_by_run(runs, field)
     if len(runs) == 1:
@@ -133,7 +133,7 @@ def metric_table(runs: Sequence[Run], field: str) -> Table:
     return general.metric_table(columns, meaning, digits=2)
 
 
-def style_table(run: Run) -> Table:
+def style_table(run: RunRecord) -> Table:
     """Splits `reading_gap` by the form of the code and by the register of the text."""
     table = Table(Column("", "faint"), run.name, "reading_gap [95%]", Column("tasks", "faint"))
     summary = run.summary
@@ -156,7 +156,7 @@ def facet_table(curves: messages.Curves, cycles: int) -> Table:
     return table
 
 
-def attractor_table(runs: Sequence[Run]) -> Table:
+def attractor_table(runs: Sequence[RunRecord]) -> Table:
     table = Table("run", "start", "text nearness", "floor", "code nearness", "floor", "chains end")
     for index, run in enumerate(runs):
         name = Cell(run.name, run=index)
@@ -181,7 +181,7 @@ def _main_metrics(metrics: general.Metrics) -> general.Metrics:
     return {name: metrics[name] for name in names if name in metrics}
 
 
-def _details(run: Run) -> Blocks:
+def _details(run: RunRecord) -> Blocks:
     if (styles := style_table(run)).rows:
         yield Heading("reading_gap by form of code and register of text")
         yield styles

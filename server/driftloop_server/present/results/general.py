@@ -21,28 +21,28 @@ from driftloop_server.present.words import (
     interval,
     ordered_metrics,
 )
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 VALUE = Column("value [95%]")
 Metrics = Mapping[str, messages.Estimate]
 
 
-def design(run: Run) -> str:
+def design(run: RunRecord) -> str:
     if run.summary.task_count:
         return f"{run.kind}, {counted(run.summary.task_count, 'task')}"
     return run.kind
 
 
-def cautions(run: Run) -> list[Caution]:
+def cautions(run: RunRecord) -> list[Caution]:
     return [Caution(warning) for warning in run.summary.warnings]
 
 
-def figures(run: Run, all_metrics: bool) -> Blocks:
+def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     yield metric_table({VALUE: run.summary.metrics})
     yield from set_aside("Set aside", run.summary)
 
 
-def answer(run: Run) -> Answer:
+def answer(run: RunRecord) -> Answer:
     return Answer(f"{counted(len(run.summary.metrics), 'metric')} measured")
 
 
@@ -62,7 +62,7 @@ def metric_table(
     return table
 
 
-def metrics_by_run(runs: Sequence[Run], field: str = "metrics") -> dict[Column, Metrics]:
+def metrics_by_run(runs: Sequence[RunRecord], field: str = "metrics") -> dict[Column, Metrics]:
     """Returns the columns of a `metric_table` that sets the runs side by side."""
     return {Column(run.name, run=n): getattr(run.summary, field) for n, run in enumerate(runs)}
 

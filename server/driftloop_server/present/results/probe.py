@@ -15,7 +15,7 @@ from driftloop_server.present.document import (
 )
 from driftloop_server.present.results import general
 from driftloop_server.present.words import interval
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 _SECTIONS = {
     "Same answer, two inputs": {
@@ -46,13 +46,13 @@ _SECTIONS = {
 _MEANINGS = {name: meaning for section in _SECTIONS.values() for name, meaning in section.items()}
 
 
-def design(run: Run) -> str:
+def design(run: RunRecord) -> str:
     asked = run.started.probe
     items, operations = counted(asked.item_count, "item"), counted(asked.operations, "operation")
     return f"{items} of up to {operations}, seed {asked.seed}"
 
 
-def cautions(run: Run) -> list[Caution]:
+def cautions(run: RunRecord) -> list[Caution]:
     found = general.cautions(run)
     lacks_features = "features_gap" not in run.summary.metrics and not run.summary.partial
     if "features" in run.started.probe.probes and lacks_features:
@@ -62,7 +62,7 @@ def cautions(run: Run) -> list[Caution]:
     return found
 
 
-def figures(run: Run, all_metrics: bool) -> Blocks:
+def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     for title, section in sections(run.summary):
         yield Heading(title)
         yield figure_table(section)

@@ -27,7 +27,7 @@ from driftloop_server.present.words import (
     pass_at_k,
 )
 from driftloop_server.runs.ids import TrialId
-from driftloop_server.runs.run import Run
+from driftloop_server.runs.run import RunRecord
 
 Breakdowns = Sequence[messages.Breakdown]
 # For each group's name, its breakdown in each run that has it, by the run's index.
@@ -48,7 +48,7 @@ _STATUSES = {
 }
 
 
-def design(run: Run) -> str:
+def design(run: RunRecord) -> str:
     started, asked = run.started, run.started.inversion
     temperature = describe_temperature(started, run.summary)
     parts = [
@@ -69,7 +69,7 @@ def design(run: Run) -> str:
     return ", ".join(filter(None, parts))
 
 
-def cautions(run: Run) -> list[Caution]:
+def cautions(run: RunRecord) -> list[Caution]:
     found, asked = general.cautions(run), run.started.inversion
     if lossy := sum(not item.invertible for item in run.items.values()):
         fate = "asked anyway, as published, although no decoder could answer them"
@@ -88,7 +88,7 @@ def cautions(run: Run) -> list[Caution]:
     return found
 
 
-def figures(run: Run, all_metrics: bool) -> Blocks:
+def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     yield from _scores(run.summary.metrics, run.summary.breakdowns)
     asked = run.started.inversion
     for whole in _split_by(run.summary.breakdowns):
@@ -99,7 +99,7 @@ def figures(run: Run, all_metrics: bool) -> Blocks:
             yield Paragraph(f"Most replies gave no answer. Raise --max-tokens{advice}.")
 
 
-def answer(run: Run) -> Answer:
+def answer(run: RunRecord) -> Answer:
     if "pass_at_1" in run.summary.metrics:
         return Answer(f"pass@1 {interval(run.summary.metrics['pass_at_1'], 3)}")
     return Answer("No score")
@@ -168,7 +168,7 @@ def split_table(split: str, groups: Groups, run_names: Sequence[str] = ()) -> Ta
     return table
 
 
-def codec_table(run: Run) -> Table:
+def codec_table(run: RunRecord) -> Table:
     """Has a row for each codec, and a column for each task."""
     grid = defaultdict[str, dict[str, Cell]](dict)
     for group in _by_task(run.summary.breakdowns, "codec"):
@@ -183,7 +183,7 @@ def codec_table(run: Run) -> Table:
     return table
 
 
-def attempts_by_item(run: Run) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
+def attempts_by_item(run: RunRecord) -> Iterator[tuple[messages.Item, list[messages.Attempt]]]:
     order = {task: place for place, task in enumerate(run.started.inversion.tasks)}
     keys = defaultdict[str, list[TrialId]](list)
     for key in sorted(run.attempts, key=lambda key: (order[key.task], key.sample)):

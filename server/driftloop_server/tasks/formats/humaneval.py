@@ -5,12 +5,17 @@ import inspect
 import re
 from typing import NamedTuple
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.records import Fields
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Benchmark, OfficialTest, Task
 from driftloop_server.languages.python.asserts import test_from_line, tests_from_check
-from driftloop_server.languages.python.syntax import find_function, is_string, parse, source_of
+from driftloop_server.languages.python.syntax import (
+    find_function,
+    is_string,
+    parse,
+    unparse_statements,
+)
 from driftloop_server.tasks.formats.native import TestFields
 
 # HumanEval-X and HumanEvalPack name the language only in the id.
@@ -32,13 +37,13 @@ def split_prompt(prompt: str, entry_point: str) -> SplitPrompt:
         raise BadTaskError(f"the prompt does not define {entry_point[:80]}")
     # The docstring is not always first: one HumanEval prompt imports a module above it.
     strings = [
-        literal_of(s.value) for s in function.body if isinstance(s, ast.Expr) and is_string(s)
+        evaluate_literal(s.value) for s in function.body if isinstance(s, ast.Expr) and is_string(s)
     ]
     if not strings:
         raise BadTaskError(f"{entry_point} has no docstring in the prompt, so the task has no text")
     context = [s for s in module.body if s is not function and not is_string(s)]
     context += [s for s in function.body if isinstance(s, ast.Import | ast.ImportFrom)]
-    return SplitPrompt(inspect.cleandoc(strings[0]).strip(), source_of(context))
+    return SplitPrompt(inspect.cleandoc(strings[0]).strip(), unparse_statements(context))
 
 
 class HumanEvalTask(Fields):

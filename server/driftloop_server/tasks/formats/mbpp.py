@@ -9,7 +9,7 @@ from driftloop_server.core.records import Fields
 from driftloop_server.core.task import Task
 from driftloop_server.languages.python.asserts import test_from_line, tests_from_script
 from driftloop_server.languages.python.module import Module
-from driftloop_server.languages.python.syntax import Function, names_in, parse, source_of
+from driftloop_server.languages.python.syntax import Function, list_names, parse, unparse_statements
 
 
 class MbppTask(Fields):
@@ -31,7 +31,7 @@ class MbppTask(Fields):
         # Some inputs are instances of a class in the reference, so every program needs it.
         inputs = "\n".join([setup, *(f"({test.input},)" for test in tests if test.input)])
         given = Module(reference.body).definitions_for(
-            names_in(parse(inputs)) - {entry_point}, entry_point
+            list_names(parse(inputs)) - {entry_point}, entry_point
         )
         script_setup = f"{code}\n{setup}"
         if self.test.strip():
@@ -43,7 +43,7 @@ class MbppTask(Fields):
             code=code,
             entry_point=entry_point,
             tests=tests,
-            context=source_of(given),
+            context=unparse_statements(given),
             official_prompt="" if self.test.strip() else None,
             script_setup=script_setup if any(test.script for test in tests) else "",
             input_setup=setup,

@@ -18,7 +18,7 @@ from driftloop_server.tasks.graded.inputs import random_arguments
 from driftloop_server.tasks.graded.operation import ValueKind
 from driftloop_server.tasks.graded.other_languages import available_forms, write_code_and_tests
 from driftloop_server.tasks.graded.text import Register, describe
-from driftloop_server.tasks.splits import Split, split_of
+from driftloop_server.tasks.splits import Split, assign_split
 
 DIFFICULTIES = range(min(LEVELS), max(LEVELS) + 1)
 ID = re.compile(r"generated/d([1-9]|10)/([0-9a-f]{8})")
@@ -92,7 +92,7 @@ def _functions(
         function, tests = found
         # By behaviour, so that two ways to compute the same thing fall in the same split.
         behaviour = repr([function.result(each) for each in _fixed_inputs(function.takes)])
-        if behaviour not in seen and split_of(behaviour) in splits:
+        if behaviour not in seen and assign_split(behaviour) in splits:
             seen.add(behaviour)
             rejections = 0
             yield number, function, tests

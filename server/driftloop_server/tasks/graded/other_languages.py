@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from driftloop_sandbox.parsing import literal_of
+from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.language import Language
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Test
 from driftloop_server.core.writing import INTEGER, STRING, OperationWriter, Type
@@ -52,9 +52,10 @@ def write_code_and_tests(
     largest = max(map(sizes.__getitem__, kept), default=0)
     code = renderer.program(ENTRY_POINT, values[: len(function.takes)], steps, largest)
     return code, tuple(
-        rewritten(test, _arguments(test), literal_of(test.output or ""), language) for test in kept
+        rewritten(test, _arguments(test), evaluate_literal(test.output or ""), language)
+        for test in kept
     )
 
 
 def _arguments(test: Test) -> tuple[Any, ...]:
-    return tuple(literal_of(f"[{test.input}]"))
+    return tuple(evaluate_literal(f"[{test.input}]"))

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 
 from driftloop_server.tasks.composition import Stage, name_of, task_of, text_of
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_stages
-from driftloop_server.tasks.splits import Split, split_of
+from driftloop_server.tasks.splits import Split, assign_split
 from driftloop_server.training.cause.design import Arm, Control
 
 BEGINNING = "<s>"
@@ -46,7 +46,11 @@ def training_function(random: Random) -> TextAndCode:
     """Draws a function that is held out neither from the readouts nor by `run --split`."""
     while True:
         stages = random_stages(random, DEFAULT_OPERATIONS)
-        if split_of(composition_name(stages)) is split_of(name_of(stages)) is Split.TRAINING:
+        if (
+            assign_split(composition_name(stages))
+            is assign_split(name_of(stages))
+            is Split.TRAINING
+        ):
             return make_function(stages, text_of(stages, random.choice))
 
 

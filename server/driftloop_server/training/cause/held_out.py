@@ -12,7 +12,7 @@ from random import Random
 from driftloop_server.tasks.composition import Stage, output_of, text_of
 from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_numbers
 from driftloop_server.tasks.operations import TRANSFORMS
-from driftloop_server.tasks.splits import Split, split_of
+from driftloop_server.tasks.splits import Split, assign_split
 from driftloop_server.training.cause.corpus import TextAndCode, composition_name, make_function
 
 GROUP_SIZE = 4
@@ -42,7 +42,7 @@ def held_out_items(count: int, seed: int) -> list[HeldOutItem]:
             Stage(operation, random.choice(operation.parameters))
             for operation in random.sample(TRANSFORMS, DEFAULT_OPERATIONS)
         ]
-        if split_of(composition_name(stages)) is not Split.HELD_OUT:
+        if assign_split(composition_name(stages)) is not Split.HELD_OUT:
             continue
         group = list(_variants(stages, random))
         if len({repr([output_of(v, each) for each in inputs]) for v in group}) == GROUP_SIZE:

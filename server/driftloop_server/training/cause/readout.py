@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
 from driftloop_server.core.protocols import States, Vector
-from driftloop_server.experiments.probes.features import readout_of, standardised
+from driftloop_server.experiments.probes.features import fit_readout, standardised
 from driftloop_server.training.cause.corpus import composition_name
 from driftloop_server.training.cause.held_out import GROUP_SIZE, RIVALS, HeldOutItem
 
@@ -31,7 +31,7 @@ def readout_scores(items: Sequence[HeldOutItem], states: States | Vector) -> dic
         for scaled in layers:
             scores = np.zeros(labels.shape)
             for learned, tested in folds:
-                scores[tested] = scaled[tested] @ readout_of(scaled, labels, learned)
+                scores[tested] = scaled[tested] @ fit_readout(scaled, labels, learned)
             leads = (scores - scores[rivals])[labels & ~labels[rivals]]
             right.append((np.sign(leads.round(9)).mean() + 1) / 2)
         found[kind] = float(np.mean(right))

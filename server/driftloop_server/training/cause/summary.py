@@ -28,7 +28,7 @@ class Summary:
     baselines: dict[str, Figures]
 
 
-def summary_of(design: Design, scores: Scores) -> Summary:
+def summarize_seeds(design: Design, scores: Scores) -> Summary:
     tables = {name: _score_table(seeds) for name, seeds in scores.items()}
     untrained = tables[UNTRAINED]
     in_bag = [name for name in untrained if name.startswith("bag_")]

@@ -13,7 +13,7 @@ _PAIRING = 0.75  # halfway from chance to always right
 _BASELINES = {"lift_over_bag": "a bag of tokens", "lift_over_untrained": "an untrained model"}
 
 
-def verdict_of(design: Design, summary: Summary) -> Verdict:
+def decide_verdict(design: Design, summary: Summary) -> Verdict:
     first, second = design.compared
     effect = summary.metrics["order_effect"]
     found = f"The gap in arm {first.name} minus that in arm {second.name} is {_in_words(effect)}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.generator import generated_texts
-from driftloop_server.experiments.rtce.item_files import inputs_in
+from driftloop_server.experiments.rtce.item_files import read_inputs
 from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
 from driftloop_server.experiments.rtce.judge import judge
 from driftloop_server.experiments.rtce.questions import Questions
@@ -55,7 +55,7 @@ def training_set(
     test_files: Collection[File] = (),
 ) -> TrainingSet:
     """Builds a set whose texts appear in no generated test and in none of `test_files`."""
-    tested = {test_input.text for file in test_files for test_input in inputs_in(file)}
+    tested = {test_input.text for file in test_files for test_input in read_inputs(file)}
     questions = Questions(blind=blind)
     examples = []
     left_out = Counter[str]()

@@ -7,7 +7,7 @@ from types import FrameType, SimpleNamespace
 from typing import Any
 
 from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
-from driftloop_server.experiments.rtce.questions import json_of
+from driftloop_server.experiments.rtce.questions import as_json
 
 MAX_TRACE_CHARACTERS = 16_000
 _Sentence = Callable[[SimpleNamespace], str]
@@ -18,7 +18,7 @@ class TraceTooLongError(Exception):
 
 
 def _gives(before: object, after: object) -> str:
-    return f"{json_of(before)} gives {json_of(after)}."
+    return f"{as_json(before)} gives {as_json(after)}."
 
 
 def _text(data: bytes) -> str:
@@ -28,21 +28,21 @@ def _text(data: bytes) -> str:
 def _lzw_entry(v: SimpleNamespace) -> str:
     if v.entry in v.table:
         return ""
-    return f"{json_of(_text(v.entry))} is now {len(v.table)}."
+    return f"{as_json(_text(v.entry))} is now {len(v.table)}."
 
 
 def _lzw_learned(v: SimpleNamespace) -> str:
-    return f"{len(v.table)} is now {json_of(_text(v.previous + v.piece[:1]))}."
+    return f"{len(v.table)} is now {as_json(_text(v.previous + v.piece[:1]))}."
 
 
 def _exact_interval(v: SimpleNamespace) -> str:
     scale = v.scale * v.total
-    return f"After {json_of(v.symbol)}: from {v.low}/{scale}, {v.width}/{scale} wide."
+    return f"After {as_json(v.symbol)}: from {v.low}/{scale}, {v.width}/{scale} wide."
 
 
 def _rounded_interval(v: SimpleNamespace) -> str:
     scale = v.scale * v.total
-    return f"After {json_of(v.symbol)}: from {v.low / scale}, {v.width / scale:.6g} wide."
+    return f"After {as_json(v.symbol)}: from {v.low / scale}, {v.width / scale:.6g} wide."
 
 
 # What is said just before each of these statements runs, from the variables at that moment.
@@ -65,12 +65,12 @@ _SENTENCES: dict[Codec, dict[str, _Sentence]] = {
     },
     Codec.AE: {
         "scale *= total": _exact_interval,
-        "text += symbol": lambda v: f"{v.point} is in slot {v.slot}: {json_of(v.symbol)}.",
+        "text += symbol": lambda v: f"{v.point} is in slot {v.slot}: {as_json(v.symbol)}.",
     },
 }
 _ROUNDED: dict[str, _Sentence] = {
     "scale *= total": _rounded_interval,
-    "text += symbol": lambda v: f"{float(v.point)} is in slot {v.slot}: {json_of(v.symbol)}.",
+    "text += symbol": lambda v: f"{float(v.point)} is in slot {v.slot}: {as_json(v.symbol)}.",
 }
 
 
@@ -87,7 +87,7 @@ def worked_reply(item: Item, task: Task) -> str:
         steps, result = _traced(sentences, getattr(module, encoder), item.text)
     else:
         steps, result = _traced(sentences, module.decode, item.encoding, *item.side.values())
-    return "\n".join([*steps, f"[ANSWER]{json_of({'output': result})}[/ANSWER]"])
+    return "\n".join([*steps, f"[ANSWER]{as_json({'output': result})}[/ANSWER]"])
 
 
 def _traced(
