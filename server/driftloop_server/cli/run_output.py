@@ -9,14 +9,14 @@ from driftloop.run_writer import RunWriter
 from driftloop_server.cli import output
 from driftloop_server.present import kinds
 from driftloop_server.present.progress import Counts, before_start
-from driftloop_server.present.results import estimate
+from driftloop_server.present.results import general
 from driftloop_server.present.words import describe_usage
 from driftloop_server.runs.run import RunRecord
 from driftloop_server.workspace.run_file import EXIT_STOPPED, how_to_resume
 
 
 def show_estimate(found: messages.CostEstimate, as_json: bool) -> None:
-    output.show(estimate.document(found), found, as_json)
+    output.show(general.dry_run(found), found, as_json)
 
 
 def follow(events: Iterable[messages.Event], *, title: str = "") -> RunRecord:

@@ -10,6 +10,7 @@ from driftloop_server.present.document import (
     Caution,
     Cell,
     Column,
+    Document,
     Heading,
     Listing,
     Paragraph,
@@ -89,3 +90,18 @@ def usage(summary: messages.Summary) -> Blocks:
 
 def describe_refused(summary: messages.Summary) -> str:
     return f"Not sent, since the endpoint refused them: {', '.join(summary.refused_fields)}"
+
+
+def dry_run(estimate: messages.CostEstimate) -> Document:
+    """Says what a run would use."""
+    table = Table("", Column("estimate", "right"), Column("", "meanings"))
+    for name, count, meaning in (
+        ("requests", estimate.requests, "fewer if chains fail or reach a fixed point"),
+        ("prompt tokens", estimate.prompt_tokens, ""),
+        ("reply tokens", estimate.reply_tokens, "a model that explains itself writes more"),
+        ("total tokens", estimate.prompt_tokens + estimate.reply_tokens, "without reasoning"),
+        ("total at most", estimate.most_tokens, "if every reply reaches --max-tokens"),
+        ("reasoning at most", estimate.most_reasoning_tokens, "on top, if the model thinks"),
+    ):
+        table.add(name, f"{count:,.0f}", meaning)
+    return [Answer("Dry run: the run can start. No model was asked."), table]
