@@ -5,7 +5,7 @@ import pytest
 
 from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.codecs import rle
-from driftloop_server.experiments.rtce.items import Codec, Item, Task
+from driftloop_server.experiments.rtce.items import Codec, Item, RtceTask
 from driftloop_server.training.tune.examples import training_set
 from driftloop_server.training.tune.traces import worked_reply
 from processes import error_from, json_from
@@ -35,7 +35,9 @@ SHORT = {"inputs": 10, "length": 8, "seed": 0, "rule": "strict", "blind": False}
     ],
 )
 def test_traces_against_steps_worked_on_paper(codec, task, steps):
-    assert worked_reply(Item(Codec(codec), "aaab"), Task(task)).startswith(steps.replace("|", "\n"))
+    assert worked_reply(Item(Codec(codec), "aaab"), RtceTask(task)).startswith(
+        steps.replace("|", "\n")
+    )
 
 
 @pytest.mark.parametrize("codec", Codec)

@@ -12,14 +12,14 @@ from driftloop_server.cli import options
 from driftloop_server.cli.options import F
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.extras import missing_extra
-from driftloop_server.training.cause.design import HEAD_WIDTH, Design
+from driftloop_server.training.cause.design import HEAD_WIDTH, CauseDesign
 
 if TYPE_CHECKING:
-    from driftloop_server.training.cause.folder import Folder
+    pass
 
 
 def _design_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
-    default = getattr(Design, flag.removeprefix("--").replace("-", "_"))
+    default = getattr(CauseDesign, flag.removeprefix("--").replace("-", "_"))
     more = {"metavar": "N"} | more
     return click.option(flag, default=default, show_default=True, help=description, **more)
 
@@ -77,7 +77,7 @@ def cause(
     from driftloop_server.present.charts.cause import gap_chart
     from driftloop_server.present.document import printable
     from driftloop_server.present.results.cause import document, json_fields
-    from driftloop_server.training.cause.folder import Folder, write_whole
+    from driftloop_server.training.cause.folder import CauseFolder, write_whole
     from driftloop_server.training.cause.summary import summarize_seeds
     from driftloop_server.training.cause.verdict import decide_verdict
     from driftloop_server.training.cause.workers import workers_for
@@ -88,8 +88,8 @@ def cause(
     if ray and workers:
         raise click.UsageError("give only one of --workers and --ray")
     try:
-        design = Design(**choices)
-        folder = Folder(out, design)
+        design = CauseDesign(**choices)
+        folder = CauseFolder(out, design)
         workers = 0 if ray else workers_for(design, device, workers)
         outputs = map(destinations.Destination, folder.contents)
         with (
@@ -112,7 +112,7 @@ def cause(
     click.echo(f"\nModels: {out}\nChart: {folder.chart}", err=as_json)
 
 
-def _train(folder: "Folder", device: str, workers: int, ray: str | None) -> None:
+def _train(folder: "CauseFolder", device: str, workers: int, ray: str | None) -> None:
     from driftloop_server.cli import output
     from driftloop_server.training.cause.workers import on_ray, on_this_machine
 
@@ -127,7 +127,7 @@ def _train(folder: "Folder", device: str, workers: int, ray: str | None) -> None
             progress.advance(bar)
 
 
-def _run_cycles(folder: "Folder", design: Design) -> None:
+def _run_cycles(folder: "CauseFolder", design: CauseDesign) -> None:
     from driftloop_server.cli import connection, output
     from driftloop_server.training.cause import cycles
 

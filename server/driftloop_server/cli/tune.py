@@ -100,13 +100,13 @@ def tune(
     from driftloop_server.cli.flags import reading_inputs
     from driftloop_server.core.files import File
     from driftloop_server.training.tune.examples import training_set
-    from driftloop_server.training.tune.folder import Folder
+    from driftloop_server.training.tune.folder import TuningFolder
     from driftloop_server.workspace import destinations
 
     if not data_only and (refusal := missing_extra("tune", "training")):
         raise click.ClickException(refusal)
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
-    folder, recipe = Folder(out or Path("tuned", codec)), Recipe(**choices)
+    folder, recipe = TuningFolder(out or Path("tuned", codec)), Recipe(**choices)
     with reading_inputs():
         files = [File(sent.name, sent.content) for sent in read_files(exclude)]
     shared: dict[str, Any] = {"length": length or 0, "rule": rule, "blind": blind}

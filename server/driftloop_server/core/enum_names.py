@@ -8,10 +8,11 @@ from driftloop_server.core.errors import BadRequestError
 E = TypeVar("E", bound=StrEnum)
 
 
-def named(kind: type[E], name: str) -> E:
+def find_member(kind: type[E], name: str, what: str) -> E:
+    """`what` is the word for a member in the error."""
     try:
         return kind(name.strip().lower())
     except ValueError:
         raise BadRequestError(
-            f"there is no {kind.__name__.lower()} {name[:80]!r}. Choose {', '.join(kind)}"
+            f"there is no {what} {name[:80]!r}. Choose {', '.join(kind)}"
         ) from None

@@ -28,7 +28,7 @@ _SLACK = 3  # the harness's file repeats work that has passed, and must not fail
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SampleResult:
     task_id: str
     status: Status | Flaw | Unusable
     detail: str = ""
@@ -51,7 +51,7 @@ class Totals:
     tasks_without_samples: int = 0
 
 
-OnVerdict = Callable[[Verdict], Awaitable[None]]
+OnVerdict = Callable[[SampleResult], Awaitable[None]]
 
 
 class Check:
@@ -66,12 +66,14 @@ class Check:
         self._unjudged: set[str] = set()
 
     async def references(self) -> Totals:
-        async def verdict(task: Task) -> Verdict:
+        async def verdict(task: Task) -> SampleResult:
             if not task.code:
                 self._reasons[task.id] = "it has no reference"
-                return Verdict(task.id, Status.NOT_RUN, "it has no reference, so give --solutions")
+                return SampleResult(
+                    task.id, Status.NOT_RUN, "it has no reference, so give --solutions"
+                )
             tests = await self._prepare_tests(task)
-            return Verdict(
+            return SampleResult(
                 task.id, tests.flaw or Status.PASSED, tests.detail, _statuses(tests.reference)
             )
 
@@ -82,7 +84,7 @@ class Check:
         left = Counter(sample.task_id for sample in samples)
         ready: dict[str, tuple[asyncio.Task[PreparedTests], Signature]] = {}
 
-        async def verdict(sample: Sample) -> Verdict:
+        async def verdict(sample: Sample) -> SampleResult:
             task = self._tasks[sample.task_id]
             if task.id not in ready:
                 signature = language_named(task.language).read_signature(task)
@@ -112,13 +114,13 @@ class Check:
 
     async def _judge(
         self, sample: Sample, tests: PreparedTests, signature: Signature, verbatim: bool
-    ) -> Verdict:
+    ) -> SampleResult:
         """Runs the sample as an official harness would, and only if that fails extracts it."""
         task = self._tasks[sample.task_id]
         if tests.flaw:
             self._unjudged.add(task.id)
             detail = f"no program can be judged, as {tests.set_aside_reason}"
-            return Verdict(task.id, Status.NOT_RUN, detail)
+            return SampleResult(task.id, Status.NOT_RUN, detail)
         language = language_named(task.language)
         submission = submit(sample, task)
         written = submission.program
@@ -130,7 +132,7 @@ class Check:
             objection = await submission.objection(self._sandbox, allowance)
             if objection and verbatim:
                 detail = f"in the official harness's file: {objection.detail}"
-                return Verdict(task.id, objection.status, detail)
+                return SampleResult(task.id, objection.status, detail)
             rescued = objection is not None
         if not (verbatim or execution.passed or execution.unjudged_reason):
             try:
@@ -138,7 +140,7 @@ class Check:
                     language.extract_program, sample.source, signature
                 )
             except UnusableReplyError as error:
-                return Verdict(task.id, error.status, str(error))
+                return SampleResult(task.id, error.status, str(error))
             is_same = program.entry_point == written.entry_point
             if not (is_same and language.is_same_program(program.code, written.code)):
                 execution = await tests.run(program, self._sandbox)
@@ -146,10 +148,12 @@ class Check:
         if reason := execution.unjudged_reason:
             self._unjudged.add(task.id)
             self._reasons.setdefault(task.id, reason)
-        return Verdict(task.id, execution.status, execution.detail, _statuses(execution), rescued)
+        return SampleResult(
+            task.id, execution.status, execution.detail, _statuses(execution), rescued
+        )
 
-    async def _report_in_order(self, jobs: Iterable[Coroutine[Any, Any, Verdict]]) -> None:
-        running = deque[asyncio.Task[Verdict]]()
+    async def _report_in_order(self, jobs: Iterable[Coroutine[Any, Any, SampleResult]]) -> None:
+        running = deque[asyncio.Task[SampleResult]]()
         async with asyncio.TaskGroup() as group:
             for job in jobs:
                 running.append(group.create_task(job))
@@ -158,7 +162,7 @@ class Check:
             while running:
                 await self._record(await running.popleft())
 
-    async def _record(self, verdict: Verdict) -> None:
+    async def _record(self, verdict: SampleResult) -> None:
         self._passes[verdict.task_id].append(verdict.passed)
         self._passes_as_written[verdict.task_id].append(verdict.passed and not verdict.rescued)
         await self._report(verdict)

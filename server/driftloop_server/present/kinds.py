@@ -13,7 +13,7 @@ from driftloop_server.present.words import name_models
 from driftloop_server.runs.run import RunRecord
 
 
-class View(NamedTuple):
+class RunView(NamedTuple):
     """A view says how one kind of run is shown. Its defaults suit any run.
 
     Attributes:
@@ -38,7 +38,7 @@ class View(NamedTuple):
 
 # A page has its sections in this order.
 VIEWS = {
-    "cycle": View(
+    "cycle": RunView(
         design=cycle.design,
         cautions=cycle.cautions,
         figures=cycle.figures,
@@ -46,7 +46,7 @@ VIEWS = {
         template="cycle.html",
         score_command="driftloop score",
     ),
-    "rtce": View(
+    "rtce": RunView(
         design=rtce.design,
         cautions=rtce.cautions,
         figures=rtce.figures,
@@ -56,7 +56,7 @@ VIEWS = {
         metrics=spreadsheet.BREAKDOWNS,
         score_command="driftloop rtce score",
     ),
-    "probe": View(
+    "probe": RunView(
         design=probe.design,
         cautions=probe.cautions,
         figures=probe.figures,
@@ -68,8 +68,8 @@ VIEWS = {
 }
 
 
-def find_view(run: RunRecord) -> View:
-    return VIEWS.get(run.kind, View())
+def find_view(run: RunRecord) -> RunView:
+    return VIEWS.get(run.kind, RunView())
 
 
 def run_document(run: RunRecord, *, all_metrics: bool = False) -> Document:

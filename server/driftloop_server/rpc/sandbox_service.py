@@ -7,7 +7,7 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Program
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
-from driftloop_server.execution.check import Check, Verdict
+from driftloop_server.execution.check import Check, SampleResult
 from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments import requests
@@ -41,7 +41,7 @@ class SandboxService:
         sandbox = await self._sandbox.info_for(*{task.language for task in tasks})
         write = event_writer(context)
 
-        async def report(verdict: Verdict) -> None:
+        async def report(verdict: SampleResult) -> None:
             result = to_message(
                 messages.CheckResult, verdict, detail=records.one_line(verdict.detail)
             )

@@ -28,7 +28,7 @@ _RETRY = error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=0.5))
 log = structlog.get_logger()
 
 
-class Failure(NamedTuple):
+class CallFailure(NamedTuple):
     code: grpc.StatusCode
     reason: str
     message: str
@@ -38,23 +38,23 @@ def first_cause(error: BaseException) -> BaseException:
     return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-def describe_failure(error: BaseException, request_id: str) -> Failure:
+def describe_failure(error: BaseException, request_id: str) -> CallFailure:
     match error:
         case InvalidTestError():
             error = errors.BadTaskError(str(error))
         case DecodeError():
             error = errors.BadRequestError(f"the request is not this call's message: {error}")
         case SandboxError():
-            return Failure(grpc.StatusCode.UNAVAILABLE, "SANDBOX_FAILED", str(error))
+            return CallFailure(grpc.StatusCode.UNAVAILABLE, "SANDBOX_FAILED", str(error))
     for kind, code in _CODES.items():
         if isinstance(error, kind):
-            return Failure(code, error.reason, str(error))
+            return CallFailure(code, error.reason, str(error))
     log.error("a fault of the server", exc_info=error)
     message = f"the server failed with {type(error).__name__}. Its log has request {request_id}"
-    return Failure(grpc.StatusCode.INTERNAL, "INTERNAL", message)
+    return CallFailure(grpc.StatusCode.INTERNAL, "INTERNAL", message)
 
 
-async def abort(context: Context, failure: Failure, request_id: str) -> None:
+async def abort(context: Context, failure: CallFailure, request_id: str) -> None:
     code, reason, message = failure
     message = message.encode(errors="backslashreplace")[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
     status = status_pb2.Status(code=code.value[0], message=message)

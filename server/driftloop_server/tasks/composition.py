@@ -12,7 +12,7 @@ from driftloop_server.core.writing import INTEGER, OperationWriter, Type
 from driftloop_server.languages import language_named
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS, Action, Operation
 from driftloop_server.tasks.porting import rewritten
-from driftloop_server.tasks.rendering import Assignment, Renderer, Use
+from driftloop_server.tasks.rendering import Assignment, OperationUse, Renderer
 
 _PLAIN_TESTS = 4
 _OPENINGS = ("Given a list of integers, ", "Take a list of integers and ", "From the input list, ")
@@ -127,7 +127,7 @@ def in_language(task: Task, language: Language) -> Task:
     steps, value = [], ("numbers", _NUMBERS)
     for number, stage in enumerate(stages := stages_named(task.id), start=1):
         name, gives = _in_the_tables(stage.operation)
-        use = Use(name, [value], stage.k)
+        use = OperationUse(name, [value], stage.k)
         value = "result" if number == len(stages) else f"x{number}", gives
         steps.append(Assignment(*value, use))
     renderer = Renderer(cast(OperationWriter, language.writer), "plain")

@@ -23,7 +23,7 @@ _CHARACTER = Type("char")
 _BREAK = re.compile(r"[()]|;(?= )| \{(?= )| \} else \{| \}")
 
 
-class Use(NamedTuple):
+class OperationUse(NamedTuple):
     operation: str
     operands: Parameters
     k: int | str | None = None
@@ -34,9 +34,9 @@ class Assignment(NamedTuple):
 
     name: str
     type: Type
-    use: Use
-    condition: Use | None = None
-    otherwise: Use | None = None
+    use: OperationUse
+    condition: OperationUse | None = None
+    otherwise: OperationUse | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Renderer:
         if is_last:
             yield f"return {step.name};"
 
-    def _source(self, use: Use, step: Assignment, helpers: list[str] | None) -> str:
+    def _source(self, use: OperationUse, step: Assignment, helpers: list[str] | None) -> str:
         """Returns an expression, or statements in which a null character stands for `$set`."""
         names = [name for name, _ in use.operands]
         if self.style == "helpers" and helpers is not None:
@@ -92,7 +92,7 @@ class Renderer:
         values |= {"k": self.writer.literal(use.k), "bare": str(use.k)}
         return Template(self._template(use)).substitute(values)
 
-    def _template(self, use: Use) -> str:
+    def _template(self, use: OperationUse) -> str:
         table = self.writer.operations
         name = use.operation
         style = "loop" if self.style == "loop" else "plain"

@@ -8,13 +8,13 @@ from rich.progress import Progress
 from driftloop_server.training.tune.base_model import BaseModel
 from driftloop_server.training.tune.examples import TrainingSet
 from driftloop_server.training.tune.export import write_adapter
-from driftloop_server.training.tune.folder import Folder
+from driftloop_server.training.tune.folder import TuningFolder
 from driftloop_server.training.tune.recipe import Recipe
 from driftloop_server.training.tune.training import Training
 
 
 def train_adapter(
-    base: BaseModel, examples: TrainingSet, recipe: Recipe, folder: Folder, progress: Progress
+    base: BaseModel, examples: TrainingSet, recipe: Recipe, folder: TuningFolder, progress: Progress
 ) -> dict[str, Any]:
     """Goes on from the folder's checkpoint, and returns what the command's result gains."""
     room = base.config.max_position_embeddings

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from driftloop_server.experiments.rtce.answers import published_answer, strict_answer
 from driftloop_server.experiments.rtce.codecs import ae
-from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, RtceTask, Rule
 from driftloop_server.experiments.rtce.judge import judge
 
 RIGHT, WRONG, NONE, CUT = "passed", "wrong_value", "no_answer", "truncated"
@@ -29,7 +29,9 @@ def block(source):
 
 
 def verdicts(codec, task, text, reply, truncated=None):
-    return [judge(Item(Codec(codec), text, r), Task(task), reply, truncated).status for r in Rule]
+    return [
+        judge(Item(Codec(codec), text, r), RtceTask(task), reply, truncated).status for r in Rule
+    ]
 
 
 def after_three_symbols(text):
@@ -122,7 +124,7 @@ def test_replies(reply, truncated, strict, published):
 
 def test_a_draft_in_an_unfinished_thought_is_no_answer():
     reply = "<think>Maybe " + block('"ab"') + ". No, wait"
-    assert judge(Item(Codec.RLE, "ab"), Task.INPUT, reply).status == CUT
+    assert judge(Item(Codec.RLE, "ab"), RtceTask.INPUT, reply).status == CUT
 
 
 def test_an_answer_is_never_evaluated(tmp_path):
@@ -143,9 +145,11 @@ def test_a_long_number_keeps_its_digits(number):
 
 
 @given(NOISE, st.sampled_from(Codec), st.sampled_from(FOUR_TASKS))
-@example('"xy"', Codec.RLE, Task.INPUT)  # the noise has no letter of the text, so these come near
-@example('"xyzz"', Codec.RLE, Task.INPUT)
-@example('"zyx"', Codec.RLE, Task.INPUT)
+@example(
+    '"xy"', Codec.RLE, RtceTask.INPUT
+)  # the noise has no letter of the text, so these come near
+@example('"xyzz"', Codec.RLE, RtceTask.INPUT)
+@example('"zyx"', Codec.RLE, RtceTask.INPUT)
 def test_noise_is_judged_and_never_passes(noise, codec, task):
     assert RIGHT not in verdicts(codec, task, "xyz", noise) + verdicts(
         codec, task, "xyz", block(noise)

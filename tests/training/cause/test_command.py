@@ -16,8 +16,8 @@ from driftloop_server.core.backend import Passage
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.llama.model import LlamaModel
 from driftloop_server.training.cause import corpus
-from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.folder import Folder
+from driftloop_server.training.cause.design import CauseDesign
+from driftloop_server.training.cause.folder import CauseFolder
 from driftloop_server.training.cause.held_out import held_out_items
 from processes import COMMAND, driftloop, error_from, eventually, json_from, spawned
 
@@ -126,7 +126,7 @@ def test_run_and_probe_take_a_trained_model(finished, tmp_path):
 def test_the_readouts_see_the_states_that_llama_cpp_gives_for_the_gguf(tmp_path):
     from driftloop_server.training.cause.model import hidden_states, new_model, write_model
 
-    model = new_model(Design(), seed=0)
+    model = new_model(CauseDesign(), seed=0)
     write_model(model, path := tmp_path / "model.gguf")
     passages = [passage for item in held_out_items(20, 0)[::4] for passage in item.function]
     documents = [corpus.join_document(corpus.tokenize(passage), [])[:-1] for passage in passages]
@@ -142,8 +142,8 @@ def test_the_loss_is_that_of_each_document_alone_under_the_usual_attention():
     from driftloop_server.training.cause.model import new_model, token_losses
 
     model, documents = (
-        new_model(Design(), seed=0),
-        corpus.make_batch(Design().all_arms[3], 0, 0, 512),
+        new_model(CauseDesign(), seed=0),
+        corpus.make_batch(CauseDesign().all_arms[3], 0, 0, 512),
     )
     together = token_losses(model, documents).split([len(each) - 1 for each in documents])
     model.set_attn_implementation("eager")
@@ -156,8 +156,8 @@ def test_arms_of_one_order_end_with_the_same_weights_even_after_a_checkpoint(fin
     from driftloop_server.training.cause.model import new_model
     from driftloop_server.training.cause.run import Pretraining, carry_out
 
-    design = Design(**SIZES | {"arms": "0,0"})
-    (folder := Folder(tmp_path, design)).prepare()
+    design = CauseDesign(**SIZES | {"arms": "0,0"})
+    (folder := CauseFolder(tmp_path, design)).prepare()
     run = folder.runs[-1]
     training = Pretraining(new_model(design, run.seed), run, run.arm)
     next(training.run())

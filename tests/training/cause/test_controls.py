@@ -9,21 +9,21 @@ import pytest
 from driftloop_server.tasks.composition import Stage, text_of
 from driftloop_server.tasks.operations import TRANSFORMS
 from driftloop_server.training.cause.corpus import make_function
-from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.folder import Folder
+from driftloop_server.training.cause.design import CauseDesign
+from driftloop_server.training.cause.folder import CauseFolder
 from driftloop_server.training.cause.held_out import HeldOutItem
 from driftloop_server.training.cause.summary import summarize_seeds
 from driftloop_server.training.cause.verdict import MARGIN, decide_verdict
 from driftloop_server.training.cause.workers import on_this_machine
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("controls")]
-SMALL = Design(
+SMALL = CauseDesign(
     arms="50,50,scrambled", seeds=5, first_seed=200, tokens=100_000, functions=1000, tasks=0
 )
 
 
 def trained(design, path):
-    (folder := Folder(path, design)).prepare()
+    (folder := CauseFolder(path, design)).prepare()
     list(on_this_machine(folder.runs, "cpu", workers=1))
     return folder.scores()
 

@@ -13,11 +13,11 @@ from driftloop_server.tasks.generator import generated_tasks
 from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
 from driftloop_server.tasks.splits import Split
 from driftloop_server.training.cause import corpus
-from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.held_out import held_out_items
 from driftloop_server.training.cause.readout import readout_scores
 
-ARMS = {arm.name: arm for arm in Design(arms="0,5,50,50,95,100,mismatched,scrambled").all_arms}
+ARMS = {arm.name: arm for arm in CauseDesign(arms="0,5,50,50,95,100,mismatched,scrambled").all_arms}
 ITEMS = held_out_items(400, seed=3)
 NAMES = {o.code.format(k=k): o.name for o in (*TRANSFORMS, *AGGREGATES) for k in o.parameters}
 

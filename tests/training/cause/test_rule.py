@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy
 
-from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.summary import summarize_seeds
 from driftloop_server.training.cause.verdict import decide_verdict
 
@@ -25,7 +25,7 @@ def judged(
     trial=0,
 ):
     """Each arm is planted as its readouts from text and from code."""
-    design, random = Design(arms=arms, seeds=seeds), np.random.default_rng(trial)
+    design, random = CauseDesign(arms=arms, seeds=seeds), np.random.default_rng(trial)
     shifts = random.normal(0, by_seed, seeds)
 
     def seeds_of(text, code, **more):

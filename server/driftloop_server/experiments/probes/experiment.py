@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from driftloop import messages
 from driftloop_server.core.backend import Inspectable
-from driftloop_server.core.enum_names import named
+from driftloop_server.core.enum_names import find_member
 from driftloop_server.core.errors import CannotProbeError
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.cost import guess_tokens
@@ -33,7 +33,7 @@ _DEFAULT_ITEMS = 200
 class ProbeExperiment:
     def __init__(self, request: messages.RunProbeRequest, session: Session) -> None:
         self._request, self._session = request, session
-        asked = {named(Probe, name) for name in request.probes}
+        asked = {find_member(Probe, name, "probe") for name in request.probes}
         self._probes = [probe for probe in Probe if probe in asked or not asked]
         count = requests.at_least_one(request, "limit", _DEFAULT_ITEMS)
         self._operations = requests.given(request, "operations", DEFAULT_OPERATIONS)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.experiments.probes.figures import Figure, over_groups
-from driftloop_server.experiments.probes.groups import GROUP_SIZE, Item
+from driftloop_server.experiments.probes.groups import GROUP_SIZE, ProbeItem
 from driftloop_server.experiments.probes.views import View
 from driftloop_server.stats.estimate import Estimate
 
@@ -43,7 +43,7 @@ def split_into_folds(item_count: int) -> Iterator[tuple[Any, Any]]:
     yield from GroupKFold(_FOLDS).split(groups, groups=groups)
 
 
-def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Figure]:
+def feature_figures(items: Sequence[ProbeItem], states: Sequence[States]) -> list[Figure]:
     """Returns the figures of the linear probes, or none if no feature is in enough groups.
 
     Each item's states are indexed by view, layer and width.
@@ -94,7 +94,7 @@ def feature_figures(items: Sequence[Item], states: Sequence[States]) -> list[Fig
     ]
 
 
-def _feature_labels(items: Sequence[Item]) -> tuple[list[str], _Labels]:
+def _feature_labels(items: Sequence[ProbeItem]) -> tuple[list[str], _Labels]:
     columns: dict[tuple[bool, ...], str] = {}  # features with the same labels count once
     for name in sorted({name for item in items for name in item.task.features}):
         column = np.array([name in item.task.features for item in items])

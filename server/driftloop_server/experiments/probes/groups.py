@@ -22,7 +22,7 @@ _SHORTEST_INPUT = 3
 
 
 @dataclass(frozen=True)
-class Item:
+class ProbeItem:
     task: Task
     views: dict[View, str]
     output: str
@@ -36,7 +36,7 @@ class Group:
     """
 
     input: str
-    items: Sequence[Item]
+    items: Sequence[ProbeItem]
 
 
 def rival_place(place: int) -> int:
@@ -89,7 +89,7 @@ def _group(
     for (stages, tests), output in zip(members, outputs, strict=True):
         used.add(_composition(stages))
         views = write_views(stages)
-        items.append(Item(task_of(stages, views[View.TEXT], tests), views, repr(output)))
+        items.append(ProbeItem(task_of(stages, views[View.TEXT], tests), views, repr(output)))
     return Group(repr(numbers), items)
 
 

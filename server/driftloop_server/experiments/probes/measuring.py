@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from driftloop_server.core.backend import Inspectable, Passage
 from driftloop_server.core.protocols import States
-from driftloop_server.experiments.probes.groups import Group, Item, rival_place
+from driftloop_server.experiments.probes.groups import Group, ProbeItem, rival_place
 from driftloop_server.experiments.probes.views import OTHER_WAYS, View
 
 _HEAD = "This is the Python function `process`.\n\n"
@@ -41,11 +41,11 @@ class Measured:
     states: States | None
 
     @property
-    def item(self) -> Item:
+    def item(self) -> ProbeItem:
         return self.group.items[self.place]
 
     @property
-    def rival(self) -> Item:
+    def rival(self) -> ProbeItem:
         return self.group.items[rival_place(self.place)]
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from driftloop import messages
-from driftloop_server.core.enum_names import named
+from driftloop_server.core.enum_names import find_member
 from driftloop_server.core.records import located
-from driftloop_server.experiments.rtce.items import Codec, Item, Task
-from driftloop_server.experiments.rtce.judge import Status
+from driftloop_server.experiments.rtce.items import Codec, Item, RtceTask
+from driftloop_server.experiments.rtce.judge import AnswerStatus
 from driftloop_server.experiments.rtce.scores import (
     ByText,
-    Trial,
+    RtceTrial,
     grouped,
     pair_by_text,
     scores_by_text,
@@ -21,8 +21,8 @@ from driftloop_server.stats.difference import Comparison, decide, flips
 
 
 def compare(
-    first: Sequence[Trial],
-    second: Sequence[Trial],
+    first: Sequence[RtceTrial],
+    second: Sequence[RtceTrial],
     *,
     metric: str,
     margin: float,
@@ -34,7 +34,7 @@ def compare(
     # The second run may give the same items other ids.
     ids = {(trial.item.codec, trial.item.text): trial.item.id for trial in first}
 
-    def shares(trials: Sequence[Trial]) -> dict[str, float]:
+    def shares(trials: Sequence[RtceTrial]) -> dict[str, float]:
         questions = grouped(
             trials, lambda trial: f"{ids[trial.item.codec, trial.item.text]} {trial.task}"
         )
@@ -58,26 +58,26 @@ def compare(
     )
 
 
-def _scores(trials: Sequence[Trial]) -> dict[str, ByText]:
+def _scores(trials: Sequence[RtceTrial]) -> dict[str, ByText]:
     last = max(len(trial.statuses) for trial in trials) - 1
     scores = scores_by_text(trials, 0) | scores_by_text(trials, last)
     for task, group in grouped(trials, lambda trial: trial.task).items():
-        if task is not Task.CHAINED:
+        if task is not RtceTask.CHAINED:
             scores[f"pass_at_1_{task}"] = scores_by_text(group, last)["pass_at_1"]
     return scores
 
 
-def read_trials(run: RunRecord) -> list[Trial]:
+def read_trials(run: RunRecord) -> list[RtceTrial]:
     with located(run.name):
         items = {
-            id_: Item(named(Codec, item.codec), item.input, id=id_)
+            id_: Item(find_member(Codec, item.codec, "codec"), item.input, id=id_)
             for id_, item in run.items.items()
         }
         return [
-            Trial(
+            RtceTrial(
                 items[key.item_id],
-                named(Task, key.task),
-                [enum_member(Status, messages.Status, attempt.status) for attempt in rounds],
+                find_member(RtceTask, key.task, "task"),
+                [enum_member(AnswerStatus, messages.Status, attempt.status) for attempt in rounds],
             )
             for key, rounds in run.attempts.items()
         ]

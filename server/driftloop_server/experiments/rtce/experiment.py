@@ -9,11 +9,11 @@ from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.rtce.cost import estimate_cost
-from driftloop_server.experiments.rtce.items import Item, Task
+from driftloop_server.experiments.rtce.items import Item, RtceTask
 from driftloop_server.experiments.rtce.questions import as_json
 from driftloop_server.experiments.rtce.recorded import judged
 from driftloop_server.experiments.rtce.requests import read_answers, read_design, read_rule
-from driftloop_server.experiments.rtce.scores import Trial, break_down, headline_metrics
+from driftloop_server.experiments.rtce.scores import RtceTrial, break_down, headline_metrics
 from driftloop_server.experiments.rtce.trials import Attempt, Generation, Trials
 from driftloop_server.experiments.session import Session
 from driftloop_server.experiments.usage import MANY_TRUNCATED
@@ -71,7 +71,7 @@ class RtceExperiment:
         else:
             await self._session.emit(messages.Event(attempt=_attempt_message(happened)))
 
-    def _summary(self, trials: Sequence[Trial]) -> messages.Summary:
+    def _summary(self, trials: Sequence[RtceTrial]) -> messages.Summary:
         items, withheld, tally = self._design.items, self._trials.withheld, self._session.tally
         aside = dict(sorted(withheld.items()))
         aside |= {item.id: _NOT_INVERTIBLE for item in items if not item.is_asked}
@@ -85,12 +85,12 @@ class RtceExperiment:
             warnings=tally.warnings(is_much_truncated=is_much_truncated),
         )
 
-    def _rounds_done(self, item: Item, task: Task, sample: int) -> int:
+    def _rounds_done(self, item: Item, task: RtceTask, sample: int) -> int:
         earlier = self._session.earlier
         return earlier.attempts.count(TrialId(item.id, task, sample)) if earlier else 0
 
     def _recorded(
-        self, item: Item, task: Task, sample: int, round_: int
+        self, item: Item, task: RtceTask, sample: int, round_: int
     ) -> tuple[Generation, Generation | None] | None:
         earlier = self._session.earlier
         if not earlier or round_ >= self._rounds_done(item, task, sample):
@@ -147,6 +147,6 @@ def _attempt_message(attempt: Attempt) -> messages.Attempt:
     )
 
 
-def _scores(trials: Sequence[Trial]) -> dict[str, object]:
+def _scores(trials: Sequence[RtceTrial]) -> dict[str, object]:
     breakdowns = break_down(trials)
     return {"metrics": headline_metrics(breakdowns), "breakdowns": breakdowns}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from driftloop_server.core.enum_names import named
+from driftloop_server.core.enum_names import find_member
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
@@ -124,7 +124,9 @@ def _input(place: str, record: dict[str, Any]) -> Input:
         family = family_name(fields.family, fields.category) or OWN_FAMILY
         if not fields.codec:
             return Input(place, fields.input, family)
-        return Input(place, fields.input, family, named(Codec, fields.codec), fields.output)
+        return Input(
+            place, fields.input, family, find_member(Codec, fields.codec, "codec"), fields.output
+        )
 
 
 def _item(input_: Input, codec: Codec, rule: Rule, id_: str) -> Item:

@@ -33,7 +33,7 @@ class Codec(StrEnum):
         return "encode_rounded" if self is Codec.AE and rule is Rule.PUBLISHED else "encode"
 
 
-class Task(StrEnum):
+class RtceTask(StrEnum):
     OUTPUT = "output"
     INPUT = "input"
     OUTPUT_INVERTED = "output_inverted"
@@ -42,14 +42,14 @@ class Task(StrEnum):
 
     @property
     def asks_encoding(self) -> bool:
-        return self in (Task.OUTPUT, Task.OUTPUT_INVERTED)
+        return self in (RtceTask.OUTPUT, RtceTask.OUTPUT_INVERTED)
 
     @property
     def shows_encoder(self) -> bool:
-        return self in (Task.OUTPUT, Task.INPUT_INVERTED)
+        return self in (RtceTask.OUTPUT, RtceTask.INPUT_INVERTED)
 
 
-FOUR_TASKS = tuple(task for task in Task if task is not Task.CHAINED)
+FOUR_TASKS = tuple(task for task in RtceTask if task is not RtceTask.CHAINED)
 
 
 @dataclass(frozen=True)

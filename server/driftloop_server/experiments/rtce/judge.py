@@ -17,7 +17,7 @@ from driftloop_server.experiments.rtce.answers import (
     strict_answer,
 )
 from driftloop_server.experiments.rtce.codecs import ae
-from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.items import Codec, Item, RtceTask, Rule
 from driftloop_server.experiments.rtce.questions import as_json
 
 _TOLERANCE = Fraction(1, 1000)
@@ -25,7 +25,7 @@ _RATIO = re.compile(r"(\d++) *+/ *+(\d++)|Fraction\((\d++), *+(\d++)\)", re.ASCI
 _LARGEST_INTEGER = 10**18
 
 
-class Status(StrEnum):
+class AnswerStatus(StrEnum):
     PASSED = "passed"
     WRONG_VALUE = "wrong_value"
     NO_ANSWER = "no_answer"
@@ -33,30 +33,30 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     """A verdict says whether an answer is right.
 
     `encoding` is the answer as JSON, if an encoding was asked for and the answer has that form.
     """
 
-    status: Status
+    status: AnswerStatus
     encoding: str | None = None
 
     @property
     def passed(self) -> bool:
-        return self.status is Status.PASSED
+        return self.status is AnswerStatus.PASSED
 
 
-def judge(item: Item, task: Task, reply: str, truncated: bool | None = None) -> Verdict:
+def judge(item: Item, task: RtceTask, reply: str, truncated: bool | None = None) -> Judgement:
     """Judges a reply under its item's rule. `truncated` is None where it is not known."""
     strict = item.rule is Rule.STRICT
     # Only the last block counts, and a reply that was cut short may not have reached it.
     if strict and (truncated or ends_in_reasoning(reply)):
-        return Verdict(Status.TRUNCATED)
+        return Judgement(AnswerStatus.TRUNCATED)
     answer = strict_answer(reply) if strict else published_answer(reply)
     if answer is None:
         cut = is_left_open(reply) if truncated is None else truncated
-        return Verdict(Status.TRUNCATED if cut else Status.NO_ANSWER)
+        return Judgement(AnswerStatus.TRUNCATED if cut else AnswerStatus.NO_ANSWER)
     encoding = None
     if not task.asks_encoding:
         right = answer == item.text if strict else item.text in _published_texts(answer, item.codec)
@@ -64,8 +64,8 @@ def judge(item: Item, task: Task, reply: str, truncated: bool | None = None) -> 
         right, encoding = _judge_number(item, answer)
     else:
         right, encoding = _judge_list(item, answer)
-    wrong = Status.TRUNCATED if truncated else Status.WRONG_VALUE
-    return Verdict(Status.PASSED if right else wrong, encoding)
+    wrong = AnswerStatus.TRUNCATED if truncated else AnswerStatus.WRONG_VALUE
+    return Judgement(AnswerStatus.PASSED if right else wrong, encoding)
 
 
 def _published_texts(answer: Any, codec: Codec) -> list[Any]:

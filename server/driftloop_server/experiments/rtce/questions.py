@@ -9,7 +9,7 @@ from string import Template
 
 from driftloop_server.core.backend import Prompt
 from driftloop_server.core.reasoning import after_reasoning
-from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, RtceTask, Rule
 from driftloop_server.languages.python.masking import masked_code, masks_for
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import parse, unparse_statements
@@ -33,10 +33,12 @@ _TIES = {
     Codec.HUFFMAN: " The padding bits are zeros.",
 }
 _ASKS = {
-    Task.OUTPUT: "Work out what `$name` returns for the text below.",
-    Task.INPUT: "Work out what `$name` returns for the arguments below.",
-    Task.OUTPUT_INVERTED: "Work out the `$argument` for which `$name` returns the text below.$tie",
-    Task.INPUT_INVERTED: "Work out the `text` for which `$name` returns the `$argument` below.",
+    RtceTask.OUTPUT: "Work out what `$name` returns for the text below.",
+    RtceTask.INPUT: "Work out what `$name` returns for the arguments below.",
+    RtceTask.OUTPUT_INVERTED: (
+        "Work out the `$argument` for which `$name` returns the text below.$tie"
+    ),
+    RtceTask.INPUT_INVERTED: "Work out the `text` for which `$name` returns the `$argument` below.",
 }
 _INTRODUCTION = "This is the $role of $title.\n\n"
 _QUESTION = (
@@ -57,7 +59,7 @@ class Questions:
     direct: bool = False
     steered: bool = False
 
-    def question(self, item: Item, task: Task, encoding: str | None = None) -> str:
+    def question(self, item: Item, task: RtceTask, encoding: str | None = None) -> str:
         """Returns the question's text.
 
         `encoding` is JSON, and takes the place of the item's own.
@@ -68,7 +70,7 @@ class Questions:
         else:
             values[_argument(item.codec)] = as_json(item.encoding) if encoding is None else encoding
         given = "\n".join(f"{name} = {value}" for name, value in values.items())
-        shown = Task.INPUT if task is Task.CHAINED else task
+        shown = RtceTask.INPUT if task is RtceTask.CHAINED else task
         return _opening(item.codec, item.rule, shown, self.blind) + given
 
     def answering(self, question: str) -> Prompt:
@@ -113,7 +115,7 @@ def shown_source(codec: Codec, function: str, *, blind: bool) -> tuple[str, str]
 
 
 @cache
-def _opening(codec: Codec, rule: Rule, task: Task, blind: bool) -> str:
+def _opening(codec: Codec, rule: Rule, task: RtceTask, blind: bool) -> str:
     encoder = codec.encoder_name(rule)
     source, name = shown_source(codec, encoder if task.shows_encoder else "decode", blind=blind)
     form = "a number" if encoder == "encode_rounded" else _FORMS[codec]

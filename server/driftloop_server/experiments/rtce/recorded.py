@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from driftloop_server.core.enum_names import named
+from driftloop_server.core.enum_names import find_member
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import Fields, located
 from driftloop_server.experiments.rtce.item_files import family_name, require_few_families
-from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task, require_usable
+from driftloop_server.experiments.rtce.items import Codec, Item, RtceTask, Rule, require_usable
 from driftloop_server.experiments.rtce.judge import judge
-from driftloop_server.experiments.rtce.scores import Trial
+from driftloop_server.experiments.rtce.scores import RtceTrial
 
 
 class _AnswerFields(Fields):
@@ -23,10 +23,10 @@ class _AnswerFields(Fields):
     category: str = ""
 
 
-def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[Trial]:
+def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[RtceTrial]:
     """Returns a judged trial for each record, which comes with the place to name if it is bad."""
     trials = [
-        Trial(item, task, [judge(item, task, fields.reply, fields.truncated).status])
+        RtceTrial(item, task, [judge(item, task, fields.reply, fields.truncated).status])
         for item, task, fields in _checked(records, rule)
     ]
     require_few_families(trial.item.family for trial in trials)
@@ -35,17 +35,17 @@ def judged(records: Iterable[tuple[str, dict[str, Any]]], rule: Rule) -> list[Tr
 
 def _checked(
     records: Iterable[tuple[str, dict[str, Any]]], rule: Rule
-) -> Iterator[tuple[Item, Task, _AnswerFields]]:
+) -> Iterator[tuple[Item, RtceTask, _AnswerFields]]:
     items: dict[tuple[Codec, str], Item] = {}
     for count, (place, record) in enumerate(records, start=1):
         require_within("solutions", count, "the number of answers")
         with located(place):
             fields = _AnswerFields.model_validate(record)
-            task = named(Task, _without_released_suffix(fields.task))
-            if task is Task.CHAINED:
+            task = find_member(RtceTask, _without_released_suffix(fields.task), "task")
+            if task is RtceTask.CHAINED:
                 raise BadRequestError("a chained trip cannot be judged from one reply")
             require_within("text_bytes", len(fields.reply.encode(errors="replace")), "the reply")
-            if (key := (named(Codec, fields.codec), fields.input)) not in items:
+            if (key := (find_member(Codec, fields.codec, "codec"), fields.input)) not in items:
                 require_usable(fields.input)
                 items[key] = Item(*key, rule, family_name(fields.family, fields.category))
         yield items[key], task, fields

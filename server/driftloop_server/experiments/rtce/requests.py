@@ -6,7 +6,7 @@ from typing import Any
 
 from driftloop import messages
 from driftloop_server.core.backend import Thinking
-from driftloop_server.core.enum_names import named
+from driftloop_server.core.enum_names import find_member
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.core.limits import require_within
@@ -14,9 +14,9 @@ from driftloop_server.core.records import read_records
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.rtce.generator import DEFAULT_COUNT, generated_texts
 from driftloop_server.experiments.rtce.item_files import Input, make_items, read_inputs
-from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.items import Codec, Item, RtceTask, Rule
 from driftloop_server.experiments.rtce.questions import Questions, whole_reply
-from driftloop_server.experiments.rtce.trials import Design, default_max_tokens
+from driftloop_server.experiments.rtce.trials import RtceDesign, default_max_tokens
 from driftloop_server.runs.conversion import enum_member, from_message
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, RunRecord
@@ -28,12 +28,12 @@ def read_rule(number: int) -> Rule:
     return enum_member(Rule, messages.Rule, number or messages.RULE_STRICT)
 
 
-def read_design(request: messages.RunInversionRequest, parallel: int) -> Design:
-    tasks = {named(Task, name) for name in request.tasks} or set(Task)
-    samples = requests.at_least_one(request, "samples", Design.samples)
+def read_design(request: messages.RunInversionRequest, parallel: int) -> RtceDesign:
+    tasks = {find_member(RtceTask, name, "task") for name in request.tasks} or set(RtceTask)
+    samples = requests.at_least_one(request, "samples", RtceDesign.samples)
     require_within("samples", samples, "`samples`")
     require_within("rounds", request.rounds, "`rounds`")
-    if Task.CHAINED in tasks and Task.OUTPUT not in tasks:
+    if RtceTask.CHAINED in tasks and RtceTask.OUTPUT not in tasks:
         raise BadRequestError("the chained trip starts with the task `output`, so ask for both")
     if samples > 1 and not request.sampling.temperature:
         raise BadRequestError("greedy samples are all the same. Set a temperature, or use 1 sample")
@@ -43,9 +43,9 @@ def read_design(request: messages.RunInversionRequest, parallel: int) -> Design:
     sampling = requests.sampling(request.sampling, default_max_tokens(items))
     if request.direct and sampling.thinking is Thinking.ON:
         raise BadRequestError("`direct` makes the model answer at once, so it cannot also think")
-    design = Design(
+    design = RtceDesign(
         items=items,
-        tasks=[task for task in Task if task in tasks],
+        tasks=[task for task in RtceTask if task in tasks],
         samples=samples,
         rounds=request.rounds,
         questions=from_message(Questions, request),
@@ -76,7 +76,7 @@ def read_answers(
 
 
 def read_items(wanted: messages.ItemSet, rule: Rule) -> list[Item]:
-    chosen = {named(Codec, name) for name in wanted.codecs} or set(Codec)
+    chosen = {find_member(Codec, name, "codec") for name in wanted.codecs} or set(Codec)
     if wanted.files or wanted.inputs:
         if wanted.seed or wanted.length:
             raise BadRequestError("`seed` and `length` are for generated texts, not for given ones")
@@ -110,7 +110,7 @@ def _recorded_answers(run: RunRecord, rule: Rule) -> Iterator[_Record]:
             )
         # A steered run's later answers were chosen by the truth.
         attempt = rounds[0 if design.steered else -1]
-        if key.task != Task.CHAINED:
+        if key.task != RtceTask.CHAINED:
             made, truncated = attempt.generation, attempt.truncated
             record = {name: getattr(item, name) for name in ("codec", "input", "family")}
             reply = whole_reply(made.prompt.prefill, made.reply, truncated=truncated)

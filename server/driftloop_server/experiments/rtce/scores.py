@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from driftloop_server.core.calls import checkpoint
-from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Task
-from driftloop_server.experiments.rtce.judge import Status
+from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, RtceTask
+from driftloop_server.experiments.rtce.judge import AnswerStatus
 from driftloop_server.stats.difference import Pair, paired_difference
 from driftloop_server.stats.estimate import Estimate, weighted_estimate
 from driftloop_server.stats.pass_at_k import chance_of_a_pass
@@ -19,18 +19,18 @@ K = TypeVar("K", bound=Hashable)
 ByText = Mapping[str, Sequence[float]]  # the score of each question or item that a text has
 
 _KS = (1, 5, 10, 100)
-_DIRECTIONS = Task.OUTPUT, Task.INPUT
+_DIRECTIONS = RtceTask.OUTPUT, RtceTask.INPUT
 
 
-class Trial(NamedTuple):
+class RtceTrial(NamedTuple):
     """A trial is one sample of one question, with its status in each round."""
 
     item: Item
-    task: Task
-    statuses: Sequence[Status]
+    task: RtceTask
+    statuses: Sequence[AnswerStatus]
 
     def passed(self, round_: int) -> bool:
-        return self.statuses[round_] is Status.PASSED
+        return self.statuses[round_] is AnswerStatus.PASSED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +51,13 @@ class Breakdown:
     broken: int
 
 
-def break_down(trials: Sequence[Trial]) -> list[Breakdown]:
+def break_down(trials: Sequence[RtceTrial]) -> list[Breakdown]:
     last = max(len(trial.statuses) for trial in trials) - 1
     return [
         _breakdown(group, round_, names)
         for round_ in range(last + 1)
         for names, group in _groups(trials, in_detail=round_ in (0, last))
-        if round_ == 0 or names.get("task") != Task.CHAINED
+        if round_ == 0 or names.get("task") != RtceTask.CHAINED
     ]
 
 
@@ -67,13 +67,13 @@ def headline_metrics(breakdowns: Sequence[Breakdown]) -> dict[str, Estimate]:
     return {**wholes[0].metrics, **wholes[-1].metrics}
 
 
-def scores_by_text(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
+def scores_by_text(trials: Iterable[RtceTrial], round_: int) -> dict[str, ByText]:
     """Returns the scores by text in one round, for each metric that these trials measure."""
-    questions = defaultdict[tuple[str, Codec, Task], list[bool]](list)
+    questions = defaultdict[tuple[str, Codec, RtceTask], list[bool]](list)
     for trial in trials:
         if round_ < len(trial.statuses):
             questions[trial.item.text, trial.item.codec, trial.task].append(trial.passed(round_))
-    chained = {key: passes for key, passes in questions.items() if key[2] is Task.CHAINED}
+    chained = {key: passes for key, passes in questions.items() if key[2] is RtceTask.CHAINED}
     counted = {key: passes for key, passes in questions.items() if key not in chained} or chained
     samples = min(map(len, counted.values()))
     scores = {
@@ -88,7 +88,7 @@ def scores_by_text(trials: Iterable[Trial], round_: int) -> dict[str, ByText]:
     scores["all_four"] = [
         (text, math.prod(fmean(questions[text, codec, task]) for task in FOUR_TASKS))
         for text, codec, first in counted
-        if first is Task.OUTPUT and all((text, codec, task) in questions for task in FOUR_TASKS)
+        if first is RtceTask.OUTPUT and all((text, codec, task) in questions for task in FOUR_TASKS)
     ]
     if counted is not chained:
         scores["chained_round_trip"] = [
@@ -124,14 +124,16 @@ def _by_text(scores: Iterable[tuple[str, float]]) -> ByText:
 
 
 def _groups(
-    trials: Sequence[Trial], *, in_detail: bool
-) -> Iterator[tuple[dict[str, str], Sequence[Trial]]]:
+    trials: Sequence[RtceTrial], *, in_detail: bool
+) -> Iterator[tuple[dict[str, str], Sequence[RtceTrial]]]:
     def by_task(
-        group: Sequence[Trial], **names: str
-    ) -> Iterator[tuple[dict[str, str], Sequence[Trial]]]:
+        group: Sequence[RtceTrial], **names: str
+    ) -> Iterator[tuple[dict[str, str], Sequence[RtceTrial]]]:
         yield names, group
         tasks = grouped(group, lambda trial: trial.task)
-        yield from ((names | {"task": task.value}, tasks[task]) for task in Task if task in tasks)
+        yield from (
+            (names | {"task": task.value}, tasks[task]) for task in RtceTask if task in tasks
+        )
 
     yield from by_task(trials)
     if not in_detail:
@@ -147,7 +149,7 @@ def _groups(
         yield {"length": f"{least} to {2**bits}"}, lengths[bits]
 
 
-def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -> Breakdown:
+def _breakdown(trials: Sequence[RtceTrial], round_: int, names: Mapping[str, str]) -> Breakdown:
     checkpoint()
     scores = scores_by_text(trials, round_)
     metrics = {
@@ -159,7 +161,7 @@ def _breakdown(trials: Sequence[Trial], round_: int, names: Mapping[str, str]) -
     if round_:
         pairs = pair_by_text(scores_by_text(trials, 0)["pass_at_1"], scores["pass_at_1"])
         metrics["reflection_gain"] = paired_difference(pairs).difference
-    counted = [trial for trial in trials if trial.task is not Task.CHAINED] or trials
+    counted = [trial for trial in trials if trial.task is not RtceTask.CHAINED] or trials
     changes = Counter(trial.passed(round_) - trial.passed(max(0, round_ - 1)) for trial in counted)
     return Breakdown(
         round=round_,

@@ -8,16 +8,16 @@ from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
 from driftloop_server.core.errors import BadRequestError, PromptTooLongError, WithheldReplyError
 from driftloop_server.experiments.budget import Ask
 from driftloop_server.experiments.jobs import running_jobs
-from driftloop_server.experiments.rtce.items import Item, Task
-from driftloop_server.experiments.rtce.judge import Status, Verdict, judge
+from driftloop_server.experiments.rtce.items import Item, RtceTask
+from driftloop_server.experiments.rtce.judge import AnswerStatus, Judgement, judge
 from driftloop_server.experiments.rtce.questions import Questions, whole_reply
-from driftloop_server.experiments.rtce.scores import Trial
+from driftloop_server.experiments.rtce.scores import RtceTrial
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class RtceDesign:
     items: Sequence[Item]
-    tasks: Sequence[Task] = tuple(Task)
+    tasks: Sequence[RtceTask] = tuple(RtceTask)
     samples: int = 1
     rounds: int = 0
     questions: Questions = field(default_factory=Questions)
@@ -26,7 +26,7 @@ class Design:
 
     @property
     def attempt_count(self) -> int:
-        each = sum(1 if task is Task.CHAINED else self.rounds + 1 for task in self.tasks)
+        each = sum(1 if task is RtceTask.CHAINED else self.rounds + 1 for task in self.tasks)
         return each * self.samples * sum(item.is_asked for item in self.items)
 
 
@@ -43,10 +43,10 @@ class Generation:
 @dataclass(frozen=True)
 class Attempt:
     item: Item
-    task: Task
+    task: RtceTask
     sample: int
     round: int
-    verdict: Verdict
+    verdict: Judgement
     generation: Generation | None = None
     critique: Generation | None = None
 
@@ -62,7 +62,7 @@ def default_max_tokens(items: Sequence[Item]) -> int:
     return max(512, 256 + 6 * max(len(item.text.encode()) for item in items if item.is_asked))
 
 
-Earlier = Callable[[Item, Task, int, int], tuple[Generation, Generation | None] | None]
+Earlier = Callable[[Item, RtceTask, int, int], tuple[Generation, Generation | None] | None]
 _ENOUGH_TO_STOP = 20  # withheld replies, once they are also more than the others
 
 
@@ -74,11 +74,11 @@ class Trials:
     or did not fit an endpoint's context.
     """
 
-    def __init__(self, design: Design, model: Backend, generate: Ask, earlier: Earlier) -> None:
+    def __init__(self, design: RtceDesign, model: Backend, generate: Ask, earlier: Earlier) -> None:
         self._design, self._model, self._questions = design, model, design.questions
         self._ask_model, self._earlier = generate, earlier
         self._critique_tokens = max(1, design.sampling.max_tokens // 2)
-        self._finished: list[Trial] = []
+        self._finished: list[RtceTrial] = []
         self.withheld: dict[str, str] = {}
         self._replies = 0
 
@@ -91,9 +91,9 @@ class Trials:
             for task in design.tasks if item.is_asked else ():
                 await self._require_room(item, task)
 
-    async def run(self, emit: Emit) -> list[Trial]:
+    async def run(self, emit: Emit) -> list[RtceTrial]:
         design = self._design
-        tasks = [task for task in design.tasks if task is not Task.CHAINED]
+        tasks = [task for task in design.tasks if task is not RtceTask.CHAINED]
         async with running_jobs(design.parallel) as jobs:
             for item in design.items:
                 if jobs.have_stopped:
@@ -106,7 +106,7 @@ class Trials:
             raise WithheldReplyError(next(iter(self.withheld.values())))
         return trials
 
-    async def _try(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
+    async def _try(self, item: Item, task: RtceTask, sample: int, emit: Emit) -> None:
         try:
             await self._answer_in_rounds(item, task, sample, emit)
         except (WithheldReplyError, PromptTooLongError) as error:
@@ -114,27 +114,29 @@ class Trials:
             if len(self.withheld) > max(_ENOUGH_TO_STOP, self._replies):
                 raise
 
-    async def _answer_in_rounds(self, item: Item, task: Task, sample: int, emit: Emit) -> None:
+    async def _answer_in_rounds(self, item: Item, task: RtceTask, sample: int, emit: Emit) -> None:
         question = self._questions.question(item, task)
         attempt = await self._ask(self._questions.answering(question), item, task, sample, 0)
         await emit(attempt)
-        if task is Task.OUTPUT and Task.CHAINED in self._design.tasks:
+        if task is RtceTask.OUTPUT and RtceTask.CHAINED in self._design.tasks:
             await emit(chained := await self._decode_own_encoding(attempt))
-            self._finished.append(Trial(item, Task.CHAINED, [chained.verdict.status]))
+            self._finished.append(RtceTrial(item, RtceTask.CHAINED, [chained.verdict.status]))
         statuses = [attempt.verdict.status]
         for _ in range(self._design.rounds):
             await emit(attempt := await self._reflect(question, attempt))
             statuses.append(attempt.verdict.status)
-        self._finished.append(Trial(item, task, statuses))
+        self._finished.append(RtceTrial(item, task, statuses))
 
     async def _decode_own_encoding(self, encoded: Attempt) -> Attempt:
         item, sample, verdict = encoded.item, encoded.sample, encoded.verdict
         # Without this, the text itself, given as its own encoding, would come back and pass.
-        if verdict.encoding is None or verdict.status is Status.TRUNCATED:
-            ended = Verdict(Status.WRONG_VALUE) if verdict.passed else verdict
-            return Attempt(item, Task.CHAINED, sample, 0, ended)
-        question = self._questions.question(item, Task.CHAINED, verdict.encoding)
-        return await self._ask(self._questions.answering(question), item, Task.CHAINED, sample, 0)
+        if verdict.encoding is None or verdict.status is AnswerStatus.TRUNCATED:
+            ended = Judgement(AnswerStatus.WRONG_VALUE) if verdict.passed else verdict
+            return Attempt(item, RtceTask.CHAINED, sample, 0, ended)
+        question = self._questions.question(item, RtceTask.CHAINED, verdict.encoding)
+        return await self._ask(
+            self._questions.answering(question), item, RtceTask.CHAINED, sample, 0
+        )
 
     async def _reflect(self, question: str, last: Attempt) -> Attempt:
         place = last.item, last.task, last.sample, last.round + 1
@@ -152,7 +154,7 @@ class Trials:
         return replace(revised, critique=critique)
 
     async def _ask(
-        self, prompt: Prompt, item: Item, task: Task, sample: int, round_: int
+        self, prompt: Prompt, item: Item, task: RtceTask, sample: int, round_: int
     ) -> Attempt:
         place = item, task, sample, round_
         made, _ = self._earlier(*place) or (None, None)
@@ -164,12 +166,12 @@ class Trials:
     async def _generate(self, prompt: Prompt, sampling: Sampling) -> Generation:
         return Generation(prompt, await self._ask_model(self._model, prompt, sampling, None))
 
-    def _sampling(self, item: Item, task: Task, sample: int, round_: int) -> Sampling:
+    def _sampling(self, item: Item, task: RtceTask, sample: int, round_: int) -> Sampling:
         return self._design.sampling.at(item.codec, item.text, task, sample, round_)
 
-    async def _require_room(self, item: Item, task: Task) -> None:
+    async def _require_room(self, item: Item, task: RtceTask) -> None:
         questions, longest = self._questions, self._design.sampling.max_tokens
-        if task is Task.CHAINED:
+        if task is RtceTask.CHAINED:
             # The prompt holds the model's encoding, which grows when written out with spaces.
             prompt = questions.answering(questions.question(item, task, ""))
             reply_tokens = longest + 2 * longest

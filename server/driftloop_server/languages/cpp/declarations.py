@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from driftloop_server.languages.policy.statements import ANY_NUMBER
-from driftloop_server.languages.trees.grammar import Declaration, Kind
+from driftloop_server.languages.trees.grammar import Declaration, NameKind
 from driftloop_server.languages.trees.syntax import Node
 
 _WITH_MEMBERS = ("field_declaration_list", "declaration_list")
@@ -29,24 +29,24 @@ def declarations(node: Node) -> Iterator[Declaration]:
             if child.field == "declarator":
                 yield from _declared(node, child)
     elif type_ == "for_range_loop":
-        yield from _named(node.get("declarator"), Kind.VARIABLE, node)
+        yield from _named(node.get("declarator"), NameKind.VARIABLE, node)
     elif type_ == "lambda_capture_initializer":
-        yield from _named(node.get("left"), Kind.VARIABLE, node.inside(SCOPES))
+        yield from _named(node.get("left"), NameKind.VARIABLE, node.inside(SCOPES))
     elif type_ == "parameter_list" and (scope := _scope_of_parameters(node)):
         for parameter in node.parts:
-            yield from _named(parameter.get("declarator"), Kind.VARIABLE, scope)
+            yield from _named(parameter.get("declarator"), NameKind.VARIABLE, scope)
     elif type_ == "template_parameter_list":
         for parameter in node.parts:
             name = parameter.get("declarator") or parameter.get("name")
-            yield from _named(name or next(iter(parameter.parts), None), Kind.KEPT, node.parent)
+            yield from _named(name or next(iter(parameter.parts), None), NameKind.KEPT, node.parent)
     elif type_ == "preproc_function_def":
-        yield Declaration(node["name"], Kind.FUNCTION, node.inside(()))
-        yield from (Declaration(name, Kind.KEPT, node) for name in node["parameters"].parts)
+        yield Declaration(node["name"], NameKind.FUNCTION, node.inside(()))
+        yield from (Declaration(name, NameKind.KEPT, node) for name in node["parameters"].parts)
     elif type_ in _TYPES and (name := node.get("name")) and name.type.endswith("identifier"):
         body, scope = node.get("body"), node.inside(_AROUND)
         is_mention = type_.endswith("_specifier") and not body and node.field == "type"
         if not (is_mention or name.children):
-            yield Declaration(name, Kind.KEPT, scope, members=body)
+            yield Declaration(name, NameKind.KEPT, scope, members=body)
 
 
 def declared_by(declarator: Node | None) -> tuple[Node | None, Node | None]:
@@ -78,15 +78,15 @@ def _declared(statement: Node, declarator: Node) -> Iterator[Declaration]:
     scope, (name, function) = statement.inside(_AROUND), declared_by(declarator)
     value = declarator.get("value")
     if scope.type in _WITH_MEMBERS or statement.type == "type_definition":
-        yield from _named(declarator, Kind.KEPT, scope)
+        yield from _named(declarator, NameKind.KEPT, scope)
     elif name and function and scope.parent is scope and not _is_constructed(statement, function):
         if name.type == "identifier":
-            kind = Kind.KEPT if name.text == "main" else Kind.FUNCTION
+            kind = NameKind.KEPT if name.text == "main" else NameKind.FUNCTION
             yield Declaration(name, kind, scope, read_arity(function))
     else:
         # In a block, `vector<int> counts(n);` parses as a function too.
         is_lambda = value and value.type == "lambda_expression"
-        yield from _named(declarator, Kind.FUNCTION if is_lambda else Kind.VARIABLE, scope)
+        yield from _named(declarator, NameKind.FUNCTION if is_lambda else NameKind.VARIABLE, scope)
 
 
 def _is_constructed(statement: Node, function: Node) -> bool:
@@ -97,7 +97,7 @@ def _is_constructed(statement: Node, function: Node) -> bool:
     return statement.type == "declaration" and any(t and t.text.isupper() for t in types)
 
 
-def _named(declarator: Node | None, kind: Kind, scope: Node) -> Iterator[Declaration]:
+def _named(declarator: Node | None, kind: NameKind, scope: Node) -> Iterator[Declaration]:
     if name := declared_by(declarator)[0]:
         names = name.parts if name.type == "structured_binding_declarator" else [name]
         yield from (Declaration(each, kind, scope) for each in names if each.type in _NAMES)

@@ -10,8 +10,8 @@ from driftloop_server.languages.trees.grammar import (
     Declaration,
     Function,
     Grammar,
-    Kind,
     Lookup,
+    NameKind,
 )
 from driftloop_server.languages.trees.syntax import Edit, Node, edited, unwrapped
 
@@ -84,7 +84,7 @@ class JavaScriptGrammar(Grammar):
         for declaration in self._declarations(node):
             # What a namespace exports is also a property, under the same name.
             if is_member and declaration.scope is not node:
-                declaration = declaration._replace(kind=Kind.KEPT)
+                declaration = declaration._replace(kind=NameKind.KEPT)
             yield declaration
 
     def _declarations(self, node: Node) -> Iterator[Declaration]:
@@ -94,35 +94,35 @@ class JavaScriptGrammar(Grammar):
             value = node.get("value")
             is_function = value and unwrapped(value).type in _EXPRESSIONS
             scope = node.inside(_HOISTING if is_var else self.scopes)
-            yield from _bound(name, Kind.FUNCTION if is_function else Kind.VARIABLE, scope)
+            yield from _bound(name, NameKind.FUNCTION if is_function else NameKind.VARIABLE, scope)
         elif type_ == "for_in_statement" and (keyword := node.get("kind")):
             scope = node.inside(_HOISTING) if keyword.text == "var" else node
-            yield from _bound(node["left"], Kind.VARIABLE, scope)
+            yield from _bound(node["left"], NameKind.VARIABLE, scope)
         elif type_ == "assignment_expression" and _is_at_the_top(node.parent):
             is_function = unwrapped(node["right"]).type in _EXPRESSIONS
-            kind = Kind.FUNCTION if is_function else Kind.VARIABLE
+            kind = NameKind.FUNCTION if is_function else NameKind.VARIABLE
             yield from _bound(node["left"], kind, node.inside(()))
         elif type_ in ("import_require_clause", "import_alias"):
-            yield Declaration(node.parts[0], Kind.KEPT, node.inside(self.scopes))
+            yield Declaration(node.parts[0], NameKind.KEPT, node.inside(self.scopes))
         elif type_ == "import_clause":
             names = (n for n in node.walk() if n.type == "identifier")
-            yield from (Declaration(each, Kind.KEPT, node.inside(())) for each in names)
+            yield from (Declaration(each, NameKind.KEPT, node.inside(())) for each in names)
         elif name and (type_ in _DECLARED or type_ == "function_signature"):
             # Outside strict mode, a function in a block can be called from all around it.
-            yield Declaration(name, Kind.FUNCTION, node.inside(_HOISTING))
+            yield Declaration(name, NameKind.FUNCTION, node.inside(_HOISTING))
         elif name and type_ in NAMESPACES:
             first = next(part for part in name.walk() if not part.children)
-            yield Declaration(first, Kind.KEPT, node.inside(self.scopes))
+            yield Declaration(first, NameKind.KEPT, node.inside(self.scopes))
         elif name and type_ in _EXPRESSIONS:
-            yield Declaration(name, Kind.FUNCTION, node)
+            yield Declaration(name, NameKind.FUNCTION, node)
         elif name and (type_ in _TYPES or type_ == "class"):
             yield Declaration(
-                name, Kind.KEPT, node if type_ == "class" else node.inside(self.scopes)
+                name, NameKind.KEPT, node if type_ == "class" else node.inside(self.scopes)
             )
         if type_ in _FUNCTIONS or type_ in _SIGNATURES or type_ == "catch_clause":
             for parameter in _parameters(node):
                 yield from _bound(
-                    parameter, Kind.KEPT if is_property(parameter) else Kind.VARIABLE, node
+                    parameter, NameKind.KEPT if is_property(parameter) else NameKind.VARIABLE, node
                 )
 
     def lookup(self, node: Node) -> Lookup | None:
@@ -250,7 +250,7 @@ def _arity(parameters: list[Node]) -> range:
     return range(required, len(parameters) + 1)
 
 
-def _bound(pattern: Node | None, kind: Kind, scope: Node) -> Iterator[Declaration]:
+def _bound(pattern: Node | None, kind: NameKind, scope: Node) -> Iterator[Declaration]:
     pending = [pattern] if pattern else []
     while pending:
         node = pending.pop()

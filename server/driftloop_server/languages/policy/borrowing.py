@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from driftloop_server.core.language import Signature
-from driftloop_server.languages.policy.candidates import Candidate
+from driftloop_server.languages.policy.candidates import CandidateBlock
 from driftloop_server.languages.policy.labels import Label
 from driftloop_server.languages.policy.parser import Parser
 from driftloop_server.languages.policy.statements import (
@@ -19,8 +19,8 @@ from driftloop_server.languages.policy.versions import without_other_versions
 
 def complete_answer(
     parser: Parser[S],
-    candidates: Sequence[Candidate[S]],
-    answer: Candidate[S],
+    candidates: Sequence[CandidateBlock[S]],
+    answer: CandidateBlock[S],
     signature: Signature,
 ) -> list[S]:
     """A name means what a later correction says, or else the answer, or else the nearest block.
@@ -34,7 +34,7 @@ def complete_answer(
     def usable(statements: Sequence[S]) -> list[S]:
         return [each for each in statements if not _imports_the_reply(each, in_reply)]
 
-    def offers(candidate: Candidate[S]) -> list[S]:
+    def offers(candidate: CandidateBlock[S]) -> list[S]:
         if candidate.label is Label.WRONG or candidate.code.is_body:
             return []
         statements = usable(candidate.code.statements)
@@ -132,7 +132,9 @@ def _is_preamble(statement: Statement) -> bool:
     return statement.is_import or statement.role is Role.DIRECTIVE
 
 
-def _names_defined_in_reply(candidates: Sequence[Candidate[S]], answer: Candidate[S]) -> set[str]:
+def _names_defined_in_reply(
+    candidates: Sequence[CandidateBlock[S]], answer: CandidateBlock[S]
+) -> set[str]:
     """Leaves out blocks with another version, whose helpers may stand in for a real package."""
     return {
         statement.function.name

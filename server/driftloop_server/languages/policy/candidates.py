@@ -31,7 +31,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate(Generic[S]):
+class CandidateBlock(Generic[S]):
     """A candidate is a block's code. It has no `rank` if it holds no function that fits.
 
     `entry_point` is None also if the function does not parse.
@@ -45,7 +45,7 @@ class Candidate(Generic[S]):
 
 def read_candidates(
     parser: Parser[S], reply: str, signature: Signature, tags: Collection[str], *, truncated: bool
-) -> list[Candidate[S]]:
+) -> list[CandidateBlock[S]]:
     """`tags` are those of the language's fences."""
     # A valid program is taken whole, even if one of its strings holds a fence or a marker.
     may_be_whole = not (truncated or starts_with_reasoning(reply) or has_markers(reply))
@@ -57,7 +57,9 @@ def read_candidates(
     return list(_read_blocks(parser, blocks, signature, tags, is_cut=is_cut))
 
 
-def choose_answer(candidates: Sequence[Candidate[S]], signature: Signature) -> Candidate[S]:
+def choose_answer(
+    candidates: Sequence[CandidateBlock[S]], signature: Signature
+) -> CandidateBlock[S]:
     ranks = [each.rank for each in candidates if each.rank]
     if not ranks:
         raise UnusableReplyError(Unusable.NO_CODE, "the reply holds no function that fits")
@@ -81,7 +83,7 @@ def _read_blocks(
     tags: Collection[str],
     *,
     is_cut: bool,
-) -> Iterator[Candidate[S]]:
+) -> Iterator[CandidateBlock[S]]:
     continues_prompt = False
     for index, block in enumerate(blocks):
         is_first, is_prose, is_ours = index == 0, block.tag is None, block.tag in tags
@@ -106,7 +108,7 @@ def _read_blocks(
 
 def _rank(
     parser: Parser[S], code: Code[S], signature: Signature, label: Label, *, is_in_place: bool
-) -> Candidate[S]:
+) -> CandidateBlock[S]:
     name, statements = signature.name, code.statements
     functions = [s for s in statements if s.function and s.role is not Role.DEMONSTRATION]
     if all(each.is_stub for each in functions):  # it only quotes the signature
@@ -124,7 +126,7 @@ def _rank(
         rank = Rank.RENAMED
     else:
         rank = Rank.RENAMED_WITHOUT_RESULT if entry_point else None
-    return Candidate(replace(code, statements=statements), label, rank, entry_point)
+    return CandidateBlock(replace(code, statements=statements), label, rank, entry_point)
 
 
 def _read_block_label(parser: Parser[S], blocks: Sequence[Block], index: int) -> Label:
@@ -143,7 +145,7 @@ def _starts_with_code(parser: Parser[S], text: str, code: Code[S]) -> bool:
     return bool(code.statements) and first_line in parser.write(code.statements)
 
 
-def _parses(candidate: Candidate[S], signature: Signature) -> bool:
+def _parses(candidate: CandidateBlock[S], signature: Signature) -> bool:
     """Says whether the function parses, and so does all in its block that it relies on."""
     if candidate.entry_point is None:
         return False

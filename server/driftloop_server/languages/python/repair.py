@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from driftloop_server.core.language import Signature
 from driftloop_server.languages.policy.parser import Code
-from driftloop_server.languages.python.statements import Source, Statement
+from driftloop_server.languages.python.statements import ParsedSource, Statement
 from driftloop_server.languages.python.syntax import parse
 
 _CODE_START = re.compile(
@@ -76,7 +76,7 @@ def _read_as_python(text: str, signature: Signature, *, may_be_body: bool) -> Co
                 error.lineno -= signature.header.count("\n") + 1
             failures.append(error)
         else:
-            return Code(Source(source, tree).statements, is_body=is_body)
+            return Code(ParsedSource(source, tree).statements, is_body=is_body)
     raise max(failures, key=lambda error: error.lineno or 0)
 
 

@@ -13,7 +13,7 @@ _IMPORTABLE = sys.stdlib_module_names | {"numpy"}
 _FILLERS = ("pass", "...", "raise NotImplementedError", "raise NotImplementedError()")
 
 
-class Source:
+class ParsedSource:
     """A source is valid Python, whose statements keep their layout and comments."""
 
     def __init__(self, text: str, tree: ast.Module) -> None:
@@ -24,7 +24,7 @@ class Source:
 class Statement:
     """The policy's Statement documents this. Each part is worked out when first used."""
 
-    def __init__(self, node: ast.stmt, source: Source, place: int) -> None:
+    def __init__(self, node: ast.stmt, source: ParsedSource, place: int) -> None:
         self.node, self.source, self.place = node, source, place
         self.is_class = isinstance(node, ast.ClassDef)
         self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
@@ -114,7 +114,7 @@ class Statement:
 
 
 def read_statements(text: str) -> list[Statement]:
-    return Source(text, syntax.parse(text)).statements
+    return ParsedSource(text, syntax.parse(text)).statements
 
 
 def write_statements(statements: Sequence[Statement]) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from driftloop_server.languages.trees.scopes import Binding, Use
 
 
-class Kind(Enum):
+class NameKind(Enum):
     """The kind of a name says which masking hides it."""
 
     FUNCTION = auto()
@@ -35,7 +35,7 @@ class Declaration(NamedTuple):
     """`arity` is given if functions can share the name, and `members` if it names a class."""
 
     name: Node
-    kind: Kind
+    kind: NameKind
     scope: Node
     arity: range | None = None
     members: Node | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from driftloop_server.languages.policy.masks import numbered_names
-from driftloop_server.languages.trees.grammar import Grammar, Kind
+from driftloop_server.languages.trees.grammar import Grammar, NameKind
 from driftloop_server.languages.trees.scopes import Binding, resolve_names
 from driftloop_server.languages.trees.statements import read_statements, write_statements
 from driftloop_server.languages.trees.syntax import COMMENT, Edit, edited
@@ -25,14 +25,14 @@ class Names:
 
         # A mask for a namesake of a library function would take the library's calls with it.
         namesakes = grammar.find_namesakes(self._uses)
-        functions = (each for each in self._bindings if each.kind is Kind.FUNCTION)
+        functions = (each for each in self._bindings if each.kind is NameKind.FUNCTION)
         self._functions = [each for each in functions if each not in namesakes]
         self.renamable = [each.name for each in self._functions if each.is_global]
 
-        self._variables = [each for each in self._bindings if each.kind is Kind.VARIABLE]
+        self._variables = [each for each in self._bindings if each.kind is NameKind.VARIABLE]
         ordered = sorted(self._variables, key=lambda each: each.start not in header)
         self.variables = list(dict.fromkeys(each.name for each in ordered))
-        others = (u for u in self._uses if not (u.binding and u.binding.kind is Kind.VARIABLE))
+        others = (u for u in self._uses if not (u.binding and u.binding.kind is NameKind.VARIABLE))
         self.other_names = {use.node.text for use in others}
 
     def rename_functions(self, masks: Mapping[str, str], mask_inner: Callable[[str], str]) -> str:

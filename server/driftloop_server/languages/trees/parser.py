@@ -8,7 +8,7 @@ from driftloop_server.core.task import Task
 from driftloop_server.languages.policy.parser import Code
 from driftloop_server.languages.policy.statements import Role, defined_names, function_named
 from driftloop_server.languages.trees import repair, shape, statements
-from driftloop_server.languages.trees.grammar import Function, Grammar, Kind
+from driftloop_server.languages.trees.grammar import Function, Grammar, NameKind
 from driftloop_server.languages.trees.masking import Names, without_comments
 from driftloop_server.languages.trees.scopes import resolve_names
 from driftloop_server.languages.trees.statements import Statement, in_order_of_use, needed_for
@@ -86,7 +86,7 @@ class TreeParser:
         return [
             node.text
             for node, binding, declares in uses
-            if declares and binding and binding.kind is Kind.VARIABLE and binding not in hiding
+            if declares and binding and binding.kind is NameKind.VARIABLE and binding not in hiding
             if node.text not in grammar.keywords
         ]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from driftloop_server.languages.trees.grammar import Declaration, Grammar, Kind, Lookup
+from driftloop_server.languages.trees.grammar import Declaration, Grammar, Lookup, NameKind
 from driftloop_server.languages.trees.syntax import Node
 
 
@@ -13,7 +13,7 @@ class Binding:
     """A binding is a name in one scope. `arities` has one range for each overload."""
 
     name: str
-    kind: Kind
+    kind: NameKind
     start: int
     is_global: bool
     arities: list[range] = field(default_factory=list)
@@ -62,7 +62,7 @@ class _Scopes:
         lookups = {node: grammar.lookup(node) for node in names if node not in self._declared}
         for node, lookup in lookups.items():
             if lookup and grammar.declares_by_use(node) and not self._find(node, lookup):
-                self._tables[self._tree][node.text] = Binding(node.text, Kind.VARIABLE, 0, True)
+                self._tables[self._tree][node.text] = Binding(node.text, NameKind.VARIABLE, 0, True)
         self._pin({node.text for node, lookup in lookups.items() if lookup is Lookup.MACRO})
         uses = []
         for node in names:
@@ -76,7 +76,7 @@ class _Scopes:
         node, kind, scope, arity, members = declaration
         new = Binding(node.text, kind, node.start, scope is self._tree)
         binding = self._declared[node] = self._tables[scope].setdefault(node.text, new)
-        if kind is Kind.KEPT or binding.kind is Kind.VARIABLE:
+        if kind is NameKind.KEPT or binding.kind is NameKind.VARIABLE:
             binding.kind = kind
         binding.arities += [arity] if arity else []
         if members:
@@ -87,9 +87,9 @@ class _Scopes:
         in_strings = self._grammar.reached_by_text(self._tree)
         for table in self._tables.values():
             for name, binding in table.items():
-                is_one_function = binding.is_global and binding.kind is Kind.FUNCTION
+                is_one_function = binding.is_global and binding.kind is NameKind.FUNCTION
                 if name in in_strings or (name in in_macros and not is_one_function):
-                    binding.kind = Kind.KEPT
+                    binding.kind = NameKind.KEPT
 
     def _find(self, node: Node, lookup: Lookup) -> Binding | None:
         name, scope = node.text, self._tree if lookup is Lookup.GLOBAL else self._around[node]
@@ -98,7 +98,7 @@ class _Scopes:
             binding = self._tables[scope].get(name) if scope in self._tables else None
             # A class's members can be named before they are declared.
             if binding and (
-                not in_order or binding.start < node.start or binding.kind is Kind.KEPT
+                not in_order or binding.start < node.start or binding.kind is NameKind.KEPT
             ):
                 count = argument_count(node) if binding.arities else None
                 # With other arguments, it is the library's function of the same name.

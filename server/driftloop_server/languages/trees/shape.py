@@ -3,7 +3,7 @@
 from collections import Counter
 
 from driftloop_server.core.language import Shape
-from driftloop_server.languages.trees.grammar import Grammar, Kind
+from driftloop_server.languages.trees.grammar import Grammar, NameKind
 from driftloop_server.languages.trees.scopes import resolve_names
 from driftloop_server.languages.trees.syntax import COMMENT, Node, dump
 
@@ -15,7 +15,7 @@ def measure_shape(grammar: Grammar, code: str) -> Shape:
     alike = {
         use.node
         for use in resolve_names(grammar, tree)
-        if use.binding and (use.declares or use.binding.kind is Kind.VARIABLE)
+        if use.binding and (use.declares or use.binding.kind is NameKind.VARIABLE)
     }
 
     def label(node: Node) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from driftloop_server.languages.policy.statements import Method, Role, defined_names, reachable
-from driftloop_server.languages.trees.grammar import Function, Grammar, Kind
+from driftloop_server.languages.trees.grammar import Function, Grammar, NameKind
 from driftloop_server.languages.trees.scopes import argument_count, resolve_names
 from driftloop_server.languages.trees.syntax import COMMENT, Node, dump
 
@@ -113,7 +113,7 @@ def read_statements(grammar: Grammar, source: str) -> list[Statement]:
             grammar.classify(node),
             grammar.read_function(node),
             binds=frozenset(binding.name for binding in declared),
-            variables=frozenset(b.name for b in declared if b.kind is not Kind.FUNCTION),
+            variables=frozenset(b.name for b in declared if b.kind is not NameKind.FUNCTION),
             reads=frozenset(name.text for name in read),
             calls=frozenset(name.text for name in read if _may_be_called(name)),
         )

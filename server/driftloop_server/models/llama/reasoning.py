@@ -9,7 +9,7 @@ from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder, Endin
 from driftloop_server.models.llama.tokenizer import Tokenizer
 
 
-class Progress(Enum):
+class ReasoningState(Enum):
     GOES_ON = auto()
     ENDED = auto()
     CUT_OFF = auto()
@@ -53,7 +53,7 @@ class Reasoning:
     def tokens_left(self) -> int:
         return self._budget - self.token_count
 
-    def take(self, token: int) -> Progress:
+    def take(self, token: int) -> ReasoningState:
         closing = self._turn.closing
         piece = self._tokenizer.piece(token)
         unsearched = max(0, len(self.text) - len(closing))
@@ -68,16 +68,16 @@ class Reasoning:
             elif not self._opening.startswith(begun):
                 self.text = ""
                 self.token_count = 0
-                return Progress.ENDED
+                return ReasoningState.ENDED
         at = self.text.find(closing, unsearched)
         if at >= 0 and not self._opening:
             self.text, beyond = self.text[:at], self.text[at + len(closing) :]
             self._markup = self._turn.after_closing.removeprefix(beyond)
-            return Progress.ENDED
+            return ReasoningState.ENDED
         if self._tokenizer.ends_reply(token):
             self.text = self.text.removesuffix(piece.decode(errors="replace"))
-            return Progress.CUT_OFF
-        return Progress.GOES_ON if self.tokens_left else Progress.CUT_OFF
+            return ReasoningState.CUT_OFF
+        return ReasoningState.GOES_ON if self.tokens_left else ReasoningState.CUT_OFF
 
     def answer_after(self, tokens: list[int]) -> tuple[list[int], Endings]:
         """Returns the tokens up to where the model goes on with its answer, and their endings."""

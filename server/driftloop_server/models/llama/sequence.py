@@ -10,7 +10,7 @@ from driftloop_server.models.llama.batch import Logits
 from driftloop_server.models.llama.distributions import pooled_distribution
 from driftloop_server.models.llama.endings import NO_CHOICE, Endings
 from driftloop_server.models.llama.healing import EndingSearch
-from driftloop_server.models.llama.reasoning import Progress, Reasoning
+from driftloop_server.models.llama.reasoning import Reasoning, ReasoningState
 from driftloop_server.models.llama.sampler import Sampler
 from driftloop_server.models.llama.tokenizer import Tokenizer
 
@@ -103,9 +103,9 @@ class Sequence:
 
     def _think(self, reasoning: Reasoning, token: int) -> bool:
         progress = reasoning.take(token)
-        if progress is Progress.CUT_OFF:
+        if progress is ReasoningState.CUT_OFF:
             return self._finish(truncated=True)
-        if progress is Progress.ENDED:
+        if progress is ReasoningState.ENDED:
             self.is_thinking = False
             self._begin(*reasoning.answer_after(self.tokens))
         return True

@@ -4,9 +4,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from driftloop_server.present.charts.figure import COLOURS, GREY, Entry, draw_svg, error_bars
-from driftloop_server.training.cause.design import Arm, Control, Design
+from driftloop_server.training.cause.design import Arm, CauseDesign, Control
 from driftloop_server.training.cause.folder import UNTRAINED
-from driftloop_server.training.cause.summary import BAG, Summary
+from driftloop_server.training.cause.summary import BAG, CauseSummary
 
 _PANELS = {
     "gap": "The gap: from text minus from code",
@@ -17,7 +17,7 @@ _ARMS = dict(zip((None, *Control), COLOURS, strict=False))
 _BASELINES = {UNTRAINED: ("untrained model", "--"), BAG: ("bag of tokens", ":")}
 
 
-def gap_chart(design: Design, summary: Summary) -> str:
+def gap_chart(design: CauseDesign, summary: CauseSummary) -> str:
     kinds = {kind: [arm for arm in design.all_arms if arm.control is kind] for kind in _ARMS}
     kinds = {kind: arms for kind, arms in kinds.items() if arms}
 
@@ -38,7 +38,7 @@ def gap_chart(design: Design, summary: Summary) -> str:
     return draw_svg(draw, height=3.6)
 
 
-def _draw_arms(axes: Axes, summary: Summary, name: str, arms: list[Arm], colour: str) -> None:
+def _draw_arms(axes: Axes, summary: CauseSummary, name: str, arms: list[Arm], colour: str) -> None:
     # A control stands a little to the right, or it would hide the arm of the same share.
     places = [arm.share + 2 if arm.control else arm.share for arm in arms]
     points = error_bars([summary.arms[arm.name][name] for arm in arms])

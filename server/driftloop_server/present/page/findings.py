@@ -10,7 +10,7 @@ from driftloop_server.runs.run import RunRecord
 
 
 @dataclass(frozen=True)
-class Finding:
+class FailedProgram:
     """A finding is a program that failed, with the text that it was written from."""
 
     task: messages.Task
@@ -23,7 +23,7 @@ def has_own_code(runs: Sequence[RunRecord]) -> bool:
     return any(each.task.HasField("defined_at") for run in runs for each in run.tasks.values())
 
 
-def lost_meanings(runs: Sequence[RunRecord]) -> list[Finding]:
+def lost_meanings(runs: Sequence[RunRecord]) -> list[FailedProgram]:
     """Lists, once for each run, the functions that a round trip from their own code broke."""
     found = {}
     for run in runs:
@@ -33,7 +33,7 @@ def lost_meanings(runs: Sequence[RunRecord]) -> list[Finding]:
     return sorted(found.values(), key=_place)
 
 
-def unwritable(runs: Sequence[RunRecord]) -> list[Finding]:
+def unwritable(runs: Sequence[RunRecord]) -> list[FailedProgram]:
     """Lists the functions whose docstring led to no passing program in any run.
 
     Each comes with the program that came nearest. A function for which no run wrote a program at
@@ -52,19 +52,19 @@ def _cycles(run: RunRecord, start: Modality) -> list[ChainId]:
     return sorted(key for key in run.chains if (key.route, key.start) == (Route.CYCLE, start))
 
 
-def _finding(run: RunRecord, key: ChainId) -> Finding | None:
+def _finding(run: RunRecord, key: ChainId) -> FailedProgram | None:
     losses, task = run.chains[key].losses, run.tasks[key.task_id].task
     if not (losses and task.HasField("defined_at")):
         return None
     steps = run.steps[key][: losses[0].index + 1]
     texts = [step.content for step in steps if step.modality == messages.MODALITY_TEXT]
     last_text = texts[-1] if texts else ""
-    return Finding(task, run.name, last_text, loss_view(losses[0], steps[-1], task))
+    return FailedProgram(task, run.name, last_text, loss_view(losses[0], steps[-1], task))
 
 
-def _tests_passed(finding: Finding) -> int:
+def _tests_passed(finding: FailedProgram) -> int:
     return sum(each.status == messages.STATUS_PASSED for each in finding.loss.step.execution.tests)
 
 
-def _place(finding: Finding) -> tuple[str, int]:
+def _place(finding: FailedProgram) -> tuple[str, int]:
     return finding.task.defined_at.file, finding.task.defined_at.line

@@ -11,7 +11,7 @@ MAX_FLIPS = 200  # for each candidate
 
 
 @dataclass(frozen=True)
-class Flip:
+class ShownFlip:
     """A flip is a chain whose first or last written program passes in only one of two runs.
 
     Attributes:
@@ -39,7 +39,7 @@ def flipped_chains(baseline: RunRecord, candidate: RunRecord) -> list[tuple[Chai
     return [(key, n) for _, key, n in sorted(found)]
 
 
-def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int) -> Flip:
+def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int) -> ShownFlip:
     chains = [run.steps[key] for run in (baseline, candidate)]
     pairs = enumerate(zip(*chains, strict=False))
     parting = next((at for at, (one, other) in pairs if one.content != other.content), None)
@@ -50,7 +50,7 @@ def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int
         sides.append([steps[at] for at in sorted(shown)])
     shared = chains[0][parting - 1] if parting else None
     is_lost = _passes(baseline, key)[n]
-    return Flip("first" if n == _first_written(key) else "last", is_lost, shared, sides)
+    return ShownFlip("first" if n == _first_written(key) else "last", is_lost, shared, sides)
 
 
 def _first_written(key: ChainId) -> int:

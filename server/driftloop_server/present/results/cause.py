@@ -7,8 +7,8 @@ from typing import Any
 from driftloop_server.experiments.cycle.verdict import Verdict
 from driftloop_server.present.document import Answer, Column, Document, Table
 from driftloop_server.present.words import interval
-from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.summary import Figures, Summary
+from driftloop_server.training.cause.design import CauseDesign
+from driftloop_server.training.cause.summary import CauseSummary, Figures
 
 _ARM_TABLES = (
     ("from_text", "from_code", "gap"),
@@ -25,7 +25,7 @@ _MEANINGS = {
 }
 
 
-def json_fields(design: Design, summary: Summary, verdict: Verdict) -> dict[str, Any]:
+def json_fields(design: CauseDesign, summary: CauseSummary, verdict: Verdict) -> dict[str, Any]:
     return asdict(summary) | {
         "design": asdict(design),
         "compared": [arm.name for arm in design.compared],
@@ -33,7 +33,7 @@ def json_fields(design: Design, summary: Summary, verdict: Verdict) -> dict[str,
     }
 
 
-def document(summary: Summary, verdict: Verdict) -> Document:
+def document(summary: CauseSummary, verdict: Verdict) -> Document:
     arms = [_arm_table(summary.arms | summary.baselines, names) for names in _ARM_TABLES]
     metrics = Table("metric", "value [95%]", Column("", "meanings"))
     for name, estimate in summary.metrics.items():

@@ -41,8 +41,10 @@ def write_code_and_tests(
     kept = [test for test in tests if sizes[test] < _EXACT_INTEGERS]
     values = list(zip(function.names, map(_TYPES.__getitem__, function.kinds), strict=True))
 
-    def use(of: OperationUse) -> rendering.Use:
-        return rendering.Use(of.operation.name, [values[place] for place in of.operands], of.k)
+    def use(of: OperationUse) -> rendering.OperationUse:
+        return rendering.OperationUse(
+            of.operation.name, [values[place] for place in of.operands], of.k
+        )
 
     steps = [
         rendering.Assignment(*value, *map(use, step.uses))

@@ -7,22 +7,22 @@ from driftloop import Client, messages
 from driftloop.request_builder import build_request
 from driftloop.run_writer import RunWriter
 from driftloop_server.core.errors import ServiceError
-from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.folder import Folder, TrainingRun
+from driftloop_server.training.cause.design import CauseDesign
+from driftloop_server.training.cause.folder import CauseFolder, TrainingRun
 
 _FIGURES = "pass_at_1", "round_trip_correctness", "loss_text", "loss_code"
 _MAX_TOKENS = 128  # longer than any text or program in training
 _WIDTH_FOR_THREADS = 512  # a narrower model has too little work in a pass to share out
 
 
-def find_unmeasured(folder: Folder, design: Design) -> list[TrainingRun]:
+def find_unmeasured(folder: CauseFolder, design: CauseDesign) -> list[TrainingRun]:
     """Returns the trained models that are to have a cycle, and have had none yet."""
     if not design.tasks:
         return []
     return [run for run in folder.runs if run.arm and _FIGURES[0] not in run.scores]
 
 
-def choose_settings(runs: Sequence[TrainingRun], design: Design) -> dict[str, Any]:
+def choose_settings(runs: Sequence[TrainingRun], design: CauseDesign) -> dict[str, Any]:
     """Returns the settings of a server that has the model of each run."""
     return {
         "models": [f"{_name_model(run)}={run.model}" for run in runs],
@@ -31,7 +31,7 @@ def choose_settings(runs: Sequence[TrainingRun], design: Design) -> dict[str, An
     }
 
 
-def measure(client: Client, folder: Folder, run: TrainingRun) -> None:
+def measure(client: Client, folder: CauseFolder, run: TrainingRun) -> None:
     """Adds the cycle's figures to the run's scores."""
     flags = {
         "model": _name_model(run),

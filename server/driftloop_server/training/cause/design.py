@@ -28,7 +28,7 @@ class Arm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class CauseDesign:
     """A design holds every setting that the figures depend on."""
 
     arms: str = "0,5,50,95,100,mismatched"

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from driftloop_server.core.errors import BadFileError, BadRequestError
-from driftloop_server.training.cause.design import Arm, Design
+from driftloop_server.training.cause.design import Arm, CauseDesign
 
 UNTRAINED = "untrained"
 # A document is a text and a program with nothing around them, so a prompt must be the same.
@@ -28,7 +28,7 @@ message = "$code"
 class TrainingRun:
     """A run is one seed of one arm. Without an arm it measures the baselines."""
 
-    design: Design
+    design: CauseDesign
     arm: Arm | None
     seed: int
     root: Path
@@ -60,8 +60,8 @@ class TrainingRun:
         self.checkpoint.unlink(missing_ok=True)
 
 
-class Folder:
-    def __init__(self, path: Path, design: Design) -> None:
+class CauseFolder:
+    def __init__(self, path: Path, design: CauseDesign) -> None:
         self.path = path
         self._design = design
         self.prompts = path / "prompts.toml"

@@ -17,7 +17,7 @@ from transformers.utils import logging
 from driftloop_server.core.protocols import States
 from driftloop_server.models.weights.convert import write_gguf
 from driftloop_server.training.cause.corpus import BEGINNING, END, MARKS, tokenizer
-from driftloop_server.training.cause.design import HEAD_WIDTH, Design
+from driftloop_server.training.cause.design import HEAD_WIDTH, CauseDesign
 
 Documents = Sequence[list[int]]
 _CONTEXT = 2048  # far past any document, so that the usual prompts of `run` fit
@@ -34,7 +34,7 @@ class _Block(NamedTuple):
     cells: Any
 
 
-def new_model(design: Design, seed: int) -> Any:
+def new_model(design: CauseDesign, seed: int) -> Any:
     config = LlamaConfig(
         vocab_size=tokenizer().get_vocab_size(),
         hidden_size=design.width,

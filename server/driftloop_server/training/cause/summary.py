@@ -9,7 +9,7 @@ import scipy
 
 from driftloop_server.core.protocols import Vector
 from driftloop_server.stats.estimate import Estimate
-from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.folder import UNTRAINED
 
 BAG = "bag_of_tokens"
@@ -20,7 +20,7 @@ _NO_FIGURES = "cpu_seconds", "training_loss"
 
 
 @dataclass(frozen=True)
-class Summary:
+class CauseSummary:
     """`metrics` sets the two compared arms against each other, and against the baselines."""
 
     metrics: Figures
@@ -28,7 +28,7 @@ class Summary:
     baselines: dict[str, Figures]
 
 
-def summarize_seeds(design: Design, scores: Scores) -> Summary:
+def summarize_seeds(design: CauseDesign, scores: Scores) -> CauseSummary:
     tables = {name: _score_table(seeds) for name, seeds in scores.items()}
     untrained = tables[UNTRAINED]
     in_bag = [name for name in untrained if name.startswith("bag_")]
@@ -56,7 +56,7 @@ def summarize_seeds(design: Design, scores: Scores) -> Summary:
         "lift_over_bag": level(*compared) - level(BAG),
         "lift_over_untrained": level(*compared) - level(UNTRAINED),
     }
-    return Summary(
+    return CauseSummary(
         {name: over_seeds(values, -2, 2) for name, values in differences.items()},
         {arm.name: figures(arm.name) for arm in design.all_arms},
         {name: figures(name) for name in (UNTRAINED, BAG)},

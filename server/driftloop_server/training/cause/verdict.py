@@ -2,8 +2,8 @@
 
 from driftloop_server.experiments.cycle.verdict import Finding, Verdict
 from driftloop_server.stats.estimate import Estimate
-from driftloop_server.training.cause.design import Design
-from driftloop_server.training.cause.summary import Summary
+from driftloop_server.training.cause.design import CauseDesign
+from driftloop_server.training.cause.summary import CauseSummary
 
 MARGIN = 0.02
 FEWEST_SEEDS = 5
@@ -13,7 +13,7 @@ _PAIRING = 0.75  # halfway from chance to always right
 _BASELINES = {"lift_over_bag": "a bag of tokens", "lift_over_untrained": "an untrained model"}
 
 
-def decide_verdict(design: Design, summary: Summary) -> Verdict:
+def decide_verdict(design: CauseDesign, summary: CauseSummary) -> Verdict:
     first, second = design.compared
     effect = summary.metrics["order_effect"]
     found = f"The gap in arm {first.name} minus that in arm {second.name} is {_in_words(effect)}"
@@ -43,7 +43,7 @@ def _in_words(estimate: Estimate) -> str:
     return f"{estimate.value:z.3f} [{estimate.low:z.3f}, {estimate.high:z.3f}]"
 
 
-def _flaw(design: Design, summary: Summary) -> str:
+def _flaw(design: CauseDesign, summary: CauseSummary) -> str:
     if design.seeds < FEWEST_SEEDS:
         return f"a finding takes {FEWEST_SEEDS} seeds"
     for source in ("text", "code"):

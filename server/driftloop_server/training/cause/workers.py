@@ -14,13 +14,13 @@ import joblib
 
 from driftloop_server.core.errors import BackEndDownError, BadRequestError, NoRoomError
 from driftloop_server.core.memory import free_bytes
-from driftloop_server.training.cause.design import Design
+from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.folder import TrainingRun
 
 _LOST = "a worker died, perhaps for lack of memory. Repeat the command to go on"
 
 
-def workers_for(design: Design, device: str, asked: int | None) -> int:
+def workers_for(design: CauseDesign, device: str, asked: int | None) -> int:
     """Returns how many runs this machine does at once, or refuses if its memory is too small."""
     if device != "cpu":
         return asked or 1

@@ -9,7 +9,7 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.rtce.generator import generated_texts
 from driftloop_server.experiments.rtce.item_files import read_inputs
-from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.items import FOUR_TASKS, Codec, Item, RtceTask, Rule
 from driftloop_server.experiments.rtce.judge import judge
 from driftloop_server.experiments.rtce.questions import Questions
 from driftloop_server.training.tune.traces import (
@@ -22,7 +22,7 @@ from driftloop_server.training.tune.traces import (
 @dataclass(frozen=True)
 class TrainingExample:
     item: Item
-    task: Task
+    task: RtceTask
     question: str
     reply: str
 

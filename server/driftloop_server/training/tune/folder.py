@@ -3,7 +3,7 @@
 from pathlib import Path
 
 
-class Folder:
+class TuningFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.set = path / "train.jsonl"

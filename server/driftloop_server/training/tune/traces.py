@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from types import FrameType, SimpleNamespace
 from typing import Any
 
-from driftloop_server.experiments.rtce.items import Codec, Item, Rule, Task
+from driftloop_server.experiments.rtce.items import Codec, Item, RtceTask, Rule
 from driftloop_server.experiments.rtce.questions import as_json
 
 MAX_TRACE_CHARACTERS = 16_000
@@ -74,7 +74,7 @@ _ROUNDED: dict[str, _Sentence] = {
 }
 
 
-def worked_reply(item: Item, task: Task) -> str:
+def worked_reply(item: Item, task: RtceTask) -> str:
     """Returns a reply that gives the traced steps, and then what the run returned.
 
     An inverted task traces the function that is not shown.
