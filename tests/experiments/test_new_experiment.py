@@ -41,7 +41,7 @@ def _counting(count, **fields):
 
 def test_a_setting_that_the_table_does_not_name_must_match():
     assert "Started.cycles" not in SETTINGS
-    one, other = (runs.Run(name, m.Started(cycles=len(name))) for name in ("a", "bb"))
+    one, other = (runs.RunRecord(name, m.Started(cycles=len(name))) for name in ("a", "bb"))
     for to_resume in (False, True):
         found = list(differing_settings(one, other, to_resume=to_resume))
         assert found == ["`cycles` is 1 in a and 2 in bb"]

@@ -201,7 +201,7 @@ def test_what_fills_a_table_or_extends_a_prototype_stays():
 def test_a_cut_arrow_function_has_not_visibly_ended():
     reply = "```js\nconst func = (xs) => xs\n  .map(Number)"
     assert ".map(Number)" in Case("javascript").extract_code(reply)
-    assert Case("javascript").status(reply, truncated=True) is Unusable.NO_CODE
+    assert Case("javascript").status(reply, truncated=True) is Unusable.SYNTAX_ERROR
 
 
 def test_helpers_after_a_begun_header_are_moved_before_it_in_cpp():

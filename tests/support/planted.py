@@ -193,12 +193,16 @@ def _pool(difficulty, count, texts):
 
 @contextmanager
 def bench():
+    python = Python()
     remembering = {
-        "mask_task": cache(Python.mask_task),
-        **{
-            name: staticmethod(cache(getattr(Python, name)))
-            for name in ("extract_program", "mask_program", "compute_shape", "read_literal")
-        },
+        name: staticmethod(cache(getattr(python, name)))
+        for name in (
+            "mask_task",
+            "extract_program",
+            "mask_program",
+            "compute_shape",
+            "read_literal",
+        )
     }
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(Python, **remembering))

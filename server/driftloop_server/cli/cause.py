@@ -15,7 +15,7 @@ from driftloop_server.core.extras import missing_extra
 from driftloop_server.training.cause.design import HEAD_WIDTH, CauseDesign
 
 if TYPE_CHECKING:
-    pass
+    from driftloop_server.training.cause.folder import CauseFolder
 
 
 def _design_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:

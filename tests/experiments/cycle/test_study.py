@@ -128,7 +128,12 @@ def test_tasks_with_a_faulty_reference_are_set_aside_and_listed(client, model):
     summary = events[-1].summary
     assert {step.task_id for step in of_kind(events, "step")} == {"double"}
     assert summary.task_count == summary.metrics["pass_at_1"].count == 1
-    causes = ["returned 2, expected 3", "ZeroDivisionError", "not deterministic", "no `def double`"]
+    causes = [
+        "returned 2, expected 3",
+        "ZeroDivisionError",
+        "not deterministic",
+        "no function double",
+    ]
     for aside, given, cause in zip(summary.set_aside, faulty, causes, strict=True):
         assert aside.task_id == given.id
         assert cause in aside.reason

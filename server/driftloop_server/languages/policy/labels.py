@@ -29,13 +29,14 @@ _CUES = (
     (Label.ALTERNATIVE, r"^\W*(?!.*\b(fix|correct))if you (want|need|meant|prefer)\w*"),
     (Label.ALTERNATIVE, r"^\W*(?!.*\b(fix|correct))to \w.* instead(?! of)"),
     (Label.FINAL, r"(?<!not )correct(ed)?|fix(ed|es|ing)?|final"),
-    (Label.WRONG, rf"({_FAULTY})(ly)?|mistakes?"),
+    (Label.WRONG, rf"({_FAULTY})(ly)?|mistakes?|^\W*not|(not|\w+n['\u2019]t) work"),
     (Label.WRONG, r"(don['\u2019]t|do not|never) (do|write|use)"),
     (Label.ALTERNATIVE, r"alternative(ly)?"),
 )
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _DISOWNS = re.compile(
-    rf"(?i)\W*(but |however, )?(this|that|the above)( \w+){{0,2}} ((is|was) ({_FAULTY})|fails)"
+    r"(?i)\W*(but |however, )?(this|that|the above)( \w+){0,2} "
+    rf"((is|was) ({_FAULTY})|fails|(not|\w+n['\u2019]t) work)"
 )
 
 
