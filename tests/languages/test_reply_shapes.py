@@ -179,10 +179,13 @@ for words in [
     "Since that fails for odd numbers, we need:",
     "This version handles bad input:",
     "To fix it, write this instead:",
+    "That doesn't work, so:",
 ]:
     SHAPES[words] = lambda a, b, words=words: twice(b, words, a)
 for words in [
     "Avoid this:",
+    "Not:",
+    "The obvious way doesn't work:",
     "To sum the others instead:",
     "If you wanted the even numbers, you would write:",
     "An incorrect version, which you should fix, is:",
