@@ -52,6 +52,7 @@ def sidecar(llama_server, tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_the_typescript_example(server):
     printed = node("dist/examples/study.js", server.address)
     assert 'step 1: "def func(' in printed

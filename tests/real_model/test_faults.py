@@ -114,6 +114,7 @@ def test_a_worker_that_always_crashes_ends_the_call_but_not_the_server(small_ser
     assert steps_of(client.run_study(study(no_cache=True))) == expected
 
 
+@pytest.mark.slow
 def test_a_server_is_unhealthy_while_its_worker_cannot_serve(small_server, tiny, tmp_path):
     server = small_server(model=(model := Path(shutil.copy(tiny, tmp_path))))
     assert health_of(server) == "SERVING"

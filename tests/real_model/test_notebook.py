@@ -12,6 +12,7 @@ NOTEBOOK = ROOT / "examples" / "own_code.ipynb"
 
 
 @pytest.mark.xdist_group("torch")  # where the model has been converted already
+@pytest.mark.slow
 def test_the_notebook(cache, tmp_path, monkeypatch):
     (tmp_path / "driftloop").symlink_to(cache)
     monkeypatch.setenv("HF_HOME", constants.HF_HOME)

@@ -20,6 +20,7 @@ ELSEWHERE = {
 }
 
 
+@pytest.mark.slow
 def test_a_study_runs_there_and_measures_the_same(cache, tmp_path):
     built = compiled_component(user_cache_path("driftloop"))
     shutil.copytree(built.parent, cache / "wasm", dirs_exist_ok=True)

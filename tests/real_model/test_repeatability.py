@@ -72,6 +72,7 @@ def test_slots_task_order_and_a_second_caller_change_no_step(tiny, cache, quanti
     assert greedy[0] != sampled[0]
 
 
+@pytest.mark.slow
 def test_a_study_killed_halfway_generates_only_what_is_missing(tiny_flags):
     tasks, sampling, received = suite_tasks("all"), SAMPLED | {"seed": 5}, []
 

@@ -72,6 +72,7 @@ def describe_failure(hub, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(
     describe_failure, tmp_path
 ):
@@ -82,6 +83,7 @@ def test_the_hub_gguf_of_that_quantization_is_fetched_and_found_again_offline(
     assert fetched == {b"GGUF medium", b"GGUF first", b"GGUF second"}
 
 
+@pytest.mark.slow
 def test_cached_files_are_asked_for_again_only_after_a_new_commit(hub, describe_failure):
     first = describe_failure("owner/repo")
     hub.asked.clear()

@@ -34,6 +34,7 @@ def test_a_command_without_a_model_imports_no_torch(command, tmp_path):
     assert ("driftloop_server.runs.reader" in imported, "torch" in imported) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_replay_imports_no_torch_and_gives_the_same_figures(cache, tmp_path):
     study = "run", "--generate=1", "--task-seed=314", "--start=text", "--cycles=1"
     study += "--cache-dir", cache

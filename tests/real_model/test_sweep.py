@@ -44,6 +44,7 @@ def test_a_dozen_tasks_set_three_quantizations_apart(cache, tmp_path):
     assert q8["high"] < q5["low"] < q5["high"] < q4["low"]
 
 
+@pytest.mark.slow
 def test_cached_and_resumed_sweeps_give_the_same_divergence(tmp_path):
     files = [
         random_model(tmp_path / f"{q}.gguf", quantization=q, layers=1) for q in ("F16", "Q4_0")
@@ -67,6 +68,7 @@ def test_cached_and_resumed_sweeps_give_the_same_divergence(tmp_path):
 @pytest.mark.skipif(
     not shutil.which("llama-perplexity"), reason="llama-perplexity is not installed"
 )
+@pytest.mark.slow
 def test_the_divergence_is_llama_perplexitys_on_the_same_tokens(cache, tmp_path):
     paths, size = [LocalSource.parse(f"{MODEL}:{q}").gguf(cache) for q in ("Q8_0", "Q4_0")], 64
     with closing(LlamaModel(paths[0], Settings(threads=1))) as baseline:
