@@ -76,9 +76,12 @@ def submit(sample: Sample, task: Task) -> Submission:
     if benchmark is Benchmark.HUMANEVAL_X and sample.is_completion:
         body = _UNINDENTED_LINE.split(sample.source, maxsplit=1)[0]
         program = language.program_as_written(body, task, continues=True)
+    # EvalPlus, which takes whole programs, does not need them to repeat the prompt's helpers.
+    needed = ""
     if benchmark in _X_AND_PACK:
         program = replace(program, code=_with_usual_imports(program.code))
-    if _shares_a_name(f"{task.official_prompt}\n{program.code}", test.source, task.entry_point):
+        needed = task.official_prompt or ""
+    if _shares_a_name(f"{needed}\n{program.code}", test.source, task.entry_point):
         return Submission(program, f"{program.code}\n{test.source}", "python")
     return Submission(program)
 
