@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
 
 import structlog
 
@@ -32,8 +31,10 @@ from driftloop_server.core.errors import (
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.reasoning import with_reasoning_apart
 from driftloop_server.models.endpoint import context, responses
+from driftloop_server.models.endpoint.failures import error_for
 from driftloop_server.models.endpoint.fields import SWITCHES, Dialect
 from driftloop_server.models.endpoint.responses import FailedResponse, FailureCause
+from driftloop_server.models.endpoint.setup import SHORTEST_KEY, EndpointSetup
 from driftloop_server.models.endpoint.throttle import Throttle
 
 _RETRIES = 5
@@ -42,35 +43,9 @@ _TIMEOUT_SECONDS = 1800
 _EMPTY_TRIES = 2
 _LEAD_SECONDS = 5  # how long other requests wait for what the first one finds out
 _NOTABLE_PAUSE = 5
-_SHORTEST_KEY = 12
 _USUAL_HEADERS = "Accept", "Content-Type", "User-Agent"
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True)
-class EndpointSetup:
-    """A setup is all that the operator says of one endpoint. None drops a field or a header."""
-
-    alias: str
-    url: str = field(repr=False)
-    name: str
-    key: str = field(repr=False)
-    key_variable: str
-    fields: Mapping[str, Any] = field(repr=False)
-    headers: Mapping[str, str | None] = field(repr=False)
-
-    @property
-    def secrets(self) -> list[str]:
-        """Lists what must not be passed on if the endpoint repeats it. A URL may hold a key."""
-        path = urlsplit(self.url).path
-        long_parts = [part for part in path.split("/") if len(part) >= _SHORTEST_KEY]
-        return [
-            self.key,
-            *filter(None, self.headers.values()),
-            *secrets.hidden_values(dict(self.fields)),
-            *(each for each in (self.url, path, *long_parts) if each not in self.name),
-        ]
 
 
 @dataclass
@@ -94,7 +69,7 @@ class EndpointBackend:
         self._patience = patience
         self._throttle = Throttle(parallel)
         self._secrets = setup.secrets
-        self._subject = f"the endpoint of {setup.alias}"
+        self._subject = setup.subject
         self._findings = lru_cache(64)(lambda *_: _Findings())
         self.provenance = Provenance(
             endpoint_model=setup.name,
@@ -217,7 +192,7 @@ class EndpointBackend:
                         f"{self._subject} takes no request to think. Use --thinking auto"
                     )
             else:
-                error = self._error(answer)
+                error = error_for(answer, self._shown(answer.text), self._setup, _RETRIES + 1)
                 error.unused_tokens = answer.tokens
                 raise error
 
@@ -256,7 +231,7 @@ class EndpointBackend:
         )
         # A short key, such as a local server's placeholder, may be a word of a true reply.
         words = (secret.split()[-1] for secret in self._secrets if secret.strip())
-        keys = [word for word in words if len(word) >= _SHORTEST_KEY]
+        keys = [word for word in words if len(word) >= SHORTEST_KEY]
         text, reasoning = (secrets.without(keys, each) for each in (answer.text, answer.reasoning))
         return replace(answer, text=text, reasoning=reasoning, exchange=exchange)
 
@@ -301,50 +276,6 @@ class EndpointBackend:
 
     def _can_wait(self, failure: FailedResponse) -> bool:
         return (failure.retry_after or 0) <= self._patience
-
-    def _error(self, failure: FailedResponse) -> ServiceError:
-        said = self._shown(failure.text)
-        answered = f"{self._subject} answered {failure.status}"
-        match failure.cause:
-            case FailureCause.PASSING if not failure.status:
-                return BackEndDownError(f"{self._subject} did not answer in {_RETRIES + 1} tries")
-            case FailureCause.PASSING:
-                return BackEndDownError(f"{answered}. {said}")
-            case FailureCause.KEY:  # the refusal may quote the key, whole or in part
-                return EndpointRefusedError(f"{answered}. Check {self._setup.key_variable}")
-            case FailureCause.OTHER_API:
-                return EndpointRefusedError(
-                    f"{answered}: it does not serve {self._setup.name} through the Chat "
-                    "Completions API, and driftloop cannot ask through the Responses API. Name a "
-                    f"chat model, or a gateway that translates between the two. {said}"
-                )
-            case FailureCause.ACCOUNT:
-                return EndpointRefusedError(
-                    f"{answered}: the account has no credit or quota left. {said}"
-                )
-            case FailureCause.FILTER:
-                return WithheldReplyError(f"{self._subject} withheld a reply. {said}")
-            case FailureCause.CONTEXT:
-                return PromptTooLongError(
-                    f"{self._subject} has too small a context. Raise its context, or lower "
-                    f"--max-tokens or --max-thinking-tokens. {said}"
-                )
-        return EndpointRefusedError(f"{answered}. {said} {self._advice(failure.status)}".strip())
-
-    def _advice(self, status: int) -> str:
-        if 300 <= status < 400:
-            return "No redirect is followed, so give the URL that it leads to"
-        if status == 403:
-            return (
-                f"The key in {self._setup.key_variable} may not be allowed this model, or the "
-                "provider may not serve this region"
-            )
-        if status == 404:
-            return (
-                f"Check the URL, and that it serves {self._setup.name} through the Chat "
-                "Completions API. A model that has only the Responses API cannot be asked"
-            )
-        return "--endpoint-field changes or drops a field" if status in (400, 422) else ""
 
     def _shown(self, text: str) -> str:
         hidden = secrets.without_masked_keys(secrets.without(self._secrets, text))

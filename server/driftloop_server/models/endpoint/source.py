@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from driftloop_server.core import secrets
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.endpoint.backend import EndpointBackend, EndpointSetup
+from driftloop_server.models.endpoint.backend import EndpointBackend
+from driftloop_server.models.endpoint.setup import EndpointSetup
 
 KEY_VARIABLE = "DRIFTLOOP_API_KEY"
 _SPEC = re.compile(
