@@ -125,6 +125,8 @@ class Provenance:
     endpoint_headers: tuple[str, ...] = ()
     weights_bytes: int = 0
     other_rounding: bool = False
+    kv_cache: str = ""
+    kv_bytes_per_token: int = 0
 
     def will_think(self, sampling: Sampling) -> bool:
         """Says whether the model is known to get room for reasoning under these settings."""
@@ -137,7 +139,7 @@ class Provenance:
         """Lists all that a reply depends on, beside its prompt and sampling."""
         weights = self.weights_sha256, self.adapter_sha256
         devices = self.gpu_layers, self.gpu_device
-        return [*weights, self.build, self.exact, *devices, self.context_tokens]
+        return [*weights, self.build, self.exact, *devices, self.context_tokens, self.kv_cache]
 
 
 class Backend(Protocol):

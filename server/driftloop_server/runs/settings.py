@@ -65,7 +65,7 @@ SETTINGS = {
     **_all(Match.NEVER, "Started", "format_version version time resumed pilot chains_per_task"),
     **_all(Match.NEVER, "ModelInfo", "loaded name chat_template weights_bytes other_rounding"),
     **_all(Match.NEVER, "ModelInfo", "context_tokens parallel threads exact endpoint_headers"),
-    **_all(Match.NEVER, "ModelInfo", "gpu_layers gpu_device"),
+    **_all(Match.NEVER, "ModelInfo", "gpu_layers gpu_device kv_bytes_per_token"),
     **_all(Match.NEVER, "EncoderInfo", "name device"),
     **_all(Match.NEVER, "SandboxInfo", "isolated refusal enforced missing"),
     **_all(Match.NEVER, "SandboxInfo", "landlock_version seccomp python_version toolchains"),

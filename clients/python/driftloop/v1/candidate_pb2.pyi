@@ -118,6 +118,36 @@ class Divergence(_message.Message):
 Global___Divergence: _TypeAlias = Divergence  # noqa: Y015
 
 @_typing.final
+class Look(_message.Message):
+    """A run of a sweep has finished the tasks of one look."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_COUNT_FIELD_NUMBER: _builtins.int
+    GENERATED_TOKENS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    task_count: _builtins.int
+    """How many tasks it has run so far, with those that were set aside."""
+    generated_tokens: _builtins.int
+    """The tokens that the model wrote for this look, without cached and resumed replies."""
+    seconds: _builtins.float
+    """How long that took."""
+    def __init__(
+        self,
+        *,
+        task_count: _builtins.int = ...,
+        generated_tokens: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generated_tokens", b"generated_tokens", "seconds", b"seconds", "task_count", b"task_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Look: _TypeAlias = Look  # noqa: Y015
+
+@_typing.final
 class SweepSummary(_message.Message):
     """Which of several candidates can stand in for a baseline, by the rule in docs/sweep.md."""
 

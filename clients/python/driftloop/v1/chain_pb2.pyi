@@ -142,6 +142,7 @@ class Step(_message.Message):
     COPYING_FIELD_NUMBER: _builtins.int
     ENTAILMENT_FIELD_NUMBER: _builtins.int
     LANGUAGE_FIELD_NUMBER: _builtins.int
+    WITH_QUOTES_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     start: Global___Modality.ValueType
@@ -174,6 +175,8 @@ class Step(_message.Message):
     """
     language: _builtins.str
     """The language of a program that is not in its task's own. Empty for any other step."""
+    with_quotes: _builtins.str
+    """A description as it was before the code that it quotes was taken out. Empty if it quotes none."""
     @_builtins.property
     def execution(self) -> _result_pb2.Execution:
         """The outcome on the task's tests. Absent unless `content` is a program."""
@@ -205,10 +208,11 @@ class Step(_message.Message):
         copying: _builtins.float | None = ...,
         entailment: _result_pb2.Entailment | None = ...,
         language: _builtins.str = ...,
+        with_quotes: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_copying", b"_copying", "_similarity", b"_similarity", "_tree_similarity", b"_tree_similarity", "copying", b"copying", "entailment", b"entailment", "execution", b"execution", "generation", b"generation", "similarity", b"similarity", "tree_similarity", b"tree_similarity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copying", b"_copying", "_similarity", b"_similarity", "_tree_similarity", b"_tree_similarity", "content", b"content", "copying", b"copying", "cycle", b"cycle", "entailment", b"entailment", "execution", b"execution", "generation", b"generation", "index", b"index", "language", b"language", "modality", b"modality", "repeat", b"repeat", "route", b"route", "similarity", b"similarity", "start", b"start", "status", b"status", "task_id", b"task_id", "tree_similarity", b"tree_similarity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copying", b"_copying", "_similarity", b"_similarity", "_tree_similarity", b"_tree_similarity", "content", b"content", "copying", b"copying", "cycle", b"cycle", "entailment", b"entailment", "execution", b"execution", "generation", b"generation", "index", b"index", "language", b"language", "modality", b"modality", "repeat", b"repeat", "route", b"route", "similarity", b"similarity", "start", b"start", "status", b"status", "task_id", b"task_id", "tree_similarity", b"tree_similarity", "with_quotes", b"with_quotes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__copying: _TypeAlias = _typing.Literal["copying"]  # noqa: Y015
     _WhichOneofArgType__copying: _TypeAlias = _typing.Literal["_copying", b"_copying"]  # noqa: Y015

@@ -105,6 +105,7 @@ class Event(_message.Message):
     SWEEP_SUMMARY_FIELD_NUMBER: _builtins.int
     PILOT_STARTED_FIELD_NUMBER: _builtins.int
     PILOT_ANSWER_FIELD_NUMBER: _builtins.int
+    LOOK_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
@@ -169,6 +170,10 @@ class Event(_message.Message):
         """After `started`, for each answer of a pilot. With `stream_pilot` it also comes as it arrives."""
 
     @_builtins.property
+    def look(self) -> _candidate_pb2.Look:
+        """In a sweep, after the tasks of each look."""
+
+    @_builtins.property
     def id(self) -> _result_pb2.EventId:
         """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
 
@@ -190,13 +195,14 @@ class Event(_message.Message):
         sweep_summary: _candidate_pb2.SweepSummary | None = ...,
         pilot_started: Global___Started | None = ...,
         pilot_answer: _prediction_pb2.Prediction | None = ...,
+        look: _candidate_pb2.Look | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -345,6 +351,8 @@ class Started(_message.Message):
     VIA_FIELD_NUMBER: _builtins.int
     EXPERIMENT_FIELD_NUMBER: _builtins.int
     TASK_SET_FIELD_NUMBER: _builtins.int
+    LOOKS_FIELD_NUMBER: _builtins.int
+    REMOVES_QUOTES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -383,6 +391,8 @@ class Started(_message.Message):
     """The other language of the chains across languages. Empty if there are none."""
     experiment: _builtins.str
     """"cycle", "rtce" or "probe". Later versions may add others. Empty in older run files."""
+    removes_quotes: _builtins.bool
+    """Whether code that a description quotes is taken out of it. False in older run files."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -433,6 +443,12 @@ class Started(_message.Message):
         the content of files. Absent in older run files.
         """
 
+    @_builtins.property
+    def looks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In a sweep, how many tasks have been run at each look that was planned. Empty in any other run,
+        which is looked at once.
+        """
+
     def __init__(
         self,
         *,
@@ -465,10 +481,12 @@ class Started(_message.Message):
         via: _builtins.str = ...,
         experiment: _builtins.str = ...,
         task_set: _task_pb2.TaskSet | None = ...,
+        looks: _abc.Iterable[_builtins.int] | None = ...,
+        removes_quotes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

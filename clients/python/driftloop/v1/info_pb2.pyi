@@ -176,6 +176,8 @@ class ModelInfo(_message.Message):
     ENDPOINT_HEADERS_FIELD_NUMBER: _builtins.int
     WEIGHTS_BYTES_FIELD_NUMBER: _builtins.int
     OTHER_ROUNDING_FIELD_NUMBER: _builtins.int
+    KV_CACHE_FIELD_NUMBER: _builtins.int
+    KV_BYTES_PER_TOKEN_FIELD_NUMBER: _builtins.int
     alias: _builtins.str
     """The name that requests use."""
     loaded: _builtins.bool
@@ -220,6 +222,10 @@ class ModelInfo(_message.Message):
     """
     other_rounding: _builtins.bool
     """Whether it is a sweep's baseline, run again with nothing changed but rounding."""
+    kv_cache: _builtins.str
+    """The type of its KV cache, such as "q8_0". Empty for the default, which is "f16"."""
+    kv_bytes_per_token: _builtins.int
+    """What one token takes in its KV cache. 0 in older run files."""
     @_builtins.property
     def endpoint_headers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the headers that the operator set or dropped for an endpoint."""
@@ -247,10 +253,12 @@ class ModelInfo(_message.Message):
         endpoint_headers: _abc.Iterable[_builtins.str] | None = ...,
         weights_bytes: _builtins.float = ...,
         other_rounding: _builtins.bool = ...,
+        kv_cache: _builtins.str = ...,
+        kv_bytes_per_token: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "exact", b"exact", "gpu_device", b"gpu_device"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_fields", b"endpoint_fields", "endpoint_headers", b"endpoint_headers", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "loaded", b"loaded", "name", b"name", "other_rounding", b"other_rounding", "parallel", b"parallel", "quantization", b"quantization", "thinks", b"thinks", "threads", b"threads", "weights_bytes", b"weights_bytes", "weights_sha256", b"weights_sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exact", b"_exact", "_gpu_device", b"_gpu_device", "adapter_sha256", b"adapter_sha256", "alias", b"alias", "build", b"build", "chat_template", b"chat_template", "context_tokens", b"context_tokens", "endpoint_fields", b"endpoint_fields", "endpoint_headers", b"endpoint_headers", "endpoint_model", b"endpoint_model", "exact", b"exact", "gpu_device", b"gpu_device", "gpu_layers", b"gpu_layers", "kv_bytes_per_token", b"kv_bytes_per_token", "kv_cache", b"kv_cache", "loaded", b"loaded", "name", b"name", "other_rounding", b"other_rounding", "parallel", b"parallel", "quantization", b"quantization", "thinks", b"thinks", "threads", b"threads", "weights_bytes", b"weights_bytes", "weights_sha256", b"weights_sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exact: _TypeAlias = _typing.Literal["exact"]  # noqa: Y015
     _WhichOneofArgType__exact: _TypeAlias = _typing.Literal["_exact", b"_exact"]  # noqa: Y015

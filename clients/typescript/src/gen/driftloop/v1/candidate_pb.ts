@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/candidate.proto.
  */
 export const file_driftloop_v1_candidate: GenFile = /*@__PURE__*/
-  fileDesc("ChxkcmlmdGxvb3AvdjEvY2FuZGlkYXRlLnByb3RvEgxkcmlmdGxvb3AudjEijQEKCFJlcGxheWVkEg8KB3Rhc2tfaWQYASABKAkSFwoPYmFzZWxpbmVfc2hhMjU2GAIgASgJEikKB3dyaXRpbmcYAyABKAsyGC5kcmlmdGxvb3AudjEuRGl2ZXJnZW5jZRIsCgpkZXNjcmliaW5nGAQgASgLMhguZHJpZnRsb29wLnYxLkRpdmVyZ2VuY2UiPAoKRGl2ZXJnZW5jZRIOCgZ0b2tlbnMYASABKA0SDAoEbmF0cxgCIAEoARIQCghhZ3JlZWluZxgDIAEoDSKUAgoMU3dlZXBTdW1tYXJ5EikKCGJhc2VsaW5lGAEgASgLMhcuZHJpZnRsb29wLnYxLkNhbmRpZGF0ZRIrCgpjYW5kaWRhdGVzGAIgAygLMhcuZHJpZnRsb29wLnYxLkNhbmRpZGF0ZRImCgVub2lzZRgDIAEoCzIXLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUSFgoOcmVjb21tZW5kYXRpb24YBCABKAkSDgoGcmVhc29uGAUgASgJEhkKDHRhc2tzX25lZWRlZBgGIAEoDUgAiAEBEg4KBm1ldHJpYxgHIAEoCRIOCgZtYXJnaW4YCCABKAESEAoId2FybmluZ3MYCSADKAlCDwoNX3Rhc2tzX25lZWRlZCLzAwoJQ2FuZGlkYXRlEgwKBG5hbWUYASABKAkSJgoFbW9kZWwYAiABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEjUKB21ldHJpY3MYAyADKAsyJC5kcmlmdGxvb3AudjEuQ2FuZGlkYXRlLk1ldHJpY3NFbnRyeRI9CgtkaWZmZXJlbmNlcxgEIAMoCzIoLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUuRGlmZmVyZW5jZXNFbnRyeRIkCgRsb3NzGAUgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEhkKDGxvc3NfYXRfbW9zdBgGIAEoAUgAiAEBEigKCHN0YW5kaW5nGAcgASgOMhYuZHJpZnRsb29wLnYxLlN0YW5kaW5nEhkKDHRhc2tzX25lZWRlZBgIIAEoDUgBiAEBGkYKDE1ldHJpY3NFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGkoKEERpZmZlcmVuY2VzRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4AUIPCg1fbG9zc19hdF9tb3N0Qg8KDV90YXNrc19uZWVkZWQqbAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIaChZTVEFORElOR19XSVRISU5fTUFSR0lOEAESEgoOU1RBTkRJTkdfV09SU0UQAhIWChJTVEFORElOR19VTkRFQ0lERUQQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_info, file_driftloop_v1_result]);
+  fileDesc("ChxkcmlmdGxvb3AvdjEvY2FuZGlkYXRlLnByb3RvEgxkcmlmdGxvb3AudjEijQEKCFJlcGxheWVkEg8KB3Rhc2tfaWQYASABKAkSFwoPYmFzZWxpbmVfc2hhMjU2GAIgASgJEikKB3dyaXRpbmcYAyABKAsyGC5kcmlmdGxvb3AudjEuRGl2ZXJnZW5jZRIsCgpkZXNjcmliaW5nGAQgASgLMhguZHJpZnRsb29wLnYxLkRpdmVyZ2VuY2UiPAoKRGl2ZXJnZW5jZRIOCgZ0b2tlbnMYASABKA0SDAoEbmF0cxgCIAEoARIQCghhZ3JlZWluZxgDIAEoDSJFCgRMb29rEhIKCnRhc2tfY291bnQYASABKA0SGAoQZ2VuZXJhdGVkX3Rva2VucxgCIAEoDRIPCgdzZWNvbmRzGAMgASgBIpQCCgxTd2VlcFN1bW1hcnkSKQoIYmFzZWxpbmUYASABKAsyFy5kcmlmdGxvb3AudjEuQ2FuZGlkYXRlEisKCmNhbmRpZGF0ZXMYAiADKAsyFy5kcmlmdGxvb3AudjEuQ2FuZGlkYXRlEiYKBW5vaXNlGAMgASgLMhcuZHJpZnRsb29wLnYxLkNhbmRpZGF0ZRIWCg5yZWNvbW1lbmRhdGlvbhgEIAEoCRIOCgZyZWFzb24YBSABKAkSGQoMdGFza3NfbmVlZGVkGAYgASgNSACIAQESDgoGbWV0cmljGAcgASgJEg4KBm1hcmdpbhgIIAEoARIQCgh3YXJuaW5ncxgJIAMoCUIPCg1fdGFza3NfbmVlZGVkIvMDCglDYW5kaWRhdGUSDAoEbmFtZRgBIAEoCRImCgVtb2RlbBgCIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SNQoHbWV0cmljcxgDIAMoCzIkLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUuTWV0cmljc0VudHJ5Ej0KC2RpZmZlcmVuY2VzGAQgAygLMiguZHJpZnRsb29wLnYxLkNhbmRpZGF0ZS5EaWZmZXJlbmNlc0VudHJ5EiQKBGxvc3MYBSABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSGQoMbG9zc19hdF9tb3N0GAYgASgBSACIAQESKAoIc3RhbmRpbmcYByABKA4yFi5kcmlmdGxvb3AudjEuU3RhbmRpbmcSGQoMdGFza3NfbmVlZGVkGAggASgNSAGIAQEaRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSgoQRGlmZmVyZW5jZXNFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBQg8KDV9sb3NzX2F0X21vc3RCDwoNX3Rhc2tzX25lZWRlZCpsCghTdGFuZGluZxIYChRTVEFORElOR19VTlNQRUNJRklFRBAAEhoKFlNUQU5ESU5HX1dJVEhJTl9NQVJHSU4QARISCg5TVEFORElOR19XT1JTRRACEhYKElNUQU5ESU5HX1VOREVDSURFRBADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_info, file_driftloop_v1_result]);
 
 /**
  * How far a model is from a sweep's baseline, on the baseline's replies to one task.
@@ -94,6 +94,41 @@ export const DivergenceSchema: GenMessage<Divergence> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_candidate, 1);
 
 /**
+ * A run of a sweep has finished the tasks of one look.
+ *
+ * @generated from message driftloop.v1.Look
+ */
+export type Look = Message<"driftloop.v1.Look"> & {
+  /**
+   * How many tasks it has run so far, with those that were set aside.
+   *
+   * @generated from field: uint32 task_count = 1;
+   */
+  taskCount: number;
+
+  /**
+   * The tokens that the model wrote for this look, without cached and resumed replies.
+   *
+   * @generated from field: uint32 generated_tokens = 2;
+   */
+  generatedTokens: number;
+
+  /**
+   * How long that took.
+   *
+   * @generated from field: double seconds = 3;
+   */
+  seconds: number;
+};
+
+/**
+ * Describes the message driftloop.v1.Look.
+ * Use `create(LookSchema)` to create a new message.
+ */
+export const LookSchema: GenMessage<Look> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_candidate, 2);
+
+/**
  * Which of several candidates can stand in for a baseline, by the rule in docs/sweep.md.
  *
  * @generated from message driftloop.v1.SweepSummary
@@ -169,7 +204,7 @@ export type SweepSummary = Message<"driftloop.v1.SweepSummary"> & {
  * Use `create(SweepSummarySchema)` to create a new message.
  */
 export const SweepSummarySchema: GenMessage<SweepSummary> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_candidate, 2);
+  messageDesc(file_driftloop_v1_candidate, 3);
 
 /**
  * One run, against the baseline.
@@ -240,7 +275,7 @@ export type Candidate = Message<"driftloop.v1.Candidate"> & {
  * Use `create(CandidateSchema)` to create a new message.
  */
 export const CandidateSchema: GenMessage<Candidate> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_candidate, 3);
+  messageDesc(file_driftloop_v1_candidate, 4);
 
 /**
  * How a candidate stands to the baseline, allowing for the number of candidates.
