@@ -202,7 +202,8 @@ class Driftloop:
         )
         with Client(self.address, retries=0) as client:
             if self.options.ggufs[1:]:  # without the run for noise, which the peer has not
-                events = client.run_sweep(messages.RunSweepRequest(study=request, no_noise=True))
+                whole = messages.RunSweepRequest(study=request, no_noise=True, all_tasks=True)
+                events = client.run_sweep(whole)
             else:
                 events = client.run_study(request)
             made = [event.step.generation for event in events]

@@ -31,9 +31,10 @@ def test_a_model_that_can_no_longer_write_from_text_is_worse(model, other_model,
     good = record("good", request(tasks(40), cycles=1))
     broken = record("broken", request(tasks(40), cycles=1, model="other"))
     code, found = compared(good, broken)
-    assert (code, found["outcome"], found["metric"]) == (3, "OUTCOME_WORSE", "drift_code")
-    assert found["reason"].startswith("pass_at_1 goes from 0.97 to 0.45")
+    assert (code, found["outcome"], found["metric"]) == (3, "OUTCOME_WORSE", "survival")
+    assert "survival_from_text goes from 0.97 to 0.45" in found["reason"]
     assert found["metrics"]["drift_code"]["difference"]["value"] == 0
+    assert compared(good, broken, "--metric", "drift_code")[0] == 3
     code, found = compared(good, good, broken)
     standings = [each["standing"] for each in found["candidates"]]
     assert (code, standings) == (3, ["STANDING_WITHIN_MARGIN", "STANDING_WORSE"])
@@ -44,7 +45,8 @@ def test_a_model_that_can_no_longer_write_from_text_is_worse(model, other_model,
 def test_runs_that_fail_every_task_decide_nothing(model, other_model, record, script):
     model.script = other_model.script = script
     one, other = (record(n, request(tasks(8), cycles=1, model=n)) for n in ("scripted", "other"))
-    wide = "--margin", 0.6, "--strict"
+    wide = "--margin", 0.4, "--strict"
+    assert compared(one, other, *wide, "--metric", "drift_code")[0] == 4
     for second in (other, one):
         code, found = compared(one, second, *wide)
         assert (code, found["outcome"]) == (4, "OUTCOME_INCONCLUSIVE")

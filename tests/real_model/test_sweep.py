@@ -30,16 +30,30 @@ def divergences(summary, name="kl_divergence"):
 @GROUP
 def test_two_tasks_tell_two_quantizations_from_noise(cache, tmp_path):
     flags = "--limit", 2, "--cycles", 1, "--max-tokens", 12, "--cache-dir", cache
-    summary = json_from("sweep", "--quants", "q8_0,Q4_0", *flags, "--out", tmp_path)
+    summary = json_from("sweep", "--quants", "q8_0,Q4_0", "--suite=easy", *flags, "--out", tmp_path)
     [candidate], noise = summary["candidates"], summary["noise"]["metrics"]["kl_divergence"]
     assert candidate["model"]["weights_bytes"] < summary["baseline"]["model"]["weights_bytes"]
     assert 0 < noise["value"] < candidate["metrics"]["kl_divergence"]["value"] / 10
+    tail = (candidate["metrics"][f"kl_divergence{end}"]["value"] for end in ("", "_p99", "_p999"))
+    assert next(tail) < next(tail) < next(tail)
+    assert candidate["tokens_per_second"] > 0
     assert (summary["recommendation"], candidate["standing"]) == ("", "STANDING_UNDECIDED")
 
 
 @pytest.mark.slow
 def test_a_dozen_tasks_set_three_quantizations_apart(cache, tmp_path):
-    flags = "--limit", 12, "--cycles", 1, "--no-noise", "--cache-dir", cache, "--out", tmp_path
+    flags = (
+        "--suite=easy",
+        "--limit",
+        12,
+        "--cycles",
+        1,
+        "--no-noise",
+        "--cache-dir",
+        cache,
+        "--out",
+        tmp_path,
+    )
     q8, q5, q4 = divergences(json_from("sweep", "--quants", "F16,Q8_0,Q5_0,Q4_0", *flags))
     assert q8["high"] < q5["low"] < q5["high"] < q4["low"]
 
@@ -52,16 +66,19 @@ def test_cached_and_resumed_sweeps_give_the_same_divergence(tmp_path):
     files.append(random_model(tmp_path / "other.gguf", layers=1, pieces=["ab"]))
     flags = "--limit", 2, "--cycles", 1, "--max-tokens", 12, "--temperature", 0.5, "--threads", 1
     sweep = "sweep", *(f"--model={file}" for file in files), *flags, "--cache-dir", tmp_path
+    sweep = *sweep, "--suite=easy"
     first = json_from(*sweep, "--out", tmp_path / "a")
     alike, unlike = (each["metrics"] for each in first["candidates"])
     assert (alike["kl_divergence_writing"]["value"] > 0, "kl_divergence" in unlike) == (True, False)
     assert any("no divergence for other" in warning for warning in first["warnings"])
-    assert json_from(*sweep, "--out", tmp_path / "b") == first
+    cached = json_from(*sweep, "--out", tmp_path / "b")
+    assert [each["metrics"] for each in cached["candidates"]] == [alike, unlike]
 
     lines = (run := tmp_path / "a" / "01-Q4_0.jsonl").read_text().splitlines(keepends=True)
-    assert [next(iter(json.loads(line))) for line in lines[-3:]] == [*["replayed"] * 2, "summary"]
-    run.write_text("".join(lines[:-2]))
-    assert json_from(*sweep, "--out", tmp_path / "a") == first
+    assert [next(iter(json.loads(line))) for line in lines[-4:-2]] == ["replayed"] * 2
+    run.write_text("".join(lines[:-3]))
+    resumed = json_from(*sweep, "--out", tmp_path / "a")
+    assert [each["metrics"] for each in resumed["candidates"]] == [alike, unlike]
 
 
 @GROUP

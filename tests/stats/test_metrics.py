@@ -11,7 +11,13 @@ from driftloop_server.core.language import Masking
 from driftloop_server.experiments.cycle.copying import FLAGGED_FROM, copying
 from driftloop_server.experiments.cycle.similarity import code_similarity, output_match
 from driftloop_server.languages.python.language import Python
-from driftloop_server.stats.estimate import estimate, estimates, joint_estimate, sign_flip_chance
+from driftloop_server.stats.estimate import (
+    estimate,
+    estimates,
+    joint_estimate,
+    percentile_estimate,
+    rate_estimate,
+)
 from driftloop_server.stats.pass_at_k import pass_at_k
 from driftloop_server.tasks.graded.generator import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
@@ -68,10 +74,23 @@ def test_the_interval_of_a_ratio_covers_the_truth():
     assert joint_estimate([[1, 0]], ends, np.divide) is None
 
 
-@pytest.mark.parametrize(("up", "down"), [(4, 0), (6, 0), (20, 9)])
-def test_sign_flips_of_equal_size_are_the_exact_sign_test(up, down):
-    exact = stats.binomtest(up, up + down).pvalue
-    assert sign_flip_chance([1] * up + [0] * 9 + [-1] * down) == pytest.approx(exact, abs=0.012)
+def test_a_rate_is_over_tokens_and_its_interval_over_tasks():
+    found = rate_estimate([1e-7, 9e-6], [10, 90])
+    assert (found.value, found.count) == (pytest.approx(9.1e-8), 2)
+    assert 0 <= found.low < 1e-8 < 1e-7 < found.high < 1e-6
+    assert rate_estimate([50, 50], [50, 50], ceiling=1).low < 1
+
+
+def test_the_intervals_of_a_rate_and_a_percentile_cover_with_uneven_tasks():
+    random, rates, percentiles = np.random.default_rng(0), 0, 0
+    truth = np.quantile(random.gamma(4, 0.25, 10**6) * random.exponential(size=10**6), 0.99)
+    for _ in range(200):
+        tokens, scales = random.integers(40, 300, 24), random.gamma(4, 0.25, 24)
+        found = rate_estimate(tokens[:12] * scales[:12], tokens[:12])
+        rates += found.low <= 1 <= found.high
+        found = percentile_estimate(list(map(random.exponential, scales, tokens)), 0.99)
+        percentiles += found.low <= truth <= found.high
+    assert min(rates, percentiles) >= 180
 
 
 def test_equal_errors_match_as_outputs_and_different_ones_do_not():

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import planted
 from driftloop_server.experiments.cycle.comparison import compare
-from driftloop_server.experiments.sweep.recommendation import Candidate, recommend
 from driftloop_server.runs.ids import Modality
+from driftloop_server.stats.rule import judge
 from planted import Plant
 
 BOTH = tuple(Modality)
@@ -80,37 +80,11 @@ def outcomes(bench, plants, trials):
             )
             for n, plant in enumerate(plants)
         ]
-        counts[compare(runs[0][1], runs[1][1]).outcome.value] += 1
+        judgement = judge(compare(runs[0][1], runs[1][1]).evidence, 0.05)
+        counts["better" if judgement.is_better else judgement.standing.value] += 1
     return counts
 
 
-class Sweep(NamedTuple):
-    """A sweep has each run's chance of writing a right program. Each is smaller than the last."""
-
-    writes: tuple[float, ...]
-    tasks: int
-
-
-def swept(bench, sweep, seed):
-    plant = Plant(tasks=sweep.tasks, starts=(Modality.CODE,), questions=False)
-    baseline, *runs = (
-        bench.study(replace(plant, write=write), 10 * seed + n, seed)[1]
-        for n, write in enumerate(sweep.writes)
-    )
-    comparisons = (compare(baseline, run, candidates=len(runs)) for run in runs)
-    return recommend([Candidate(str(n), 9 - n, each) for n, each in enumerate(comparisons, 1)])
-
-
-def recommendations(bench, sweep, trials):
-    counts = Counter(wrong=0)
-    for seed in range(trials):
-        if name := swept(bench, sweep, seed).name:
-            counts["wrong" if sweep.writes[0] - sweep.writes[int(name)] > 0.05 else "right"] += 1
-    return counts
-
-
-# Just past the margin, with no task that gets better, is where a wrong one is likeliest.
-BARELY_WORSE = Sweep((1, 0.949, 0.949, 0.949), tasks=85)
 LOSSY = Plant(write=0.7, describe=0.7)
 ROWS = {
     **{name: (findings, case) for name, case in CASES.items()},
@@ -119,9 +93,6 @@ ROWS = {
     "compare: another seed": (outcomes, (LOSSY, LOSSY)),
     "compare: a worse model": (outcomes, (Plant(write=0.9, describe=0.9), LOSSY)),
     "compare: a model that copies": (outcomes, (LOSSY, Plant(write=1, spells_out=True))),
-    "sweep: three just past the margin": (recommendations, BARELY_WORSE),
-    "sweep: three noisy ones past it": (recommendations, Sweep((0.9, *[0.849] * 3), tasks=150)),
-    "sweep: one good, two bad": (recommendations, Sweep((1, 0.995, 0.9, 0.8), tasks=200)),
 }
 
 

@@ -23,8 +23,8 @@ type MetricServiceClient interface {
 	CompareCode(ctx context.Context, in *CompareCodeRequest, opts ...grpc.CallOption) (*CompareCodeResponse, error)
 	// Scores recorded chains again, running every program. Streams the events of RunStudy.
 	ScoreChains(ctx context.Context, in *ScoreChainsRequest, opts ...grpc.CallOption) (MetricService_ScoreChainsClient, error)
-	// Says whether a second run drifts more than a first, task by task. Runs that differ in their
-	// tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+	// Says whether a second run does worse than a first, task by task. Runs that differ in more
+	// than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
 	CompareRuns(ctx context.Context, in *CompareRunsRequest, opts ...grpc.CallOption) (*CompareRunsResponse, error)
 	// ScoreChains for a file of any size. Send the request, then further ones that hold only the
 	// next piece of `file.content`, and close the stream.
@@ -176,8 +176,8 @@ type MetricServiceServer interface {
 	CompareCode(context.Context, *CompareCodeRequest) (*CompareCodeResponse, error)
 	// Scores recorded chains again, running every program. Streams the events of RunStudy.
 	ScoreChains(*ScoreChainsRequest, MetricService_ScoreChainsServer) error
-	// Says whether a second run drifts more than a first, task by task. Runs that differ in their
-	// tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+	// Says whether a second run does worse than a first, task by task. Runs that differ in more
+	// than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
 	CompareRuns(context.Context, *CompareRunsRequest) (*CompareRunsResponse, error)
 	// ScoreChains for a file of any size. Send the request, then further ones that hold only the
 	// next piece of `file.content`, and close the stream.

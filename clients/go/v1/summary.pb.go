@@ -176,7 +176,8 @@ type Summary struct {
 	// What a reader must know before trusting the figures, a sentence or two each. Their wording may
 	// change.
 	Warnings []string `protobuf:"bytes,16,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	// Whether the run stopped at `max_total_tokens`. It is then `partial`, and has no metrics.
+	// Whether the run stopped at `max_total_tokens`, or at a sweep's `max_minutes`. It is then
+	// `partial`, and has no metrics.
 	Stopped bool `protobuf:"varint,17,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	// The fields that an endpoint refused, and that were therefore left out.
 	RefusedFields []string `protobuf:"bytes,18,rep,name=refused_fields,json=refusedFields,proto3" json:"refused_fields,omitempty"`

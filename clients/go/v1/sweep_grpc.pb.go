@@ -17,11 +17,12 @@ const _ = grpc.SupportPackageIsVersion7
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type SweepServiceClient interface {
-	// Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-	// `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-	// a run has stopped at `max_total_tokens`.
+	// Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+	// The first look goes to each of `models`, and then to the baseline with other rounding. A later
+	// one continues the run of the model that its `started` names, and has `resumed` set. The last
+	// event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
 	RunSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (SweepService_RunSweepClient, error)
-	// What RunSweep would use. It checks each run as EstimateStudy does.
+	// What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does.
 	EstimateSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (*CostEstimate, error)
 	// Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
 	// the stream.
@@ -115,11 +116,12 @@ func (x *sweepServiceCompareSeveralClient) CloseAndRecv() (*SweepSummary, error)
 // All implementations must embed UnimplementedSweepServiceServer
 // for forward compatibility
 type SweepServiceServer interface {
-	// Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-	// `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-	// a run has stopped at `max_total_tokens`.
+	// Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+	// The first look goes to each of `models`, and then to the baseline with other rounding. A later
+	// one continues the run of the model that its `started` names, and has `resumed` set. The last
+	// event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
 	RunSweep(*RunSweepRequest, SweepService_RunSweepServer) error
-	// What RunSweep would use. It checks each run as EstimateStudy does.
+	// What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does.
 	EstimateSweep(context.Context, *RunSweepRequest) (*CostEstimate, error)
 	// Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
 	// the stream.

@@ -210,7 +210,7 @@ class BaseClient(ABC, Generic[Answerer]):
     def run_sweep(
         self, request: messages.RunSweepRequest, *, timeout: float | None = None
     ) -> Iterable[messages.Event]:
-        """Streams one study for each model. The last event has the recommendation."""
+        """Streams each model's study, a look at a time. The last event has the recommendation."""
         return self._stream(self._sweep.RunSweep, request, timeout)
 
     @_answered
@@ -227,10 +227,11 @@ class BaseClient(ABC, Generic[Answerer]):
         *,
         metric: str = "",
         margin: float | None = None,
+        vary: str = "",
         timeout: float | None = None,
     ) -> messages.SweepSummary:
         """Says which of the run files can stand in for the first, as a sweep does."""
-        parts = FilesInTurn(paths, metric, margin)
+        parts = FilesInTurn(paths, metric=metric, margin=margin, vary=vary)
         return self._call(in_parts(self._sweep.CompareSeveral), parts, timeout)
 
     @_streamed

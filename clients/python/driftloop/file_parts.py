@@ -57,15 +57,15 @@ class FileParts:
 class FilesInTurn:
     """This is the stream of CompareSeveral: each file's name, and then its pieces."""
 
-    def __init__(self, paths: Sequence[FilePath], metric: str, margin: float | None) -> None:
-        self._paths, self._metric, self._margin = paths, metric, margin
+    def __init__(self, paths: Sequence[FilePath], **fields: Any) -> None:
+        self._paths, self._fields = paths, fields
         for path in paths:
             _require_readable(path)
 
     def __iter__(self) -> Iterator[messages.CompareSeveralRequest]:
         request = messages.CompareSeveralRequest
         for name, path in zip(name_files(self._paths), self._paths, strict=True):
-            yield request(file=messages.File(name=name), metric=self._metric, margin=self._margin)
+            yield request(file=messages.File(name=name), **self._fields)
             for piece in _read_pieces(path):
                 yield request(file=piece)
 

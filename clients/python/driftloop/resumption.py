@@ -10,6 +10,7 @@ import grpc
 from driftloop import messages
 from driftloop.errors import DeadlineExceededError, DivergedError, UnavailableError
 from driftloop.recording import append_lines, format_slim_line
+from driftloop.run_file import FIRST_EVENTS
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 _TRANSIENT_REASONS = "OVERLOADED", "DRAINING"
@@ -31,7 +32,7 @@ class Resumption:
         # An endpoint's replies are in no cache, so the next try brings them along. A sweep has
         # several runs, so they are kept by the number of their run.
         self._paid_for: dict[int, list[bytes]] = {}
-        self._run = self._finished_runs = 0
+        self._open_run: int | None = None
         self._failed_chains: set[str] = set()
 
     def request_for(self, request: Any) -> Any:
@@ -61,21 +62,21 @@ class Resumption:
 
         It raises DivergedError if another event was delivered under the same key.
         """
-        key, digest = event.id.key, event.id.digest
+        key, digest, run = event.id.key, event.id.digest, event.id.run
         event.ClearField("id")
-        run = self._run
-        if event.WhichOneof("event") == "summary":
-            self._run += 1
-        if event.WhichOneof("event") == "token":
+        if (kind := event.WhichOneof("event")) == "token":
             return self._has_new_text(key, event.token)
         is_retried = key in self._failed_chains and self._delivered[key] != digest
         if key in self._delivered and not is_retried:
             _require_same(self._delivered[key] == digest, key)
             return False
-        # A new event in a sweep's finished run would be taken for part of the run after it.
-        _require_same(run >= self._finished_runs, key)
-        self._finished_runs = self._run
-        if isinstance(event, messages.Event):
+        if isinstance(event, messages.Event) and not kind.startswith("sweep_"):
+            if kind in FIRST_EVENTS:
+                self._open_run = run
+            # A new event in a sweep's finished look would be taken for part of the look after it.
+            _require_same(run == self._open_run, key)
+            if kind == "summary":
+                self._open_run = None
             self._remember(run, key, event)
         self._delivered[key], self._failures = digest, 0
         self._streamed.pop(key, None)
@@ -96,7 +97,6 @@ class Resumption:
             raise DeadlineExceededError(f"no time is left to ask again: {error}", code)
         self._failures += 1
         self._replayed.clear()
-        self._run = 0
         cause = f"The server is {error.reason.lower()}" if error.reason else "The stream dropped"
         log.warning(f"{cause}. Asking again, %d of %d.", self._failures, self._retries)
         return pause

@@ -23,8 +23,7 @@ export class Resumption {
   // An endpoint's replies are in no cache, so the next try brings them along. A sweep has several
   // runs, so they are kept by the number of their run.
   readonly #paidFor = new Map<number, string[]>();
-  #run = 0;
-  #finishedRuns = 0;
+  #openRun: number | undefined;
   readonly #failedChains = new Set<string>();
 
   constructor(
@@ -53,20 +52,21 @@ export class Resumption {
    */
   isNew(streamed: Streamed): boolean {
     const { event } = streamed;
-    const { key, digest } = streamed.id!;
+    const { key, digest, run } = streamed.id!;
     delete streamed.id;
-    const run = this.#run;
-    if (event.case === "summary") this.#run += 1;
     if (event.case === "token") return this.#hasNewText(key, event.value);
     const isRetried = this.#failedChains.has(key) && this.#delivered.get(key) !== digest;
     if (this.#delivered.has(key) && !isRetried) {
       requireSame(this.#delivered.get(key) === digest, key);
       return false;
     }
-    // A new event in a sweep's finished run would be taken for part of the run after it.
-    requireSame(run >= this.#finishedRuns, key);
-    this.#finishedRuns = this.#run;
-    if (streamed.$typeName === "driftloop.v1.Event") this.#remember(run, key, streamed);
+    if (streamed.$typeName === "driftloop.v1.Event" && !event.case?.startsWith("sweep")) {
+      if (event.case === "started" || event.case === "pilotStarted") this.#openRun = run;
+      // A new event in a sweep's finished look would be taken for part of the look after it.
+      requireSame(run === this.#openRun, key);
+      if (event.case === "summary") this.#openRun = undefined;
+      this.#remember(run, key, streamed);
+    }
     this.#delivered.set(key, digest);
     this.#failures = 0;
     this.#streamed.delete(key);
@@ -91,7 +91,6 @@ export class Resumption {
     }
     this.#failures += 1;
     this.#replayed.clear();
-    this.#run = 0;
     return pause;
   }
 

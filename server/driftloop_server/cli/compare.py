@@ -14,6 +14,7 @@ _EXIT_WORSE, _EXIT_INCONCLUSIVE = 3, 4
 @click.argument("second", metavar="B.jsonl", type=options.INPUT_FILE)
 @click.argument("more", metavar="[C.jsonl]...", nargs=-1, type=options.INPUT_FILE)
 @options.decision_options
+@options.vary_option
 @click.option("--strict", is_flag=True, help="Also fail, with 4, if the answer is inconclusive.")
 @options.gate_options
 @options.force_option
@@ -24,6 +25,7 @@ def compare(
     more: tuple[Path, ...],
     metric: str | None,
     margin: float | None,
+    vary: str | None,
     strict: bool,
     markdown: Path | None,
     junit: Path | None,
@@ -48,7 +50,7 @@ def compare(
     if more:
         with connection.connected(server, {}) as client:
             summary = client.compare_several(
-                [first, second, *more], metric=metric or "", margin=margin
+                [first, second, *more], metric=metric or "", margin=margin, vary=vary or ""
             )
         document = sweep_document(summary, strict=strict)
         gate.write(document)
@@ -61,7 +63,7 @@ def compare(
         return
     one, other = (messages.File(name=name) for name in name_files([first, second]))
     request = messages.CompareRunsRequest(
-        first=one, second=other, metric=metric or "", margin=margin
+        first=one, second=other, metric=metric or "", margin=margin, vary=vary or ""
     )
     with connection.connected(server, {}) as client:
         comparison = client.compare_run_files(first, second, request)

@@ -236,11 +236,17 @@ decision_options = together(
     click.option(
         "--metric",
         metavar="NAME",
-        help="The metric that decides.  [default: drift_code, or for RTCE pass_at_1]",
+        help="The metric that decides.  [default: survival, or for RTCE pass_at_1]",
     ),
     click.option(
         "--margin", type=float, help="The largest difference that does not matter.  [default: 0.05]"
     ),
+)
+
+vary_option = click.option(
+    "--vary",
+    type=click.Choice(["thinking", "prompts", "sampling", "system", "kv-cache", "backend"]),
+    help="Compare runs of one model that differ in this setting, and in nothing else.",
 )
 
 gate_options = together(

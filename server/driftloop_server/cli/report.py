@@ -26,6 +26,7 @@ from driftloop_server.cli import options
 )
 @options.force_option
 @options.decision_options
+@options.vary_option
 def report(
     files: tuple[Path, ...],
     out: Path | None,
@@ -34,6 +35,7 @@ def report(
     force: bool,
     metric: str | None,
     margin: float | None,
+    vary: str | None,
 ) -> None:
     """Write one self-contained HTML page about a run, or one that compares several runs."""
     from driftloop.file_parts import name_files
@@ -50,7 +52,9 @@ def report(
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
         raise click.UsageError("a CSV file takes runs of one kind")
     if out:
-        report_files.write_page(runs, out, report_files.compare_for_page(runs, metric, margin))
+        report_files.write_page(
+            runs, out, report_files.compare_for_page(runs, metric, margin, vary)
+        )
     report_files.write_tables(runs, csv, metrics_csv)
     for path in filter(None, (out, csv, metrics_csv)):
         click.echo(f"Wrote {path}")

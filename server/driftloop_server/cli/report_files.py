@@ -61,13 +61,13 @@ def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[RunRecord]:
 
 
 def compare_for_page(
-    runs: Sequence[RunRecord], metric: str | None, margin: float | None
+    runs: Sequence[RunRecord], metric: str | None, margin: float | None, vary: str | None
 ) -> messages.SweepSummary | None:
     """Also refuses more runs than a page can overlay."""
     from driftloop_server.present.page.report import MAX_RUNS, compare_cycles
 
     try:
-        comparison = compare_cycles(runs, metric or "", margin)
+        comparison = compare_cycles(runs, metric or "", margin, vary or "")
     except BadRequestError as error:
         raise click.ClickException(str(error)) from None
     overlaid = [run for run in runs if run.kind != Kind.CYCLE or not comparison]

@@ -1,13 +1,17 @@
 """Implements `driftloop sweep`."""
 
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftloop_server.cli import options, server_options
 from driftloop_server.core.settings import QUICK_START_MODEL
+
+if TYPE_CHECKING:
+    from driftloop.messages import Event
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _ALIAS = re.compile(r"^[\w.:-]+=")
@@ -24,9 +28,19 @@ _ALIAS = re.compile(r"^[\w.:-]+=")
     f"baseline.  [default: {QUICK_START_MODEL.partition(':')[0]}]",
 )
 @click.option(
-    "--quants", metavar="Q,Q...", help="Quantizations of the model. The first is the baseline."
+    "--quants",
+    metavar="Q,Q...",
+    help="Quantizations of the model, such as F16,Q8_0,Q8_0+kv:q4_0. The first is the baseline.",
 )
 @options.decision_options
+@click.option(
+    "--max-minutes",
+    type=click.FloatRange(0, 10**6, min_open=True),
+    callback=options.not_nan,
+    metavar="M",
+    help="Stop after so long, and say what is known. The same command then goes on.",
+)
+@click.option("--all-tasks", is_flag=True, help="Run every model on every task, and look once.")
 @click.option("--no-noise", is_flag=True, help="Skip the run that shows what rounding alone does.")
 @options.study_options
 @click.option(
@@ -61,12 +75,18 @@ def sweep(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Run one study on several quantizations or models, and say which is the smallest to ship."""
-    from driftloop.messages import RunSweepRequest
+    """Run one study on several quantizations or models, and say which is the smallest to ship.
+
+    It takes 100 tasks at a time, and stops when it knows. Here --cycles defaults to 2, and without
+    TASKS the tasks are generated, at a difficulty that a pilot picks.
+    """
+    from driftloop import DriftloopError
+    from driftloop.messages import RunSweepRequest, SweepSummary
     from driftloop_server.cli import connection, output, report_files, run_output
     from driftloop_server.cli.flags import build_request, list_inputs, take_settings
-    from driftloop_server.present.results.sweep import document as sweep_document
+    from driftloop_server.present.results import sweep as shown
     from driftloop_server.workspace import destinations
+    from driftloop_server.workspace.resume_command import how_to_continue
     from driftloop_server.workspace.run_file import EXIT_STOPPED
     from driftloop_server.workspace.sweep_folder import PAGE, SweepFolder, locking_folder
 
@@ -79,7 +99,20 @@ def sweep(
     gate = report_files.GateFiles("sweep", markdown, junit)
     outputs = [report_files.page_at(out / PAGE), *gate.destinations]
     destinations.claim(outputs, force=force, inputs=inputs)
-    request = build_request(RunSweepRequest, flags, settings)
+    request = build_request(RunSweepRequest, _fill_in_generator(flags), settings)
+    request.stream_progress = True
+    summary = SweepSummary()
+
+    def take_sweep_events(events: Iterable["Event"]) -> Iterator["Event"]:
+        """Keeps the latest summary, and lets the events of the runs through."""
+        for event in events:
+            if event.HasField("sweep_progress"):
+                summary.CopyFrom(event.sweep_progress.so_far)
+                click.echo(shown.describe_progress(event.sweep_progress), err=True)
+            elif event.HasField("sweep_summary"):
+                summary.CopyFrom(event.sweep_summary)
+            else:
+                yield event
 
     with connection.connected(server, settings) as client:
         served = [model.alias for model in client.get_info().models]
@@ -95,19 +128,43 @@ def sweep(
             if dry_run:
                 run_output.show_estimate(client.estimate_sweep(request), as_json)
                 return
-            for title, events in folder.split_runs(client.run_sweep(request)):
-                if run_output.follow(events, title=title).summary.stopped:
-                    click.echo("Stopped at --max-total-tokens.", err=True)
-                    raise click.exceptions.Exit(EXIT_STOPPED)
+            is_stopped = False
+            try:
+                for title, events in folder.split_looks(
+                    take_sweep_events(client.run_sweep(request))
+                ):
+                    is_stopped = run_output.follow(events, title=title).summary.stopped
+            except (KeyboardInterrupt, DriftloopError):
+                if summary.candidates and not as_json:
+                    output.show([shown.answer(summary)], summary, as_json)
+                raise
 
-    summary = folder.summary
-    document = sweep_document(summary, all_metrics=all_metrics)
-    gate.write(document)
-    output.show(document, summary, as_json)
-    compared = folder.list_compared_runs()
-    runs = report_files.read_runs(list(compared), list(compared.values()))
-    report_files.write_page(runs, out / PAGE, summary)
-    click.echo(f"\nRun files: {out}\nReport: {out / PAGE}", err=as_json)
+    if summary.candidates:
+        document = shown.document(summary, all_metrics=all_metrics)
+        gate.write(document)
+        output.show(document, summary, as_json)
+    click.echo(f"\nRun files: {out}", err=as_json)
+    if len(judged := folder.list_judged_runs(summary)) > 1:
+        runs = report_files.read_runs(list(judged), list(judged.values()))
+        report_files.write_page(runs, out / PAGE, summary)
+        click.echo(f"Report: {out / PAGE}", err=as_json)
+    if is_stopped or summary.stopped:
+        limit = "--max-minutes" if summary.stopped else "--max-total-tokens"
+        click.echo(f"Stopped at {limit}. {how_to_continue(out)}", err=True)
+        if not summary.stopped:
+            raise click.exceptions.Exit(EXIT_STOPPED)
+
+
+def _fill_in_generator(flags: dict[str, Any]) -> dict[str, Any]:
+    """Lets the generator's flags go without --generate, since a sweep generates by default."""
+    from driftloop_server.stats.rule import MOST_TASKS
+
+    of_generator = "difficulty", "operations", "form", "register", "split", "task_seed"
+    has_source = flags["tasks"] or flags["suite"] or flags["generate"]
+    if has_source or all(flags[name] is None for name in of_generator):
+        return flags
+    difficulty = flags["difficulty"] or (None if flags["operations"] else "auto")
+    return flags | {"generate": MOST_TASKS, "difficulty": difficulty}
 
 
 def _parse_quantizations(quants: str | None, models: tuple[str, ...]) -> list[str]:
@@ -119,12 +176,19 @@ def _parse_quantizations(quants: str | None, models: tuple[str, ...]) -> list[st
             "a sweep needs a baseline and a candidate, such as --quants F16,Q8_0,Q4_0, or --model "
             "given twice"
         )
+    names = list(map(_spell_quantization, names))
     for name in names:
-        if not re.fullmatch(r"\w[\w.-]*", name):
-            raise click.UsageError(f"{name!r} is not the name of a quantization")
         if [each.upper() for each in names].count(name.upper()) > 1:
             raise click.UsageError(f"--quants has {name} twice")
-    return [name if name.endswith(".gguf") else name.upper() for name in names]
+    return names
+
+
+def _spell_quantization(name: str) -> str:
+    """Puts the type of the weights in capitals, and that of the KV cache in small letters."""
+    if not (parts := re.fullmatch(r"(?i)(\w[\w.-]*)(\+kv:\w+)?", name)):
+        raise click.UsageError(f"{name!r} is not the name of a quantization")
+    weights = parts[1] if parts[1].endswith(".gguf") else parts[1].upper()
+    return weights + (parts[2] or "").lower()
 
 
 def _choose_private_models(

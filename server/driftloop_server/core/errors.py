@@ -55,10 +55,10 @@ class WithheldReplyError(EndpointRefusedError):
     """A model elsewhere gave nothing for one prompt. That says nothing of its skill."""
 
 
-class TokenLimitError(ServiceError):
-    """A run has used the tokens that it was allowed. Its call ends well, with a summary."""
+class RunLimitError(ServiceError):
+    """A run has used the tokens or the time that it had. Its call ends well, with a summary."""
 
-    reason = "TOKEN_LIMIT"
+    reason = "RUN_LIMIT"
 
 
 class BackEndDownError(ServiceError):

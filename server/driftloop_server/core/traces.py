@@ -34,10 +34,14 @@ class Divergence:
     tokens: int = 0
     nats: float = 0.0
     agreeing: int = 0
+    token_nats: tuple[float, ...] = ()
 
     def __add__(self, other: "Divergence") -> "Divergence":
         return Divergence(
-            self.tokens + other.tokens, self.nats + other.nats, self.agreeing + other.agreeing
+            self.tokens + other.tokens,
+            self.nats + other.nats,
+            self.agreeing + other.agreeing,
+            self.token_nats + other.token_nats,
         )
 
 

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from driftloop import messages
-from driftloop_server.core.errors import BadRequestError, TokenLimitError
+from driftloop_server.core.errors import BadRequestError, RunLimitError
 from driftloop_server.experiments.session import Session
 
 
@@ -28,13 +28,13 @@ class Experiment(Protocol):
 
 
 async def run(experiment: Experiment, session: Session) -> None:
-    """Runs an experiment to its last event. At the limit of tokens that is a stopped summary."""
+    """Runs an experiment to its last event. At a limit of its budget that is a stopped summary."""
     async with session:
         await experiment.prepare()
         try:
             async with session.budget.guarding():
                 summary = await experiment.run()
-        except TokenLimitError as error:
+        except RunLimitError as error:
             if not session.has_emitted:  # so there is no run to resume
                 raise BadRequestError(f"{error} before its start. Allow more") from None
             summary = messages.Summary(partial=True, stopped=True)

@@ -50,7 +50,9 @@ def count_chains(started: messages.Started, counts: Counts) -> Progress:
     if counts.tokens:
         parts.append(f"{counts.tokens:,} tokens")
     done = counts.events["chain_finished"] + counts.events["chain_error"]
-    total = (started.task_count - counts.set_aside_tasks) * started.chains_per_task
+    upcoming = started.looks[counts.events["look"] :]
+    tasks = upcoming[0] if upcoming else started.task_count
+    total = (tasks - counts.set_aside_tasks) * started.chains_per_task
     return Progress(f"{', '.join(parts)}, chains finished:", done, total)
 
 

@@ -16,15 +16,19 @@ class EventIds:
     """One of these serves one stream, since some events are known only by their order."""
 
     def __init__(self) -> None:
-        self._counts = Counter[str]()
+        self._counts = Counter[tuple[str, int, int]]()
+        self._started_runs: set[int] = set()
 
     def stamp(self, event: messages.Event | messages.CheckResponse) -> None:
-        kind = str(event.WhichOneof("event"))
-        self._counts[kind] += 1
+        """A sweep has already put its run and its look into the id."""
+        kind, run, look = str(event.WhichOneof("event")), event.id.run, event.id.look
+        self._counts[kind, run, look] += 1
+        if kind == "started":
+            self._started_runs.add(run)
         place = locate(event) if isinstance(event, messages.Event) else None
-        _, *where = place or (kind, self._counts[kind])
-        # The count of runs tells a sweep's runs apart, and a pilot's early answers from its late.
-        event.id.key = json.dumps([_KEYED_AS.get(kind, kind), *where, self._counts["started"]])
+        _, *where = place or (kind, look, self._counts[kind, run, look])
+        is_late = run in self._started_runs  # a pilot's answers come both before and after
+        event.id.key = json.dumps([_KEYED_AS.get(kind, kind), *where, run, is_late])
         if kind != "token":
             content = json.dumps(_content(kind, getattr(event, kind)))
             event.id.digest = hashlib.sha256(content.encode()).hexdigest()[:16]

@@ -8,18 +8,19 @@ from google.protobuf.message import Message
 from driftloop import messages
 from driftloop_server.core.backend import Thinking
 from driftloop_server.experiments import registry, requests
+from driftloop_server.experiments.comparison import read_vary
 from driftloop_server.experiments.rtce.experiment import item_message, score_answers
 from driftloop_server.experiments.rtce.requests import read_items, read_rule
 from driftloop_server.experiments.rtce.trials import default_max_tokens
 from driftloop_server.experiments.session import Lab, Model
-from driftloop_server.experiments.sweep.summary import sweep_summary
+from driftloop_server.experiments.sweep.summary import Standings
 from driftloop_server.experiments.task_sets import read_task_set
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
 from driftloop_server.rpc.streams import Context, event_writer
 from driftloop_server.rpc.uploads import received, received_in_turn
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.records import task_message
-from driftloop_server.stats.difference import DEFAULT_MARGIN
+from driftloop_server.stats.rule import DEFAULT_MARGIN
 
 
 class _ExperimentService:
@@ -65,9 +66,11 @@ class SweepService(_ExperimentService):
         self, first: messages.CompareSeveralRequest, context: Context
     ) -> messages.SweepSummary:
         margin = requests.given(first, "margin", DEFAULT_MARGIN)
+        vary = read_vary(first.vary)
         async with received_in_turn(first, context) as files:
             runs = [await asyncio.to_thread(read_run, file, with_steps=False) for file in files]
-            return await asyncio.to_thread(sweep_summary, runs, first.metric, margin)
+            standings = await asyncio.to_thread(Standings, runs, first.metric, margin, vary)
+            return await asyncio.to_thread(standings.summarize)
 
 
 class InversionService(_ExperimentService):

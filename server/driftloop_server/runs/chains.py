@@ -32,6 +32,10 @@ def add(run: RunRecord, event: messages.Event) -> None:
         case "replayed":
             _check_replayed(run, replayed := event.replayed)
             run.replayed.setdefault(replayed.baseline_sha256, {})[replayed.task_id] = replayed
+        case "look":
+            if not run.look.task_count <= event.look.task_count <= len(run.tasks):
+                raise BadFileError("the look does not fit the tasks before it")
+            run.look, run.looked_at = event.look, list(run.tasks)[: event.look.task_count]
         case "step":
             step = event.step
             chain = chain_id(step)
@@ -55,6 +59,10 @@ def add(run: RunRecord, event: messages.Event) -> None:
 
 
 def require_whole(run: RunRecord) -> None:
+    if looked_at := set(run.looked_at):  # it may hold the start of a look that was then not needed
+        run.tasks.keep(looked_at.__contains__)
+        run.asked_tests = {id_: run.asked_tests[id_] for id_ in looked_at}
+        _keep_work_on(run, looked_at)
     _drop_unjudged(run)
     expected = run.started.chains_per_task * run.summary.task_count
     if len(run.chains.keys() | run.errors.keys()) != expected:
@@ -128,7 +136,8 @@ def _points(chain: ChainId, cycles: int) -> tuple[int, int]:
 def _check_replayed(run: RunRecord, replayed: messages.Replayed) -> None:
     _test_count(run, replayed.task_id)
     for sums in (replayed.writing, replayed.describing):
-        if not (0 <= sums.nats < math.inf and sums.agreeing <= sums.tokens):
+        are_divergences = all(0 <= nats < math.inf for nats in (sums.nats, *sums.token_nats))
+        if not are_divergences or sums.agreeing > sums.tokens:
             raise BadFileError("these sums cannot be those of a replay")
 
 

@@ -19,6 +19,7 @@ _FIELDS = {
     "prediction": _QUESTION,
     "pilot_answer": _QUESTION,
     "replayed": ("task_id", "baseline_sha256"),
+    "look": ("task_count",),
     "item": ("id",),
     "attempt": ("item_id", "task", "sample", "round"),
     "probed": ("task.id",),

@@ -7,7 +7,7 @@ from driftloop import messages
 from driftloop_server.core.errors import NotTheSameRunError
 from driftloop_server.core.words import first_few
 from driftloop_server.runs.run import RunRecord
-from driftloop_server.runs.settings import differing_settings
+from driftloop_server.runs.settings import find_mismatches
 
 Parts = Iterable[messages.Task] | Iterable[messages.Item]
 
@@ -29,7 +29,8 @@ def require_same_run(
     """Raises NotTheSameRunError, naming each difference. `digests` are of the request's tasks."""
     if earlier.kind != started.experiment:
         raise NotTheSameRunError(f"cannot resume {earlier.name}: it is of the kind {earlier.kind}")
-    found = list(differing_settings(earlier, RunRecord("this request", started), to_resume=True))
+    mismatches = find_mismatches(earlier, RunRecord("this request", started), to_resume=True)
+    found = [each.phrase for each in mismatches]
     recorded = digests_by_id(checked.task for checked in earlier.tasks.values())
     recorded |= digests_by_id(earlier.items.values())
     if changed := [id_ for id_, digest in recorded.items() if digests.get(id_) != digest]:

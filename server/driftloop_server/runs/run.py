@@ -26,7 +26,8 @@ class RunRecord:
 
     A cycle has tasks, steps, chains and predictions. Where a resumed run asked a question again,
     the last prediction counts, and `statuses` has its status. RTCE has items, and attempts in the
-    order of rounds. A sweep's candidate has what was `replayed`, by baseline and task.
+    order of rounds. A sweep's candidate has what was `replayed`, by baseline and task. A
+    sweep's run has its last finished `look`, and the tasks that were `looked_at` by then.
 
     Any other experiment has `other_events`. While a run `is_in_pilot`, its `started` is that of
     the event `pilot_started`. `places` has the place of each event that is no error.
@@ -55,6 +56,8 @@ class RunRecord:
     )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
     replayed: dict[str, dict[str, messages.Replayed]] = field(default_factory=dict)
+    look: messages.Look = field(default_factory=messages.Look)
+    looked_at: list[str] = field(default_factory=list)
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
     is_in_pilot: bool = False
@@ -72,6 +75,17 @@ class RunRecord:
     def weights_id(self) -> str:
         """Names the model as `baseline_sha256` does."""
         return self.started.model.weights_sha256 + self.started.model.adapter_sha256
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.summary.ListFields()) and not self.summary.partial
+
+    @property
+    def comparable_tasks(self) -> list[str]:
+        """Lists the tasks that are a fair sample. Short chains finish first, so a part is none."""
+        if self.is_finished and not self.looked_at:
+            return list(self.tasks)
+        return [id_ for id_ in self.looked_at if id_ in self.tasks]
 
     def is_noise_for(self, baseline: "RunRecord") -> bool:
         return self.started.model.other_rounding and self.weights_id == baseline.weights_id

@@ -5,7 +5,7 @@ nobody lists here can make a command refuse, but never give a wrong figure.
 """
 
 from collections.abc import Callable, Iterator
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
 
 from driftloop import messages
@@ -18,6 +18,17 @@ class Match(Enum):
     TO_RESUME = auto()
     SOMETIMES = auto()
     NEVER = auto()
+
+
+class Vary(StrEnum):
+    """Two runs of one model may be compared although they differ in one of these."""
+
+    THINKING = "thinking"
+    PROMPTS = "prompts"
+    SAMPLING = "sampling"
+    SYSTEM = "system"
+    KV_CACHE = "kv-cache"
+    BACKEND = "backend"
 
 
 class Setting(NamedTuple):
@@ -48,6 +59,10 @@ def _both_thought(*runs: RunRecord) -> bool:
     return all(run.summary.usage.reasoning_tokens for run in runs)
 
 
+def _not_both_swept(*runs: RunRecord) -> bool:
+    return not all(run.started.looks for run in runs)
+
+
 def _both_have_controls(*runs: RunRecord) -> bool:
     return all(run.started.controls for run in runs)
 
@@ -63,6 +78,8 @@ def _all(must_match: Match, message: str, names: str) -> dict[str, Setting]:
 SETTINGS = {
     # These say when and where a run was made, or follow from other settings.
     **_all(Match.NEVER, "Started", "format_version version time resumed pilot chains_per_task"),
+    # A sweep keeps the looks that it began with, and the rule allows for the most of either run.
+    "Started.looks": Setting(Match.NEVER),
     **_all(Match.NEVER, "ModelInfo", "loaded name chat_template weights_bytes other_rounding"),
     **_all(Match.NEVER, "ModelInfo", "context_tokens parallel threads exact endpoint_headers"),
     **_all(Match.NEVER, "ModelInfo", "gpu_layers gpu_device kv_bytes_per_token"),
@@ -79,6 +96,7 @@ SETTINGS = {
     "ModelInfo.build": Setting(Match.TO_RESUME, "the {}'s build"),
     "ModelInfo.endpoint_fields": Setting(Match.TO_RESUME, "the {}'s --endpoint-field"),
     "ModelInfo.thinks": Setting(Match.TO_RESUME, "the {}'s `thinks`"),
+    "ModelInfo.kv_cache": Setting(Match.TO_RESUME, "the {}'s KV cache", also_if=_not_both_swept),
     "EncoderInfo.weights_sha256": Setting(Match.TO_RESUME, "the {}"),
     "SandboxInfo.kind": Setting(Match.TO_RESUME, "the sandbox"),
     "Started.task_count": Setting(Match.TO_RESUME, "the number of tasks"),
@@ -99,37 +117,71 @@ SETTINGS = {
 }
 
 
-def differing_settings(first: RunRecord, second: RunRecord, *, to_resume: bool) -> Iterator[str]:
-    """Yields a phrase for each setting in which the runs differ, but must not."""
-    both = zip(_values(first.started), _values(second.started), strict=True)
+# What `vary` frees, by the name of a field, or else of the message that holds it.
+_VARIED_BY = {
+    **dict.fromkeys(["thinking", "max_thinking_tokens", "direct"], Vary.THINKING),
+    **dict.fromkeys(["Prompts", "prompts_sha256"], Vary.PROMPTS),
+    **dict.fromkeys(["Sampling", "repeats"], Vary.SAMPLING),
+    "system": Vary.SYSTEM,
+    "kv_cache": Vary.KV_CACHE,
+}
+_IDENTITIES = SETTINGS["ModelInfo.alias"], SETTINGS["ModelInfo.adapter_sha256"]
+
+
+class _Value(NamedTuple):
+    setting: Setting
+    label: str
+    varied_by: Vary | None
+    value: object
+
+
+class Mismatch(NamedTuple):
+    """A mismatch is a setting in which two runs differ but must not, and what would free it."""
+
+    phrase: str
+    varied_by: Vary | None
+
+
+def find_mismatches(
+    first: RunRecord, second: RunRecord, *, to_resume: bool = False, vary: Vary | None = None
+) -> Iterator[Mismatch]:
+    """With `vary`, the runs may differ in that, and must then be of the same model."""
     required = (Match.ALWAYS, Match.TO_RESUME) if to_resume else (Match.ALWAYS,)
-    for (setting, label, one), (_, _, other) in both:
+    both = zip(_values(first.started), _values(second.started), strict=True)
+    for (setting, label, varied_by, one), (*_, other) in both:
         matters = setting.must_match in required or setting.also_if(first, second)
-        if one == other or not matters:
+        if vary and setting in _IDENTITIES:
+            matters = vary is not Vary.BACKEND  # an endpoint's name says nothing of its weights
+        if one == other or not matters or (vary and varied_by is vary):
             continue
         if "prompts" in label:
-            yield f"their {label} differ"
+            yield Mismatch(f"their {label} differ", varied_by)
         else:
-            yield f"{label} is {_shown(one)} in {first.name} and {_shown(other)} in {second.name}"
+            phrase = (
+                f"{label} is {_shown(one)} in {first.name} and {_shown(other)} in {second.name}"
+            )
+            yield Mismatch(phrase, varied_by)
 
 
-def _values(message: Any, holder: str = "") -> Iterator[tuple[Setting, str, object]]:
-    """Yields each setting within the message that may have to match, its label and its value."""
+def _values(message: Any, holder: str = "") -> Iterator[_Value]:
+    """Yields each setting within the message that may have to match."""
+    kind = message.DESCRIPTOR.name
     for field in message.DESCRIPTOR.fields:
-        setting = SETTINGS.get(f"{message.DESCRIPTOR.name}.{field.name}", Setting())
+        setting = SETTINGS.get(f"{kind}.{field.name}", Setting())
+        varied_by = _VARIED_BY.get(field.name, _VARIED_BY.get(kind))
         value = getattr(message, field.name)
         if setting.must_match is Match.NEVER:
             continue
         if holder == "prompts":
-            yield setting, f"{field.name} prompts", value
+            yield _Value(setting, f"{field.name} prompts", varied_by, value)
         elif field.name == "prompts_sha256":
-            yield setting, "prompts", value
+            yield _Value(setting, "prompts", varied_by, value)
         elif field.message_type and not field.is_repeated:
             yield from _values(value, field.name)
         else:
             label = f"sampling `{field.name}`" if holder == "sampling" else f"`{field.name}`"
             value = setting.read(message) if setting.read else _readable(field, value)
-            yield setting, setting.label.format(holder) or label, value
+            yield _Value(setting, setting.label.format(holder) or label, varied_by, value)
 
 
 def _readable(field: Any, value: Any) -> object:

@@ -6,7 +6,7 @@ get exactly the Jeffreys interval. Where tasks share operations, the interval is
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress
@@ -114,15 +114,17 @@ def rate_estimate(
     return Estimate(value, low, min(ceiling, high), found.count)
 
 
-def upper_bound(scores: Vector, weights: Vector, ceiling: float, chance: float) -> float:
-    """Returns a value that the true mean exceeds with at most that chance.
+def percentile_estimate(values_by_task: Sequence[Sequence[float]], share: float) -> Estimate:
+    """Estimates the value that this share of all tokens lie below.
 
-    The extra task is wholly at the ceiling, which is Gaffke's bound. For pass-or-fail scores it is
-    Clopper and Pearson's, and unlike the usual interval it holds when next to no task has changed.
+    Its interval is Woodruff's, which is that of the share of tokens above it, read off the values.
     """
-    table = np.column_stack([scores * weights, weights]) / np.average(weights, weights=weights)
-    sums, counts = _weighted_sums(table[np.lexsort(table.T)], np.array([[ceiling, 1.0]]))
-    return round(float(np.quantile(sums / counts, 1 - chance)), 6)
+    pooled = np.concatenate(values_by_task)
+    value = float(np.quantile(pooled, share))
+    above = [np.count_nonzero(np.array(values) > value) for values in values_by_task]
+    rate = rate_estimate(above, list(map(len, values_by_task)))
+    low, high = np.quantile(pooled, np.clip([1 - rate.high, 1 - rate.low], 0, 1))
+    return Estimate(value, min(value, float(low)), max(value, float(high)), rate.count)
 
 
 def joint_estimate(
@@ -141,16 +143,6 @@ def joint_estimate(
         value = statistic(*table.mean(axis=0))
         resampled = statistic(*(column / weights for column in sums))
     return _with_intervals([value], [resampled], [len(table)])[0] if np.isfinite(value) else None
-
-
-def sign_flip_chance(differences: ArrayLike) -> float:
-    """Returns the two-sided p-value of paired differences, by flipping their signs at random."""
-    sizes = np.sort(np.abs(differences))
-    random = np.random.default_rng(0)
-    flipped = np.zeros(_RESAMPLES)
-    for size in sizes[sizes > 0]:
-        flipped += random.choice([-size, size], _RESAMPLES)
-    return float(np.mean(np.abs(flipped) >= abs(np.sum(differences)) - 1e-9))
 
 
 def _widened(

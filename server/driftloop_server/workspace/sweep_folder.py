@@ -64,7 +64,7 @@ class SweepFolder:
         if with_noise:
             self._runs.append((_Model(aliases[0], True), path / f"rounding-{safe[0]}.jsonl"))
         self._found: dict[Path, _Model | None] = {}
-        self._has_begun, self.summary = False, messages.SweepSummary()
+        self._has_begun = False
 
     @contextmanager
     def held(self, inputs: Iterable[Path | str | None]) -> Iterator[None]:
@@ -97,39 +97,30 @@ class SweepFolder:
         paths = (self._find_earlier(model) for model, _ in self._runs)
         return [resume_file(path) if path else messages.File() for path in paths]
 
-    def split_runs(
+    def split_looks(
         self, events: Iterator[messages.Event]
     ) -> Iterator[tuple[str, Iterator[messages.Event]]]:
-        """Yields each run's title and its events, which go to its file as the caller reads them.
+        """Yields the title and the events of one run's look after another.
 
-        After the last run, `summary` is that of the sweep.
+        The events go to that run's file as the caller reads them.
         """
-        for number, (model, path) in enumerate(self._runs, start=1):
+        for first in events:
+            if not self._has_begun:  # only now, so that a refused request changes nothing
+                with destinations.writing(self.path):
+                    self._arrange()
+                self._has_begun = True
+            model = _identify_model(first)
             name = NOISE if model.other_rounding else printable(model.alias)
-            yield f"{name} ({number} of {len(self._runs)}): ", self._recording(events, path)
-        for event in events:
-            self.summary = event.sweep_summary
+            yield f"{name}: ", _recording(chain([first], events), dict(self._runs)[model])
 
-    def list_compared_runs(self) -> dict[Path, str]:
-        """Returns the file of each run in `summary` with its name there, the baseline's first."""
-        compared = self.summary.baseline, *self.summary.candidates
-        return {path: run.name for (_, path), run in zip(self._runs, compared, strict=False)}
-
-    def _recording(self, events: Iterator[messages.Event], path: Path) -> Iterator[messages.Event]:
-        """Yields the events of the next run as they are written."""
-        first = next(events)
-        if first.HasField("sweep_summary"):  # an endpoint has no run for noise
-            self.summary = first.sweep_summary
-            return
-        if not self._has_begun:  # only now, so that a refused request changes nothing
-            with destinations.writing(self.path):
-                self._arrange()
-            self._has_begun = True
-        with CommandWriter(path, path if path.is_file() else None) as writer:
-            for event in writer.recording(chain([first], events)):
-                yield event
-                if event.HasField("summary"):
-                    return
+    def list_judged_runs(self, summary: messages.SweepSummary) -> dict[Path, str]:
+        """Returns the baseline's file and those of the judged candidates, with their names."""
+        runs = zip(self._runs, [summary.baseline, *summary.candidates], strict=False)
+        return {
+            path: run.name
+            for number, ((_, path), run) in enumerate(runs)
+            if number == 0 or run.HasField("loss")
+        }
 
     def _list_run_files(self) -> list[Path]:
         files = [*self.path.glob("*.jsonl"), *(self.path / _SHELF).glob("*.jsonl")]
@@ -176,6 +167,15 @@ class SweepFolder:
         return path.rename(next(shelf / name for name in names if not (shelf / name).exists()))
 
 
+def _recording(events: Iterator[messages.Event], path: Path) -> Iterator[messages.Event]:
+    """Yields the events up to the next summary as they are written."""
+    with CommandWriter(path, path if path.is_file() else None) as writer:
+        for event in writer.recording(events):
+            yield event
+            if event.HasField("summary"):
+                return
+
+
 def _file_stem(alias: str) -> str:
     return re.sub(r"[^\w.-]+", "-", alias)[-80:]
 
@@ -194,8 +194,11 @@ def _is_a_sweeps_run(path: Path) -> bool:
 
 def _read_model(path: Path) -> _Model | None:
     """Returns None for a run that was cut off inside its first line."""
-    if not (first := read_start(path)):
-        return None
+    first = read_start(path)
+    return _identify_model(first) if first else None
+
+
+def _identify_model(first: messages.Event) -> _Model:
     model = (first.started if first.HasField("started") else first.pilot_started).model
     if model.other_rounding:
         return _Model(model.alias.rpartition(" (")[0], other_rounding=True)

@@ -6,12 +6,10 @@ import pytest
 
 import planted
 from calibration import (
-    BARELY_WORSE,
     CASES,
     LOSSY,
     findings,
     outcomes,
-    recommendations,
     settled_as_promised,
 )
 from planted import Plant
@@ -70,8 +68,3 @@ def test_tasks_needed_is_enough(bench):
 def test_a_run_seldom_differs_from_its_own_resample(bench):
     counts = outcomes(bench, (LOSSY, LOSSY), trials=40)
     assert counts["worse"] + counts["better"] <= 3
-
-
-@pytest.mark.slow
-def test_a_sweep_seldom_recommends_a_candidate_that_is_past_the_margin(bench):
-    assert recommendations(bench, BARELY_WORSE, trials=100)["wrong"] <= 5

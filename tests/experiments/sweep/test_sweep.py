@@ -70,9 +70,9 @@ def test_the_stream_has_each_run_and_then_the_recommendation(sweeping, models):
     assert [each.model.alias for each in of_kind(events, "started")] == ["m0", "m1", "m2", "m3"]
     assert len(of_kind(events, "chain_finished")) == 4 * 16
     summary = events[-1].sweep_summary
-    assert (summary.recommendation, summary.HasField("tasks_needed")) == ("m3", False)
-    within, worse = m.STANDING_WITHIN_MARGIN, m.STANDING_WORSE
-    assert [each.standing for each in summary.candidates] == [within, worse, within]
+    assert (summary.recommendation, summary.HasField("tasks_needed")) == ("m1", False)
+    standings = [m.STANDING_WITHIN_MARGIN, m.STANDING_WORSE, m.STANDING_UNDECIDED]
+    assert [each.standing for each in summary.candidates] == standings
     flips = {name: each.value for name, each in summary.candidates[1].metrics.items()}
     assert (flips["flips_writing"], flips["flips_to_fail_describing"]) == (0, 1)
     assert (flips["flips"], flips["flips_to_pass"], "kl_divergence" in flips) == (0.5, 0, False)
@@ -93,6 +93,13 @@ def test_a_bad_request_is_refused_before_any_model_is_asked(sweeping, models, ch
     with Client(sweeping.address) as client, pytest.raises(InvalidRequestError, match=message):
         list(client.run_sweep(m.RunSweepRequest(**{"no_noise": True, **changes})))
     assert not any(model.calls for model in models)
+
+
+def test_models_that_could_not_be_compared_are_refused_before_any_is_asked(sweeping, models):
+    models[2].prefills = False
+    with Client(sweeping.address) as client, pytest.raises(InvalidRequestError, match="m2 could"):
+        list(client.run_sweep(m.RunSweepRequest(study=study_of(TASKS), no_noise=True)))
+    assert not any(map(asked, models))
 
 
 @pytest.mark.thorough
@@ -144,9 +151,9 @@ def test_one_limit_of_tokens_covers_all_runs(sweep, models):
 
 @pytest.mark.thorough
 def test_the_page_opens_with_the_comparison_and_shows_where_chains_part(sweep, tmp_path):
-    assert "stand in for the baseline? m1." in driftloop(*sweep).stdout
+    assert "What should I ship? m1." in driftloop(*sweep).stdout
     text = Page(tmp_path / "out" / "report.html").text
-    assert text.index("stand in for the baseline") < text.index("Drift and survival")
+    assert text.index("What should I ship?") < text.index("Drift and survival")
     flip = text[text.index("double 0, from code") :].partition("double 0, from text")[0]
     shown = "same up to y0", "m0", "doubles n", "m2", "squares n", "return n * n"
     assert [flip.index(each) for each in shown] == sorted(flip.index(each) for each in shown)

@@ -166,12 +166,14 @@ def test_a_callers_model_may_withhold_a_reply_but_not_think_against_orders(clien
         list(client.drive_study(off, lambda _: m.Completion(reply="So", reasoning="Hm")))
 
 
-def test_runs_that_were_told_to_think_differently_are_not_compared(tmp_path):
+def test_runs_that_were_told_to_think_differently_are_compared_only_on_request(tmp_path):
     with endpoints.serving(endpoints.vllm) as seen:
         for thinking in ("on", "off"):
             study(seen, tmp_path, f"--thinking={thinking}", f"--out={thinking}.jsonl")
     compared = driftloop("compare", "on.jsonl", "off.jsonl", cwd=tmp_path)
     assert "`thinking` is THINKING_ON in on.jsonl and THINKING_OFF in off.jsonl" in compared.stderr
+    varied = driftloop("compare", "on.jsonl", "off.jsonl", "--vary=thinking", cwd=tmp_path)
+    assert (varied.returncode, "off.jsonl loses at most" in varied.stdout) == (0, True)
 
 
 def cut_at_the_limit(fields):

@@ -26,7 +26,7 @@ from driftloop.v1 import info_pb2 as driftloop_dot_v1_dot_info__pb2
 from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64riftloop/v1/candidate.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/info.proto\x1a\x19\x64riftloop/v1/result.proto\"\x8d\x01\n\x08Replayed\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x17\n\x0f\x62\x61seline_sha256\x18\x02 \x01(\t\x12)\n\x07writing\x18\x03 \x01(\x0b\x32\x18.driftloop.v1.Divergence\x12,\n\ndescribing\x18\x04 \x01(\x0b\x32\x18.driftloop.v1.Divergence\"<\n\nDivergence\x12\x0e\n\x06tokens\x18\x01 \x01(\r\x12\x0c\n\x04nats\x18\x02 \x01(\x01\x12\x10\n\x08\x61greeing\x18\x03 \x01(\r\"E\n\x04Look\x12\x12\n\ntask_count\x18\x01 \x01(\r\x12\x18\n\x10generated_tokens\x18\x02 \x01(\r\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\"\x94\x02\n\x0cSweepSummary\x12)\n\x08\x62\x61seline\x18\x01 \x01(\x0b\x32\x17.driftloop.v1.Candidate\x12+\n\ncandidates\x18\x02 \x03(\x0b\x32\x17.driftloop.v1.Candidate\x12&\n\x05noise\x18\x03 \x01(\x0b\x32\x17.driftloop.v1.Candidate\x12\x16\n\x0erecommendation\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x19\n\x0ctasks_needed\x18\x06 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06metric\x18\x07 \x01(\t\x12\x0e\n\x06margin\x18\x08 \x01(\x01\x12\x10\n\x08warnings\x18\t \x03(\tB\x0f\n\r_tasks_needed\"\xf3\x03\n\tCandidate\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x05model\x18\x02 \x01(\x0b\x32\x17.driftloop.v1.ModelInfo\x12\x35\n\x07metrics\x18\x03 \x03(\x0b\x32$.driftloop.v1.Candidate.MetricsEntry\x12=\n\x0b\x64ifferences\x18\x04 \x03(\x0b\x32(.driftloop.v1.Candidate.DifferencesEntry\x12$\n\x04loss\x18\x05 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x19\n\x0closs_at_most\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12(\n\x08standing\x18\x07 \x01(\x0e\x32\x16.driftloop.v1.Standing\x12\x19\n\x0ctasks_needed\x18\x08 \x01(\rH\x01\x88\x01\x01\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aJ\n\x10\x44ifferencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x42\x0f\n\r_loss_at_mostB\x0f\n\r_tasks_needed*l\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x1a\n\x16STANDING_WITHIN_MARGIN\x10\x01\x12\x12\n\x0eSTANDING_WORSE\x10\x02\x12\x16\n\x12STANDING_UNDECIDED\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64riftloop/v1/candidate.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/info.proto\x1a\x19\x64riftloop/v1/result.proto\"\x8d\x01\n\x08Replayed\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x17\n\x0f\x62\x61seline_sha256\x18\x02 \x01(\t\x12)\n\x07writing\x18\x03 \x01(\x0b\x32\x18.driftloop.v1.Divergence\x12,\n\ndescribing\x18\x04 \x01(\x0b\x32\x18.driftloop.v1.Divergence\"P\n\nDivergence\x12\x0e\n\x06tokens\x18\x01 \x01(\r\x12\x0c\n\x04nats\x18\x02 \x01(\x01\x12\x10\n\x08\x61greeing\x18\x03 \x01(\r\x12\x12\n\ntoken_nats\x18\x04 \x03(\x02\"P\n\x04Look\x12\x12\n\ntask_count\x18\x01 \x01(\r\x12\x1e\n\x11tokens_per_second\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x14\n\x12_tokens_per_second\"\x97\x01\n\rSweepProgress\x12*\n\x06so_far\x18\x01 \x01(\x0b\x32\x1a.driftloop.v1.SweepSummary\x12\x0e\n\x06models\x18\x02 \x03(\t\x12\x12\n\ntask_count\x18\x03 \x01(\r\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\x12\x14\n\x0c\x66\x65west_tasks\x18\x05 \x01(\r\x12\x0f\n\x07guessed\x18\x06 \x01(\x08\"\xb6\x02\n\x0cSweepSummary\x12)\n\x08\x62\x61seline\x18\x01 \x01(\x0b\x32\x17.driftloop.v1.Candidate\x12+\n\ncandidates\x18\x02 \x03(\x0b\x32\x17.driftloop.v1.Candidate\x12&\n\x05noise\x18\x03 \x01(\x0b\x32\x17.driftloop.v1.Candidate\x12\x16\n\x0erecommendation\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x19\n\x0ctasks_needed\x18\x06 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06metric\x18\x07 \x01(\t\x12\x0e\n\x06margin\x18\x08 \x01(\x01\x12\x10\n\x08warnings\x18\t \x03(\t\x12\x0f\n\x07\x64\x65\x63ided\x18\n \x01(\x08\x12\x0f\n\x07stopped\x18\x0b \x01(\x08\x42\x0f\n\r_tasks_needed\"\xbf\x04\n\tCandidate\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x05model\x18\x02 \x01(\x0b\x32\x17.driftloop.v1.ModelInfo\x12\x35\n\x07metrics\x18\x03 \x03(\x0b\x32$.driftloop.v1.Candidate.MetricsEntry\x12=\n\x0b\x64ifferences\x18\x04 \x03(\x0b\x32(.driftloop.v1.Candidate.DifferencesEntry\x12$\n\x04loss\x18\x05 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x19\n\x0closs_at_most\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12(\n\x08standing\x18\x07 \x01(\x0e\x32\x16.driftloop.v1.Standing\x12\x19\n\x0ctasks_needed\x18\x08 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x0cmemory_bytes\x18\t \x01(\x01\x12\x1e\n\x11tokens_per_second\x18\n \x01(\x01H\x02\x88\x01\x01\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aJ\n\x10\x44ifferencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x42\x0f\n\r_loss_at_mostB\x0f\n\r_tasks_neededB\x14\n\x12_tokens_per_second*l\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x1a\n\x16STANDING_WITHIN_MARGIN\x10\x01\x12\x12\n\x0eSTANDING_WORSE\x10\x02\x12\x16\n\x12STANDING_UNDECIDED\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,20 +38,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CANDIDATE_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_CANDIDATE_DIFFERENCESENTRY']._loaded_options = None
   _globals['_CANDIDATE_DIFFERENCESENTRY']._serialized_options = b'8\001'
-  _globals['_STANDING']._serialized_start=1156
-  _globals['_STANDING']._serialized_end=1264
+  _globals['_STANDING']._serialized_start=1451
+  _globals['_STANDING']._serialized_end=1559
   _globals['_REPLAYED']._serialized_start=99
   _globals['_REPLAYED']._serialized_end=240
   _globals['_DIVERGENCE']._serialized_start=242
-  _globals['_DIVERGENCE']._serialized_end=302
-  _globals['_LOOK']._serialized_start=304
-  _globals['_LOOK']._serialized_end=373
-  _globals['_SWEEPSUMMARY']._serialized_start=376
-  _globals['_SWEEPSUMMARY']._serialized_end=652
-  _globals['_CANDIDATE']._serialized_start=655
-  _globals['_CANDIDATE']._serialized_end=1154
-  _globals['_CANDIDATE_METRICSENTRY']._serialized_start=974
-  _globals['_CANDIDATE_METRICSENTRY']._serialized_end=1044
-  _globals['_CANDIDATE_DIFFERENCESENTRY']._serialized_start=1046
-  _globals['_CANDIDATE_DIFFERENCESENTRY']._serialized_end=1120
+  _globals['_DIVERGENCE']._serialized_end=322
+  _globals['_LOOK']._serialized_start=324
+  _globals['_LOOK']._serialized_end=404
+  _globals['_SWEEPPROGRESS']._serialized_start=407
+  _globals['_SWEEPPROGRESS']._serialized_end=558
+  _globals['_SWEEPSUMMARY']._serialized_start=561
+  _globals['_SWEEPSUMMARY']._serialized_end=871
+  _globals['_CANDIDATE']._serialized_start=874
+  _globals['_CANDIDATE']._serialized_end=1449
+  _globals['_CANDIDATE_METRICSENTRY']._serialized_start=1247
+  _globals['_CANDIDATE_METRICSENTRY']._serialized_end=1317
+  _globals['_CANDIDATE_DIFFERENCESENTRY']._serialized_start=1319
+  _globals['_CANDIDATE_DIFFERENCESENTRY']._serialized_end=1393
 # @@protoc_insertion_point(module_scope)

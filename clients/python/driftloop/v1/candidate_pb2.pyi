@@ -32,19 +32,23 @@ class _StandingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Standing.Val
     STANDING_WITHIN_MARGIN: _Standing.ValueType  # 1
     """It loses less than the margin."""
     STANDING_WORSE: _Standing.ValueType  # 2
-    """It is worse by more than chance, and may lose more than the margin."""
+    """It is worse by more than chance and may lose more than the margin, or it loses more than the
+    margin from one start alone.
+    """
     STANDING_UNDECIDED: _Standing.ValueType  # 3
     """Neither is shown."""
 
 class Standing(_Standing, metaclass=_StandingEnumTypeWrapper):
-    """How a candidate stands to the baseline, allowing for the number of candidates."""
+    """How a candidate stands to the baseline, by the rule in docs/sweep.md."""
 
 STANDING_UNSPECIFIED: Standing.ValueType  # 0
 """Not set."""
 STANDING_WITHIN_MARGIN: Standing.ValueType  # 1
 """It loses less than the margin."""
 STANDING_WORSE: Standing.ValueType  # 2
-"""It is worse by more than chance, and may lose more than the margin."""
+"""It is worse by more than chance and may lose more than the margin, or it loses more than the
+margin from one start alone.
+"""
 STANDING_UNDECIDED: Standing.ValueType  # 3
 """Neither is shown."""
 Global___Standing: _TypeAlias = Standing  # noqa: Y015
@@ -96,22 +100,28 @@ class Divergence(_message.Message):
     TOKENS_FIELD_NUMBER: _builtins.int
     NATS_FIELD_NUMBER: _builtins.int
     AGREEING_FIELD_NUMBER: _builtins.int
+    TOKEN_NATS_FIELD_NUMBER: _builtins.int
     tokens: _builtins.int
     """The number of tokens."""
     nats: _builtins.float
     """The sum of KL(baseline ‖ candidate) over them, in nats."""
     agreeing: _builtins.int
     """At how many of them both models prefer the same token."""
+    @_builtins.property
+    def token_nats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The divergence at each token. Empty in older run files."""
+
     def __init__(
         self,
         *,
         tokens: _builtins.int = ...,
         nats: _builtins.float = ...,
         agreeing: _builtins.int = ...,
+        token_nats: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreeing", b"agreeing", "nats", b"nats", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreeing", b"agreeing", "nats", b"nats", "token_nats", b"token_nats", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -124,28 +134,74 @@ class Look(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_COUNT_FIELD_NUMBER: _builtins.int
-    GENERATED_TOKENS_FIELD_NUMBER: _builtins.int
-    SECONDS_FIELD_NUMBER: _builtins.int
+    TOKENS_PER_SECOND_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """How many tasks it has run so far, with those that were set aside."""
-    generated_tokens: _builtins.int
-    """The tokens that the model wrote for this look, without cached and resumed replies."""
-    seconds: _builtins.float
-    """How long that took."""
+    tokens_per_second: _builtins.float
+    """How fast a local model wrote with a full batch, in a short trial before the run. Absent for
+    any other model.
+    """
     def __init__(
         self,
         *,
         task_count: _builtins.int = ...,
-        generated_tokens: _builtins.int = ...,
-        seconds: _builtins.float = ...,
+        tokens_per_second: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_tokens_per_second", b"_tokens_per_second", "tokens_per_second", b"tokens_per_second"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["generated_tokens", b"generated_tokens", "seconds", b"seconds", "task_count", b"task_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tokens_per_second", b"_tokens_per_second", "task_count", b"task_count", "tokens_per_second", b"tokens_per_second"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__tokens_per_second: _TypeAlias = _typing.Literal["tokens_per_second"]  # noqa: Y015
+    _WhichOneofArgType__tokens_per_second: _TypeAlias = _typing.Literal["_tokens_per_second", b"_tokens_per_second"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens_per_second) -> _WhichOneofReturnType__tokens_per_second | None: ...
+
+Global___Look: _TypeAlias = Look  # noqa: Y015
+
+@_typing.final
+class SweepProgress(_message.Message):
+    """Where a sweep stands before its next look."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SO_FAR_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
+    TASK_COUNT_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    FEWEST_TASKS_FIELD_NUMBER: _builtins.int
+    GUESSED_FIELD_NUMBER: _builtins.int
+    task_count: _builtins.int
+    """How many tasks each will then have run."""
+    seconds: _builtins.float
+    """Roughly how long that will take, without a model's reasoning if that has not been timed yet."""
+    fewest_tasks: _builtins.int
+    """Fewer tasks than this cannot show a candidate to be within the margin."""
+    guessed: _builtins.bool
+    """Whether `seconds` only guesses that each reply of an endpoint takes one."""
+    @_builtins.property
+    def so_far(self) -> Global___SweepSummary:
+        """What the finished looks show."""
+
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The aliases of the models that get the next look."""
+
+    def __init__(
+        self,
+        *,
+        so_far: Global___SweepSummary | None = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
+        task_count: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+        fewest_tasks: _builtins.int = ...,
+        guessed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["so_far", b"so_far"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fewest_tasks", b"fewest_tasks", "guessed", b"guessed", "models", b"models", "seconds", b"seconds", "so_far", b"so_far", "task_count", b"task_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Look: _TypeAlias = Look  # noqa: Y015
+Global___SweepProgress: _TypeAlias = SweepProgress  # noqa: Y015
 
 @_typing.final
 class SweepSummary(_message.Message):
@@ -162,21 +218,27 @@ class SweepSummary(_message.Message):
     METRIC_FIELD_NUMBER: _builtins.int
     MARGIN_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    DECIDED_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
     recommendation: _builtins.str
-    """The `name` of the smallest candidate that is shown to be within the margin. Empty if none is."""
+    """The `name` of the last candidate that is shown to be within the margin, going from largest to
+    smallest and stopping at the first that is not. Empty if that leaves only the baseline.
+    """
     reason: _builtins.str
     """Why, in a few sentences. Their wording may change."""
     tasks_needed: _builtins.int
-    """Without a recommendation, the least `tasks_needed` of a candidate that may be within the
-    margin, or else of any. Absent if more tasks would not help.
-    """
+    """Without a recommendation, the `tasks_needed` of the candidate that is next in turn."""
     metric: _builtins.str
     """The metric that decided."""
     margin: _builtins.float
     """The margin used."""
+    decided: _builtins.bool
+    """Whether the answer is final: every candidate passed, or the next in turn is worse."""
+    stopped: _builtins.bool
+    """Whether the sweep stopped at `max_minutes`, and can be continued."""
     @_builtins.property
     def baseline(self) -> Global___Candidate:
-        """The first run. It has only `name`, `model` and `metrics`."""
+        """The first run. It lacks the fields that set a run against the baseline."""
 
     @_builtins.property
     def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Candidate]:
@@ -202,10 +264,12 @@ class SweepSummary(_message.Message):
         metric: _builtins.str = ...,
         margin: _builtins.float = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        decided: _builtins.bool = ...,
+        stopped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "baseline", b"baseline", "noise", b"noise", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "baseline", b"baseline", "candidates", b"candidates", "margin", b"margin", "metric", b"metric", "noise", b"noise", "reason", b"reason", "recommendation", b"recommendation", "tasks_needed", b"tasks_needed", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "baseline", b"baseline", "candidates", b"candidates", "decided", b"decided", "margin", b"margin", "metric", b"metric", "noise", b"noise", "reason", b"reason", "recommendation", b"recommendation", "stopped", b"stopped", "tasks_needed", b"tasks_needed", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tasks_needed: _TypeAlias = _typing.Literal["tasks_needed"]  # noqa: Y015
     _WhichOneofArgType__tasks_needed: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed"]  # noqa: Y015
@@ -269,16 +333,22 @@ class Candidate(_message.Message):
     LOSS_AT_MOST_FIELD_NUMBER: _builtins.int
     STANDING_FIELD_NUMBER: _builtins.int
     TASKS_NEEDED_FIELD_NUMBER: _builtins.int
+    MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    TOKENS_PER_SECOND_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """In a sweep the model's alias, and otherwise the name of the run file."""
     loss_at_most: _builtins.float
-    """An upper bound on that. With 95% confidence, the bounds of all candidates hold together."""
+    """An upper bound on that, which allows for the looks. Absent if it has finished no look."""
     standing: Global___Standing.ValueType
     """What the runs show of it."""
     tasks_needed: _builtins.int
-    """About how many tasks would show it to be within the margin, if `loss` is, or else to be worse.
-    Absent if that is shown already, or if no number would.
+    """Roughly how many tasks would decide it, if its loss is what it seems. Absent if it is decided,
+    or if no number would.
     """
+    memory_bytes: _builtins.float
+    """The size of its weights, and of its KV cache for 4,096 tokens. 0 if that is not known."""
+    tokens_per_second: _builtins.float
+    """As in Look."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model, without its chat template."""
@@ -306,18 +376,24 @@ class Candidate(_message.Message):
         loss_at_most: _builtins.float | None = ...,
         standing: Global___Standing.ValueType = ...,
         tasks_needed: _builtins.int | None = ...,
+        memory_bytes: _builtins.float = ...,
+        tokens_per_second: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_loss_at_most", b"_loss_at_most", "_tasks_needed", b"_tasks_needed", "loss", b"loss", "loss_at_most", b"loss_at_most", "model", b"model", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_loss_at_most", b"_loss_at_most", "_tasks_needed", b"_tasks_needed", "_tokens_per_second", b"_tokens_per_second", "loss", b"loss", "loss_at_most", b"loss_at_most", "model", b"model", "tasks_needed", b"tasks_needed", "tokens_per_second", b"tokens_per_second"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_loss_at_most", b"_loss_at_most", "_tasks_needed", b"_tasks_needed", "differences", b"differences", "loss", b"loss", "loss_at_most", b"loss_at_most", "metrics", b"metrics", "model", b"model", "name", b"name", "standing", b"standing", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_loss_at_most", b"_loss_at_most", "_tasks_needed", b"_tasks_needed", "_tokens_per_second", b"_tokens_per_second", "differences", b"differences", "loss", b"loss", "loss_at_most", b"loss_at_most", "memory_bytes", b"memory_bytes", "metrics", b"metrics", "model", b"model", "name", b"name", "standing", b"standing", "tasks_needed", b"tasks_needed", "tokens_per_second", b"tokens_per_second"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__loss_at_most: _TypeAlias = _typing.Literal["loss_at_most"]  # noqa: Y015
     _WhichOneofArgType__loss_at_most: _TypeAlias = _typing.Literal["_loss_at_most", b"_loss_at_most"]  # noqa: Y015
     _WhichOneofReturnType__tasks_needed: _TypeAlias = _typing.Literal["tasks_needed"]  # noqa: Y015
     _WhichOneofArgType__tasks_needed: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed"]  # noqa: Y015
+    _WhichOneofReturnType__tokens_per_second: _TypeAlias = _typing.Literal["tokens_per_second"]  # noqa: Y015
+    _WhichOneofArgType__tokens_per_second: _TypeAlias = _typing.Literal["_tokens_per_second", b"_tokens_per_second"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__loss_at_most) -> _WhichOneofReturnType__loss_at_most | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tasks_needed) -> _WhichOneofReturnType__tasks_needed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens_per_second) -> _WhichOneofReturnType__tokens_per_second | None: ...
 
 Global___Candidate: _TypeAlias = Candidate  # noqa: Y015

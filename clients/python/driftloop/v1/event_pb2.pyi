@@ -106,6 +106,7 @@ class Event(_message.Message):
     PILOT_STARTED_FIELD_NUMBER: _builtins.int
     PILOT_ANSWER_FIELD_NUMBER: _builtins.int
     LOOK_FIELD_NUMBER: _builtins.int
+    SWEEP_PROGRESS_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
@@ -174,6 +175,10 @@ class Event(_message.Message):
         """In a sweep, after the tasks of each look."""
 
     @_builtins.property
+    def sweep_progress(self) -> _candidate_pb2.SweepProgress:
+        """With `stream_progress`, before each look of a sweep. It belongs to no run file."""
+
+    @_builtins.property
     def id(self) -> _result_pb2.EventId:
         """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
 
@@ -196,13 +201,14 @@ class Event(_message.Message):
         pilot_started: Global___Started | None = ...,
         pilot_answer: _prediction_pb2.Prediction | None = ...,
         look: _candidate_pb2.Look | None = ...,
+        sweep_progress: _candidate_pb2.SweepProgress | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

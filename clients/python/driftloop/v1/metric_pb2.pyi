@@ -31,29 +31,25 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_UNSPECIFIED: _Outcome.ValueType  # 0
     """Not set."""
     OUTCOME_WORSE: _Outcome.ValueType  # 1
-    """The interval lies on the worse side of 0 and reaches past the margin, and a sign-flip test
-    agrees.
-    """
+    """The second run's standing is STANDING_WORSE."""
     OUTCOME_BETTER: _Outcome.ValueType  # 2
-    """The same, on the better side."""
+    """It is better by more than chance, and may gain more than the margin."""
     OUTCOME_EQUIVALENT: _Outcome.ValueType  # 3
-    """It lies within the margin, or the same weights gave the same score on every task."""
+    """It is not better, and loses less than the margin."""
     OUTCOME_INCONCLUSIVE: _Outcome.ValueType  # 4
     """None of these."""
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
-    """The answers of a comparison, by the 95% interval of the paired difference."""
+    """The answers of a comparison, by the rule in docs/sweep.md."""
 
 OUTCOME_UNSPECIFIED: Outcome.ValueType  # 0
 """Not set."""
 OUTCOME_WORSE: Outcome.ValueType  # 1
-"""The interval lies on the worse side of 0 and reaches past the margin, and a sign-flip test
-agrees.
-"""
+"""The second run's standing is STANDING_WORSE."""
 OUTCOME_BETTER: Outcome.ValueType  # 2
-"""The same, on the better side."""
+"""It is better by more than chance, and may gain more than the margin."""
 OUTCOME_EQUIVALENT: Outcome.ValueType  # 3
-"""It lies within the margin, or the same weights gave the same score on every task."""
+"""It is not better, and loses less than the margin."""
 OUTCOME_INCONCLUSIVE: Outcome.ValueType  # 4
 """None of these."""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
@@ -249,12 +245,15 @@ class CompareRunsRequest(_message.Message):
     SECOND_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
     MARGIN_FIELD_NUMBER: _builtins.int
+    VARY_FIELD_NUMBER: _builtins.int
     metric: _builtins.str
-    """The metric that decides. Default: "drift_code", "retention" for runs only from text, and
-    "pass_at_1" for RTCE.
-    """
+    """The metric that decides. Default: "survival", and "pass_at_1" for RTCE."""
     margin: _builtins.float
     """The largest difference that does not matter, above 0 and below 1. Default: 0.05."""
+    vary: _builtins.str
+    """The one thing in which the runs differ, if that is not the model: "thinking", "prompts",
+    "sampling", "system", "kv-cache" or "backend". Default: the model.
+    """
     @_builtins.property
     def first(self) -> _task_pb2.File:
         """The baseline. Required."""
@@ -270,10 +269,11 @@ class CompareRunsRequest(_message.Message):
         second: _task_pb2.File | None = ...,
         metric: _builtins.str = ...,
         margin: _builtins.float | None = ...,
+        vary: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "first", b"first", "margin", b"margin", "second", b"second"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "first", b"first", "margin", b"margin", "metric", b"metric", "second", b"second"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "first", b"first", "margin", b"margin", "metric", b"metric", "second", b"second", "vary", b"vary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__margin: _TypeAlias = _typing.Literal["margin"]  # noqa: Y015
     _WhichOneofArgType__margin: _TypeAlias = _typing.Literal["_margin", b"_margin"]  # noqa: Y015
@@ -316,6 +316,7 @@ class CompareRunsResponse(_message.Message):
     FLIPPED_FIELD_NUMBER: _builtins.int
     FLIPPED_TOTAL_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    LOSS_AT_MOST_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     """The answer."""
     reason: _builtins.str
@@ -326,13 +327,15 @@ class CompareRunsResponse(_message.Message):
     """The margin used."""
     flipped_total: _builtins.int
     """The number of those."""
+    loss_at_most: _builtins.float
+    """An upper bound on how much worse the second run is in the deciding metric."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___Difference]:
         """Each metric that is a mean over tasks and that both runs measure alike."""
 
     @_builtins.property
     def flipped(self) -> _containers.RepeatedCompositeFieldContainer[Global___Flip]:
-        """The tasks that end by passing in one run and not in the other, up to the first 10,000."""
+        """The tasks that survive in one run and not in the other, up to the first 10,000."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -349,10 +352,11 @@ class CompareRunsResponse(_message.Message):
         flipped: _abc.Iterable[Global___Flip] | None = ...,
         flipped_total: _builtins.int = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        loss_at_most: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flipped", b"flipped", "flipped_total", b"flipped_total", "margin", b"margin", "metric", b"metric", "metrics", b"metrics", "outcome", b"outcome", "reason", b"reason", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flipped", b"flipped", "flipped_total", b"flipped_total", "loss_at_most", b"loss_at_most", "margin", b"margin", "metric", b"metric", "metrics", b"metrics", "outcome", b"outcome", "reason", b"reason", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -392,7 +396,7 @@ Global___Difference: _TypeAlias = Difference  # noqa: Y015
 
 @_typing.final
 class Flip(_message.Message):
-    """A task whose share of passing last programs differs by a half or more between the runs. In
+    """A task whose share of surviving chains differs by a half or more between the runs. In
     RTCE it is a question, by its share of right answers.
     """
 
@@ -402,14 +406,17 @@ class Flip(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     FIRST_FIELD_NUMBER: _builtins.int
     SECOND_FIELD_NUMBER: _builtins.int
+    COPIED_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id. In RTCE, the item's id, a space and the task."""
     start: _chain_pb2.Modality.ValueType
     """The modality of the chains' first step. Not set in RTCE."""
     first: _builtins.float
-    """The share of repeats whose last program passes in the first run."""
+    """The share of repeats in which every program passes, in the first run."""
     second: _builtins.float
     """The same in the second run."""
+    copied: _builtins.bool
+    """Whether the programs of the run that did worse all pass, and were written from a copy."""
     def __init__(
         self,
         *,
@@ -417,10 +424,11 @@ class Flip(_message.Message):
         start: _chain_pb2.Modality.ValueType = ...,
         first: _builtins.float = ...,
         second: _builtins.float = ...,
+        copied: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second", "start", b"start", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copied", b"copied", "first", b"first", "second", b"second", "start", b"start", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

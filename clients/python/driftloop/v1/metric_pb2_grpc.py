@@ -94,8 +94,8 @@ class MetricServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CompareRuns(self, request, context):
-        """Says whether a second run drifts more than a first, task by task. Runs that differ in their
-        tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+        """Says whether a second run does worse than a first, task by task. Runs that differ in more
+        than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -41,8 +41,8 @@ class MetricServiceStub:
     ScoreChains: _grpc.UnaryStreamMultiCallable[_metric_pb2.ScoreChainsRequest, _event_pb2.Event]
     """Scores recorded chains again, running every program. Streams the events of RunStudy."""
     CompareRuns: _grpc.UnaryUnaryMultiCallable[_metric_pb2.CompareRunsRequest, _metric_pb2.CompareRunsResponse]
-    """Says whether a second run drifts more than a first, task by task. Runs that differ in their
-    tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+    """Says whether a second run does worse than a first, task by task. Runs that differ in more
+    than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
     """
     ScoreChainsInParts: _grpc.StreamStreamMultiCallable[_metric_pb2.ScoreChainsRequest, _event_pb2.Event]
     """ScoreChains for a file of any size. Send the request, then further ones that hold only the
@@ -65,8 +65,8 @@ class MetricServiceAsyncStub(MetricServiceStub):
     ScoreChains: _aio.UnaryStreamMultiCallable[_metric_pb2.ScoreChainsRequest, _event_pb2.Event]  # type: ignore[assignment]
     """Scores recorded chains again, running every program. Streams the events of RunStudy."""
     CompareRuns: _aio.UnaryUnaryMultiCallable[_metric_pb2.CompareRunsRequest, _metric_pb2.CompareRunsResponse]  # type: ignore[assignment]
-    """Says whether a second run drifts more than a first, task by task. Runs that differ in their
-    tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+    """Says whether a second run does worse than a first, task by task. Runs that differ in more
+    than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
     """
     ScoreChainsInParts: _aio.StreamStreamMultiCallable[_metric_pb2.ScoreChainsRequest, _event_pb2.Event]  # type: ignore[assignment]
     """ScoreChains for a file of any size. Send the request, then further ones that hold only the
@@ -110,8 +110,8 @@ class MetricServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _metric_pb2.CompareRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_metric_pb2.CompareRunsResponse, _abc.Awaitable[_metric_pb2.CompareRunsResponse]]:
-        """Says whether a second run drifts more than a first, task by task. Runs that differ in their
-        tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+        """Says whether a second run does worse than a first, task by task. Runs that differ in more
+        than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
         """
 
     @_abc_1.abstractmethod

@@ -303,6 +303,8 @@ class EventId(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    LOOK_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """The same in every replay of a request, and unique within one. A token has the key of its step.
     Do not parse it.
@@ -311,15 +313,21 @@ class EventId(_message.Message):
     """A hash of what a replay must repeat. If it differs for a key that you have, the replay is
     another run, and must not be joined to the first. Empty for a token.
     """
+    run: _builtins.int
+    """In a sweep, the place of the event's run among `earlier_runs`. Otherwise 0."""
+    look: _builtins.int
+    """In a sweep, how many tasks that run will have after the present look. Otherwise 0."""
     def __init__(
         self,
         *,
         key: _builtins.str = ...,
         digest: _builtins.str = ...,
+        run: _builtins.int = ...,
+        look: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "key", b"key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "key", b"key", "look", b"look", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -205,7 +205,9 @@ class Summary(_message.Message):
     error_total: _builtins.int
     """The number of those. In RTCE, of the items that were set aside for a withheld reply."""
     stopped: _builtins.bool
-    """Whether the run stopped at `max_total_tokens`. It is then `partial`, and has no metrics."""
+    """Whether the run stopped at `max_total_tokens`, or at a sweep's `max_minutes`. It is then
+    `partial`, and has no metrics.
+    """
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent."""

@@ -29,7 +29,7 @@ from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/sweep.proto\x12\x0c\x64riftloop.v1\x1a\x1c\x64riftloop/v1/candidate.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/cycle.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\xbb\x01\n\x0fRunSweepRequest\x12,\n\x05study\x18\x01 \x01(\x0b\x32\x1d.driftloop.v1.RunStudyRequest\x12\x0e\n\x06models\x18\x02 \x03(\t\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x13\n\x06margin\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08no_noise\x18\x05 \x01(\x08\x12(\n\x0c\x65\x61rlier_runs\x18\x06 \x03(\x0b\x32\x12.driftloop.v1.FileB\t\n\x07_margin\"i\n\x15\x43ompareSeveralRequest\x12 \n\x04\x66ile\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12\x13\n\x06margin\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_margin2\xf1\x01\n\x0cSweepService\x12@\n\x08RunSweep\x12\x1d.driftloop.v1.RunSweepRequest\x1a\x13.driftloop.v1.Event0\x01\x12J\n\rEstimateSweep\x12\x1d.driftloop.v1.RunSweepRequest\x1a\x1a.driftloop.v1.CostEstimate\x12S\n\x0e\x43ompareSeveral\x12#.driftloop.v1.CompareSeveralRequest\x1a\x1a.driftloop.v1.SweepSummary(\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/sweep.proto\x12\x0c\x64riftloop.v1\x1a\x1c\x64riftloop/v1/candidate.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/cycle.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\x91\x02\n\x0fRunSweepRequest\x12,\n\x05study\x18\x01 \x01(\x0b\x32\x1d.driftloop.v1.RunStudyRequest\x12\x0e\n\x06models\x18\x02 \x03(\t\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x13\n\x06margin\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08no_noise\x18\x05 \x01(\x08\x12(\n\x0c\x65\x61rlier_runs\x18\x06 \x03(\x0b\x32\x12.driftloop.v1.File\x12\x18\n\x0bmax_minutes\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\tall_tasks\x18\x08 \x01(\x08\x12\x17\n\x0fstream_progress\x18\t \x01(\x08\x42\t\n\x07_marginB\x0e\n\x0c_max_minutes\"w\n\x15\x43ompareSeveralRequest\x12 \n\x04\x66ile\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12\x13\n\x06margin\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04vary\x18\x04 \x01(\tB\t\n\x07_margin2\xf1\x01\n\x0cSweepService\x12@\n\x08RunSweep\x12\x1d.driftloop.v1.RunSweepRequest\x1a\x13.driftloop.v1.Event0\x01\x12J\n\rEstimateSweep\x12\x1d.driftloop.v1.RunSweepRequest\x1a\x1a.driftloop.v1.CostEstimate\x12S\n\x0e\x43ompareSeveral\x12#.driftloop.v1.CompareSeveralRequest\x1a\x1a.driftloop.v1.SweepSummary(\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,9 +38,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_RUNSWEEPREQUEST']._serialized_start=175
-  _globals['_RUNSWEEPREQUEST']._serialized_end=362
-  _globals['_COMPARESEVERALREQUEST']._serialized_start=364
-  _globals['_COMPARESEVERALREQUEST']._serialized_end=469
-  _globals['_SWEEPSERVICE']._serialized_start=472
-  _globals['_SWEEPSERVICE']._serialized_end=713
+  _globals['_RUNSWEEPREQUEST']._serialized_end=448
+  _globals['_COMPARESEVERALREQUEST']._serialized_start=450
+  _globals['_COMPARESEVERALREQUEST']._serialized_end=569
+  _globals['_SWEEPSERVICE']._serialized_start=572
+  _globals['_SWEEPSERVICE']._serialized_end=813
 # @@protoc_insertion_point(module_scope)

@@ -32,16 +32,28 @@ class RunSweepRequest(_message.Message):
     MARGIN_FIELD_NUMBER: _builtins.int
     NO_NOISE_FIELD_NUMBER: _builtins.int
     EARLIER_RUNS_FIELD_NUMBER: _builtins.int
+    MAX_MINUTES_FIELD_NUMBER: _builtins.int
+    ALL_TASKS_FIELD_NUMBER: _builtins.int
+    STREAM_PROGRESS_FIELD_NUMBER: _builtins.int
     metric: _builtins.str
     """The metric that decides. Default: as in CompareRuns."""
     margin: _builtins.float
     """The largest loss that does not matter, above 0 and below 1. Default: 0.05."""
     no_noise: _builtins.bool
     """Do not run the baseline again with other rounding. Default: false."""
+    max_minutes: _builtins.float
+    """Stop so long after the first reply is asked for, and judge the looks that are finished.
+    Default: no limit.
+    """
+    all_tasks: _builtins.bool
+    """Run every model on every task, and look once. Default: false."""
+    stream_progress: _builtins.bool
+    """Also stream `sweep_progress`. Default: false."""
     @_builtins.property
     def study(self) -> _cycle_pb2.RunStudyRequest:
         """The study, without `resume`, `options.model` and `options.stream_tokens`. Its
-        `max_total_tokens` is for all runs together. Default: the quick start.
+        `max_total_tokens` is for all runs together. Default: 2 cycles on 1,000 generated tasks, at the
+        difficulty that a pilot picks.
         """
 
     @_builtins.property
@@ -63,14 +75,22 @@ class RunSweepRequest(_message.Message):
         margin: _builtins.float | None = ...,
         no_noise: _builtins.bool = ...,
         earlier_runs: _abc.Iterable[_task_pb2.File] | None = ...,
+        max_minutes: _builtins.float | None = ...,
+        all_tasks: _builtins.bool = ...,
+        stream_progress: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "margin", b"margin", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_max_minutes", b"_max_minutes", "margin", b"margin", "max_minutes", b"max_minutes", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "earlier_runs", b"earlier_runs", "margin", b"margin", "metric", b"metric", "models", b"models", "no_noise", b"no_noise", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_max_minutes", b"_max_minutes", "all_tasks", b"all_tasks", "earlier_runs", b"earlier_runs", "margin", b"margin", "max_minutes", b"max_minutes", "metric", b"metric", "models", b"models", "no_noise", b"no_noise", "stream_progress", b"stream_progress", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__margin: _TypeAlias = _typing.Literal["margin"]  # noqa: Y015
     _WhichOneofArgType__margin: _TypeAlias = _typing.Literal["_margin", b"_margin"]  # noqa: Y015
+    _WhichOneofReturnType__max_minutes: _TypeAlias = _typing.Literal["max_minutes"]  # noqa: Y015
+    _WhichOneofArgType__max_minutes: _TypeAlias = _typing.Literal["_max_minutes", b"_max_minutes"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__margin) -> _WhichOneofReturnType__margin | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_minutes) -> _WhichOneofReturnType__max_minutes | None: ...
 
 Global___RunSweepRequest: _TypeAlias = RunSweepRequest  # noqa: Y015
 
@@ -83,10 +103,13 @@ class CompareSeveralRequest(_message.Message):
     FILE_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
     MARGIN_FIELD_NUMBER: _builtins.int
+    VARY_FIELD_NUMBER: _builtins.int
     metric: _builtins.str
     """Read from the first message. Default: as in CompareRuns."""
     margin: _builtins.float
     """Read from the first message. Default: 0.05."""
+    vary: _builtins.str
+    """Read from the first message. Default: as in CompareRuns."""
     @_builtins.property
     def file(self) -> _task_pb2.File:
         """A `name` begins the next file, and `content` is added to the latest. Required."""
@@ -97,10 +120,11 @@ class CompareSeveralRequest(_message.Message):
         file: _task_pb2.File | None = ...,
         metric: _builtins.str = ...,
         margin: _builtins.float | None = ...,
+        vary: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "file", b"file", "margin", b"margin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "file", b"file", "margin", b"margin", "metric", b"metric"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "file", b"file", "margin", b"margin", "metric", b"metric", "vary", b"vary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__margin: _TypeAlias = _typing.Literal["margin"]  # noqa: Y015
     _WhichOneofArgType__margin: _TypeAlias = _typing.Literal["_margin", b"_margin"]  # noqa: Y015

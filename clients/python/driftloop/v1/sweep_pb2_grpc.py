@@ -60,16 +60,17 @@ class SweepServiceServicer(object):
     """
 
     def RunSweep(self, request, context):
-        """Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-        `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-        a run has stopped at `max_total_tokens`.
+        """Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+        The first look goes to each of `models`, and then to the baseline with other rounding. A later
+        one continues the run of the model that its `started` names, and has `resumed` set. The last
+        event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def EstimateSweep(self, request, context):
-        """What RunSweep would use. It checks each run as EstimateStudy does.
+        """What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

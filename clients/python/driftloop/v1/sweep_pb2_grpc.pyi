@@ -37,12 +37,13 @@ class SweepServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> SweepServiceAsyncStub: ...
     RunSweep: _grpc.UnaryStreamMultiCallable[_sweep_pb2.RunSweepRequest, _event_pb2.Event]
-    """Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-    `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-    a run has stopped at `max_total_tokens`.
+    """Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+    The first look goes to each of `models`, and then to the baseline with other rounding. A later
+    one continues the run of the model that its `started` names, and has `resumed` set. The last
+    event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
     """
     EstimateSweep: _grpc.UnaryUnaryMultiCallable[_sweep_pb2.RunSweepRequest, _cost_pb2.CostEstimate]
-    """What RunSweep would use. It checks each run as EstimateStudy does."""
+    """What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does."""
     CompareSeveral: _grpc.StreamUnaryMultiCallable[_sweep_pb2.CompareSeveralRequest, _candidate_pb2.SweepSummary]
     """Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
     the stream.
@@ -54,12 +55,13 @@ class SweepServiceAsyncStub(SweepServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RunSweep: _aio.UnaryStreamMultiCallable[_sweep_pb2.RunSweepRequest, _event_pb2.Event]  # type: ignore[assignment]
-    """Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-    `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-    a run has stopped at `max_total_tokens`.
+    """Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+    The first look goes to each of `models`, and then to the baseline with other rounding. A later
+    one continues the run of the model that its `started` names, and has `resumed` set. The last
+    event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
     """
     EstimateSweep: _aio.UnaryUnaryMultiCallable[_sweep_pb2.RunSweepRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
-    """What RunSweep would use. It checks each run as EstimateStudy does."""
+    """What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does."""
     CompareSeveral: _aio.StreamUnaryMultiCallable[_sweep_pb2.CompareSeveralRequest, _candidate_pb2.SweepSummary]  # type: ignore[assignment]
     """Judges finished runs as a sweep does. Send each file in pieces, the baseline first, and close
     the stream.
@@ -74,9 +76,10 @@ class SweepServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sweep_pb2.RunSweepRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_event_pb2.Event], _abc.AsyncIterator[_event_pb2.Event]]:
-        """Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-        `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-        a run has stopped at `max_total_tokens`.
+        """Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+        The first look goes to each of `models`, and then to the baseline with other rounding. A later
+        one continues the run of the model that its `started` names, and has `resumed` set. The last
+        event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
         """
 
     @_abc_1.abstractmethod
@@ -85,7 +88,7 @@ class SweepServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sweep_pb2.RunSweepRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
-        """What RunSweep would use. It checks each run as EstimateStudy does."""
+        """What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does."""
 
     @_abc_1.abstractmethod
     def CompareSeveral(

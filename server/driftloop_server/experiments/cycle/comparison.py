@@ -1,112 +1,119 @@
-"""Decides whether a second run drifts more than a first, pairing their scores by task."""
+"""Pairs two runs of the cycle by task, and gathers the evidence on the second."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from statistics import fmean
 
 from driftloop_server.experiments.cycle.design import Study
-from driftloop_server.experiments.cycle.metrics import METRICS, ChainMetric, QuestionMetric
+from driftloop_server.experiments.cycle.metrics import (
+    METRICS,
+    SURVIVAL,
+    ChainMetric,
+    QuestionMetric,
+    TaskResult,
+    survives,
+)
+from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.task_scores import (
     ByTask,
     Copies,
     Results,
-    lost_at_its_copy,
     paired,
     score_range,
     scores_by_task,
 )
 from driftloop_server.runs.ids import Modality, Route
 from driftloop_server.stats.difference import (
-    DEFAULT_MARGIN,
     Comparison,
-    Outcome,
+    Flip,
     Pair,
-    decide,
     flips,
-    require_choices,
+    paired_difference,
+    paired_losses,
 )
-from driftloop_server.stats.margin import Standing
+from driftloop_server.stats.rule import Evidence, require_metric
 
-_PASS_RATES = "pass_at_1", "round_trip_correctness", "retention"
-# Each metric rests on one start, so a run that has lost the other would pass on it alone.
-_GUARDS = *_PASS_RATES, "drift_code"
+_FROM = {start: f"{SURVIVAL}_from_{start}" for start in Modality}
+_STARTS = {SURVIVAL: list(Modality), **{name: [start] for start, name in _FROM.items()}}
+_PARTS_OF_QUESTIONS = "right_from_text", "right_from_code"
 
 
 def compare(
-    first: Results,
-    second: Results,
-    *,
-    metric: str = "",
-    margin: float = DEFAULT_MARGIN,
-    unlike_scorers: Collection[str] = (),
-    same_weights: bool = False,
-    candidates: int = 1,
+    first: Results, second: Results, metric: str = "", unlike_scorers: Collection[str] = ()
 ) -> Comparison:
     """Compares the runs on each metric, but for those that rest on one of `unlike_scorers`.
 
     A chain has lost everything from its first copy on, or the model that copies would win.
     """
-    before, after = (scores_by_task(results, Copies.LOST) for results in (first, second))
+    first, second = _keep_shared(first, second), _keep_shared(second, first)
+    before, after = _score_tasks(first), _score_tasks(second)
     pairs = {
-        name: [Pair(*scores, 1, first[id_].operations) for id_, scores in both.items()]
+        name: [Pair(*scores) for scores in both.values()]
         for name in before
-        if getattr(METRICS[name], "scorer", "") not in unlike_scorers
+        if getattr(METRICS.get(name), "scorer", "") not in unlike_scorers
         and (both := paired(before[name], after.get(name, {})))
     }
-    scales = {name: score_range(name, first) for name in pairs}
+    require_metric(metric := metric or SURVIVAL, pairs)
+    scales = {name: score_range(name, first) if name in METRICS else (0, 1) for name in pairs}
+    spans = {name: most - least for name, (least, most) in scales.items()}
+    metrics = {name: paired_difference(both, spans[name]) for name, both in pairs.items()}
+
+    is_loss = getattr(METRICS.get(metric), "is_loss", False)
+    left_to_lose = 1 - metrics[metric].first if is_loss else metrics[metric].first
     is_of_questions = isinstance(METRICS.get(metric), QuestionMetric)
-    comparison = decide(
-        pairs,
-        metric=metric or ("drift_code" if "drift_code" in pairs else "retention"),
-        losses={name for name in pairs if getattr(METRICS[name], "is_loss", False)},
-        margin=margin,
-        same_weights=same_weights,
-        candidates=candidates,
-        guards=_GUARDS,
-        pass_rates=["right_from_text"] if is_of_questions else _PASS_RATES,
-        flipped=[
-            flip
-            for start in Modality
-            for flip in flips(_last_passes(first, start), _last_passes(second, start), start)
-        ],
-        spans={name: most - least for name, (least, most) in scales.items()},
-    )
-    return _unless_text_fell(comparison) if metric.startswith("reading_gap") else comparison
+    wanted = _PARTS_OF_QUESTIONS if is_of_questions else _FROM.values()
+    parts = {name: paired_losses(pairs[name]) for name in wanted if name in pairs}
+    if parts:  # a program that fails can still agree on some tests, so drift can hide the floor
+        left_to_lose = min(left_to_lose, max(metrics[name].first for name in parts))
+    losses = paired_losses(pairs[metric], spans[metric], is_loss=is_loss)
+    flipped = [flip for start in Modality for flip in _find_flips(first, second, start)]
+    return Comparison(metric, metrics, flipped, Evidence(losses, left_to_lose, parts), is_loss)
 
 
-def require_decidable(metric: str, margin: float, study: Study) -> None:
-    """Raises a BadRequestError if runs of this study could not be compared in that way."""
+def require_decidable(metric: str, study: Study) -> None:
+    """Raises a BadRequestError if runs of this study could not be compared on that metric."""
     ways = {(chain.start, chain.route) for chain in study.chain_ids("")}
-    measured = [
+    measured = [SURVIVAL, *(_FROM[start] for start in study.starts)]
+    measured += [
         name
         for name, each in METRICS.items()
         if (isinstance(each, ChainMetric) and (each.start, each.route) in ways)
         or (isinstance(each, QuestionMetric) and study.questions)
     ]
-    require_choices(metric or measured[0], measured, margin)
+    require_metric(metric or SURVIVAL, measured)
 
 
-def _unless_text_fell(comparison: Comparison) -> Comparison:
-    """A model that gets nothing from either source has no gap, and is not the better for it."""
-    change = comparison.metrics["right_from_text"].difference
-    if comparison.outcome is Outcome.WORSE or change.high >= 0:
-        return comparison
-    reason = (
-        f"{comparison.reason} But right_from_text changes by {change}, which alone narrows a gap."
-    )
-    judgement = replace(comparison.judgement, standing=Standing.UNDECIDED, tasks_needed=None)
-    return replace(comparison, outcome=Outcome.INCONCLUSIVE, reason=reason, judgement=judgement)
+def _keep_shared(results: Results, other: Results) -> Results:
+    """Leaves out each start and route that the other run lost to an error."""
+    kept = {}
+    for id_ in results.keys() & other.keys():
+        ways = {(chain.id.start, chain.id.route) for chain in other[id_].chains}
+        chains = [c for c in results[id_].chains if (c.id.start, c.id.route) in ways]
+        kept[id_] = replace(results[id_], chains=chains)
+    return kept
 
 
-def _last_passes(results: Results, start: Modality) -> ByTask:
+def _score_tasks(results: Results) -> dict[str, ByTask]:
+    survival = {name: _survival(results, starts) for name, starts in _STARTS.items()}
+    return survival | scores_by_task(results, Copies.LOST)
+
+
+def _survival(results: Results, starts: Collection[Modality]) -> ByTask:
     return {
-        id_: fmean(passes)
+        id_: fmean(map(survives, chains))
         for id_, result in results.items()
-        if (
-            passes := [
-                lost_at_its_copy(chain).passed[-1]
-                for chain in result.chains
-                if chain.id.start is start and chain.id.route is Route.CYCLE
-            ]
-        )
+        if (chains := _list_cycles(result, starts))
     }
+
+
+def _find_flips(first: Results, second: Results, start: Modality) -> list[Flip]:
+    found = []
+    for flip in flips(_survival(first, [start]), _survival(second, [start]), start):
+        loser = (second if flip.second < flip.first else first)[flip.task_id]
+        lost = [chain for chain in _list_cycles(loser, [start]) if not survives(chain)]
+        found.append(replace(flip, copied=all(all(chain.passed) for chain in lost)))
+    return found
+
+
+def _list_cycles(result: TaskResult, starts: Collection[Modality]) -> list[Chain]:
+    return [c for c in result.chains if c.id.route is Route.CYCLE and c.id.start in starts]

@@ -30,6 +30,7 @@ class Study:
         via: The language through which each task also gets two chains, if any.
         set_aside: The reason for each task that is known to be unfit.
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
+        looks: In a sweep, how many tasks have been run at each look that is planned.
         partial: Some tasks are missing, because the run was cut short.
     """
 
@@ -45,6 +46,7 @@ class Study:
     parallel: int = 32
     set_aside: Mapping[str, str] = field(default_factory=dict)
     asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    looks: Sequence[int] = ()
     partial: bool = False
 
     @property

@@ -2,13 +2,17 @@
 
 import asyncio
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 from driftloop import messages
 from driftloop_server.core.backend import Backend, Prompt
 from driftloop_server.core.errors import BadRequestError, NotTheSameRunError
+from driftloop_server.core.task import Task
 from driftloop_server.experiments import requests, task_sets
 from driftloop_server.experiments.cycle import events, streaming
 from driftloop_server.experiments.cycle.cost import add_pilot, estimate_cost
@@ -30,6 +34,19 @@ _BEFORE_A_PILOT = 5  # the difficulty at which a request is checked and estimate
 _CHAINS_A_SLOT = 8  # with many begun early, the batch stays full until the longest are nearly done
 
 
+class Shared(NamedTuple):
+    """This is what a study shares with the others of its sweep.
+
+    Attributes:
+        read_tasks: It takes the difficulty, which matters only if that is left to a pilot.
+        pilot: The pilot of another run, whose difficulty this study is to take.
+    """
+
+    read_tasks: Callable[[int], Sequence[Task]]
+    looks: Sequence[int] = ()
+    pilot: messages.Pilot | None = None
+
+
 class CycleExperiment:
     """This is the experiment of round trips between text and code.
 
@@ -42,16 +59,16 @@ class CycleExperiment:
         self,
         request: messages.RunStudyRequest,
         session: Session,
-        known_pilot: messages.Pilot | None = None,
+        shared: Shared | None = None,
     ) -> None:
-        """`known_pilot` is that of another run, whose difficulty this study is to share."""
+        self._shared = shared or Shared(partial(task_sets.read_task_set, request.task_set))
         self._request, self._session, options = request, session, request.options
         self._aliases = options.model, options.describer or options.model
         most = session.most_in_flight(self._aliases, _CHAINS_A_SLOT)
         self._parallel = requests.parallel(request, most)
         earlier = session.earlier
         self._pilot_answers = dict(earlier.pilot_answers) if earlier else {}
-        self._pilot = _settled_pilot(request, earlier, known_pilot)
+        self._pilot = _settled_pilot(request, earlier, self._shared.pilot)
         if self._pilot and earlier and earlier.is_in_pilot:
             session.earlier = None
         self.study = self._study_at(self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT)
@@ -83,18 +100,35 @@ class CycleExperiment:
             await self._run.require_a_fit_task()
         return await asyncio.to_thread(self._cost, runs_the_pilot)
 
-    async def run(self) -> messages.Summary:
+    async def estimate_first(self, task_count: int) -> messages.CostEstimate:
+        """Returns what the first tasks would use, without a pilot."""
+        first = replace(self.study, tasks=list(islice(self.study.tasks, task_count)))
+        return await asyncio.to_thread(self._cost_without_pilot, first)
+
+    async def hold_models(self) -> None:
+        """Keeps the models in memory again, for a study that was prepared earlier."""
+        await self._session.load(*self._aliases)
+
+    async def settle_difficulty(self) -> None:
         if self.needs_pilot:
             await self._run_pilot()
             self._run = await self._admit()
+
+    async def run(self, until: int | None = None) -> messages.Summary:
+        """Runs the first `until` tasks, or all. Called again, it resumes the run from there."""
+        await self.settle_difficulty()
         assert self._run is not None
-        return await streaming.run_study(self._session, self._run, self._pilot_answers.values())
+        answers, self._pilot_answers = self._pilot_answers, {}
+        summary = await streaming.run_study(self._session, self._run, answers.values(), until)
+        self._session.started.resumed = True
+        return summary
 
     def _study_at(self, difficulty: int) -> Study:
         """Returns the study. `difficulty` matters only if the request leaves it to a pilot."""
         request, earlier = self._request, self._session.earlier
-        tasks = task_sets.read_task_set(request.task_set, difficulty)
-        study = from_message(Study, request, request.options, tasks=tasks, parallel=self._parallel)
+        tasks = self._shared.read_tasks(difficulty)
+        given = {"tasks": tasks, "parallel": self._parallel, "looks": self._shared.looks}
+        study = from_message(Study, request, request.options, **given)
         # The controls bring the questions with them, unless the run was begun without.
         questions = study.questions or (
             study.controls and (not earlier or earlier.started.questions)
@@ -199,13 +233,16 @@ class CycleExperiment:
                 return
         raise BadRequestError("no difficulty has that many different tasks. Ask for fewer")
 
-    def _cost(self, runs_the_pilot: bool) -> messages.CostEstimate:
+    def _cost_without_pilot(self, study: Study) -> messages.CostEstimate:
         done, answered = dict[ChainId, int](), set[QuestionId]()
         if earlier := self._session.earlier:
             done = {chain: earlier.steps.count(chain) for chain in earlier.steps}
             done |= dict.fromkeys(earlier.chains, sys.maxsize)
             answered = set(filter(earlier.has_answer, earlier.statuses))
-        cost = estimate_cost(self.study, self._prompts, self._sampling, done, answered)
+        return estimate_cost(study, self._prompts, self._sampling, done, answered)
+
+    def _cost(self, runs_the_pilot: bool) -> messages.CostEstimate:
+        cost = self._cost_without_pilot(self.study)
         if self.needs_pilot:
             hardest = self._study_at(DIFFICULTIES[-1])
             at_most = estimate_cost(hardest, self._prompts, self._sampling, {}, ())

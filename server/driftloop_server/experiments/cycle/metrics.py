@@ -112,6 +112,17 @@ def _copied(description: str, *routes: Route) -> TaskMetric:
     return TaskMetric(description, share)
 
 
+def survives(chain: Chain) -> bool:
+    """Says whether every program passes, and none was written from a copy."""
+    last_program = 2 * (len(chain.passed) - 1) + (chain.id.start is TEXT)
+    return all(chain.passed) and not 0 < chain.first_copy <= last_program
+
+
+def _survival(result: TaskResult) -> float | None:
+    survived = [survives(chain) for chain in result.chains if chain.id.route is Route.CYCLE]
+    return fmean(survived) if survived else None
+
+
 def _loops_survived(chain: Chain) -> int:
     return [*chain.passed[:-1], False].index(False)
 
@@ -135,6 +146,7 @@ def _gap_when_answered(answers: Answers) -> int | None:
 _UNANSWERED = {Status.NO_ANSWER, Status.TRUNCATED}
 # Where a text has worked examples, this stands in for `pass_at_1` against a description.
 FROM_TEXT = "pass_without_examples"
+SURVIVAL = "survival"
 
 # They are shown in this order.
 METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
@@ -150,6 +162,7 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "reading_gap_answered": QuestionMetric(
         "the gap without those", _gap_when_answered, -1, is_loss=True
     ),
+    SURVIVAL: TaskMetric("chains in which every program passes", _survival),
     "loss_text": _text_drift("text lost in one trip", 1),
     "loss_code": _code_drift("behaviour lost in one trip", 1),
     "drift_text": _text_drift("change of the text by the last cycle", -1),

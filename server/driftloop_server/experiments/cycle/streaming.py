@@ -57,12 +57,15 @@ async def admit_study(
 
 
 async def run_study(
-    session: Session, run: StudyRun, pilot_answers: Iterable[messages.Prediction]
+    session: Session,
+    run: StudyRun,
+    pilot_answers: Iterable[messages.Prediction],
+    until: int | None = None,
 ) -> messages.Summary:
     await session.start()
     for answer in sorted(pilot_answers, key=question_id):
         await session.emit(messages.Event(pilot_answer=answer))
-    return events.summary_message(await run.run(partial(emit, session), session.tally))
+    return events.summary_message(await run.run(partial(emit, session), session.tally, until))
 
 
 async def emit(session: Session, happened: Event) -> None:

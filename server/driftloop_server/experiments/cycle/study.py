@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import structlog
 
@@ -67,6 +68,7 @@ class StudyRun:
         self._unrelated_ids = dict(zip(ids, ids[1:] + ids[:1], strict=True))
         self._has_examples = has_examples(masked.task for masked in self._masked_tasks.values())
         self._results: dict[str, TaskResult] = {}
+        self._tasks_run = 0
         self._faults = Faults()
         self._asked_programs: set[str] = set()
 
@@ -92,14 +94,15 @@ class StudyRun:
         id_, reason = next(iter(self._set_aside.items()))
         raise BadTaskError(f"every task would be set aside. The first is {id_}: {reason}")
 
-    async def run(self, emit: Emit, tally: Tally) -> Summary:
+    async def run(self, emit: Emit, tally: Tally, until: int | None = None) -> Summary:
         """Emits each event, which must reach `tally`. A slow `emit` holds back only this study.
 
+        It runs the first `until` tasks, or all, and goes on from there if it is called again.
         It raises StoppedError if the step source did, once the steps in flight have been emitted.
         """
         study = self._study
         async with running_jobs(study.parallel) as jobs:
-            for task in study.tasks:
+            for task in islice(study.tasks, self._tasks_run, until):
                 if jobs.have_stopped:
                     break
                 tests = await self._prepare_tests(task)
@@ -116,12 +119,14 @@ class StudyRun:
                 ]
                 answers = [await jobs.start(self._ask, each, masked, emit) for each in questions]
                 jobs.group.create_task(self._gather(masked, tests, chains, answers, jobs))
+        ids = self._ids[:until]
+        self._tasks_run = len(ids)
         self._faults.require_a_finished_chain()
         errors = [each for each in self._faults.errors if each.id.task_id not in self._set_aside]
         return await asyncio.to_thread(
             summarize,
             self._results,
-            {id_: self._set_aside[id_] for id_ in self._ids if id_ in self._set_aside},
+            {id_: self._set_aside[id_] for id_ in ids if id_ in self._set_aside},
             sorted(errors, key=lambda error: error.id),
             tally,
             study,

@@ -1,4 +1,4 @@
-"""Decides whether a second run answers worse than a first, paired by text in their last round."""
+"""Pairs two RTCE runs by text in their last round, and gathers the evidence on the second."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -17,18 +17,11 @@ from driftloop_server.experiments.rtce.scores import (
 )
 from driftloop_server.runs.conversion import enum_member
 from driftloop_server.runs.run import RunRecord
-from driftloop_server.stats.difference import Comparison, decide, flips
+from driftloop_server.stats.difference import Comparison, flips, paired_difference, paired_losses
+from driftloop_server.stats.rule import Evidence, require_metric
 
 
-def compare(
-    first: Sequence[RtceTrial],
-    second: Sequence[RtceTrial],
-    *,
-    metric: str,
-    margin: float,
-    same_weights: bool,
-    candidates: int = 1,
-) -> Comparison:
+def compare(first: Sequence[RtceTrial], second: Sequence[RtceTrial], metric: str) -> Comparison:
     """Compares two runs, which must have the same items, tasks, samples and rounds."""
     before, after = _scores(first), _scores(second)
     # The second run may give the same items other ids.
@@ -42,20 +35,13 @@ def compare(
             name: fmean(trial.passed(-1) for trial in group) for name, group in questions.items()
         }
 
-    return decide(
-        {
-            name: pairs
-            for name in before
-            if (pairs := pair_by_text(before[name], after.get(name, {})))
-        },
-        metric=metric or "pass_at_1",
-        losses=(),
-        margin=margin,
-        same_weights=same_weights,
-        candidates=candidates,
-        guards=["pass_at_1"],
-        flipped=flips(shares(first), shares(second)),
-    )
+    pairs = {
+        name: both for name in before if (both := pair_by_text(before[name], after.get(name, {})))
+    }
+    require_metric(metric := metric or "pass_at_1", pairs)
+    metrics = {name: paired_difference(both) for name, both in pairs.items()}
+    evidence = Evidence(paired_losses(pairs[metric]), metrics[metric].first)
+    return Comparison(metric, metrics, flips(shares(first), shares(second)), evidence)
 
 
 def _scores(trials: Sequence[RtceTrial]) -> dict[str, ByText]:

@@ -1,97 +1,180 @@
-"""Runs one study on each model of a sweep, one after another, and judges them against the first."""
+"""Runs one study on each model of a sweep, a look at a time, until the rule has decided."""
 
 import asyncio
+import math
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 from driftloop import messages
 from driftloop_server.core.backend import Backend
-from driftloop_server.core.errors import BadRequestError
+from driftloop_server.core.errors import BadRequestError, NotComparableError
 from driftloop_server.core.limits import require_within
-from driftloop_server.experiments import requests, runner
+from driftloop_server.experiments import requests
 from driftloop_server.experiments.budget import Budget
 from driftloop_server.experiments.cycle.comparison import require_decidable
 from driftloop_server.experiments.cycle.experiment import CycleExperiment
 from driftloop_server.experiments.session import Session
-from driftloop_server.experiments.sweep.summary import sweep_summary
-from driftloop_server.experiments.sweep.traced_study import TracedStudy, Tracing
+from driftloop_server.experiments.sweep.plan import fill_in_study, share_tasks
+from driftloop_server.experiments.sweep.summary import Standings
+from driftloop_server.experiments.sweep.swept_run import SweptRun
+from driftloop_server.experiments.sweep.tracing import Tracing
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.runs import reader
 from driftloop_server.runs.run import RunRecord
-from driftloop_server.stats.difference import DEFAULT_MARGIN
+from driftloop_server.runs.settings import find_mismatches
+from driftloop_server.stats.rule import DEFAULT_MARGIN, fewest_tasks, require_margin
 
 
 class SweepExperiment:
-    """A sweep follows each of its runs as a reader of that run's file would."""
+    """Its first run is the baseline, and its last may be that model with other rounding."""
 
     def __init__(self, request: messages.RunSweepRequest, session: Session) -> None:
-        self._request, self._session, self._catalog = request, session, session.lab.catalog
+        self._request, self._session = request, session
         self._margin = requests.given(request, "margin", DEFAULT_MARGIN)
-        self._models = _find_models(request, self._catalog)
-        self._budget = Budget(requests.most_tokens(request.study))
-        self._runs = [RunRecord(model.name) for model in self._models]
+        require_margin(self._margin)
+        models = _find_models(request, session.lab.catalog)
+        records = [RunRecord(model.name) for model in models]
         for number, file in enumerate(request.earlier_runs):
             if file.content:
-                self._runs[number] = reader.read_run(requests.file(file), to_resume=True)
+                records[number] = reader.read_run(requests.file(file), to_resume=True)
+        self._budget = Budget(requests.most_tokens(request.study), _most_seconds(request))
+        self._runs = [
+            SweptRun(number, model, record, session, self._budget)
+            for number, (model, record) in enumerate(zip(models, records, strict=True))
+        ]
+        earlier = next((record for record in records if record.started.format_version), None)
+        self._study = fill_in_study(request.study, earlier)
+        self._shared = share_tasks(self._study.task_set, earlier, all_tasks=request.all_tasks)
 
     async def prepare(self) -> None:
-        """Finds now any slip that would otherwise show only hours from now."""
-        first, _ = await self._study(0)
-        require_decidable(self._request.metric, self._margin, first.study)
-        await self._session.lab.sandbox.info_for(first.study.language, first.study.via)
-        await self._catalog.fetch(self._models)
+        """Finds the slips that need no model, before any is downloaded."""
+        study = await asyncio.to_thread(self._read_study)
+        require_decidable(self._request.metric, study.study)
+        await self._session.lab.sandbox.info_for(study.study.language, study.study.via)
+        await self._session.lab.catalog.fetch(run.model for run in self._runs)
 
     async def estimate(self) -> messages.CostEstimate:
         total = messages.CostEstimate()
-        for number in range(len(self._models)):
-            for field, value in (await self._check(number)).ListFields():
+        for run in self._runs:
+            await self._check(run)
+            if run.study.coder.info.other_rounding:
+                cost = await run.study.estimate_first(self._shared.looks[0])
+            else:
+                cost = await run.study.estimate(runs_the_pilot=run.number == 0)
+            run.release()
+            for field, value in cost.ListFields():
                 setattr(total, field.name, getattr(total, field.name) + value)
+        self._require_comparable()
         return total
 
     async def run(self) -> messages.SweepSummary | None:
-        # Nothing is to be paid for before a later run turns out to be of another study.
-        for number in range(1, len(self._runs)):
-            if self._runs[number].started.format_version:
-                await self._check(number)
-        with closing(Tracing(self._runs)) as tracing:
-            for number, run in enumerate(self._runs):
-                study, session = await self._study(number)
-                await runner.run(TracedStudy(study, session, run, tracing), session)
-                if run.summary.stopped:
-                    return None
-                self._catalog.release(self._models[number])
-        for run, model in zip(self._runs, self._models, strict=True):
-            run.name = model.name
-        return await asyncio.to_thread(
-            sweep_summary, self._runs, self._request.metric, self._margin
+        # Nothing is to be paid for before a later run turns out to be unfit.
+        for run in reversed(self._runs):
+            await self._check(run)
+            await run.time_model()
+            if run.number:
+                run.release()
+        self._require_comparable()
+        is_finished = await self._take_first_look() and await self._take_later_looks()
+        if not (is_finished or self._budget.is_out_of_time):
+            return None
+        summary = await asyncio.to_thread((await self._judge()).summarize)
+        summary.stopped = not is_finished
+        return summary
+
+    async def _take_first_look(self) -> bool:
+        """Gives every run its first look, or catches up with its last. Says whether all got one."""
+        first = self._shared.looks[0]
+        waiting = [run for run in self._runs if not run.task_count]
+        with closing(Tracing([run.record for run in self._runs], first)) as tracing:
+            for run in self._runs:
+                if self._budget.is_out_of_time:
+                    return False
+                if run.number and run.study.needs_pilot:  # which the baseline has now run
+                    await self._check(run)
+                announce = partial(self._announce, waiting, first) if not run.number else None
+                await run.take_look(max(first, run.task_count), tracing, announce)
+                if run.record.summary.stopped:
+                    return False
+        return True
+
+    async def _take_later_looks(self) -> bool:
+        """Says whether it got to the end."""
+        while look := await self._find_next_look():
+            runs, until = look
+            await self._announce(runs, until)
+            for run in runs:
+                if self._budget.is_out_of_time:
+                    return False
+                await run.take_look(until)
+                if run.record.summary.stopped:
+                    return False
+        return True
+
+    async def _find_next_look(self) -> tuple[list[SweptRun], int] | None:
+        """Returns the runs that are to go on, and how many tasks each is then to have."""
+        baseline = self._runs[0]
+        if self._request.all_tasks:
+            runs = [run for run in self._runs if not run.study.coder.info.other_rounding]
+            until = len(baseline.study.study.tasks)
+        else:
+            name = (await self._judge()).open_name
+            runs = [baseline, *(run for run in self._runs if run.model.name == name)]
+            done = min(run.task_count for run in runs)
+            until = next((look for look in self._shared.looks if name and look > done), 0)
+        behind = [run for run in runs if run.task_count < until]
+        return (behind, until) if behind else None
+
+    async def _judge(self) -> Standings:
+        records = [replace(run.record, name=run.model.name) for run in self._runs]
+        metric = self._request.metric
+        return await asyncio.to_thread(Standings, records, metric, self._margin, is_running=True)
+
+    async def _announce(self, runs: Sequence[SweptRun], until: int) -> None:
+        if not (self._request.stream_progress and runs):
+            return
+        progress = messages.SweepProgress(
+            so_far=await asyncio.to_thread((await self._judge()).summarize),
+            models=[run.model.name for run in runs],
+            task_count=until,
+            seconds=sum([await run.estimate_seconds(until, self._runs[0]) for run in runs]),
+            fewest_tasks=fewest_tasks(self._margin),
+            guessed=not all(run.is_timed for run in runs),
         )
+        place = messages.EventId(run=runs[-1].number, look=until)
+        await self._session.write(messages.Event(sweep_progress=progress, id=place))
 
-    async def _check(self, number: int) -> messages.CostEstimate:
-        study, session = await self._study(number)
-        async with session:
-            await study.prepare()
-            cost = await study.estimate(runs_the_pilot=number == 0)
-        self._catalog.release(self._models[number])
-        return cost
+    def _read_study(self) -> CycleExperiment:
+        session = Session(self._session.lab, self._session.write, default_model=self._runs[0].model)
+        return CycleExperiment(self._study, session, self._shared._replace(pilot=self._pilot))
 
-    async def _study(self, number: int) -> tuple[CycleExperiment, Session]:
-        """Returns the study of one model. All share the difficulty that the first pilot chose."""
-        run = self._runs[number]
+    @property
+    def _pilot(self) -> messages.Pilot | None:
+        """Returns the first pilot that has finished, whose difficulty all runs share."""
+        starts = (run.record.started for run in self._runs)
+        return next((started.pilot for started in starts if started.HasField("pilot")), None)
 
-        async def write(event: messages.Event) -> None:
-            reader.add(run, event)
-            await self._session.write(event)
+    async def _check(self, run: SweptRun) -> None:
+        await run.prepare(self._study, self._shared._replace(pilot=self._pilot))
 
-        session = Session(
-            self._session.lab,
-            write,
-            earlier=run if run.started.format_version else None,
-            budget=self._budget,
-            default_model=self._models[number],
-        )
-        pilots = (each.started.pilot for each in self._runs if each.started.HasField("pilot"))
-        study = self._request.study
-        return await asyncio.to_thread(CycleExperiment, study, session, next(pilots, None)), session
+    def _require_comparable(self) -> None:
+        baseline, *others = (RunRecord(run.model.name, run.session.started) for run in self._runs)
+        for other in others:
+            if phrases := [each.phrase for each in find_mismatches(baseline, other)]:
+                raise NotComparableError(
+                    f"{other.name} could not be compared with {baseline.name}: {'; '.join(phrases)}"
+                )
+
+
+def _most_seconds(request: messages.RunSweepRequest) -> float | None:
+    if not request.HasField("max_minutes"):
+        return None
+    if not 0 < request.max_minutes < math.inf:
+        raise BadRequestError(f"`max_minutes` must be above 0, not {request.max_minutes}")
+    return 60 * request.max_minutes
 
 
 def _find_models(request: messages.RunSweepRequest, catalog: Catalog) -> list[OnDemand[Backend]]:

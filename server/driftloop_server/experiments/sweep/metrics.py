@@ -7,10 +7,11 @@ from driftloop_server.core.traces import Divergence
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.task_scores import Results, estimate_mean, lost_at_its_copy
 from driftloop_server.runs.ids import ChainId, Modality, Route
-from driftloop_server.stats.estimate import Estimate, rate_estimate
+from driftloop_server.stats.estimate import Estimate, percentile_estimate, rate_estimate
 
 # The ending of each metric's name, and the modalities that its replies are in.
 _PARTS = {"": tuple(Modality), "_writing": (Modality.CODE,), "_describing": (Modality.TEXT,)}
+_PERCENTILES = {"kl_divergence_p99": 0.99, "kl_divergence_p999": 0.999}
 _FLIPS: dict[str, Callable[[bool, bool], bool]] = {
     "flips": lambda before, after: before != after,
     "flips_to_fail": lambda before, after: before and not after,
@@ -37,6 +38,10 @@ def divergence_metrics(
         found[f"kl_divergence{ending}"] = rate_estimate(nats, tokens, operations=operations)
         agreeing = [each.agreeing for each in sums.values()]
         found[f"top_token_agreement{ending}"] = rate_estimate(agreeing, tokens, 1, operations)
+        if all(each.token_nats for each in sums.values()):
+            by_token = [each.token_nats for each in sums.values()]
+            for name, share in _PERCENTILES.items():
+                found[name + ending] = percentile_estimate(by_token, share)
     return found
 
 

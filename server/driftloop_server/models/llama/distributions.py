@@ -28,9 +28,8 @@ def compared(baseline: Distribution, logits: Logits) -> Divergence:
     """Returns KL(baseline ‖ candidate) at one token, and whether both prefer the same next one."""
     agrees = best_token(logits) == baseline.tokens[0]
     expected, found = map(_normalized, (baseline.logits, _pooled(logits, baseline.tokens)))
-    return Divergence(
-        1, max(0.0, float(np.sum(np.exp(expected) * (expected - found)))), int(agrees)
-    )
+    nats = max(0.0, float(np.sum(np.exp(expected) * (expected - found))))
+    return Divergence(1, nats, int(agrees), (nats,))
 
 
 def _pooled(logits: Logits, tokens: NDArray[np.int32]) -> Logits:

@@ -24,7 +24,7 @@ _RED = "#b3261e"
 
 def loss_chart(summary: messages.SweepSummary) -> str:
     runs = [summary.baseline, *summary.candidates]
-    sizes = [run.model.weights_bytes / 2**20 for run in runs]
+    sizes = [(run.memory_bytes or run.model.weights_bytes) / 2**20 for run in runs]
     places = sizes if all(sizes) else [float(n) for n in range(len(runs))]
     has_divergence = any(
         run.metrics.get("kl_divergence", _NONE).value for run in summary.candidates
@@ -49,12 +49,15 @@ def loss_chart(summary: messages.SweepSummary) -> str:
 
 
 def _draw_losses(axes: Axes, summary: messages.SweepSummary, places: Sequence[float]) -> None:
-    axes.set_title(f"Loss in {fit_label(summary.metric)} (lower is better)")
+    axes.set_title(f"Loss in {fit_label(summary.metric)} (▽ at most)")
     axes.axhline(summary.margin, color=_RED, linestyle="--", linewidth=1)
     if summary.HasField("noise"):
         axes.axhline(summary.noise.loss.value, color=GREY, linestyle=":")
     for run, place, colour in zip([summary.baseline, *summary.candidates], places, cycle(COLOURS)):
-        _draw_point(axes, run.name, place, run.loss, colour)
+        if run.HasField("loss") or not run.standing:  # the baseline has neither
+            _draw_point(axes, run.name, place, run.loss, colour)
+        if run.HasField("loss_at_most"):
+            axes.plot([place], [run.loss_at_most], color=colour, marker="v", fillstyle="none")
 
 
 def _draw_divergences(axes: Axes, summary: messages.SweepSummary, places: Sequence[float]) -> None:

@@ -11,7 +11,8 @@ import jinja2
 from driftloop import messages
 from driftloop_server.core.errors import NotComparableError
 from driftloop_server.core.words import FINISH_IT, counted
-from driftloop_server.experiments.sweep.summary import sweep_summary
+from driftloop_server.experiments.comparison import read_vary
+from driftloop_server.experiments.sweep.summary import Standings
 from driftloop_server.present import kinds, words
 from driftloop_server.present.charts import cycle as cycle_charts
 from driftloop_server.present.charts.figure import COLOURS
@@ -27,14 +28,14 @@ MAX_RUNS = len(COLOURS)
 
 
 def compare_cycles(
-    runs: Sequence[RunRecord], metric: str, margin: float | None
+    runs: Sequence[RunRecord], metric: str, margin: float | None, vary: str
 ) -> messages.SweepSummary | None:
     """Compares the runs of the cycle, if there are several and they measure the same thing."""
     cycles = [run for run in runs if run.kind == Kind.CYCLE]
     if len(cycles) < 2:
         return None
     try:
-        return sweep_summary(cycles, metric, margin)
+        return Standings(cycles, metric, margin, read_vary(vary)).summarize()
     except NotComparableError:
         return None  # the page says why
 

@@ -57,11 +57,13 @@ def _metric_table(comparison: messages.CompareRunsResponse) -> Table:
 def _flips(comparison: messages.CompareRunsResponse) -> list[Block]:
     has_starts = bool(comparison.flipped[0].start)  # chains have one, and RTCE's answers do not
     names = ["task", "from"] if has_starts else ["task"]
-    table = Table(*names, "A", "B", total=comparison.flipped_total)
+    table = Table(*names, "A", "B", "", total=comparison.flipped_total)
     for flip in comparison.flipped:
         cells = [flip.task_id]
         if has_starts:
             cells.append(enum_words(messages.Modality, flip.start))
-        table.add(*cells, f"{flip.first:.2g}", f"{flip.second:.2g}")
-    passing = "last programs" if has_starts else "answers"
-    return [Heading(f"Tasks that flipped, with the share of {passing} that pass"), table]
+        table.add(
+            *cells, f"{flip.first:.2g}", f"{flip.second:.2g}", "a copy" if flip.copied else ""
+        )
+    share = "chains that survive" if has_starts else "answers that pass"
+    return [Heading(f"Tasks that flipped, with the share of {share}"), table]

@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from driftloop import messages
+from driftloop_server.core.words import counted
 from driftloop_server.present.document import (
     Answer,
     Block,
     Caution,
     Cell,
-    Column,
     Document,
     Paragraph,
     Table,
+    printable,
 )
 from driftloop_server.present.results.comparison import gate_case
 from driftloop_server.present.words import enum_words, interval, ordered_metrics
 
-QUESTION = "Which candidate can stand in for the baseline?"
+QUESTION = "What should I ship?"
 NOISE = "rounding alone"
 NOISE_NOTE = (
     f'"{NOISE.capitalize()}" is the baseline again, with nothing changed but how its sums round. A '
@@ -28,9 +29,11 @@ def document(
     summary: messages.SweepSummary, *, strict: bool = False, all_metrics: bool = False
 ) -> Document:
     """With `strict`, the case of an undecided candidate fails."""
-    blocks: list[Block] = [Caution(warning) for warning in summary.warnings]
+    blocks: list[Block] = [answer(summary), *map(Caution, summary.warnings)]
     blocks.append(standing_table(summary))
+    blocks.append(cost_table(summary))
     blocks.append(metric_table(summary, ["kl_divergence", "top_token_agreement"]))
+    blocks.append(metric_table(summary, ["kl_divergence_p99", "kl_divergence_p999"]))
     blocks.append(metric_table(summary, ["flips", "flips_to_fail", "flips_to_pass"]))
     if all_metrics:
         names = ordered_metrics(name for _, run in _labelled(summary) for name in run.metrics)
@@ -38,11 +41,10 @@ def document(
             blocks.append(metric_table(summary, names[first : first + 2]))
     if summary.HasField("noise"):
         blocks.append(Paragraph(NOISE_NOTE))
-    blocks.append(answer(summary))
     for each in summary.candidates:
         case = gate_case(
             f"{each.name} against {summary.baseline.name}",
-            f"{_standing_cell(each).text}: it loses {interval(each.loss)}",
+            f"{_standing_cell(each).text}: {_describe_loss(each)}",
             is_worse=each.standing == messages.STANDING_WORSE,
             is_undecided=each.standing == messages.STANDING_UNDECIDED,
             strict=strict,
@@ -52,31 +54,55 @@ def document(
 
 
 def answer(summary: messages.SweepSummary) -> Answer:
-    if summary.recommendation:
-        words = f"{summary.recommendation}."
-    elif all(each.standing == messages.STANDING_WORSE for each in summary.candidates):
-        words = "None: each is worse."
-    elif summary.HasField("tasks_needed"):
-        words = f"Not known yet. About {summary.tasks_needed:,} tasks would tell."
-    else:
-        words = "These runs cannot tell."
-    return Answer(words, [summary.reason], QUESTION)
+    words = summary.recommendation or f"{summary.baseline.name}, the baseline"
+    words += "." if summary.decided else ", on what is known so far."
+    reasons = [summary.reason]
+    if summary.HasField("tasks_needed") and not summary.stopped:
+        reasons.append(
+            f"If the next candidate's loss is what it seems, some {summary.tasks_needed:,} tasks "
+            "would decide it."
+        )
+    return Answer(words, reasons, QUESTION)
+
+
+def describe_progress(progress: messages.SweepProgress) -> str:
+    """Says what is known before a look, and what that look will cost."""
+    summary = progress.so_far
+    minutes = round(progress.seconds / 60)
+    time = f"about {counted(minutes, 'minute')}" if minutes else "under a minute"
+    if progress.guessed:
+        time += ", if each reply takes a second"
+    look = f"{counted(progress.task_count, 'task')}, for {', '.join(progress.models)}"
+    if not any(each.HasField("loss") for each in summary.candidates):
+        return printable(
+            f"The first look is at {look}. It takes {time}. Fewer than {progress.fewest_tasks:,} "
+            f"tasks can certify nothing at a margin of {summary.margin:g}."
+        )
+    bounds = "; ".join(f"{each.name} {_describe_loss(each)}" for each in summary.candidates)
+    best = summary.recommendation or summary.baseline.name
+    return printable(f"So far, ship {best}: {bounds}. The next look is at {look}. It takes {time}.")
 
 
 def standing_table(summary: messages.SweepSummary) -> Table:
-    tasks_needed = Column("tasks that would tell", "optional")
-    table = Table(
-        "", "size", f"loss in {summary.metric} [95%]", "at most", "standing", tasks_needed
-    )
+    table = Table("", "tasks", f"loss in {summary.metric} [95%]", "at most", "standing")
     for label, run in _labelled(summary):
-        table.add(
-            label,
-            _format_size(run.model.weights_bytes),
-            interval(run.loss) if run.HasField("loss") else "baseline",
-            f"{run.loss_at_most:z.3f}" if run.HasField("loss_at_most") else "",
-            _standing_cell(run),
-            f"{run.tasks_needed:,}" if run.tasks_needed else "",
-        )
+        if label.run == 0:
+            score = run.metrics.get(summary.metric)
+            cells = [str(score.count), f"baseline, at {score.value:.2f}"] if score else ["", ""]
+        else:
+            cells = [str(run.loss.count), interval(run.loss, 3) if run.HasField("loss") else ""]
+        at_most = f"{run.loss_at_most:z.3f}" if run.HasField("loss_at_most") else ""
+        table.add(label, *cells, at_most, _standing_cell(run))
+    return table
+
+
+def cost_table(summary: messages.SweepSummary) -> Table:
+    """Has a row for each model whose size is known."""
+    table = Table("", "file", "memory at 4,096 tokens", "tokens a second, batched")
+    for label, run in _labelled(summary):
+        if run.model.weights_bytes and not run.model.other_rounding:
+            speed = f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else ""
+            table.add(label, *map(_format_size, (run.model.weights_bytes, run.memory_bytes)), speed)
     return table
 
 
@@ -96,6 +122,12 @@ def _labelled(summary: messages.SweepSummary) -> Iterator[tuple[Cell, messages.C
         yield Cell(NOISE), summary.noise
     for index, each in enumerate(summary.candidates, start=1):
         yield Cell(each.name, run=index), each
+
+
+def _describe_loss(run: messages.Candidate) -> str:
+    if not run.HasField("loss_at_most"):
+        return "has not been judged"
+    return f"loses at most {run.loss_at_most:z.3f}"
 
 
 def _standing_cell(run: messages.Candidate) -> Cell:

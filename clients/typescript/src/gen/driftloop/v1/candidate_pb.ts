@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/candidate.proto.
  */
 export const file_driftloop_v1_candidate: GenFile = /*@__PURE__*/
-  fileDesc("ChxkcmlmdGxvb3AvdjEvY2FuZGlkYXRlLnByb3RvEgxkcmlmdGxvb3AudjEijQEKCFJlcGxheWVkEg8KB3Rhc2tfaWQYASABKAkSFwoPYmFzZWxpbmVfc2hhMjU2GAIgASgJEikKB3dyaXRpbmcYAyABKAsyGC5kcmlmdGxvb3AudjEuRGl2ZXJnZW5jZRIsCgpkZXNjcmliaW5nGAQgASgLMhguZHJpZnRsb29wLnYxLkRpdmVyZ2VuY2UiPAoKRGl2ZXJnZW5jZRIOCgZ0b2tlbnMYASABKA0SDAoEbmF0cxgCIAEoARIQCghhZ3JlZWluZxgDIAEoDSJFCgRMb29rEhIKCnRhc2tfY291bnQYASABKA0SGAoQZ2VuZXJhdGVkX3Rva2VucxgCIAEoDRIPCgdzZWNvbmRzGAMgASgBIpQCCgxTd2VlcFN1bW1hcnkSKQoIYmFzZWxpbmUYASABKAsyFy5kcmlmdGxvb3AudjEuQ2FuZGlkYXRlEisKCmNhbmRpZGF0ZXMYAiADKAsyFy5kcmlmdGxvb3AudjEuQ2FuZGlkYXRlEiYKBW5vaXNlGAMgASgLMhcuZHJpZnRsb29wLnYxLkNhbmRpZGF0ZRIWCg5yZWNvbW1lbmRhdGlvbhgEIAEoCRIOCgZyZWFzb24YBSABKAkSGQoMdGFza3NfbmVlZGVkGAYgASgNSACIAQESDgoGbWV0cmljGAcgASgJEg4KBm1hcmdpbhgIIAEoARIQCgh3YXJuaW5ncxgJIAMoCUIPCg1fdGFza3NfbmVlZGVkIvMDCglDYW5kaWRhdGUSDAoEbmFtZRgBIAEoCRImCgVtb2RlbBgCIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SNQoHbWV0cmljcxgDIAMoCzIkLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUuTWV0cmljc0VudHJ5Ej0KC2RpZmZlcmVuY2VzGAQgAygLMiguZHJpZnRsb29wLnYxLkNhbmRpZGF0ZS5EaWZmZXJlbmNlc0VudHJ5EiQKBGxvc3MYBSABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSGQoMbG9zc19hdF9tb3N0GAYgASgBSACIAQESKAoIc3RhbmRpbmcYByABKA4yFi5kcmlmdGxvb3AudjEuU3RhbmRpbmcSGQoMdGFza3NfbmVlZGVkGAggASgNSAGIAQEaRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSgoQRGlmZmVyZW5jZXNFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBQg8KDV9sb3NzX2F0X21vc3RCDwoNX3Rhc2tzX25lZWRlZCpsCghTdGFuZGluZxIYChRTVEFORElOR19VTlNQRUNJRklFRBAAEhoKFlNUQU5ESU5HX1dJVEhJTl9NQVJHSU4QARISCg5TVEFORElOR19XT1JTRRACEhYKElNUQU5ESU5HX1VOREVDSURFRBADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_info, file_driftloop_v1_result]);
+  fileDesc("ChxkcmlmdGxvb3AvdjEvY2FuZGlkYXRlLnByb3RvEgxkcmlmdGxvb3AudjEijQEKCFJlcGxheWVkEg8KB3Rhc2tfaWQYASABKAkSFwoPYmFzZWxpbmVfc2hhMjU2GAIgASgJEikKB3dyaXRpbmcYAyABKAsyGC5kcmlmdGxvb3AudjEuRGl2ZXJnZW5jZRIsCgpkZXNjcmliaW5nGAQgASgLMhguZHJpZnRsb29wLnYxLkRpdmVyZ2VuY2UiUAoKRGl2ZXJnZW5jZRIOCgZ0b2tlbnMYASABKA0SDAoEbmF0cxgCIAEoARIQCghhZ3JlZWluZxgDIAEoDRISCgp0b2tlbl9uYXRzGAQgAygCIlAKBExvb2sSEgoKdGFza19jb3VudBgBIAEoDRIeChF0b2tlbnNfcGVyX3NlY29uZBgCIAEoAUgAiAEBQhQKEl90b2tlbnNfcGVyX3NlY29uZCKXAQoNU3dlZXBQcm9ncmVzcxIqCgZzb19mYXIYASABKAsyGi5kcmlmdGxvb3AudjEuU3dlZXBTdW1tYXJ5Eg4KBm1vZGVscxgCIAMoCRISCgp0YXNrX2NvdW50GAMgASgNEg8KB3NlY29uZHMYBCABKAESFAoMZmV3ZXN0X3Rhc2tzGAUgASgNEg8KB2d1ZXNzZWQYBiABKAgitgIKDFN3ZWVwU3VtbWFyeRIpCghiYXNlbGluZRgBIAEoCzIXLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUSKwoKY2FuZGlkYXRlcxgCIAMoCzIXLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUSJgoFbm9pc2UYAyABKAsyFy5kcmlmdGxvb3AudjEuQ2FuZGlkYXRlEhYKDnJlY29tbWVuZGF0aW9uGAQgASgJEg4KBnJlYXNvbhgFIAEoCRIZCgx0YXNrc19uZWVkZWQYBiABKA1IAIgBARIOCgZtZXRyaWMYByABKAkSDgoGbWFyZ2luGAggASgBEhAKCHdhcm5pbmdzGAkgAygJEg8KB2RlY2lkZWQYCiABKAgSDwoHc3RvcHBlZBgLIAEoCEIPCg1fdGFza3NfbmVlZGVkIr8ECglDYW5kaWRhdGUSDAoEbmFtZRgBIAEoCRImCgVtb2RlbBgCIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SNQoHbWV0cmljcxgDIAMoCzIkLmRyaWZ0bG9vcC52MS5DYW5kaWRhdGUuTWV0cmljc0VudHJ5Ej0KC2RpZmZlcmVuY2VzGAQgAygLMiguZHJpZnRsb29wLnYxLkNhbmRpZGF0ZS5EaWZmZXJlbmNlc0VudHJ5EiQKBGxvc3MYBSABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSGQoMbG9zc19hdF9tb3N0GAYgASgBSACIAQESKAoIc3RhbmRpbmcYByABKA4yFi5kcmlmdGxvb3AudjEuU3RhbmRpbmcSGQoMdGFza3NfbmVlZGVkGAggASgNSAGIAQESFAoMbWVtb3J5X2J5dGVzGAkgASgBEh4KEXRva2Vuc19wZXJfc2Vjb25kGAogASgBSAKIAQEaRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSgoQRGlmZmVyZW5jZXNFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBQg8KDV9sb3NzX2F0X21vc3RCDwoNX3Rhc2tzX25lZWRlZEIUChJfdG9rZW5zX3Blcl9zZWNvbmQqbAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIaChZTVEFORElOR19XSVRISU5fTUFSR0lOEAESEgoOU1RBTkRJTkdfV09SU0UQAhIWChJTVEFORElOR19VTkRFQ0lERUQQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_info, file_driftloop_v1_result]);
 
 /**
  * How far a model is from a sweep's baseline, on the baseline's replies to one task.
@@ -84,6 +84,13 @@ export type Divergence = Message<"driftloop.v1.Divergence"> & {
    * @generated from field: uint32 agreeing = 3;
    */
   agreeing: number;
+
+  /**
+   * The divergence at each token. Empty in older run files.
+   *
+   * @generated from field: repeated float token_nats = 4;
+   */
+  tokenNats: number[];
 };
 
 /**
@@ -107,18 +114,12 @@ export type Look = Message<"driftloop.v1.Look"> & {
   taskCount: number;
 
   /**
-   * The tokens that the model wrote for this look, without cached and resumed replies.
+   * How fast a local model wrote with a full batch, in a short trial before the run. Absent for
+   * any other model.
    *
-   * @generated from field: uint32 generated_tokens = 2;
+   * @generated from field: optional double tokens_per_second = 2;
    */
-  generatedTokens: number;
-
-  /**
-   * How long that took.
-   *
-   * @generated from field: double seconds = 3;
-   */
-  seconds: number;
+  tokensPerSecond?: number | undefined;
 };
 
 /**
@@ -129,13 +130,69 @@ export const LookSchema: GenMessage<Look> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_candidate, 2);
 
 /**
+ * Where a sweep stands before its next look.
+ *
+ * @generated from message driftloop.v1.SweepProgress
+ */
+export type SweepProgress = Message<"driftloop.v1.SweepProgress"> & {
+  /**
+   * What the finished looks show.
+   *
+   * @generated from field: driftloop.v1.SweepSummary so_far = 1;
+   */
+  soFar?: SweepSummary | undefined;
+
+  /**
+   * The aliases of the models that get the next look.
+   *
+   * @generated from field: repeated string models = 2;
+   */
+  models: string[];
+
+  /**
+   * How many tasks each will then have run.
+   *
+   * @generated from field: uint32 task_count = 3;
+   */
+  taskCount: number;
+
+  /**
+   * Roughly how long that will take, without a model's reasoning if that has not been timed yet.
+   *
+   * @generated from field: double seconds = 4;
+   */
+  seconds: number;
+
+  /**
+   * Fewer tasks than this cannot show a candidate to be within the margin.
+   *
+   * @generated from field: uint32 fewest_tasks = 5;
+   */
+  fewestTasks: number;
+
+  /**
+   * Whether `seconds` only guesses that each reply of an endpoint takes one.
+   *
+   * @generated from field: bool guessed = 6;
+   */
+  guessed: boolean;
+};
+
+/**
+ * Describes the message driftloop.v1.SweepProgress.
+ * Use `create(SweepProgressSchema)` to create a new message.
+ */
+export const SweepProgressSchema: GenMessage<SweepProgress> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_candidate, 3);
+
+/**
  * Which of several candidates can stand in for a baseline, by the rule in docs/sweep.md.
  *
  * @generated from message driftloop.v1.SweepSummary
  */
 export type SweepSummary = Message<"driftloop.v1.SweepSummary"> & {
   /**
-   * The first run. It has only `name`, `model` and `metrics`.
+   * The first run. It lacks the fields that set a run against the baseline.
    *
    * @generated from field: driftloop.v1.Candidate baseline = 1;
    */
@@ -156,7 +213,8 @@ export type SweepSummary = Message<"driftloop.v1.SweepSummary"> & {
   noise?: Candidate | undefined;
 
   /**
-   * The `name` of the smallest candidate that is shown to be within the margin. Empty if none is.
+   * The `name` of the last candidate that is shown to be within the margin, going from largest to
+   * smallest and stopping at the first that is not. Empty if that leaves only the baseline.
    *
    * @generated from field: string recommendation = 4;
    */
@@ -170,8 +228,7 @@ export type SweepSummary = Message<"driftloop.v1.SweepSummary"> & {
   reason: string;
 
   /**
-   * Without a recommendation, the least `tasks_needed` of a candidate that may be within the
-   * margin, or else of any. Absent if more tasks would not help.
+   * Without a recommendation, the `tasks_needed` of the candidate that is next in turn.
    *
    * @generated from field: optional uint32 tasks_needed = 6;
    */
@@ -197,6 +254,20 @@ export type SweepSummary = Message<"driftloop.v1.SweepSummary"> & {
    * @generated from field: repeated string warnings = 9;
    */
   warnings: string[];
+
+  /**
+   * Whether the answer is final: every candidate passed, or the next in turn is worse.
+   *
+   * @generated from field: bool decided = 10;
+   */
+  decided: boolean;
+
+  /**
+   * Whether the sweep stopped at `max_minutes`, and can be continued.
+   *
+   * @generated from field: bool stopped = 11;
+   */
+  stopped: boolean;
 };
 
 /**
@@ -204,7 +275,7 @@ export type SweepSummary = Message<"driftloop.v1.SweepSummary"> & {
  * Use `create(SweepSummarySchema)` to create a new message.
  */
 export const SweepSummarySchema: GenMessage<SweepSummary> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_candidate, 3);
+  messageDesc(file_driftloop_v1_candidate, 4);
 
 /**
  * One run, against the baseline.
@@ -248,7 +319,7 @@ export type Candidate = Message<"driftloop.v1.Candidate"> & {
   loss?: Estimate | undefined;
 
   /**
-   * An upper bound on that. With 95% confidence, the bounds of all candidates hold together.
+   * An upper bound on that, which allows for the looks. Absent if it has finished no look.
    *
    * @generated from field: optional double loss_at_most = 6;
    */
@@ -262,12 +333,26 @@ export type Candidate = Message<"driftloop.v1.Candidate"> & {
   standing: Standing;
 
   /**
-   * About how many tasks would show it to be within the margin, if `loss` is, or else to be worse.
-   * Absent if that is shown already, or if no number would.
+   * Roughly how many tasks would decide it, if its loss is what it seems. Absent if it is decided,
+   * or if no number would.
    *
    * @generated from field: optional uint32 tasks_needed = 8;
    */
   tasksNeeded?: number | undefined;
+
+  /**
+   * The size of its weights, and of its KV cache for 4,096 tokens. 0 if that is not known.
+   *
+   * @generated from field: double memory_bytes = 9;
+   */
+  memoryBytes: number;
+
+  /**
+   * As in Look.
+   *
+   * @generated from field: optional double tokens_per_second = 10;
+   */
+  tokensPerSecond?: number | undefined;
 };
 
 /**
@@ -275,10 +360,10 @@ export type Candidate = Message<"driftloop.v1.Candidate"> & {
  * Use `create(CandidateSchema)` to create a new message.
  */
 export const CandidateSchema: GenMessage<Candidate> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_candidate, 4);
+  messageDesc(file_driftloop_v1_candidate, 5);
 
 /**
- * How a candidate stands to the baseline, allowing for the number of candidates.
+ * How a candidate stands to the baseline, by the rule in docs/sweep.md.
  *
  * @generated from enum driftloop.v1.Standing
  */
@@ -298,7 +383,8 @@ export enum Standing {
   WITHIN_MARGIN = 1,
 
   /**
-   * It is worse by more than chance, and may lose more than the margin.
+   * It is worse by more than chance and may lose more than the margin, or it loses more than the
+   * margin from one start alone.
    *
    * @generated from enum value: STANDING_WORSE = 2;
    */

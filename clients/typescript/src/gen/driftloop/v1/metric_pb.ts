@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/metric.proto.
  */
 export const file_driftloop_v1_metric: GenFile = /*@__PURE__*/
-  fileDesc("ChlkcmlmdGxvb3AvdjEvbWV0cmljLnByb3RvEgxkcmlmdGxvb3AudjEiRwoSQ29tcGFyZVRleHRSZXF1ZXN0Eg0KBWZpcnN0GAEgASgJEg4KBnNlY29uZBgCIAEoCRISCgplbnRhaWxtZW50GAMgASgIIlcKE0NvbXBhcmVUZXh0UmVzcG9uc2USEgoKc2ltaWxhcml0eRgBIAEoARIsCgplbnRhaWxtZW50GAIgASgLMhguZHJpZnRsb29wLnYxLkVudGFpbG1lbnQiowEKEkNvbXBhcmVDb2RlUmVxdWVzdBINCgVmaXJzdBgBIAEoCRIOCgZzZWNvbmQYAiABKAkSEwoLZW50cnlfcG9pbnQYAyABKAkSIQoFdGVzdHMYBCADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBIWCgl0b2xlcmFuY2UYBSABKAFIAIgBARIQCghsYW5ndWFnZRgGIAEoCUIMCgpfdG9sZXJhbmNlItQBChNDb21wYXJlQ29kZVJlc3BvbnNlEhIKCnNpbWlsYXJpdHkYASABKAESJgoFZmlyc3QYAiABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uEicKBnNlY29uZBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5FeGVjdXRpb24SHAoPdHJlZV9zaW1pbGFyaXR5GAQgASgBSACIAQESFwoKdHJlZV9lcXVhbBgFIAEoCEgBiAEBQhIKEF90cmVlX3NpbWlsYXJpdHlCDQoLX3RyZWVfZXF1YWwiSgoSU2NvcmVDaGFpbnNSZXF1ZXN0EiAKBGZpbGUYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRISCgplbnRhaWxtZW50GAIgASgIIosBChJDb21wYXJlUnVuc1JlcXVlc3QSIQoFZmlyc3QYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIiCgZzZWNvbmQYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIOCgZtZXRyaWMYAyABKAkSEwoGbWFyZ2luGAQgASgBSACIAQFCCQoHX21hcmdpbiLGAgoTQ29tcGFyZVJ1bnNSZXNwb25zZRImCgdvdXRjb21lGAEgASgOMhUuZHJpZnRsb29wLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBm1ldHJpYxgDIAEoCRIOCgZtYXJnaW4YBCABKAESPwoHbWV0cmljcxgFIAMoCzIuLmRyaWZ0bG9vcC52MS5Db21wYXJlUnVuc1Jlc3BvbnNlLk1ldHJpY3NFbnRyeRIjCgdmbGlwcGVkGAYgAygLMhIuZHJpZnRsb29wLnYxLkZsaXASFQoNZmxpcHBlZF90b3RhbBgHIAEoDRIQCgh3YXJuaW5ncxgIIAMoCRpICgxNZXRyaWNzRW50cnkSCwoDa2V5GAEgASgJEicKBXZhbHVlGAIgASgLMhguZHJpZnRsb29wLnYxLkRpZmZlcmVuY2U6AjgBIlcKCkRpZmZlcmVuY2USDQoFZmlyc3QYASABKAESDgoGc2Vjb25kGAIgASgBEioKCmRpZmZlcmVuY2UYAyABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUiXQoERmxpcBIPCgd0YXNrX2lkGAEgASgJEiUKBXN0YXJ0GAIgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg0KBWZpcnN0GAMgASgBEg4KBnNlY29uZBgEIAEoASp7CgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABIRCg1PVVRDT01FX1dPUlNFEAESEgoOT1VUQ09NRV9CRVRURVIQAhIWChJPVVRDT01FX0VRVUlWQUxFTlQQAxIYChRPVVRDT01FX0lOQ09OQ0xVU0lWRRAEMoEECg1NZXRyaWNTZXJ2aWNlElIKC0NvbXBhcmVUZXh0EiAuZHJpZnRsb29wLnYxLkNvbXBhcmVUZXh0UmVxdWVzdBohLmRyaWZ0bG9vcC52MS5Db21wYXJlVGV4dFJlc3BvbnNlElIKC0NvbXBhcmVDb2RlEiAuZHJpZnRsb29wLnYxLkNvbXBhcmVDb2RlUmVxdWVzdBohLmRyaWZ0bG9vcC52MS5Db21wYXJlQ29kZVJlc3BvbnNlEkYKC1Njb3JlQ2hhaW5zEiAuZHJpZnRsb29wLnYxLlNjb3JlQ2hhaW5zUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABElIKC0NvbXBhcmVSdW5zEiAuZHJpZnRsb29wLnYxLkNvbXBhcmVSdW5zUmVxdWVzdBohLmRyaWZ0bG9vcC52MS5Db21wYXJlUnVuc1Jlc3BvbnNlEk8KElNjb3JlQ2hhaW5zSW5QYXJ0cxIgLmRyaWZ0bG9vcC52MS5TY29yZUNoYWluc1JlcXVlc3QaEy5kcmlmdGxvb3AudjEuRXZlbnQoATABElsKEkNvbXBhcmVSdW5zSW5QYXJ0cxIgLmRyaWZ0bG9vcC52MS5Db21wYXJlUnVuc1JlcXVlc3QaIS5kcmlmdGxvb3AudjEuQ29tcGFyZVJ1bnNSZXNwb25zZSgBQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_chain, file_driftloop_v1_event, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChlkcmlmdGxvb3AvdjEvbWV0cmljLnByb3RvEgxkcmlmdGxvb3AudjEiRwoSQ29tcGFyZVRleHRSZXF1ZXN0Eg0KBWZpcnN0GAEgASgJEg4KBnNlY29uZBgCIAEoCRISCgplbnRhaWxtZW50GAMgASgIIlcKE0NvbXBhcmVUZXh0UmVzcG9uc2USEgoKc2ltaWxhcml0eRgBIAEoARIsCgplbnRhaWxtZW50GAIgASgLMhguZHJpZnRsb29wLnYxLkVudGFpbG1lbnQiowEKEkNvbXBhcmVDb2RlUmVxdWVzdBINCgVmaXJzdBgBIAEoCRIOCgZzZWNvbmQYAiABKAkSEwoLZW50cnlfcG9pbnQYAyABKAkSIQoFdGVzdHMYBCADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBIWCgl0b2xlcmFuY2UYBSABKAFIAIgBARIQCghsYW5ndWFnZRgGIAEoCUIMCgpfdG9sZXJhbmNlItQBChNDb21wYXJlQ29kZVJlc3BvbnNlEhIKCnNpbWlsYXJpdHkYASABKAESJgoFZmlyc3QYAiABKAsyFy5kcmlmdGxvb3AudjEuRXhlY3V0aW9uEicKBnNlY29uZBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5FeGVjdXRpb24SHAoPdHJlZV9zaW1pbGFyaXR5GAQgASgBSACIAQESFwoKdHJlZV9lcXVhbBgFIAEoCEgBiAEBQhIKEF90cmVlX3NpbWlsYXJpdHlCDQoLX3RyZWVfZXF1YWwiSgoSU2NvcmVDaGFpbnNSZXF1ZXN0EiAKBGZpbGUYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRISCgplbnRhaWxtZW50GAIgASgIIpkBChJDb21wYXJlUnVuc1JlcXVlc3QSIQoFZmlyc3QYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIiCgZzZWNvbmQYAiABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIOCgZtZXRyaWMYAyABKAkSEwoGbWFyZ2luGAQgASgBSACIAQESDAoEdmFyeRgFIAEoCUIJCgdfbWFyZ2luItwCChNDb21wYXJlUnVuc1Jlc3BvbnNlEiYKB291dGNvbWUYASABKA4yFS5kcmlmdGxvb3AudjEuT3V0Y29tZRIOCgZyZWFzb24YAiABKAkSDgoGbWV0cmljGAMgASgJEg4KBm1hcmdpbhgEIAEoARI/CgdtZXRyaWNzGAUgAygLMi4uZHJpZnRsb29wLnYxLkNvbXBhcmVSdW5zUmVzcG9uc2UuTWV0cmljc0VudHJ5EiMKB2ZsaXBwZWQYBiADKAsyEi5kcmlmdGxvb3AudjEuRmxpcBIVCg1mbGlwcGVkX3RvdGFsGAcgASgNEhAKCHdhcm5pbmdzGAggAygJEhQKDGxvc3NfYXRfbW9zdBgJIAEoARpICgxNZXRyaWNzRW50cnkSCwoDa2V5GAEgASgJEicKBXZhbHVlGAIgASgLMhguZHJpZnRsb29wLnYxLkRpZmZlcmVuY2U6AjgBIlcKCkRpZmZlcmVuY2USDQoFZmlyc3QYASABKAESDgoGc2Vjb25kGAIgASgBEioKCmRpZmZlcmVuY2UYAyABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUibQoERmxpcBIPCgd0YXNrX2lkGAEgASgJEiUKBXN0YXJ0GAIgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg0KBWZpcnN0GAMgASgBEg4KBnNlY29uZBgEIAEoARIOCgZjb3BpZWQYBSABKAgqewoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASEQoNT1VUQ09NRV9XT1JTRRABEhIKDk9VVENPTUVfQkVUVEVSEAISFgoST1VUQ09NRV9FUVVJVkFMRU5UEAMSGAoUT1VUQ09NRV9JTkNPTkNMVVNJVkUQBDKBBAoNTWV0cmljU2VydmljZRJSCgtDb21wYXJlVGV4dBIgLmRyaWZ0bG9vcC52MS5Db21wYXJlVGV4dFJlcXVlc3QaIS5kcmlmdGxvb3AudjEuQ29tcGFyZVRleHRSZXNwb25zZRJSCgtDb21wYXJlQ29kZRIgLmRyaWZ0bG9vcC52MS5Db21wYXJlQ29kZVJlcXVlc3QaIS5kcmlmdGxvb3AudjEuQ29tcGFyZUNvZGVSZXNwb25zZRJGCgtTY29yZUNoYWlucxIgLmRyaWZ0bG9vcC52MS5TY29yZUNoYWluc1JlcXVlc3QaEy5kcmlmdGxvb3AudjEuRXZlbnQwARJSCgtDb21wYXJlUnVucxIgLmRyaWZ0bG9vcC52MS5Db21wYXJlUnVuc1JlcXVlc3QaIS5kcmlmdGxvb3AudjEuQ29tcGFyZVJ1bnNSZXNwb25zZRJPChJTY29yZUNoYWluc0luUGFydHMSIC5kcmlmdGxvb3AudjEuU2NvcmVDaGFpbnNSZXF1ZXN0GhMuZHJpZnRsb29wLnYxLkV2ZW50KAEwARJbChJDb21wYXJlUnVuc0luUGFydHMSIC5kcmlmdGxvb3AudjEuQ29tcGFyZVJ1bnNSZXF1ZXN0GiEuZHJpZnRsb29wLnYxLkNvbXBhcmVSdW5zUmVzcG9uc2UoAUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_event, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * Two texts. A long one is encoded in chunks, never cut.
@@ -237,8 +237,7 @@ export type CompareRunsRequest = Message<"driftloop.v1.CompareRunsRequest"> & {
   second?: File | undefined;
 
   /**
-   * The metric that decides. Default: "drift_code", "retention" for runs only from text, and
-   * "pass_at_1" for RTCE.
+   * The metric that decides. Default: "survival", and "pass_at_1" for RTCE.
    *
    * @generated from field: string metric = 3;
    */
@@ -250,6 +249,14 @@ export type CompareRunsRequest = Message<"driftloop.v1.CompareRunsRequest"> & {
    * @generated from field: optional double margin = 4;
    */
   margin?: number | undefined;
+
+  /**
+   * The one thing in which the runs differ, if that is not the model: "thinking", "prompts",
+   * "sampling", "system", "kv-cache" or "backend". Default: the model.
+   *
+   * @generated from field: string vary = 5;
+   */
+  vary: string;
 };
 
 /**
@@ -301,7 +308,7 @@ export type CompareRunsResponse = Message<"driftloop.v1.CompareRunsResponse"> & 
   metrics: { [key: string]: Difference };
 
   /**
-   * The tasks that end by passing in one run and not in the other, up to the first 10,000.
+   * The tasks that survive in one run and not in the other, up to the first 10,000.
    *
    * @generated from field: repeated driftloop.v1.Flip flipped = 6;
    */
@@ -320,6 +327,13 @@ export type CompareRunsResponse = Message<"driftloop.v1.CompareRunsResponse"> & 
    * @generated from field: repeated string warnings = 8;
    */
   warnings: string[];
+
+  /**
+   * An upper bound on how much worse the second run is in the deciding metric.
+   *
+   * @generated from field: double loss_at_most = 9;
+   */
+  lossAtMost: number;
 };
 
 /**
@@ -365,7 +379,7 @@ export const DifferenceSchema: GenMessage<Difference> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_metric, 7);
 
 /**
- * A task whose share of passing last programs differs by a half or more between the runs. In
+ * A task whose share of surviving chains differs by a half or more between the runs. In
  * RTCE it is a question, by its share of right answers.
  *
  * @generated from message driftloop.v1.Flip
@@ -386,7 +400,7 @@ export type Flip = Message<"driftloop.v1.Flip"> & {
   start: Modality;
 
   /**
-   * The share of repeats whose last program passes in the first run.
+   * The share of repeats in which every program passes, in the first run.
    *
    * @generated from field: double first = 3;
    */
@@ -398,6 +412,13 @@ export type Flip = Message<"driftloop.v1.Flip"> & {
    * @generated from field: double second = 4;
    */
   second: number;
+
+  /**
+   * Whether the programs of the run that did worse all pass, and were written from a copy.
+   *
+   * @generated from field: bool copied = 5;
+   */
+  copied: boolean;
 };
 
 /**
@@ -408,7 +429,7 @@ export const FlipSchema: GenMessage<Flip> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_metric, 8);
 
 /**
- * The answers of a comparison, by the 95% interval of the paired difference.
+ * The answers of a comparison, by the rule in docs/sweep.md.
  *
  * @generated from enum driftloop.v1.Outcome
  */
@@ -421,22 +442,21 @@ export enum Outcome {
   UNSPECIFIED = 0,
 
   /**
-   * The interval lies on the worse side of 0 and reaches past the margin, and a sign-flip test
-   * agrees.
+   * The second run's standing is STANDING_WORSE.
    *
    * @generated from enum value: OUTCOME_WORSE = 1;
    */
   WORSE = 1,
 
   /**
-   * The same, on the better side.
+   * It is better by more than chance, and may gain more than the margin.
    *
    * @generated from enum value: OUTCOME_BETTER = 2;
    */
   BETTER = 2,
 
   /**
-   * It lies within the margin, or the same weights gave the same score on every task.
+   * It is not better, and loses less than the margin.
    *
    * @generated from enum value: OUTCOME_EQUIVALENT = 3;
    */
@@ -493,8 +513,8 @@ export const MetricService: GenService<{
     output: typeof EventSchema;
   },
   /**
-   * Says whether a second run drifts more than a first, task by task. Runs that differ in their
-   * tasks, prompts or sampling are refused with the reason NOT_COMPARABLE.
+   * Says whether a second run does worse than a first, task by task. Runs that differ in more
+   * than their model, or than what `vary` names, are refused with the reason NOT_COMPARABLE.
    *
    * @generated from rpc driftloop.v1.MetricService.CompareRuns
    */

@@ -147,7 +147,8 @@ export type Summary = Message<"driftloop.v1.Summary"> & {
   warnings: string[];
 
   /**
-   * Whether the run stopped at `max_total_tokens`. It is then `partial`, and has no metrics.
+   * Whether the run stopped at `max_total_tokens`, or at a sweep's `max_minutes`. It is then
+   * `partial`, and has no metrics.
    *
    * @generated from field: bool stopped = 17;
    */

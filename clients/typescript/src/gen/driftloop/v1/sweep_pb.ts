@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/sweep.proto.
  */
 export const file_driftloop_v1_sweep: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvc3dlZXAucHJvdG8SDGRyaWZ0bG9vcC52MSK7AQoPUnVuU3dlZXBSZXF1ZXN0EiwKBXN0dWR5GAEgASgLMh0uZHJpZnRsb29wLnYxLlJ1blN0dWR5UmVxdWVzdBIOCgZtb2RlbHMYAiADKAkSDgoGbWV0cmljGAMgASgJEhMKBm1hcmdpbhgEIAEoAUgAiAEBEhAKCG5vX25vaXNlGAUgASgIEigKDGVhcmxpZXJfcnVucxgGIAMoCzISLmRyaWZ0bG9vcC52MS5GaWxlQgkKB19tYXJnaW4iaQoVQ29tcGFyZVNldmVyYWxSZXF1ZXN0EiAKBGZpbGUYASABKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIOCgZtZXRyaWMYAiABKAkSEwoGbWFyZ2luGAMgASgBSACIAQFCCQoHX21hcmdpbjLxAQoMU3dlZXBTZXJ2aWNlEkAKCFJ1blN3ZWVwEh0uZHJpZnRsb29wLnYxLlJ1blN3ZWVwUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEkoKDUVzdGltYXRlU3dlZXASHS5kcmlmdGxvb3AudjEuUnVuU3dlZXBSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZRJTCg5Db21wYXJlU2V2ZXJhbBIjLmRyaWZ0bG9vcC52MS5Db21wYXJlU2V2ZXJhbFJlcXVlc3QaGi5kcmlmdGxvb3AudjEuU3dlZXBTdW1tYXJ5KAFCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_candidate, file_driftloop_v1_cost, file_driftloop_v1_cycle, file_driftloop_v1_event, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvc3dlZXAucHJvdG8SDGRyaWZ0bG9vcC52MSKRAgoPUnVuU3dlZXBSZXF1ZXN0EiwKBXN0dWR5GAEgASgLMh0uZHJpZnRsb29wLnYxLlJ1blN0dWR5UmVxdWVzdBIOCgZtb2RlbHMYAiADKAkSDgoGbWV0cmljGAMgASgJEhMKBm1hcmdpbhgEIAEoAUgAiAEBEhAKCG5vX25vaXNlGAUgASgIEigKDGVhcmxpZXJfcnVucxgGIAMoCzISLmRyaWZ0bG9vcC52MS5GaWxlEhgKC21heF9taW51dGVzGAcgASgBSAGIAQESEQoJYWxsX3Rhc2tzGAggASgIEhcKD3N0cmVhbV9wcm9ncmVzcxgJIAEoCEIJCgdfbWFyZ2luQg4KDF9tYXhfbWludXRlcyJ3ChVDb21wYXJlU2V2ZXJhbFJlcXVlc3QSIAoEZmlsZRgBIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEg4KBm1ldHJpYxgCIAEoCRITCgZtYXJnaW4YAyABKAFIAIgBARIMCgR2YXJ5GAQgASgJQgkKB19tYXJnaW4y8QEKDFN3ZWVwU2VydmljZRJACghSdW5Td2VlcBIdLmRyaWZ0bG9vcC52MS5SdW5Td2VlcFJlcXVlc3QaEy5kcmlmdGxvb3AudjEuRXZlbnQwARJKCg1Fc3RpbWF0ZVN3ZWVwEh0uZHJpZnRsb29wLnYxLlJ1blN3ZWVwUmVxdWVzdBoaLmRyaWZ0bG9vcC52MS5Db3N0RXN0aW1hdGUSUwoOQ29tcGFyZVNldmVyYWwSIy5kcmlmdGxvb3AudjEuQ29tcGFyZVNldmVyYWxSZXF1ZXN0GhouZHJpZnRsb29wLnYxLlN3ZWVwU3VtbWFyeSgBQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_candidate, file_driftloop_v1_cost, file_driftloop_v1_cycle, file_driftloop_v1_event, file_driftloop_v1_task]);
 
 /**
  * A sweep to run.
@@ -30,7 +30,8 @@ export const file_driftloop_v1_sweep: GenFile = /*@__PURE__*/
 export type RunSweepRequest = Message<"driftloop.v1.RunSweepRequest"> & {
   /**
    * The study, without `resume`, `options.model` and `options.stream_tokens`. Its
-   * `max_total_tokens` is for all runs together. Default: the quick start.
+   * `max_total_tokens` is for all runs together. Default: 2 cycles on 1,000 generated tasks, at the
+   * difficulty that a pilot picks.
    *
    * @generated from field: driftloop.v1.RunStudyRequest study = 1;
    */
@@ -71,6 +72,28 @@ export type RunSweepRequest = Message<"driftloop.v1.RunSweepRequest"> & {
    * @generated from field: repeated driftloop.v1.File earlier_runs = 6;
    */
   earlierRuns: File[];
+
+  /**
+   * Stop so long after the first reply is asked for, and judge the looks that are finished.
+   * Default: no limit.
+   *
+   * @generated from field: optional double max_minutes = 7;
+   */
+  maxMinutes?: number | undefined;
+
+  /**
+   * Run every model on every task, and look once. Default: false.
+   *
+   * @generated from field: bool all_tasks = 8;
+   */
+  allTasks: boolean;
+
+  /**
+   * Also stream `sweep_progress`. Default: false.
+   *
+   * @generated from field: bool stream_progress = 9;
+   */
+  streamProgress: boolean;
 };
 
 /**
@@ -106,6 +129,13 @@ export type CompareSeveralRequest = Message<"driftloop.v1.CompareSeveralRequest"
    * @generated from field: optional double margin = 3;
    */
   margin?: number | undefined;
+
+  /**
+   * Read from the first message. Default: as in CompareRuns.
+   *
+   * @generated from field: string vary = 4;
+   */
+  vary: string;
 };
 
 /**
@@ -122,9 +152,10 @@ export const CompareSeveralRequestSchema: GenMessage<CompareSeveralRequest> = /*
  */
 export const SweepService: GenService<{
   /**
-   * Streams one run after another, each from `started` to `summary` as in RunStudy: first those of
-   * `models`, and then the baseline with other rounding. The last event is `sweep_summary`, unless
-   * a run has stopped at `max_total_tokens`.
+   * Streams one look of one run after another, each from `started` to `summary` as in RunStudy.
+   * The first look goes to each of `models`, and then to the baseline with other rounding. A later
+   * one continues the run of the model that its `started` names, and has `resumed` set. The last
+   * event is `sweep_summary`, unless a run has stopped at `max_total_tokens`.
    *
    * @generated from rpc driftloop.v1.SweepService.RunSweep
    */
@@ -134,7 +165,7 @@ export const SweepService: GenService<{
     output: typeof EventSchema;
   },
   /**
-   * What RunSweep would use. It checks each run as EstimateStudy does.
+   * What RunSweep would use if every model ran every look. It checks each run as EstimateStudy does.
    *
    * @generated from rpc driftloop.v1.SweepService.EstimateSweep
    */

@@ -3,13 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import islice
 
 from driftloop import messages
 from driftloop_server.core.backend import Backend, Sampling
 from driftloop_server.core.traces import Divergence, Traceable
 from driftloop_server.experiments.cycle.events import read_step
-from driftloop_server.experiments.cycle.experiment import CycleExperiment
 from driftloop_server.experiments.cycle.step_sources import is_in_first_trip, sampling_at
 from driftloop_server.experiments.session import Session
 from driftloop_server.experiments.sweep.replays import Asked, Recorder, Replayer, Traces
@@ -22,10 +21,14 @@ _REPLAYS_A_SLOT = 2
 
 
 class Tracing:
-    """This keeps the baseline's first replies, which each later run of the sweep replays."""
+    """This keeps the baseline's first replies, which each later run of the sweep replays.
 
-    def __init__(self, runs: Sequence[RunRecord]) -> None:
+    Divergence needs few tasks, so only the first `task_count` are traced.
+    """
+
+    def __init__(self, runs: Sequence[RunRecord], task_count: int) -> None:
         self._baseline, *self._candidates = runs
+        self._task_count = task_count
         self._traces, self._replies, self._tokenizer = Traces(), _Replies(), ""
 
     def close(self) -> None:
@@ -47,7 +50,7 @@ class Tracing:
         """Traces or replays what the study itself did not, and emits a candidate's divergence."""
         at_once = _REPLAYS_A_SLOT * session.lab.catalog.slots
         if isinstance(backend, Recorder):
-            self._replies = await asyncio.to_thread(_first_replies, run)
+            self._replies = await asyncio.to_thread(_first_replies, run, self._task_count)
             await backend.complete(self._asked(self._unreplayed(self._candidates)), at_once)
             return
         task_ids = self._unreplayed([run])
@@ -74,37 +77,11 @@ class Tracing:
         return [asked for id_ in task_ids for _, asked in self._replies[id_]]
 
 
-@dataclass(frozen=True)
-class TracedStudy:
-    """This is a study whose first round trips are traced, or replayed. `record` follows it."""
-
-    study: CycleExperiment
-    session: Session
-    record: RunRecord
-    tracing: Tracing
-
-    async def prepare(self) -> None:
-        await self.study.prepare()
-
-    async def estimate(self) -> messages.CostEstimate:
-        return await self.study.estimate()
-
-    async def run(self) -> messages.Summary:
-        study, coder = self.study, self.study.coder
-        if not (backend := await self.tracing.wrap(coder.loaded, self.record)):
-            return await study.run()
-        cached = self.session.lab.catalog.caching(coder.info.alias, backend, cached=study.is_cached)
-        written = Modality if study.describer is coder else [Modality.CODE]
-        study.first_writers.update(dict.fromkeys(written, cached))
-        summary = await study.run()
-        await self.tracing.complete(backend, self.record, self.session)
-        return summary
-
-
-def _first_replies(run: RunRecord) -> _Replies:
+def _first_replies(run: RunRecord, task_count: int) -> _Replies:
     """Returns what the baseline was asked in the first round trip of each chain."""
     sampling, found = from_message(Sampling, run.started.sampling), _Replies()
-    for chain in sorted(run.steps):
+    task_ids = set(islice(run.tasks, task_count))
+    for chain in sorted(chain for chain in run.steps if chain.task_id in task_ids):
         for step in map(read_step, run.steps[chain]):
             is_its_own = step.modality is Modality.CODE or not run.started.HasField("describer")
             if step.prompt and is_its_own and is_in_first_trip(chain, step.index):

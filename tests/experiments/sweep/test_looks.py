@@ -1,0 +1,225 @@
+"""A sweep takes looks until it knows, and can be stopped and continued at any of them."""
+
+import json
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+import endpoints
+from doubling import of_kind, request, task
+from driftloop import Client, InvalidRequestError, resumption
+from driftloop import messages as m
+from driftloop_server.cli import report_files
+from driftloop_server.core.settings import Settings
+from driftloop_server.experiments.sweep import plan
+from driftloop_server.stats import rule
+from dropping import Relay, blocking, typescript
+from hosted import answering, events_in, times_paid
+from in_process import in_process
+from pages import Page
+from processes import driftloop, json_from, write_lines
+
+TASKS = [
+    task(id=str(n), text=f"This doubles n, take {n}", tests=[{"input": "3"}]) for n in range(40)
+]
+MODELS = "base", "good", "bad", "last"
+# With four looks of 8 tasks, a candidate passes at the second and is worse at the first.
+MARGIN = 0.3
+
+
+def respond(fields):
+    if fields["model"] == "bad":
+        return endpoints.completion("```python\ndef func(n):\n    return 0\n```")
+    return answering(fields)
+
+
+@pytest.fixture(autouse=True)
+def short_looks(monkeypatch, request):
+    monkeypatch.setattr(rule, "TASKS_A_LOOK", 8)
+    monkeypatch.setattr(rule, "MOST_TASKS", 32)
+    if "page" not in request.node.name:  # drawing it takes most of the time
+        monkeypatch.setattr(report_files, "write_page", lambda *_: None)
+
+
+@pytest.fixture(scope="module")
+def serving():
+    with endpoints.serving(respond) as seen:
+        with in_process(Settings(models=[f"{name}={seen.url}" for name in MODELS])) as server:
+            yield seen, server.address
+
+
+@pytest.fixture
+def seen(serving):
+    seen, _ = serving
+    seen.respond = respond
+    seen.requests.clear()
+    seen.answered.clear()
+    return seen
+
+
+@pytest.fixture
+def sweep(serving, tmp_path):
+    """Gives the command for these models. Each task takes three requests."""
+    rows = [
+        {"id": each.id, "text": each.text, "code": each.code, "entry_point": "double"}
+        for each in TASKS
+    ]
+    tasks = write_lines(
+        tmp_path / "tasks.jsonl", [row | {"tests": [{"input": "3"}]} for row in rows]
+    )
+    flags = "--server", serving[1], "--out", tmp_path / "out", "--margin", MARGIN
+    study = "sweep", tasks, "--cycles=1", "--start=text", *flags
+    return lambda *models: [*study, *(f"--model={name}" for name in models)]
+
+
+def tasks_run(seen):
+    return {name: n // 3 for name, n in Counter(each["model"] for each in seen.answered).items()}
+
+
+def standings(summary):
+    return [each["standing"].removeprefix("STANDING_") for each in summary["candidates"]]
+
+
+def test_it_stops_at_the_first_candidate_that_is_worse_and_compare_and_the_page_agree(
+    sweep, seen, tmp_path
+):
+    finished = driftloop(*sweep(*MODELS), "--json")
+    summary = json.loads(finished.stdout)
+    assert (summary["recommendation"], summary["decided"]) == ("good", True)
+    assert standings(summary) == ["WITHIN_MARGIN", "WORSE", "UNDECIDED"]
+    assert [each["loss"]["count"] for each in summary["candidates"]] == [16, 8, 8]
+    assert [tasks_run(seen)[name] for name in ("base", "good", "last")] == [16, 16, 8]
+    assert "like those of tasks.jsonl" in summary["reason"]
+    first, second = (line for line in finished.stderr.splitlines() if " look is at " in line)
+    assert "8 tasks, for base, good, bad, last. It takes under a minute, if each" in first
+    assert "Fewer than 9 tasks can certify nothing" in first
+    assert second.startswith("So far, ship base: good loses at most 0.422; bad loses at most 1")
+
+    files = sorted((tmp_path / "out").glob("*.jsonl"))
+    [started] = of_kind(events := events_in(files[0]), "started")
+    assert (started.looks, len(of_kind(events, "summary"))) == ([8, 16, 24, 32], 1)
+    assert {each.task.id for each in of_kind(events, "task")} != set(map(str, range(16)))
+    again = json.loads(driftloop("compare", *files, "--margin", MARGIN, "--json").stdout)
+    for field in ("standing", "loss_at_most"):
+        assert [each[field] for each in again["candidates"]] == [
+            each[field] for each in summary["candidates"]
+        ]
+    pair = json_from("compare", *files[:2], "--margin", MARGIN)
+    assert pair["loss_at_most"] == summary["candidates"][0]["loss_at_most"]
+    assert "What should I ship?" in Page(tmp_path / "out" / "report.html").text
+
+
+@pytest.mark.thorough
+def test_a_sweep_that_cannot_decide_ends_at_its_last_look_with_a_bound(sweep, seen):
+    finished = driftloop(*sweep("base", "good"), "--margin", 0.05)
+    assert finished.stdout.startswith("What should I ship? base, the baseline, on what is known")
+    assert "good loses at most 0.128" in " ".join(finished.stdout.split())
+    assert (finished.returncode, tasks_run(seen)) == (0, {"base": 32, "good": 32})
+
+
+def test_a_baseline_with_nothing_to_lose_ends_the_sweep_at_its_first_look(sweep, seen):
+    seen.respond = lambda fields: respond(fields | {"model": "bad"})
+    summary = json_from(*sweep("base", "good"))
+    assert (summary["recommendation"], summary["decided"]) == ("", False)
+    assert (summary["candidates"][0]["loss"]["count"], "always fails" in summary["reason"]) == (
+        8,
+        True,
+    )
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("begun", [False, True], ids=["at once", "after looks"])
+def test_all_tasks_runs_everything_and_keeps_the_looks_that_were_planned(
+    sweep, seen, tmp_path, begun
+):
+    if begun:
+        json_from(*sweep("base", "good"))
+    summary = json_from(*sweep("base", "good"), "--all-tasks")
+    assert tasks_run(seen) == {"base": 40, "good": 40}
+    chance = 0.0125 if begun else 0.05
+    assert summary["candidates"][0]["loss_at_most"] == pytest.approx(
+        1 - chance ** (1 / 40), abs=1e-5
+    )
+
+
+@pytest.mark.thorough
+def test_a_kill_in_any_look_loses_nothing_and_leaves_files_that_compare(sweep, seen, tmp_path):
+    whole = json_from(*sweep("base", "good"))
+    baseline, candidate = files = sorted((tmp_path / "out").glob("*.jsonl"))
+    lines = candidate.read_bytes().splitlines(keepends=True)
+    first_look = next(n for n, line in enumerate(lines) if line.startswith(b'{"look"'))
+    for kept in (first_look - 9, first_look + 1, first_look + 30, len(lines) - 1):
+        candidate.write_bytes(b"".join(lines[:kept]) + lines[kept][:9])
+        compared = driftloop("compare", *files, "--margin", MARGIN, "--json")
+        assert (compared.returncode, "did not finish" in compared.stderr) == (
+            (1, True) if kept < first_look else (0, False)
+        )
+        seen.answered.clear()
+        assert json_from(*sweep("base", "good")) == whole
+        assert len(seen.answered) == sum(b'"generation"' in line for line in lines[kept:])
+    # The baseline had begun a look that is then not needed.
+    json_from(*sweep("base", "last"), "--margin", 0.2)
+    baseline.write_bytes(b"".join(baseline.read_bytes().splitlines(keepends=True)[:-12]))
+    assert json_from(*sweep("base", "good"))["recommendation"] == "good"
+    assert json_from("compare", *files, "--margin", MARGIN)["outcome"] == "OUTCOME_EQUIVALENT"
+
+
+@pytest.mark.thorough
+def test_max_minutes_ends_in_an_answer_and_the_same_command_goes_on(sweep, seen):
+    def slowly(fields):
+        time.sleep(0.05)
+        return respond(fields)
+
+    seen.respond, command = slowly, [*sweep("base", "good"), "--max-minutes"]
+    stopped = driftloop(*command, 0.0001)
+    assert stopped.stdout.startswith("What should I ship? base, the baseline, on what is known")
+    assert (stopped.returncode, "Stopped at --max-minutes" in stopped.stderr) == (0, True)
+    assert "good has not been judged yet" in stopped.stdout
+    summaries = [json_from(*command, 0.0001), json_from(*command, 10)]
+    assert [(each["stopped"], each["recommendation"]) for each in summaries] == [
+        (True, ""),
+        (False, "good"),
+    ]
+    assert list(times_paid(seen).values()) == [1] * 2 * 16 * 3
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("run", [blocking, typescript])
+def test_a_stream_that_drops_in_a_later_look_goes_on(serving, seen, tmp_path, monkeypatch, run):
+    def dropping(fields):
+        if len(seen.requests) in (56, 86):
+            relay.drop()
+        return endpoints.completion(f"{endpoints.doubler(fields)}\nTry {len(seen.requests)}")
+
+    monkeypatch.setattr(resumption, "_FIRST_PAUSE", 0.01)
+    study = request(TASKS, [m.MODALITY_TEXT], cycles=1)
+    study.parallel = 1
+    wanted = m.RunSweepRequest(study=study, models=MODELS[:2], margin=MARGIN, stream_progress=True)
+    seen.respond = dropping
+    with closing(relay := Relay(serving[1])):
+        events = run(relay.address, wanted, tmp_path / "marker")
+    assert [each.model.alias for each in of_kind(events, "started")] == ["base", "good"] * 2
+    assert [each.task_count for each in of_kind(events, "summary")] == [8, 8, 16, 16]
+    assert (len(of_kind(events, "step")), events[-1].sweep_summary.decided) == (2 * 16 * 4, True)
+    assert len(seen.requests) <= 2 * 16 * 3 + 2 * 2
+
+
+@pytest.mark.thorough
+def test_without_tasks_it_generates_them_at_the_pilots_difficulty(serving, seen, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_TASKS", 16)
+    with Client(serving[1]) as client:
+        events = list(client.run_sweep(m.RunSweepRequest(models=MODELS[:2])))
+    starts = [
+        (each.cycles, each.pilot.difficulty, each.looks) for each in of_kind(events, "started")
+    ]
+    assert starts == [(2, 1, [8, 16])] * 2
+    assert "generator's tasks at difficulty 1" in events[-1].sweep_summary.reason
+
+
+@pytest.mark.parametrize("minutes", [0, float("nan")])
+def test_a_time_that_is_none_is_refused(serving, seen, minutes):
+    with Client(serving[1]) as client, pytest.raises(InvalidRequestError, match="max_minutes"):
+        list(client.run_sweep(m.RunSweepRequest(max_minutes=minutes)))
+    assert not seen.requests
