@@ -25,6 +25,22 @@ def events_of(path, kind):
     ]
 
 
+def test_a_quote_is_taken_out_and_the_model_writes_from_the_rest(server, tmp_path):
+    (tmp_path / "shapes.py").write_text(SHAPES)
+    explanation = "This function returns the width multiplied by the height"
+    (tmp_path / "prompts.toml").write_text(
+        f'[describe]\nmessage = "Describe it.\\n$code"\nstop = ["."]\n'
+        f'prefill = "{explanation} (`width * height`)"'
+    )
+    flags = "--start=code", "--prompts=prompts.toml", "--out=run", "--server", server.address
+    metrics = json_from("run", "shapes.py", *SMALL, *flags, cwd=tmp_path)["metrics"]
+    _, described, written, *_ = events_of(tmp_path / "run", "step")
+    assert described["content"].startswith(explanation)
+    assert "width * height" in described["with_quotes"]
+    assert "width * height" not in written["generation"]["prompt"]["message"]
+    assert (metrics["round_trip_correctness"]["value"], metrics["copied"]["value"]) == (1, 0)
+
+
 def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path):
     def command(*arguments):
         return json_from(*arguments, "--server", server.address, cwd=tmp_path)

@@ -44,9 +44,9 @@ REPLIES = every_field(
     Reply, TEXT, st.booleans(), COUNT, COUNT, st.booleans(), TEXT, TEXT, TEXT, COUNT, EXCHANGES
 )
 STEPS = st.one_of(
-    every_field(Step, COUNT, MODALITY, TEXT, st.none(), st.none(), st.none()),
-    every_field(Step, COUNT, MODALITY, TEXT, st.none(), PROMPTS, REPLIES),
-    every_field(Step, COUNT, MODALITY, st.just(""), FAILURE, PROMPTS, REPLIES),
+    every_field(Step, COUNT, MODALITY, TEXT, st.none(), st.none(), st.none(), TEXT),
+    every_field(Step, COUNT, MODALITY, TEXT, st.none(), PROMPTS, REPLIES, TEXT),
+    every_field(Step, COUNT, MODALITY, st.just(""), FAILURE, PROMPTS, REPLIES, st.just("")),
 )
 TESTS = st.lists(
     every_field(Test, TEXT, st.none() | TEXT, TEXT, st.booleans(), TEXT, TEXT), max_size=2

@@ -158,8 +158,8 @@ def test_the_controls_take_their_own_routes(client, model):
     assert events[0].started.chains_per_task == len(of_kind(events, "chain_finished")) == 6
 
 
-def test_a_description_that_quotes_the_code_is_flagged_and_can_be_left_out(client, model):
-    model.script = {"is n + 7": "\n    return n + 7", "n + 7": " is n + 7"} | DECAY
+def test_a_description_that_only_quotes_the_code_is_flagged_and_can_be_left_out(client, model):
+    model.script = {"is [code]": "\n    return n + 7", "n + 7": " is n + 7"} | DECAY
     quoted = task(id="quoted", code="def double(n): return n + 7")
     summary = list(client.run_study(request([DOUBLE, quoted], [CODE])))[-1].summary
     groups = summary.metrics, summary.metrics_without_copying
@@ -169,7 +169,7 @@ def test_a_description_that_quotes_the_code_is_flagged_and_can_be_left_out(clien
 
 
 def test_a_copy_counts_only_against_the_metrics_that_rest_on_it(client, model):
-    model.script = {"is n + n": "\n    return n + n", "n + n": " is n + n", "n * 2": " doubles n"}
+    model.script = {"is [code]": "\n    return n + n", "n + n": " is n + n", "n * 2": " doubles n"}
     model.script["doubles"] = "\n    return n + n"
     clean = set(list(client.run_study(request(cycles=2)))[-1].summary.metrics_without_copying)
     assert clean >= {"pass_at_1", "round_trip_correctness", "description_gap"}

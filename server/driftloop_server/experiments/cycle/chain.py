@@ -24,7 +24,10 @@ class ChainError:
 
 @dataclass(frozen=True)
 class Step:
-    """A step is one text or program. Step 0 is the task's own, and has no prompt or reply."""
+    """A step is one text or program. Step 0 is the task's own, and has no prompt or reply.
+
+    `with_quotes` is a description as the model wrote it, if code was taken out to give `content`.
+    """
 
     index: int
     modality: Modality
@@ -32,6 +35,7 @@ class Step:
     failure: Unusable | None = None
     prompt: Prompt | None = None
     reply: Reply | None = None
+    with_quotes: str = ""
 
     @property
     def cycle(self) -> int:

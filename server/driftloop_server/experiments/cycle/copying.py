@@ -4,10 +4,12 @@ It works on words and symbols, and knows no programming language.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from driftloop_server.experiments.cycle.code_in_prose import VALUE
 
 FLAGGED_FROM = 0.5
-REPEATED_FROM = 0.8  # for a paraphrase or a rewrite, which may well keep half of its original
+REPEATED_FROM = 0.8  # for what may honestly keep half of its original, as a paraphrase may
 _RUN = 4
 _FEWEST_WORDS = 8  # with fewer, an honest description may well name them all in order
 _TOKEN = re.compile(r"\w+|[^\w\s`]")
@@ -58,23 +60,29 @@ _READ_OUT = re.compile(rf"\b(?:{'|'.join(_PUNCTUATION.values())})\b")
 
 
 def copying(code: str, description: str) -> float:
-    """Returns the share of the code's tokens that the description has in runs of four.
+    """Returns the share of the code's tokens that the description quotes or spells out.
 
-    It takes the largest of four readings: as written, with every name alike, with the names of
-    symbols read as those symbols, and by the code's words alone, whatever stands between them.
+    A quote counts in runs of four tokens as written, or of six with every name alike.
     """
-    body, said = _tokens(code), _tokens(description)
     whole = _tokens(code, _TOKEN_OR_STRING), _tokens(description, _TOKEN_OR_STRING)
-    shares = [_share_in_runs(*whole), _share_by_shape(body, said)]
-    if _READ_OUT.search(description.lower()):
-        spelled = description.lower()
-        for symbol, name in _OF_SOME_LANGUAGES.items() if _ENDS_STATEMENTS.search(code) else ():
-            spelled = re.sub(rf"\b(?:{name})\b", symbol, spelled) if symbol in code else spelled
-        shares.append(_share_in_runs(_as_symbols(code), _as_symbols(spelled)))
-    if len(words := _words(body)) >= _FEWEST_WORDS:
-        known = set(words)
-        shares.append(_share_in_runs(words, [word for word in _words(said) if word in known], 6))
-    return max(shares)
+    by_shape = _share_by_shape(_tokens(code), _tokens(description))
+    in_words = _share_read_out(code, description), _share_by_words(code, description)
+    return max(_share_in_runs(*whole), by_shape, *in_words)
+
+
+def copying_beyond_quotes(code: str, description: str) -> float:
+    """Returns the share of the code that a description still passes on once its quotes are out.
+
+    An honest one needs the code's strings and lists of constants, so those count for nothing. It
+    may also name half of a short program's words in order, so those count only if it names most.
+    """
+    read_out = _share_read_out(code, description)
+    code, description = (VALUE.sub(" ", each) for each in (code, description))
+    body, said = ([t for t in _tokens(each) if t not in ",.;"] for each in (code, description))
+    known = set(body)
+    scattered = _share_in_runs(body, [t for t in said if t in known], _SHAPE_RUN, _is_arithmetic)
+    in_order = max(scattered, _share_by_words(code, description))
+    return max(read_out, in_order if in_order >= REPEATED_FROM else 0)
 
 
 def share_repeated(original: str, restated: str) -> float:
@@ -83,27 +91,50 @@ def share_repeated(original: str, restated: str) -> float:
     return 1.0 if body == said else _share_in_runs(body, said)
 
 
+def _share_read_out(code: str, description: str) -> float:
+    """Reads the names of symbols as those symbols."""
+    if not _READ_OUT.search(spelled := description.lower()):
+        return 0.0
+    for symbol, name in _OF_SOME_LANGUAGES.items() if _ENDS_STATEMENTS.search(code) else ():
+        spelled = re.sub(rf"\b(?:{name})\b", symbol, spelled) if symbol in code else spelled
+    return _share_in_runs(_as_symbols(code), _as_symbols(spelled))
+
+
+def _share_by_words(code: str, description: str) -> float:
+    """Goes by the code's words alone, whatever stands between them."""
+    if len(words := _words(_tokens(code))) < _FEWEST_WORDS:
+        return 0.0
+    known = set(words)
+    said = [word for word in _words(_tokens(description)) if word in known]
+    return _share_in_runs(words, said, 6)
+
+
 def _share_by_shape(body: Sequence[str], said: Sequence[str]) -> float:
     """Finds code whose variables were renamed, by the symbols and numbers between its names."""
     one, other = (
         ["name" if token.isidentifier() else token for token in each] for each in (body, said)
     )
-    return _share_in_runs(one, other, _SHAPE_RUN, _SHAPE_SYMBOLS)
+    return _share_in_runs(one, other, _SHAPE_RUN, _has_symbols)
 
 
-def _is_symbol(token: str) -> bool:
-    return not token.isalnum() and token not in ".,"
+def _has_symbols(run: Sequence[str]) -> bool:
+    return sum(not token.isalnum() and token not in ".," for token in run) >= _SHAPE_SYMBOLS
+
+
+def _is_arithmetic(run: Sequence[str]) -> bool:
+    return len(run) > _RUN and any(token in "+*/%<>=" for token in run)
 
 
 def _share_in_runs(
-    body: Sequence[str], said: Sequence[str], run: int = _RUN, symbols: int = 0
+    body: Sequence[str],
+    said: Sequence[str],
+    run: int = _RUN,
+    counts: Callable[[Sequence[str]], bool] = bool,
 ) -> float:
-    """Counts only the runs that have at least so many `symbols`."""
     size = min(run, len(body))
     if size < 3:  # "returns 0" is the only way to say `return 0`
         return 0.0
-    runs = {tuple(said[i : i + size]) for i in range(len(said))}
-    runs = {each for each in runs if sum(map(_is_symbol, each)) >= symbols}
+    runs = set(filter(counts, {tuple(said[i : i + size]) for i in range(len(said))}))
     starts = (i for i in range(len(body) - size + 1) if tuple(body[i : i + size]) in runs)
     return len({i + offset for i in starts for offset in range(size)}) / len(body)
 

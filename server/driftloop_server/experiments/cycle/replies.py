@@ -1,11 +1,13 @@
 """Takes the next step's text or program from a reply."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.fences import split_blocks
 from driftloop_server.core.language import MaskedTask, Unusable, UnusableReplyError
 from driftloop_server.core.reasoning import after_reasoning, ends_in_reasoning, extract_answer
+from driftloop_server.experiments.cycle.quotes import explains_nothing, without_quotes
 
 _FENCE = "```"
 _PROSE_TAGS = ("text", "txt", "plaintext", "markdown", "md")
@@ -42,6 +44,27 @@ def read_description(reply: Reply, prompt: Prompt) -> str:
     if not any(c.isalnum() for c in text.strip().removeprefix(prompt.prefill.strip())):
         raise UnusableReplyError(Unusable.NO_TEXT, "the reply holds no description")
     return text.strip()
+
+
+def read_explanation(
+    reply: Reply, prompt: Prompt, code: str, masked: MaskedTask
+) -> tuple[str, str]:
+    """Returns the description without its quotes of `code`, and with them if it has any.
+
+    It raises UnusableReplyError, but not for a reply that is all quote, which is a copy.
+    """
+    program, whole = masked.written_part(code), ""
+    with suppress(UnusableReplyError):  # it may have been cut short after a fence
+        stops = tuple(stop for stop in prompt.stop if _FENCE not in stop)
+        whole = read_description(reply, replace(prompt, stop=stops))
+    left = without_quotes(whole, program)
+    if left != whole and explains_nothing(left, masked.signature):
+        return left, whole
+    prose = read_description(reply, prompt)
+    explanation = left if prose == whole else without_quotes(prose, program)
+    if left == whole and explanation == prose:
+        return prose, ""
+    return explanation, whole or prose
 
 
 def _stopped(reply: Reply, prompt: Prompt) -> Reply:

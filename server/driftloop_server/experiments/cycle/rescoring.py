@@ -48,6 +48,7 @@ class RescoringExperiment:
             is_greedy(run.started),
             {chain: error.reason for chain, error in run.errors.items()},
             events.answer_reader(run),
+            run.started.removes_quotes,
         )
 
     async def prepare(self) -> None:

@@ -14,9 +14,11 @@ from driftloop_server.experiments.cycle.copying import (
     FLAGGED_FROM,
     REPEATED_FROM,
     copying,
+    copying_beyond_quotes,
     share_repeated,
 )
 from driftloop_server.experiments.cycle.entailment import Entailment, judge_entailment
+from driftloop_server.experiments.cycle.quotes import explains_nothing
 from driftloop_server.experiments.cycle.similarity import (
     code_similarity,
     output_match,
@@ -102,7 +104,7 @@ class Scorer:
     """A scorer scores one chain, and its `score` must be called with each step in order.
 
     `greedy` says whether a repeated step proves an orbit. `via` is the task in the other language
-    of a chain that goes through one.
+    of a chain that goes through one. `removes_quotes` says that descriptions have none left.
     """
 
     def __init__(
@@ -115,10 +117,11 @@ class Scorer:
         cycles: int,
         greedy: bool,
         via: Version | None = None,
+        removes_quotes: bool = True,
     ) -> None:
         self._own, self._via = Version(masked, tests), via
         self._chain, self._masked = chain, masked
-        self._scorers, self._greedy = scorers, greedy
+        self._scorers, self._greedy, self._removes_quotes = scorers, greedy, removes_quotes
         self._places = {modality: chain.step_indices(modality, cycles) for modality in Modality}
         self._steps: list[Step] = []
         self._scores: list[Score] = []
@@ -206,8 +209,7 @@ class Scorer:
             if entailer := self._scorers.entailer:
                 entailment = await judge_entailment(*texts, entailer)
         if self._steps and self._steps[-1].modality is Modality.CODE:
-            program = self.version_at(step.index).masked.written_part(self._steps[-1].content)
-            copied = copying(program, step.content)
+            copied = self._share_copied(step)
         return Score(
             similarity=similarity,
             copying=copied,
@@ -243,6 +245,13 @@ class Scorer:
             size=shape.nodes if shape else None,
             branches=shape.branches if shape else None,
         )
+
+    def _share_copied(self, step: Step) -> float:
+        masked = self.version_at(step.index).masked
+        if step.with_quotes and explains_nothing(step.content, masked.signature):
+            return 1.0
+        measure = copying_beyond_quotes if self._removes_quotes else copying
+        return measure(masked.written_part(self._steps[-1].content), step.content)
 
     def _share_repeated(self, step: Step) -> float:
         shown = self._masked.written_part if step.modality is Modality.CODE else str

@@ -14,7 +14,11 @@ from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.questions import Question, longest_questions
-from driftloop_server.experiments.cycle.replies import extract_code, read_description
+from driftloop_server.experiments.cycle.replies import (
+    extract_code,
+    read_description,
+    read_explanation,
+)
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
 from driftloop_server.tasks.examples import without_examples
 
@@ -26,6 +30,10 @@ class StepSource(Protocol):
     @property
     def greedy(self) -> bool:
         """Says whether the same step is always followed by the same step."""
+
+    @property
+    def removes_quotes(self) -> bool:
+        """Says whether the code that a description quotes is taken out of it."""
 
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
         """Raises a BadRequestError if this chain could not be walked."""
@@ -63,6 +71,7 @@ class GeneratedSteps:
     on_token: Callable[[Token], Awaitable[None]] | None = None
     generate: Ask = field(default_factory=lambda: Budget().generate)
     removes_examples: bool = True
+    removes_quotes: bool = True
     first_writers: Mapping[Modality, Backend] = field(default_factory=dict)
     across: Mapping[str, Prompts] = field(default_factory=dict)
 
@@ -117,9 +126,12 @@ class GeneratedSteps:
         reply = await self.generate(writer, prompt, sampling, on_text)
         step = Step(index, modality, "", prompt=prompt, reply=reply)
         try:
-            if modality is Modality.TEXT:
+            if modality is Modality.CODE:
+                return replace(step, content=extract_code(reply, prompt, masked))
+            if previous.modality is Modality.TEXT or not self.removes_quotes:
                 return replace(step, content=read_description(reply, prompt))
-            return replace(step, content=extract_code(reply, prompt, masked))
+            content, with_quotes = read_explanation(reply, prompt, previous.content, masked)
+            return replace(step, content=content, with_quotes=with_quotes)
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
 
@@ -162,6 +174,10 @@ class ResumedSteps:
     def greedy(self) -> bool:
         return self.generated.greedy
 
+    @property
+    def removes_quotes(self) -> bool:
+        return self.generated.removes_quotes
+
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
         await self.generated.require_ready(masked, chain)
 
@@ -198,6 +214,7 @@ class RecordedSteps:
     greedy: bool
     errors: Mapping[ChainId, str] = field(default_factory=dict)
     answer_to: Callable[[QuestionId], Asked | str | None] = lambda _: None
+    removes_quotes: bool = False
 
     async def require_ready(self, masked: MaskedTask, chain: ChainId) -> None:
         if chain not in self.errors:
