@@ -26,6 +26,8 @@ class LossView:
 
 @dataclass(frozen=True)
 class ChainView:
+    """`copy` is the description to which the chain was lost. It then has no `losses`."""
+
     title: str
     ending: str
     is_control: bool
@@ -33,6 +35,7 @@ class ChainView:
     steps: Sequence[messages.Step]
     losses: Sequence[LossView]
     diff: Sequence[str]
+    copy: messages.Step | None
 
 
 def chains_by_task(run: RunRecord) -> Iterator[tuple[messages.Task, list[ChainView]]]:
@@ -50,7 +53,8 @@ def chains_by_task(run: RunRecord) -> Iterator[tuple[messages.Task, list[ChainVi
 
 def first_loss(run: RunRecord) -> tuple[messages.Task, ChainView] | None:
     """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
-    lost = [key for key, chain in run.chains.items() if chain.losses and key.route == Route.CYCLE]
+    cycles = (key for key in run.chains if key.route == Route.CYCLE)
+    lost = [key for key in cycles if run.chains[key].losses and not is_lost_to_a_copy(run, key)]
     if not lost:
         return None
     key = min(lost, key=lambda key: (key.start != Modality.CODE, key))
@@ -58,15 +62,30 @@ def first_loss(run: RunRecord) -> tuple[messages.Task, ChainView] | None:
     return task, _view(run, key, task)
 
 
+def is_lost_to_a_copy(run: RunRecord, key: ChainId) -> bool:
+    """Says whether a program was written from a copy, before any had failed."""
+    chain = run.chains[key]
+    if not (chain.first_copy and key.route.describes_code):
+        return False
+    last_program = key.step_indices(Modality.CODE, run.started.cycles)[-1]
+    return chain.first_copy < (chain.losses[0].index if chain.losses else last_program)
+
+
+def copy_in(run: RunRecord, key: ChainId) -> messages.Step:
+    steps = run.steps[key]
+    return steps[min(run.chains[key].first_copy, len(steps) - 1)]
+
+
 def _view(run: RunRecord, key: ChainId, task: messages.Task) -> ChainView:
     chain, steps = run.chains[key], run.steps.get(key, [])
-    losses = [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
+    copy = copy_in(run, key) if is_lost_to_a_copy(run, key) else None
+    losses = [] if copy else [loss_view(loss, steps[loss.index], task) for loss in chain.losses]
     diff = _diff_to_last_good(run, task, steps, losses[0].step) if losses else []
     title = _title(key)
     if run.started.repeats > 1:
         title += f", repeat {key.repeat + 1}"
     is_control = key.route != Route.CYCLE
-    return ChainView(title, _ending(chain), is_control, chain, steps, losses, diff)
+    return ChainView(title, _ending(chain), is_control, chain, steps, losses, diff, copy)
 
 
 def _title(key: ChainId) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftloop import messages
-from driftloop_server.present.page.chains import LossView, loss_view
+from driftloop_server.present.page.chains import LossView, copy_in, is_lost_to_a_copy, loss_view
 from driftloop_server.runs.ids import ChainId, Modality, Route
 from driftloop_server.runs.run import RunRecord
 
@@ -19,6 +19,15 @@ class FailedProgram:
     loss: LossView
 
 
+@dataclass(frozen=True)
+class Copy:
+    """A copy is a description that passed the code on, and did not explain it."""
+
+    task: messages.Task
+    run: str
+    text: str
+
+
 def has_own_code(runs: Sequence[RunRecord]) -> bool:
     return any(each.task.HasField("defined_at") for run in runs for each in run.tasks.values())
 
@@ -30,6 +39,19 @@ def lost_meanings(runs: Sequence[RunRecord]) -> list[FailedProgram]:
         for key in _cycles(run, Modality.CODE):
             if (key.task_id, run.name) not in found and (finding := _finding(run, key)):
                 found[key.task_id, run.name] = finding
+    return sorted(found.values(), key=_place)
+
+
+def copies(runs: Sequence[RunRecord]) -> list[Copy]:
+    """Lists, once for each run, the functions whose round trip says nothing, as it copied them."""
+    found: dict[tuple[str, str], Copy] = {}
+    for run in runs:
+        for key in _cycles(run, Modality.CODE):
+            task = run.tasks[key.task_id].task
+            if task.HasField("defined_at") and is_lost_to_a_copy(run, key):
+                step = copy_in(run, key)
+                copy = Copy(task, run.name, step.with_quotes or step.content)
+                found.setdefault((task.id, run.name), copy)
     return sorted(found.values(), key=_place)
 
 
@@ -54,7 +76,7 @@ def _cycles(run: RunRecord, start: Modality) -> list[ChainId]:
 
 def _finding(run: RunRecord, key: ChainId) -> FailedProgram | None:
     losses, task = run.chains[key].losses, run.tasks[key.task_id].task
-    if not (losses and task.HasField("defined_at")):
+    if not (losses and task.HasField("defined_at")) or is_lost_to_a_copy(run, key):
         return None
     steps = run.steps[key][: losses[0].index + 1]
     texts = [step.content for step in steps if step.modality == messages.MODALITY_TEXT]
@@ -66,5 +88,5 @@ def _tests_passed(finding: FailedProgram) -> int:
     return sum(each.status == messages.STATUS_PASSED for each in finding.loss.step.execution.tests)
 
 
-def _place(finding: FailedProgram) -> tuple[str, int]:
+def _place(finding: FailedProgram | Copy) -> tuple[str, int]:
     return finding.task.defined_at.file, finding.task.defined_at.line

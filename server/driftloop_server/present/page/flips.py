@@ -2,37 +2,51 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from driftloop import messages
+from driftloop_server.present.page.chains import copy_in, is_lost_to_a_copy
 from driftloop_server.runs.ids import ChainId, Modality, Route
 from driftloop_server.runs.run import RunRecord
 
 MAX_FLIPS = 200  # for each candidate
 
 
+class ShownStep(NamedTuple):
+    step: messages.Step
+    has_failed: bool
+    is_copy: bool
+
+
 @dataclass(frozen=True)
 class ShownFlip:
-    """A flip is a chain whose first or last written program passes in only one of two runs.
+    """A flip is a chain in which a written program counts as passing in only one of two runs.
 
     Attributes:
-        program: It says which of those flipped, and is "first" if both did.
+        change: It says in words what the candidate does differently.
+        is_copy: The run that lost the chain lost it to a copy, and not to a failing program.
         shared: The last step that the two chains have in common.
         sides: For the baseline and the candidate, the next step and the one that decides.
     """
 
-    program: str
+    change: str
     is_lost: bool
+    is_copy: bool
     shared: messages.Step | None
-    sides: Sequence[Sequence[messages.Step]]
+    sides: Sequence[Sequence[ShownStep]]
 
 
 def flipped_chains(baseline: RunRecord, candidate: RunRecord) -> list[tuple[ChainId, int]]:
-    """Returns each chain that flipped, with the n of the program y_n. Those that broke lead."""
+    """Returns each chain that flipped, with the n of the program y_n. Those that broke lead.
+
+    That is its first written program, or else its last, or else one that decides its survival.
+    """
     found = []
     for key in baseline.chains.keys() & candidate.chains.keys():
         if key.route == Route.CYCLE:
             before, after = _passes(baseline, key), _passes(candidate, key)
-            for n in (_first_written(key), len(before) - 1):
+            between = range(len(before)) if all(before) != all(after) else ()
+            for n in (_first_written(key), len(before) - 1, *between):
                 if before[n] != after[n]:
                     found.append((after[n], key, n))
                     break
@@ -43,14 +57,35 @@ def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int
     chains = [run.steps[key] for run in (baseline, candidate)]
     pairs = enumerate(zip(*chains, strict=False))
     parting = next((at for at, (one, other) in pairs if one.content != other.content), None)
+    is_lost = _passes(baseline, key)[n]
+    loser = candidate if is_lost else baseline
+    is_copy = _follows_a_copy(loser, key, n) and (
+        loser.chains[key].passed[n] or is_lost_to_a_copy(loser, key)
+    )
     sides = []
     for run, steps in zip((baseline, candidate), chains, strict=True):
+        has_copied, has_failed = run is loser and is_copy, run is loser and not is_copy
         deciding = _step_standing_for(_step_index(key, n), steps, run.chains[key])
-        shown = {deciding} if parting is None else {parting, deciding}
-        sides.append([steps[at] for at in sorted(shown)])
-    shared = chains[0][parting - 1] if parting else None
-    is_lost = _passes(baseline, key)[n]
-    return ShownFlip("first" if n == _first_written(key) else "last", is_lost, shared, sides)
+        if has_copied:
+            deciding = copy_in(run, key).index
+        shown = sorted({deciding} if parting is None else {parting, deciding})
+        sides.append(
+            [
+                ShownStep(steps[at], has_failed and at == deciding, has_copied and at == deciding)
+                for at in shown
+            ]
+        )
+    if is_copy:
+        change = f"a description {'now' if is_lost else 'no longer'} copies the code"
+    else:
+        change = f"{_name_program(loser, key, n)} now {'fails' if is_lost else 'passes'}"
+    return ShownFlip(change, is_lost, is_copy, chains[0][parting - 1] if parting else None, sides)
+
+
+def _name_program(run: RunRecord, key: ChainId, n: int) -> str:
+    if n == _first_written(key):
+        return "the first program"
+    return "the last program" if n == run.started.cycles else f"the program of cycle {n}"
 
 
 def _first_written(key: ChainId) -> int:
@@ -65,19 +100,18 @@ def _step_index(key: ChainId, n: int) -> int:
 
 def _passes(run: RunRecord, key: ChainId) -> list[bool]:
     """Says whether each y_n passes. As in every comparison, nothing passes after a copy."""
-    chain = run.chains[key]
-    return [
-        passed and not 0 < chain.first_copy <= _step_index(key, n)
-        for n, passed in enumerate(chain.passed)
-    ]
+    passed = enumerate(run.chains[key].passed)
+    return [has_passed and not _follows_a_copy(run, key, n) for n, has_passed in passed]
+
+
+def _follows_a_copy(run: RunRecord, key: ChainId, n: int) -> bool:
+    return 0 < run.chains[key].first_copy <= _step_index(key, n)
 
 
 def _step_standing_for(
     index: int, steps: Sequence[messages.Step], chain: messages.ChainFinished
 ) -> int:
-    """Returns the step that decides the outcome at `index`: it, its repeat, a copy or a failure."""
-    if 0 < chain.first_copy <= index:
-        return min(chain.first_copy, len(steps) - 1)
+    """Returns the step that decides the outcome at `index`: it, its repeat or a failure."""
     while index >= len(steps) and chain.orbit.period:
         index -= 2 * chain.orbit.period
     return max(0, min(index, len(steps) - 1))

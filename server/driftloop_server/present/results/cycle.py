@@ -30,6 +30,11 @@ from driftloop_server.runs.run import RunRecord, is_greedy
 
 QUESTION = "Does the model get less from code than from text?"
 NOT_ISOLATED = "The programs ran without full isolation."
+COPIES_ARE_LOST = (
+    "A chain that copies counts as lost in survival, in comparisons and across languages, even if "
+    "its programs pass."
+)
+_COPIES = {"copied", "cross_language_copied"}
 _ANSWERS = {
     messages.FINDING_SUPPORTS: "Yes: the run supports that.",
     messages.FINDING_CONTRADICTS: "No: the run contradicts that.",
@@ -93,6 +98,8 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
             yield Paragraph(
                 "Text and code are on different scales: do not subtract one from the other."
             )
+        if _copies_found(shown):
+            yield Paragraph(COPIES_ARE_LOST)
         if not all_metrics:
             hidden = len(summary.metrics) - len(shown)
             yield Paragraph(f"--all-metrics shows {hidden} more, and the curves.")
@@ -174,11 +181,13 @@ def attractor_table(runs: Sequence[RunRecord]) -> Table:
 
 
 def _main_metrics(metrics: general.Metrics) -> general.Metrics:
-    """Picks the few metrics that most readers need, with `copied` if copies may flatter them."""
+    """Picks the few metrics that most readers need, with the shares of copies if there are any."""
     names = (_MAIN_WITH_QUESTIONS if "reading_gap" in metrics else _MAIN) | _ACROSS_LANGUAGES
-    if "copied" in metrics and metrics["copied"].value > 0:
-        names.add("copied")
-    return {name: metrics[name] for name in names if name in metrics}
+    return {name: metrics[name] for name in names | _copies_found(metrics) if name in metrics}
+
+
+def _copies_found(metrics: general.Metrics) -> set[str]:
+    return {name for name in _COPIES if name in metrics and metrics[name].value > 0}
 
 
 def _details(run: RunRecord) -> Blocks:
