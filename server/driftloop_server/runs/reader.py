@@ -30,6 +30,7 @@ def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) ->
             with located(f"{file.name}, line {line.number}"):
                 record = parse_record(line.text)
                 require_shallow(record, line.text.count(b"[") + line.text.count(b"{"), "it")
+                run.has_quotes = run.has_quotes or _has_quote(record.get("step"))
                 if with_steps or "step" not in record:
                     add(run, event := parse_event(record))
                 if with_steps and event.HasField("chain_finished"):
@@ -87,6 +88,16 @@ def add(run: RunRecord, event: messages.Event) -> None:
             _PARTS[run.kind].add(run, event)
         case _ if place:
             run.other_events[place] = event
+
+
+def _has_quote(step: object) -> bool:
+    """Reads the step as JSON, since a comparison does not parse steps."""
+    if not isinstance(step, dict) or step.get("route") in (
+        "ROUTE_SAME_MODALITY",
+        "ROUTE_PARAPHRASE",
+    ):
+        return False
+    return any(map(step.get, ("copying", "with_quotes", "withQuotes")))
 
 
 def _checked_start(started: messages.Started) -> messages.Started:

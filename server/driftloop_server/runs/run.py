@@ -58,6 +58,7 @@ class RunRecord:
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
     is_in_pilot: bool = False
+    has_quotes: bool = False  # some description shares code with its program
     pilot_answers: dict[QuestionId, messages.Prediction] = field(default_factory=dict)
     unused_tokens: int = 0  # of replies that ended in an error
     retried_tokens: int = 0  # of earlier tries at the replies that were kept

@@ -48,6 +48,10 @@ def _both_thought(*runs: RunRecord) -> bool:
     return all(run.summary.usage.reasoning_tokens for run in runs)
 
 
+def _either_quoted(*runs: RunRecord) -> bool:
+    return any(run.has_quotes for run in runs)
+
+
 def _both_have_controls(*runs: RunRecord) -> bool:
     return all(run.started.controls for run in runs)
 
@@ -90,6 +94,8 @@ SETTINGS = {
     # Two models may differ in whether they think, but not in what they were told and allowed.
     "Sampling.thinking": Setting(Match.TO_RESUME, also_if=_either_thought),
     "Sampling.max_thinking_tokens": Setting(Match.TO_RESUME, also_if=_both_thought),
+    # A run goes on under the rule that it began with. Without quotes, the two rules are one.
+    "Started.removes_quotes": Setting(Match.SOMETIMES, also_if=_either_quoted),
     "Prompts.paraphrase": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.rewrite": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.ask": Setting(Match.SOMETIMES, also_if=_both_ask_questions),

@@ -36,6 +36,7 @@ class CycleExperiment:
     Attributes:
         first_writers: Takes the models' place in the first round trip of each chain, if it is
             filled before the study runs.
+        removes_quotes: False for a run that was begun without that, so that it can be finished.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class CycleExperiment:
         self._prompts = replace(Prompts.defaults(language_named(self.study.language)), **given)
         self._sampling = requests.sampling(options.sampling)
         self.first_writers: dict[Modality, Backend] = {}
+        self.removes_quotes = not earlier or earlier.is_in_pilot or earlier.started.removes_quotes
         self.is_cached = not options.no_cache
         self._run: StudyRun | None = None
 
@@ -134,6 +136,7 @@ class CycleExperiment:
             on_token=partial(streaming.emit, self._session) if options.stream_tokens else None,
             generate=self._session.ask,
             removes_examples=study.questions,
+            removes_quotes=self.removes_quotes,
             first_writers=self.first_writers,
             across={name: fitted(each) for name, each in self._prompts_across().items()},
         )
@@ -142,6 +145,7 @@ class CycleExperiment:
             sampling=sampling,
             prompts=self._prompts.asking_for_prefill(asked, keep=False),
             runs_every_cycle=sampling.greedy and not models.greedy,
+            removes_quotes=self.removes_quotes,
         )
         if not (study.questions or self._request.task_set.generate.pilot):
             recorded.prompts.ClearField("ask")

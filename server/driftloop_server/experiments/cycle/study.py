@@ -236,7 +236,16 @@ class StudyRun:
     ) -> tuple[Chain, End]:
         source, cycles = self._step_source, self._study.cycles
         greedy = source.greedy and chain.route.loops
-        scorer = Scorer(chain, masked, tests, self._scorers, cycles=cycles, greedy=greedy, via=via)
+        scorer = Scorer(
+            chain,
+            masked,
+            tests,
+            self._scorers,
+            cycles=cycles,
+            greedy=greedy,
+            via=via,
+            removes_quotes=source.removes_quotes,
+        )
 
         async def translate(previous: Step, modality: Modality) -> Step:
             version = scorer.version_at(previous.index + 1)

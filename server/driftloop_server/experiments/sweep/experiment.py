@@ -91,7 +91,13 @@ class SweepExperiment:
         )
         pilots = (each.started.pilot for each in self._runs if each.started.HasField("pilot"))
         study = self._request.study
-        return await asyncio.to_thread(CycleExperiment, study, session, next(pilots, None)), session
+        experiment = await asyncio.to_thread(CycleExperiment, study, session, next(pilots, None))
+        if not session.earlier:  # a model that joins an older sweep must be comparable with it
+            begun = (each for each in self._runs if each.started.ListFields())
+            experiment.removes_quotes = all(
+                each.started.removes_quotes or each.is_in_pilot for each in begun
+            )
+        return experiment, session
 
 
 def _find_models(request: messages.RunSweepRequest, catalog: Catalog) -> list[OnDemand[Backend]]:
