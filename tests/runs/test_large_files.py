@@ -43,7 +43,7 @@ def test_score_compare_and_report_read_what_no_request_could_hold(run, narrow):
         next(client.score_chains(m.ScoreChainsRequest(file={"content": run.read_bytes()})))
     recorded = json.loads(run.read_text().splitlines()[-1])["summary"]
     assert json_from("score", run, "--server", narrow)["metrics"] == recorded["metrics"]
-    assert json_from("compare", run, run, "--server", narrow)["outcome"] == "OUTCOME_EQUIVALENT"
+    assert json_from("compare", run, run, "--server", narrow)["loss_at_most"] == 0
     assert driftloop("report", run).returncode == 0
     assert json_from("check", run, "--server", narrow)["passed_count"] == 12
 
@@ -53,9 +53,9 @@ def test_the_asynchronous_client_sends_files_in_parts_too(run, narrow):
     async def main():
         async with AsyncClient(narrow) as client:
             events = [event async for event in client.score_chain_file(run)]
-            return events[-1].summary.task_count, (await client.compare_run_files(run, run)).outcome
+            return events[-1].summary.task_count, (await client.compare_run_files(run, run)).metric
 
-    assert asyncio.run(main()) == (12, m.OUTCOME_EQUIVALENT)
+    assert asyncio.run(main()) == (12, "survival")
 
 
 def test_a_file_past_the_limit_or_missing_is_refused(client, monkeypatch, tmp_path):

@@ -66,7 +66,7 @@ def test_the_cycle_scores_as_it_did_and_compares(client):
     assert values(last.summary.metrics, *names) == values(recorded, *names)
     compared = client.compare_runs(m.CompareRunsRequest(first=file, second=file))
     assert compared.metrics["drift_code"].difference.value == 0
-    assert (compared.outcome, "always fails" in compared.reason) == (m.OUTCOME_INCONCLUSIVE, True)
+    assert (compared.outcome, "same weights" in compared.reason) == (m.OUTCOME_EQUIVALENT, True)
 
 
 def test_rtce_is_judged_as_it_was(client):

@@ -135,7 +135,7 @@ def test_a_dropped_sweep_pays_only_for_what_was_in_flight(seen, served, tmp_path
 
     monkeypatch.setattr(resumption, "_FIRST_PAUSE", 0.01)
     seen.respond, marker = dropping, tmp_path / "index"
-    wanted = m.RunSweepRequest(study=request(starts=[m.MODALITY_TEXT]))
+    wanted = m.RunSweepRequest(study=request(starts=[m.MODALITY_TEXT], cycles=3))
     with closing(relay := Relay(served.address)):
         events = list(run(relay.address, wanted, marker))
     assert [step.index for step in of_kind(events, "step")] == list(range(8)) * 3

@@ -732,7 +732,7 @@ type Flip struct {
 	First float64 `protobuf:"fixed64,3,opt,name=first,proto3" json:"first,omitempty"`
 	// The same in the second run.
 	Second float64 `protobuf:"fixed64,4,opt,name=second,proto3" json:"second,omitempty"`
-	// Whether the programs of the run that did worse all pass, and were written from a copy.
+	// Whether the run that did worse lost the task to a copy, and not to a program that failed.
 	Copied bool `protobuf:"varint,5,opt,name=copied,proto3" json:"copied,omitempty"`
 }
 

@@ -61,6 +61,7 @@ class RunRecord:
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
     is_in_pilot: bool = False
+    has_quotes: bool = False  # some description shares code with its program
     pilot_answers: dict[QuestionId, messages.Prediction] = field(default_factory=dict)
     unused_tokens: int = 0  # of replies that ended in an error
     retried_tokens: int = 0  # of earlier tries at the replies that were kept
@@ -75,6 +76,11 @@ class RunRecord:
     def weights_id(self) -> str:
         """Names the model as `baseline_sha256` does."""
         return self.started.model.weights_sha256 + self.started.model.adapter_sha256
+
+    @property
+    def removes_quotes(self) -> bool:
+        """Says by which rule the run goes on. In its pilot, it has no steps to agree with."""
+        return self.started.removes_quotes or self.is_in_pilot
 
     @property
     def is_finished(self) -> bool:

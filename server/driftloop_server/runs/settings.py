@@ -63,6 +63,10 @@ def _not_both_swept(*runs: RunRecord) -> bool:
     return not all(run.started.looks for run in runs)
 
 
+def _either_quoted(*runs: RunRecord) -> bool:
+    return any(run.has_quotes for run in runs)
+
+
 def _both_have_controls(*runs: RunRecord) -> bool:
     return all(run.started.controls for run in runs)
 
@@ -108,6 +112,8 @@ SETTINGS = {
     # Two models may differ in whether they think, but not in what they were told and allowed.
     "Sampling.thinking": Setting(Match.TO_RESUME, also_if=_either_thought),
     "Sampling.max_thinking_tokens": Setting(Match.TO_RESUME, also_if=_both_thought),
+    # A run goes on under the rule that it began with. Without quotes, the two rules are one.
+    "Started.removes_quotes": Setting(Match.SOMETIMES, also_if=_either_quoted),
     "Prompts.paraphrase": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.rewrite": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.ask": Setting(Match.SOMETIMES, also_if=_both_ask_questions),

@@ -162,8 +162,13 @@ def test_a_verdict_is_shown_scored_again_resumed_compared_and_reported(model, fl
 
     answer_from(model)
     json_from("run", *GENERATED, "--questions", "--out", other, "--force", *flags)
-    broken = json_from("compare", run, other, "--metric", "reading_gap", *flags)
-    assert broken["outcome"] == "OUTCOME_INCONCLUSIVE"
+    broken = json.loads(
+        driftloop("compare", run, other, "--metric=reading_gap", "--json", *flags).stdout
+    )
+    assert (broken["outcome"], "right_from_text goes" in broken["reason"]) == (
+        "OUTCOME_WORSE",
+        True,
+    )
 
     report(run, "--out", tmp_path / "page.html", "--csv", tmp_path / "steps.csv")
     text = Page(tmp_path / "page.html").text

@@ -45,9 +45,11 @@ def short_looks(monkeypatch, request):
 
 @pytest.fixture(scope="module")
 def serving():
-    with endpoints.serving(respond) as seen:
-        with in_process(Settings(models=[f"{name}={seen.url}" for name in MODELS])) as server:
-            yield seen, server.address
+    with (
+        endpoints.serving(respond) as seen,
+        in_process(Settings(models=[f"{name}={seen.url}" for name in MODELS])) as server,
+    ):
+        yield seen, server.address
 
 
 @pytest.fixture

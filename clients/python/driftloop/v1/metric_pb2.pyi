@@ -416,7 +416,7 @@ class Flip(_message.Message):
     second: _builtins.float
     """The same in the second run."""
     copied: _builtins.bool
-    """Whether the programs of the run that did worse all pass, and were written from a copy."""
+    """Whether the run that did worse lost the task to a copy, and not to a program that failed."""
     def __init__(
         self,
         *,

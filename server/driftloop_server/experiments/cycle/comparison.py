@@ -11,6 +11,7 @@ from driftloop_server.experiments.cycle.metrics import (
     ChainMetric,
     QuestionMetric,
     TaskResult,
+    is_lost_to_a_copy,
     survives,
 )
 from driftloop_server.experiments.cycle.scoring import Chain
@@ -111,7 +112,7 @@ def _find_flips(first: Results, second: Results, start: Modality) -> list[Flip]:
     for flip in flips(_survival(first, [start]), _survival(second, [start]), start):
         loser = (second if flip.second < flip.first else first)[flip.task_id]
         lost = [chain for chain in _list_cycles(loser, [start]) if not survives(chain)]
-        found.append(replace(flip, copied=all(all(chain.passed) for chain in lost)))
+        found.append(replace(flip, copied=all(map(is_lost_to_a_copy, lost))))
     return found
 
 

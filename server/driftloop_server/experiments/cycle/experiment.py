@@ -40,11 +40,13 @@ class Shared(NamedTuple):
     Attributes:
         read_tasks: It takes the difficulty, which matters only if that is left to a pilot.
         pilot: The pilot of another run, whose difficulty this study is to take.
+        removes_quotes: False if the other runs were begun without that.
     """
 
     read_tasks: Callable[[int], Sequence[Task]]
     looks: Sequence[int] = ()
     pilot: messages.Pilot | None = None
+    removes_quotes: bool = True
 
 
 class CycleExperiment:
@@ -76,6 +78,7 @@ class CycleExperiment:
         self._prompts = replace(Prompts.defaults(language_named(self.study.language)), **given)
         self._sampling = requests.sampling(options.sampling)
         self.first_writers: dict[Modality, Backend] = {}
+        self._removes_quotes = earlier.removes_quotes if earlier else self._shared.removes_quotes
         self.is_cached = not options.no_cache
         self._run: StudyRun | None = None
 
@@ -168,6 +171,7 @@ class CycleExperiment:
             on_token=partial(streaming.emit, self._session) if options.stream_tokens else None,
             generate=self._session.ask,
             removes_examples=study.questions,
+            removes_quotes=self._removes_quotes,
             first_writers=self.first_writers,
             across={name: fitted(each) for name, each in self._prompts_across().items()},
         )
@@ -176,6 +180,7 @@ class CycleExperiment:
             sampling=sampling,
             prompts=self._prompts.asking_for_prefill(asked, keep=False),
             runs_every_cycle=sampling.greedy and not models.greedy,
+            removes_quotes=self._removes_quotes,
         )
         if not (study.questions or self._request.task_set.generate.pilot):
             recorded.prompts.ClearField("ask")

@@ -113,9 +113,15 @@ def _copied(description: str, *routes: Route) -> TaskMetric:
 
 
 def survives(chain: Chain) -> bool:
-    """Says whether every program passes, and none was written from a copy."""
+    return all(chain.passed) and not is_lost_to_a_copy(chain)
+
+
+def is_lost_to_a_copy(chain: Chain) -> bool:
+    """Says whether a program was written from a copy, before any had failed."""
+    if not (chain.first_copy and chain.id.route.describes_code):
+        return False
     last_program = 2 * (len(chain.passed) - 1) + (chain.id.start is TEXT)
-    return all(chain.passed) and not 0 < chain.first_copy <= last_program
+    return chain.first_copy < (chain.losses[0].index if chain.losses else last_program)
 
 
 def _survival(result: TaskResult) -> float | None:

@@ -50,4 +50,4 @@ def share_tasks(
             return tasks
         return sorted(tasks, key=lambda task: hashlib.sha256(task.id.encode()).digest())
 
-    return Shared(read_in_order, looks)
+    return Shared(read_in_order, looks, removes_quotes=not earlier or earlier.removes_quotes)

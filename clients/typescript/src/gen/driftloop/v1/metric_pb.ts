@@ -414,7 +414,7 @@ export type Flip = Message<"driftloop.v1.Flip"> & {
   second: number;
 
   /**
-   * Whether the programs of the run that did worse all pass, and were written from a copy.
+   * Whether the run that did worse lost the task to a copy, and not to a program that failed.
    *
    * @generated from field: bool copied = 5;
    */
