@@ -12,9 +12,9 @@ from driftloop_server.core.records import located
 from driftloop_server.core.words import FINISH_IT, chain_errors, counted
 from driftloop_server.experiments import reasons, requests
 from driftloop_server.experiments.cycle import comparison as cycles
+from driftloop_server.experiments.cycle.experiment import read_prompts
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Status
-from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.rtce import comparison as rtce
 from driftloop_server.runs.conversion import enum_member, from_message, to_message
@@ -104,8 +104,9 @@ def _without_prefills(run: RunRecord) -> RunRecord:
     """Returns the run with its prompts as an endpoint gets them, which cannot continue a reply."""
     started = messages.Started()
     started.CopyFrom(run.started)
-    prompts = from_message(Prompts, started.prompts).asking_for_prefill(list(Modality), keep=False)
-    started.prompts.CopyFrom(to_message(messages.Prompts, prompts))
+    prompts = read_prompts(started.prompts, requests.language(started.language, "`language`").name)
+    asking = prompts.asking_for_prefill(list(Modality), keep=False)
+    started.prompts.CopyFrom(to_message(messages.Prompts, asking))
     return replace(run, started=started)
 
 

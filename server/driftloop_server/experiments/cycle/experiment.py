@@ -74,8 +74,7 @@ class CycleExperiment:
         if self._pilot and earlier and earlier.is_in_pilot:
             session.earlier = None
         self.study = self._study_at(self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT)
-        given = {field.name: from_message(Prompt, it) for field, it in options.prompts.ListFields()}
-        self._prompts = replace(Prompts.defaults(language_named(self.study.language)), **given)
+        self._prompts = read_prompts(options.prompts, self.study.language)
         self._sampling = requests.sampling(options.sampling)
         self.first_writers: dict[Modality, Backend] = {}
         self._removes_quotes = earlier.removes_quotes if earlier else self._shared.removes_quotes
@@ -255,6 +254,12 @@ class CycleExperiment:
             if runs_the_pilot:
                 add_pilot(cost, self._sampling, len(self._pilot_answers))
         return cost
+
+
+def read_prompts(message: messages.Prompts, language: str) -> Prompts:
+    """Fills in the language's default for each prompt that the message lacks."""
+    given = {field.name: from_message(Prompt, it) for field, it in message.ListFields()}
+    return replace(Prompts.defaults(language_named(language)), **given)
 
 
 def _settled_pilot(
