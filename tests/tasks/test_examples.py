@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.tasks.examples import has_examples, without_examples
-from driftloop_server.tasks.generator import generated_tasks
-from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.generator.drawing import graded_tasks, pipeline_tasks
 
 RULE = "Return the largest number."
 
@@ -77,7 +76,12 @@ def test_a_rule_beside_an_example_is_kept(text, left):
 
 def test_generated_texts_are_left_whole():
     assert not has_examples(
-        [*generated_tasks(60, 0, 3), *graded_tasks(36, 0, 2), *graded_tasks(12, 0, 8)]
+        [
+            *pipeline_tasks(60, 0, 3),
+            *graded_tasks(500, 0, 1),
+            *graded_tasks(200, 0, 3),
+            *graded_tasks(12, 0, 8),
+        ]
     )
 
 

@@ -1,10 +1,11 @@
 """Every language's rendering of a generated task passes the same tests as Python's."""
 
 import asyncio
+import re
 import shutil
 import subprocess
 from dataclasses import replace
-from itertools import product
+from functools import cache
 from random import Random
 
 import pytest
@@ -16,117 +17,168 @@ from driftloop_server.core.task import Task, Test
 from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.languages import language_named
-from driftloop_server.tasks import composition
-from driftloop_server.tasks.generator import generated_tasks
-from driftloop_server.tasks.graded.code import Form
-from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction, OperationUse
-from driftloop_server.tasks.graded.generator import graded_tasks
-from driftloop_server.tasks.graded.inputs import random_arguments
-from driftloop_server.tasks.graded.operation import LIST
-from driftloop_server.tasks.graded.operations import OPERATIONS
-from driftloop_server.tasks.graded.other_languages import write_code_and_tests
-from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
+from driftloop_server.tasks.generator.choosing_tests import choose_tests
+from driftloop_server.tasks.generator.code import Form
+from driftloop_server.tasks.generator.composing import DIFFICULTIES
+from driftloop_server.tasks.generator.draft import start_draft
+from driftloop_server.tasks.generator.drawing import graded_tasks, pipeline_tasks
+from driftloop_server.tasks.generator.function import OperationUse
+from driftloop_server.tasks.generator.operations import OPERATIONS
+from driftloop_server.tasks.generator.other_languages import available_forms, write_code_and_tests
 from driftloop_server.tasks.origin import find_origin
 from folders import ROOT
 
 OTHERS = ["javascript", "typescript", "cpp"]
 TSC = ROOT / "clients/typescript/node_modules/.bin/tsc"
-BY_NAME = {operation.name: operation for operation in OPERATIONS}
-SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in OTHERS]
+# A compilation takes most of a second, so one program holds many tasks.
+TASKS_A_PROGRAM = 250
+_CPP_HEAD = re.compile(r"(?m)^(#include .*|using namespace std;)\n")
+_CPP_SIGNATURE = re.compile(r"(?m)^(.+) process\(")
 
 
-def failures(tasks):
+def run_references(tasks):
     async def main():
-        async def failure(task):
+        async def run(task):
             program = language_named(task.language).reference_program(task)
-            ran = await unchecked_tests(task).run(program, pool)
-            return [] if ran.passed else [f"{task.id}: {ran.detail}\n{task.code}"]
+            return await unchecked_tests(task).run(program, pool)
 
         pool = SandboxPool(Settings())
         try:
-            return [each for found in await asyncio.gather(*map(failure, tasks)) for each in found]
+            return await asyncio.gather(*map(run, tasks))
         finally:
             pool.close()
 
     return asyncio.run(main())
 
 
-def task_of(name, function, form, language, inputs=None):
-    random = Random(0)
-    inputs = inputs or [random_arguments(random, function.takes, 8) for _ in range(25)]
-    results = ((given, function.result(given)) for given in inputs)
-    tests = [Test(", ".join(map(repr, a)), repr(r)) for a, r in results if r is not None]
-    code, tests = write_code_and_tests(language_named(language), function, tests, form)
-    assert tests
-    return Task(id=name, text="", code=code, entry_point="process", tests=tests, language=language)
+def join_tasks(tasks):
+    """Returns one task, whose function lists the numbers of the tasks that fail a test."""
+    language = tasks[0].language
+    parts = []
+    if language == "cpp":
+        checks = []
+        for number, task in enumerate(tasks):
+            type_ = _CPP_SIGNATURE.search(task.code)[1]
+            lines = (f"e = {t.output}; ok &= process({t.input}) == e;" for t in task.tests)
+            check = f"bool check() {{ bool ok = true; {type_} e; {' '.join(lines)} return ok; }}"
+            parts.append(f"namespace t{number} {{\n{_CPP_HEAD.sub('', task.code)}\n{check}\n}}")
+            checks.append(f"if (!t{number}::check()) failed.push_back({number});")
+        headers = {line for task in tasks for line in _CPP_HEAD.findall(task.code)}
+        main = f"vector<int> failing() {{ vector<int> failed; {' '.join(checks)} return failed; }}"
+        code = "\n".join([*sorted(headers), *parts, main])
+    else:
+        for task in tasks:
+            same = (f"show(process({t.input})) === show({t.output})" for t in task.tests)
+            parts.append(f"() => {{\n{task.code}\nreturn {' && '.join(same)};\n}},")
+        code = f"""function failing() {{
+            const plain = (v) => (v?.constructor === Object ? Object.entries(v).sort() : v);
+            const show = (v) => JSON.stringify(plain(v));
+            return [{" ".join(parts)}].flatMap((passes, number) => (passes() ? [] : [number]));
+        }}"""
+    empty = language_named(language).writer.literal([])
+    tests = (Test("", empty),)
+    return Task(id="all", text="", code=code, entry_point="failing", tests=tests, language=language)
 
 
-def each_operation_alone(language):
-    tasks = {}
-    for operation, form in product(OPERATIONS, (Form.LOOP, Form.FUNCTIONAL)):
-        k = operation.parameters[0] if operation.parameters else None
-        use = OperationUse(operation, tuple(range(len(operation.takes))), k)
-        task = task_of(
-            operation.name, GeneratedFunction(operation.takes, (FunctionStep(use),)), form, language
-        )
-        tasks[task.code] = task
-    return list(tasks.values())
+def failures(tasks):
+    """Runs many tasks in each program, and returns the code of the first that fail in each."""
+    if tasks[0].language == "python":
+        return failures_alone(tasks)
+    starts = range(0, len(tasks), TASKS_A_PROGRAM)
+    batches = [tasks[start : start + TASKS_A_PROGRAM] for start in starts]
+    found = []
+    for batch, ran in zip(batches, run_references(list(map(join_tasks, batches))), strict=True):
+        if not ran.passed:
+            numbers = {int(number) for number in re.findall(r"\d+", ran.detail)}
+            found += [ran.detail, *(task.code for n, task in enumerate(batch) if n in numbers)]
+    return found
 
 
-@pytest.mark.parametrize("language", [SLOW[0], SLOW[2]])
-def test_every_operation_agrees_with_python(language):
+def failures_alone(tasks):
+    results = zip(tasks, run_references(tasks), strict=True)
+    return [f"{task.id}: {ran.detail}\n{task.code}" for task, ran in results if not ran.passed]
+
+
+@cache
+def draft_of(operation):
+    operands = tuple(range(len(operation.takes)))
+    for k in Random(0).sample(operation.parameters, len(operation.parameters)) or [None]:
+        use = OperationUse(operation, operands, k)
+        if draft := start_draft(Random(0), operation.takes, use, 7):
+            return draft, choose_tests(draft)
+    raise AssertionError(f"{operation.name} gives no task")
+
+
+def each_operation_alone(name):
+    """Returns a task for each operation, in each form in which it has code of its own."""
+    language, tasks = language_named(name), {}
+    for operation in OPERATIONS:
+        draft, python_tests = draft_of(operation)
+        for form in set(available_forms(language)) - {Form.HELPERS}:
+            code, tests = write_code_and_tests(language, draft.function, python_tests, form)
+            tasks[code] = Task(
+                id=operation.name,
+                text="",
+                code=code,
+                entry_point="process",
+                tests=tests,
+                language=name,
+            )
+    return sorted(tasks.values(), key=lambda task: task.code)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("language", ["python", *OTHERS])
+def test_every_operation_passes_its_tests_in_every_form(language):
     assert failures(each_operation_alone(language)) == []
-
-
-@pytest.mark.parametrize("language", SLOW)
-def test_composed_tasks_agree_with_python(language):
-    numbers = [[], [3], [10, 9, -3, 9, 9, 2, -8, 15, 4]]
-    stages = [[composition.Stage(op, op.parameters[-1])] for op in (*TRANSFORMS, *AGGREGATES)]
-    tasks = [
-        composition.task_of(
-            each, "", [Test(repr(n), repr(composition.output_of(each, n))) for n in numbers]
-        )
-        for each in stages
-    ]
-    tasks = [composition.in_language(task, language_named(language)) for task in tasks]
-    tasks += [t for level in (2, 6, 10) for t in graded_tasks(8, 1, level, language=language)]
-    assert failures(tasks) == []
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("language", OTHERS)
-def test_negative_remainders_large_numbers_and_the_order_of_numbers_agree(language):
-    names = "keep_odd", "each_square", "each_square", "each_square", "ascending"
-    steps = tuple(
-        FunctionStep(OperationUse(BY_NAME[name], (place,))) for place, name in enumerate(names)
+def test_a_wrong_rendering_among_right_ones_is_found(language):
+    tasks = graded_tasks(3, 0, 1, language=language)
+    tasks[1] = replace(
+        tasks[1], tests=(replace(tasks[1].tests[0], output=tasks[1].tests[1].output),)
     )
-    inputs = [([-3, 19, 2, 7],), ([201, 3],)]  # the second outgrows JavaScript's integers
-    task = task_of("hard", GeneratedFunction((LIST,), steps), Form.FUNCTIONAL, language, inputs)
-    assert [str(19**8) in test.output for test in task.tests] == [True]
-    assert failures([task]) == []
-    assert failures([replace(task, code=task.code.replace("% 2 !", "% 2 ="))]) != []
+    assert tasks[1].code in "".join(failures(tasks))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("difficulty", DIFFICULTIES)
+@pytest.mark.parametrize("language", OTHERS)
+def test_a_thousand_tasks_agree_with_python(language, difficulty):
+    assert failures(graded_tasks(1000, 1, difficulty, language=language)) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("language", ["python", *OTHERS])
+def test_tasks_pass_as_a_study_runs_them(language):
+    tasks = [t for level in (1, 3, 6, 10) for t in graded_tasks(20, 1, level, language=language)]
+    assert failures_alone([*tasks, *pipeline_tasks(23, 0, 2, language=language)]) == []
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_each_language_gets_the_same_tasks_and_knows_them_again(name):
-    language, original = language_named(name), graded_tasks(4, 0, 5)
-    for task, python in zip(graded_tasks(4, 0, 5, language=name), original, strict=True):
-        assert (task.id, task.text, task.language) == (python.id, python.text, name)
-        for test, theirs in zip(task.tests, python.tests, strict=True):
-            assert test.output == language.writer.literal(evaluate_literal(theirs.output))
-        assert find_origin(task).is_complete
-        assert not find_origin(replace(task, code=task.code + "\n// edited")).is_complete
-    for python in generated_tasks(12, 0, 3):
-        task = composition.in_language(python, language)
-        assert ("None" in task.text, find_origin(task).is_complete) == (False, True)
+    language = language_named(name)
+    for generate, size in ((graded_tasks, 5), (pipeline_tasks, 3)):
+        for task, python in zip(
+            generate(4, 0, size, language=name), generate(4, 0, size), strict=True
+        ):
+            assert (task.id, task.text, task.language) == (python.id, python.text, name)
+            for test, theirs in zip(task.tests, python.tests, strict=True):
+                assert test.output == language.writer.literal(evaluate_literal(theirs.output))
+                assert test.facet == theirs.facet
+            assert find_origin(task).is_complete
+            assert not find_origin(replace(task, code=task.code + "\n// edited")).is_complete
 
 
 def test_code_without_a_loop_is_not_counted_as_of_that_form():
-    for task in graded_tasks(30, 0, 1, form=Form.LOOP, language="javascript"):
-        if task.code.count(";") == 1:
-            assert find_origin(task).form == "functional"
-        elif "for (" in task.code:
-            assert find_origin(task).form == "loop"
+    forms = {
+        task.code.count(";") == 1: find_origin(task).form
+        for task in graded_tasks(30, 0, 3, form=Form.LOOP, language="javascript")
+        if task.code.count(";") == 1 or ".push(" in task.code
+    }
+    assert forms == {True: "functional", False: "loop"}
 
 
 def test_only_python_has_comprehensions():

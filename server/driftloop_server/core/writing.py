@@ -60,7 +60,7 @@ class OperationWriter(Writer, Protocol):
 
     @property
     def operations(self) -> Mapping[str, Any]:
-        """Gives the templates, in the layout that `tasks/rendering.py` describes."""
+        """Gives the templates, in the layout that `tasks/generator/rendering.py` describes."""
 
     def declaration(self, name: str, type_: Type, *, is_constant: bool) -> str: ...
 

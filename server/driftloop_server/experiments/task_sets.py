@@ -11,13 +11,12 @@ from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.experiments import requests
 from driftloop_server.languages import language_named
 from driftloop_server.runs.conversion import from_message
-from driftloop_server.tasks.composition import in_language
-from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, generated_tasks
-from driftloop_server.tasks.graded.code import Form
-from driftloop_server.tasks.graded.generator import graded_tasks
-from driftloop_server.tasks.graded.text import Register
+from driftloop_server.tasks.generator.code import Form
+from driftloop_server.tasks.generator.drawing import graded_tasks, pipeline_tasks
+from driftloop_server.tasks.generator.pipelines import DEFAULT_OPERATIONS
+from driftloop_server.tasks.generator.splits import Split
+from driftloop_server.tasks.generator.text import Register
 from driftloop_server.tasks.reader import read_tasks, validated
-from driftloop_server.tasks.splits import Split
 from driftloop_server.tasks.suite import suite_tasks
 
 E = TypeVar("E", bound=StrEnum)
@@ -112,8 +111,7 @@ def _generated(
     if form or register:
         raise BadRequestError("`form` and `register` go with a `difficulty`")
     operations = requests.given(wanted, "operations", DEFAULT_OPERATIONS)
-    tasks = generated_tasks(count, wanted.seed, operations, split)
-    return [in_language(task, language) for task in tasks]
+    return pipeline_tasks(count, wanted.seed, operations, split=split, language=language.name)
 
 
 def _named(choices: Iterable[E], name: str, field: str) -> E | None:

@@ -15,8 +15,9 @@ from driftloop_server.core.backend import Reply
 from driftloop_server.core.errors import WithheldReplyError
 from driftloop_server.core.language import Masking
 from driftloop_server.languages import language_named
-from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
-from driftloop_server.tasks.splits import Split
+from driftloop_server.tasks.generator.composing import DIFFICULTIES
+from driftloop_server.tasks.generator.drawing import graded_tasks
+from driftloop_server.tasks.generator.splits import Split
 from folders import ROOT
 from pages import Page, report, rows_of
 from processes import driftloop, error_from, json_from

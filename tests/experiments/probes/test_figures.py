@@ -15,8 +15,8 @@ from inspected import Knowing
 
 GROUPS = generated_groups(120, seed=0, operations=3)
 ITEMS = [item for group in GROUPS for item in group.items]
-FEATURES = sorted({name for item in ITEMS for name in item.task.features})
-LABELS = np.array([[name in item.task.features for name in FEATURES] for item in ITEMS])
+FEATURES = sorted({name for item in ITEMS for name in item.features})
+LABELS = np.array([[name in item.features for name in FEATURES] for item in ITEMS])
 IS_CODE = np.array([view in (View.CODE, View.OTHER_CODE, View.RENAMED) for view in View])
 WIDTH = 64
 

@@ -6,14 +6,15 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.experiments.probes.features import CONDITIONS, split_into_folds
 from driftloop_server.experiments.probes.groups import generated_groups
 from driftloop_server.experiments.probes.views import OTHER_WAYS, View
-from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
+from driftloop_server.tasks.generator.pipelines import PIPELINE_OPERATIONS
+from driftloop_server.tasks.origin import find_origin
 
 GROUPS = generated_groups(200, seed=0, operations=3)
 ITEMS = [item for group in GROUPS for item in group.items]
 
 
 def task_operations(item):
-    return [re.sub(r"\d+$", "", each) for each in re.split(r"-(?=[a-z])", item.task.id[10:])]
+    return item.task.features
 
 
 def test_a_group_differs_in_one_operation_and_each_output_is_right_once():
@@ -26,7 +27,7 @@ def test_a_group_differs_in_one_operation_and_each_output_is_right_once():
 
 def test_every_view_in_code_is_the_same_function():
     assert {name for item in ITEMS for name in task_operations(item)} == OTHER_WAYS.keys()
-    assert OTHER_WAYS.keys() == {each.name for each in (*TRANSFORMS, *AGGREGATES)}
+    assert OTHER_WAYS.keys() == {each.name for each in PIPELINE_OPERATIONS}
     for group in GROUPS:
         for item in group.items:
             cases = [(group.input, item.output), *((t.input, t.output) for t in item.task.tests)]
@@ -34,6 +35,11 @@ def test_every_view_in_code_is_the_same_function():
                 exec(item.views[view], scope := {})  # our own code, not a model's
                 assert [(x, repr(eval(f"process({x})", scope))) for x, _ in cases] == cases
             assert "numbers" not in item.views[View.RENAMED]
+            assert (item.task.text, item.task.code) == (
+                item.views[View.TEXT],
+                item.views[View.CODE],
+            )
+    assert all(find_origin(item.task).is_complete for item in ITEMS[:20])
 
 
 def test_no_composition_is_both_learned_and_tested():

@@ -6,8 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from driftloop_server.tasks.composition import Stage, text_of
-from driftloop_server.tasks.operations import TRANSFORMS
+from driftloop_server.tasks.generator.pipelines import TRANSFORMS, Stage
 from driftloop_server.training.cause.corpus import make_function
 from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.folder import CauseFolder
@@ -57,8 +56,8 @@ def easy_items(count, seed):
     numbered = [each for each in TRANSFORMS if len(each.parameters) > 1]
     while len(items) < count:
         for operation in random.sample(numbered, 4):
-            stages = [Stage(operation, 3), Stage(random.choice(TRANSFORMS[11:16]), 0)]
-            items.append(HeldOutItem(stages, make_function(stages, text_of(stages, random.choice))))
+            stages = [Stage(operation, 3), Stage(random.choice(TRANSFORMS[11:16]))]
+            items.append(HeldOutItem(stages, make_function(stages, random.choice)))
     return items
 
 

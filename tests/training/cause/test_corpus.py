@@ -9,9 +9,9 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from driftloop_server.experiments.probes.features import bags_of_tokens
-from driftloop_server.tasks.generator import generated_tasks
-from driftloop_server.tasks.operations import AGGREGATES, TRANSFORMS
-from driftloop_server.tasks.splits import Split
+from driftloop_server.tasks.generator.drawing import pipeline_tasks
+from driftloop_server.tasks.generator.pipelines import PIPELINE_OPERATIONS
+from driftloop_server.tasks.generator.splits import Split
 from driftloop_server.training.cause import corpus
 from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.held_out import held_out_items
@@ -19,7 +19,11 @@ from driftloop_server.training.cause.readout import readout_scores
 
 ARMS = {arm.name: arm for arm in CauseDesign(arms="0,5,50,50,95,100,mismatched,scrambled").all_arms}
 ITEMS = held_out_items(400, seed=3)
-NAMES = {o.code.format(k=k): o.name for o in (*TRANSFORMS, *AGGREGATES) for k in o.parameters}
+NAMES = {
+    o.expression.format(a="numbers", k=k): o.name
+    for o in PIPELINE_OPERATIONS
+    for k in o.parameters or [None]
+}
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -95,7 +99,7 @@ def test_no_measured_function_occurs_in_training():
     assert not compositions & {operations_in(item.function.code) for item in ITEMS}
 
     def codes(split):
-        return {task.code for task in generated_tasks(30, 3, 3, split)}
+        return {task.code for task in pipeline_tasks(30, 3, 3, split=split)}
 
     assert not trained & codes(Split.HELD_OUT)
     assert trained & codes(Split.TRAINING)

@@ -20,8 +20,9 @@ from driftloop_server.experiments.jobs import running_jobs
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import Source
 from driftloop_server.stats.estimate import Estimate, estimate
-from driftloop_server.tasks.graded.generator import DIFFICULTIES, graded_tasks
-from driftloop_server.tasks.splits import Split
+from driftloop_server.tasks.generator.composing import DIFFICULTIES
+from driftloop_server.tasks.generator.drawing import graded_tasks
+from driftloop_server.tasks.generator.splits import Split
 
 _TASKS = 16
 _TARGET = 0.6  # right answers from text, which leaves room for a gap either way

@@ -25,7 +25,7 @@ from driftloop_server.experiments.session import Session
 from driftloop_server.runs import records
 from driftloop_server.runs.conversion import to_message
 from driftloop_server.runs.run import Kind
-from driftloop_server.tasks.generator import DEFAULT_OPERATIONS
+from driftloop_server.tasks.generator.pipelines import DEFAULT_OPERATIONS
 
 _DEFAULT_ITEMS = 200
 

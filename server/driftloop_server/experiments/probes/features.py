@@ -96,8 +96,8 @@ def feature_figures(items: Sequence[ProbeItem], states: Sequence[States]) -> lis
 
 def _feature_labels(items: Sequence[ProbeItem]) -> tuple[list[str], _Labels]:
     columns: dict[tuple[bool, ...], str] = {}  # features with the same labels count once
-    for name in sorted({name for item in items for name in item.task.features}):
-        column = np.array([name in item.task.features for item in items])
+    for name in sorted({name for item in items for name in item.features}):
+        column = np.array([name in item.features for item in items])
         by_group = column.reshape(-1, GROUP_SIZE)
         if min(by_group.any(axis=1).sum(), (~by_group).any(axis=1).sum()) >= _FEWEST_GROUPS:
             columns.setdefault(tuple(column), name)

@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from driftloop_server.tasks.composition import Stage, name_of, task_of, text_of
-from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_stages
-from driftloop_server.tasks.splits import Split, assign_split
+from driftloop_server.tasks.generator.pipelines import (
+    DEFAULT_OPERATIONS,
+    Choose,
+    Stage,
+    describe_pipeline,
+    join_stages,
+    random_stages,
+    write_pipeline,
+)
+from driftloop_server.tasks.generator.splits import Split, assign_split, name_behaviour
 from driftloop_server.training.cause.design import Arm, Control
 
 BEGINNING = "<s>"
@@ -38,20 +45,23 @@ def composition_name(stages: Iterable[Stage]) -> str:
     return "+".join(sorted(stage.operation.name for stage in stages))
 
 
-def make_function(stages: Sequence[Stage], text: str) -> TextAndCode:
-    return TextAndCode(text, task_of(stages, text, ()).code)
+def make_function(stages: Sequence[Stage], choose: Choose) -> TextAndCode:
+    return TextAndCode(describe_pipeline(stages, choose), write_pipeline(stages))
 
 
 def training_function(random: Random) -> TextAndCode:
-    """Draws a function that is held out neither from the readouts nor by `run --split`."""
     while True:
         stages = random_stages(random, DEFAULT_OPERATIONS)
-        if (
-            assign_split(composition_name(stages))
-            is assign_split(name_of(stages))
-            is Split.TRAINING
-        ):
-            return make_function(stages, text_of(stages, random.choice))
+        if _is_for_training(tuple(stages)):
+            return make_function(stages, random.choice)
+
+
+@cache
+def _is_for_training(stages: tuple[Stage, ...]) -> bool:
+    """Says whether a function is held out neither from the readouts nor by `run --split`."""
+    if assign_split(composition_name(stages)) is not Split.TRAINING:
+        return False
+    return assign_split(name_behaviour(join_stages(stages))) is Split.TRAINING
 
 
 @cache

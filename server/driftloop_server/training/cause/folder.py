@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from driftloop_server.core.errors import BadFileError, BadRequestError
+from driftloop_server.tasks import generator
 from driftloop_server.training.cause.design import Arm, CauseDesign
 
 UNTRAINED = "untrained"
@@ -108,7 +109,8 @@ class CauseFolder:
 
     def _settings(self) -> dict[str, Any]:
         arms = ",".join(arm.name for arm in self._design.all_arms)
-        return asdict(self._design) | {"arms": arms, "version": version("driftloop")}
+        versions = {"version": version("driftloop"), "generator_version": generator.VERSION}
+        return asdict(self._design) | {"arms": arms} | versions
 
 
 def write_whole(path: Path, text: str) -> None:

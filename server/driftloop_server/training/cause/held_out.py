@@ -4,15 +4,23 @@ A group has three operations in two orders, and two of their numbers either way 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
 from random import Random
 
-from driftloop_server.tasks.composition import Stage, output_of, text_of
-from driftloop_server.tasks.generator import DEFAULT_OPERATIONS, random_numbers
-from driftloop_server.tasks.operations import TRANSFORMS
-from driftloop_server.tasks.splits import Split, assign_split
+from driftloop_server.tasks.generator.function import Arguments
+from driftloop_server.tasks.generator.inputs import random_arguments
+from driftloop_server.tasks.generator.operation import LIST
+from driftloop_server.tasks.generator.pipelines import (
+    DEFAULT_OPERATIONS,
+    LONGEST_LIST,
+    TRANSFORMS,
+    Stage,
+    join_stages,
+    random_stage,
+)
+from driftloop_server.tasks.generator.splits import Split, assign_split
 from driftloop_server.training.cause.corpus import TextAndCode, composition_name, make_function
 
 GROUP_SIZE = 4
@@ -29,32 +37,40 @@ class HeldOutItem:
         """Says which operation is at each step, or else which number each operation takes."""
         if kind == "order":
             return {f"{stage.operation.name} at {at}" for at, stage in enumerate(self.stages)}
-        return {str(stage) for stage in self.stages if len(stage.operation.parameters) > 1}
+        return {str(stage) for stage in self.stages if stage.k is not None}
 
 
 def held_out_items(count: int, seed: int) -> list[HeldOutItem]:
     """Returns at least `count` items, group after group. All four of a group behave differently."""
     random = Random(f"held out {seed}")
     items: list[HeldOutItem] = []
-    inputs = [random_numbers(random) for _ in range(20)]
+    inputs = [random_arguments(random, [LIST], LONGEST_LIST) for _ in range(20)]
     while len(items) < count:
         stages = [
-            Stage(operation, random.choice(operation.parameters))
+            random_stage(random, operation)
             for operation in random.sample(TRANSFORMS, DEFAULT_OPERATIONS)
         ]
         if assign_split(composition_name(stages)) is not Split.HELD_OUT:
             continue
         group = list(_variants(stages, random))
-        if len({repr([output_of(v, each) for each in inputs]) for v in group}) == GROUP_SIZE:
+        if _count_behaviours(group, inputs) == GROUP_SIZE:
             choose = cache(random.choice)  # so that the group shares its wordings
-            items += (HeldOutItem(v, make_function(v, text_of(v, choose))) for v in group)
+            items += (HeldOutItem(v, make_function(v, choose)) for v in group)
     return items
+
+
+def _count_behaviours(group: Sequence[Sequence[Stage]], inputs: Sequence[Arguments]) -> int:
+    """Counts the functions that differ, on the inputs for which each of them has a result."""
+    functions = list(map(join_stages, group))
+    results = ([function.result(given) for function in functions] for given in inputs)
+    settled = [each for each in results if None not in each]
+    return len(set(map(repr, zip(*settled, strict=True))))
 
 
 def _variants(stages: list[Stage], random: Random) -> Iterator[list[Stage]]:
     """Yields the group, or nothing if the first two operations cannot exchange their numbers."""
     first, second, *rest = stages
-    exchanged = [replace(first, k=second.k), replace(second, k=first.k)]
-    if all(s.k in s.operation.parameters and len(s.operation.parameters) > 1 for s in exchanged):
+    exchanged = [Stage(first.operation, second.k), Stage(second.operation, first.k)]
+    if all(s.k in s.operation.parameters for s in exchanged):
         for order in random.sample(list(permutations(range(len(stages)))), 2):
             yield from ([each[at] for at in order] for each in (stages, exchanged + rest))

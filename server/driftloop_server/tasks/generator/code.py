@@ -4,10 +4,16 @@ import textwrap
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction, OperationUse
+from driftloop_server.tasks.generator.function import FunctionStep, GeneratedFunction, OperationUse
 
 ENTRY_POINT = "process"
-_MODULES = {"reduce": "functools", "accumulate": "itertools", "starmap": "itertools"}
+_MODULES = {
+    "reduce": "functools",
+    "accumulate": "itertools",
+    "starmap": "itertools",
+    "gcd": "math",
+    "lcm": "math",
+}
 
 
 class Form(StrEnum):
@@ -54,7 +60,10 @@ def _with_own_names(use: OperationUse) -> tuple[str, str]:
 
 def _expression(step: FunctionStep, written: Callable[[OperationUse], str]) -> str:
     if step.condition:
-        return "{} if {} else {}".format(*map(written, step.uses))
+        then, condition, otherwise = map(written, step.uses)
+        if " else " in then:
+            then = f"({then})"
+        return f"{then} if {condition} else {otherwise}"
     return written(step.use)
 
 

@@ -1,10 +1,9 @@
 """Defines small state machines, which read a sequence and keep one integer as their state."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from driftloop_server.tasks.graded.operation import (
+from driftloop_server.tasks.generator.operation import (
     LIST,
     NUMBER,
     PAIRS,
@@ -31,25 +30,21 @@ def _machine(
     kind: ValueKind,
     rule: str,
     transition: _Transition,
-    step: Callable[..., int],
     parameters: Sequence[Parameter] = (),
 ) -> Operation:
-    def apply(items: Any, *k: Parameter) -> int:
-        return reduce(lambda state, item: step(state, item, *k), items, 0)
-
     condition, then, otherwise = (part.replace("{s}", "{r}") for part in transition)
     change = f"{then} if {condition} else {otherwise}".replace("{r}", "s")
     folded = f"reduce(lambda s, v: {change}, {{a}}, 0)"  # no usual comprehension keeps a state
     reading = f"for each {_ITEMS[kind]} of {{a}} in turn"
     return Operation(
-        name,
-        (kind,),
-        NUMBER,
-        f"the final value of a counter that starts at 0 and changes {reading} ({rule})",
-        f"start a counter at 0, change it {reading} ({rule}), and take its final value",
-        folded,
-        apply,
-        parameters,
+        name=name,
+        takes=(kind,),
+        gives=NUMBER,
+        phrase=f"the final value of a counter that starts at 0 and changes {reading} ({rule})",
+        instruction=f"start a counter at 0, change it {reading} ({rule}), and take its final value",
+        expression=folded,
+        parameters=parameters,
+        allows_empty=True,
         functional=folded,
         loop=(
             f"{{r}} = 0\nfor v in {{a}}:\n    if {condition}:\n        {{r}} = {then}\n"
@@ -58,20 +53,18 @@ def _machine(
     )
 
 
-OPERATIONS = (
+MACHINES = (
     _machine(
         "parity_walk",
         LIST,
         "an even number is added to the counter, and an odd one is subtracted from it",
         _Transition("v % 2 == 0", "{s} + v", "{s} - v"),
-        lambda s, v: s + v * (1 - 2 * (v & 1)),
     ),
     _machine(
         "reset_on_large",
         LIST,
         "a number greater than {k} sets the counter back to 0, and any other is added to it",
         _Transition("v > {k}", "0", "{s} + v"),
-        lambda s, v, k: s + v if v <= k else 0,
         range(10, 18),
     ),
     _machine(
@@ -79,7 +72,6 @@ OPERATIONS = (
         LIST,
         "the number is added while the counter is less than {k}, and subtracted when it is not",
         _Transition("{s} < {k}", "{s} + v", "{s} - v"),
-        lambda s, v, k: s - v if s >= k else s + v,
         range(8, 21),
     ),
     _machine(
@@ -88,7 +80,6 @@ OPERATIONS = (
         "the number is added, unless that would take the counter above {k}, which sets it back "
         "to 0",
         _Transition("{s} + v > {k}", "0", "{s} + v"),
-        lambda s, v, k: s + v if s + v <= k else 0,
         range(18, 31),
     ),
     _machine(
@@ -96,21 +87,18 @@ OPERATIONS = (
         LIST,
         "a number greater than the counter replaces it, and any other lowers it by 1",
         _Transition("v > {s}", "v", "{s} - 1"),
-        lambda s, v: s - 1 if v <= s else v,
     ),
     _machine(
         "state_parity",
         LIST,
         "the number is added if the counter is even, and the counter is doubled if it is odd",
         _Transition("{s} % 2 == 0", "{s} + v", "{s} * 2"),
-        lambda s, v: s + (s if s & 1 else v),
     ),
     _machine(
         "vowel_walk",
         TEXT,
         "a lowercase a, e, i, o or u adds {k}, and any other character subtracts 1",
         _Transition("v in 'aeiou'", "{s} + {k}", "{s} - 1"),
-        lambda s, v, k: s - 1 + (k + 1) * "aeiou".count(v),
         range(2, 7),
     ),
     _machine(
@@ -118,7 +106,6 @@ OPERATIONS = (
         TEXT,
         "a lowercase {k!r} sets the counter back to 0, and any other character adds 1",
         _Transition("v == {k!r}", "0", "{s} + 1"),
-        lambda s, v, k: s + 1 if v != k else 0,
         "aeor",
     ),
     _machine(
@@ -127,7 +114,6 @@ OPERATIONS = (
         "the string's length is added, unless that would take the counter above {k}, in which "
         "case the length replaces it",
         _Transition("{s} + len(v) > {k}", "len(v)", "{s} + len(v)"),
-        lambda s, v, k: len(v) + s if s + len(v) <= k else len(v),
         range(9, 16),
     ),
     _machine(
@@ -136,6 +122,5 @@ OPERATIONS = (
         "the pair's second number is added if its first is greater than the counter, and "
         "otherwise subtracted",
         _Transition("v[0] > {s}", "{s} + v[1]", "{s} - v[1]"),
-        lambda s, v: s - v[1] if v[0] <= s else s + v[1],
     ),
 )

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import cycle
 from operator import attrgetter
 
-from driftloop_server.tasks.graded.function import FunctionStep, GeneratedFunction
-from driftloop_server.tasks.graded.operation import Operation
+from driftloop_server.tasks.generator.function import FunctionStep, GeneratedFunction
+from driftloop_server.tasks.generator.operation import Operation
 
 _LINKS = ("Then it must", "Next it has to", "After that it must")
 _UNCHANGED = "No step changes an earlier value."

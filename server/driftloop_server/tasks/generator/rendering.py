@@ -6,7 +6,8 @@ begin with `$set =` and leave their result in `$r`.
 
 - `[plain]` has every operation as it is commonly written, and `[loop]` has those that differ when
   they are written with loops.
-- `[each]`, `[keep]` and `[count]` apply another operation, `$item`, to each `v` of type `$of`.
+- `[each]`, `[keep]`, `[count]` and `[total]` apply another operation, `$item`, to each `v` of type
+  `$of`.
 - `[machines]` has each state machine's condition and two changes of `$s`, for `[machine]`.
 """
 
@@ -46,13 +47,11 @@ class Renderer:
     writer: OperationWriter
     style: str
 
-    def program(
-        self, name: str, parameters: Parameters, steps: Sequence[Assignment], largest: int = 0
-    ) -> str:
-        """Writes a function that returns the last step's value. No integer passes `largest`."""
+    def program(self, name: str, parameters: Parameters, steps: Sequence[Assignment]) -> str:
+        """Writes a function that returns the last step's value."""
         helpers: list[str] = []
         function = self._function(name, parameters, steps, helpers)
-        return self.writer.program([*helpers, function], largest=largest)
+        return self.writer.program([*helpers, function])
 
     def _function(
         self, name: str, parameters: Parameters, steps: Sequence[Assignment], helpers: list[str]
@@ -73,7 +72,7 @@ class Renderer:
             yield f"return {first};"
             return
         else:
-            is_constant = not re.search(rf" {step.name} \+?= ", first)
+            is_constant = not re.search(rf" {step.name} [-+*]?= ", first)
             target = self.writer.declaration(step.name, step.type, is_constant=is_constant)
             yield self._statements(first, target)
         if is_last:

@@ -7,11 +7,11 @@ from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_server.core.language import Language
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Test
 from driftloop_server.core.writing import INTEGER, STRING, OperationWriter, Type
-from driftloop_server.tasks import rendering
-from driftloop_server.tasks.graded.code import ENTRY_POINT, Form, write_python
-from driftloop_server.tasks.graded.function import GeneratedFunction, OperationUse
-from driftloop_server.tasks.graded.operation import ValueKind
-from driftloop_server.tasks.porting import largest_integer, rewritten
+from driftloop_server.tasks.generator import rendering
+from driftloop_server.tasks.generator.code import ENTRY_POINT, Form, write_python
+from driftloop_server.tasks.generator.function import GeneratedFunction, OperationUse
+from driftloop_server.tasks.generator.operation import ValueKind
+from driftloop_server.tasks.porting import rewritten
 
 _TYPES = {
     ValueKind.NUMBER: INTEGER,
@@ -23,7 +23,6 @@ _TYPES = {
 }
 # Without a loop, a task's code is the same in the first two forms. `origin.py` reports the first.
 _STYLES = {Form.FUNCTIONAL: "plain", Form.LOOP: "loop", Form.HELPERS: "helpers"}
-_EXACT_INTEGERS = 2**53 // 16  # what JavaScript holds exactly, with room for a list's sum
 
 
 def available_forms(language: Language) -> list[Form]:
@@ -34,11 +33,8 @@ def available_forms(language: Language) -> list[Form]:
 def write_code_and_tests(
     language: Language, function: GeneratedFunction, tests: Sequence[Test], form: Form
 ) -> tuple[str, tuple[Test, ...]]:
-    """Returns the code and the tests. A test whose integers outgrow a language is left out."""
     if language.name == DEFAULT_LANGUAGE:
         return write_python(function, form), tuple(tests)
-    sizes = {test: largest_integer(function.values(_arguments(test))) for test in tests}
-    kept = [test for test in tests if sizes[test] < _EXACT_INTEGERS]
     values = list(zip(function.names, map(_TYPES.__getitem__, function.kinds), strict=True))
 
     def use(of: OperationUse) -> rendering.OperationUse:
@@ -51,11 +47,10 @@ def write_code_and_tests(
         for value, step in zip(values[len(function.takes) :], function.steps, strict=True)
     ]
     renderer = rendering.Renderer(cast(OperationWriter, language.writer), _STYLES[form])
-    largest = max(map(sizes.__getitem__, kept), default=0)
-    code = renderer.program(ENTRY_POINT, values[: len(function.takes)], steps, largest)
+    code = renderer.program(ENTRY_POINT, values[: len(function.takes)], steps)
     return code, tuple(
         rewritten(test, _arguments(test), evaluate_literal(test.output or ""), language)
-        for test in kept
+        for test in tests
     )
 
 

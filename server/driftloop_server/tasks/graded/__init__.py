@@ -1,5 +1,0 @@
-"""Generates tasks at a chosen difficulty, each in several forms of code and registers of text.
-
-A task's id gives back the task. A change to any operation or random draw would therefore alter
-tasks that users have run, and a test holds their digest.
-"""
