@@ -31,7 +31,7 @@ from folders import ROOT
 OTHERS = ["javascript", "typescript", "cpp"]
 TSC = ROOT / "clients/typescript/node_modules/.bin/tsc"
 # A compilation takes most of a second, so one program holds many tasks.
-TASKS_A_PROGRAM = 250
+CODE_A_PROGRAM = 40_000  # characters
 _CPP_HEAD = re.compile(r"(?m)^(#include .*|using namespace std;)\n")
 _CPP_SIGNATURE = re.compile(r"(?m)^(.+) process\(")
 
@@ -84,8 +84,8 @@ def failures(tasks):
     """Runs many tasks in each program, and returns the code of the first that fail in each."""
     if tasks[0].language == "python":
         return failures_alone(tasks)
-    starts = range(0, len(tasks), TASKS_A_PROGRAM)
-    batches = [tasks[start : start + TASKS_A_PROGRAM] for start in starts]
+    count = 1 + sum(len(task.code) for task in tasks) // CODE_A_PROGRAM
+    batches = [tasks[start::count] for start in range(count)]
     found = []
     for batch, ran in zip(batches, run_references(list(map(join_tasks, batches))), strict=True):
         if not ran.passed:
@@ -141,6 +141,13 @@ def test_a_wrong_rendering_among_right_ones_is_found(language):
         tasks[1], tests=(replace(tasks[1].tests[0], output=tasks[1].tests[1].output),)
     )
     assert tasks[1].code in "".join(failures(tasks))
+
+
+@pytest.mark.thorough
+def test_a_negative_zero_in_javascript_passes_for_zero():
+    [task] = (t for t in each_operation_alone("javascript") if t.id == "negate")
+    assert Test("0", "0", "zero") in task.tests
+    assert failures_alone([task]) == []
 
 
 @pytest.mark.slow

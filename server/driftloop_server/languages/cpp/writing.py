@@ -67,7 +67,6 @@ class Writer:
     def program(self, functions: Sequence[str], *, largest: int = 0) -> str:
         code = "\n\n".join(functions)
         if largest * _ROOM_FOR_SUMS >= 2**31:
-            code = re.sub(r"\b(min|max)\(", r"\1<int>(", code).replace("end(), 0", "end(), 0LL")
             code = re.sub(r"\bint\b", "long long", code)
         needed = (name for name, used in _HEADERS.items() if re.search(rf"\b({used})\b", code))
         includes = "".join(f"#include <{name}>\n" for name in needed)

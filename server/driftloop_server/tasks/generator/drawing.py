@@ -25,6 +25,7 @@ from driftloop_server.tasks.generator.text import Register, describe
 # It holds the difficulty, the first operation and the function's number.
 GRADED_ID = re.compile(r"generated/d([1-9]|10)/([a-z_]+)-(0|[1-9a-f][0-9a-f]{0,5})")
 _TRIES_A_TURN = 150  # an operation that fails so often in a row has few functions left, or none
+_DRAWS = 2000  # of a pipeline, to find one that has not been tried
 
 _Candidates = Iterator[tuple[str, Draft | None]]  # each with its id
 
@@ -86,15 +87,16 @@ def pipeline_tasks(
     _require_count(count)
     pipelines.require_length(operations)
     target, random = language_named(language), Random(seed)
-    tried = set[str]()
+    tried = set[tuple[pipelines.Stage, ...]]()
 
     def candidates(having: Operation) -> _Candidates:
         while True:
-            stages = pipelines.random_stages(random, operations, having)
-            id_ = pipelines.name_pipeline(stages)
-            is_new = id_ not in tried
-            tried.add(id_)
-            yield id_, pipelines.draft_pipeline(stages) if is_new else None
+            draws = (pipelines.random_stages(random, operations, having) for _ in range(_DRAWS))
+            stages = next((each for each in draws if tuple(each) not in tried), None)
+            if not stages:
+                return
+            tried.add(tuple(stages))
+            yield pipelines.name_pipeline(stages), pipelines.draft_pipeline(stages)
 
     splits = {split} if split else set(Split)  # no pilot runs on pipelines
     found = islice(_in_turn(random, pipelines.PIPELINE_OPERATIONS, candidates, splits), count)
