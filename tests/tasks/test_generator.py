@@ -145,6 +145,7 @@ def test_every_easy_task_has_facets_and_each_facet_is_in_many():
     ("name", "k", "body", "facet"),
     [
         ("double_above", 12, "n * 2 if n >= 12 else n", "boundaries"),
+        ("remove_prefix", "new_", "text.replace('new_', '')", "one end only"),
         ("add", 8, "abs(n) + 8", "negative numbers"),
         ("add", 8, "n and n + 8", "zero"),
         ("append_text", "!", "text.lower() + '!'", "case kept"),
@@ -218,7 +219,7 @@ def test_a_seed_keeps_giving_the_same_tasks_and_a_smaller_count_their_start():
     tasks = [task for level in DIFFICULTIES for task in graded_tasks(4, 7, level)]
     every = [*tasks, *easy_tasks(), *pipelines()]
     content = repr([(task.id, task.text, task.code, task.tests) for task in every])
-    assert hashlib.sha256(content.encode()).hexdigest()[:16] == "34c8b1b62ca0d584"
+    assert hashlib.sha256(content.encode()).hexdigest()[:16] == "1a011c2bc7151598"
     assert graded_tasks(20, 0, 1) == easy_tasks()[:20] != graded_tasks(20, 1, 1)
     assert pipeline_tasks(20, 3, 4) == pipelines()[:20] != pipeline_tasks(20, 4, 4)
 

@@ -33,10 +33,12 @@ NUMBER, TEXT, LIST, WORDS, DICTIONARY, PAIRS, TRUTH = ValueKind
 _OTHER_COMPARISON = {" < ": " <= ", " <= ": " < ", " > ": " >= ", " >= ": " > "}
 _TWO_CASES = re.compile(r"^([^\[(]+) if .+ else ([^\])]+|str\(.+\))$")
 _REPLACING = re.compile(r"(\.replace\([^,]+, (?:[^,()]|\(\))+)\)")
+_TRIMMING = re.compile(r"\.(?:remove(?:pre|suf)fix|[lr]strip)\((\{k!r\})\)")
 _LOSING_EDITS: Sequence[tuple[str, Callable[[str], str]]] = (
     ("boundaries", partial(re.sub, " [<>]=? ", lambda found: _OTHER_COMPARISON[found[0]])),
     ("rounding", partial(re.sub, " // ", " / ")),
     ("every occurrence", partial(_REPLACING.sub, r"\1, 1)")),
+    ("one end only", partial(_TRIMMING.sub, r".replace(\1, '')")),
     ("branches", partial(_TWO_CASES.sub, r"\2")),
     ("branches", partial(_TWO_CASES.sub, r"\1")),
 )
