@@ -13,7 +13,7 @@ from driftloop_server.experiments.cycle.similarity import code_similarity, outpu
 from driftloop_server.languages.python.language import Python
 from driftloop_server.stats.estimate import estimate, estimates, joint_estimate, sign_flip_chance
 from driftloop_server.stats.pass_at_k import pass_at_k
-from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.generator.drawing import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
 
 

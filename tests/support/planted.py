@@ -29,8 +29,7 @@ from driftloop_server.languages import language_named
 from driftloop_server.languages.python.language import Python
 from driftloop_server.runs.ids import Modality
 from driftloop_server.tasks.examples import has_examples
-from driftloop_server.tasks.generator import generated_tasks
-from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.generator.drawing import graded_tasks, pipeline_tasks
 from driftloop_server.tasks.origin import task_operations
 
 PROMPTS = Prompts(
@@ -187,7 +186,7 @@ def _pool(difficulty, count, texts):
         more = {"with examples": EXAMPLES + "\n".join(calls), "vague": " Or thereabouts."}
         return replace(task, text=task.text + more.get(texts, ""))
 
-    tasks = graded_tasks(count, 0, difficulty) if difficulty else generated_tasks(count, 0, 3)
+    tasks = graded_tasks(count, 0, difficulty) if difficulty else pipeline_tasks(count, 0, 3)
     return list(map(edited, tasks))
 
 

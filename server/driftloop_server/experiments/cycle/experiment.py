@@ -24,7 +24,7 @@ from driftloop_server.runs.conversion import from_message, to_message
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId
 from driftloop_server.runs.run import RunRecord
 from driftloop_server.tasks.examples import has_examples
-from driftloop_server.tasks.graded.generator import DIFFICULTIES
+from driftloop_server.tasks.generator.composing import DIFFICULTIES
 
 _BEFORE_A_PILOT = 5  # the difficulty at which a request is checked and estimated
 _CHAINS_A_SLOT = 8  # with many begun early, the batch stays full until the longest are nearly done
