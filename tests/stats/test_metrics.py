@@ -19,7 +19,7 @@ from driftloop_server.stats.estimate import (
     rate_estimate,
 )
 from driftloop_server.stats.pass_at_k import pass_at_k
-from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.generator.drawing import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
 
 
