@@ -13,7 +13,7 @@ from driftloop_server.experiments.cycle.copying import FLAGGED_FROM, copying_bey
 from driftloop_server.experiments.cycle.quotes import explains_nothing, without_quotes
 from driftloop_server.experiments.cycle.replies import read_explanation
 from driftloop_server.languages import LANGUAGES, language_named
-from driftloop_server.tasks.graded.generator import graded_tasks
+from driftloop_server.tasks.generator.drawing import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
 from planted import spelled_out
 

@@ -29,8 +29,10 @@ from driftloop_server.runs.ids import ChainId, Modality, QuestionId
 from driftloop_server.runs.run import RunRecord
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.generator.composing import DIFFICULTIES
+from driftloop_server.tasks.generator.drawing import graded_tasks
 
 _BEFORE_A_PILOT = 5  # the difficulty at which a request is checked and estimated
+_SAMPLE = 20  # of the hardest tasks, which are slow to generate, for the most that a study may cost
 _CHAINS_A_SLOT = 8  # with many begun early, the batch stays full until the longest are nearly done
 
 
@@ -229,7 +231,7 @@ class CycleExperiment:
             ResumedSteps(lambda _: (), self._models, recorded.get), self.study, keep
         )
         session.earlier = None  # it had only the pilot, so the study itself starts afresh
-        # The easiest levels have only some hundreds of different tasks.
+        # The easiest levels have fewer than 2,000 different tasks.
         for difficulty in range(found.difficulty, DIFFICULTIES.stop):
             with suppress(BadRequestError):
                 self.study = await asyncio.to_thread(self._study_at, difficulty)
@@ -248,9 +250,11 @@ class CycleExperiment:
     def _cost(self, runs_the_pilot: bool) -> messages.CostEstimate:
         cost = self._cost_without_pilot(self.study)
         if self.needs_pilot:
-            hardest = self._study_at(DIFFICULTIES[-1])
-            at_most = estimate_cost(hardest, self._prompts, self._sampling, {}, ())
-            cost.most_tokens = at_most.most_tokens
+            count, language = len(self.study.tasks), self.study.language
+            hardest = graded_tasks(min(count, _SAMPLE), 0, DIFFICULTIES[-1], language=language)
+            sample = replace(self.study, tasks=hardest)
+            at_most = estimate_cost(sample, self._prompts, self._sampling, {}, ())
+            cost.most_tokens = round(at_most.most_tokens * count / len(hardest))
             if runs_the_pilot:
                 add_pilot(cost, self._sampling, len(self._pilot_answers))
         return cost
