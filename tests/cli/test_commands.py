@@ -124,7 +124,7 @@ def test_a_malformed_task_is_one_line_and_leaves_no_run_file(tmp_path):
         ("models/absent.gguf", "there is no file or folder models/absent.gguf"),
         ("page.gguf", "page.gguf is not a GGUF file"),
         ("cut.gguf", "llama.cpp cannot load cut.gguf: "),
-        ("page.gguf:Q4_0", "keeps its own quantization"),
+        ("cut.gguf:Q4_0", "cut.gguf is damaged"),
         (".", "has no Q8_0 file. It has cut.gguf, page.gguf"),
     ],
 )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.settings import KV_CACHE_TYPES
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.context import Context, ContextSetup, Span
 from driftloop_server.models.llama.exactness import is_batch_invariant
@@ -13,6 +14,7 @@ from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS, Kernels
 from generating import replies, rows_in, watching, without_shortcuts
 from random_models import KINDS, write_adapter
 
+OTHER_KV_CACHES = [each for each in KV_CACHE_TYPES if each not in ("f16", "q4_0")]
 LOADING = "driftloop_server.models.llama.loading"
 # Some start alike, some are equal, some take several passes, and all are longer than the window.
 REQUESTS = [
@@ -27,8 +29,8 @@ REQUESTS += [(Prompt(f"{n} fills " * 20), Sampling(max_tokens=9, seed=n)) for n 
 REQUESTS = REQUESTS[::2] + REQUESTS[1::2]
 
 
-def assert_exact(load, path, adapter=None):
-    one, many = (load(path, adapter, parallel=slots) for slots in (1, 4))
+def assert_exact(load, path, adapter=None, **settings):
+    one, many = (load(path, adapter, parallel=slots, **settings) for slots in (1, 4))
     with watching() as alone:
         expected = replies(without_shortcuts(one), *REQUESTS)
     with watching() as together:
@@ -61,6 +63,20 @@ def test_other_weight_types(make, load, model):
 @pytest.mark.thorough
 def test_with_tiled_weights_whose_passes_hold_both_prompts_and_replies(make, load):
     assert_exact(load, make("dense", "Q6_K", layers=2))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("kind", "kv_cache"),
+    [
+        ("dense", "q4_0"),
+        *(pytest.param("dense", each, marks=pytest.mark.slow) for each in OTHER_KV_CACHES),
+        pytest.param("sliding window", "q8_0", marks=pytest.mark.slow),
+        pytest.param("hybrid", "q8_0", marks=pytest.mark.slow),
+    ],
+)
+def test_with_another_type_of_kv_cache(make, load, kind, kv_cache):
+    assert_exact(load, make(kind, "Q8_0", layers=2), kv_cache=kv_cache)
 
 
 @pytest.mark.thorough

@@ -22,7 +22,7 @@ def cache(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def safetensors():
-    return hub.fetch(*QUICK_START_MODEL.split(":"))
+    return hub.find(*QUICK_START_MODEL.split(":")).fetch()
 
 
 @pytest.fixture(scope="session")

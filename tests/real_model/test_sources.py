@@ -7,13 +7,16 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_api
 
+from driftloop import Client
 from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.models.llama.header import Header
 from driftloop_server.models.sources import parse_sources
 from driftloop_server.models.weights.gguf_names import chosen
 from driftloop_server.models.weights.source import LocalSource
-from processes import error_from, spawned
+from processes import error_from, serving, spawned
+from random_models import random_model
 
 FILES = {
     "README.md": b"",
@@ -100,6 +103,51 @@ def test_no_other_model_stands_in_for_a_missing_one(describe_failure):
     assert "owner/other is not on disk, and the hub does not give it" in describe_failure(
         "owner/other"
     )
+
+
+@pytest.fixture
+def hub_here(hub, tmp_path, monkeypatch):
+    """This process's own client of the hub asks the stand-in."""
+    url = f"http://127.0.0.1:{hub.server_port}"
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    template = url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(hf_api.api, "endpoint", url)
+    return hub
+
+
+def list_downloads(hub):
+    return {path.rpartition("/")[2] for path in hub.asked if "/resolve/" in path}
+
+
+def test_a_quantization_that_a_repository_lacks_is_made_from_its_float_file(hub_here, tmp_path):
+    exact = random_model(tmp_path / "exact.gguf", quantization="BF16", layers=1)
+    hub_here.files = FILES | {"m-BF16.gguf": exact.read_bytes()}
+    made = LocalSource.parse("owner/repo:Q5_K_M").gguf(tmp_path)
+    assert (Header(made).file_type, list_downloads(hub_here)) == ("Q5_K_M", {"m-BF16.gguf"})
+    constants.HF_HUB_OFFLINE = True
+    assert LocalSource.parse("owner/repo:Q5_K_M").gguf(tmp_path) == made
+
+
+@pytest.mark.parametrize("files", [["m-F16.gguf"], ["config.json", "model.safetensors"]])
+def test_an_unknown_quantization_is_refused_before_any_download(hub_here, tmp_path, files):
+    hub_here.files = dict.fromkeys(files, b"GGUF")
+    error = error_from("sweep", "--model=owner/repo", "--quants=F16,Q9", "--out", tmp_path / "out")
+    assert ("Q9" in error, "Q4_K_M" in error, list_downloads(hub_here)) == (True, True, set())
+
+
+@pytest.mark.thorough
+def test_a_server_quantizes_a_file_and_gives_each_model_its_kv_cache(tmp_path):
+    exact = random_model(tmp_path / "m.gguf", layers=1)
+    models = f"--model={exact}:Q8_0", f"--model={exact}+kv:f16"
+    flags = "--kv-cache=q8_0", "--threads=1", "--cache-dir", tmp_path
+    with serving(*models, *flags, real_encoder=False) as server, Client(server.address) as client:
+        found = [
+            (model.alias, model.quantization, model.kv_cache, model.kv_bytes_per_token, model.exact)
+            for model in client.get_info().models
+        ]
+    assert found == [("m:Q8_0", "Q8_0", "q8_0", 272, True), ("m+kv:f16", "F32", "", 512, True)]
 
 
 @pytest.mark.parametrize(

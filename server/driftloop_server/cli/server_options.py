@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from driftloop_server.cli.options import COUNT, not_nan, together
-from driftloop_server.core.settings import Listener, Settings
+from driftloop_server.core.settings import KV_CACHE_TYPES, Listener, Settings
 
 
 def _setting(flag: str, description: str, **more: Any) -> Callable[[Any], Any]:
@@ -88,6 +88,12 @@ model_settings = together(
         "The most tokens in one prompt and its reply.  [default: what the model was trained for]",
         type=click.IntRange(16, 2**20),
         metavar="N",
+    ),
+    _setting(
+        "--kv-cache",
+        f"The type of the KV cache: {', '.join(KV_CACHE_TYPES)}. MODEL+kv:TYPE sets one model's.",
+        type=click.Choice(KV_CACHE_TYPES, case_sensitive=False),
+        metavar="TYPE",
     ),
     _setting(
         "--model-memory-mib",

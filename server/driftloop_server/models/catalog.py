@@ -12,7 +12,7 @@ from typing import cast
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
 from driftloop_server.core.extras import missing_extra
-from driftloop_server.core.settings import Settings
+from driftloop_server.core.settings import DEFAULT_KV_CACHE, Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.caching_encoder import CachingEncoder
 from driftloop_server.models.disk_cache import DiskCache
@@ -65,6 +65,8 @@ class Catalog:
             for source in sources
             if isinstance(source, LocalSource)
         }
+        if settings.kv_cache != DEFAULT_KV_CACHE and sources and not self._gguf_sources:
+            raise ModelLoadError("--kv-cache needs a model that runs here. An endpoint has its own")
         self._rounding_otherwise = {}
         for model, source in list(self._gguf_sources.items()):
             other = replace(source, alias=f"{source.alias} (other rounding)", other_rounding=True)
@@ -72,6 +74,7 @@ class Catalog:
             twin = OnDemand(other.alias, load, loader)
             self._rounding_otherwise[model] = twin
             self._gguf_sources[twin] = other
+        self._are_tags_known = False
         self._pool = ModelPool[Backend](settings.max_loaded)
         self._workers: Workers | None = None
         self._retry_lock = asyncio.Lock()
@@ -98,10 +101,10 @@ class Catalog:
         return self._rounding_otherwise[model]
 
     async def fetch(self, models: Iterable[OnDemand[Backend]]) -> None:
-        """Downloads and converts those of the models that are local and not loaded."""
+        """Downloads, converts and checks those of the models that are local and not loaded."""
         for model in models:
             if model in self._rounding_otherwise and model.loaded is None:
-                fetch = partial(self._gguf_sources[model].gguf, self._settings.cache_folder)
+                fetch = partial(self._fetch_model, self._gguf_sources[model])
                 await OnDemand(model.name, fetch, self._background).get()
 
     def release(self, model: OnDemand[Backend]) -> None:
@@ -159,9 +162,22 @@ class Catalog:
         if self._workers:
             await self._workers.close()
 
+    def _fetch_model(self, source: LocalSource) -> None:
+        self._require_known_tags()
+        source.fetch(self._settings)
+
+    def _require_known_tags(self) -> None:
+        """Refuses a slip in a later model's quantization before the first one is downloaded."""
+        sources = [self._gguf_sources[model] for model in self._rounding_otherwise]
+        if not self._are_tags_known:
+            for source in sources[1:]:
+                source.require_known_tag(self._settings.cache_folder)
+            self._are_tags_known = True
+
     def _load_model(self, source: LocalSource | RemoteSource) -> Backend:
         if not isinstance(source, LocalSource):
             return source.connect(self._settings)
+        self._require_known_tags()
         self._workers = self._workers or self._start_workers()
         return WorkerBackend(source.alias, self._workers, self._retry_lock, self._loop)
 

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import llama_cpp as llama
 
 from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.settings import DEFAULT_KV_CACHE
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.batch import Batch, Logits
+from driftloop_server.models.llama.cache_layout import ggml_type
 from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.kv_cache import MAX_SEQUENCES, RESERVED_SEQUENCES, KVCache
 
@@ -39,6 +41,7 @@ class ContextSetup(NamedTuple):
     gpu: bool = False
     adapter: llama.llama_adapter_lora_p | None = None
     other_rounding: bool = False
+    kv_cache: str = DEFAULT_KV_CACHE
 
     def params(self, sequences: int) -> llama.llama_context_params:
         params: llama.llama_context_params = llama.llama_context_default_params()
@@ -46,6 +49,7 @@ class ContextSetup(NamedTuple):
         params.n_batch = params.n_ubatch = max(self.kernels.pass_tokens, sequences)
         params.n_threads = params.n_threads_batch = self.threads
         params.offload_kqv = params.op_offload = self.gpu
+        params.type_k = params.type_v = ggml_type(self.kv_cache)
         params.kv_unified = params.swa_full = True
         if self.other_rounding:
             params.rope_freq_base = native.rope_base(self.weights) * (1 + 2**-17)

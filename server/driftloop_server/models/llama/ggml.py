@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import llama_cpp as llama
 from llama_cpp._ctypes_extensions import load_shared_library
 
 
+@cache
 def symbol(name: str) -> tuple[str, ctypes.CDLL]:
     """Returns what a ctypes prototype takes to bind the function."""
     return name, next(library for library in _libraries() if hasattr(library, name))

@@ -8,10 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from driftloop_server.models.files import list_parts
-from driftloop_server.models.llama import ggml
+from driftloop_server.models.llama import ggml, native
 
 _STRING, _ARRAY = 8, 9  # gguf_type
-_INTEGERS: dict[int, Any] = {4: ctypes.c_uint32, 5: ctypes.c_int32, 10: ctypes.c_uint64}
+_INTEGERS: dict[int, Any] = {
+    4: ctypes.c_uint32,
+    5: ctypes.c_int32,
+    7: ctypes.c_bool,
+    10: ctypes.c_uint64,
+}
 
 
 class _ReadParams(ctypes.Structure):
@@ -24,6 +29,7 @@ class Header:
     def __init__(self, path: Path) -> None:
         self.architecture = ""
         self.has_long_rope = False
+        self.is_quantized = False
         self._integers: dict[str, list[int]] = {}
         for part in list_parts(path):
             name = ctypes.c_char_p(bytes(part))
@@ -31,6 +37,11 @@ class Header:
             if file := ctypes.c_void_p(_call("init_from_file", ctypes.c_void_p, name, params)):
                 self._read(file)
                 _call("free", None, file)
+
+    @property
+    def file_type(self) -> str:
+        """Gives the type that the file states, such as Q4_K_M."""
+        return native.name_file_type(max(self._integers.get("general.file_type", [-1])))
 
     def integers(self, key: str) -> list[int]:
         """Returns a setting of the architecture. Some have a value for each layer."""
@@ -42,6 +53,9 @@ class Header:
     def _read(self, file: ctypes.c_void_p) -> None:
         tensor = ctypes.c_char_p(b"rope_factors_long.weight")
         self.has_long_rope |= _call("find_tensor", ctypes.c_int64, file, tensor) >= 0
+        for number in range(_call("get_n_tensors", ctypes.c_int64, file)):
+            kind = _call("get_tensor_type", ctypes.c_int, file, ctypes.c_int64(number))
+            self.is_quantized |= ggml.call("ggml_is_quantized", ctypes.c_bool, ctypes.c_int(kind))
         for number in range(_call("get_n_kv", ctypes.c_int64, file)):
             entry = file, ctypes.c_int64(number)
             key = _call("get_key", ctypes.c_char_p, *entry).decode(errors="replace")

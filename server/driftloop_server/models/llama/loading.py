@@ -31,7 +31,7 @@ def loaded(
     path: Path, settings: Settings, sizing: Sizing, adapter: Path | None, *, other_rounding: bool
 ) -> Iterator[Loaded]:
     gpu = bool(settings.gpu_layers)
-    threads = joblib.cpu_count(only_physical_cores=True)
+    threads = settings.threads or joblib.cpu_count(only_physical_cores=True)
     load = partial(
         native.load_weights,
         path,
@@ -57,7 +57,7 @@ def loaded(
                 resources.callback(llama.llama_model_free, weights)
             lora = native.load_adapter(weights, adapter) if adapter else None
             setup = ContextSetup(
-                weights, kernels, settings.threads or threads, gpu, lora, other_rounding
+                weights, kernels, threads, gpu, lora, other_rounding, settings.kv_cache
             )
             context = Context(setup, slots=settings.parallel, most_cells=sizing.most_cells)
             resources.callback(context.close)
@@ -71,7 +71,7 @@ def _passes(context: Context, setup: ContextSetup, files: list[Path], settings: 
     """Checks exactness, unless the same files have passed with this build, CPU and setup."""
     machine = native.build(), native.hardware(0, None), version("driftloop")
     choices = setup.kernels, setup.threads, setup.other_rounding, context.slots, settings.context
-    note = Note(settings.cache_folder, files, about=(machine, choices))
+    note = Note(settings.cache_folder, files, about=(machine, choices, setup.kv_cache))
     if note.read() != b"exact":
         if not is_batch_invariant(context):
             return False

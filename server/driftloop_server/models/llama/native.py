@@ -172,5 +172,9 @@ def quantize(source: Path, target: Path, file_type: str) -> None:
 
 
 def read_file_type(weights: llama.llama_model_p) -> str:
+    return name_file_type(llama.llama_model_ftype(weights))
+
+
+def name_file_type(number: int) -> str:
     names = {value: name for name, value in FILE_TYPES.items()}
-    return names.get(llama.llama_model_ftype(weights) & ~llama.LLAMA_FTYPE_GUESSED, "unknown")
+    return names.get(number & ~llama.LLAMA_FTYPE_GUESSED, "unknown")

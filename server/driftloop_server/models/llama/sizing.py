@@ -9,6 +9,7 @@ from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.files import list_parts
 from driftloop_server.models.llama import native
+from driftloop_server.models.llama.cache_layout import count_cell_bytes, require_kv_cache
 from driftloop_server.models.llama.header import Header
 
 _MIB = 1 << 20
@@ -24,6 +25,7 @@ class Sizing:
 
     context_tokens: int
     most_cells: int
+    cell_bytes: int
     overrides: Mapping[str, int]
 
 
@@ -31,7 +33,9 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
     """Raises ModelLoadError, with the figures, if the model cannot fit."""
     header = Header(path)
     context_tokens, overrides = _choose_context(header, settings.context)
-    cell = _COPIES * _cell_bytes(header)
+    require_kv_cache(header, settings.kv_cache, path.name)
+    cell_bytes = count_cell_bytes(header, settings.kv_cache)
+    cell = _COPIES * cell_bytes
     weights = sum(part.stat().st_size for part in list_parts(path) if part.exists())
     fewest = min(context_tokens, _FEWEST_TOKENS)
     layers = max(1, header.integer("block_count"))
@@ -55,7 +59,7 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
         if share * cell:
             spare = free - held - _WORKING_BYTES - (0 if limit else _OTHERS_BYTES)
             most = min(most, max(fewest, int(spare / (share * cell))))
-    return Sizing(context_tokens, most, overrides)
+    return Sizing(context_tokens, most, cell_bytes, overrides)
 
 
 def _choose_context(header: Header, wanted: int | None) -> tuple[int, dict[str, int]]:
@@ -71,20 +75,6 @@ def _choose_context(header: Header, wanted: int | None) -> tuple[int, dict[str, 
     original = header.integer(key) or trained
     tokens = min(wanted or original, trained)
     return tokens, {f"{header.architecture}.{key}": 2**31 - 1 if tokens <= original else 1}
-
-
-def _cell_bytes(header: Header) -> int:
-    """Returns what one token takes in the KV cache, at most, as keys and values of 16 bits."""
-    layers = header.integer("block_count")
-    heads = header.integer("attention.head_count")
-    if not heads:
-        return 0
-    kv_heads = header.integers("attention.head_count_kv") or [heads]
-    if len(kv_heads) == 1:
-        kv_heads = kv_heads * (layers // (header.integer("full_attention_interval") or 1))
-    width = header.integer("embedding_length") // heads
-    widths = (header.integer(f"attention.{part}_length") or width for part in ("key", "value"))
-    return 2 * sum(kv_heads) * sum(widths)
 
 
 def _mib(size: float) -> str:

@@ -1,4 +1,4 @@
-"""Converts and quantizes a safetensors folder once, and finds the result again by its content."""
+"""Converts and quantizes a model once, and finds the result again by its content."""
 
 import shutil
 from pathlib import Path
@@ -8,33 +8,33 @@ import structlog
 from filelock import FileLock
 
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.models.files import hash_files, remembered_sha256
+from driftloop_server.models.files import hash_files, list_parts, remembered_sha256
 from driftloop_server.models.llama import native
+from driftloop_server.models.llama.header import Header
+from driftloop_server.models.weights.choice import require_quantization
 from driftloop_server.models.weights.hub import require_convertible
 
 _CONVERTER_VERSION = 1  # raise it when the same folder would give another file
 _READ = (".safetensors", ".json", ".model", ".jinja", ".txt")
-# The others need an importance matrix, or weights trained for them.
-_QUANTIZATIONS = [
-    name
-    for name in native.FILE_TYPES
-    if name.startswith(("F", "BF", "IQ4", "Q3", "Q4", "Q5", "Q6", "Q8")) or name == "Q2_K"
-]
 
 log = structlog.get_logger()
 
 
-def converted(folder: Path, quantization: str, cache: Path, name: str) -> Path:
-    require_convertible(folder, name)
-    if quantization not in _QUANTIZATIONS:
-        raise ModelLoadError(
-            f"cannot quantize to {quantization}. Choose {', '.join(_QUANTIZATIONS)}"
-        )
-    if not any(folder.glob("model*.safetensors")):
-        raise ModelLoadError(f"{name} has no model.safetensors")
-    content = remembered_sha256(
-        sorted(path for path in folder.iterdir() if path.suffix in _READ), cache
-    )
+def converted(source: Path, quantization: str, cache: Path, name: str) -> Path:
+    """Returns the GGUF of that quantization, given a GGUF or a folder of safetensors."""
+    if source.is_file():
+        header = Header(source)
+        if header.file_type == quantization:
+            return source
+        require_quantization(quantization)
+        files = _list_float_parts(source, header, quantization)
+    else:
+        require_convertible(source, name)
+        require_quantization(quantization)
+        if not any(source.glob("model*.safetensors")):
+            raise ModelLoadError(f"{name} has no model.safetensors")
+        files = sorted(path for path in source.iterdir() if path.suffix in _READ)
+    content = remembered_sha256(files, cache)
     stem = f"{content[:24]}-v{_CONVERTER_VERSION}-{llama_cpp.__version__}-{quantization}"
     target = cache / "models" / f"{stem}.gguf"
     if not _is_intact(target, cache):
@@ -42,8 +42,24 @@ def converted(folder: Path, quantization: str, cache: Path, name: str) -> Path:
         with FileLock(target.with_name(f"{stem}.lock")):
             if not _is_intact(target, cache):
                 log.info("converting", model=name, quantization=quantization)
-                _make(folder, quantization, target)
+                _make(source, quantization, target)
     return target
+
+
+def _list_float_parts(path: Path, header: Header, quantization: str) -> list[Path]:
+    if not header.architecture:
+        raise ModelLoadError(f"{path.name} is damaged, or is not the first part of a model")
+    if header.is_quantized:
+        raise ModelLoadError(
+            f"{path.name} is already quantized, as {header.file_type}, and {quantization} made "
+            "from it would be worse than the real one. Name an F32, F16 or BF16 file, or the "
+            "model's safetensors"
+        )
+    parts = list_parts(path)
+    for part in parts:
+        if not part.is_file():
+            raise ModelLoadError(f"{path.name} is split, and its part {part.name} is missing")
+    return parts
 
 
 def _is_intact(target: Path, cache: Path) -> bool:
@@ -55,17 +71,17 @@ def _is_intact(target: Path, cache: Path) -> bool:
         return False
 
 
-def _make(folder: Path, quantization: str, target: Path) -> None:
-    from driftloop_server.models.weights.convert import (
-        write_gguf,  # imports torch, which takes seconds
-    )
-
+def _make(source: Path, quantization: str, target: Path) -> None:
     # A fixed name, so that what a killed conversion leaves is replaced by the next.
     scratch = target.with_suffix(".partial")
     scratch.mkdir(exist_ok=True)
     try:
-        write_gguf(folder, scratch / "exact.gguf")
-        native.quantize(scratch / "exact.gguf", scratch / "quantized.gguf", quantization)
+        if source.is_dir():
+            from driftloop_server.models.weights.convert import write_gguf  # imports torch
+
+            write_gguf(source, scratch / "exact.gguf")
+            source = scratch / "exact.gguf"
+        native.quantize(source, scratch / "quantized.gguf", quantization)
         target.with_suffix(".sha256").write_text(hash_files([scratch / "quantized.gguf"]))
         (scratch / "quantized.gguf").replace(target)
     finally:

@@ -1,25 +1,36 @@
 """Fetches a model from the Hugging Face hub, or finds it in the hub's cache when offline."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.logs import adopt_hub_logs
 from driftloop_server.models.hub_cache import snapshots
-from driftloop_server.models.weights import gguf_names
+from driftloop_server.models.weights.choice import Choice, choose, explain_no_choice
 
 ARCHITECTURES = "llama", "qwen2", "qwen3"
-_CONVERTED_FROM = re.compile(
-    r"[^/]+\.json|model[^/]*\.safetensors|tokenizer\.model|merges\.txt|chat_template\.jinja"
-)
-_SHARD = re.compile(r"model.*-of-(\d+)\.safetensors")
 
 
-def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
-    """Returns the repository's GGUF that the tag names, or else its folder of safetensors."""
+class Found(NamedTuple):
+    """This is a model on the hub. `get` makes files available, and returns the first one's path."""
+
+    name: str
+    choice: Choice
+    get: Callable[[Sequence[str]], Path]
+
+    def fetch(self) -> Path:
+        """Returns the path of the GGUF, or the folder of the safetensors."""
+        if self.choice.is_gguf:
+            return self.get(self.choice.files)
+        require_convertible(self.get(["config.json"]).parent, self.name)  # before the weights
+        return self.get(self.choice.files).parent
+
+
+def find(name: str, tag: str | None, revision: str | None = None) -> Found:
+    """Chooses the repository's files for that tag, and downloads nothing."""
     from huggingface_hub import constants, model_info
 
     adopt_hub_logs()
@@ -27,20 +38,27 @@ def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
         # `list_repo_files` would wait for ever on a hub that is silent.
         info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:
-        for folder, files in snapshots(name, revision):
-            if path := _obtain_model(files, tag, name, partial(_first_path, folder)):
-                return path
+        if found := _find_cached(name, tag, revision):
+            return found
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
     files = [file.rfilename for file in info.siblings or []]
-    if path := _obtain_model(files, tag, name, partial(_download, name, revision, info.sha)):
-        return path
-    raise missing(name, tag, files)
+    if choice := choose(files, tag, name):
+        return Found(name, choice, partial(_download, name, revision, info.sha))
+    raise explain_no_choice(files, tag, name)
 
 
-def missing(name: str, tag: str | None, files: Sequence[str]) -> ModelLoadError:
-    ggufs = gguf_names.ggufs_among(files)
-    offered = f"It has {', '.join(ggufs)}" if ggufs else "It has no GGUF and no safetensors"
-    return ModelLoadError(f"{name} has no {tag or gguf_names.DEFAULT_QUANTIZATION} file. {offered}")
+def _find_cached(name: str, tag: str | None, revision: str | None) -> Found | None:
+    found = [
+        Found(name, choice, partial(_first_path, folder))
+        for folder, files in snapshots(name, revision)
+        if (choice := choose(files, tag, name))
+    ]
+    # A float GGUF is the last resort, as it is online.
+    return min(found, key=_is_float_gguf, default=None)
+
+
+def _is_float_gguf(found: Found) -> bool:
+    return found.choice.is_gguf and found.choice.quantization is not None
 
 
 def require_convertible(folder: Path, name: str) -> None:
@@ -55,26 +73,6 @@ def require_convertible(folder: Path, name: str) -> None:
             f"{name} is a {model_type} model, and only Llama, Qwen2 and Qwen3 safetensors are "
             "converted here. Name a GGUF of it instead"
         )
-
-
-def has_all_safetensors(files: Sequence[str]) -> bool:
-    totals = [int(shard[1]) for shard in map(_SHARD.fullmatch, files) if shard]
-    is_whole = len(totals) >= totals[0] if totals else "model.safetensors" in files
-    return is_whole and "config.json" in files
-
-
-def _obtain_model(
-    files: Sequence[str], tag: str | None, name: str, get: Callable[[Sequence[str]], Path]
-) -> Path | None:
-    """`get` makes files available, and returns the path of the first."""
-    can_convert = has_all_safetensors(files)
-    wanted = tag or (gguf_names.DEFAULT_QUANTIZATION if can_convert else None)
-    if parts := gguf_names.chosen(files, wanted, name):
-        return get(parts)
-    if not (can_convert and str(wanted).isidentifier()):  # `UD-Q4_K_XL` is not made here
-        return None
-    require_convertible(get(["config.json"]).parent, name)  # before gigabytes of weights
-    return get(list(filter(_CONVERTED_FROM.fullmatch, files))).parent
 
 
 def _first_path(folder: Path, files: Sequence[str]) -> Path:

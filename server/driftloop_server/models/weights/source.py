@@ -7,10 +7,20 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
 from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.settings import DEFAULT_KV_CACHE, KV_CACHE_TYPES, Settings
 from driftloop_server.models.hub_cache import list_files
 from driftloop_server.models.weights import gguf_names, hub
+from driftloop_server.models.weights.choice import (
+    QUANTIZATIONS,
+    choose,
+    explain_no_choice,
+)
 
-_SPEC = re.compile(r"(?:(?P<alias>[\w.:-]+)=)?(?P<place>.+?)(?::(?P<tag>\w[\w.-]*))?", re.DOTALL)
+_SPEC = re.compile(
+    r"(?:(?P<alias>[\w.:+-]+)=)?"
+    r"(?P<place>.+?)(?::(?P<tag>\w[\w.-]*))?(?:\+(?i:kv):(?P<kv_cache>[^/\\]*))?",
+    re.DOTALL,
+)
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # A model as people copy it from a page of the hub, or from a command of Ollama or llama.cpp.
 _ON_THE_HUB = re.compile(
@@ -22,10 +32,10 @@ _ON_THE_HUB = re.compile(
 
 @dataclass(frozen=True)
 class LocalSource:
-    """A source is written `[ALIAS=]PLACE[:TAG]`.
+    """A source is written `[ALIAS=]PLACE[:TAG][+kv:TYPE]`.
 
     PLACE is a GGUF file, a folder, or a hub repository by its name or its URL. TAG is a
-    quantization, or the name of one of the GGUFs there.
+    quantization, or the name of one of the GGUFs there. TYPE is that of the model's KV cache.
     """
 
     alias: str
@@ -34,6 +44,7 @@ class LocalSource:
     adapter: Path | None = None
     revision: str | None = None
     other_rounding: bool = False
+    kv_cache: str | None = None
 
     @classmethod
     def parse(cls, spec: str) -> "LocalSource":
@@ -61,7 +72,12 @@ class LocalSource:
         elif tag:
             name = f"{name.removesuffix('.gguf')}:{tag}"
             tag = tag.upper()
-        return cls(match["alias"] or name.removesuffix(".gguf"), place, tag, revision=revision)
+        name = name.removesuffix(".gguf")
+        kv_cache = match["kv_cache"]
+        if kv_cache is not None:
+            kv_cache = _checked_kv_cache(kv_cache)
+            name += f"+kv:{kv_cache}"
+        return cls(match["alias"] or name, place, tag, revision=revision, kv_cache=kv_cache)
 
     @staticmethod
     def is_on_the_hub(spec: str) -> bool:
@@ -75,19 +91,43 @@ class LocalSource:
         adapter = self.adapter.absolute() if self.adapter else None
         return replace(self, place=place, adapter=adapter)
 
+    def own_settings(self, settings: Settings) -> Settings:
+        return replace(settings, kv_cache=self.kv_cache or settings.kv_cache)
+
+    def require_known_tag(self, cache: Path) -> None:
+        """Raises ModelLoadError if the tag can name nothing. It downloads and converts nothing."""
+        if self.tag is None or self.tag in QUANTIZATIONS:
+            return
+        if Path(self.place).expanduser().exists():
+            self.gguf(cache)  # with such a tag, it only finds a file or refuses
+        else:
+            self._find_on_hub()
+
+    def fetch(self, settings: Settings) -> None:
+        """Makes the GGUF ready, and raises ModelLoadError if it cannot have its KV cache."""
+        path = self.gguf(settings.cache_folder)
+        kv_cache = self.own_settings(settings).kv_cache
+        if kv_cache != DEFAULT_KV_CACHE:
+            from driftloop_server.models.llama.cache_layout import require_kv_cache
+            from driftloop_server.models.llama.header import Header  # both need llama.cpp
+
+            require_kv_cache(Header(path), kv_cache, self.alias)
+
     def gguf(self, cache: Path) -> Path:
         """Returns the GGUF's path. It downloads, converts and quantizes as needed, each once."""
-        path = self._file_or_safetensors()
+        path, quantization = self._find_origin()
         if path.is_file():
-            return checked_gguf(path)
+            checked_gguf(path)
+        if quantization is None:
+            return path
         from driftloop_server.models.weights.conversion_cache import converted  # needs llama.cpp
 
-        return converted(path, self.tag or gguf_names.DEFAULT_QUANTIZATION, cache, name=self.place)
+        return converted(path, quantization, cache, name=self.place)
 
     def public_name(self, gguf: Path, cache: Path) -> str:
         """Names the model for a run file, with no path of this machine."""
         path = Path(self.place).expanduser()
-        if path.is_file():
+        if path == gguf:
             return path.name
         place = path.absolute().name if path.exists() else self.place
         if self.revision:
@@ -96,27 +136,37 @@ class LocalSource:
             return f"{place}:{self.tag or gguf_names.DEFAULT_QUANTIZATION}"
         return f"{place}:{gguf.name}"
 
-    def _file_or_safetensors(self) -> Path:
+    def _find_origin(self) -> tuple[Path, str | None]:
+        """Returns a GGUF or a folder of safetensors, and any quantization to make from it."""
         path = Path(self.place).expanduser()
-        if path.is_file() and self.tag:
-            raise ModelLoadError(
-                f"{self.place} is a file, which keeps its own quantization. "
-                f"Leave out :{self.tag}, or name a safetensors folder or repository"
-            )
-        if path.is_dir() and not any(path.glob("*.safetensors")):
-            files = list_files(path)
-            if parts := gguf_names.chosen(files, self.tag, self.place):
-                return path / parts[0]
-            if gguf_names.ggufs_among(files):
-                raise hub.missing(self.place, self.tag, files)
-        if path.exists():
-            return path
+        if not path.exists():
+            found = self._find_on_hub()
+            return found.fetch(), found.choice.quantization
+        if not path.is_dir():
+            return path, self.tag
+        files = list_files(path)
+        if any(path.glob("*.safetensors")) or not gguf_names.ggufs_among(files):
+            return path, self.tag or gguf_names.DEFAULT_QUANTIZATION
+        if choice := choose(files, self.tag, self.place):
+            return path / choice.files[0], choice.quantization
+        raise explain_no_choice(files, self.tag, self.place)
+
+    def _find_on_hub(self) -> hub.Found:
         if not _REPOSITORY.fullmatch(self.place) or self.place.endswith(".gguf"):
             raise ModelLoadError(
                 f"there is no file or folder {self.place}. A model on the hub is named "
                 "owner/repo:QUANT"
             )
-        return hub.fetch(self.place, self.tag, self.revision)
+        return hub.find(self.place, self.tag, self.revision)
+
+
+def _checked_kv_cache(written: str) -> str:
+    if written.lower() not in KV_CACHE_TYPES:
+        raise ModelLoadError(
+            f"{written[:80]!r} is not a type of KV cache. End the model with +kv:TYPE, where "
+            f"TYPE is one of: {', '.join(KV_CACHE_TYPES)}"
+        )
+    return written.lower()
 
 
 def checked_gguf(path: Path, for_safetensors: str = "For safetensors, name their folder") -> Path:
