@@ -40,7 +40,7 @@ lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy clients/promptfoo/*.py proto/*.py install.py
+	$(BIN)/mypy clients/promptfoo/*.py proto/*.py hatch_build.py install.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
 	$(BIN)/buf breaking --against $(RELEASED_PROTO)
@@ -113,9 +113,8 @@ build/llama-server/bin/llama-server: | build/llama-source
 
 # The source of our llama.cpp. It has the vocabularies of Qwen2 and Llama 3, which tests use.
 build/llama-source: | .venv/installed-dev
-	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest $@.partial \
-		--constraint constraints.txt llama-cpp-python
-	tar -xzf $@.partial/*.tar.gz -C $@.partial --strip-components 1
+	mkdir -p $@.partial
+	tar -xzf "$$($(BIN)/python hatch_build.py)" -C $@.partial --strip-components 1
 	mv $@.partial $@
 
 build/promptfoo:
@@ -125,7 +124,7 @@ $(TYPESCRIPT)/node_modules: $(TYPESCRIPT)/package-lock.json
 	cd $(TYPESCRIPT) && npm ci --silent --no-audit --no-fund
 	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt hatch_build.py
 	@$(PYTHON) install.py
 	@touch $@
 

@@ -1,12 +1,17 @@
 """Any quantization is made from a float GGUF, and none from a quantized one."""
 
+import shutil
+from types import SimpleNamespace
+
 import gguf
 import pytest
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama import native
-from driftloop_server.models.weights.choice import QUANTIZATIONS, choose
+from driftloop_server.models.weights import disk, progress
+from driftloop_server.models.weights.choice import QUANTIZATIONS, Choice, choose
 from driftloop_server.models.weights.source import LocalSource
+from processes import eventually
 
 
 @pytest.fixture
@@ -70,13 +75,38 @@ def test_what_would_not_be_the_real_quantization_is_refused(make, find, own_type
         find(f"{make('dense', own_type, layers=1)}:{wanted}")
 
 
+def test_a_full_disk_is_found_before_anything_is_written(make, find, monkeypatch):
+    source = make()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 20))
+    monkeypatch.setattr(native, "quantize", None)
+    with pytest.raises(ModelLoadError, match=r"needs about 3 MiB .* has 1 MiB free"):
+        find(f"{source}:Q8_0")
+
+
+@pytest.mark.parametrize("quantization", ["F16", "Q8_0", "Q4_K_M", "Q2_K"])
+def test_the_estimate_of_a_files_size_is_near(make, find, quantization):
+    source = make(layers=1)
+    estimate = disk.estimate_bytes(
+        disk.estimate_weights(source.stat().st_size, "F32"), quantization
+    )
+    assert 0.98 < estimate / find(f"{source}:{quantization}")[0].stat().st_size < 1.4
+
+
+def test_long_work_says_how_far_it_is(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_FIRST_SECONDS", 0)
+    (tmp_path / "m.gguf").write_bytes(bytes(1 << 20))
+    with progress.reporting_growth(tmp_path / "m.gguf", 3 << 20, "Converting", as_text=True):
+        line = eventually(lambda: capsys.readouterr().err)
+    assert line.startswith("Converting: 1 MiB of about 3 MiB 0:00:")
+
+
 def test_llama_cpp_knows_each_quantization():
     assert set(QUANTIZATIONS) <= native.FILE_TYPES.keys()
 
 
 def test_a_ready_file_comes_first_and_a_float_file_last():
     files = ["m-Q4_0.gguf", "config.json", "model.safetensors", "m-BF16.gguf", "mmproj-F16.gguf"]
-    assert choose(files, "Q4_0", "it") == (["m-Q4_0.gguf"], None)
-    assert choose(files[1:], "Q4_0", "it") == (["config.json", "model.safetensors"], "Q4_0")
-    assert choose(files[3:], "Q4_0", "it") == (["m-BF16.gguf"], "Q4_0")
+    assert choose(files, "Q4_0", "it") == Choice(["m-Q4_0.gguf"])
+    assert choose(files[1:], "Q4_0", "it") == Choice(files[1:3], "Q4_0")
+    assert choose(files[3:], "Q4_0", "it") == Choice(["m-BF16.gguf"], "Q4_0", "BF16")
     assert choose(files[4:], "Q4_0", "it") is None

@@ -21,8 +21,8 @@ def cache(tmp_path_factory, worker_id):
 
 
 @pytest.fixture(scope="session")
-def safetensors():
-    return hub.find(*QUICK_START_MODEL.split(":")).fetch()
+def safetensors(cache):
+    return hub.find(*QUICK_START_MODEL.split(":")).fetch(cache)
 
 
 @pytest.fixture(scope="session")

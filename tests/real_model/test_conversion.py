@@ -1,11 +1,16 @@
-"""Our GGUF against transformers, on the same weights."""
+"""A converted GGUF against transformers, on the same weights. Each conversion takes seconds."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
+import psutil
 import pytest
 import sentencepiece
 import torch
@@ -25,6 +30,8 @@ from driftloop_server.models.llama import native
 from driftloop_server.models.llama.context import Context, ContextSetup, Span
 from driftloop_server.models.llama.tokenizer import Tokenizer
 from driftloop_server.models.weights.conversion_cache import converted
+from driftloop_server.models.weights.converter import _find_converter
+from processes import children_of, eventually
 
 SOURCE = Path(__file__).read_text()
 PROMPT = Prompt("Write `f`, which sums 12345 naïve  numbers 你好 🙂.\n\n", "```python\ndef f(xs):")
@@ -124,75 +131,153 @@ def small_model(folder, kind="llama", **config):
     return folder
 
 
-LLAMA3 = {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+LLAMA3 = {
+    "rope_theta": 5e5,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 
 
-@pytest.mark.parametrize(
-    "config",
-    [
-        {"tie_word_embeddings": True, "head_dim": 32},
-        {"attention_bias": True, "mlp_bias": True},
-        {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e5}},
-        {"rope_parameters": {"rope_type": "llama3", "factor": 8.0, "rope_theta": 5e5, **LLAMA3}},
-    ],
-    ids=["tied", "biases", "linear rope", "llama3 rope"],
-)
-def test_other_llama_shapes(tmp_path, cache, config):
-    weights = weights_of(small_model(tmp_path, **config), "F32", cache)
-    tokens = Tokenizer(weights).prompt_tokens(PROMPT)
-    original = AutoTokenizer.from_pretrained(tmp_path)
-    assert tokens == original(f"{PROMPT.message}\n\n{PROMPT.prefill}").input_ids
-    assert np.abs(logits_of(weights, tokens) - original_logits(tmp_path, tokens)).max() < 0.05
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "config"),
     [
-        ("qwen2", {}),
-        ("qwen2", {"tie_word_embeddings": True, "rope_theta": 1e6}),
-        ("qwen3", {"head_dim": 32}),
-        ("qwen3", {"head_dim": 16, "tie_word_embeddings": True}),
+        ("llama", {"tie_word_embeddings": True, "head_dim": 32}),
+        ("llama", {"attention_bias": True, "mlp_bias": True}),
+        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e5}}),
+        ("llama", {"rope_parameters": {"rope_type": "llama3", "factor": 8.0, **LLAMA3}}),
+        ("mistral", {}),
+        ("granite", {"attention_multiplier": 0.1, "logits_scaling": 2.0}),
     ],
+    ids=["tied", "biases", "linear rope", "llama3 rope", "mistral", "granite"],
 )
-def test_qwen(tmp_path, cache, kind, config):
-    """The tokenizer has Qwen's own rules for splitting, and a small vocabulary."""
-    small_model(tmp_path, kind, **config)
-    for name in ("tokenizer.model", "tokenizer_config.json"):
-        (tmp_path / name).unlink()
-    Qwen2Tokenizer().train_new_from_iterator([SOURCE], 512).save_pretrained(tmp_path)
-    weights = weights_of(tmp_path, "F32", cache)
+def test_other_shapes(tmp_path, cache, kind, config):
+    weights = weights_of(small_model(tmp_path, kind, **config), "F32", cache)
     tokens = Tokenizer(weights).prompt_tokens(PROMPT)
     original = AutoTokenizer.from_pretrained(tmp_path)
-    assert native.metadata(weights, "general.architecture") == kind
     assert tokens == original(f"{PROMPT.message}\n\n{PROMPT.prefill}").input_ids
-    assert Tokenizer(weights).tokens(SOURCE) == original(SOURCE).input_ids
     assert np.abs(logits_of(weights, tokens) - original_logits(tmp_path, tokens)).max() < 0.05
 
 
-def test_a_folder_is_converted_once_and_again_when_damaged_or_changed(tmp_path, cache):
-    first = converted(small_model(tmp_path / "a"), "Q8_0", cache, name="a")
+@pytest.fixture(scope="module")
+def qwen(tmp_path_factory):
+    """Its tokenizer has Qwen's rules for splitting, and a vocabulary that llama.cpp never saw."""
+    folder = small_model(tmp_path_factory.mktemp("qwen"), "qwen3", head_dim=32)
+    for name in ("tokenizer.model", "tokenizer_config.json"):
+        (folder / name).unlink()
+    Qwen2Tokenizer().train_new_from_iterator([SOURCE], 512).save_pretrained(folder)
+    sampling = {"do_sample": True, "temperature": 0.5, "top_k": 20}
+    (folder / "generation_config.json").write_text(json.dumps(sampling))
+    return folder
+
+
+def test_a_model_keeps_its_logits_its_own_tokenizer_and_its_makers_sampling(qwen, cache):
+    weights = weights_of(qwen, "F32", cache)
+    tokens = Tokenizer(weights).prompt_tokens(PROMPT)
+    original = AutoTokenizer.from_pretrained(qwen)
+    assert tokens == original(f"{PROMPT.message}\n\n{PROMPT.prefill}").input_ids
+    assert Tokenizer(weights).tokens(SOURCE) == original(SOURCE).input_ids
+    assert np.abs(logits_of(weights, tokens) - original_logits(qwen, tokens)).max() < 0.05
+    sampling = [native.metadata(weights, f"general.sampling.{key}") for key in ("temp", "top_k")]
+    assert list(map(float, sampling)) == [0.5, 20]
+
+
+def test_a_folder_is_converted_once_and_again_when_damaged_or_changed(
+    qwen, tmp_path, cache, monkeypatch
+):
+    first = converted(qwen, "Q8_0", cache, name="a")
     made_at = first.stat().st_mtime_ns
-    copy = shutil.copytree(tmp_path / "a", tmp_path / "b")
+    monkeypatch.setattr(subprocess, "Popen", Mock(side_effect=InterruptedError))
+    copy = shutil.copytree(qwen, tmp_path / "b")
     assert converted(copy, "Q8_0", cache, name="b").stat().st_mtime_ns == made_at
     sound = first.read_bytes()
     first.write_bytes(sound[:-1000] + bytes(1000))  # llama.cpp would load this without a word
     assert converted(copy, "Q8_0", cache, name="b").read_bytes() == sound
     shard = next(copy.glob("*.safetensors"))
     shard.write_bytes(shard.read_bytes()[:-4] + bytes(4))
-    assert converted(copy, "Q8_0", cache, name="b") != first
+    with pytest.raises(InterruptedError):
+        converted(copy, "Q8_0", cache, name="b")
+
+
+def with_its_own_code(folder, marker):
+    """llama.cpp's converter trusts the code of a tokenizer that has this name."""
+    small_model(folder)
+    (folder / "own.py").write_text(f"open({str(marker)!r}, 'w')")
+    settings = {
+        "tokenizer_class": "HybridDNATokenizer",
+        "auto_map": {"AutoTokenizer": ["own.HybridDNATokenizer", None]},
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def test_a_model_that_needs_its_own_code_is_refused(tmp_path):
+    folder = with_its_own_code(tmp_path / "model", tmp_path / "ran")
+    with pytest.raises(ModelLoadError, match="cannot convert it: it needs code from its own"):
+        converted(folder, "Q8_0", tmp_path, name="it")
+    assert not (tmp_path / "ran").exists()
+    assert [path.name for path in tmp_path.glob("models/*")] in ([], ["scratch.lock"])
+
+
+@pytest.mark.slow
+def test_code_that_the_converter_alone_runs_is_not_run_even_where_it_can_be_seen(tmp_path):
+    folder = with_its_own_code(tmp_path / "model", tmp_path / "ran")
+    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+
+    def runs_it(*program):
+        command = [sys.executable, *program, folder, "--outfile", tmp_path / "m.gguf"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+            process.wait()
+        return (tmp_path / "ran").exists()
+
+    assert not runs_it("-m", "driftloop_server.models.weights.converter_main", _find_converter())
+    assert runs_it(_find_converter() / "convert_hf_to_gguf.py")
+
+
+def test_a_kill_ends_the_converter_and_the_next_conversion_clears_up(qwen, tiny, tmp_path):
+    program = (
+        "import pathlib, sys;"
+        "from driftloop_server.models.weights.conversion_cache import converted;"
+        "folder, cache = map(pathlib.Path, sys.argv[1:]);"
+        "converted(folder, 'F32', cache, 'it')"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, qwen, tmp_path]) as process:
+        [converter] = eventually(lambda: children_of(process, "converter_main"))
+        process.kill()
+    eventually(lambda: has_ended(converter))
+    assert (tmp_path / "models/scratch").is_dir()
+    assert not list(tmp_path.glob("models/**/*.gguf"))
+    made = converted(tiny.with_suffix(".f32"), "Q4_0", tmp_path, name="it")
+    assert (made.is_file(), (tmp_path / "models/scratch").exists()) == (True, False)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 @pytest.mark.parametrize(
-    ("config", "quantization", "message"),
+    ("change", "message"),
     [
-        ({}, "Q9", "cannot quantize to Q9. Choose .*Q4_K_M"),
-        ({"hidden_act": "gelu"}, "Q8_0", "only unquantized weights with SiLU"),
-        ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "Q8_0", "dynamic rope"),
-        ({"kind": "qwen2", "use_sliding_window": True, "max_window_layers": 1}, "Q8_0", "sliding"),
-        ({"kind": "mistral"}, "Q8_0", "only Llama, Qwen2 and Qwen3"),
+        ({"hidden_act": "gelu"}, "uses gelu, and llama.cpp would compute SiLU"),
+        ({"architectures": ["NewForCausalLM"]}, "NewForCausalLM, which this release of llama.cpp"),
+        ({"architectures": ["BertModel"]}, "Only decoder-only models"),
+        ({"architectures": 5}, "no config.json that names an architecture"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "already quantized, with gptq"),
     ],
 )
-def test_what_cannot_be_converted_exactly_is_refused(tmp_path, config, quantization, message):
+def test_what_cannot_be_converted_is_refused_by_its_config(qwen, tmp_path, change, message):
+    config = json.loads((qwen / "config.json").read_text()) | change
+    (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(ModelLoadError, match=message):
-        converted(small_model(tmp_path / "model", **config), quantization, tmp_path, name="it")
-    assert not list(tmp_path.glob("models/*.gguf"))
+        converted(tmp_path, "Q8_0", tmp_path, name="it")
+
+
+def test_a_cut_file_is_named(qwen, tmp_path):
+    shard = min(shutil.copytree(qwen, tmp_path / "model").glob("*.safetensors"))
+    shard.write_bytes(shard.read_bytes()[:-100])
+    with pytest.raises(ModelLoadError, match=f"has a damaged {shard.name}"):
+        converted(shard.parent, "Q8_0", tmp_path, name="it")

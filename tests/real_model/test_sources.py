@@ -3,8 +3,10 @@
 import hashlib
 import json
 import re
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants, hf_api
@@ -38,7 +40,13 @@ class Hub(BaseHTTPRequestHandler):
         body = files.get(path.removeprefix("/owner/repo/resolve/main/"))
         if path == "/api/models/owner/repo":
             body = json.dumps(listing).encode()
-        self.send_response(404 if body is None else 200)
+        if self.server.is_gated and "/resolve/" in path:
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+        else:
+            self.send_response(404 if body is None else 200)
+        if self.command == "GET":
+            self.server.fetched.append(path)
         self.send_header("Content-Length", len(body or b""))
         self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
         self.send_header("X-Repo-Commit", commit)
@@ -55,6 +63,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.commit, hub.files, hub.asked = "a" * 40, FILES, []
+        hub.fetched, hub.is_gated = [], False
         threading.Thread(target=hub.serve_forever).start()
         yield hub
         hub.shutdown()
@@ -118,7 +127,7 @@ def hub_here(hub, tmp_path, monkeypatch):
 
 
 def list_downloads(hub):
-    return {path.rpartition("/")[2] for path in hub.asked if "/resolve/" in path}
+    return {path.rpartition("/")[2] for path in hub.fetched if "/resolve/" in path}
 
 
 def test_a_quantization_that_a_repository_lacks_is_made_from_its_float_file(hub_here, tmp_path):
@@ -135,6 +144,45 @@ def test_an_unknown_quantization_is_refused_before_any_download(hub_here, tmp_pa
     hub_here.files = dict.fromkeys(files, b"GGUF")
     error = error_from("sweep", "--model=owner/repo", "--quants=F16,Q9", "--out", tmp_path / "out")
     assert ("Q9" in error, "Q4_K_M" in error, list_downloads(hub_here)) == (True, True, set())
+
+
+def safetensors_of(architecture):
+    config = json.dumps({"architectures": [architecture]}).encode()
+    return {"config.json": config, "model.safetensors": bytes(4 << 20), "own.py": b""}
+
+
+def test_an_unknown_architecture_is_refused_before_its_weights_come(hub_here, tmp_path):
+    hub_here.files = safetensors_of("NewForCausalLM")
+    with pytest.raises(ModelLoadError, match="has the architecture NewForCausalLM"):
+        LocalSource.parse("owner/repo").gguf(tmp_path)
+    assert list_downloads(hub_here) == {"config.json"}
+
+
+@pytest.mark.parametrize("files", [FILES, safetensors_of("LlamaForCausalLM")])
+def test_a_gated_model_says_what_to_do(hub_here, tmp_path, files):
+    hub_here.files, hub_here.is_gated = files, True
+    with pytest.raises(ModelLoadError, match=r"owner/repo is gated\. Accept its terms"):
+        LocalSource.parse("owner/repo").gguf(tmp_path)
+    assert list_downloads(hub_here) == set()
+
+
+@pytest.mark.parametrize(
+    ("files", "needed"),
+    [
+        (safetensors_of("LlamaForCausalLM"), 10),
+        ({"m-F16.gguf": bytes(4 << 20)}, 6),
+        ({"m-Q8_0.gguf": bytes(4 << 20)}, 4),
+    ],
+    ids=["safetensors", "float", "ready"],
+)
+def test_a_full_disk_is_found_before_the_weights_come(
+    hub_here, tmp_path, monkeypatch, files, needed
+):
+    hub_here.files = files
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=(needed - 1) << 20))
+    with pytest.raises(ModelLoadError, match=f"needs about {needed} MiB .* {needed - 1} MiB free"):
+        LocalSource.parse("owner/repo:Q8_0").gguf(tmp_path)
+    assert list_downloads(hub_here) <= {"config.json"}
 
 
 @pytest.mark.thorough
@@ -212,6 +260,29 @@ NAMES = [
 def test_a_tag_names_one_whole_file_or_none(tag, found):
     files = [f"m-{name}.gguf" for name in NAMES]
     assert chosen(files, tag, "it") == [f"m-{found}.gguf"] * bool(found)
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "MTP/X-Q8_0-MTP.gguf",
+        "MTP/X-Q8_0.gguf",
+        "X-Q8_0-MTP.gguf",
+        "X-mtp-Q8_0.gguf",
+        "X.DFlash.Q8_0.gguf",
+        "X.mmproj-Q8_0.gguf",
+        "X-imatrix.gguf",
+    ],
+)
+def test_what_lies_beside_a_model_is_taken_only_by_its_own_name(helper):
+    files = [helper, "X-Q5_0.gguf"]
+    assert (chosen(files, "Q8_0", "it"), chosen(files, None, "it")) == ([], ["X-Q5_0.gguf"])
+    assert chosen(files, helper, "it") == [helper]
+
+
+@pytest.mark.parametrize("model", ["X-MTP-Q8_0.gguf", "X-Q8_0-imatrix.gguf"])
+def test_a_models_own_name_may_hold_such_a_word(model):
+    assert chosen([model, "mtp-X-Q8_0.gguf"], "Q8_0", "it") == [model]
 
 
 def test_offline_any_snapshot_that_has_the_model_serves(tmp_path, monkeypatch):

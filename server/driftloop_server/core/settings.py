@@ -38,6 +38,7 @@ class Settings:
     unsafe_sandbox: bool = False
     cache_dir: str | None = None
     log_level: str = "info"
+    prints_progress: bool = False  # as plain lines, for the user of a private server
 
     @property
     def cache_folder(self) -> Path:

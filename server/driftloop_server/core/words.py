@@ -15,5 +15,9 @@ def first_few(names: list[str]) -> str:
     return f"{listed} and {more} more" if more > 0 else listed
 
 
+def mebibytes(size: float) -> str:
+    return f"{size / 2**20:,.0f} MiB"
+
+
 def chain_errors(count: int) -> str:
     return f"{counted(count, 'chain')} ended in an error, which no figure counts as drift."

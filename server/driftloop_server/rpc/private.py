@@ -33,7 +33,7 @@ async def main(settings: Settings, reader: BinaryIO, writer: BinaryIO) -> None:
 
 if __name__ == "__main__":
     streams = take_standard_streams()
-    chosen = Settings(**(given := json.loads(streams[0].readline())))
+    chosen = Settings(**(given := json.loads(streams[0].readline())), prints_progress=True)
     if any("://" not in model for model in given.get("models", ())):
         start_early("models")
     from driftloop_server.rpc.server import run_to_exit

@@ -7,6 +7,7 @@ from pathlib import Path
 from driftloop_server.core import memory
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
+from driftloop_server.core.words import mebibytes
 from driftloop_server.models.files import list_parts
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.cache_layout import count_cell_bytes, require_kv_cache
@@ -51,9 +52,9 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
         cache = share * cell * fewest
         if held + cache + _WORKING_BYTES > free:
             raise ModelLoadError(
-                f"{path.name} needs {_mib(held + cache + _WORKING_BYTES)} of {place}, and has "
-                f"{_mib(free)}. The weights take {_mib(held)}, a KV cache of {fewest:,} tokens "
-                f"{_mib(cache)}, and a pass {_mib(_WORKING_BYTES)}. Use a smaller quantization, or "
+                f"{path.name} needs {mebibytes(held + cache + _WORKING_BYTES)} of {place}, and has "
+                f"{mebibytes(free)}. The weights take {mebibytes(held)}, a KV cache of {fewest:,} tokens "
+                f"{mebibytes(cache)}, and a pass {mebibytes(_WORKING_BYTES)}. Use a smaller quantization, or "
                 "give it more memory"
             )
         if share * cell:
@@ -75,7 +76,3 @@ def _choose_context(header: Header, wanted: int | None) -> tuple[int, dict[str, 
     original = header.integer(key) or trained
     tokens = min(wanted or original, trained)
     return tokens, {f"{header.architecture}.{key}": 2**31 - 1 if tokens <= original else 1}
-
-
-def _mib(size: float) -> str:
-    return f"{size / _MIB:,.0f} MiB"

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.weights import gguf_names
 
-FLOAT_TYPES = "BF16", "F16", "F32"
+_FLOAT_TYPES = "BF16", "F16", "F32"
 # llama.cpp's others need an importance matrix, or weights trained for them.
 QUANTIZATIONS = (
-    *FLOAT_TYPES,
+    *_FLOAT_TYPES,
     *("Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_1", "Q4_0"),
     *("IQ4_NL", "IQ4_XS", "Q3_K_L", "Q3_K_M", "Q3_K_S", "Q2_K"),
 )
-_CONVERTED_FROM = re.compile(
-    r"[^/]+\.json|model[^/]*\.safetensors|tokenizer\.model|merges\.txt|chat_template\.jinja"
+CONVERTED_FROM = re.compile(
+    r"[^/]+\.(json|model|tiktoken|jinja)|(merges|[^/]*vocab[^/]*)\.txt|model[^/]*\.safetensors"
 )
 _SHARD = re.compile(r"model.*-of-(\d+)\.safetensors")
 
@@ -25,6 +25,7 @@ class Choice(NamedTuple):
 
     files: list[str]
     quantization: str | None = None
+    float_type: str = ""  # of a float GGUF
 
     @property
     def is_gguf(self) -> bool:
@@ -40,10 +41,10 @@ def choose(files: Sequence[str], tag: str | None, name: str) -> Choice | None:
     if quantization not in QUANTIZATIONS:
         return None
     if can_convert:
-        return Choice(list(filter(_CONVERTED_FROM.fullmatch, files)), quantization)
-    for float_type in (*FLOAT_TYPES, "FP16", "FP32"):
+        return Choice(list(filter(CONVERTED_FROM.fullmatch, files)), quantization)
+    for float_type in (*_FLOAT_TYPES, "FP16", "FP32"):
         if parts := gguf_names.chosen(files, float_type, name):
-            return Choice(parts, quantization)
+            return Choice(parts, quantization, float_type)
     return None
 
 

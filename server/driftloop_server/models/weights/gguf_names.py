@@ -8,12 +8,23 @@ from driftloop_server.core.errors import ModelLoadError
 DEFAULT_QUANTIZATION = "Q8_0"
 _UNTAGGED = DEFAULT_QUANTIZATION, "Q4_K_M"
 # What lies beside a model: projectors, draft models and importance matrices.
-_HELPER = re.compile(r"mmproj|(^|/)(mtp-|dflash-|eagle3-|dspark-|imatrix)[^/]*$")
+_DRAFT = "(mtp|dflash|eagle3|dspark|draft)"
+_HELPER = re.compile(rf"mmproj|(^|/)({_DRAFT}[-/]|imatrix[^/]*$)", re.IGNORECASE)
+_MAY_BE_DRAFT = re.compile(rf"[-._]{_DRAFT}[-._][^/]*$", re.IGNORECASE)
+_FILE_TYPE = re.compile(r"[-._/](I?Q\d|B?FP?\d)", re.IGNORECASE)
 _PART = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 
 
 def ggufs_among(files: Iterable[str]) -> list[str]:
-    return sorted(file for file in files if file.endswith(".gguf") and not _HELPER.search(file))
+    """Returns the GGUFs that are models."""
+    ggufs = sorted(file for file in files if file.endswith(".gguf") and not _is_helper(file))
+    # Where every name has such a word, it is part of the model's own.
+    return [file for file in ggufs if not _MAY_BE_DRAFT.search(file)] or ggufs
+
+
+def _is_helper(file: str) -> bool:
+    is_matrix = "imatrix" in file.lower() and not _FILE_TYPE.search(file)
+    return is_matrix or bool(_HELPER.search(file))
 
 
 def chosen(files: Iterable[str], tag: str | None, name: str) -> list[str]:
@@ -22,7 +33,8 @@ def chosen(files: Iterable[str], tag: str | None, name: str) -> list[str]:
     A tag may also be a file's own name. Without one, it takes the usual quantization that is
     there, or the only model.
     """
-    models = _models(files)
+    is_file_name = bool(tag and tag.endswith(".gguf"))
+    models = _models(sorted(files) if is_file_name else ggufs_among(files))
     for wanted in [tag] if tag else _UNTAGGED:
         if found := _matching(models, wanted):
             break
@@ -36,13 +48,13 @@ def chosen(files: Iterable[str], tag: str | None, name: str) -> list[str]:
     return models[found[0]] if found else []
 
 
-def _models(files: Iterable[str]) -> dict[str, list[str]]:
+def _models(ggufs: Iterable[str]) -> dict[str, list[str]]:
     """Groups the parts of each model, and leaves out a model that lacks one.
 
     If a model is there both whole and in parts, the whole file is taken.
     """
     parts: dict[str, list[str]] = {}
-    for file in ggufs_among(files):
+    for file in ggufs:
         parts.setdefault(_PART.sub("", file), []).append(file)
     return {
         model: [model] if model in found else found

@@ -1,35 +1,87 @@
 """Fetches a model from the Hugging Face hub, or finds it in the hub's cache when offline."""
 
-import json
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.logs import adopt_hub_logs
 from driftloop_server.models.hub_cache import snapshots
+from driftloop_server.models.weights import disk
 from driftloop_server.models.weights.choice import Choice, choose, explain_no_choice
+from driftloop_server.models.weights.converter import require_convertible
 
-ARCHITECTURES = "llama", "qwen2", "qwen3"
+_WEIGHTS = ".gguf", ".safetensors"
 
 
-class Found(NamedTuple):
-    """This is a model on the hub. `get` makes files available, and returns the first one's path."""
+@dataclass(frozen=True)
+class HubModel:
+    """This holds a model's files at `commit`, or in a cached `snapshot` if the hub is silent."""
 
     name: str
     choice: Choice
-    get: Callable[[Sequence[str]], Path]
+    revision: str | None = None
+    commit: str | None = None
+    snapshot: Path | None = None
 
-    def fetch(self) -> Path:
-        """Returns the path of the GGUF, or the folder of the safetensors."""
-        if self.choice.is_gguf:
-            return self.get(self.choice.files)
-        require_convertible(self.get(["config.json"]).parent, self.name)  # before the weights
-        return self.get(self.choice.files).parent
+    def fetch(self, cache: Path) -> Path:
+        """Returns the path of the GGUF, or the folder of the safetensors.
+
+        Whatever would stop its conversion into `cache` is refused before the weights come.
+        """
+        float_type = self.choice.float_type
+        if not self.choice.is_gguf:
+            config = require_convertible(self._fetch_file("config.json").parent, self.name)
+            float_type = str(config.get("dtype") or config.get("torch_dtype") or "BF16")
+        self._require_room(cache, float_type)
+        first, *_ = map(self._fetch_file, self.choice.files)
+        return first if self.choice.is_gguf else first.parent
+
+    def _require_room(self, cache: Path, float_type: str) -> None:
+        from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+
+        missing = 0
+        for file in self.choice.files:
+            if file.endswith(_WEIGHTS) and not self._find_cached(file):
+                with self._asking():
+                    url = hf_hub_url(self.name, file, revision=self.revision)
+                    missing += get_hf_file_metadata(url).size or 0
+        made = 0
+        if quantization := self.choice.quantization:
+            weights = disk.estimate_weights(missing, float_type)
+            made = disk.estimate_bytes(weights, quantization)
+            if not self.choice.is_gguf:
+                made += missing  # the float GGUF that is quantized
+        disk.require_room(self.name, [(Path(constants.HF_HUB_CACHE), missing), (cache, made)])
+
+    def _fetch_file(self, file: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        if cached := self._find_cached(file):
+            return cached
+        with self._asking():
+            return Path(hf_hub_download(self.name, file, revision=self.revision))
+
+    def _find_cached(self, file: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if self.snapshot:
+            return self.snapshot / file
+        cached = try_to_load_from_cache(self.name, file, revision=self.revision)
+        if isinstance(cached, str) and self.commit in Path(cached).parts:
+            return Path(cached)
+        return None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise _failure(self.name, error) from None
 
 
-def find(name: str, tag: str | None, revision: str | None = None) -> Found:
+def find(name: str, tag: str | None, revision: str | None = None) -> HubModel:
     """Chooses the repository's files for that tag, and downloads nothing."""
     from huggingface_hub import constants, model_info
 
@@ -38,65 +90,28 @@ def find(name: str, tag: str | None, revision: str | None = None) -> Found:
         # `list_repo_files` would wait for ever on a hub that is silent.
         info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:
-        if found := _find_cached(name, tag, revision):
-            return found
+        cached = [
+            HubModel(name, choice, snapshot=folder)
+            for folder, files in snapshots(name, revision)
+            if (choice := choose(files, tag, name))
+        ]
+        if cached:  # a float GGUF is the last resort, as it is online
+            return min(cached, key=lambda model: bool(model.choice.float_type))
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
     files = [file.rfilename for file in info.siblings or []]
     if choice := choose(files, tag, name):
-        return Found(name, choice, partial(_download, name, revision, info.sha))
+        return HubModel(name, choice, revision, info.sha)
     raise explain_no_choice(files, tag, name)
 
 
-def _find_cached(name: str, tag: str | None, revision: str | None) -> Found | None:
-    found = [
-        Found(name, choice, partial(_first_path, folder))
-        for folder, files in snapshots(name, revision)
-        if (choice := choose(files, tag, name))
-    ]
-    # A float GGUF is the last resort, as it is online.
-    return min(found, key=_is_float_gguf, default=None)
-
-
-def _is_float_gguf(found: Found) -> bool:
-    return found.choice.is_gguf and found.choice.quantization is not None
-
-
-def require_convertible(folder: Path, name: str) -> None:
-    try:
-        model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise ModelLoadError(
-            f"{name} has no config.json that names a model type. For a GGUF, name the file"
-        ) from None
-    if model_type not in ARCHITECTURES:
-        raise ModelLoadError(
-            f"{name} is a {model_type} model, and only Llama, Qwen2 and Qwen3 safetensors are "
-            "converted here. Name a GGUF of it instead"
-        )
-
-
-def _first_path(folder: Path, files: Sequence[str]) -> Path:
-    return folder / files[0]
-
-
-def _download(name: str, revision: str | None, commit: str | None, files: Sequence[str]) -> Path:
-    """Asks the hub only for the files that are not cached at `commit`, which `revision` names."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    def fetch_file(file: str) -> Path:
-        cached = try_to_load_from_cache(name, file, revision=revision)
-        if isinstance(cached, str) and commit in Path(cached).parts:
-            return Path(cached)
-        return Path(hf_hub_download(name, file, revision=revision))
-
-    try:
-        paths = list(map(fetch_file, files))
-    except Exception as error:
-        raise _failure(name, error) from None
-    return paths[0]
-
-
 def _failure(name: str, error: Exception) -> ModelLoadError:
+    from huggingface_hub.errors import GatedRepoError
+
+    if isinstance(error, GatedRepoError):
+        return ModelLoadError(
+            f"{name} is gated. Accept its terms on its page of the hub, and set HF_TOKEN to a "
+            "token of that account"
+        )
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         cause = f"it answered {status}. Check the name, and set HF_TOKEN for a gated model"

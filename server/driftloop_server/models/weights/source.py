@@ -103,26 +103,27 @@ class LocalSource:
         else:
             self._find_on_hub()
 
-    def fetch(self, settings: Settings) -> None:
-        """Makes the GGUF ready, and raises ModelLoadError if it cannot have its KV cache."""
-        path = self.gguf(settings.cache_folder)
+    def fetch(self, settings: Settings) -> Path:
+        """Returns the GGUF's path, unless the model cannot have its type of KV cache."""
+        path = self.gguf(settings.cache_folder, prints_progress=settings.prints_progress)
         kv_cache = self.own_settings(settings).kv_cache
         if kv_cache != DEFAULT_KV_CACHE:
             from driftloop_server.models.llama.cache_layout import require_kv_cache
             from driftloop_server.models.llama.header import Header  # both need llama.cpp
 
             require_kv_cache(Header(path), kv_cache, self.alias)
+        return path
 
-    def gguf(self, cache: Path) -> Path:
+    def gguf(self, cache: Path, *, prints_progress: bool = False) -> Path:
         """Returns the GGUF's path. It downloads, converts and quantizes as needed, each once."""
-        path, quantization = self._find_origin()
+        path, quantization = self._find_origin(cache)
         if path.is_file():
             checked_gguf(path)
         if quantization is None:
             return path
         from driftloop_server.models.weights.conversion_cache import converted  # needs llama.cpp
 
-        return converted(path, quantization, cache, name=self.place)
+        return converted(path, quantization, cache, self.place, prints_progress=prints_progress)
 
     def public_name(self, gguf: Path, cache: Path) -> str:
         """Names the model for a run file, with no path of this machine."""
@@ -136,12 +137,12 @@ class LocalSource:
             return f"{place}:{self.tag or gguf_names.DEFAULT_QUANTIZATION}"
         return f"{place}:{gguf.name}"
 
-    def _find_origin(self) -> tuple[Path, str | None]:
+    def _find_origin(self, cache: Path) -> tuple[Path, str | None]:
         """Returns a GGUF or a folder of safetensors, and any quantization to make from it."""
         path = Path(self.place).expanduser()
         if not path.exists():
             found = self._find_on_hub()
-            return found.fetch(), found.choice.quantization
+            return found.fetch(cache), found.choice.quantization
         if not path.is_dir():
             return path, self.tag
         files = list_files(path)
@@ -151,7 +152,7 @@ class LocalSource:
             return path / choice.files[0], choice.quantization
         raise explain_no_choice(files, self.tag, self.place)
 
-    def _find_on_hub(self) -> hub.Found:
+    def _find_on_hub(self) -> hub.HubModel:
         if not _REPOSITORY.fullmatch(self.place) or self.place.endswith(".gguf"):
             raise ModelLoadError(
                 f"there is no file or folder {self.place}. A model on the hub is named "
