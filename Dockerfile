@@ -1,4 +1,4 @@
-# docker build -t driftloop .                          x86-64 with AVX2 (x86-64-v3)
+# docker build -t driftloop .                          x86-64 with AVX2 (x86-64-v3), or arm64 from Armv8.2
 # docker build -t driftloop --build-arg CUDA=12.6.3 .    then: docker run --gpus all
 # docker build -t driftloop --build-arg LANGUAGES=all .  also runs JavaScript, TypeScript and C++
 
@@ -16,10 +16,14 @@ WORKDIR /src
 COPY constraints.txt llama.cmake ./
 
 # Left alone, llama.cpp would use every instruction that the building machine has.
-ARG CPU_FLAGS="-DGGML_SSE42=ON -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_BMI2=ON -DGGML_FMA=ON -DGGML_F16C=ON"
-ARG GPU_FLAGS="-DGGML_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90"
+ARG X86_FLAGS="-DGGML_SSE42=ON -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_BMI2=ON -DGGML_FMA=ON -DGGML_F16C=ON"
+ARG ARM_FLAGS="-DGGML_CPU_ARM_ARCH=armv8.2-a+dotprod+fp16"
+ARG CPU_FLAGS
+# With VMM, llama.cpp would link the GPU's driver, and could not even convert a model without --gpus.
+ARG GPU_FLAGS="-DGGML_CUDA=ON -DGGML_CUDA_NO_VMM=ON -DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90"
 ARG CUDA
-RUN CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/llama.cmake $CPU_FLAGS ${CUDA:+$GPU_FLAGS}" \
+RUN if [ "$(uname -m)" = aarch64 ]; then cpu=${CPU_FLAGS:-$ARM_FLAGS}; else cpu=${CPU_FLAGS:-$X86_FLAGS}; fi \
+    && CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/llama.cmake $cpu ${CUDA:+$GPU_FLAGS}" \
     CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
     pip install --no-binary llama-cpp-python llama-cpp-python
 

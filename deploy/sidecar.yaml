@@ -5,6 +5,7 @@ kind: Job
 metadata:
   name: drift-study
 spec:
+  backoffLimit: 0  # or a study that fails is run, and paid for, seven times
   template:
     spec:
       restartPolicy: Never

@@ -131,6 +131,14 @@ def test_more_slots_than_a_pass_has_rows(make, load):
     assert first.logits == second.logits
 
 
+def test_a_build_with_blas_keeps_its_passes_below_32_rows(make, load, monkeypatch):
+    monkeypatch.setattr(native, "has_blas", lambda: True)
+    model = load(make(layers=1), parallel=40)
+    with watching() as seen:
+        replies(model, *REQUESTS[:6])
+    assert (model.provenance.exact, max(rows_in([spans]) for spans in seen.passes)) == (True, 28)
+
+
 def test_the_check_at_loading_finds_a_kernel_that_goes_by_the_batch(make):
     weights, sizes = native.load_weights(make()), {"slots": 4, "most_cells": 1024}
     assert is_batch_invariant(Context(ContextSetup(weights), **sizes))

@@ -1,4 +1,4 @@
-"""Works out from a model's header what its KV cache takes, and which types it can have."""
+"""Works out from a model's header what its caches take, and which types they can have."""
 
 import ctypes
 from typing import NamedTuple
@@ -10,12 +10,14 @@ from driftloop_server.core.settings import DEFAULT_KV_CACHE
 from driftloop_server.models.llama import ggml
 from driftloop_server.models.llama.header import Header
 
+_STATE_VALUE_BYTES = 4
 _BF16 = 30  # llama-cpp-python has no name for this ggml_type
 
 
 class _Heads(NamedTuple):
     """These are one layer's keys, or its values."""
 
+    layer: int
     number: int
     size: int
 
@@ -50,6 +52,29 @@ def count_cell_bytes(header: Header, kv_cache: str) -> int:
     return int(ggml.call("ggml_row_size", ctypes.c_size_t, kind, values))
 
 
+def count_state_bytes(header: Header) -> int:
+    """Returns about what one sequence takes in the model's recurrent layers, if it has any."""
+    layers = header.integer("block_count")
+    attending = {heads.layer for heads in _list_heads(header)}
+    if len(attending) < layers:  # or else each layer has both kinds, as in Falcon-H1
+        layers -= len(attending)
+    width = header.integer("embedding_length")
+    if head_size := header.integer("wkv.head_size"):  # RWKV
+        values = width * (head_size + (header.integer("token_shift_count") or 2))
+    elif history := header.integer("shortconv.l_cache"):  # LFM2
+        values = width * (history - 1)
+    else:  # Mamba, and linear attention
+        inner = header.integer("ssm.inner_size")
+        state = header.integer("ssm.state_size")
+        convolved = inner + 2 * header.integer("ssm.group_count") * state
+        if head_size := header.integer("kda.head_dim"):
+            inner = head_size * header.integer("attention.head_count")
+            state = head_size
+            convolved = 3 * inner
+        values = inner * state + convolved * max(0, header.integer("ssm.conv_kernel") - 1)
+    return layers * values * _STATE_VALUE_BYTES
+
+
 def _list_heads(header: Header) -> list[_Heads]:
     query_heads = header.integer("attention.head_count")
     if not query_heads:
@@ -73,5 +98,5 @@ def _list_heads(header: Header) -> list[_Heads]:
             size = header.integer(f"attention.{part}_length") or usual_size
             if len(windowed) >= layers and windowed[layer]:
                 size = header.integer(f"attention.{part}_length_swa") or size
-            all_heads.append(_Heads(number, size))
+            all_heads.append(_Heads(layer, number, size))
     return all_heads

@@ -14,7 +14,7 @@ from driftloop_server.models.llama.cache_layout import ggml_type
 from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.kv_cache import MAX_SEQUENCES, RESERVED_SEQUENCES, KVCache
 
-_KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
+KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
 # Every model's passes take turns on one thread, since each uses all the cores. A second thread
 # would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
 passes = ThreadPoolExecutor(1, "passes")
@@ -69,10 +69,12 @@ class Context:
         self._adapter = setup.adapter
         sequences = self.slots + RESERVED_SEQUENCES
         if self.rewinds:  # no other model can share the start of a finished sequence
-            sequences += _KEPT_SEQUENCES
+            sequences += KEPT_SEQUENCES
         self._params = setup.params(min(sequences, MAX_SEQUENCES))
         self._context: llama.llama_context_p | None = None
-        self.kv_cache = KVCache(self._allocate, most_cells)
+        # llama.cpp would reuse the cells behind a sliding window, which a rewind can need again.
+        is_ordered = not setup.gpu or llama.llama_model_n_swa(setup.weights) > 0
+        self.kv_cache = KVCache(self._allocate, most_cells, is_ordered=is_ordered)
         self._batch = Batch(setup.weights, setup.kernels)
         self.vocabulary_size = self._batch.vocabulary_size
 

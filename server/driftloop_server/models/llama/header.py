@@ -30,6 +30,7 @@ class Header:
         self.architecture = ""
         self.has_long_rope = False
         self.is_quantized = False
+        self.vocabulary_size = 0
         self._integers: dict[str, list[int]] = {}
         for part in list_parts(path):
             name = ctypes.c_char_p(bytes(part))
@@ -65,6 +66,8 @@ class Header:
             if key == "general.architecture" and kind == _STRING:
                 value = _call("get_val_str", ctypes.c_char_p, *entry)
                 self.architecture = value.decode(errors="replace")
+            elif key == "tokenizer.ggml.tokens" and kind == _ARRAY:
+                self.vocabulary_size = _call("get_arr_n", ctypes.c_size_t, *entry)
             elif kind == _ARRAY and not key.startswith("tokenizer."):
                 kind = _call("get_arr_type", ctypes.c_int, *entry)
                 getter = "get_arr_data"

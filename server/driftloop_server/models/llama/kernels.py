@@ -9,6 +9,7 @@ import llama_cpp as llama
 from driftloop_server.models.llama import native
 
 WIDE_PASS_TOKENS = 508  # for a model that cannot be exact anyway
+_BLAS_PASS_TOKENS = 28  # BLAS takes over at 32 rows, and rounds differently
 _TILE_COLUMNS = 256
 _NEVER_REPACKED = re.compile(r"Q[356]_K|IQ[123]|IQ4_XS")  # so all their matrices take tiles
 
@@ -60,9 +61,12 @@ def kernels_for(weights: llama.llama_model_p, *, gpu: bool, inexact: bool) -> Ke
     file_type = native.read_file_type(weights)
     # Every other type of file holds some K-quants, which the tiled kernel is for.
     tiled = tiles and file_type not in ("F32", "F16", "BF16", "Q8_0")
+    kernels = Kernels(tiled=tiled)
+    if native.has_blas():
+        kernels = replace(kernels, pass_tokens=_BLAS_PASS_TOKENS)
     if not rewinds:  # llama.cpp splits such a model's pass as it likes, so padding would not hold
-        return Kernels(tiled=tiled)
-    kernels = Kernels(repacked=True, tiled=tiled, row_multiple=4, tile_rows=4)
+        return kernels
+    kernels = replace(kernels, repacked=True, row_multiple=4, tile_rows=4)
     # At any other width, few of the matrices can be K-quants.
     is_wide = llama.llama_model_n_embd(weights) % _TILE_COLUMNS == 0
     if tiled and is_dense and is_wide and _NEVER_REPACKED.match(file_type):

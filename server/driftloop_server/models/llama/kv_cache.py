@@ -4,6 +4,7 @@ Attention adds over cells in the order of the pool, so a result is exact only wh
 cells stay in the order of its tokens. llama.cpp would fill any hole. So no cell is ever freed by
 itself: a discarded one passes to a sequence that is never read, until the full pool is compacted.
 The pool grows then too, if much of it is in use, so it takes only the memory that a study needs.
+On a GPU no result is exact in a batch anyway, so there cells are freed, and holes are filled.
 """
 
 import ctypes
@@ -22,9 +23,12 @@ _SPARE_CELLS = 1024  # so that a pool whose cells are all in use is not compacte
 
 
 class KVCache:
-    def __init__(self, allocate: Callable[[int], llama.llama_context_p], most_cells: int) -> None:
+    def __init__(
+        self, allocate: Callable[[int], llama.llama_context_p], most_cells: int, *, is_ordered: bool
+    ) -> None:
         """`allocate` frees any context that it made before, and makes one with so many cells."""
         self._allocate = allocate
+        self._is_ordered = is_ordered
         self._most_cells = most_cells + _SPARE_CELLS
         self._resize(min(_FIRST_CELLS, self._most_cells))
         self._used = 0
@@ -88,6 +92,8 @@ class KVCache:
         self._used = 0
 
     def make_room(self, cells: int) -> None:
+        if not self._is_ordered:
+            self._forget_oldest(self.cells - cells)
         if self._used + cells <= self.cells:
             return
         seq_ids = {seq_id: (tokens, self._saved(seq_id)) for seq_id, tokens in self._open.items()}
@@ -102,6 +108,14 @@ class KVCache:
                 self._context, state, len(state), seq_id
             ):
                 raise RuntimeError("llama.cpp could not restore a sequence")
+
+    def _forget_oldest(self, most_used: int) -> None:
+        """Frees kept sequences until the rest fit. A shared cell counts once for each sequence."""
+        self._used = sum(map(len, (self._open | self._kept).values()))
+        while self._kept and self._used > most_used:
+            oldest = next(iter(self._kept))
+            self._discard(oldest, 0)
+            self._used -= len(self._kept.pop(oldest))
 
     def _grow(self, cells: int) -> None:
         try:
@@ -122,6 +136,7 @@ class KVCache:
         return state
 
     def _discard(self, seq_id: int, start: int) -> None:
-        llama.llama_memory_seq_cp(self._memory, seq_id, _DISCARDED, start, -1)
+        if self._is_ordered:
+            llama.llama_memory_seq_cp(self._memory, seq_id, _DISCARDED, start, -1)
         if not llama.llama_memory_seq_rm(self._memory, seq_id, start, -1):
             raise RuntimeError("llama.cpp could not rewind a sequence")

@@ -14,7 +14,8 @@ from driftloop_server.models.llama import ggml
 
 _ENGINE_VERSION = 4  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
-_CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
+_CPU, _GPU, _INTEGRATED_GPU, _ACCELERATOR = range(4)  # ggml_backend_dev_type
+_NO_DEVICES = (ctypes.c_void_p * 1)()  # a list that ends at once
 _errors = deque[str](maxlen=8)
 
 
@@ -65,6 +66,16 @@ def default_gpu_layers() -> int:
     return -1 if any(name.startswith(b"MTL") for name in names) else 0
 
 
+def gpu_shares_memory() -> bool:
+    """Says whether the GPU's memory is the machine's own."""
+    return bool(default_gpu_layers() or (_devices(_INTEGRATED_GPU) and not _devices(_GPU)))
+
+
+def has_blas() -> bool:
+    """Says whether a BLAS library, such as a Mac's Accelerate, takes the CPU's larger matrices."""
+    return bool(_devices(_ACCELERATOR))
+
+
 def free_gpu_bytes(gpu_device: int | None) -> int:
     """Returns the free memory of that GPU or of all together, or 0 if there is none."""
     sizes = [(ctypes.c_size_t(), ctypes.c_size_t()) for _ in _gpus(gpu_device)]
@@ -106,6 +117,8 @@ def load_weights(
         raise ModelLoadError("--gpu-device goes with --gpu-layers")
     params = llama.llama_model_default_params()
     params.n_gpu_layers = gpu_layers
+    if not gpu_layers:  # or a GPU's build would hold the weights in its own buffers, not repacked
+        params.devices = ctypes.addressof(_NO_DEVICES)
     if gpu_device is not None:
         params.split_mode = llama.LLAMA_SPLIT_MODE_NONE
         params.main_gpu = gpu_device

@@ -3,21 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from driftloop_server.core import memory
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
-from driftloop_server.core.words import mebibytes
+from driftloop_server.core.words import counted, mebibytes
 from driftloop_server.models.files import list_parts
-from driftloop_server.models.llama import native
-from driftloop_server.models.llama.cache_layout import count_cell_bytes, require_kv_cache
+from driftloop_server.models.llama import cache_layout, native
+from driftloop_server.models.llama.context import KEPT_SEQUENCES
 from driftloop_server.models.llama.header import Header
+from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS
+from driftloop_server.models.llama.kv_cache import RESERVED_SEQUENCES
 
 _MIB = 1 << 20
-_WORKING_BYTES = 256 * _MIB  # llama.cpp's buffers for a pass
-_OTHERS_BYTES = 768 * _MIB  # left for the encoder and the sandbox, if there is that much
+_WORKING_BYTES = 256 * _MIB  # llama.cpp's buffers for a pass, without its logits
+_OTHERS_BYTES = 768 * _MIB  # left for the encoder, the sandbox or a GPU's driver
 _FEWEST_TOKENS = 2048
-_COPIES = 2  # compacting the cache holds a copy of what is in use
+_LOGIT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -30,37 +33,69 @@ class Sizing:
     overrides: Mapping[str, int]
 
 
+class _Place(NamedTuple):
+    """A place is the machine's memory or a GPU's, with the share of a model that it holds.
+
+    Attributes:
+        allowed: The most that the model may need there.
+        free: What was free there before the model loaded.
+        layers: Its share of the layers.
+        caches: Its share of the KV cache and the recurrent states, with any copy of them.
+    """
+
+    name: str
+    allowed: int
+    free: int
+    layers: float
+    caches: float
+
+
 def choose_sizing(path: Path, settings: Settings) -> Sizing:
     """Raises ModelLoadError, with the figures, if the model cannot fit."""
     header = Header(path)
     context_tokens, overrides = _choose_context(header, settings.context)
-    require_kv_cache(header, settings.kv_cache, path.name)
-    cell_bytes = count_cell_bytes(header, settings.kv_cache)
-    cell = _COPIES * cell_bytes
-    weights = sum(part.stat().st_size for part in list_parts(path) if part.exists())
+    cache_layout.require_kv_cache(header, settings.kv_cache, path.name)
+    cell_bytes = cache_layout.count_cell_bytes(header, settings.kv_cache)
+    size = sum(part.stat().st_size for part in list_parts(path) if part.exists())
+    sequences = settings.parallel + RESERVED_SEQUENCES
+    states = sequences * cache_layout.count_state_bytes(header)
+    # llama.cpp keeps a row of logits for each sequence, or for each row of a wider pass.
+    rows = sequences + KEPT_SEQUENCES
+    if settings.gpu_layers or settings.inexact:
+        rows = WIDE_PASS_TOKENS
+    logits = rows * header.vocabulary_size * _LOGIT_BYTES
     fewest = min(context_tokens, _FEWEST_TOKENS)
-    layers = max(1, header.integer("block_count"))
-    offloaded = settings.gpu_layers or 0
-    on_gpu = 1.0 if offloaded < 0 else min(1.0, offloaded / layers)
-    limit = settings.model_memory_mib
-    places = [("memory", 1 - on_gpu, limit * _MIB if limit else memory.free_bytes())]
-    if on_gpu and (free := native.free_gpu_bytes(settings.gpu_device)):
-        places.append(("GPU memory", on_gpu, free))
     most = settings.parallel * context_tokens
-    for place, share, free in places:
-        held = share * weights
-        cache = share * cell * fewest
-        if held + cache + _WORKING_BYTES > free:
+    for place in _list_places(header, settings):
+        weights = place.layers * size
+        working = _WORKING_BYTES + logits + place.caches * states
+        cell = place.caches * cell_bytes
+        needed = weights + working + cell * fewest
+        if needed > place.allowed:
             raise ModelLoadError(
-                f"{path.name} needs {mebibytes(held + cache + _WORKING_BYTES)} of {place}, and has "
-                f"{mebibytes(free)}. The weights take {mebibytes(held)}, a KV cache of {fewest:,} tokens "
-                f"{mebibytes(cache)}, and a pass {mebibytes(_WORKING_BYTES)}. Use a smaller quantization, or "
-                "give it more memory"
+                f"{path.name} needs {mebibytes(needed)} of {place.name}, and has "
+                f"{mebibytes(place.allowed)}. The weights take {mebibytes(weights)}, a KV cache of "
+                f"{fewest:,} tokens {mebibytes(cell * fewest)}, and the passes of "
+                f"{counted(settings.parallel, 'slot')} {mebibytes(working)}. Use a smaller "
+                "quantization, or give it more memory"
             )
-        if share * cell:
-            spare = free - held - _WORKING_BYTES - (0 if limit else _OTHERS_BYTES)
-            most = min(most, max(fewest, int(spare / (share * cell))))
+        if cell:
+            spare = min(place.allowed, place.free - _OTHERS_BYTES) - weights - working
+            most = min(most, max(fewest, int(spare / cell)))
     return Sizing(context_tokens, most, cell_bytes, overrides)
+
+
+def _list_places(header: Header, settings: Settings) -> list[_Place]:
+    offloaded = settings.gpu_layers or 0
+    on_gpu = 1.0 if offloaded < 0 else min(1.0, offloaded / max(1, header.integer("block_count")))
+    on_host = 1.0 if native.gpu_shares_memory() else 1 - on_gpu
+    limit = (settings.model_memory_mib or 0) * _MIB
+    free = memory.free_bytes()
+    # A cache that grows or is compacted passes through a copy, which is always the host's.
+    places = [_Place("memory", limit or free, free, on_host, on_host + 1)]
+    if on_gpu and (free := native.free_gpu_bytes(settings.gpu_device)):
+        places.append(_Place("GPU memory", min(limit or free, free), free, on_gpu, on_gpu))
+    return places
 
 
 def _choose_context(header: Header, wanted: int | None) -> tuple[int, dict[str, int]]:
