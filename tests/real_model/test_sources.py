@@ -13,11 +13,12 @@ from huggingface_hub import constants, hf_api
 
 from driftloop import Client
 from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.settings import QUICK_START_MODEL
 from driftloop_server.models.llama.header import Header
 from driftloop_server.models.sources import parse_sources
 from driftloop_server.models.weights.gguf_names import chosen
 from driftloop_server.models.weights.source import LocalSource
-from processes import error_from, serving, spawned
+from processes import error_from, json_from, serving, spawned
 from random_models import random_model
 
 FILES = {
@@ -185,17 +186,22 @@ def test_a_full_disk_is_found_before_the_weights_come(
     assert list_downloads(hub_here) <= {"config.json"}
 
 
-@pytest.mark.thorough
-def test_a_server_quantizes_a_file_and_gives_each_model_its_kv_cache(tmp_path):
+def test_a_server_quantizes_a_file_and_gives_each_model_its_kv_cache(tmp_path, cache):
     exact = random_model(tmp_path / "m.gguf", layers=1)
-    models = f"--model={exact}:Q8_0", f"--model={exact}+kv:f16"
-    flags = "--kv-cache=q8_0", "--threads=1", "--cache-dir", tmp_path
+    models = f"--model=real={QUICK_START_MODEL}", f"--model={exact}:Q4_0+kv:f16"
+    flags = "--kv-cache=q8_0", "--threads=1", "--cache-dir", cache
     with serving(*models, *flags, real_encoder=False) as server, Client(server.address) as client:
         found = [
             (model.alias, model.quantization, model.kv_cache, model.kv_bytes_per_token, model.exact)
             for model in client.get_info().models
         ]
-    assert found == [("m:Q8_0", "Q8_0", "q8_0", 272, True), ("m+kv:f16", "F32", "", 512, True)]
+        study = "--limit=1", "--cycles=1", "--max-tokens=48", "--out", tmp_path / "run.jsonl"
+        summary = json_from("run", "--server", server.address, *study)
+    assert found == [
+        ("real", "Q8_0", "q8_0", 12240, True),
+        ("m:Q4_0+kv:f16", "Q4_0", "", 512, True),
+    ]
+    assert summary["metrics"]["pass_at_1"]["value"] == 1
 
 
 @pytest.mark.parametrize(
