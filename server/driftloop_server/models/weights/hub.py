@@ -1,25 +1,88 @@
 """Fetches a model from the Hugging Face hub, or finds it in the hub's cache when offline."""
 
-import json
-import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.logs import adopt_hub_logs
 from driftloop_server.models.hub_cache import snapshots
-from driftloop_server.models.weights import gguf_names
+from driftloop_server.models.weights import disk
+from driftloop_server.models.weights.choice import Choice, choose, explain_no_choice
+from driftloop_server.models.weights.converter import require_convertible
 
-ARCHITECTURES = "llama", "qwen2", "qwen3"
-_CONVERTED_FROM = re.compile(
-    r"[^/]+\.json|model[^/]*\.safetensors|tokenizer\.model|merges\.txt|chat_template\.jinja"
-)
-_SHARD = re.compile(r"model.*-of-(\d+)\.safetensors")
+_WEIGHTS = ".gguf", ".safetensors"
 
 
-def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
-    """Returns the repository's GGUF that the tag names, or else its folder of safetensors."""
+@dataclass(frozen=True)
+class HubModel:
+    """This holds a model's files at `commit`, or in a cached `snapshot` if the hub is silent."""
+
+    name: str
+    choice: Choice
+    revision: str | None = None
+    commit: str | None = None
+    snapshot: Path | None = None
+
+    def fetch(self, cache: Path) -> Path:
+        """Returns the path of the GGUF, or the folder of the safetensors.
+
+        Whatever would stop its conversion into `cache` is refused before the weights come.
+        """
+        float_type = self.choice.float_type
+        if not self.choice.is_gguf:
+            config = require_convertible(self._fetch_file("config.json").parent, self.name)
+            float_type = str(config.get("dtype") or config.get("torch_dtype") or "BF16")
+        self._require_room(cache, float_type)
+        first, *_ = map(self._fetch_file, self.choice.files)
+        return first if self.choice.is_gguf else first.parent
+
+    def _require_room(self, cache: Path, float_type: str) -> None:
+        from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+
+        missing = 0
+        for file in self.choice.files:
+            if file.endswith(_WEIGHTS) and not self._find_cached(file):
+                with self._asking():
+                    url = hf_hub_url(self.name, file, revision=self.revision)
+                    missing += get_hf_file_metadata(url).size or 0
+        made = 0
+        if quantization := self.choice.quantization:
+            weights = disk.estimate_weights(missing, float_type)
+            made = disk.estimate_bytes(weights, quantization)
+            if not self.choice.is_gguf:
+                made += missing  # the float GGUF that is quantized
+        disk.require_room(self.name, [(Path(constants.HF_HUB_CACHE), missing), (cache, made)])
+
+    def _fetch_file(self, file: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        if cached := self._find_cached(file):
+            return cached
+        with self._asking():
+            return Path(hf_hub_download(self.name, file, revision=self.revision))
+
+    def _find_cached(self, file: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if self.snapshot:
+            return self.snapshot / file
+        cached = try_to_load_from_cache(self.name, file, revision=self.revision)
+        if isinstance(cached, str) and self.commit in Path(cached).parts:
+            return Path(cached)
+        return None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise _failure(self.name, error) from None
+
+
+def find(name: str, tag: str | None, revision: str | None = None) -> HubModel:
+    """Chooses the repository's files for that tag, and downloads nothing."""
     from huggingface_hub import constants, model_info
 
     adopt_hub_logs()
@@ -27,78 +90,28 @@ def fetch(name: str, tag: str | None, revision: str | None = None) -> Path:
         # `list_repo_files` would wait for ever on a hub that is silent.
         info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:
-        for folder, files in snapshots(name, revision):
-            if path := _obtain_model(files, tag, name, partial(_first_path, folder)):
-                return path
+        cached = [
+            HubModel(name, choice, snapshot=folder)
+            for folder, files in snapshots(name, revision)
+            if (choice := choose(files, tag, name))
+        ]
+        if cached:  # a float GGUF is the last resort, as it is online
+            return min(cached, key=lambda model: bool(model.choice.float_type))
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
     files = [file.rfilename for file in info.siblings or []]
-    if path := _obtain_model(files, tag, name, partial(_download, name, revision, info.sha)):
-        return path
-    raise missing(name, tag, files)
-
-
-def missing(name: str, tag: str | None, files: Sequence[str]) -> ModelLoadError:
-    ggufs = gguf_names.ggufs_among(files)
-    offered = f"It has {', '.join(ggufs)}" if ggufs else "It has no GGUF and no safetensors"
-    return ModelLoadError(f"{name} has no {tag or gguf_names.DEFAULT_QUANTIZATION} file. {offered}")
-
-
-def require_convertible(folder: Path, name: str) -> None:
-    try:
-        model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise ModelLoadError(
-            f"{name} has no config.json that names a model type. For a GGUF, name the file"
-        ) from None
-    if model_type not in ARCHITECTURES:
-        raise ModelLoadError(
-            f"{name} is a {model_type} model, and only Llama, Qwen2 and Qwen3 safetensors are "
-            "converted here. Name a GGUF of it instead"
-        )
-
-
-def has_all_safetensors(files: Sequence[str]) -> bool:
-    totals = [int(shard[1]) for shard in map(_SHARD.fullmatch, files) if shard]
-    is_whole = len(totals) >= totals[0] if totals else "model.safetensors" in files
-    return is_whole and "config.json" in files
-
-
-def _obtain_model(
-    files: Sequence[str], tag: str | None, name: str, get: Callable[[Sequence[str]], Path]
-) -> Path | None:
-    """`get` makes files available, and returns the path of the first."""
-    can_convert = has_all_safetensors(files)
-    wanted = tag or (gguf_names.DEFAULT_QUANTIZATION if can_convert else None)
-    if parts := gguf_names.chosen(files, wanted, name):
-        return get(parts)
-    if not (can_convert and str(wanted).isidentifier()):  # `UD-Q4_K_XL` is not made here
-        return None
-    require_convertible(get(["config.json"]).parent, name)  # before gigabytes of weights
-    return get(list(filter(_CONVERTED_FROM.fullmatch, files))).parent
-
-
-def _first_path(folder: Path, files: Sequence[str]) -> Path:
-    return folder / files[0]
-
-
-def _download(name: str, revision: str | None, commit: str | None, files: Sequence[str]) -> Path:
-    """Asks the hub only for the files that are not cached at `commit`, which `revision` names."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    def fetch_file(file: str) -> Path:
-        cached = try_to_load_from_cache(name, file, revision=revision)
-        if isinstance(cached, str) and commit in Path(cached).parts:
-            return Path(cached)
-        return Path(hf_hub_download(name, file, revision=revision))
-
-    try:
-        paths = list(map(fetch_file, files))
-    except Exception as error:
-        raise _failure(name, error) from None
-    return paths[0]
+    if choice := choose(files, tag, name):
+        return HubModel(name, choice, revision, info.sha)
+    raise explain_no_choice(files, tag, name)
 
 
 def _failure(name: str, error: Exception) -> ModelLoadError:
+    from huggingface_hub.errors import GatedRepoError
+
+    if isinstance(error, GatedRepoError):
+        return ModelLoadError(
+            f"{name} is gated. Accept its terms on its page of the hub, and set HF_TOKEN to a "
+            "token of that account"
+        )
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         cause = f"it answered {status}. Check the name, and set HF_TOKEN for a gated model"
