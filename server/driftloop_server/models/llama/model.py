@@ -21,7 +21,7 @@ from driftloop_server.core.backend import (
 )
 from driftloop_server.core.errors import BadRequestError, PromptTooLongError, ServiceError
 from driftloop_server.core.protocols import States, Vector
-from driftloop_server.core.settings import Settings
+from driftloop_server.core.settings import DEFAULT_KV_CACHE, Settings
 from driftloop_server.core.traces import Divergence, Trace
 from driftloop_server.models.files import hash_files, list_parts, remembered_sha256
 from driftloop_server.models.llama import native
@@ -105,6 +105,8 @@ class LlamaModel:
                 thinks=self.tokenizer.turn.thinking is not None,
                 weights_bytes=sum(part.stat().st_size for part in list_parts(path)),
                 other_rounding=other_rounding,
+                kv_cache="" if setup.kv_cache == DEFAULT_KV_CACHE else setup.kv_cache,
+                kv_bytes_per_token=sizing.cell_bytes,
             )
             self._shortcuts = context.rewinds and not alone
             self._engine = Engine(context, shortcuts=self._shortcuts)

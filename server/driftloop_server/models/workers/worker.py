@@ -80,6 +80,7 @@ def _load(source: LocalSource | ScorerSource, settings: Settings) -> Any:
         return source.load(settings)
     from driftloop_server.models.llama.model import LlamaModel  # not in the server's own process
 
-    path = source.gguf(settings.cache_folder)
+    path = source.fetch(settings)
     name = source.public_name(path, settings.cache_folder)
+    settings = source.own_settings(settings)
     return LlamaModel(path, settings, source.adapter, name, other_rounding=source.other_rounding)

@@ -3,7 +3,6 @@
 The documents of a pass stand in one row without padding, and each attends to itself alone.
 """
 
-import tempfile
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
-from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
-from transformers.utils import logging
+from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM
 
 from driftloop_server.core.protocols import States
-from driftloop_server.models.weights.convert import write_gguf
+from driftloop_server.models.weights.trained import write_llama
 from driftloop_server.training.cause.corpus import BEGINNING, END, MARKS, tokenizer
 from driftloop_server.training.cause.design import HEAD_WIDTH, CauseDesign
 
@@ -79,14 +77,7 @@ def hidden_states(model: Any, documents: Documents) -> States:
 
 
 def write_model(model: Any, path: Path) -> None:
-    logging.disable_progress_bar()
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_pretrained(folder)
-        words = PreTrainedTokenizerFast(
-            tokenizer_object=tokenizer(), bos_token=BEGINNING, eos_token=END
-        )
-        words.save_pretrained(folder)
-        write_gguf(Path(folder), path)
+    write_llama(model, tokenizer(), path)
 
 
 def _inputs(documents: Documents, device: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import gguf
 import peft
 
-from driftloop_server.models.weights.convert import interleaved
+from driftloop_server.models.weights.trained import interleaved
 
 
 def write_adapter(model: Any, path: Path) -> None:
