@@ -102,7 +102,7 @@ def test_flags_reach_the_fields_that_they_name():
             margin=0.25,
             study={
                 "task_set": {"generate": {"count": 5, "seed": 1, "pilot": 1, "split": "held_out"}},
-                "options": {"sampling": {"seed": 2}},
+                "options": {"sampling": {"seed": 2, "recommended": True}},
                 "starts": [m.MODALITY_CODE],
                 "stream_pilot": True,
             },
@@ -110,7 +110,10 @@ def test_flags_reach_the_fields_that_they_name():
     )
     rtce = {"input_seed": 1, "seed": 2, "tasks": ["input"], "rule": "published"}
     assert build_request(m.RunInversionRequest, rtce) == m.RunInversionRequest(
-        item_set={"seed": 1}, sampling={"seed": 2}, tasks=["input"], rule=m.RULE_PUBLISHED
+        item_set={"seed": 1},
+        sampling={"seed": 2, "recommended": True},
+        tasks=["input"],
+        rule=m.RULE_PUBLISHED,
     )
     assert build_request(m.RunProbeRequest, {"task_seed": 3}) == m.RunProbeRequest(seed=3)
 

@@ -14,8 +14,8 @@ from driftloop_server.models.llama.chat_template import learn_turn
 from generating import replies, watching, without_shortcuts
 from in_process import in_process
 from processes import driftloop
-from random_models import random_model, scripted_model
-from vocabularies import FOLDER
+from random_models import random_model
+from thinkers import DRAFT, TEMPLATE, THINKER, fed, real_template, thinker
 
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 COHERE = "<|START_THINKING|>", "<|END_THINKING|>"
@@ -38,12 +38,6 @@ REAL = {
 }
 
 
-def real_template(name):
-    if not FOLDER.exists():
-        pytest.skip("`make build/llama-source` has not fetched the templates")
-    return (FOLDER / "templates" / f"{name}.jinja").read_text()
-
-
 @pytest.mark.parametrize("name", REAL)
 def test_markers_are_learned_from_real_templates(name):
     turn = learn_turn(real_template(name), bos="<s>", eos="</s>")
@@ -59,38 +53,19 @@ def test_other_templates_have_no_reasoning(name):
     assert learn_turn(real_template(name), bos="<s>", eos="</s>").thinking is None
 
 
-# No list of known markers has these.
-TEMPLATE = (
-    "{% for m in messages %}<{{ m.role }}>"
-    "{% if m.reasoning_content %}<muse>{{ m.reasoning_content }}<done>{% endif %}"
-    "{% if m.role == 'assistant' %}<say>{{ m.content }}<said>{% else %}{{ m.content }}{% endif %}"
-    "{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"
-)
-MARKERS = "<user>", "<assistant>", "<muse>", "<done>", "<say>", "<said>"
-DRAFT = "SECRET ```python\ndef func(n):\n    return 0\n```"
-ANSWERS = {":": "\n    return n * 2", "n": " doubles it", " doubles it": "<said>", "<said>": "more"}
-THINKER = {"<assistant>": "<muse>", "<muse>": DRAFT, DRAFT: " hm", " hm": "<done>", **ANSWERS}
 ASKED, SHORT = Prompt("Say it.", "This function"), Sampling(max_tokens=8, max_thinking_tokens=16)
 
 
 @pytest.fixture
 def scripted(tmp_path):
-    return lambda script: scripted_model(tmp_path / "thinker.gguf", TEMPLATE, script, MARKERS)
-
-
-def fed(model, prompt, sampling):
-    """Returns the reply, and the text that the model had read when it ended."""
-    submit, sequences = model._engine.submit, []
-    model._engine.submit = lambda sequence: (sequences.append(sequence), submit(sequence))
-    [reply] = replies(model, (prompt, sampling))
-    return reply, b"".join(map(model.tokenizer.piece, sequences[0].tokens)).decode()
+    return lambda script: thinker(tmp_path / "thinker.gguf", script)
 
 
 def test_the_answer_is_begun_after_the_reasoning_and_counted_apart(scripted, load):
     reply, text = fed(load(scripted(THINKER)), ASKED, SHORT)
     assert (reply.reasoning, reply.reasoning_tokens) == (DRAFT + " hm", 4)
     assert (reply.text, reply.tokens, reply.truncated) == (" doubles it", 2, False)
-    assert text.replace("▁", " ").endswith(" hm<done><say>This function doubles it<said>")
+    assert text.endswith(" hm<done><say>This function doubles it<said>")
 
 
 @pytest.mark.parametrize(

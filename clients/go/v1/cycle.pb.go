@@ -406,7 +406,7 @@ type Options struct {
 	Model string `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	// Round trips in each chain. Default: 3.
 	Cycles *uint32 `protobuf:"varint,2,opt,name=cycles,proto3,oneof" json:"cycles,omitempty"`
-	// Default: greedy.
+	// Default: greedy, or for a local model that thinks, what its file recommends.
 	Sampling *Sampling `protobuf:"bytes,3,opt,name=sampling,proto3" json:"sampling,omitempty"`
 	// Default: MASKING_FUNCTIONS.
 	Masking Masking `protobuf:"varint,4,opt,name=masking,proto3,enum=driftloop.v1.Masking" json:"masking,omitempty"`

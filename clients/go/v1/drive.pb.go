@@ -109,8 +109,8 @@ type Question struct {
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// One turn of a new conversation. The server cuts the reply at `stop` if the caller does not.
 	Prompt *Prompt `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	// What the run file will say was used. Obey `thinking`, and give a model that thinks
-	// `max_thinking_tokens` on top of `max_tokens`.
+	// What the run file will say was used. Send `system` as the system prompt, obey `thinking`, and
+	// give a model that thinks `max_thinking_tokens` on top of `max_tokens`.
 	Sampling *Sampling `protobuf:"bytes,3,opt,name=sampling,proto3" json:"sampling,omitempty"`
 }
 

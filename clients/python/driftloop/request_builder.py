@@ -49,6 +49,9 @@ def build_request(kind: type[M], flags: Mapping[str, Any], make_tasks: TaskMaker
         given["starts"] = start
     if takes_flag(kind, "stream_pilot"):
         given.setdefault("stream_pilot", True)  # so that a run file can be resumed in its pilot
+    if takes_flag(kind, "recommended"):
+        # The field `temperature` cannot tell a 0 that was given from none.
+        given.setdefault("recommended", "temperature" not in given)
     if not takes_flag(kind, "task_set"):
         set_flags(request, given)
         return request

@@ -133,8 +133,38 @@ model_option = click.option(
 )
 
 sampling_options = together(
-    click.option("--temperature", type=float, default=0.0, help="0 is greedy.  [default: 0]"),
+    click.option("--system", metavar="TEXT", help="A system prompt."),
+    click.option(
+        "--temperature",
+        type=float,
+        help="0 is greedy.  [default: 0, or the sampling that a thinking model's file recommends]",
+    ),
     click.option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]"),
+    click.option(
+        "--top-k",
+        type=click.IntRange(0, 2**31 - 1),
+        metavar="N",
+        help="Sample from the N likeliest tokens.  [default: 0, for all]",
+    ),
+    click.option(
+        "--min-p",
+        type=float,
+        metavar="P",
+        help="Sample from tokens at least P times as likely as the likeliest.  [default: 0]",
+    ),
+    click.option(
+        "--repeat-penalty",
+        type=float,
+        help="Weaken tokens of the prompt and the reply by this factor.  [default: 1]",
+    ),
+    click.option(
+        "--presence-penalty",
+        type=float,
+        help="Lower the logits of tokens that were written by this.  [default: 0]",
+    ),
+    click.option(
+        "--frequency-penalty", type=float, help="The same, for each time written.  [default: 0]"
+    ),
     click.option("--seed", type=SEED, default=0, metavar="N", help="For sampling."),
     click.option("--no-cache", is_flag=True, help="Generate every reply, and keep none."),
     click.option(

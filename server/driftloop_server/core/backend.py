@@ -34,7 +34,7 @@ class Thinking(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """These settings say how tokens are chosen, and how many. Reasoning has a limit of its own."""
+    """These settings hold for every prompt of a run, as Sampling in event.proto describes."""
 
     temperature: float = 0.0
     top_p: float = 1.0
@@ -42,6 +42,13 @@ class Sampling:
     seed: int = 0
     thinking: Thinking = Thinking.AUTO
     max_thinking_tokens: int = 8192
+    top_k: int = 0
+    min_p: float = 0.0
+    repeat_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    system: str = ""
+    recommended: bool = False
 
     @property
     def greedy(self) -> bool:
@@ -127,6 +134,7 @@ class Provenance:
     other_rounding: bool = False
     kv_cache: str = ""
     kv_bytes_per_token: int = 0
+    recommended_sampling: tuple[tuple[str, float], ...] = ()  # by the names of Sampling's fields
 
     def will_think(self, sampling: Sampling) -> bool:
         """Says whether the model is known to get room for reasoning under these settings."""

@@ -16,10 +16,11 @@ def add_request(
     longest_prompt: int = 0,
 ) -> None:
     """Adds one request, given the likely tokens of its prompt and of its reply."""
+    system = guess_tokens(sampling.system)
     estimate.requests += 1
-    estimate.prompt_tokens += prompt
+    estimate.prompt_tokens += system + prompt
     estimate.reply_tokens += min(reply, sampling.max_tokens)
-    estimate.most_tokens += max(prompt, longest_prompt) + sampling.max_tokens
+    estimate.most_tokens += system + max(prompt, longest_prompt) + sampling.max_tokens
     if sampling.thinking is not Thinking.OFF:
         estimate.most_reasoning_tokens += sampling.max_thinking_tokens
 

@@ -21,6 +21,14 @@ from driftloop_server.tasks.validation import validate_tests
 
 T = TypeVar("T")
 
+_SAMPLING_RANGES = {
+    "temperature": (0, 10),
+    "min_p": (0, 1),
+    "repeat_penalty": (0.1, 10),
+    "presence_penalty": (-2, 2),
+    "frequency_penalty": (-2, 2),
+}
+
 
 def given(message: Message, field: str, default: T) -> T:
     return getattr(message, field) if message.HasField(field) else default
@@ -75,30 +83,61 @@ def sampling(message: messages.Sampling, max_tokens: int = Sampling.max_tokens) 
     chosen = from_message(
         Sampling,
         message,
+        recommended=False,  # `fitted` sets it, once the model is known
         max_tokens=at_least_one(message, "max_tokens", max_tokens),
         max_thinking_tokens=at_least_one(
             message, "max_thinking_tokens", Sampling.max_thinking_tokens
         ),
     )
-    if not 0 <= chosen.temperature <= 10:
-        raise BadRequestError(f"`temperature` must be from 0 to 10, not {chosen.temperature}")
+    for name, (lowest, highest) in _SAMPLING_RANGES.items():
+        if not lowest <= (value := getattr(chosen, name)) <= highest:
+            raise BadRequestError(f"`{name}` must be from {lowest} to {highest}, not {value}")
     if not 0 < chosen.top_p <= 1:
         raise BadRequestError(f"`top_p` must be above 0 and at most 1, not {chosen.top_p}")
     require_within("max_tokens", chosen.max_tokens, "`max_tokens`")
     require_within("max_tokens", chosen.max_thinking_tokens, "`max_thinking_tokens`")
+    require_within("template_bytes", len(chosen.system.encode()), "the system prompt")
     return chosen
 
 
-def fitted(chosen: Sampling, asked: messages.Sampling, models: Iterable[Backend]) -> Sampling:
-    """Lowers a default limit on reasoning to half of what a model's context has left for it."""
+def fitted(chosen: Sampling, request: Any, models: Iterable[Backend]) -> Sampling:
+    """Fills in the defaults that depend on a model that thinks. `request` has the field `sampling`.
+
+    It takes the sampling that the first such model recommends, and lowers the limit on reasoning
+    to half of what a model's context has left for it.
+    """
+    asked = request.sampling
+    thinkers = [model.provenance for model in models if model.provenance.will_think(chosen)]
+    recommendations = [each.recommended_sampling for each in thinkers if each.recommended_sampling]
+    is_left_open = asked.recommended or not request.HasField("sampling")
+    if recommendations and is_left_open and not asked.temperature:
+        given_names = {field.name for field, _ in asked.ListFields()}
+        taken: dict[str, Any] = {
+            n: value for n, value in recommendations[0] if n not in given_names
+        }
+        chosen = replace(chosen, **taken, recommended=bool(taken))
     rooms = [
         (known.context_tokens - 2 * chosen.max_tokens) // 2
-        for known in (model.provenance for model in models)
-        if known.context_tokens and known.will_think(chosen)
+        for known in thinkers
+        if known.context_tokens
     ]
     if asked.HasField("max_thinking_tokens") or min(rooms, default=0) < 1:
         return chosen
     return replace(chosen, max_thinking_tokens=min(chosen.max_thinking_tokens, *rooms))
+
+
+def sampled_like(
+    request: messages.RunStudyRequest, started: messages.Started
+) -> messages.RunStudyRequest:
+    """Returns the request with the sampling of another run, whatever its own model recommends."""
+    if not started.HasField("sampling"):
+        return request
+    alike = messages.RunStudyRequest()
+    alike.CopyFrom(request)
+    for name in ("temperature", "top_p", "top_k", "min_p", "repeat_penalty"):
+        setattr(alike.options.sampling, name, getattr(started.sampling, name))
+    alike.options.sampling.recommended = False
+    return alike
 
 
 def _has(request: Message, field: str) -> bool:

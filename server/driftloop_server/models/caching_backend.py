@@ -74,10 +74,11 @@ def _decode_reply(stored: bytes | None) -> Reply | None:
 
 
 def _key(provenance: Provenance, prompt: Prompt, sampling: Sampling) -> bytes:
+    seed = 0 if sampling.greedy else sampling.seed
     parts = [
         _VERSION,
         *provenance.identity,
         astuple(prompt),
-        astuple(replace(sampling, seed=0) if sampling.greedy else sampling),
+        astuple(replace(sampling, seed=seed, recommended=False)),
     ]
     return hashlib.sha256(json.dumps(parts).encode()).digest()

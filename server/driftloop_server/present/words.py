@@ -73,6 +73,28 @@ def describe_temperature(started: messages.Started, summary: messages.Summary) -
     return f"temperature {temperature:g}" if isinstance(temperature, int | float) else ""
 
 
+def describe_sampling(sampling: messages.Sampling) -> str:
+    """Names the settings that were in force beside the temperature, and where they came from."""
+    settings = {
+        "repeat penalty": (sampling.repeat_penalty or 1, 1),
+        "presence penalty": (sampling.presence_penalty, 0),
+        "frequency penalty": (sampling.frequency_penalty, 0),
+    }
+    if sampling.temperature:
+        narrowing = {
+            "top-k": (sampling.top_k, 0),
+            "top-p": (sampling.top_p or 1, 1),
+            "min-p": (sampling.min_p, 0),
+        }
+        settings = narrowing | settings
+    parts = [f"{name} {value:g}" for name, (value, off) in settings.items() if value != off]
+    if sampling.recommended:
+        parts.append("defaults as the model's file recommends")
+    if sampling.system:
+        parts.append("with a system prompt")
+    return ", ".join(parts)
+
+
 def describe_thinking(started: messages.Started, summary: messages.Summary) -> str:
     if summary.usage.reasoning_tokens or started.sampling.thinking == messages.THINKING_ON:
         return "thinking"

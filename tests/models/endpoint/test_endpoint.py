@@ -195,7 +195,30 @@ def test_a_fault_is_never_a_reply_and_never_shows_the_key(ask, response, kind, m
     assert len(ask.seen.requests) == tries
 
 
-@pytest.mark.parametrize("sampling", [{"temperature": 0.7}, {"temperature": 1, "top_p": 0.9}])
+def test_a_system_prompt_and_the_settings_that_were_set_are_sent(ask):
+    more = {"top_k": 20, "min_p": 0.05, "presence_penalty": 1.5, "frequency_penalty": -0.5}
+    ask(completion())
+    assert not ask.seen.requests[-1].keys() - endpoints.STANDARD
+    ask(completion(), system="Be brief.", **more)
+    body = ask.seen.requests[-1]
+    assert [tuple(each.values()) for each in body["messages"]] == [
+        ("system", "Be brief."),
+        ("user", "Hi"),
+    ]
+    assert more.items() <= body.items()
+
+
+def test_the_repeat_penalty_is_sent_under_the_name_that_is_not_refused(ask):
+    ask(refusal("Unknown parameter: 'repeat_penalty'"), completion(), repeat_penalty=1.1)
+    sent = [[name for name in body if "penalty" in name] for body in ask.seen.requests]
+    assert sent == [["repeat_penalty", "repetition_penalty"], ["repetition_penalty"]]
+    with pytest.raises(EndpointRefusedError, match="repetition_penalty"):
+        ask(refusal("Unknown: 'repeat_penalty', 'repetition_penalty'"), repeat_penalty=1.1)
+
+
+@pytest.mark.parametrize(
+    "sampling", [{"temperature": 0.7}, {"temperature": 1, "top_p": 0.9}, {"top_k": 5}]
+)
 def test_sampling_that_was_asked_for_is_never_dropped(ask, sampling):
     name = list(sampling)[-1]
     with pytest.raises(EndpointRefusedError, match=f"'{name}' is not supported"):

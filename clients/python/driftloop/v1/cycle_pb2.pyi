@@ -261,7 +261,7 @@ class Options(_message.Message):
     """Also judge each text by two-way entailment, which is slow. Default: false."""
     @_builtins.property
     def sampling(self) -> _event_pb2.Sampling:
-        """Default: greedy."""
+        """Default: greedy, or for a local model that thinks, what its file recommends."""
 
     @_builtins.property
     def prompts(self) -> _event_pb2.Prompts:

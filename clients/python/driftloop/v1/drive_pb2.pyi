@@ -75,8 +75,8 @@ class Question(_message.Message):
 
     @_builtins.property
     def sampling(self) -> _event_pb2.Sampling:
-        """What the run file will say was used. Obey `thinking`, and give a model that thinks
-        `max_thinking_tokens` on top of `max_tokens`.
+        """What the run file will say was used. Send `system` as the system prompt, obey `thinking`, and
+        give a model that thinks `max_thinking_tokens` on top of `max_tokens`.
         """
 
     def __init__(

@@ -210,8 +210,8 @@ Global___Event: _TypeAlias = Event  # noqa: Y015
 
 @_typing.final
 class Sampling(_message.Message):
-    """How tokens are chosen. Top-k, min-p and repetition penalties are never applied, except by a
-    model that runs elsewhere.
+    """How a model is asked, and how its tokens are chosen. The penalties apply first, and then the
+    temperature, top-k, top-p and min-p. A model that runs elsewhere may have another order.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -222,6 +222,13 @@ class Sampling(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     THINKING_FIELD_NUMBER: _builtins.int
     MAX_THINKING_TOKENS_FIELD_NUMBER: _builtins.int
+    TOP_K_FIELD_NUMBER: _builtins.int
+    MIN_P_FIELD_NUMBER: _builtins.int
+    REPEAT_PENALTY_FIELD_NUMBER: _builtins.int
+    PRESENCE_PENALTY_FIELD_NUMBER: _builtins.int
+    FREQUENCY_PENALTY_FIELD_NUMBER: _builtins.int
+    SYSTEM_FIELD_NUMBER: _builtins.int
+    RECOMMENDED_FIELD_NUMBER: _builtins.int
     temperature: _builtins.float
     """From 0 to 10. Default: 0, which is greedy."""
     top_p: _builtins.float
@@ -236,6 +243,25 @@ class Sampling(_message.Message):
     """The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
     model's context has room for.
     """
+    top_k: _builtins.int
+    """How many of the likeliest tokens to sample from. Default: 0, for all."""
+    min_p: _builtins.float
+    """The least probability to sample, as a share of the likeliest token's, from 0 to 1. Default: 0."""
+    repeat_penalty: _builtins.float
+    """Weakens the logit of each token in the prompt or the reply by this factor, from 0.1 to 10.
+    Default: 1.
+    """
+    presence_penalty: _builtins.float
+    """Taken from the logit of each token that the model has written, from -2 to 2. Default: 0."""
+    frequency_penalty: _builtins.float
+    """The same, for each time that the model has written it. Default: 0."""
+    system: _builtins.str
+    """The system prompt. Default: none, or that of the model's chat template."""
+    recommended: _builtins.bool
+    """In a request with a `temperature` of 0, whether a local model that thinks takes what its file
+    recommends for that and for the fields that are not set. In `started`, whether it did.
+    Default: false, but true if the request has no Sampling at all.
+    """
     def __init__(
         self,
         *,
@@ -245,21 +271,40 @@ class Sampling(_message.Message):
         seed: _builtins.int = ...,
         thinking: Global___Thinking.ValueType = ...,
         max_thinking_tokens: _builtins.int | None = ...,
+        top_k: _builtins.int | None = ...,
+        min_p: _builtins.float | None = ...,
+        repeat_penalty: _builtins.float | None = ...,
+        presence_penalty: _builtins.float = ...,
+        frequency_penalty: _builtins.float = ...,
+        system: _builtins.str = ...,
+        recommended: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "top_p", b"top_p"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_repeat_penalty", b"_repeat_penalty", "_top_k", b"_top_k", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "min_p", b"min_p", "repeat_penalty", b"repeat_penalty", "top_k", b"top_k", "top_p", b"top_p"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "seed", b"seed", "temperature", b"temperature", "thinking", b"thinking", "top_p", b"top_p"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_repeat_penalty", b"_repeat_penalty", "_top_k", b"_top_k", "_top_p", b"_top_p", "frequency_penalty", b"frequency_penalty", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "recommended", b"recommended", "repeat_penalty", b"repeat_penalty", "seed", b"seed", "system", b"system", "temperature", b"temperature", "thinking", b"thinking", "top_k", b"top_k", "top_p", b"top_p"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_thinking_tokens: _TypeAlias = _typing.Literal["max_thinking_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_thinking_tokens: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens"]  # noqa: Y015
     _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__min_p: _TypeAlias = _typing.Literal["min_p"]  # noqa: Y015
+    _WhichOneofArgType__min_p: _TypeAlias = _typing.Literal["_min_p", b"_min_p"]  # noqa: Y015
+    _WhichOneofReturnType__repeat_penalty: _TypeAlias = _typing.Literal["repeat_penalty"]  # noqa: Y015
+    _WhichOneofArgType__repeat_penalty: _TypeAlias = _typing.Literal["_repeat_penalty", b"_repeat_penalty"]  # noqa: Y015
+    _WhichOneofReturnType__top_k: _TypeAlias = _typing.Literal["top_k"]  # noqa: Y015
+    _WhichOneofArgType__top_k: _TypeAlias = _typing.Literal["_top_k", b"_top_k"]  # noqa: Y015
     _WhichOneofReturnType__top_p: _TypeAlias = _typing.Literal["top_p"]  # noqa: Y015
     _WhichOneofArgType__top_p: _TypeAlias = _typing.Literal["_top_p", b"_top_p"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_thinking_tokens) -> _WhichOneofReturnType__max_thinking_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_p) -> _WhichOneofReturnType__min_p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__repeat_penalty) -> _WhichOneofReturnType__repeat_penalty | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__top_k) -> _WhichOneofReturnType__top_k | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__top_p) -> _WhichOneofReturnType__top_p | None: ...
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driftloop import messages
-from driftloop_server.core.errors import BadFileError
+from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.rtce.cost import estimate_cost
@@ -36,7 +36,11 @@ class RtceExperiment:
     async def prepare(self) -> None:
         request, session = self._request, self._session
         [model] = await session.load(request.model, cached=not request.no_cache)
-        sampling = requests.fitted(self._design.sampling, request.sampling, [model.backend])
+        sampling = requests.fitted(self._design.sampling, request, [model.backend])
+        if self._design.samples > 1 and sampling.greedy:
+            raise BadRequestError(
+                "greedy samples are all the same. Set a temperature, or use 1 sample"
+            )
         design = replace(self._design, sampling=sampling)
         rule = design.items[0].rule
         inversion = to_message(

@@ -35,8 +35,6 @@ def read_design(request: messages.RunInversionRequest, parallel: int) -> RtceDes
     require_within("rounds", request.rounds, "`rounds`")
     if RtceTask.CHAINED in tasks and RtceTask.OUTPUT not in tasks:
         raise BadRequestError("the chained trip starts with the task `output`, so ask for both")
-    if samples > 1 and not request.sampling.temperature:
-        raise BadRequestError("greedy samples are all the same. Set a temperature, or use 1 sample")
     if request.steered and not request.rounds:
         raise BadRequestError("`steered` goes with `rounds` of self-reflection")
     items = read_items(request.item_set, read_rule(request.rule))

@@ -102,7 +102,7 @@ class EndpointBackend:
         self, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
     ) -> Reply:
         """Sends the first request alone, so that a bad key or a refused field is met only once."""
-        findings = self._findings(sampling.temperature, sampling.top_p, sampling.thinking)
+        findings = self._findings(replace(sampling, seed=0, max_tokens=0))
         if first := findings.first_request:
             with suppress(TimeoutError):
                 await asyncio.wait_for(first.wait(), _LEAD_SECONDS)
@@ -130,7 +130,7 @@ class EndpointBackend:
                 retried_tokens = paid
                 paid += answer.total_tokens
                 reply = with_reasoning_apart(answer, is_thinking=thinks)
-                self._require_whole_prompt(message, reply)
+                self._require_whole_prompt(sampling.system + message, reply)
                 # A reply that ends inside its reasoning may have stopped of its own accord, so the
                 # context is blamed only if the tokens add up to a usual size of one.
                 is_full = context.is_a_usual_size(answer.total_tokens)
@@ -164,13 +164,16 @@ class EndpointBackend:
         """
         given = self._setup.fields
         dialect = findings.dialect
+        conversation = [{"role": "user", "content": message}]
+        if sampling.system:
+            conversation.insert(0, {"role": "system", "content": sampling.system})
         faults = 0
         while True:
             fields = {"model": self._setup.name} | dialect.fields(
                 sampling, thinks=thinks, given=given
             )
             async with self._throttle.slot():
-                answer = await self._post(message, fields, dialect)
+                answer = await self._post(conversation, fields, dialect)
                 if isinstance(answer, Reply):
                     self._throttle.succeeded()
                     # Kept only once it has worked, since an error may name a field by chance.
@@ -197,7 +200,7 @@ class EndpointBackend:
                 raise error
 
     async def _post(
-        self, message: str, fields: dict[str, Any], dialect: Dialect
+        self, conversation: Any, fields: dict[str, Any], dialect: Dialect
     ) -> Reply | FailedResponse:
         import openai
 
@@ -206,7 +209,7 @@ class EndpointBackend:
             response = (
                 await self._completions.create(
                     model=self._setup.name,
-                    messages=[{"role": "user", "content": message}],
+                    messages=conversation,
                     extra_body=fields,
                     extra_headers=self._headers,
                 )

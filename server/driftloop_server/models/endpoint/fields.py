@@ -13,6 +13,9 @@ from driftloop_server.core.backend import Sampling, Thinking
 # OpenAI, Gemini, Ollama and OpenRouter take the first, vLLM, SGLang and llama-server the second,
 # and Claude the third. Each ignores the others, or refuses them by name.
 SWITCHES = "reasoning_effort", "chat_template_kwargs", "thinking"
+# llama-server takes the first, and vLLM, SGLang and OpenRouter the second.
+_REPEAT_PENALTIES = "repeat_penalty", "repetition_penalty"
+_SENT_IF_SET = "top_k", "min_p", "presence_penalty", "frequency_penalty"
 # If an error names several fields, the first of these is dropped, since it matters least.
 _DROPPABLE = "top_p", "seed", "reasoning_effort", "chat_template_kwargs", "temperature", "thinking"
 _NOT_TAKEN = re.compile(
@@ -46,6 +49,9 @@ class Dialect:
             limit_field: limit,
             "seed": sampling.seed,
         }
+        fields |= {name: value for name in _SENT_IF_SET if (value := getattr(sampling, name))}
+        if sampling.repeat_penalty != 1:
+            fields |= dict.fromkeys(_REPEAT_PENALTIES, sampling.repeat_penalty)
         if sampling.thinking is not Thinking.AUTO:
             fields |= self._switches(sampling)
         kept = {name: value for name, value in fields.items() if name not in self.refused}
@@ -56,12 +62,15 @@ class Dialect:
     ) -> "Dialect | None":
         """Returns a dialect that avoids what the error names, or None if none would be right.
 
-        A temperature or a top-p that was asked for is never dropped, nor is the operator's field.
+        A setting that was asked for is never dropped, nor is the operator's field.
         """
         ours = sent.keys() - given.keys()
         named = [name for name in sent if name in ours and re.search(rf"\b{name}\b", error)]
         if "max_tokens" in named and "max_completion_tokens" in error and _NOT_TAKEN.search(error):
             return replace(self, limit_field="max_completion_tokens")
+        spellings = [name for name in _REPEAT_PENALTIES if name in named]
+        if spellings and sent.keys() >= set(_REPEAT_PENALTIES):
+            return replace(self, refused=(*self.refused, spellings[0]))
         asked = {"top_p": sampling.top_p != 1, "temperature": sampling.temperature not in (0, 1)}
         for name in _DROPPABLE:
             if name not in named or asked.get(name):

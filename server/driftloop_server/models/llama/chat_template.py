@@ -2,18 +2,18 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
-from driftloop_server.core.errors import ModelLoadError
+from driftloop_server.core.errors import BadRequestError, ModelLoadError
 from driftloop_server.core.reasoning import MARKERS
 
-_MESSAGE, _REASONING, _ANSWER = (
-    f"DRIFTLOOP0{part}0GOES0HERE" for part in ("MESSAGE", "REASONING", "ANSWER")
+_SYSTEM, _MESSAGE, _REASONING, _ANSWER = (
+    f"DRIFTLOOP0{part}0GOES0HERE" for part in ("SYSTEM", "MESSAGE", "REASONING", "ANSWER")
 )
 _SWITCHES = "enable_thinking", "thinking", "reasoning"
 # Templates take a turn's reasoning from a field of one of these names, or from a part.
@@ -98,10 +98,39 @@ def learn_turn(template: str, *, bos: str, eos: str) -> Turn:
     return Turn(before, after, found)
 
 
+def with_system(turn: Turn, system: str, template: str, *, bos: str, eos: str) -> Turn:
+    """Adds a system prompt. If the template has no place for one, it begins the user's message."""
+    rendered = partial(_rendered, template, bos, eos)
+
+    def before(thinks: bool, without: str) -> str:
+        try:
+            has_a_place = _SYSTEM in rendered(thinks, system=_SYSTEM)[0]
+            found, after = rendered(thinks, system=system)
+        except Exception:  # a template raises whatever it likes
+            has_a_place = False
+        if not has_a_place:
+            return f"{without}{system}\n\n"
+        if after != rendered(thinks, system=_SYSTEM)[1]:
+            raise BadRequestError(
+                "the system prompt switches the model's thinking. Use --thinking for that"
+            )
+        return found
+
+    thinking = turn.thinking and replace(turn.thinking, before=before(True, turn.thinking.before))
+    return replace(turn, before=before(False, turn.before), thinking=thinking)
+
+
 def _rendered(
-    template: str, bos: str, eos: str, thinks: bool, answered: dict[str, Any] | None = None
+    template: str,
+    bos: str,
+    eos: str,
+    thinks: bool,
+    answered: dict[str, Any] | None = None,
+    system: str = "",
 ) -> tuple[str, str]:
     messages: Any = [{"role": "user", "content": _MESSAGE}]
+    if system:
+        messages.insert(0, {"role": "system", "content": system})
     if answered:
         messages.append({"role": "assistant", **answered})
     formatter = _Template(template, eos, bos, add_generation_prompt=not answered)

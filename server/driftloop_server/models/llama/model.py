@@ -30,6 +30,7 @@ from driftloop_server.models.llama.engine import Engine
 from driftloop_server.models.llama.inspector import Inspector
 from driftloop_server.models.llama.loading import loaded
 from driftloop_server.models.llama.reasoning import Reasoning
+from driftloop_server.models.llama.recommended import read_recommended_sampling
 from driftloop_server.models.llama.replay import Replay
 from driftloop_server.models.llama.scheduler import Job
 from driftloop_server.models.llama.sequence import Sequence
@@ -105,6 +106,7 @@ class LlamaModel:
                 thinks=self.tokenizer.turn.thinking is not None,
                 weights_bytes=sum(part.stat().st_size for part in list_parts(path)),
                 other_rounding=other_rounding,
+                recommended_sampling=read_recommended_sampling(weights),
             )
             self._shortcuts = context.rewinds and not alone
             self._engine = Engine(context, shortcuts=self._shortcuts)
@@ -235,7 +237,7 @@ class LlamaModel:
 
     def _fitting(self, prompt: Prompt, sampling: Sampling) -> tuple[list[int], Reasoning | None]:
         """Returns the prompt's tokens, and what follows its reasoning if the model is to think."""
-        turn = self.tokenizer.turn.thinking
+        turn = self.tokenizer.turn_with(sampling.system).thinking
         reasoning = None
         if sampling.thinking is Thinking.ON and not turn:
             raise BadRequestError(
@@ -245,7 +247,9 @@ class LlamaModel:
         with self._vocabulary():
             if turn and sampling.thinking is not Thinking.OFF:
                 reasoning = Reasoning(turn, prompt, sampling, self.tokenizer, self._endings)
-            tokens = reasoning.prompt_tokens if reasoning else self.tokenizer.prompt_tokens(prompt)
+                tokens = reasoning.prompt_tokens
+            else:
+                tokens = self.tokenizer.prompt_tokens(prompt, sampling.system)
         needed = (reasoning.most_tokens if reasoning else len(tokens)) + sampling.max_tokens
         context = self.provenance.context_tokens
         if needed <= min(context, self._most_cells):

@@ -1,6 +1,7 @@
 """Chooses the next token. llama.cpp's sampler is not used, as its defaults add top-k and min-p."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -18,9 +19,24 @@ class Sampler:
     It never sorts or accumulates the whole vocabulary, which would take milliseconds.
     """
 
-    def __init__(self, sampling: Sampling) -> None:
+    def __init__(self, sampling: Sampling, suppressed: Sequence[int] = ()) -> None:
+        """`suppressed` are the tokens that the model must never write."""
         self._sampling = sampling
+        self._suppressed = list(suppressed)
         self._random = np.random.default_rng(sampling.seed)
+        self._seen: set[int] = set()
+        self._written = Counter[int]()
+
+    def read(self, prompt: Iterable[int]) -> None:
+        """Notes tokens that the model did not write, which only the repeat penalty counts."""
+        self._seen.update(prompt)
+
+    def next_token(self, logits: Logits) -> int:
+        """Chooses from the whole vocabulary, with the penalties for what came before."""
+        token = self.choose(self._penalized(logits))
+        self._seen.add(token)
+        self._written[token] += 1
+        return token
 
     def choose(self, logits: Logits) -> int:
         best = best_token(logits)
@@ -28,8 +44,13 @@ class Sampler:
         if self._sampling.greedy:
             return best
         weights = _weights(logits, logits[best], self._sampling.temperature)
+        if 0 < (top_k := self._sampling.top_k) < logits.size:
+            weights *= weights >= np.partition(weights, -top_k, axis=None)[-top_k]
         mass = _running_total(np.einsum("ij->i", weights))
         nucleus = top_p * mass[-1]
+        if self._sampling.min_p:
+            weights *= weights >= self._sampling.min_p  # the likeliest token weighs 1
+            mass = _running_total(np.einsum("ij->i", weights))
         while True:
             token = self._draw(weights, mass)
             weight = weights.flat[token]
@@ -41,6 +62,21 @@ class Sampler:
                 return token
             # The token lies outside the nucleus, so the next draw is among the likelier ones.
             weights *= is_likelier
+
+    def _penalized(self, logits: Logits) -> Logits:
+        repeat = self._sampling.repeat_penalty
+        presence, frequency = self._sampling.presence_penalty, self._sampling.frequency_penalty
+        if repeat == 1 and not (presence or frequency or self._suppressed):
+            return logits
+        logits = logits.copy()  # a trace or a replay also reads them
+        if repeat != 1:
+            seen = np.fromiter(self._seen, np.intp)
+            logits[seen] *= np.where(logits[seen] > 0, 1 / repeat, repeat)
+        if presence or frequency:
+            written = np.fromiter(self._written, np.intp)
+            logits[written] -= presence + frequency * np.fromiter(self._written.values(), float)
+        logits[self._suppressed] = -np.inf
+        return logits
 
     def _draw(self, weights: Logits, mass: Vector) -> int:
         """Draws a block by its mass, and then a token in that block."""

@@ -51,7 +51,7 @@ class Sequence:
         self._max_tokens = sampling.max_tokens
         self._temperature = sampling.temperature
         self.most_tokens = (reasoning.most_tokens if reasoning else len(prompt)) + self._max_tokens
-        self._sampler = Sampler(sampling)
+        self._sampler = Sampler(sampling, tokenizer.suppressed)
         self._begin(prompt, endings)
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._text = ""
@@ -79,7 +79,7 @@ class Sequence:
         try:
             if self._search:
                 return self._heal(self._search, logits)
-            token = self._sampler.choose(logits)
+            token = self._sampler.next_token(logits)
             self.tokens.append(token)
         except FloatingPointError as error:
             self.listener(error)
@@ -95,6 +95,7 @@ class Sequence:
 
     def _begin(self, prompt: list[int], endings: Endings) -> None:
         self.tokens = prompt[: len(prompt) - endings.dropped]
+        self._sampler.read(prompt)
         self._settled = len(self.tokens)
         self._prompt_length = len(prompt) - (self._reasoning.token_count if self._reasoning else 0)
         self._search = None

@@ -2,12 +2,12 @@
 
 import ctypes
 import hashlib
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import llama_cpp as llama
 
 from driftloop_server.core.backend import Prompt
-from driftloop_server.models.llama.chat_template import learn_turn
+from driftloop_server.models.llama.chat_template import Turn, learn_turn, with_system
 
 
 class Tokenizer:
@@ -23,6 +23,12 @@ class Tokenizer:
         ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
         bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
         self.turn = learn_turn(self.chat_template, bos=bos, eos=eos)
+        self._with_system = lru_cache(16)(
+            partial(with_system, template=self.chat_template, bos=bos, eos=eos)
+        )
+        count = ctypes.c_int32()
+        suppressed = llama.llama_vocab_get_suppress_tokens(vocabulary, ctypes.pointer(count))
+        self.suppressed: list[int] = suppressed[: count.value] if suppressed else []
         # Some thinking models close their answer with a marker, before the token that ends it all.
         end = self.turn.thinking.end if self.turn.thinking else ""
         is_markup = end and not any(map(self.ends_reply, self.tokens(end, special=True)))
@@ -34,9 +40,13 @@ class Tokenizer:
         pieces = list(map(self.piece, range(self.size)))
         return hashlib.sha256(repr([pieces, self.prompt_tokens(Prompt("?"))]).encode()).hexdigest()
 
-    def prompt_tokens(self, prompt: Prompt) -> list[int]:
+    def turn_with(self, system: str) -> Turn:
+        return self._with_system(self.turn, system) if system else self.turn
+
+    def prompt_tokens(self, prompt: Prompt, system: str = "") -> list[int]:
         """Returns the tokens of a prompt that the model must answer at once."""
-        return self.in_turn(self.turn.before, prompt.message, self.turn.after, prompt.prefill)
+        turn = self.turn_with(system)
+        return self.in_turn(turn.before, prompt.message, turn.after, prompt.prefill)
 
     def in_turn(self, before: str, message: str, after: str, prefill: str = "") -> list[int]:
         parts = [(before, True), (message, False), (after, True), (prefill, False)]

@@ -20,6 +20,7 @@ from driftloop_server.present.document import (
 from driftloop_server.present.results import general
 from driftloop_server.present.words import (
     cycles_shown,
+    describe_sampling,
     describe_temperature,
     describe_thinking,
     enum_words,
@@ -55,6 +56,7 @@ def design(run: RunRecord) -> str:
         counted(run.summary.task_count, "item"),
         f"{enum_words(messages.Rule, asked.rule)} rule",
         "greedy" if temperature == "temperature 0" else temperature,
+        describe_sampling(started.sampling),
     ]
     if started.sampling.temperature:
         parts.append(counted(asked.samples, "sample"))

@@ -251,7 +251,7 @@ export type Options = Message<"driftloop.v1.Options"> & {
   cycles?: number | undefined;
 
   /**
-   * Default: greedy.
+   * Default: greedy, or for a local model that thinks, what its file recommends.
    *
    * @generated from field: driftloop.v1.Sampling sampling = 3;
    */

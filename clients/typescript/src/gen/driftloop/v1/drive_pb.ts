@@ -82,8 +82,8 @@ export type Question = Message<"driftloop.v1.Question"> & {
   prompt?: Prompt | undefined;
 
   /**
-   * What the run file will say was used. Obey `thinking`, and give a model that thinks
-   * `max_thinking_tokens` on top of `max_tokens`.
+   * What the run file will say was used. Send `system` as the system prompt, obey `thinking`, and
+   * give a model that thinks `max_thinking_tokens` on top of `max_tokens`.
    *
    * @generated from field: driftloop.v1.Sampling sampling = 3;
    */
