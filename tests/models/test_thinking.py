@@ -1,14 +1,16 @@
 """Local models that think: with real templates, and with GGUFs whose every token is scripted."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
-from doubling import of_kind, request
-from driftloop import Client, InvalidRequestError
+from doubling import DOUBLE, of_kind, request
+from driftloop import Client, InvalidRequestError, Run
 from driftloop import messages as m
 from driftloop_server.core.backend import Prompt, Sampling, Thinking
 from driftloop_server.core.errors import PromptTooLongError
+from driftloop_server.core.reasoning import LAST_THOUGHT
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.llama.chat_template import learn_turn
 from generating import replies, watching, without_shortcuts
@@ -87,11 +89,23 @@ def test_thinking_can_be_switched(scripted, load, script, thinking, reasoning):
     )
 
 
-@pytest.mark.parametrize(("ending", "tokens"), [(DRAFT, 16), ("</s>", 4)], ids=["limit", "end"])
-def test_a_reply_that_ends_inside_its_reasoning_is_truncated(scripted, load, ending, tokens):
-    [reply] = replies(load(scripted(THINKER | {" hm": ending})), (ASKED, SHORT))
-    assert (reply.text, reply.truncated, reply.reasoning_tokens) == ("", True, tokens)
-    assert reply.reasoning.startswith(DRAFT + " hm")
+def test_a_reply_that_ends_inside_its_reasoning_is_truncated(scripted, load):
+    [reply] = replies(load(scripted(THINKER | {" hm": "</s>"})), (ASKED, SHORT))
+    assert (reply.text, reply.truncated, reply.reasoning_tokens) == ("", True, 4)
+    assert (reply.reasoning, reply.reasoning_closed) == (DRAFT + " hm", False)
+
+
+@pytest.mark.parametrize(
+    ("budget", "thought", "is_closed"),
+    [(1, "", True), (2, DRAFT, True), (3, DRAFT + " hm", True), (4, DRAFT + " hm", False)],
+)
+def test_reasoning_is_closed_at_its_budget(scripted, load, budget, thought, is_closed):
+    reply, text = fed(load(scripted(THINKER)), ASKED, replace(SHORT, max_thinking_tokens=budget))
+    assert (reply.text, reply.truncated) == (" doubles it", False)
+    assert (reply.reasoning, reply.reasoning_tokens) == (thought, budget)
+    assert reply.reasoning_closed == is_closed
+    last = LAST_THOUGHT if is_closed else ""
+    assert text.endswith(f"<muse>{thought}{last}<done><say>This function doubles it<said>")
 
 
 def test_reasoning_needs_room_only_when_it_is_allowed(scripted, load):
@@ -105,6 +119,7 @@ def test_reasoning_needs_room_only_when_it_is_allowed(scripted, load):
 def test_batching_and_drafts_change_no_bit_of_a_reply_that_thinks(make, load, kind):
     """Random weights close their reasoning soon, if its marker is the commonest byte of theirs."""
     sampled = [replace(SHORT, temperature=1, seed=n, max_thinking_tokens=300) for n in range(6)]
+    sampled += [replace(each, max_thinking_tokens=9 + each.seed) for each in sampled[:3]]
     requests = [(Prompt("Again and again and again.", "So"), each) for each in sampled]
     template = TEMPLATE.replace("<muse>", "").replace("<done>", "[w]")
     path = make(kind, template=template, layers=2, pieces=["[w]", *(f"[w]{n}" for n in range(12))])
@@ -114,7 +129,8 @@ def test_batching_and_drafts_change_no_bit_of_a_reply_that_thinks(make, load, ki
     with watching() as alone:
         assert [replies(model, each)[0] for each in requests] == batched
     assert together.logits == alone.logits
-    assert sum(bool(reply.reasoning and reply.text) for reply in batched) >= 3
+    closed = [reply.reasoning_closed for reply in batched if reply.reasoning and reply.text]
+    assert (closed.count(False) >= 3, closed.count(True) >= 1) == (True, True)
 
 
 def test_a_study_over_grpc_records_reasoning_and_never_passes_it_on(scripted):
@@ -134,12 +150,25 @@ def test_a_study_over_grpc_records_reasoning_and_never_passes_it_on(scripted):
     assert started.sampling.max_thinking_tokens == (4096 - 2 * 512) // 2
 
 
-def test_when_most_steps_are_truncated_that_comes_first_with_the_flag(scripted, tmp_path):
-    model, flags = scripted(THINKER | {" hm": DRAFT}), ["--limit=2", "--max-thinking-tokens=9"]
-    finished = driftloop("run", "--model", model, *flags, "--cache-dir", tmp_path, cwd=tmp_path)
+def test_a_thought_that_runs_long_is_not_drift_and_is_counted_apart(scripted, tmp_path):
+    task = {"id": "d", "text": DOUBLE.text, "code": DOUBLE.code, "entry_point": "double"}
+    (tmp_path / "d.jsonl").write_text(json.dumps(task | {"tests": [{"input": "3"}]}))
+    flags = "--start=code", "--cycles=1", "--max-thinking-tokens=9", "--cache-dir", tmp_path
+    model = scripted(THINKER | {" hm": DRAFT})
+    finished = driftloop("run", "d.jsonl", "--model", model, *flags, "--out=r.jsonl", cwd=tmp_path)
     printed = " ".join(finished.stdout.split())
-    assert printed.startswith("Warning: 4 of 4 replies were truncated, most of them inside their")
-    assert (printed.count("Raise --max-thinking-tokens (9)"), "easier" in printed) == (2, False)
+    assert printed.startswith("Warning: In 2 of 2 replies the reasoning was closed at --max-think")
+    assert "Reasoning was closed at its limit in 2." in printed
+    summary = Run.load(tmp_path / "r.jsonl").events[-1].summary
+    assert (summary.usage.closed_reasoning_requests, summary.usage.truncated_requests) == (2, 0)
+    assert summary.metrics["drift_code"].value == 0
+
+
+def test_a_model_that_never_closes_its_reasoning_is_not_told_to_raise_a_limit(scripted):
+    settings = Settings(models=(str(scripted(THINKER | {" hm": "</s>"})),), threads=1)
+    with in_process(settings) as server, Client(server.address) as client:
+        *_, last = client.run_study(request(cycles=1))
+    assert "2 of 2 replies were truncated, most of them since the model ended" in str(last.summary)
 
 
 def test_a_model_that_cannot_think_is_not_measured_as_if_it_did(tmp_path):

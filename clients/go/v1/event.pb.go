@@ -457,8 +457,8 @@ type Sampling struct {
 	Seed uint32 `protobuf:"varint,4,opt,name=seed,proto3" json:"seed,omitempty"`
 	// Default: THINKING_AUTO.
 	Thinking Thinking `protobuf:"varint,5,opt,name=thinking,proto3,enum=driftloop.v1.Thinking" json:"thinking,omitempty"`
-	// The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
-	// model's context has room for.
+	// The longest reasoning, in tokens, on top of `max_tokens`. A local model's is closed there, and
+	// it then answers. Default: 8,192, or what a local model's context has room for.
 	MaxThinkingTokens *uint32 `protobuf:"varint,6,opt,name=max_thinking_tokens,json=maxThinkingTokens,proto3,oneof" json:"max_thinking_tokens,omitempty"`
 	// How many of the likeliest tokens to sample from. Default: 0, for all.
 	TopK *uint32 `protobuf:"varint,7,opt,name=top_k,json=topK,proto3,oneof" json:"top_k,omitempty"`

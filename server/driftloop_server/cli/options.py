@@ -178,7 +178,8 @@ sampling_options = together(
         "--max-thinking-tokens",
         type=COUNT,
         metavar="N",
-        help="The longest reasoning, on top of --max-tokens.  [default: 8192, or what fits]",
+        help="Close reasoning after N tokens, so that the model answers.  "
+        "[default: 8192, or what fits]",
     ),
 )
 

@@ -83,7 +83,7 @@ class Reply:
     """A reply is what the model wrote after its reasoning and the prefill.
 
     It is `truncated` if it reached a token limit. If it ended inside its reasoning, it is
-    truncated and has no text.
+    truncated and has no text. Reasoning that was closed at its limit truncates nothing.
     """
 
     text: str
@@ -96,6 +96,7 @@ class Reply:
     reasoning: str = ""
     reasoning_tokens: int = 0
     exchange: Exchange | None = None
+    reasoning_closed: bool = False
 
     @property
     def has_reasoning(self) -> bool:

@@ -24,6 +24,8 @@ MARKERS = {
     "<mm:think>": "</mm:think>",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
+# This is written for a model whose reasoning is closed at its limit, before the closing marker.
+LAST_THOUGHT = "\n\nI have no time to think further, so I will answer now."
 _OPENINGS = tuple(map(str.lower, MARKERS))
 _ANY_CLOSING = "|".join(map(re.escape, MARKERS.values()))
 # A closing marker in quotes is a string in a program or an answer, and ends no reasoning.
@@ -107,11 +109,13 @@ def with_reasoning_apart(reply: Reply, *, is_thinking: bool) -> Reply:
     moved = 0
     if reasoning and not reply.reasoning_tokens:
         moved = round(reply.tokens * len(reasoning) / (len(reasoning) + len(answer)))
+    own_reasoning = reasoning.removesuffix(LAST_THOUGHT.strip())
     return replace(
         reply,
         text=answer.lstrip("\n") if marked else answer,
         tokens=reply.tokens - moved,
-        reasoning=reasoning,
+        reasoning=own_reasoning.rstrip(),
+        reasoning_closed=reply.reasoning_closed or own_reasoning != reasoning,
         reasoning_tokens=reply.reasoning_tokens + moved,
     )
 

@@ -20,7 +20,7 @@ class Tally:
         self._started, self._sampling, self.usage = started, started.sampling, messages.Usage()
         self._refused_fields: set[str] = set()
         self._served = Counter[tuple[str, str, str]]()
-        self._cut_in_reasoning = self._reasoned = 0
+        self._cut_in_reasoning = self._abandoned = self._reasoned = 0
 
     def add(self, event: messages.Event) -> None:
         if not (replies := generations(event)):
@@ -32,12 +32,7 @@ class Tally:
             self._add_reply(made)
             self._add_exchange(model.alias, made.exchange)
         if getattr(event, str(event.WhichOneof("event"))).status == messages.STATUS_TRUNCATED:
-            judged = replies[-1]
-            self.usage.truncated_requests += 1
-            # An endpoint has one limit for both, so long reasoning can also cut off the answer.
-            is_too_long = judged.reasoning_tokens > self._sampling.max_thinking_tokens
-            if is_too_long or not judged.reply.strip():
-                self._cut_in_reasoning += 1
+            self._add_truncated(replies[-1])
 
     def add_unused(self, tokens: int) -> None:
         """Counts what was paid for replies that were asked for again, or ended in an error."""
@@ -56,11 +51,16 @@ class Tally:
         usage, sampling = self.usage, self._sampling
         found = f"{usage.truncated_requests} of {usage.requests} replies were truncated"
         may_think = sampling.thinking != messages.THINKING_OFF
+        if 2 * self._abandoned > usage.truncated_requests:
+            return (
+                f"{found}, most of them since the model ended its turn without closing its "
+                "reasoning. Check its chat template, or use --thinking off."
+            )
         if may_think and 2 * self._cut_in_reasoning > usage.truncated_requests:
             return (
                 f"{found}, most of them inside their reasoning, so the figures measure the token "
                 f"limit. Raise --max-thinking-tokens ({sampling.max_thinking_tokens}), or use "
-                "--thinking off."
+                f"--thinking off.{self._describe_loops()}"
             )
         return (
             f"{found}, so the figures partly measure the token limit. Raise --max-tokens "
@@ -69,6 +69,13 @@ class Tally:
 
     def warnings(self, *, is_much_truncated: bool) -> list[str]:
         found = [self.truncation()] if is_much_truncated else []
+        closed, requests = self.usage.closed_reasoning_requests, self.usage.requests
+        if closed and closed >= MANY_TRUNCATED * requests:
+            found.append(
+                f"In {closed} of {requests} replies the reasoning was closed at "
+                f"--max-thinking-tokens ({self._sampling.max_thinking_tokens}), so the figures are "
+                f"those of a model that may think only so long.{self._describe_loops()}"
+            )
         if "temperature" in self._refused_fields:
             found.append(
                 f"The endpoint refused a temperature of {self._sampling.temperature:g}, so it "
@@ -86,6 +93,23 @@ class Tally:
                 found.append(_describe_change(alias, versions))
         return found
 
+    def _describe_loops(self) -> str:
+        if self._sampling.temperature or "temperature" in self._refused_fields:
+            return ""
+        return " Greedy decoding can make reasoning loop, so also try a --temperature."
+
+    def _add_truncated(self, made: messages.Generation) -> None:
+        self.usage.truncated_requests += 1
+        if made.reasoning_closed:
+            return
+        limit, has_answer = self._sampling.max_thinking_tokens, bool(made.reply.strip())
+        is_local = bool(made.hardware)
+        if is_local and not has_answer and 0 < made.reasoning_tokens < limit:
+            self._abandoned += 1
+        # An endpoint has one limit for both, so long reasoning can also cut off the answer.
+        elif made.reasoning_tokens > limit or not has_answer:
+            self._cut_in_reasoning += 1
+
     def _add_reply(self, made: messages.Generation) -> None:
         usage, tokens = self.usage, made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
         usage.requests += 1
@@ -98,6 +122,8 @@ class Tally:
             usage.uncounted_requests += 1
         if made.reasoning or made.reasoning_tokens:
             self._reasoned += 1
+        if made.reasoning_closed:
+            usage.closed_reasoning_requests += 1
 
     def _add_exchange(self, alias: str, exchange: messages.Exchange) -> None:
         self._refused_fields.update(exchange.refused_fields)

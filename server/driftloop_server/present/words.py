@@ -114,6 +114,8 @@ def describe_usage(usage: messages.Usage) -> str:
     if usage.total_tokens:
         split = ", ".join(f"{tokens:,.0f} {name}" for name, tokens in parts.items() if tokens)
         used += f" and {usage.total_tokens:,.0f} tokens: {split}"
+    if usage.closed_reasoning_requests:
+        used += f". Reasoning was closed at its limit in {usage.closed_reasoning_requests}"
     if usage.uncounted_requests:
         used += f". The model gave no token counts for {usage.uncounted_requests}"
     return f"{used}."

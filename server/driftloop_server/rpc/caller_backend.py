@@ -128,4 +128,5 @@ def _read_reply(given: messages.Completion) -> Reply:
         reasoning=given.reasoning,
         reasoning_tokens=given.reasoning_tokens,
         exchange=served if served != Exchange() else None,
+        reasoning_closed=given.reasoning_closed,
     )

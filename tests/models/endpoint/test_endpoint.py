@@ -19,7 +19,12 @@ from driftloop_server.core.errors import (
     PromptTooLongError,
     WithheldReplyError,
 )
-from driftloop_server.core.reasoning import MARKERS, extract_answer, with_reasoning_apart
+from driftloop_server.core.reasoning import (
+    LAST_THOUGHT,
+    MARKERS,
+    extract_answer,
+    with_reasoning_apart,
+)
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.endpoint import backend, responses, throttle
 from driftloop_server.models.endpoint.source import Endpoint, require_usable
@@ -231,6 +236,24 @@ def test_an_error_that_only_echoes_the_request_drops_nothing_for_later(ask):
     ask.seen.respond = lambda _: completion()
     asyncio.run(ask.model.generate(Prompt("Hi"), Sampling()))
     assert {"temperature", "top_p", "seed"} <= ask.seen.requests[-1].keys()
+
+
+@pytest.mark.parametrize("is_apart", [True, False])
+def test_reasoning_that_the_endpoint_closed_at_its_budget_is_marked(ask, is_apart):
+    closed = completion(f"<think>Hm{LAST_THOUGHT}</think>So")
+    if is_apart:
+        closed = completion("So", message={"reasoning_content": "Hm" + LAST_THOUGHT})
+    reply = ask(closed, thinking=Thinking.ON, max_thinking_tokens=7)
+    assert (reply.text, reply.reasoning, reply.reasoning_closed) == ("So", "Hm", True)
+    body = ask.seen.requests[-1]
+    assert (body["reasoning_budget_tokens"], body["reasoning_budget_message"]) == (7, LAST_THOUGHT)
+
+
+@pytest.mark.parametrize("said", ["Unknown parameter: 'reasoning_budget_tokens'", "Bad request"])
+def test_a_refused_budget_does_not_fail_the_run(ask, said):
+    reply = ask(refusal(said), completion("<think>Hm</think>So"), thinking=Thinking.ON)
+    assert (reply.text, reply.reasoning_closed) == ("So", False)
+    assert ["budget_message" in str(body) for body in ask.seen.requests] == [True, False]
 
 
 def test_a_switch_that_has_no_effect_is_an_error(ask):

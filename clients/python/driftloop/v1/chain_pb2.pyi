@@ -246,6 +246,7 @@ class Generation(_message.Message):
     REASONING_FIELD_NUMBER: _builtins.int
     REASONING_TOKENS_FIELD_NUMBER: _builtins.int
     EXCHANGE_FIELD_NUMBER: _builtins.int
+    REASONING_CLOSED_FIELD_NUMBER: _builtins.int
     reply: _builtins.str
     """The raw reply, after the reasoning and the prefill."""
     prompt_tokens: _builtins.int
@@ -268,6 +269,10 @@ class Generation(_message.Message):
     """
     reasoning_tokens: _builtins.int
     """The length of the reasoning, in tokens."""
+    reasoning_closed: _builtins.bool
+    """Whether the reasoning reached `max_thinking_tokens` and was closed there, so that the model had
+    to answer.
+    """
     @_builtins.property
     def prompt(self) -> Global___Prompt:
         """The prompt as sent, before the chat template."""
@@ -290,10 +295,11 @@ class Generation(_message.Message):
         reasoning: _builtins.str = ...,
         reasoning_tokens: _builtins.int = ...,
         exchange: Global___Exchange | None = ...,
+        reasoning_closed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "exchange", b"exchange", "prompt", b"prompt", "truncated", b"truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "cached", b"cached", "exchange", b"exchange", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reasoning", b"reasoning", "reasoning_tokens", b"reasoning_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_truncated", b"_truncated", "cached", b"cached", "exchange", b"exchange", "hardware", b"hardware", "prompt", b"prompt", "prompt_tokens", b"prompt_tokens", "reasoning", b"reasoning", "reasoning_closed", b"reasoning_closed", "reasoning_tokens", b"reasoning_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "truncated", b"truncated", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__truncated: _TypeAlias = _typing.Literal["truncated"]  # noqa: Y015
     _WhichOneofArgType__truncated: _TypeAlias = _typing.Literal["_truncated", b"_truncated"]  # noqa: Y015

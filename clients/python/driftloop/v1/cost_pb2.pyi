@@ -70,6 +70,7 @@ class Usage(_message.Message):
     TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
     UNCOUNTED_REQUESTS_FIELD_NUMBER: _builtins.int
     TRUNCATED_REQUESTS_FIELD_NUMBER: _builtins.int
+    CLOSED_REASONING_REQUESTS_FIELD_NUMBER: _builtins.int
     requests: _builtins.int
     """The number of replies."""
     prompt_tokens: _builtins.float
@@ -86,6 +87,10 @@ class Usage(_message.Message):
     """The replies for which the model gave no counts, and which the totals therefore lack."""
     truncated_requests: _builtins.int
     """The replies that reached a token limit, or ended inside their reasoning."""
+    closed_reasoning_requests: _builtins.int
+    """The replies whose reasoning was closed at its limit. One counts as truncated only if its answer
+    then reached a limit too.
+    """
     def __init__(
         self,
         *,
@@ -97,10 +102,11 @@ class Usage(_message.Message):
         total_tokens: _builtins.float = ...,
         uncounted_requests: _builtins.int = ...,
         truncated_requests: _builtins.int = ...,
+        closed_reasoning_requests: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["prompt_tokens", b"prompt_tokens", "reasoning_tokens", b"reasoning_tokens", "reply_tokens", b"reply_tokens", "requests", b"requests", "retried_tokens", b"retried_tokens", "total_tokens", b"total_tokens", "truncated_requests", b"truncated_requests", "uncounted_requests", b"uncounted_requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed_reasoning_requests", b"closed_reasoning_requests", "prompt_tokens", b"prompt_tokens", "reasoning_tokens", b"reasoning_tokens", "reply_tokens", b"reply_tokens", "requests", b"requests", "retried_tokens", b"retried_tokens", "total_tokens", b"total_tokens", "truncated_requests", b"truncated_requests", "uncounted_requests", b"uncounted_requests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

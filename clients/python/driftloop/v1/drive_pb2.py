@@ -26,7 +26,7 @@ from driftloop.v1 import chain_pb2 as driftloop_dot_v1_dot_chain__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/drive.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x18\x64riftloop/v1/event.proto\"Q\n\x08OwnModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08prefills\x18\x02 \x01(\x08\x12\x15\n\rdeterministic\x18\x03 \x01(\x08\x12\x0e\n\x06thinks\x18\x04 \x01(\x08\"f\n\x08Question\x12\n\n\x02id\x18\x01 \x01(\x04\x12$\n\x06prompt\x18\x02 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12(\n\x08sampling\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Sampling\"\xd1\x01\n\nCompletion\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05reply\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\x12\x15\n\rprompt_tokens\x18\x04 \x01(\r\x12\x14\n\x0creply_tokens\x18\x05 \x01(\r\x12\x11\n\treasoning\x18\x06 \x01(\t\x12\x18\n\x10reasoning_tokens\x18\x07 \x01(\r\x12\x10\n\x08withheld\x18\x08 \x01(\t\x12\x14\n\x0cserved_model\x18\t \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\n \x01(\t\"m\n\rDriveResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x13.driftloop.v1.EventH\x00\x12*\n\x08question\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.QuestionH\x00\x42\n\n\x08responseB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/drive.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x18\x64riftloop/v1/event.proto\"Q\n\x08OwnModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08prefills\x18\x02 \x01(\x08\x12\x15\n\rdeterministic\x18\x03 \x01(\x08\x12\x0e\n\x06thinks\x18\x04 \x01(\x08\"f\n\x08Question\x12\n\n\x02id\x18\x01 \x01(\x04\x12$\n\x06prompt\x18\x02 \x01(\x0b\x32\x14.driftloop.v1.Prompt\x12(\n\x08sampling\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Sampling\"\xeb\x01\n\nCompletion\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05reply\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\x12\x15\n\rprompt_tokens\x18\x04 \x01(\r\x12\x14\n\x0creply_tokens\x18\x05 \x01(\r\x12\x11\n\treasoning\x18\x06 \x01(\t\x12\x18\n\x10reasoning_tokens\x18\x07 \x01(\r\x12\x10\n\x08withheld\x18\x08 \x01(\t\x12\x14\n\x0cserved_model\x18\t \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\n \x01(\t\x12\x18\n\x10reasoning_closed\x18\x0b \x01(\x08\"m\n\rDriveResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x13.driftloop.v1.EventH\x00\x12*\n\x08question\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.QuestionH\x00\x42\n\n\x08responseB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,7 +39,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_QUESTION']._serialized_start=177
   _globals['_QUESTION']._serialized_end=279
   _globals['_COMPLETION']._serialized_start=282
-  _globals['_COMPLETION']._serialized_end=491
-  _globals['_DRIVERESPONSE']._serialized_start=493
-  _globals['_DRIVERESPONSE']._serialized_end=602
+  _globals['_COMPLETION']._serialized_end=517
+  _globals['_DRIVERESPONSE']._serialized_start=519
+  _globals['_DRIVERESPONSE']._serialized_end=628
 # @@protoc_insertion_point(module_scope)

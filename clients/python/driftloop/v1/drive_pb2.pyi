@@ -112,6 +112,7 @@ class Completion(_message.Message):
     WITHHELD_FIELD_NUMBER: _builtins.int
     SERVED_MODEL_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    REASONING_CLOSED_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The question's. Required."""
     reply: _builtins.str
@@ -134,6 +135,10 @@ class Completion(_message.Message):
     """What the model called itself. Default: none."""
     fingerprint: _builtins.str
     """The version of the system that served it. Default: none."""
+    reasoning_closed: _builtins.bool
+    """Whether the caller closed the reasoning at `max_thinking_tokens`, and had the model answer.
+    Default: false.
+    """
     def __init__(
         self,
         *,
@@ -147,10 +152,11 @@ class Completion(_message.Message):
         withheld: _builtins.str = ...,
         served_model: _builtins.str = ...,
         fingerprint: _builtins.str = ...,
+        reasoning_closed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "id", b"id", "prompt_tokens", b"prompt_tokens", "reasoning", b"reasoning", "reasoning_tokens", b"reasoning_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "served_model", b"served_model", "truncated", b"truncated", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "id", b"id", "prompt_tokens", b"prompt_tokens", "reasoning", b"reasoning", "reasoning_closed", b"reasoning_closed", "reasoning_tokens", b"reasoning_tokens", "reply", b"reply", "reply_tokens", b"reply_tokens", "served_model", b"served_model", "truncated", b"truncated", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -240,8 +240,8 @@ class Sampling(_message.Message):
     thinking: Global___Thinking.ValueType
     """Default: THINKING_AUTO."""
     max_thinking_tokens: _builtins.int
-    """The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
-    model's context has room for.
+    """The longest reasoning, in tokens, on top of `max_tokens`. A local model's is closed there, and
+    it then answers. Default: 8,192, or what a local model's context has room for.
     """
     top_k: _builtins.int
     """How many of the likeliest tokens to sample from. Default: 0, for all."""

@@ -9,10 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from driftloop_server.core.backend import Sampling, Thinking
+from driftloop_server.core.reasoning import LAST_THOUGHT
 
 # OpenAI, Gemini, Ollama and OpenRouter take the first, vLLM, SGLang and llama-server the second,
 # and Claude the third. Each ignores the others, or refuses them by name.
 SWITCHES = "reasoning_effort", "chat_template_kwargs", "thinking"
+# With these, llama-server closes reasoning at its limit. The message shows that it has.
+_BUDGET_FIELDS = "reasoning_budget_tokens", "reasoning_budget_message"
 # llama-server takes the first, and vLLM, SGLang and OpenRouter the second.
 _REPEAT_PENALTIES = "repeat_penalty", "repetition_penalty"
 _SENT_IF_SET = "top_k", "min_p", "presence_penalty", "frequency_penalty"
@@ -52,6 +55,8 @@ class Dialect:
         fields |= {name: value for name in _SENT_IF_SET if (value := getattr(sampling, name))}
         if sampling.repeat_penalty != 1:
             fields |= dict.fromkeys(_REPEAT_PENALTIES, sampling.repeat_penalty)
+        if thinks:
+            fields |= zip(_BUDGET_FIELDS, (sampling.max_thinking_tokens, LAST_THOUGHT), strict=True)
         if sampling.thinking is not Thinking.AUTO:
             fields |= self._switches(sampling)
         kept = {name: value for name, value in fields.items() if name not in self.refused}
@@ -68,6 +73,9 @@ class Dialect:
         named = [name for name in sent if name in ours and re.search(rf"\b{name}\b", error)]
         if "max_tokens" in named and "max_completion_tokens" in error and _NOT_TAKEN.search(error):
             return replace(self, limit_field="max_completion_tokens")
+        without_budget = replace(self, refused=(*self.refused, *_BUDGET_FIELDS))
+        if set(named) & set(_BUDGET_FIELDS):
+            return without_budget
         spellings = [name for name in _REPEAT_PENALTIES if name in named]
         if spellings and sent.keys() >= set(_REPEAT_PENALTIES):
             return replace(self, refused=(*self.refused, spellings[0]))
@@ -81,7 +89,8 @@ class Dialect:
                 return replace(self, thinking_type="adaptive")
             if name not in SWITCHES or _NOT_TAKEN.search(error):
                 return replace(self, refused=(*self.refused, name))
-        return None
+        # Nobody asked for these, so they must not fail a run on an endpoint that names no field.
+        return without_budget if ours & set(_BUDGET_FIELDS) else None
 
     def _switches(self, sampling: Sampling) -> dict[str, Any]:
         is_on = sampling.thinking is Thinking.ON

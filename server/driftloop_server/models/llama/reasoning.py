@@ -4,6 +4,7 @@ import codecs
 from enum import Enum, auto
 
 from driftloop_server.core.backend import Prompt, Sampling, Thinking
+from driftloop_server.core.reasoning import LAST_THOUGHT
 from driftloop_server.models.llama.chat_template import ThinkingTurn
 from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder, Endings
 from driftloop_server.models.llama.tokenizer import Tokenizer
@@ -12,14 +13,14 @@ from driftloop_server.models.llama.tokenizer import Tokenizer
 class ReasoningState(Enum):
     GOES_ON = auto()
     ENDED = auto()
-    CUT_OFF = auto()
+    ABANDONED = auto()
 
 
 class Reasoning:
     """This holds the prompt that lets a model think, and then what it thinks.
 
     Unless thinking is ON, the model may also answer at once, as one does that only shares its
-    template with a thinking model.
+    template with a thinking model. Reasoning that reaches its budget is closed for the model.
     """
 
     def __init__(
@@ -41,12 +42,16 @@ class Reasoning:
         self._direct = tokenizer.in_turn(
             turn.before, prompt.message, turn.after + turn.without_reasoning, prompt.prefill
         )
-        begun = tokenizer.joined([(turn.to_answer, True), (prompt.prefill, False)])
+        # No token joins a digit to what follows, so one can stand for the reasoning's end.
+        self._closing_tokens = tokenizer.after_marker(
+            "0", LAST_THOUGHT + turn.to_answer, prompt.prefill
+        )
         # The tokens before the answer, at their most. A marker's tokens may split another way.
-        self.most_tokens = len(self.prompt_tokens) + self._budget + len(begun) + 2
+        self.most_tokens = len(self.prompt_tokens) + self._budget + len(self._closing_tokens) + 2
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self.text = ""
         self.token_count = 0
+        self.is_closed = False
         self._markup: str | None = None
 
     @property
@@ -76,13 +81,16 @@ class Reasoning:
             return ReasoningState.ENDED
         if self._tokenizer.ends_reply(token):
             self.text = self.text.removesuffix(piece.decode(errors="replace"))
-            return ReasoningState.CUT_OFF
-        return ReasoningState.GOES_ON if self.tokens_left else ReasoningState.CUT_OFF
+            return ReasoningState.ABANDONED
+        self.is_closed = not self.tokens_left
+        return ReasoningState.ENDED if self.is_closed else ReasoningState.GOES_ON
 
     def answer_after(self, tokens: list[int]) -> tuple[list[int], Endings]:
         """Returns the tokens up to where the model goes on with its answer, and their endings."""
         prefill = self._prompt.prefill
-        if self._markup is None:
+        if self.is_closed and not self._opening:
+            tokens = tokens + self._closing_tokens
+        elif self._markup is None:
             tokens = self._direct
         else:
             tokens = tokens + self._tokenizer.after_marker(

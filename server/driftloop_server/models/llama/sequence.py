@@ -104,7 +104,7 @@ class Sequence:
 
     def _think(self, reasoning: Reasoning, token: int) -> bool:
         progress = reasoning.take(token)
-        if progress is ReasoningState.CUT_OFF:
+        if progress is ReasoningState.ABANDONED:
             return self._finish(truncated=True)
         if progress is ReasoningState.ENDED:
             self.is_thinking = False
@@ -146,7 +146,10 @@ class Sequence:
         reply = Reply(self._text, truncated, self._prompt_length, self._generated)
         if thought := self._reasoning:
             reply = replace(
-                reply, reasoning=thought.text.strip(), reasoning_tokens=thought.token_count
+                reply,
+                reasoning=thought.text.strip(),
+                reasoning_tokens=thought.token_count,
+                reasoning_closed=thought.is_closed,
             )
         self.listener(reply)
         return False

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/cost.proto.
  */
 export const file_driftloop_v1_cost: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvY29zdC5wcm90bxIMZHJpZnRsb29wLnYxIoEBCgxDb3N0RXN0aW1hdGUSEAoIcmVxdWVzdHMYASABKA0SFQoNcHJvbXB0X3Rva2VucxgCIAEoARIUCgxyZXBseV90b2tlbnMYAyABKAESEwoLbW9zdF90b2tlbnMYBCABKAESHQoVbW9zdF9yZWFzb25pbmdfdG9rZW5zGAUgASgBIsYBCgVVc2FnZRIQCghyZXF1ZXN0cxgBIAEoDRIVCg1wcm9tcHRfdG9rZW5zGAIgASgBEhQKDHJlcGx5X3Rva2VucxgDIAEoARIYChByZWFzb25pbmdfdG9rZW5zGAQgASgBEhYKDnJldHJpZWRfdG9rZW5zGAUgASgBEhQKDHRvdGFsX3Rva2VucxgGIAEoARIaChJ1bmNvdW50ZWRfcmVxdWVzdHMYByABKA0SGgoSdHJ1bmNhdGVkX3JlcXVlc3RzGAggASgNIlQKBlNlcnZlZBINCgVhbGlhcxgBIAEoCRIUCgxzZXJ2ZWRfbW9kZWwYAiABKAkSEwoLZmluZ2VycHJpbnQYAyABKAkSEAoIcmVxdWVzdHMYBCABKA1CKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvY29zdC5wcm90bxIMZHJpZnRsb29wLnYxIoEBCgxDb3N0RXN0aW1hdGUSEAoIcmVxdWVzdHMYASABKA0SFQoNcHJvbXB0X3Rva2VucxgCIAEoARIUCgxyZXBseV90b2tlbnMYAyABKAESEwoLbW9zdF90b2tlbnMYBCABKAESHQoVbW9zdF9yZWFzb25pbmdfdG9rZW5zGAUgASgBIukBCgVVc2FnZRIQCghyZXF1ZXN0cxgBIAEoDRIVCg1wcm9tcHRfdG9rZW5zGAIgASgBEhQKDHJlcGx5X3Rva2VucxgDIAEoARIYChByZWFzb25pbmdfdG9rZW5zGAQgASgBEhYKDnJldHJpZWRfdG9rZW5zGAUgASgBEhQKDHRvdGFsX3Rva2VucxgGIAEoARIaChJ1bmNvdW50ZWRfcmVxdWVzdHMYByABKA0SGgoSdHJ1bmNhdGVkX3JlcXVlc3RzGAggASgNEiEKGWNsb3NlZF9yZWFzb25pbmdfcmVxdWVzdHMYCSABKA0iVAoGU2VydmVkEg0KBWFsaWFzGAEgASgJEhQKDHNlcnZlZF9tb2RlbBgCIAEoCRITCgtmaW5nZXJwcmludBgDIAEoCRIQCghyZXF1ZXN0cxgEIAEoDUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM");
 
 /**
  * What a run is expected to use, beyond the replies that its `resume` holds.
@@ -123,6 +123,14 @@ export type Usage = Message<"driftloop.v1.Usage"> & {
    * @generated from field: uint32 truncated_requests = 8;
    */
   truncatedRequests: number;
+
+  /**
+   * The replies whose reasoning was closed at its limit. One counts as truncated only if its answer
+   * then reached a limit too.
+   *
+   * @generated from field: uint32 closed_reasoning_requests = 9;
+   */
+  closedReasoningRequests: number;
 };
 
 /**

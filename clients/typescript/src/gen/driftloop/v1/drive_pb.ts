@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/drive.proto.
  */
 export const file_driftloop_v1_drive: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZHJpdmUucHJvdG8SDGRyaWZ0bG9vcC52MSJRCghPd25Nb2RlbBIMCgRuYW1lGAEgASgJEhAKCHByZWZpbGxzGAIgASgIEhUKDWRldGVybWluaXN0aWMYAyABKAgSDgoGdGhpbmtzGAQgASgIImYKCFF1ZXN0aW9uEgoKAmlkGAEgASgEEiQKBnByb21wdBgCIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSKAoIc2FtcGxpbmcYAyABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmci0QEKCkNvbXBsZXRpb24SCgoCaWQYASABKAQSDQoFcmVwbHkYAiABKAkSEQoJdHJ1bmNhdGVkGAMgASgIEhUKDXByb21wdF90b2tlbnMYBCABKA0SFAoMcmVwbHlfdG9rZW5zGAUgASgNEhEKCXJlYXNvbmluZxgGIAEoCRIYChByZWFzb25pbmdfdG9rZW5zGAcgASgNEhAKCHdpdGhoZWxkGAggASgJEhQKDHNlcnZlZF9tb2RlbBgJIAEoCRITCgtmaW5nZXJwcmludBgKIAEoCSJtCg1Ecml2ZVJlc3BvbnNlEiQKBWV2ZW50GAEgASgLMhMuZHJpZnRsb29wLnYxLkV2ZW50SAASKgoIcXVlc3Rpb24YAiABKAsyFi5kcmlmdGxvb3AudjEuUXVlc3Rpb25IAEIKCghyZXNwb25zZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_event]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZHJpdmUucHJvdG8SDGRyaWZ0bG9vcC52MSJRCghPd25Nb2RlbBIMCgRuYW1lGAEgASgJEhAKCHByZWZpbGxzGAIgASgIEhUKDWRldGVybWluaXN0aWMYAyABKAgSDgoGdGhpbmtzGAQgASgIImYKCFF1ZXN0aW9uEgoKAmlkGAEgASgEEiQKBnByb21wdBgCIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSKAoIc2FtcGxpbmcYAyABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmci6wEKCkNvbXBsZXRpb24SCgoCaWQYASABKAQSDQoFcmVwbHkYAiABKAkSEQoJdHJ1bmNhdGVkGAMgASgIEhUKDXByb21wdF90b2tlbnMYBCABKA0SFAoMcmVwbHlfdG9rZW5zGAUgASgNEhEKCXJlYXNvbmluZxgGIAEoCRIYChByZWFzb25pbmdfdG9rZW5zGAcgASgNEhAKCHdpdGhoZWxkGAggASgJEhQKDHNlcnZlZF9tb2RlbBgJIAEoCRITCgtmaW5nZXJwcmludBgKIAEoCRIYChByZWFzb25pbmdfY2xvc2VkGAsgASgIIm0KDURyaXZlUmVzcG9uc2USJAoFZXZlbnQYASABKAsyEy5kcmlmdGxvb3AudjEuRXZlbnRIABIqCghxdWVzdGlvbhgCIAEoCzIWLmRyaWZ0bG9vcC52MS5RdWVzdGlvbkgAQgoKCHJlc3BvbnNlQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_chain, file_driftloop_v1_event]);
 
 /**
  * A model that the caller runs.
@@ -174,6 +174,14 @@ export type Completion = Message<"driftloop.v1.Completion"> & {
    * @generated from field: string fingerprint = 10;
    */
   fingerprint: string;
+
+  /**
+   * Whether the caller closed the reasoning at `max_thinking_tokens`, and had the model answer.
+   * Default: false.
+   *
+   * @generated from field: bool reasoning_closed = 11;
+   */
+  reasoningClosed: boolean;
 };
 
 /**

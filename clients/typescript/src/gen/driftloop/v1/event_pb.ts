@@ -230,8 +230,8 @@ export type Sampling = Message<"driftloop.v1.Sampling"> & {
   thinking: Thinking;
 
   /**
-   * The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
-   * model's context has room for.
+   * The longest reasoning, in tokens, on top of `max_tokens`. A local model's is closed there, and
+   * it then answers. Default: 8,192, or what a local model's context has room for.
    *
    * @generated from field: optional uint32 max_thinking_tokens = 6;
    */
