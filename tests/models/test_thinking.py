@@ -35,7 +35,9 @@ REAL = {
     "Apriel-1.6-15b-Thinker-fixed": ("", APRIEL, APRIEL + "\n"),
     "unsloth-Apriel-1.5": ("", APRIEL, APRIEL + "\n"),
     "google-gemma-4-31B-it": ("<|channel>thought", "<channel|>", "thought\n<channel|>"),
-    "ByteDance-Seed-OSS": ("<seed:think>", "</seed:think>", "</seed:think>\n"),
+    "ByteDance-Seed-OSS": ("<seed:think>", "</seed:think>", "reflect>\n</seed:think>"),
+    "Apertus-8B-Instruct": ("<|inner_prefix|>", "<|inner_suffix|>", "<|assistant_start|>"),
+    "tencent-Hy3": ("", "</think:opensource>", "<think:opensource></think:opensource>"),
     "ibm-granite-granite-3.3-2B-Instruct": ("<think>", "</think>", "<|end_of_role|>"),
 }
 
@@ -79,8 +81,9 @@ def test_the_answer_is_begun_after_the_reasoning_and_counted_apart(scripted, loa
     ],
     ids=["off", "it declines", "it is made to"],
 )
-def test_thinking_can_be_switched(scripted, load, script, thinking, reasoning):
-    reply, text = fed(load(scripted(script)), ASKED, replace(SHORT, thinking=thinking))
+def test_thinking_can_be_switched(tmp_path, load, script, thinking, reasoning):
+    path = thinker(tmp_path / "t.gguf", script, "{{ 'Think.' if enable_thinking }}" + TEMPLATE)
+    reply, text = fed(load(path), ASKED, replace(SHORT, thinking=thinking))
     assert (reply.reasoning, bool(reply.reasoning_tokens)) == (reasoning, bool(reasoning))
     assert (reply.text, text.count("<say>"), "<muse>" in text) == (
         " doubles it",

@@ -17,6 +17,7 @@ from driftloop.run_writer import RunWriter, claiming_run_file
 _SERVER_FLAGS = {
     "adapter",
     "cache_dir",
+    "chat_template",
     "context",
     "cpu_seconds",
     "encoder",

@@ -148,7 +148,9 @@ class Provenance:
         """Lists all that a reply depends on, beside its prompt and sampling."""
         weights = self.weights_sha256, self.adapter_sha256
         devices = self.gpu_layers, self.gpu_device
-        return [*weights, self.build, self.exact, *devices, self.context_tokens, self.kv_cache]
+        chat = hashlib.sha256(self.chat_template.encode()).hexdigest(), self.thinks
+        memory = self.context_tokens, self.kv_cache
+        return [*weights, self.build, self.exact, *devices, *memory, *chat]
 
 
 class Backend(Protocol):
@@ -188,6 +190,14 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Frees what the backend holds. It may be called from any thread."""
+
+
+@runtime_checkable
+class Templated(Protocol):
+    """A backend that applies a chat template itself can show what its model reads."""
+
+    async def render(self, prompt: Prompt, sampling: Sampling) -> str:
+        """Returns the prompt in the template, with `${reasoning}` where the model is to think."""
 
 
 class Passage(NamedTuple):

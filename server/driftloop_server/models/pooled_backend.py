@@ -13,6 +13,7 @@ from driftloop_server.core.backend import (
     Prompt,
     Reply,
     Sampling,
+    Templated,
 )
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.protocols import States, Vector
@@ -84,6 +85,10 @@ class _PooledLocalBackend(_PooledBackend):
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         async with self._leased() as backend:
             return await cast(Inspectable, backend).hidden_states(passages)
+
+    async def render(self, prompt: Prompt, sampling: Sampling) -> str:
+        async with self._leased() as backend:
+            return await cast(Templated, backend).render(prompt, sampling)
 
     async def tokenizer_hash(self) -> str:
         async with self._leased() as backend:

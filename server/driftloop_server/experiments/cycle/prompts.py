@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from string import Template
 
-from driftloop_server.core.backend import Prompt
+from driftloop_server.core.backend import Backend, Prompt, Sampling, Templated
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Language, Signature
 from driftloop_server.core.limits import require_within
@@ -97,6 +97,18 @@ class Prompts:
 
     def asking(self, question: Question, signature: Signature) -> Prompt:
         return _filled(self.ask, signature, {"function": question.function, "call": question.call})
+
+    async def render(
+        self, writers: Mapping[Modality, Backend], sampling: Sampling, names: Container[str]
+    ) -> dict[str, str]:
+        """Returns each named template as the model that gets it will read it, if that is known."""
+        targets = {name: target for (_, target), name in _NAMES.items()} | {"ask": Modality.TEXT}
+        rendered = {}
+        for name, target in targets.items():
+            writer = writers[target]
+            if name in names and isinstance(writer, Templated):
+                rendered[name] = await writer.render(getattr(self, name), sampling)
+        return rendered
 
     def _ask_without_prefill(self) -> Prompt:
         """Drops the prefill, unless the message lacks the call or the function without it."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driftloop import messages
+from driftloop_server.core.backend import Prompt, Templated
 from driftloop_server.core.errors import BadFileError, BadRequestError
 from driftloop_server.core.files import File
 from driftloop_server.experiments import requests
@@ -58,6 +59,9 @@ class RtceExperiment:
             sampling=sampling,
             inversion=inversion,
         )
+        if isinstance(model.loaded, Templated):
+            rendered = await model.loaded.render(Prompt("$question"), sampling)
+            started.rendered_prompts["question"] = rendered
         await session.admit(started, map(item_message, design.items))
         self._trials = Trials(design, model.backend, session.ask, self._recorded)
         await self._trials.require_ready()

@@ -5,6 +5,7 @@ import threading
 from collections import abc
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -25,10 +26,12 @@ from driftloop_server.core.settings import Settings
 from driftloop_server.core.traces import Divergence, Trace
 from driftloop_server.models.files import hash_files, list_parts, remembered_sha256
 from driftloop_server.models.llama import native
+from driftloop_server.models.llama.chat_template import read_template
 from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder
 from driftloop_server.models.llama.engine import Engine
 from driftloop_server.models.llama.inspector import Inspector
 from driftloop_server.models.llama.loading import loaded
+from driftloop_server.models.llama.look import find_opening
 from driftloop_server.models.llama.reasoning import Reasoning
 from driftloop_server.models.llama.recommended import read_recommended_sampling
 from driftloop_server.models.llama.replay import Replay
@@ -81,7 +84,10 @@ class LlamaModel:
                 loaded(path, settings, sizing, adapter, other_rounding=other_rounding)
             )
             weights = setup.weights
-            self.tokenizer = Tokenizer(weights)
+            template = read_template(Path(settings.chat_template)) if settings.chat_template else ""
+            files = [*list_parts(path), *filter(None, [adapter])]
+            look = partial(find_opening, context, files, settings.cache_folder)
+            self.tokenizer = Tokenizer(weights, template, look)
             self._endings = EndingFinder(self.tokenizer)
             # With one slot and no shortcuts, each reply has the same passes whatever came before.
             alone = not invariant and context.slots == 1 and not settings.inexact
@@ -137,6 +143,13 @@ class LlamaModel:
         sequence = self._sequence(prompt, sampling, inbox, call_id, streamed=bool(on_text))
         with self._submitted(sequence):
             return await self._reply(inbox, on_text)
+
+    async def render(self, prompt: Prompt, sampling: Sampling) -> str:
+        turn = self.tokenizer.turn_with(sampling.system)
+        if (thinking := turn.thinking) and sampling.thinking is not Thinking.OFF:
+            reasoning = thinking.opening + "${reasoning}" + thinking.to_answer
+            return thinking.before + prompt.message + thinking.after + reasoning + prompt.prefill
+        return turn.before + prompt.message + turn.after + turn.space + prompt.prefill
 
     async def tokenizer_hash(self) -> str:
         with self._vocabulary():
@@ -202,7 +215,7 @@ class LlamaModel:
             endings = self._endings.find_endings(tokens) if is_begun else NO_CHOICE
         return Sequence(
             tokens,
-            prompt.stop + self.tokenizer.stops,
+            prompt.stop + self.tokenizer.stops + (reasoning.stops if reasoning else ()),
             sampling,
             self.tokenizer,
             inbox.put,
@@ -241,8 +254,9 @@ class LlamaModel:
         reasoning = None
         if sampling.thinking is Thinking.ON and not turn:
             raise BadRequestError(
-                f"{self.provenance.name} cannot think: its chat template has no place for "
-                "reasoning. Leave out --thinking on"
+                f"{self.provenance.name} cannot think: its chat template does not ask it to, and "
+                "it does not begin to by itself. Leave out --thinking on, or give another "
+                "--chat-template"
             )
         with self._vocabulary():
             if turn and sampling.thinking is not Thinking.OFF:

@@ -35,6 +35,7 @@ class Reasoning:
         self._tokenizer = tokenizer
         self._finder = finder
         self._prompt = prompt
+        self.stops = (turn.wrapper_end,) if turn.wrapper_end else ()
         self._budget = sampling.max_thinking_tokens
         forced = turn.opening if sampling.thinking is Thinking.ON else ""
         self._opening = "" if forced else turn.opening.strip()

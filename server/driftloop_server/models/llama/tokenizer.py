@@ -2,30 +2,37 @@
 
 import ctypes
 import hashlib
+from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 
 import llama_cpp as llama
 
 from driftloop_server.core.backend import Prompt
-from driftloop_server.models.llama.chat_template import Turn, learn_turn, with_system
+from driftloop_server.models.llama.chat_template import ChatTemplate, Turn
 
 
 class Tokenizer:
     """A tokenizer is safe on any thread, as it reads the vocabulary and never touches a context."""
 
-    def __init__(self, weights: llama.llama_model_p) -> None:
+    def __init__(
+        self,
+        weights: llama.llama_model_p,
+        chat_template: str = "",
+        look: Callable[..., str] | None = None,
+    ) -> None:
+        """`chat_template` replaces the model's own. `look` is a Look that first takes `self`."""
         vocabulary = llama.llama_model_get_vocab(weights)
         assert vocabulary is not None
         self._vocabulary = vocabulary
         self._pieces: dict[int, bytes] = {}
         self.size = llama.llama_vocab_n_tokens(vocabulary)
-        self.chat_template = (llama.llama_model_chat_template(weights, None) or b"").decode()
+        own_template = llama.llama_model_chat_template(weights, None) or b""
+        self.chat_template = chat_template or own_template.decode()
         ends = llama.llama_vocab_bos(vocabulary), llama.llama_vocab_eos(vocabulary)
         bos, eos = (self.piece(token).decode() if token >= 0 else "" for token in ends)
-        self.turn = learn_turn(self.chat_template, bos=bos, eos=eos)
-        self._with_system = lru_cache(16)(
-            partial(with_system, template=self.chat_template, bos=bos, eos=eos)
-        )
+        self._template = ChatTemplate(self.chat_template, bos=bos, eos=eos)
+        self.turn = self._template.learn_turn(partial(look, self) if look else None)
+        self._with_system = lru_cache(16)(self._template.with_system)
         count = ctypes.c_int32()
         suppressed = llama.llama_vocab_get_suppress_tokens(vocabulary, ctypes.pointer(count))
         self.suppressed: list[int] = suppressed[: count.value] if suppressed else []
@@ -46,9 +53,13 @@ class Tokenizer:
     def prompt_tokens(self, prompt: Prompt, system: str = "") -> list[int]:
         """Returns the tokens of a prompt that the model must answer at once."""
         turn = self.turn_with(system)
-        return self.in_turn(turn.before, prompt.message, turn.after, prompt.prefill)
+        return self.in_turn(turn.before, prompt.message, turn.after + turn.space, prompt.prefill)
 
     def in_turn(self, before: str, message: str, after: str, prefill: str = "") -> list[int]:
+        if self._template.trims:
+            message = message.strip()
+        if not prefill:
+            after = after.rstrip(" ")  # a model writes a space in one token with the next word
         parts = [(before, True), (message, False), (after, True), (prefill, False)]
         return self._with_bos(self.joined(parts))
 

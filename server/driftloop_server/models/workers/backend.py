@@ -49,6 +49,9 @@ class WorkerBackend(WorkerModel[Provenance]):
         states: States = await self._call("hidden_states", passages=passages)
         return states
 
+    async def render(self, prompt: Prompt, sampling: Sampling) -> str:
+        return str(await self._call("render", prompt=prompt, sampling=sampling))
+
     async def tokenizer_hash(self) -> str:
         return str(await self._call("tokenizer_hash"))
 
