@@ -198,6 +198,7 @@ def test_equivalence_needs_enough_tasks_unless_the_weights_are_the_same(
         ({"tasks": TASKS[:1]}, "only b ran the tasks double 0"),
         ({"tasks": [task(text="doubles")]}, "content differs in the tasks double"),
         ({"sampling": {"temperature": 0.5}}, "`temperature` is 0.0 in a and 0.5 in b"),
+        ({"sampling": {"system": "Hi"}}, "`system` is unset in a and Hi in b"),
         ({"prompts": {"describe": {"message": "```$code"}}}, "describe prompts differ"),
         ({"cycles": 2}, "`cycles` is 3 in a and 2 in b"),
         ({"masking": m.MASKING_NONE}, "`masking`"),
