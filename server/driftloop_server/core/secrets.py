@@ -20,7 +20,7 @@ _HARMLESS_NAMES = frozenset(
         *("model", "seed", "stop", "verbosity", "service_tier", "samplers", "keep_alive"),
         *("max_tokens", "max_completion_tokens", "budget_tokens", "num_ctx", "stop_token_ids"),
         *("type", "effort", "reasoning_effort", "reasoning_format", "thinking_level"),
-        *("reasoning_budget_tokens", "reasoning_budget_message"),
+        *("thinking_budget_tokens", "reasoning_budget_message"),
         *("order", "only", "ignore", "sort", "quantizations"),
     }
 )

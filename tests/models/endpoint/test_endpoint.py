@@ -246,10 +246,10 @@ def test_reasoning_that_the_endpoint_closed_at_its_budget_is_marked(ask, is_apar
     reply = ask(closed, thinking=Thinking.ON, max_thinking_tokens=7)
     assert (reply.text, reply.reasoning, reply.reasoning_closed) == ("So", "Hm", True)
     body = ask.seen.requests[-1]
-    assert (body["reasoning_budget_tokens"], body["reasoning_budget_message"]) == (7, LAST_THOUGHT)
+    assert (body["thinking_budget_tokens"], body["reasoning_budget_message"]) == (7, LAST_THOUGHT)
 
 
-@pytest.mark.parametrize("said", ["Unknown parameter: 'reasoning_budget_tokens'", "Bad request"])
+@pytest.mark.parametrize("said", ["Unknown parameter: 'thinking_budget_tokens'", "Bad request"])
 def test_a_refused_budget_does_not_fail_the_run(ask, said):
     reply = ask(refusal(said), completion("<think>Hm</think>So"), thinking=Thinking.ON)
     assert (reply.text, reply.reasoning_closed) == ("So", False)

@@ -15,7 +15,7 @@ from driftloop_server.core.reasoning import LAST_THOUGHT
 # and Claude the third. Each ignores the others, or refuses them by name.
 SWITCHES = "reasoning_effort", "chat_template_kwargs", "thinking"
 # With these, llama-server closes reasoning at its limit. The message shows that it has.
-_BUDGET_FIELDS = "reasoning_budget_tokens", "reasoning_budget_message"
+_BUDGET_FIELDS = "thinking_budget_tokens", "reasoning_budget_message"
 # llama-server takes the first, and vLLM, SGLang and OpenRouter the second.
 _REPEAT_PENALTIES = "repeat_penalty", "repetition_penalty"
 _SENT_IF_SET = "top_k", "min_p", "presence_penalty", "frequency_penalty"
