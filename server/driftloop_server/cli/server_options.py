@@ -78,6 +78,11 @@ model_settings = together(
         help="A LoRA adapter in GGUF, for the model of that alias or else the first.",
     ),
     _setting(
+        "--chat-template",
+        "A Jinja file that replaces the chat template of every local model.",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    ),
+    _setting(
         "--parallel",
         "Replies generated at once. With --server, only how much of this run is in flight.",
         type=click.IntRange(1, 256),

@@ -13,6 +13,7 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 class Settings:
     models: tuple[str, ...] = (QUICK_START_MODEL,)
     adapters: tuple[str, ...] = ()
+    chat_template: str | None = None
     endpoint_fields: tuple[str, ...] = ()
     endpoint_headers: tuple[str, ...] = field(default=(), repr=False)
     endpoint_patience: float = 1800.0

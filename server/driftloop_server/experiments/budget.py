@@ -53,7 +53,8 @@ class Budget:
     async def generate(
         self, backend: Backend, prompt: Prompt, sampling: Sampling, on_text: OnText | None = None
     ) -> Reply:
-        most = 2 * guess_prompt_tokens(prompt) + sampling.max_tokens
+        most = 2 * (guess_prompt_tokens(prompt) + guess_tokens(sampling.system))
+        most += sampling.max_tokens
         # Nothing tells in advance whether a model that runs elsewhere will think.
         may_think = backend.provenance.thinks or not backend.provenance.weights_sha256
         if may_think and sampling.thinking is not Thinking.OFF:

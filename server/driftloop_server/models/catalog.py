@@ -55,6 +55,8 @@ class Catalog:
         )
         loader = ThreadPoolExecutor(1, "loader")
         sources = parse_sources(settings.models, settings.adapters)
+        if settings.chat_template and not any(isinstance(each, LocalSource) for each in sources):
+            raise ModelLoadError("--chat-template needs a model that runs here")
         require_usable(settings, {source.alias: source for source in sources})
         self.models = {
             source.alias: OnDemand(source.alias, partial(self._load_model, source), loader)

@@ -4,6 +4,7 @@ Every field of `started` must match for both, unless the table says otherwise. S
 nobody lists here can make a command refuse, but never give a wrong figure.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -40,6 +41,10 @@ def _identity(model: messages.ModelInfo) -> str:
     return weights or model.endpoint_model or model.alias
 
 
+def _template_hash(model: messages.ModelInfo) -> str:
+    return model.chat_template and hashlib.sha256(model.chat_template.encode()).hexdigest()[:12]
+
+
 def _either_thought(*runs: RunRecord) -> bool:
     return any(run.summary.usage.reasoning_tokens for run in runs)
 
@@ -63,7 +68,7 @@ def _all(must_match: Match, message: str, names: str) -> dict[str, Setting]:
 SETTINGS = {
     # These say when and where a run was made, or follow from other settings.
     **_all(Match.NEVER, "Started", "format_version version time resumed pilot chains_per_task"),
-    **_all(Match.NEVER, "ModelInfo", "loaded name chat_template weights_bytes other_rounding"),
+    **_all(Match.NEVER, "ModelInfo", "loaded name weights_bytes other_rounding"),
     **_all(Match.NEVER, "ModelInfo", "context_tokens parallel threads exact endpoint_headers"),
     **_all(Match.NEVER, "ModelInfo", "gpu_layers gpu_device kv_bytes_per_token"),
     **_all(Match.NEVER, "EncoderInfo", "name device"),
@@ -76,6 +81,8 @@ SETTINGS = {
     # Models are what a comparison is about. It leaves out the metrics that only one run has.
     "ModelInfo.alias": Setting(Match.TO_RESUME, "the {}", _identity),
     "ModelInfo.adapter_sha256": Setting(Match.TO_RESUME, "the {}'s adapter"),
+    "ModelInfo.chat_template": Setting(Match.TO_RESUME, "the {}'s chat template", _template_hash),
+    "Started.rendered_prompts": Setting(Match.NEVER),
     "ModelInfo.build": Setting(Match.TO_RESUME, "the {}'s build"),
     "ModelInfo.endpoint_fields": Setting(Match.TO_RESUME, "the {}'s --endpoint-field"),
     "ModelInfo.thinks": Setting(Match.TO_RESUME, "the {}'s `thinks`"),
@@ -85,6 +92,7 @@ SETTINGS = {
     "InversionDesign.item_count": Setting(Match.TO_RESUME, "the number of tasks"),
     **_all(Match.TO_RESUME, "Started", "controls questions runs_every_cycle"),
     **_all(Match.TO_RESUME, "ProbeDesign", "layers"),
+    "Sampling.recommended": Setting(Match.NEVER),  # it only says where the values came from
     # Another seed is another sample of the same thing.
     "Sampling.seed": Setting(Match.TO_RESUME),
     # Two models may differ in whether they think, but not in what they were told and allowed.

@@ -44,6 +44,8 @@ def _upgrade_started(started: messages.Started) -> None:
         is_direct = started.inversion.direct
         started.sampling.thinking = messages.THINKING_OFF if is_direct else messages.THINKING_AUTO
         started.sampling.max_thinking_tokens = Sampling.max_thinking_tokens
+    if started.HasField("sampling") and not started.sampling.HasField("repeat_penalty"):
+        started.sampling.MergeFrom(messages.Sampling(top_k=0, min_p=0, repeat_penalty=1))
     for model in (started.model, started.describer):
         with suppress(ValueError, RecursionError):  # most models have no fields
             model.endpoint_fields = redacted_json(json.loads(model.endpoint_fields))

@@ -75,6 +75,10 @@ class CycleExperiment:
             describer=None if self.describer is self.coder else self.describer.info,
         )
         self._models = self._fit_to_models()
+        loaded = {Modality.CODE: self.coder.loaded, Modality.TEXT: self.describer.loaded}
+        names = [field.name for field, _ in self._written_by.prompts.ListFields()]
+        rendered = await self._models.prompts.render(loaded, self._models.sampling, names)
+        self._written_by.rendered_prompts.update(rendered)
         self._run = await self._admit()
 
     async def estimate(self, *, runs_the_pilot: bool = True) -> messages.CostEstimate:
@@ -107,10 +111,6 @@ class CycleExperiment:
             via=study.via and requests.language(study.via, "`via`").name,
         )
         study.require_valid()
-        if study.repeats > 1 and not request.options.sampling.temperature:
-            raise BadRequestError(
-                "greedy repeats are all the same. Set a temperature, or use 1 repeat"
-            )
         if not earlier:
             return study
         return replace(study, set_aside=earlier.set_aside, asked_tests=earlier.asked_tests)
@@ -119,7 +119,11 @@ class CycleExperiment:
         """Fits the sampling and the prompts to the models, and notes both for `started`."""
         options, study = self._request.options, self.study
         writers = {Modality.CODE: self.coder.backend, Modality.TEXT: self.describer.backend}
-        sampling = requests.fitted(self._sampling, options.sampling, writers.values())
+        sampling = requests.fitted(self._sampling, options, writers.values())
+        if study.repeats > 1 and sampling.greedy:
+            raise BadRequestError(
+                "greedy repeats are all the same. Set a temperature, or use 1 repeat"
+            )
         asked = [modality for modality, writer in writers.items() if not writer.prefills]
         thinking = [m for m, writer in writers.items() if writer.provenance.will_think(sampling)]
 

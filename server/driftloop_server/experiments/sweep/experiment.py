@@ -91,6 +91,8 @@ class SweepExperiment:
         )
         pilots = (each.started.pilot for each in self._runs if each.started.HasField("pilot"))
         study = self._request.study
+        if number:
+            study = requests.sampled_like(study, self._runs[0].started)
         return await asyncio.to_thread(CycleExperiment, study, session, next(pilots, None)), session
 
 

@@ -12,7 +12,7 @@ import llama_cpp as llama
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.llama import ggml
 
-_ENGINE_VERSION = 4  # raise it when the same prompt and settings would give another reply
+_ENGINE_VERSION = 5  # raise it when the same prompt and settings would give another reply
 _LOG_LEVEL_ERROR = 4
 _CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml_backend_dev_type
 _errors = deque[str](maxlen=8)

@@ -21,6 +21,7 @@ from driftloop_server.present.document import (
 from driftloop_server.present.results import general
 from driftloop_server.present.words import (
     cycles_shown,
+    describe_sampling,
     describe_temperature,
     describe_thinking,
     enum_words,
@@ -59,6 +60,7 @@ def design(run: RunRecord) -> str:
         parts.append(f"via {titles.get(started.via, started.via)}")
     if started.HasField("sampling"):
         parts.append("greedy" if is_greedy(started) else describe_temperature(started, summary))
+        parts.append(describe_sampling(started.sampling))
     if started.sampling.temperature:
         parts.append(counted(started.repeats, "repeat"))
     parts.append(describe_thinking(started, summary))
