@@ -1,21 +1,23 @@
 """Local models that think: with real templates, and with GGUFs whose every token is scripted."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
-from doubling import of_kind, request
-from driftloop import Client, InvalidRequestError
+from doubling import DOUBLE, of_kind, request
+from driftloop import Client, InvalidRequestError, Run
 from driftloop import messages as m
 from driftloop_server.core.backend import Prompt, Sampling, Thinking
 from driftloop_server.core.errors import PromptTooLongError
+from driftloop_server.core.reasoning import LAST_THOUGHT
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.llama.chat_template import learn_turn
 from generating import replies, watching, without_shortcuts
 from in_process import in_process
 from processes import driftloop
-from random_models import random_model, scripted_model
-from vocabularies import FOLDER
+from random_models import random_model
+from thinkers import DRAFT, TEMPLATE, THINKER, fed, real_template, thinker
 
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 COHERE = "<|START_THINKING|>", "<|END_THINKING|>"
@@ -33,15 +35,11 @@ REAL = {
     "Apriel-1.6-15b-Thinker-fixed": ("", APRIEL, APRIEL + "\n"),
     "unsloth-Apriel-1.5": ("", APRIEL, APRIEL + "\n"),
     "google-gemma-4-31B-it": ("<|channel>thought", "<channel|>", "thought\n<channel|>"),
-    "ByteDance-Seed-OSS": ("<seed:think>", "</seed:think>", "</seed:think>\n"),
+    "ByteDance-Seed-OSS": ("<seed:think>", "</seed:think>", "reflect>\n</seed:think>"),
+    "Apertus-8B-Instruct": ("<|inner_prefix|>", "<|inner_suffix|>", "<|assistant_start|>"),
+    "tencent-Hy3": ("", "</think:opensource>", "<think:opensource></think:opensource>"),
     "ibm-granite-granite-3.3-2B-Instruct": ("<think>", "</think>", "<|end_of_role|>"),
 }
-
-
-def real_template(name):
-    if not FOLDER.exists():
-        pytest.skip("`make build/llama-source` has not fetched the templates")
-    return (FOLDER / "templates" / f"{name}.jinja").read_text()
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -59,38 +57,19 @@ def test_other_templates_have_no_reasoning(name):
     assert learn_turn(real_template(name), bos="<s>", eos="</s>").thinking is None
 
 
-# No list of known markers has these.
-TEMPLATE = (
-    "{% for m in messages %}<{{ m.role }}>"
-    "{% if m.reasoning_content %}<muse>{{ m.reasoning_content }}<done>{% endif %}"
-    "{% if m.role == 'assistant' %}<say>{{ m.content }}<said>{% else %}{{ m.content }}{% endif %}"
-    "{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"
-)
-MARKERS = "<user>", "<assistant>", "<muse>", "<done>", "<say>", "<said>"
-DRAFT = "SECRET ```python\ndef func(n):\n    return 0\n```"
-ANSWERS = {":": "\n    return n * 2", "n": " doubles it", " doubles it": "<said>", "<said>": "more"}
-THINKER = {"<assistant>": "<muse>", "<muse>": DRAFT, DRAFT: " hm", " hm": "<done>", **ANSWERS}
 ASKED, SHORT = Prompt("Say it.", "This function"), Sampling(max_tokens=8, max_thinking_tokens=16)
 
 
 @pytest.fixture
 def scripted(tmp_path):
-    return lambda script: scripted_model(tmp_path / "thinker.gguf", TEMPLATE, script, MARKERS)
-
-
-def fed(model, prompt, sampling):
-    """Returns the reply, and the text that the model had read when it ended."""
-    submit, sequences = model._engine.submit, []
-    model._engine.submit = lambda sequence: (sequences.append(sequence), submit(sequence))
-    [reply] = replies(model, (prompt, sampling))
-    return reply, b"".join(map(model.tokenizer.piece, sequences[0].tokens)).decode()
+    return lambda script: thinker(tmp_path / "thinker.gguf", script)
 
 
 def test_the_answer_is_begun_after_the_reasoning_and_counted_apart(scripted, load):
     reply, text = fed(load(scripted(THINKER)), ASKED, SHORT)
     assert (reply.reasoning, reply.reasoning_tokens) == (DRAFT + " hm", 4)
     assert (reply.text, reply.tokens, reply.truncated) == (" doubles it", 2, False)
-    assert text.replace("▁", " ").endswith(" hm<done><say>This function doubles it<said>")
+    assert text.endswith(" hm<done><say>This function doubles it<said>")
 
 
 @pytest.mark.parametrize(
@@ -102,8 +81,9 @@ def test_the_answer_is_begun_after_the_reasoning_and_counted_apart(scripted, loa
     ],
     ids=["off", "it declines", "it is made to"],
 )
-def test_thinking_can_be_switched(scripted, load, script, thinking, reasoning):
-    reply, text = fed(load(scripted(script)), ASKED, replace(SHORT, thinking=thinking))
+def test_thinking_can_be_switched(tmp_path, load, script, thinking, reasoning):
+    path = thinker(tmp_path / "t.gguf", script, "{{ 'Think.' if enable_thinking }}" + TEMPLATE)
+    reply, text = fed(load(path), ASKED, replace(SHORT, thinking=thinking))
     assert (reply.reasoning, bool(reply.reasoning_tokens)) == (reasoning, bool(reasoning))
     assert (reply.text, text.count("<say>"), "<muse>" in text) == (
         " doubles it",
@@ -112,11 +92,23 @@ def test_thinking_can_be_switched(scripted, load, script, thinking, reasoning):
     )
 
 
-@pytest.mark.parametrize(("ending", "tokens"), [(DRAFT, 16), ("</s>", 4)], ids=["limit", "end"])
-def test_a_reply_that_ends_inside_its_reasoning_is_truncated(scripted, load, ending, tokens):
-    [reply] = replies(load(scripted(THINKER | {" hm": ending})), (ASKED, SHORT))
-    assert (reply.text, reply.truncated, reply.reasoning_tokens) == ("", True, tokens)
-    assert reply.reasoning.startswith(DRAFT + " hm")
+def test_a_reply_that_ends_inside_its_reasoning_is_truncated(scripted, load):
+    [reply] = replies(load(scripted(THINKER | {" hm": "</s>"})), (ASKED, SHORT))
+    assert (reply.text, reply.truncated, reply.reasoning_tokens) == ("", True, 4)
+    assert (reply.reasoning, reply.reasoning_closed) == (DRAFT + " hm", False)
+
+
+@pytest.mark.parametrize(
+    ("budget", "thought", "is_closed"),
+    [(1, "", True), (2, DRAFT, True), (3, DRAFT + " hm", True), (4, DRAFT + " hm", False)],
+)
+def test_reasoning_is_closed_at_its_budget(scripted, load, budget, thought, is_closed):
+    reply, text = fed(load(scripted(THINKER)), ASKED, replace(SHORT, max_thinking_tokens=budget))
+    assert (reply.text, reply.truncated) == (" doubles it", False)
+    assert (reply.reasoning, reply.reasoning_tokens) == (thought, budget)
+    assert reply.reasoning_closed == is_closed
+    last = LAST_THOUGHT if is_closed else ""
+    assert text.endswith(f"<muse>{thought}{last}<done><say>This function doubles it<said>")
 
 
 def test_reasoning_needs_room_only_when_it_is_allowed(scripted, load):
@@ -130,6 +122,7 @@ def test_reasoning_needs_room_only_when_it_is_allowed(scripted, load):
 def test_batching_and_drafts_change_no_bit_of_a_reply_that_thinks(make, load, kind):
     """Random weights close their reasoning soon, if its marker is the commonest byte of theirs."""
     sampled = [replace(SHORT, temperature=1, seed=n, max_thinking_tokens=300) for n in range(6)]
+    sampled += [replace(each, max_thinking_tokens=9 + each.seed) for each in sampled[:3]]
     requests = [(Prompt("Again and again and again.", "So"), each) for each in sampled]
     template = TEMPLATE.replace("<muse>", "").replace("<done>", "[w]")
     path = make(kind, template=template, layers=2, pieces=["[w]", *(f"[w]{n}" for n in range(12))])
@@ -139,7 +132,8 @@ def test_batching_and_drafts_change_no_bit_of_a_reply_that_thinks(make, load, ki
     with watching() as alone:
         assert [replies(model, each)[0] for each in requests] == batched
     assert together.logits == alone.logits
-    assert sum(bool(reply.reasoning and reply.text) for reply in batched) >= 3
+    closed = [reply.reasoning_closed for reply in batched if reply.reasoning and reply.text]
+    assert (closed.count(False) >= 3, closed.count(True) >= 1) == (True, True)
 
 
 def test_a_study_over_grpc_records_reasoning_and_never_passes_it_on(scripted):
@@ -159,12 +153,25 @@ def test_a_study_over_grpc_records_reasoning_and_never_passes_it_on(scripted):
     assert started.sampling.max_thinking_tokens == (4096 - 2 * 512) // 2
 
 
-def test_when_most_steps_are_truncated_that_comes_first_with_the_flag(scripted, tmp_path):
-    model, flags = scripted(THINKER | {" hm": DRAFT}), ["--limit=2", "--max-thinking-tokens=9"]
-    finished = driftloop("run", "--model", model, *flags, "--cache-dir", tmp_path, cwd=tmp_path)
+def test_a_thought_that_runs_long_is_not_drift_and_is_counted_apart(scripted, tmp_path):
+    task = {"id": "d", "text": DOUBLE.text, "code": DOUBLE.code, "entry_point": "double"}
+    (tmp_path / "d.jsonl").write_text(json.dumps(task | {"tests": [{"input": "3"}]}))
+    flags = "--start=code", "--cycles=1", "--max-thinking-tokens=9", "--cache-dir", tmp_path
+    model = scripted(THINKER | {" hm": DRAFT})
+    finished = driftloop("run", "d.jsonl", "--model", model, *flags, "--out=r.jsonl", cwd=tmp_path)
     printed = " ".join(finished.stdout.split())
-    assert printed.startswith("Warning: 4 of 4 replies were truncated, most of them inside their")
-    assert (printed.count("Raise --max-thinking-tokens (9)"), "easier" in printed) == (2, False)
+    assert printed.startswith("Warning: In 2 of 2 replies the reasoning was closed at --max-think")
+    assert "Reasoning was closed at its limit in 2." in printed
+    summary = Run.load(tmp_path / "r.jsonl").events[-1].summary
+    assert (summary.usage.closed_reasoning_requests, summary.usage.truncated_requests) == (2, 0)
+    assert summary.metrics["drift_code"].value == 0
+
+
+def test_a_model_that_never_closes_its_reasoning_is_not_told_to_raise_a_limit(scripted):
+    settings = Settings(models=(str(scripted(THINKER | {" hm": "</s>"})),), threads=1)
+    with in_process(settings) as server, Client(server.address) as client:
+        *_, last = client.run_study(request(cycles=1))
+    assert "2 of 2 replies were truncated, most of them since the model ended" in str(last.summary)
 
 
 def test_a_model_that_cannot_think_is_not_measured_as_if_it_did(tmp_path):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from driftloop.messages import Event
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_ALIAS = re.compile(r"^[\w.:-]+=")
+_ALIAS = re.compile(r"^[\w.:+-]+=")
 
 
 @click.command()

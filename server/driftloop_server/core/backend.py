@@ -34,7 +34,7 @@ class Thinking(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """These settings say how tokens are chosen, and how many. Reasoning has a limit of its own."""
+    """These settings hold for every prompt of a run, as Sampling in event.proto describes."""
 
     temperature: float = 0.0
     top_p: float = 1.0
@@ -42,6 +42,13 @@ class Sampling:
     seed: int = 0
     thinking: Thinking = Thinking.AUTO
     max_thinking_tokens: int = 8192
+    top_k: int = 0
+    min_p: float = 0.0
+    repeat_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    system: str = ""
+    recommended: bool = False
 
     @property
     def greedy(self) -> bool:
@@ -76,7 +83,7 @@ class Reply:
     """A reply is what the model wrote after its reasoning and the prefill.
 
     It is `truncated` if it reached a token limit. If it ended inside its reasoning, it is
-    truncated and has no text.
+    truncated and has no text. Reasoning that was closed at its limit truncates nothing.
     """
 
     text: str
@@ -89,6 +96,7 @@ class Reply:
     reasoning: str = ""
     reasoning_tokens: int = 0
     exchange: Exchange | None = None
+    reasoning_closed: bool = False
 
     @property
     def has_reasoning(self) -> bool:
@@ -127,6 +135,7 @@ class Provenance:
     other_rounding: bool = False
     kv_cache: str = ""
     kv_bytes_per_token: int = 0
+    recommended_sampling: tuple[tuple[str, float], ...] = ()  # by the names of Sampling's fields
 
     def will_think(self, sampling: Sampling) -> bool:
         """Says whether the model is known to get room for reasoning under these settings."""
@@ -139,7 +148,9 @@ class Provenance:
         """Lists all that a reply depends on, beside its prompt and sampling."""
         weights = self.weights_sha256, self.adapter_sha256
         devices = self.gpu_layers, self.gpu_device
-        return [*weights, self.build, self.exact, *devices, self.context_tokens, self.kv_cache]
+        chat = hashlib.sha256(self.chat_template.encode()).hexdigest(), self.thinks
+        memory = self.context_tokens, self.kv_cache
+        return [*weights, self.build, self.exact, *devices, *memory, *chat]
 
 
 class Backend(Protocol):
@@ -179,6 +190,14 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Frees what the backend holds. It may be called from any thread."""
+
+
+@runtime_checkable
+class Templated(Protocol):
+    """A backend that applies a chat template itself can show what its model reads."""
+
+    async def render(self, prompt: Prompt, sampling: Sampling) -> str:
+        """Returns the prompt in the template, with `${reasoning}` where the model is to think."""
 
 
 class Passage(NamedTuple):

@@ -15,6 +15,7 @@ KV_CACHE_TYPES = "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "
 class Settings:
     models: tuple[str, ...] = (QUICK_START_MODEL,)
     adapters: tuple[str, ...] = ()
+    chat_template: str | None = None
     endpoint_fields: tuple[str, ...] = ()
     endpoint_headers: tuple[str, ...] = field(default=(), repr=False)
     endpoint_patience: float = 1800.0

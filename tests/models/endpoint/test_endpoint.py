@@ -19,7 +19,12 @@ from driftloop_server.core.errors import (
     PromptTooLongError,
     WithheldReplyError,
 )
-from driftloop_server.core.reasoning import MARKERS, extract_answer, with_reasoning_apart
+from driftloop_server.core.reasoning import (
+    LAST_THOUGHT,
+    MARKERS,
+    extract_answer,
+    with_reasoning_apart,
+)
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.endpoint import backend, responses, throttle
 from driftloop_server.models.endpoint.source import Endpoint, require_usable
@@ -195,7 +200,30 @@ def test_a_fault_is_never_a_reply_and_never_shows_the_key(ask, response, kind, m
     assert len(ask.seen.requests) == tries
 
 
-@pytest.mark.parametrize("sampling", [{"temperature": 0.7}, {"temperature": 1, "top_p": 0.9}])
+def test_a_system_prompt_and_the_settings_that_were_set_are_sent(ask):
+    more = {"top_k": 20, "min_p": 0.05, "presence_penalty": 1.5, "frequency_penalty": -0.5}
+    ask(completion())
+    assert not ask.seen.requests[-1].keys() - endpoints.STANDARD
+    ask(completion(), system="Be brief.", **more)
+    body = ask.seen.requests[-1]
+    assert [tuple(each.values()) for each in body["messages"]] == [
+        ("system", "Be brief."),
+        ("user", "Hi"),
+    ]
+    assert more.items() <= body.items()
+
+
+def test_the_repeat_penalty_is_sent_under_the_name_that_is_not_refused(ask):
+    ask(refusal("Unknown parameter: 'repeat_penalty'"), completion(), repeat_penalty=1.1)
+    sent = [[name for name in body if "penalty" in name] for body in ask.seen.requests]
+    assert sent == [["repeat_penalty", "repetition_penalty"], ["repetition_penalty"]]
+    with pytest.raises(EndpointRefusedError, match="repetition_penalty"):
+        ask(refusal("Unknown: 'repeat_penalty', 'repetition_penalty'"), repeat_penalty=1.1)
+
+
+@pytest.mark.parametrize(
+    "sampling", [{"temperature": 0.7}, {"temperature": 1, "top_p": 0.9}, {"top_k": 5}]
+)
 def test_sampling_that_was_asked_for_is_never_dropped(ask, sampling):
     name = list(sampling)[-1]
     with pytest.raises(EndpointRefusedError, match=f"'{name}' is not supported"):
@@ -208,6 +236,24 @@ def test_an_error_that_only_echoes_the_request_drops_nothing_for_later(ask):
     ask.seen.respond = lambda _: completion()
     asyncio.run(ask.model.generate(Prompt("Hi"), Sampling()))
     assert {"temperature", "top_p", "seed"} <= ask.seen.requests[-1].keys()
+
+
+@pytest.mark.parametrize("is_apart", [True, False])
+def test_reasoning_that_the_endpoint_closed_at_its_budget_is_marked(ask, is_apart):
+    closed = completion(f"<think>Hm{LAST_THOUGHT}</think>So")
+    if is_apart:
+        closed = completion("So", message={"reasoning_content": "Hm" + LAST_THOUGHT})
+    reply = ask(closed, thinking=Thinking.ON, max_thinking_tokens=7)
+    assert (reply.text, reply.reasoning, reply.reasoning_closed) == ("So", "Hm", True)
+    body = ask.seen.requests[-1]
+    assert (body["thinking_budget_tokens"], body["reasoning_budget_message"]) == (7, LAST_THOUGHT)
+
+
+@pytest.mark.parametrize("said", ["Unknown parameter: 'thinking_budget_tokens'", "Bad request"])
+def test_a_refused_budget_does_not_fail_the_run(ask, said):
+    reply = ask(refusal(said), completion("<think>Hm</think>So"), thinking=Thinking.ON)
+    assert (reply.text, reply.reasoning_closed) == ("So", False)
+    assert ["budget_message" in str(body) for body in ask.seen.requests] == [True, False]
 
 
 def test_a_switch_that_has_no_effect_is_an_error(ask):

@@ -216,8 +216,8 @@ Global___Event: _TypeAlias = Event  # noqa: Y015
 
 @_typing.final
 class Sampling(_message.Message):
-    """How tokens are chosen. Top-k, min-p and repetition penalties are never applied, except by a
-    model that runs elsewhere.
+    """How a model is asked, and how its tokens are chosen. The penalties apply first, and then the
+    temperature, top-k, top-p and min-p. A model that runs elsewhere may have another order.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -228,6 +228,13 @@ class Sampling(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     THINKING_FIELD_NUMBER: _builtins.int
     MAX_THINKING_TOKENS_FIELD_NUMBER: _builtins.int
+    TOP_K_FIELD_NUMBER: _builtins.int
+    MIN_P_FIELD_NUMBER: _builtins.int
+    REPEAT_PENALTY_FIELD_NUMBER: _builtins.int
+    PRESENCE_PENALTY_FIELD_NUMBER: _builtins.int
+    FREQUENCY_PENALTY_FIELD_NUMBER: _builtins.int
+    SYSTEM_FIELD_NUMBER: _builtins.int
+    RECOMMENDED_FIELD_NUMBER: _builtins.int
     temperature: _builtins.float
     """From 0 to 10. Default: 0, which is greedy."""
     top_p: _builtins.float
@@ -239,8 +246,27 @@ class Sampling(_message.Message):
     thinking: Global___Thinking.ValueType
     """Default: THINKING_AUTO."""
     max_thinking_tokens: _builtins.int
-    """The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
-    model's context has room for.
+    """The longest reasoning, in tokens, on top of `max_tokens`. A local model's is closed there, and
+    it then answers. Default: 8,192, or what a local model's context has room for.
+    """
+    top_k: _builtins.int
+    """How many of the likeliest tokens to sample from. Default: 0, for all."""
+    min_p: _builtins.float
+    """The least probability to sample, as a share of the likeliest token's, from 0 to 1. Default: 0."""
+    repeat_penalty: _builtins.float
+    """Weakens the logit of each token in the prompt or the reply by this factor, from 0.1 to 10.
+    Default: 1.
+    """
+    presence_penalty: _builtins.float
+    """Taken from the logit of each token that the model has written, from -2 to 2. Default: 0."""
+    frequency_penalty: _builtins.float
+    """The same, for each time that the model has written it. Default: 0."""
+    system: _builtins.str
+    """The system prompt. Default: none, or that of the model's chat template."""
+    recommended: _builtins.bool
+    """In a request with a `temperature` of 0, whether a local model that thinks takes what its file
+    recommends for that and for the fields that are not set. In `started`, whether it did.
+    Default: false, but true if the request has no Sampling at all.
     """
     def __init__(
         self,
@@ -251,21 +277,40 @@ class Sampling(_message.Message):
         seed: _builtins.int = ...,
         thinking: Global___Thinking.ValueType = ...,
         max_thinking_tokens: _builtins.int | None = ...,
+        top_k: _builtins.int | None = ...,
+        min_p: _builtins.float | None = ...,
+        repeat_penalty: _builtins.float | None = ...,
+        presence_penalty: _builtins.float = ...,
+        frequency_penalty: _builtins.float = ...,
+        system: _builtins.str = ...,
+        recommended: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "top_p", b"top_p"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_repeat_penalty", b"_repeat_penalty", "_top_k", b"_top_k", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "min_p", b"min_p", "repeat_penalty", b"repeat_penalty", "top_k", b"top_k", "top_p", b"top_p"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_top_p", b"_top_p", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "seed", b"seed", "temperature", b"temperature", "thinking", b"thinking", "top_p", b"top_p"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_repeat_penalty", b"_repeat_penalty", "_top_k", b"_top_k", "_top_p", b"_top_p", "frequency_penalty", b"frequency_penalty", "max_thinking_tokens", b"max_thinking_tokens", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "recommended", b"recommended", "repeat_penalty", b"repeat_penalty", "seed", b"seed", "system", b"system", "temperature", b"temperature", "thinking", b"thinking", "top_k", b"top_k", "top_p", b"top_p"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_thinking_tokens: _TypeAlias = _typing.Literal["max_thinking_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_thinking_tokens: _TypeAlias = _typing.Literal["_max_thinking_tokens", b"_max_thinking_tokens"]  # noqa: Y015
     _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__min_p: _TypeAlias = _typing.Literal["min_p"]  # noqa: Y015
+    _WhichOneofArgType__min_p: _TypeAlias = _typing.Literal["_min_p", b"_min_p"]  # noqa: Y015
+    _WhichOneofReturnType__repeat_penalty: _TypeAlias = _typing.Literal["repeat_penalty"]  # noqa: Y015
+    _WhichOneofArgType__repeat_penalty: _TypeAlias = _typing.Literal["_repeat_penalty", b"_repeat_penalty"]  # noqa: Y015
+    _WhichOneofReturnType__top_k: _TypeAlias = _typing.Literal["top_k"]  # noqa: Y015
+    _WhichOneofArgType__top_k: _TypeAlias = _typing.Literal["_top_k", b"_top_k"]  # noqa: Y015
     _WhichOneofReturnType__top_p: _TypeAlias = _typing.Literal["top_p"]  # noqa: Y015
     _WhichOneofArgType__top_p: _TypeAlias = _typing.Literal["_top_p", b"_top_p"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_thinking_tokens) -> _WhichOneofReturnType__max_thinking_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_p) -> _WhichOneofReturnType__min_p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__repeat_penalty) -> _WhichOneofReturnType__repeat_penalty | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__top_k) -> _WhichOneofReturnType__top_k | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__top_p) -> _WhichOneofReturnType__top_p | None: ...
 
@@ -328,6 +373,26 @@ class Started(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class RenderedPromptsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
@@ -359,6 +424,7 @@ class Started(_message.Message):
     TASK_SET_FIELD_NUMBER: _builtins.int
     LOOKS_FIELD_NUMBER: _builtins.int
     REMOVES_QUOTES_FIELD_NUMBER: _builtins.int
+    RENDERED_PROMPTS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -455,6 +521,12 @@ class Started(_message.Message):
         which is looked at once.
         """
 
+    @_builtins.property
+    def rendered_prompts(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Each of `prompts` by name, or RTCE's "question", as a local model reads it: in its chat
+        template, with `${reasoning}` where it thinks. Empty for other models, and in older run files.
+        """
+
     def __init__(
         self,
         *,
@@ -489,10 +561,11 @@ class Started(_message.Message):
         task_set: _task_pb2.TaskSet | None = ...,
         looks: _abc.Iterable[_builtins.int] | None = ...,
         removes_quotes: _builtins.bool = ...,
+        rendered_prompts: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,6 +27,8 @@ from driftloop_server.runs.run import RunRecord
 from driftloop_server.runs.settings import find_mismatches
 from driftloop_server.stats.rule import DEFAULT_MARGIN, fewest_tasks, require_margin
 
+_NOISE_TASKS = 25  # it decides nothing, and its divergence needs no more
+
 
 class SweepExperiment:
     """Its first run is the baseline, and its last may be that model with other rounding."""
@@ -36,6 +38,7 @@ class SweepExperiment:
         self._margin = requests.given(request, "margin", DEFAULT_MARGIN)
         require_margin(self._margin)
         models = _find_models(request, session.lab.catalog)
+        self._named_models = len(request.models or session.lab.catalog.models)
         records = [RunRecord(model.name) for model in models]
         for number, file in enumerate(request.earlier_runs):
             if file.content:
@@ -45,7 +48,8 @@ class SweepExperiment:
             SweptRun(number, model, record, session, self._budget)
             for number, (model, record) in enumerate(zip(models, records, strict=True))
         ]
-        earlier = next((record for record in records if record.started.format_version), None)
+        begun = (each for each in records[: self._named_models] if each.started.format_version)
+        earlier = next(begun, None)
         self._study = fill_in_study(request.study, earlier)
         self._shared = share_tasks(self._study.task_set, earlier, all_tasks=request.all_tasks)
 
@@ -60,8 +64,8 @@ class SweepExperiment:
         total = messages.CostEstimate()
         for run in self._runs:
             await self._check(run)
-            if run.study.coder.info.other_rounding:
-                cost = await run.study.estimate_first(self._shared.looks[0])
+            if self._is_noise(run):
+                cost = await run.study.estimate_first(run.first_look)
             else:
                 cost = await run.study.estimate(runs_the_pilot=run.number == 0)
             run.release()
@@ -72,11 +76,10 @@ class SweepExperiment:
 
     async def run(self) -> messages.SweepSummary | None:
         # Nothing is to be paid for before a later run turns out to be unfit.
-        for run in reversed(self._runs):
+        for run in self._runs:
             await self._check(run)
             await run.time_model()
-            if run.number:
-                run.release()
+            run.release()
         self._require_comparable()
         is_finished = await self._take_first_look() and await self._take_later_looks()
         if not (is_finished or self._budget.is_out_of_time):
@@ -96,7 +99,7 @@ class SweepExperiment:
                 if run.number and run.study.needs_pilot:  # which the baseline has now run
                     await self._check(run)
                 announce = partial(self._announce, waiting, first) if not run.number else None
-                await run.take_look(max(first, run.task_count), tracing, announce)
+                await run.take_look(max(run.first_look, run.task_count), tracing, announce)
                 if run.record.summary.stopped:
                     return False
         return True
@@ -118,7 +121,7 @@ class SweepExperiment:
         """Returns the runs that are to go on, and how many tasks each is then to have."""
         baseline = self._runs[0]
         if self._request.all_tasks:
-            runs = [run for run in self._runs if not run.study.coder.info.other_rounding]
+            runs = [run for run in self._runs if not self._is_noise(run)]
             until = len(baseline.study.study.tasks)
         else:
             name = (await self._judge()).open_name
@@ -158,7 +161,15 @@ class SweepExperiment:
         return next((started.pilot for started in starts if started.HasField("pilot")), None)
 
     async def _check(self, run: SweptRun) -> None:
-        await run.prepare(self._study, self._shared._replace(pilot=self._pilot))
+        study, shared = self._study, self._shared._replace(pilot=self._pilot)
+        if run.number:
+            study = requests.sampled_like(study, self._runs[0].session.started)
+        if self._is_noise(run) and len(shared.looks) > 1:
+            shared = shared._replace(looks=[min(_NOISE_TASKS, shared.looks[0])])
+        await run.prepare(study, shared)
+
+    def _is_noise(self, run: SweptRun) -> bool:
+        return run.number >= self._named_models
 
     def _require_comparable(self) -> None:
         baseline, *others = (RunRecord(run.model.name, run.session.started) for run in self._runs)

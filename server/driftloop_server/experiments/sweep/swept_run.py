@@ -45,6 +45,10 @@ class SweptRun:
         return self.record.look.task_count
 
     @property
+    def first_look(self) -> int:
+        return self.study.study.looks[0]
+
+    @property
     def is_timed(self) -> bool:
         return bool(self._seconds_a_task or self.tokens_per_second)
 
@@ -75,6 +79,7 @@ class SweptRun:
         """A run whose tasks await a pilot is taken to cost as much as the run `like`."""
         if self._seconds_a_task:
             return self._seconds_a_task * (until - self.task_count)
+        until = until if self.task_count else self.first_look
         cost = await (like if self.study.needs_pilot else self).study.estimate_first(until)
         if self.tokens_per_second:
             return estimate_seconds(cost, self.tokens_per_second)

@@ -53,7 +53,7 @@ class Tracing:
             self._replies = await asyncio.to_thread(_first_replies, run, self._task_count)
             await backend.complete(self._asked(self._unreplayed(self._candidates)), at_once)
             return
-        task_ids = self._unreplayed([run])
+        task_ids = [id_ for id_ in self._unreplayed([run]) if id_ in run.tasks]
         await backend.complete(self._asked(task_ids), at_once)
         for task_id in task_ids:
             sums = defaultdict[Modality, Divergence](Divergence)
@@ -70,8 +70,12 @@ class Tracing:
 
     def _unreplayed(self, runs: Sequence[RunRecord]) -> list[str]:
         """Returns the tasks whose replay one of those runs lacks."""
-        done = [run.replayed.get(self._baseline.weights_id, {}) for run in runs]
-        return [id_ for id_ in self._replies if any(id_ not in each for each in done)]
+
+        def lacks(run: RunRecord, id_: str) -> bool:
+            is_its_task = id_ in run.tasks or not run.looked_at
+            return is_its_task and id_ not in run.replayed.get(self._baseline.weights_id, {})
+
+        return [id_ for id_ in self._replies if any(lacks(run, id_) for run in runs)]
 
     def _asked(self, task_ids: Sequence[str]) -> list[Asked]:
         return [asked for id_ in task_ids for _, asked in self._replies[id_]]

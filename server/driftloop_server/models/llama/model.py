@@ -5,6 +5,7 @@ import threading
 from collections import abc
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -25,11 +26,14 @@ from driftloop_server.core.settings import DEFAULT_KV_CACHE, Settings
 from driftloop_server.core.traces import Divergence, Trace
 from driftloop_server.models.files import hash_files, list_parts, remembered_sha256
 from driftloop_server.models.llama import native
+from driftloop_server.models.llama.chat_template import read_template
 from driftloop_server.models.llama.endings import NO_CHOICE, EndingFinder
 from driftloop_server.models.llama.engine import Engine
 from driftloop_server.models.llama.inspector import Inspector
 from driftloop_server.models.llama.loading import loaded
+from driftloop_server.models.llama.look import find_opening
 from driftloop_server.models.llama.reasoning import Reasoning
+from driftloop_server.models.llama.recommended import read_recommended_sampling
 from driftloop_server.models.llama.replay import Replay
 from driftloop_server.models.llama.scheduler import Job
 from driftloop_server.models.llama.sequence import Sequence
@@ -80,7 +84,10 @@ class LlamaModel:
                 loaded(path, settings, sizing, adapter, other_rounding=other_rounding)
             )
             weights = setup.weights
-            self.tokenizer = Tokenizer(weights)
+            template = read_template(Path(settings.chat_template)) if settings.chat_template else ""
+            files = [*list_parts(path), *filter(None, [adapter])]
+            look = partial(find_opening, context, files, settings.cache_folder)
+            self.tokenizer = Tokenizer(weights, template, look)
             self._endings = EndingFinder(self.tokenizer)
             # With one slot and no shortcuts, each reply has the same passes whatever came before.
             alone = not invariant and context.slots == 1 and not settings.inexact
@@ -107,6 +114,7 @@ class LlamaModel:
                 other_rounding=other_rounding,
                 kv_cache="" if setup.kv_cache == DEFAULT_KV_CACHE else setup.kv_cache,
                 kv_bytes_per_token=sizing.cell_bytes,
+                recommended_sampling=read_recommended_sampling(weights),
             )
             self._shortcuts = context.rewinds and not alone
             self._engine = Engine(context, shortcuts=self._shortcuts)
@@ -137,6 +145,13 @@ class LlamaModel:
         sequence = self._sequence(prompt, sampling, inbox, call_id, streamed=bool(on_text))
         with self._submitted(sequence):
             return await self._reply(inbox, on_text)
+
+    async def render(self, prompt: Prompt, sampling: Sampling) -> str:
+        turn = self.tokenizer.turn_with(sampling.system)
+        if (thinking := turn.thinking) and sampling.thinking is not Thinking.OFF:
+            reasoning = thinking.opening + "${reasoning}" + thinking.to_answer
+            return thinking.before + prompt.message + thinking.after + reasoning + prompt.prefill
+        return turn.before + prompt.message + turn.after + turn.space + prompt.prefill
 
     async def tokenizer_hash(self) -> str:
         with self._vocabulary():
@@ -202,7 +217,7 @@ class LlamaModel:
             endings = self._endings.find_endings(tokens) if is_begun else NO_CHOICE
         return Sequence(
             tokens,
-            prompt.stop + self.tokenizer.stops,
+            prompt.stop + self.tokenizer.stops + (reasoning.stops if reasoning else ()),
             sampling,
             self.tokenizer,
             inbox.put,
@@ -237,17 +252,20 @@ class LlamaModel:
 
     def _fitting(self, prompt: Prompt, sampling: Sampling) -> tuple[list[int], Reasoning | None]:
         """Returns the prompt's tokens, and what follows its reasoning if the model is to think."""
-        turn = self.tokenizer.turn.thinking
+        turn = self.tokenizer.turn_with(sampling.system).thinking
         reasoning = None
         if sampling.thinking is Thinking.ON and not turn:
             raise BadRequestError(
-                f"{self.provenance.name} cannot think: its chat template has no place for "
-                "reasoning. Leave out --thinking on"
+                f"{self.provenance.name} cannot think: its chat template does not ask it to, and "
+                "it does not begin to by itself. Leave out --thinking on, or give another "
+                "--chat-template"
             )
         with self._vocabulary():
             if turn and sampling.thinking is not Thinking.OFF:
                 reasoning = Reasoning(turn, prompt, sampling, self.tokenizer, self._endings)
-            tokens = reasoning.prompt_tokens if reasoning else self.tokenizer.prompt_tokens(prompt)
+                tokens = reasoning.prompt_tokens
+            else:
+                tokens = self.tokenizer.prompt_tokens(prompt, sampling.system)
         needed = (reasoning.most_tokens if reasoning else len(tokens)) + sampling.max_tokens
         context = self.provenance.context_tokens
         if needed <= min(context, self._most_cells):

@@ -28,7 +28,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/event.proto.
  */
 export const file_driftloop_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSKoBgoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASLgoKcHJlZGljdGlvbhgMIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASKgoIcmVwbGF5ZWQYDSABKAsyFi5kcmlmdGxvb3AudjEuUmVwbGF5ZWRIABIzCg1zd2VlcF9zdW1tYXJ5GA4gASgLMhouZHJpZnRsb29wLnYxLlN3ZWVwU3VtbWFyeUgAEi4KDXBpbG90X3N0YXJ0ZWQYDyABKAsyFS5kcmlmdGxvb3AudjEuU3RhcnRlZEgAEjAKDHBpbG90X2Fuc3dlchgQIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASIgoEbG9vaxgRIAEoCzISLmRyaWZ0bG9vcC52MS5Mb29rSAASNQoOc3dlZXBfcHJvZ3Jlc3MYEyABKAsyGy5kcmlmdGxvb3AudjEuU3dlZXBQcm9ncmVzc0gAEiEKAmlkGAogASgLMhUuZHJpZnRsb29wLnYxLkV2ZW50SWRCBwoFZXZlbnQi1wEKCFNhbXBsaW5nEhMKC3RlbXBlcmF0dXJlGAEgASgBEhIKBXRvcF9wGAIgASgBSACIAQESFwoKbWF4X3Rva2VucxgDIAEoDUgBiAEBEgwKBHNlZWQYBCABKA0SKAoIdGhpbmtpbmcYBSABKA4yFi5kcmlmdGxvb3AudjEuVGhpbmtpbmcSIAoTbWF4X3RoaW5raW5nX3Rva2VucxgGIAEoDUgCiAEBQggKBl90b3BfcEINCgtfbWF4X3Rva2Vuc0IWChRfbWF4X3RoaW5raW5nX3Rva2VucyLKAQoHUHJvbXB0cxIjCgV3cml0ZRgBIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSJgoIZGVzY3JpYmUYAiABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EigKCnBhcmFwaHJhc2UYAyABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiUKB3Jld3JpdGUYBCABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiEKA2FzaxgFIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQijAcKB1N0YXJ0ZWQSFgoOZm9ybWF0X3ZlcnNpb24YASABKA0SDwoHdmVyc2lvbhgCIAEoCRImCgVtb2RlbBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SKgoHZW5jb2RlchgEIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIqCgdzYW5kYm94GAUgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvEigKCHNhbXBsaW5nGAYgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB3Byb21wdHMYByABKAsyFS5kcmlmdGxvb3AudjEuUHJvbXB0cxIqCglkZXNjcmliZXIYCCABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEiYKB21hc2tpbmcYCSABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIOCgZjeWNsZXMYCiABKA0SJgoGc3RhcnRzGAsgAygOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg8KB3JlcGVhdHMYDCABKA0SEgoKdGFza19jb3VudBgNIAEoDRIQCghjb250cm9scxgOIAEoCBIXCg9jaGFpbnNfcGVyX3Rhc2sYDyABKA0SKwoIZW50YWlsZXIYECABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SMAoJaW52ZXJzaW9uGBEgASgLMh0uZHJpZnRsb29wLnYxLkludmVyc2lvbkRlc2lnbhIoCgVwcm9iZRgSIAEoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZURlc2lnbhIYChBydW5zX2V2ZXJ5X2N5Y2xlGBMgASgIEhQKDHRhc2tzX3NoYTI1NhgUIAEoCRIPCgdyZXN1bWVkGBUgASgIEgwKBHRpbWUYFiABKAkSEQoJcXVlc3Rpb25zGBcgASgIEhgKEGV4YW1wbGVzX3JlbW92ZWQYGCABKAgSIgoFcGlsb3QYGSABKAsyEy5kcmlmdGxvb3AudjEuUGlsb3QSEAoIbGFuZ3VhZ2UYGiABKAkSCwoDdmlhGBsgASgJEhIKCmV4cGVyaW1lbnQYHCABKAkSJwoIdGFza19zZXQYHSABKAsyFS5kcmlmdGxvb3AudjEuVGFza1NldBINCgVsb29rcxgeIAMoDRIWCg5yZW1vdmVzX3F1b3RlcxgfIAEoCCJeCgtUYXNrQ2hlY2tlZBIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2sSGAoQc2V0X2FzaWRlX3JlYXNvbhgCIAEoCRITCgthc2tlZF90ZXN0cxgDIAMoDSpcCgdNYXNraW5nEhcKE01BU0tJTkdfVU5TUEVDSUZJRUQQABIVChFNQVNLSU5HX0ZVTkNUSU9OUxABEhAKDE1BU0tJTkdfTk9ORRACEg8KC01BU0tJTkdfQUxMEAMqWgoIVGhpbmtpbmcSGAoUVEhJTktJTkdfVU5TUEVDSUZJRUQQABIRCg1USElOS0lOR19BVVRPEAESDwoLVEhJTktJTkdfT04QAhIQCgxUSElOS0lOR19PRkYQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_candidate, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_prediction, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSKoBgoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASLgoKcHJlZGljdGlvbhgMIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASKgoIcmVwbGF5ZWQYDSABKAsyFi5kcmlmdGxvb3AudjEuUmVwbGF5ZWRIABIzCg1zd2VlcF9zdW1tYXJ5GA4gASgLMhouZHJpZnRsb29wLnYxLlN3ZWVwU3VtbWFyeUgAEi4KDXBpbG90X3N0YXJ0ZWQYDyABKAsyFS5kcmlmdGxvb3AudjEuU3RhcnRlZEgAEjAKDHBpbG90X2Fuc3dlchgQIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASIgoEbG9vaxgRIAEoCzISLmRyaWZ0bG9vcC52MS5Mb29rSAASNQoOc3dlZXBfcHJvZ3Jlc3MYEyABKAsyGy5kcmlmdGxvb3AudjEuU3dlZXBQcm9ncmVzc0gAEiEKAmlkGAogASgLMhUuZHJpZnRsb29wLnYxLkV2ZW50SWRCBwoFZXZlbnQinQMKCFNhbXBsaW5nEhMKC3RlbXBlcmF0dXJlGAEgASgBEhIKBXRvcF9wGAIgASgBSACIAQESFwoKbWF4X3Rva2VucxgDIAEoDUgBiAEBEgwKBHNlZWQYBCABKA0SKAoIdGhpbmtpbmcYBSABKA4yFi5kcmlmdGxvb3AudjEuVGhpbmtpbmcSIAoTbWF4X3RoaW5raW5nX3Rva2VucxgGIAEoDUgCiAEBEhIKBXRvcF9rGAcgASgNSAOIAQESEgoFbWluX3AYCCABKAFIBIgBARIbCg5yZXBlYXRfcGVuYWx0eRgJIAEoAUgFiAEBEhgKEHByZXNlbmNlX3BlbmFsdHkYCiABKAESGQoRZnJlcXVlbmN5X3BlbmFsdHkYCyABKAESDgoGc3lzdGVtGAwgASgJEhMKC3JlY29tbWVuZGVkGA0gASgIQggKBl90b3BfcEINCgtfbWF4X3Rva2Vuc0IWChRfbWF4X3RoaW5raW5nX3Rva2Vuc0IICgZfdG9wX2tCCAoGX21pbl9wQhEKD19yZXBlYXRfcGVuYWx0eSLKAQoHUHJvbXB0cxIjCgV3cml0ZRgBIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSJgoIZGVzY3JpYmUYAiABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EigKCnBhcmFwaHJhc2UYAyABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiUKB3Jld3JpdGUYBCABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiEKA2FzaxgFIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQiiggKB1N0YXJ0ZWQSFgoOZm9ybWF0X3ZlcnNpb24YASABKA0SDwoHdmVyc2lvbhgCIAEoCRImCgVtb2RlbBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SKgoHZW5jb2RlchgEIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIqCgdzYW5kYm94GAUgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvEigKCHNhbXBsaW5nGAYgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB3Byb21wdHMYByABKAsyFS5kcmlmdGxvb3AudjEuUHJvbXB0cxIqCglkZXNjcmliZXIYCCABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEiYKB21hc2tpbmcYCSABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIOCgZjeWNsZXMYCiABKA0SJgoGc3RhcnRzGAsgAygOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg8KB3JlcGVhdHMYDCABKA0SEgoKdGFza19jb3VudBgNIAEoDRIQCghjb250cm9scxgOIAEoCBIXCg9jaGFpbnNfcGVyX3Rhc2sYDyABKA0SKwoIZW50YWlsZXIYECABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SMAoJaW52ZXJzaW9uGBEgASgLMh0uZHJpZnRsb29wLnYxLkludmVyc2lvbkRlc2lnbhIoCgVwcm9iZRgSIAEoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZURlc2lnbhIYChBydW5zX2V2ZXJ5X2N5Y2xlGBMgASgIEhQKDHRhc2tzX3NoYTI1NhgUIAEoCRIPCgdyZXN1bWVkGBUgASgIEgwKBHRpbWUYFiABKAkSEQoJcXVlc3Rpb25zGBcgASgIEhgKEGV4YW1wbGVzX3JlbW92ZWQYGCABKAgSIgoFcGlsb3QYGSABKAsyEy5kcmlmdGxvb3AudjEuUGlsb3QSEAoIbGFuZ3VhZ2UYGiABKAkSCwoDdmlhGBsgASgJEhIKCmV4cGVyaW1lbnQYHCABKAkSJwoIdGFza19zZXQYHSABKAsyFS5kcmlmdGxvb3AudjEuVGFza1NldBINCgVsb29rcxgeIAMoDRIWCg5yZW1vdmVzX3F1b3RlcxgfIAEoCBJEChByZW5kZXJlZF9wcm9tcHRzGCAgAygLMiouZHJpZnRsb29wLnYxLlN0YXJ0ZWQuUmVuZGVyZWRQcm9tcHRzRW50cnkaNgoUUmVuZGVyZWRQcm9tcHRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJeCgtUYXNrQ2hlY2tlZBIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2sSGAoQc2V0X2FzaWRlX3JlYXNvbhgCIAEoCRITCgthc2tlZF90ZXN0cxgDIAMoDSpcCgdNYXNraW5nEhcKE01BU0tJTkdfVU5TUEVDSUZJRUQQABIVChFNQVNLSU5HX0ZVTkNUSU9OUxABEhAKDE1BU0tJTkdfTk9ORRACEg8KC01BU0tJTkdfQUxMEAMqWgoIVGhpbmtpbmcSGAoUVEhJTktJTkdfVU5TUEVDSUZJRUQQABIRCg1USElOS0lOR19BVVRPEAESDwoLVEhJTktJTkdfT04QAhIQCgxUSElOS0lOR19PRkYQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_candidate, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_prediction, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
 
 /**
  * One event of a run. A run file is these, one a line, as JSON.
@@ -196,8 +196,8 @@ export const EventSchema: GenMessage<Event> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_event, 0);
 
 /**
- * How tokens are chosen. Top-k, min-p and repetition penalties are never applied, except by a
- * model that runs elsewhere.
+ * How a model is asked, and how its tokens are chosen. The penalties apply first, and then the
+ * temperature, top-k, top-p and min-p. A model that runs elsewhere may have another order.
  *
  * @generated from message driftloop.v1.Sampling
  */
@@ -238,12 +238,64 @@ export type Sampling = Message<"driftloop.v1.Sampling"> & {
   thinking: Thinking;
 
   /**
-   * The longest reasoning, in tokens, on top of `max_tokens`. Default: 8,192, or what a local
-   * model's context has room for.
+   * The longest reasoning, in tokens, on top of `max_tokens`. A local model's is closed there, and
+   * it then answers. Default: 8,192, or what a local model's context has room for.
    *
    * @generated from field: optional uint32 max_thinking_tokens = 6;
    */
   maxThinkingTokens?: number | undefined;
+
+  /**
+   * How many of the likeliest tokens to sample from. Default: 0, for all.
+   *
+   * @generated from field: optional uint32 top_k = 7;
+   */
+  topK?: number | undefined;
+
+  /**
+   * The least probability to sample, as a share of the likeliest token's, from 0 to 1. Default: 0.
+   *
+   * @generated from field: optional double min_p = 8;
+   */
+  minP?: number | undefined;
+
+  /**
+   * Weakens the logit of each token in the prompt or the reply by this factor, from 0.1 to 10.
+   * Default: 1.
+   *
+   * @generated from field: optional double repeat_penalty = 9;
+   */
+  repeatPenalty?: number | undefined;
+
+  /**
+   * Taken from the logit of each token that the model has written, from -2 to 2. Default: 0.
+   *
+   * @generated from field: double presence_penalty = 10;
+   */
+  presencePenalty: number;
+
+  /**
+   * The same, for each time that the model has written it. Default: 0.
+   *
+   * @generated from field: double frequency_penalty = 11;
+   */
+  frequencyPenalty: number;
+
+  /**
+   * The system prompt. Default: none, or that of the model's chat template.
+   *
+   * @generated from field: string system = 12;
+   */
+  system: string;
+
+  /**
+   * In a request with a `temperature` of 0, whether a local model that thinks takes what its file
+   * recommends for that and for the fields that are not set. In `started`, whether it did.
+   * Default: false, but true if the request has no Sampling at all.
+   *
+   * @generated from field: bool recommended = 13;
+   */
+  recommended: boolean;
 };
 
 /**
@@ -530,6 +582,14 @@ export type Started = Message<"driftloop.v1.Started"> & {
    * @generated from field: bool removes_quotes = 31;
    */
   removesQuotes: boolean;
+
+  /**
+   * Each of `prompts` by name, or RTCE's "question", as a local model reads it: in its chat
+   * template, with `${reasoning}` where it thinks. Empty for other models, and in older run files.
+   *
+   * @generated from field: map<string, string> rendered_prompts = 32;
+   */
+  renderedPrompts: { [key: string]: string };
 };
 
 /**
