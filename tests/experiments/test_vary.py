@@ -11,6 +11,7 @@ from processes import error_from, json_from
 FAITHFUL = {"n * 2": " doubles n", "": "\n    return n * 2"}
 CHANGES = {
     "sampling": {"sampling": {"temperature": 0.5, "top_p": 0.9}},
+    "system": {"sampling": {"system": "Be brief."}},
     "prompts": {"prompts": {"describe": {"message": "```$code"}}},
 }
 
@@ -46,7 +47,7 @@ def test_a_kv_cache_is_a_setting_on_the_page_too(record, model, other_model, tmp
     runs = record("a", request()), record("b", request(model="other"))
     assert "add --vary kv-cache" in error_from("compare", *runs)
     report(*runs, "--vary", "kv-cache", "--out", tmp_path / "page.html")
-    assert "b loses at most" in Page(tmp_path / "page.html").text
+    assert "b is undecided: it loses at most" in Page(tmp_path / "page.html").text
 
 
 def test_a_backend_that_cannot_prefill_is_compared_on_the_same_prompts(record, other_model):

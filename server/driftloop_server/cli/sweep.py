@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -130,9 +131,11 @@ def sweep(
                 return
             is_stopped = False
             try:
-                for title, events in folder.split_looks(
-                    take_sweep_events(client.run_sweep(request))
-                ):
+                with output.progress() as bars:
+                    bars.add_task("Loading and checking each model", total=None)
+                    stream = iter(client.run_sweep(request))
+                    whole = chain([next(stream)], stream)
+                for title, events in folder.split_looks(take_sweep_events(whole)):
                     is_stopped = run_output.follow(events, title=title).summary.stopped
             except (KeyboardInterrupt, DriftloopError):
                 if summary.candidates and not as_json:

@@ -50,6 +50,7 @@ def compare_files(
     sentences = [
         reasons.describe_change(comparison, comparison.metric),
         reasons.describe_standing(second.name, comparison, judgement, margin),
+        reasons.describe_too_few(comparison, judgement, margin),
         reasons.describe_floor(comparison) if judgement.is_at_floor else "",
         reasons.describe_scope(first.started),
     ]

@@ -31,10 +31,15 @@ def describe_standing(
         return f"{name} loses {at_most}, which is within the margin of {margin:g}."
     if judgement.is_at_floor:
         return f"{name} loses {at_most}."
-    found = f"{name} loses {at_most}, which is more than the margin of {margin:g}."
-    if len(losses.scores) < (fewest := fewest_tasks(margin)):
-        return f"{found} Fewer than {fewest:,} tasks cannot certify that margin."
-    return found
+    return f"{name} is undecided: it loses {at_most}, and the margin is {margin:g}."
+
+
+def describe_too_few(comparison: Comparison, judgement: Judgement, margin: float) -> str:
+    """Returns "" unless the candidate is undecided, and could not have passed."""
+    fewest = fewest_tasks(margin)
+    if judgement.standing is Standing.UNDECIDED and len(comparison.evidence.losses.scores) < fewest:
+        return f"Fewer than {fewest:,} tasks cannot certify that margin."
+    return ""
 
 
 def describe_floor(comparison: Comparison) -> str:

@@ -117,7 +117,7 @@ def test_it_stops_at_the_first_candidate_that_is_worse_and_compare_and_the_page_
 def test_a_sweep_that_cannot_decide_ends_at_its_last_look_with_a_bound(sweep, seen):
     finished = driftloop(*sweep("base", "good"), "--margin", 0.05)
     assert finished.stdout.startswith("What should I ship? base, the baseline, on what is known")
-    assert "good loses at most 0.128" in " ".join(finished.stdout.split())
+    assert "good is undecided: it loses at most 0.128" in " ".join(finished.stdout.split())
     assert (finished.returncode, tasks_run(seen)) == (0, {"base": 32, "good": 32})
 
 

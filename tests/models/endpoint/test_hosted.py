@@ -173,7 +173,7 @@ def test_runs_that_were_told_to_think_differently_are_compared_only_on_request(t
     compared = driftloop("compare", "on.jsonl", "off.jsonl", cwd=tmp_path)
     assert "`thinking` is THINKING_ON in on.jsonl and THINKING_OFF in off.jsonl" in compared.stderr
     varied = driftloop("compare", "on.jsonl", "off.jsonl", "--vary=thinking", cwd=tmp_path)
-    assert (varied.returncode, "off.jsonl loses at most" in varied.stdout) == (0, True)
+    assert (varied.returncode, "off.jsonl is undecided" in varied.stdout) == (0, True)
 
 
 def cut_at_the_limit(fields):

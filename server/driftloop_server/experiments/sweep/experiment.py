@@ -11,6 +11,7 @@ from driftloop import messages
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import BadRequestError, NotComparableError
 from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Task
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.budget import Budget
 from driftloop_server.experiments.cycle.comparison import require_decidable
@@ -27,6 +28,7 @@ from driftloop_server.runs.run import RunRecord
 from driftloop_server.runs.settings import find_mismatches
 from driftloop_server.stats.rule import DEFAULT_MARGIN, fewest_tasks, require_margin
 
+_PROVISIONAL_TASKS = 10
 _NOISE_TASKS = 25  # it decides nothing, and its divergence needs no more
 
 
@@ -77,7 +79,9 @@ class SweepExperiment:
     async def run(self) -> messages.SweepSummary | None:
         # Nothing is to be paid for before a later run turns out to be unfit.
         for run in self._runs:
-            await self._check(run)
+            # Such a run is checked again on the tasks that the pilot leads to.
+            is_provisional = run.number > 0 and self._awaits_pilot and not run.has_begun
+            await self._check(run, _PROVISIONAL_TASKS if is_provisional else None)
             await run.time_model()
             run.release()
         self._require_comparable()
@@ -160,8 +164,15 @@ class SweepExperiment:
         starts = (run.record.started for run in self._runs)
         return next((started.pilot for started in starts if started.HasField("pilot")), None)
 
-    async def _check(self, run: SweptRun) -> None:
-        study, shared = self._study, self._shared._replace(pilot=self._pilot)
+    @property
+    def _awaits_pilot(self) -> bool:
+        return self._study.task_set.generate.pilot and not self._pilot
+
+    async def _check(self, run: SweptRun, most_tasks: int | None = None) -> None:
+        def read_tasks(difficulty: int) -> Sequence[Task]:
+            return self._shared.read_tasks(difficulty)[:most_tasks]
+
+        study, shared = self._study, self._shared._replace(read_tasks=read_tasks, pilot=self._pilot)
         if run.number:
             study = requests.sampled_like(study, self._runs[0].session.started)
         if self._is_noise(run) and len(shared.looks) > 1:

@@ -10,6 +10,8 @@ from driftloop_server.core.backend import Backend, Prompt, Sampling
 _TRIAL_TOKENS = 24
 # The tokens of prompts are read faster than those of replies are written, and many are shared.
 _COST_OF_A_PROMPT_TOKEN = 0.2
+# An estimate of cost allows for long replies, and for chains that never reach a fixed point.
+_SHARE_USED = 0.4
 
 
 async def measure_tokens_per_second(model: Backend) -> float:
@@ -32,4 +34,5 @@ async def measure_tokens_per_second(model: Backend) -> float:
 
 
 def estimate_seconds(cost: messages.CostEstimate, tokens_per_second: float) -> float:
-    return (cost.reply_tokens + _COST_OF_A_PROMPT_TOKEN * cost.prompt_tokens) / tokens_per_second
+    tokens = cost.reply_tokens + _COST_OF_A_PROMPT_TOKEN * cost.prompt_tokens
+    return _SHARE_USED * tokens / tokens_per_second

@@ -104,12 +104,15 @@ class Standings:
             sentences.append(
                 reasons.describe_standing(run.name, comparison, judgement, self._margin)
             )
+        if decision.open is not None and (comparison := self._comparisons[decision.open]):
+            judgement = decision.judgements[decision.open]
+            sentences.append(reasons.describe_too_few(comparison, judgement, self._margin))
         floors = [each for _, each, judgement in judged if each and judgement.is_at_floor]
         sentences += map(reasons.describe_floor, floors[:1])
         passes = sum(each.standing is Standing.WITHIN_MARGIN for each in decision.judgements)
         if passes > len(decision.passed):
             sentences.append("A candidate is recommended only if every larger one has passed too.")
-        return " ".join([*sentences, reasons.describe_scope(self._baseline.started)])
+        return " ".join([*filter(None, sentences), reasons.describe_scope(self._baseline.started)])
 
 
 def _memory_bytes(model: messages.ModelInfo) -> float:

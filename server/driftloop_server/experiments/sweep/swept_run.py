@@ -45,6 +45,10 @@ class SweptRun:
         return self.record.look.task_count
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self.record.started.format_version)
+
+    @property
     def first_look(self) -> int:
         return self.study.study.looks[0]
 
@@ -57,14 +61,14 @@ class SweptRun:
         self.session = Session(
             self._sweep.lab,
             self._write,
-            earlier=self.record if self.record.started.format_version else None,
+            earlier=self.record if self.has_begun else None,
             budget=self._budget,
             default_model=self.model,
         )
         self.study = await asyncio.to_thread(CycleExperiment, request, self.session, shared)
         async with self.session:
             await self.study.prepare()
-        if not self.record.started.format_version:
+        if not self.has_begun:
             self.record.started.model.CopyFrom(self.study.coder.info)
 
     async def time_model(self) -> None:
