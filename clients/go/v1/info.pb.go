@@ -278,7 +278,7 @@ type ModelInfo struct {
 	// A local model's own name, whatever its alias: its hub repository with the file or the
 	// quantization, or the name of its file or folder.
 	Name string `protobuf:"bytes,15,opt,name=name,proto3" json:"name,omitempty"`
-	// Whether its chat template has a place for reasoning, or its caller says that it thinks.
+	// Whether it thinks, as its chat template or a first reply shows, or as its caller says.
 	Thinks bool `protobuf:"varint,16,opt,name=thinks,proto3" json:"thinks,omitempty"`
 	// The request fields that the operator set for an endpoint, as a JSON object. Null drops one.
 	EndpointFields string `protobuf:"bytes,17,opt,name=endpoint_fields,json=endpointFields,proto3" json:"endpoint_fields,omitempty"`

@@ -213,7 +213,7 @@ class ModelInfo(_message.Message):
     quantization, or the name of its file or folder.
     """
     thinks: _builtins.bool
-    """Whether its chat template has a place for reasoning, or its caller says that it thinks."""
+    """Whether it thinks, as its chat template or a first reply shows, or as its caller says."""
     endpoint_fields: _builtins.str
     """The request fields that the operator set for an endpoint, as a JSON object. Null drops one."""
     weights_bytes: _builtins.float

@@ -246,7 +246,7 @@ export type ModelInfo = Message<"driftloop.v1.ModelInfo"> & {
   name: string;
 
   /**
-   * Whether its chat template has a place for reasoning, or its caller says that it thinks.
+   * Whether it thinks, as its chat template or a first reply shows, or as its caller says.
    *
    * @generated from field: bool thinks = 16;
    */
