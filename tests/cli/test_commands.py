@@ -91,7 +91,7 @@ def test_doctor_fails_a_model_whose_replies_vary(server, model):
     assert "scripted is NOT exact here. 0 of " in failed.stdout
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_without_landlock_the_kernels_sandbox_is_refused_unless_asked_for(tasks):
     message = error_from("run", tasks, "--sandbox=kernel", prefix=WITHOUT_LANDLOCK, run=spawned)
     assert ("no Landlock" in message, "WebAssembly" in message) == (True, True)
@@ -174,7 +174,8 @@ def test_a_busy_port_is_an_error():
 
 
 def test_every_setting_of_the_server_has_a_flag_and_a_variable():
-    settings = {each.name for each in (*fields(Settings), *fields(Listener))} - {"token"}
+    settings = {each.name for each in (*fields(Settings), *fields(Listener))}
+    settings -= {"token", "prints_progress"}
     assert {param.name for param in serve.params if param.envvar} >= settings
     assert all(param.envvar for param in serve.params)
 

@@ -51,7 +51,7 @@ def test_tables_keep_missing_values_missing(run):
 def test_a_saved_run_loads_and_every_command_reads_it(run, tmp_path, name):
     run.save(path := tmp_path / name)
     assert Run.load(path).events == run.events
-    assert json_from("compare", path, path)["outcome"] == "OUTCOME_EQUIVALENT"
+    assert json_from("compare", path, path)["loss_at_most"] == 0
 
 
 @pytest.mark.parametrize("name", ["cycle", "probe", "rtce"])

@@ -9,7 +9,7 @@ from driftloop import messages as m
 from driftloop_server.core.backend import Reply
 from driftloop_server.experiments.registry import EXPERIMENTS
 from driftloop_server.runs import run as runs
-from driftloop_server.runs.settings import SETTINGS, differing_settings
+from driftloop_server.runs.settings import SETTINGS, find_mismatches
 from pages import Page, report
 
 
@@ -43,7 +43,7 @@ def test_a_setting_that_the_table_does_not_name_must_match():
     assert "Started.cycles" not in SETTINGS
     one, other = (runs.RunRecord(name, m.Started(cycles=len(name))) for name in ("a", "bb"))
     for to_resume in (False, True):
-        found = list(differing_settings(one, other, to_resume=to_resume))
+        found = [each.phrase for each in find_mismatches(one, other, to_resume=to_resume)]
         assert found == ["`cycles` is 1 in a and 2 in bb"]
 
 

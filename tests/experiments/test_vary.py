@@ -42,6 +42,13 @@ def test_a_second_difference_is_refused(record):
         assert named in error_from("compare", first, second, "--vary", "sampling")
 
 
+def test_another_chat_template_makes_another_model(record, model, other_model):
+    other_model.provenance = replace(model.provenance, chat_template="other")
+    first, second = record("a", request()), record("b", request(model="other"))
+    assert json_from("compare", first, second)["outcome"] == "OUTCOME_INCONCLUSIVE"
+    assert "chat template" in error_from("compare", first, second, "--vary", "system")
+
+
 def test_a_kv_cache_is_a_setting_on_the_page_too(record, model, other_model, tmp_path):
     other_model.provenance = replace(model.provenance, kv_cache="q4_0")
     runs = record("a", request()), record("b", request(model="other"))

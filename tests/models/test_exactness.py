@@ -79,7 +79,7 @@ def test_with_another_type_of_kv_cache(make, load, kind, kv_cache):
     assert_exact(load, make(kind, "Q8_0", layers=2), kv_cache=kv_cache)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_with_an_adapter(make, load, tmp_path):
     random = np.random.default_rng(0)
     first, second = (random.standard_normal(s, np.float32) / 16 for s in ((8, 256), (256, 8)))

@@ -39,7 +39,7 @@ def test_a_model_does_not_diverge_from_itself_and_needs_no_pass_more(make, load)
     reply, trace = in_lockstep(first.traced(PROMPT, GREEDY))
     with watching() as seen:
         both = in_lockstep(second.replay_and_generate(trace, PROMPT, GREEDY))
-    assert both == (Divergence(reply.tokens, 0.0, reply.tokens), reply)
+    assert both == (Divergence(reply.tokens, 0.0, reply.tokens, (0.0,) * reply.tokens), reply)
     assert rows_in(seen.passes) == len(trace.tokens)
 
 

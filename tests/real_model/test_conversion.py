@@ -212,6 +212,7 @@ def with_its_own_code(folder, marker):
     return folder
 
 
+@pytest.mark.slow
 def test_a_model_that_needs_its_own_code_is_refused(tmp_path):
     folder = with_its_own_code(tmp_path / "model", tmp_path / "ran")
     with pytest.raises(ModelLoadError, match="cannot convert it: it needs code from its own"):

@@ -1,8 +1,11 @@
 """A trained model reads the system prompt, and follows the settings of sampling."""
 
+import pytest
+
 from doubling import CODE, of_kind, request
 
 
+@pytest.mark.slow
 def test_each_setting_reaches_the_model(client):
     def described(**sampling):
         study = request(starts=[CODE], cycles=1, sampling={"max_tokens": 24, **sampling})

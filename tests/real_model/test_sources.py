@@ -106,6 +106,7 @@ def test_cached_files_are_asked_for_again_only_after_a_new_commit(hub, describe_
     assert "is not a GGUF file" in describe_failure("owner/repo")
 
 
+@pytest.mark.slow
 def test_no_other_model_stands_in_for_a_missing_one(describe_failure):
     assert re.search(
         "has no Q5_K_M file. It has .*m-q4_k.gguf", describe_failure("owner/repo:Q5_K_M")
@@ -186,6 +187,7 @@ def test_a_full_disk_is_found_before_the_weights_come(
     assert list_downloads(hub_here) <= {"config.json"}
 
 
+@pytest.mark.slow
 def test_a_server_quantizes_a_file_and_gives_each_model_its_kv_cache(tmp_path, cache):
     exact = random_model(tmp_path / "m.gguf", layers=1)
     models = f"--model=real={QUICK_START_MODEL}", f"--model={exact}:Q4_0+kv:f16"

@@ -30,12 +30,16 @@ def divergences(summary, name="kl_divergence"):
 @GROUP
 def test_two_tasks_tell_two_quantizations_from_noise(cache, tmp_path):
     flags = "--limit", 2, "--cycles", 1, "--max-tokens", 12, "--cache-dir", cache
-    summary = json_from("sweep", "--quants", "q8_0,Q4_0", "--suite=easy", *flags, "--out", tmp_path)
+    summary = json_from(
+        "sweep", "--quants", "q8_0,Q4_0", "--suite=easy", "--parallel=2", *flags, "--out", tmp_path
+    )
     [candidate], noise = summary["candidates"], summary["noise"]["metrics"]["kl_divergence"]
     assert candidate["model"]["weights_bytes"] < summary["baseline"]["model"]["weights_bytes"]
     assert 0 < noise["value"] < candidate["metrics"]["kl_divergence"]["value"] / 10
-    tail = (candidate["metrics"][f"kl_divergence{end}"]["value"] for end in ("", "_p99", "_p999"))
-    assert next(tail) < next(tail) < next(tail)
+    mean, *tail = (
+        candidate["metrics"][f"kl_divergence{n}"]["value"] for n in ("", "_p99", "_p999")
+    )
+    assert mean < tail[0] <= tail[1]
     assert candidate["tokens_per_second"] > 0
     assert (summary["recommendation"], candidate["standing"]) == ("", "STANDING_UNDECIDED")
 

@@ -19,8 +19,8 @@ from driftloop_server.core.backend import Prompt
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.tokenizer import Tokenizer
-from driftloop_server.models.weights import convert
 from driftloop_server.models.weights.conversion_cache import converted
+from driftloop_server.models.weights.trained import add_shape
 from driftloop_server.training.tune.base_model import BaseModel, Tokens
 from driftloop_server.training.tune.export import write_adapter
 from driftloop_server.training.tune.packing import packed_losses
@@ -80,7 +80,11 @@ def test_llama_cpp_gives_the_trained_adapter_the_logits_that_peft_does(
 def test_other_architectures_export_too(kind, tmp_path):
     model = small(kind)
     writer = gguf.GGUFWriter(base := tmp_path / "base.gguf", kind)
-    convert._add_shape(writer, model.config)
+    add_shape(writer, config := model.config)
+    writer.add_key_length(
+        size := getattr(config, "head_dim", 0) or config.hidden_size // config.num_attention_heads
+    )
+    writer.add_value_length(size)
     add_vocabulary(writer, "")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[kind.upper()], 2)
     for key, tensor in model.state_dict().items():

@@ -41,7 +41,9 @@ CHAINS = every_field(
 PROMPTS = every_field(Prompt, TEXT, TEXT, TEXTS)
 EXCHANGES = st.none() | every_field(Exchange, TEXT, TEXT, TEXT, TEXTS, TEXT, TEXT, SHARE, COUNT)
 REPLIES = every_field(
-    Reply, TEXT, st.booleans(), COUNT, COUNT, st.booleans(), TEXT, TEXT, TEXT, COUNT, EXCHANGES
+    Reply,
+    *(TEXT, st.booleans(), COUNT, COUNT, st.booleans(), TEXT, TEXT, TEXT, COUNT, EXCHANGES),
+    st.booleans(),
 )
 STEPS = st.one_of(
     every_field(Step, COUNT, MODALITY, TEXT, st.none(), st.none(), st.none(), TEXT),

@@ -107,7 +107,7 @@ def test_a_wrong_answer_comes_at_most_five_times_in_a_hundred(name):
     assert wrong <= 0.05 * counts["sweeps"]
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_nine_in_ten_real_pairs_are_decided_with_half_the_work_of_one_look(reference):
     counts = tally(worlds := real_worlds(reference, 1, neighbours=False))
     assert (counts["decided"] >= 0.9 * len(worlds), counts["wrong_pass"]) == (True, 0)

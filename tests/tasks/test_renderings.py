@@ -128,7 +128,14 @@ def each_operation_alone(name):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("language", ["python", *OTHERS])
+@pytest.mark.parametrize(
+    "language",
+    [
+        "python",
+        "javascript",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("typescript", "cpp")),
+    ],
+)
 def test_every_operation_passes_its_tests_in_every_form(language):
     assert failures(each_operation_alone(language)) == []
 

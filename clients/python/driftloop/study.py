@@ -29,6 +29,7 @@ _SERVER_FLAGS = {
     "gpu_device",
     "gpu_layers",
     "inexact",
+    "kv_cache",
     "memory_mib",
     "model_memory_mib",
     "sandbox",

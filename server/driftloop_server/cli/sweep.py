@@ -149,6 +149,8 @@ def sweep(
     click.echo(f"\nRun files: {out}", err=as_json)
     if len(judged := folder.list_judged_runs(summary)) > 1:
         runs = report_files.read_runs(list(judged), list(judged.values()))
+        for run, name in zip(runs, judged.values(), strict=True):
+            run.name = name  # the reader marks a run that was stopped
         report_files.write_page(runs, out / PAGE, summary)
         click.echo(f"Report: {out / PAGE}", err=as_json)
     if is_stopped or summary.stopped:

@@ -113,7 +113,7 @@ def _without_prefills(run: RunRecord) -> RunRecord:
 
 def list_warnings(runs: Sequence[RunRecord]) -> list[str]:
     found = [f"{run.name}: {warning}" for run in runs for warning in _warnings(run)]
-    if len({run.started.sandbox.kind for run in runs}) > 1:
+    if len({run.started.sandbox.kind for run in runs} - {""}) > 1:
         found.append(_TWO_SANDBOXES)
     return found
 
@@ -144,7 +144,10 @@ def _unlike_scorers(one: messages.Started, other: messages.Started) -> list[str]
 
 def _weights(started: messages.Started) -> list[tuple[str, ...]]:
     models = started.model, started.describer
-    return [(each.weights_sha256, each.adapter_sha256, each.kv_cache) for each in models]
+    return [
+        (each.weights_sha256, each.adapter_sha256, each.kv_cache, each.chat_template)
+        for each in models
+    ]
 
 
 def read_results(run: RunRecord) -> dict[str, TaskResult]:

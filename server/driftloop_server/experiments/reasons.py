@@ -23,10 +23,12 @@ def describe_standing(
     if judgement.is_better:
         return f"{name} is better by more than chance, and gains {-losses.mean:.3f}."
     at_most = f"at most {judgement.loss_at_most:z.3f}"
+    if comparison.evidence.with_errors:
+        at_most += ", if the tasks on which only it met an error are lost"
     if judgement.standing is Standing.WORSE:
         return f"{name} is worse by more than chance: it loses {losses.mean:.3f}, and {at_most}."
     if judgement.standing is Standing.WITHIN_MARGIN:
-        if comparison.evidence.is_same_model and not losses.scores.any():
+        if comparison.evidence.is_unchanged:
             return f"{name} has the same weights, and the same {comparison.metric} on each task."
         return f"{name} loses {at_most}, which is within the margin of {margin:g}."
     if judgement.is_at_floor:

@@ -59,10 +59,7 @@ def add(run: RunRecord, event: messages.Event) -> None:
 
 
 def require_whole(run: RunRecord) -> None:
-    if looked_at := set(run.looked_at):  # it may hold the start of a look that was then not needed
-        run.tasks.keep(looked_at.__contains__)
-        run.asked_tests = {id_: run.asked_tests[id_] for id_ in looked_at}
-        _keep_work_on(run, looked_at)
+    _drop_unfinished_look(run)
     _drop_unjudged(run)
     expected = run.started.chains_per_task * run.summary.task_count
     if len(run.chains.keys() | run.errors.keys()) != expected:
@@ -73,6 +70,7 @@ def require_whole(run: RunRecord) -> None:
 
 def keep_finished(run: RunRecord) -> int:
     """Drops each task that lacks a chain or an answer, and counts those that have all."""
+    _drop_unfinished_look(run)
     _drop_unjudged(run)
     counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
     finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
@@ -80,6 +78,14 @@ def keep_finished(run: RunRecord) -> int:
     run.tasks.keep(lambda id_: id_ in finished or id_ in run.set_aside)
     _keep_work_on(run, finished)
     return len(finished)
+
+
+def _drop_unfinished_look(run: RunRecord) -> None:
+    """Leaves a sweep's run with the tasks of its finished looks, which are a fair sample."""
+    if looked_at := set(run.looked_at):
+        run.tasks.keep(looked_at.__contains__)
+        run.asked_tests = {id_: run.asked_tests[id_] for id_ in looked_at}
+        _keep_work_on(run, looked_at)
 
 
 def _drop_unjudged(run: RunRecord) -> None:

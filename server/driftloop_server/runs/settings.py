@@ -57,7 +57,8 @@ def _template_hash(model: messages.ModelInfo) -> str:
 
 
 def _either_thought(*runs: RunRecord) -> bool:
-    return any(run.summary.usage.reasoning_tokens for run in runs)
+    """A run that was cut short has no count, so it may have."""
+    return any(run.summary.usage.reasoning_tokens or run.summary.partial for run in runs)
 
 
 def _both_thought(*runs: RunRecord) -> bool:
@@ -131,15 +132,22 @@ SETTINGS = {
 }
 
 
-# What `vary` frees, by the name of a field, or else of the message that holds it.
-_VARIED_BY = {
-    **dict.fromkeys(["thinking", "max_thinking_tokens", "direct"], Vary.THINKING),
-    **dict.fromkeys(["Prompts", "prompts_sha256"], Vary.PROMPTS),
-    **dict.fromkeys(["Sampling", "repeats"], Vary.SAMPLING),
+# What `vary` frees: single fields, and all other fields of some messages.
+_VARIED_FIELDS = {
+    "thinking": Vary.THINKING,
+    "max_thinking_tokens": Vary.THINKING,
+    "direct": Vary.THINKING,
+    "prompts_sha256": Vary.PROMPTS,
+    "repeats": Vary.SAMPLING,
     "system": Vary.SYSTEM,
     "kv_cache": Vary.KV_CACHE,
 }
-_IDENTITIES = SETTINGS["ModelInfo.alias"], SETTINGS["ModelInfo.adapter_sha256"]
+_VARIED_MESSAGES = {"Prompts": Vary.PROMPTS, "Sampling": Vary.SAMPLING}
+# These make a model what it is, so they must match if a setting is to be the only difference.
+_IDENTITIES = [
+    SETTINGS[f"ModelInfo.{name}"]
+    for name in ("alias", "adapter_sha256", "chat_template", "endpoint_fields")
+]
 
 
 class _Value(NamedTuple):
@@ -182,7 +190,7 @@ def _values(message: Any, holder: str = "") -> Iterator[_Value]:
     kind = message.DESCRIPTOR.name
     for field in message.DESCRIPTOR.fields:
         setting = SETTINGS.get(f"{kind}.{field.name}", Setting())
-        varied_by = _VARIED_BY.get(field.name, _VARIED_BY.get(kind))
+        varied_by = _VARIED_FIELDS.get(field.name, _VARIED_MESSAGES.get(kind))
         value = getattr(message, field.name)
         if setting.must_match is Match.NEVER:
             continue

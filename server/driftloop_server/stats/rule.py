@@ -60,6 +60,8 @@ class Evidence:
         parts: The losses in figures that must not fall by more than the margin on their own.
         looks: How many looks were planned.
         is_same_model: It has the baseline's weights and settings.
+        with_errors: The losses if each task is lost on which only the candidate met an error. It
+            must pass on those, or it could pass by refusing the tasks that it would fail.
     """
 
     losses: Losses
@@ -67,6 +69,11 @@ class Evidence:
     parts: Mapping[str, Losses] = field(default_factory=dict)
     looks: int = 1
     is_same_model: bool = False
+    with_errors: Losses | None = None
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.is_same_model and not (self.with_errors or self.losses.scores.any())
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class Judgement:
     Attributes:
         lost_part: The part in which it is shown to lose more than the margin, or "".
         is_at_floor: The baseline has too little to lose for the candidate to pass.
-        is_better: With the roles swapped, the baseline would be worse.
+        is_better: It is better by more than chance, and may gain more than the margin.
     """
 
     standing: Standing
@@ -153,20 +160,20 @@ def decide(
 def judge(evidence: Evidence, margin: float, *, is_in_turn: bool = True) -> Judgement:
     losses, chance = evidence.losses, _ERROR_RATE / min(evidence.looks, _MOST_SHARES)
     chance_to_pass = chance if is_in_turn else chance * _OUT_OF_TURN
-    is_unchanged = evidence.is_same_model and not losses.scores.any()
-    at_most = 0.0 if is_unchanged else losses.at_most(chance_to_pass)
+    at_worst = evidence.with_errors or losses
+    at_most = 0.0 if evidence.is_unchanged else at_worst.at_most(chance_to_pass)
     for name, part in evidence.parts.items():
         if part.mean > margin and part.at_least(chance / 2) > margin:
             return Judgement(Standing.WORSE, at_most, lost_part=name)
     if at_most >= margin and losses.mean > 0 and losses.at_least(chance / 2) > 0:
         return Judgement(Standing.WORSE, at_most)
-    gains = losses.mean < 0 and losses.at_most(chance / 2) < 0
+    gains = at_worst.mean < 0 and at_worst.at_most(chance / 2) < 0
     is_better = gains and losses.at_least(chance) <= -margin
     if evidence.left_to_lose < 2 * margin - 1e-9 and not is_better:
         return Judgement(Standing.UNDECIDED, at_most, is_at_floor=True)
     if at_most < margin:
         return Judgement(Standing.WITHIN_MARGIN, at_most, is_better=is_better)
-    return Judgement(Standing.UNDECIDED, at_most, _estimate_tasks_needed(losses, margin, chance))
+    return Judgement(Standing.UNDECIDED, at_most, _estimate_tasks_needed(at_worst, margin, chance))
 
 
 def _estimate_tasks_needed(losses: Losses, margin: float, chance: float) -> int | None:

@@ -138,6 +138,7 @@ class SweepFolder:
 
         Each step is one rename, so an interruption loses no run.
         """
+        (self.path / PAGE).unlink(missing_ok=True)  # its answer may not be this sweep's
         targets = {self._find_earlier(model): path for model, path in self._runs}
         present = {model for model, _ in self._runs}
         returning = {}

@@ -48,7 +48,7 @@ def as_file(events, name="run"):
 
 def page_of(path, **runs):
     records = [read_run(File(name, as_file(events)["content"])) for name, events in runs.items()]
-    report.write(records, path, report.compare_cycles(records, "", None))
+    report.write(records, path, report.compare_cycles(records, "", None, ""))
     return " ".join(Page(path).text.split())
 
 

@@ -26,6 +26,7 @@ def test_a_decaying_chain_from_both_starts(client, model):
     assert values(from_code.code_delta) == [0.5, 0.25, 0, 0]
     assert values(from_code.text_drift) == [0, 0.5, 0.5, 0.5, 0.5]
     assert {name: metric.value for name, metric in summary.metrics.items()} == {
+        "survival": 0,
         "loss_text": 0.25,
         "drift_text": 0.5,
         "pass_at_1": 1,

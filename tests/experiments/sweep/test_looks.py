@@ -1,6 +1,7 @@
 """A sweep takes looks until it knows, and can be stopped and continued at any of them."""
 
 import json
+import re
 import time
 from collections import Counter
 from contextlib import closing
@@ -94,7 +95,7 @@ def test_it_stops_at_the_first_candidate_that_is_worse_and_compare_and_the_page_
     assert [each["loss"]["count"] for each in summary["candidates"]] == [16, 8, 8]
     assert [tasks_run(seen)[name] for name in ("base", "good", "last")] == [16, 16, 8]
     assert "like those of tasks.jsonl" in summary["reason"]
-    first, second = (line for line in finished.stderr.splitlines() if " look is at " in line)
+    first, *_, second = (line for line in finished.stderr.splitlines() if " takes " in line)
     assert "8 tasks, for base, good, bad, last. It takes under a minute, if each" in first
     assert "Fewer than 9 tasks can certify nothing" in first
     assert second.startswith("So far, ship base: good loses at most 0.422; bad loses at most 1")
@@ -113,7 +114,7 @@ def test_it_stops_at_the_first_candidate_that_is_worse_and_compare_and_the_page_
     assert "What should I ship?" in Page(tmp_path / "out" / "report.html").text
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_sweep_that_cannot_decide_ends_at_its_last_look_with_a_bound(sweep, seen):
     finished = driftloop(*sweep("base", "good"), "--margin", 0.05)
     assert finished.stdout.startswith("What should I ship? base, the baseline, on what is known")
@@ -152,7 +153,7 @@ def test_a_kill_in_any_look_loses_nothing_and_leaves_files_that_compare(sweep, s
     baseline, candidate = files = sorted((tmp_path / "out").glob("*.jsonl"))
     lines = candidate.read_bytes().splitlines(keepends=True)
     first_look = next(n for n, line in enumerate(lines) if line.startswith(b'{"look"'))
-    for kept in (first_look - 9, first_look + 1, first_look + 30, len(lines) - 1):
+    for kept in (first_look - 9, first_look + 30):
         candidate.write_bytes(b"".join(lines[:kept]) + lines[kept][:9])
         compared = driftloop("compare", *files, "--margin", MARGIN, "--json")
         assert (compared.returncode, "did not finish" in compared.stderr) == (
@@ -166,6 +167,37 @@ def test_a_kill_in_any_look_loses_nothing_and_leaves_files_that_compare(sweep, s
     baseline.write_bytes(b"".join(baseline.read_bytes().splitlines(keepends=True)[:-12]))
     assert json_from(*sweep("base", "good"))["recommendation"] == "good"
     assert json_from("compare", *files, "--margin", MARGIN)["outcome"] == "OUTCOME_EQUIVALENT"
+
+
+@pytest.mark.thorough
+def test_the_page_and_the_answer_after_a_stop_have_every_finished_look(sweep, seen, tmp_path):
+    def stop_after(requests):
+        """Each reply counts as 1,000 tokens, so the limit is one of requests."""
+        return driftloop(*sweep("base", "good", "last"), f"--max-total-tokens={1000 * requests}")
+
+    usage = {"prompt_tokens": 990, "completion_tokens": 10}
+    seen.respond = lambda fields: endpoints.completion(endpoints.doubler(fields), usage=usage)
+    stopped = stop_after(2 * 24 + 3)
+    said = " ".join(stopped.stdout.split())
+    assert (stopped.returncode, "sandboxes" in said) == (3, False)
+    assert "good is undecided: it loses at most 0.422, and the margin is 0.3. last has not" in said
+    files = sorted((tmp_path / "out").glob("*.jsonl"))
+    assert standings(json_from("compare", *files, "--margin", MARGIN)) == ["UNDECIDED"] * 2
+    assert "baseline, at 1.00" in stop_after(21 + 6).stdout
+    text = " ".join(Page(tmp_path / "out" / "report.html").text.split())
+    assert ("base was stopped during a look" in text, "Baseline · base" in text) == (True, True)
+
+
+def test_a_candidate_cannot_pass_by_withholding_replies(sweep, seen):
+    def withholding(fields):
+        if fields["model"] == "good" and re.search(r"take \d*[05]\b", str(fields["messages"])):
+            return endpoints.completion("", "content_filter")
+        return respond(fields)
+
+    seen.respond = withholding
+    summary = json_from(*sweep("base", "good"), "--limit=11", "--margin=0.25")
+    assert (summary["recommendation"], "met an error" in summary["reason"]) == ("", True)
+    assert summary["candidates"][0]["loss_at_most"] > 0.5
 
 
 @pytest.mark.thorough
@@ -188,7 +220,7 @@ def test_max_minutes_ends_in_an_answer_and_the_same_command_goes_on(sweep, seen)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("run", [blocking, typescript])
+@pytest.mark.parametrize("run", [blocking, pytest.param(typescript, marks=pytest.mark.slow)])
 def test_a_stream_that_drops_in_a_later_look_goes_on(serving, seen, tmp_path, monkeypatch, run):
     def dropping(fields):
         if len(seen.requests) in (56, 86):

@@ -86,6 +86,7 @@ def test_the_stream_has_each_run_and_then_the_recommendation(sweeping, models):
         ({"models": ["m0", "m1", "m0"]}, "named once"),
         ({"margin": 2}, "`margin` must be"),
         ({"metric": "reading_gap"}, "cannot decide"),
+        ({"metric": "entailment"}, "cannot decide"),
         ({"study": study_of(model="m1")}, "takes no"),
     ],
 )
@@ -93,6 +94,17 @@ def test_a_bad_request_is_refused_before_any_model_is_asked(sweeping, models, ch
     with Client(sweeping.address) as client, pytest.raises(InvalidRequestError, match=message):
         list(client.run_sweep(m.RunSweepRequest(**{"no_noise": True, **changes})))
     assert not any(model.calls for model in models)
+
+
+def test_a_candidate_that_is_larger_than_the_baseline_is_not_recommended(sweeping, models):
+    swept = m.RunSweepRequest(study=study_of(TASKS, cycles=1), no_noise=True, margin=0.45)
+    swept.models.extend(["m1", "m0"])
+    with Client(sweeping.address) as client:
+        summary = list(client.run_sweep(swept))[-1].sweep_summary
+    assert (summary.recommendation, summary.candidates[0].standing) == (
+        "",
+        m.STANDING_WITHIN_MARGIN,
+    )
 
 
 def test_models_that_could_not_be_compared_are_refused_before_any_is_asked(sweeping, models):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from statistics import fmean
 
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.metrics import (
@@ -10,11 +9,11 @@ from driftloop_server.experiments.cycle.metrics import (
     SURVIVAL,
     ChainMetric,
     QuestionMetric,
-    TaskResult,
     is_lost_to_a_copy,
+    list_cycles,
+    survival,
     survives,
 )
-from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.task_scores import (
     ByTask,
     Copies,
@@ -23,7 +22,7 @@ from driftloop_server.experiments.cycle.task_scores import (
     score_range,
     scores_by_task,
 )
-from driftloop_server.runs.ids import Modality, Route
+from driftloop_server.runs.ids import Modality
 from driftloop_server.stats.difference import (
     Comparison,
     Flip,
@@ -46,6 +45,11 @@ def compare(
 
     A chain has lost everything from its first copy on, or the model that copies would win.
     """
+    with_errors = {
+        id_: result
+        for id_, result in first.items()
+        if id_ in second and len(list_cycles(second[id_])) < len(list_cycles(result))
+    }
     first, second = _keep_shared(first, second), _keep_shared(second, first)
     before, after = _score_tasks(first), _score_tasks(second)
     pairs = {
@@ -67,11 +71,19 @@ def compare(
     if parts:  # a program that fails can still agree on some tests, so drift can hide the floor
         left_to_lose = min(left_to_lose, max(metrics[name].first for name in parts))
     losses = paired_losses(pairs[metric], spans[metric], is_loss=is_loss)
+    evidence = Evidence(losses, left_to_lose, parts)
+    if at_stake := _score_tasks(with_errors).get(metric):
+        least, most = scales[metric]
+        worst = {**after[metric], **dict.fromkeys(at_stake, most if is_loss else least)}
+        at_worst = [Pair(*each) for each in paired({**before[metric], **at_stake}, worst).values()]
+        evidence = replace(
+            evidence, with_errors=paired_losses(at_worst, spans[metric], is_loss=is_loss)
+        )
     flipped = [flip for start in Modality for flip in _find_flips(first, second, start)]
-    return Comparison(metric, metrics, flipped, Evidence(losses, left_to_lose, parts), is_loss)
+    return Comparison(metric, metrics, flipped, evidence, is_loss)
 
 
-def require_decidable(metric: str, study: Study) -> None:
+def require_decidable(metric: str, study: Study, *, entailment: bool) -> None:
     """Raises a BadRequestError if runs of this study could not be compared on that metric."""
     ways = {(chain.start, chain.route) for chain in study.chain_ids("")}
     measured = [SURVIVAL, *(_FROM[start] for start in study.starts)]
@@ -81,6 +93,8 @@ def require_decidable(metric: str, study: Study) -> None:
         if (isinstance(each, ChainMetric) and (each.start, each.route) in ways)
         or (isinstance(each, QuestionMetric) and study.questions)
     ]
+    if not entailment:
+        measured = [name for name in measured if name != "entailment"]
     require_metric(metric or SURVIVAL, measured)
 
 
@@ -95,26 +109,19 @@ def _keep_shared(results: Results, other: Results) -> Results:
 
 
 def _score_tasks(results: Results) -> dict[str, ByTask]:
-    survival = {name: _survival(results, starts) for name, starts in _STARTS.items()}
-    return survival | scores_by_task(results, Copies.LOST)
+    by_start = {name: _survival(results, starts) for name, starts in _STARTS.items()}
+    return by_start | scores_by_task(results, Copies.LOST)
 
 
 def _survival(results: Results, starts: Collection[Modality]) -> ByTask:
-    return {
-        id_: fmean(map(survives, chains))
-        for id_, result in results.items()
-        if (chains := _list_cycles(result, starts))
-    }
+    scores = ((id_, survival(result, starts)) for id_, result in results.items())
+    return {id_: score for id_, score in scores if score is not None}
 
 
 def _find_flips(first: Results, second: Results, start: Modality) -> list[Flip]:
     found = []
     for flip in flips(_survival(first, [start]), _survival(second, [start]), start):
         loser = (second if flip.second < flip.first else first)[flip.task_id]
-        lost = [chain for chain in _list_cycles(loser, [start]) if not survives(chain)]
+        lost = [chain for chain in list_cycles(loser, [start]) if not survives(chain)]
         found.append(replace(flip, copied=all(map(is_lost_to_a_copy, lost))))
     return found
-
-
-def _list_cycles(result: TaskResult, starts: Collection[Modality]) -> list[Chain]:
-    return [c for c in result.chains if c.id.route is Route.CYCLE and c.id.start in starts]

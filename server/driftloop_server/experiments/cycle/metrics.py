@@ -124,9 +124,13 @@ def is_lost_to_a_copy(chain: Chain) -> bool:
     return chain.first_copy < (chain.losses[0].index if chain.losses else last_program)
 
 
-def _survival(result: TaskResult) -> float | None:
-    survived = [survives(chain) for chain in result.chains if chain.id.route is Route.CYCLE]
-    return fmean(survived) if survived else None
+def list_cycles(result: TaskResult, starts: Collection[Modality] = (TEXT, CODE)) -> list[Chain]:
+    return [c for c in result.chains if c.id.route is Route.CYCLE and c.id.start in starts]
+
+
+def survival(result: TaskResult, starts: Collection[Modality] = (TEXT, CODE)) -> float | None:
+    chains = list_cycles(result, starts)
+    return fmean(map(survives, chains)) if chains else None
 
 
 def _loops_survived(chain: Chain) -> int:
@@ -168,7 +172,7 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "reading_gap_answered": QuestionMetric(
         "the gap without those", _gap_when_answered, -1, is_loss=True
     ),
-    SURVIVAL: TaskMetric("chains in which every program passes", _survival),
+    SURVIVAL: TaskMetric("chains in which every program passes", survival),
     "loss_text": _text_drift("text lost in one trip", 1),
     "loss_code": _code_drift("behaviour lost in one trip", 1),
     "drift_text": _text_drift("change of the text by the last cycle", -1),

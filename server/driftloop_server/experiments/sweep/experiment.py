@@ -58,7 +58,9 @@ class SweepExperiment:
     async def prepare(self) -> None:
         """Finds the slips that need no model, before any is downloaded."""
         study = await asyncio.to_thread(self._read_study)
-        require_decidable(self._request.metric, study.study)
+        require_decidable(
+            self._request.metric, study.study, entailment=self._study.options.entailment
+        )
         await self._session.lab.sandbox.info_for(study.study.language, study.study.via)
         await self._session.lab.catalog.fetch(run.model for run in self._runs)
 
@@ -68,6 +70,10 @@ class SweepExperiment:
             await self._check(run)
             if self._is_noise(run):
                 cost = await run.study.estimate_first(run.first_look)
+            elif (
+                self._shared.looks[-1] < len(run.study.study.tasks) and not self._request.all_tasks
+            ):
+                cost = await run.study.estimate_first(self._shared.looks[-1])
             else:
                 cost = await run.study.estimate(runs_the_pilot=run.number == 0)
             run.release()
@@ -95,14 +101,14 @@ class SweepExperiment:
     async def _take_first_look(self) -> bool:
         """Gives every run its first look, or catches up with its last. Says whether all got one."""
         first = self._shared.looks[0]
-        waiting = [run for run in self._runs if not run.task_count]
         with closing(Tracing([run.record for run in self._runs], first)) as tracing:
             for run in self._runs:
                 if self._budget.is_out_of_time:
                     return False
                 if run.number and run.study.needs_pilot:  # which the baseline has now run
                     await self._check(run)
-                announce = partial(self._announce, waiting, first) if not run.number else None
+                waiting = [each for each in self._runs if not each.task_count]
+                announce = partial(self._announce, waiting, first) if run in waiting else None
                 await run.take_look(max(run.first_look, run.task_count), tracing, announce)
                 if run.record.summary.stopped:
                     return False
@@ -141,7 +147,7 @@ class SweepExperiment:
         return await asyncio.to_thread(Standings, records, metric, self._margin, is_running=True)
 
     async def _announce(self, runs: Sequence[SweptRun], until: int) -> None:
-        if not (self._request.stream_progress and runs):
+        if not self._request.stream_progress:
             return
         progress = messages.SweepProgress(
             so_far=await asyncio.to_thread((await self._judge()).summarize),

@@ -1,6 +1,6 @@
 """Judges several finished runs against the first, for a sweep, `compare` and the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
@@ -9,6 +9,7 @@ from driftloop_server.core.traces import Divergence
 from driftloop_server.experiments import reasons
 from driftloop_server.experiments.comparison import compare_runs, list_warnings, read_results
 from driftloop_server.experiments.cycle.metrics import SURVIVAL
+from driftloop_server.experiments.cycle.task_scores import estimate_metrics
 from driftloop_server.experiments.sweep.metrics import divergence_metrics, flip_metrics
 from driftloop_server.runs.conversion import from_message, to_message
 from driftloop_server.runs.ids import Modality
@@ -31,7 +32,7 @@ class Standings:
     """These say how each run stands to the first.
 
     It raises NotComparableError unless all runs share a design and have finished, or finished a
-    look. In a sweep that `is_running`, the others are left unjudged.
+    look. A sweep's candidate that has not is left unjudged, as all are while it `is_running`.
     """
 
     def __init__(
@@ -54,15 +55,18 @@ class Standings:
         self._candidates = [run for run in others if run is not noise]
 
         def compare(run: RunRecord) -> Comparison | None:
-            if is_running and not (baseline.comparable_tasks and run.comparable_tasks):
+            if is_running and not baseline.comparable_tasks:
+                return None
+            if (is_running or run.started.looks) and not run.comparable_tasks:
                 return None
             return compare_runs(baseline, run, metric, vary)
 
         self._comparisons = list(map(compare, self._candidates))
         self._noise_comparison = compare(noise) if noise else None
+        self._baseline_size, *self._sizes = _list_sizes([baseline, *self._candidates])
         self._decision = decide(
             [each.evidence if each else None for each in self._comparisons],
-            [_memory_bytes(run.started.model) for run in self._candidates],
+            self._sizes,
             self._margin,
         )
 
@@ -84,7 +88,12 @@ class Standings:
             decided=decision.open is None and not is_at_floor,
         )
         if decision.passed:
-            summary.recommendation = self._candidates[decision.passed[-1]].name
+            best = decision.passed[-1]
+            run, is_larger = self._candidates[best], 0 < self._baseline_size < self._sizes[best]
+            if is_larger and not decision.judgements[best].is_better:
+                summary.reason += f" {run.name} is larger than the baseline, and not shown better."
+            else:
+                summary.recommendation = run.name
         elif decision.open is not None and (n := decision.judgements[decision.open].tasks_needed):
             summary.tasks_needed = n
         judged = zip(self._candidates, self._comparisons, decision.judgements, strict=True)
@@ -115,15 +124,25 @@ class Standings:
         return " ".join([*filter(None, sentences), reasons.describe_scope(self._baseline.started)])
 
 
+def _list_sizes(runs: Sequence[RunRecord]) -> list[float]:
+    """Counts the KV cache only if every run says how large its own is."""
+    models = [run.started.model for run in runs]
+    if all(model.kv_bytes_per_token for model in models):
+        return list(map(_memory_bytes, models))
+    return [model.weights_bytes for model in models]
+
+
 def _memory_bytes(model: messages.ModelInfo) -> float:
-    if not model.weights_bytes:
-        return 0
     return model.weights_bytes + _CONTEXT_TOKENS * model.kv_bytes_per_token
 
 
 def _described(run: RunRecord) -> messages.Candidate:
     model = run.started.model
-    described = messages.Candidate(name=run.name, model=model, metrics=run.summary.metrics)
+    metrics: Mapping[str, object] = dict(run.summary.metrics)
+    if run.looked_at and not run.is_finished:  # it was stopped in a later look
+        metrics = estimate_metrics(read_results(run))
+    described = to_message(messages.Candidate, name=run.name, metrics=metrics)
+    described.model.CopyFrom(model)
     described.model.ClearField("chat_template")
     if model.kv_bytes_per_token:
         described.memory_bytes = _memory_bytes(model)

@@ -74,13 +74,15 @@ def describe_progress(progress: messages.SweepProgress) -> str:
         time += ", if each reply takes a second"
     look = f"{counted(progress.task_count, 'task')}, for {', '.join(progress.models)}"
     if not any(each.HasField("loss") for each in summary.candidates):
+        if summary.baseline.name not in progress.models:
+            return printable(f"The rest of the first look takes {time}.")
         return printable(
             f"The first look is at {look}. It takes {time}. Fewer than {progress.fewest_tasks:,} "
             f"tasks can certify nothing at a margin of {summary.margin:g}."
         )
     bounds = "; ".join(f"{each.name} {_describe_loss(each)}" for each in summary.candidates)
     best = summary.recommendation or summary.baseline.name
-    return printable(f"So far, ship {best}: {bounds}. The next look is at {look}. It takes {time}.")
+    return printable(f"So far, ship {best}: {bounds}. Next: {look}. That takes {time}.")
 
 
 def standing_table(summary: messages.SweepSummary) -> Table:
