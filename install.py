@@ -167,7 +167,7 @@ def main() -> None:
     try:
         install_all(arguments.extras, Build(cuda, os.environ.get("CMAKE_ARGS", last.cmake_args)))
     except InstallError as error:
-        sys.exit(f"{error}\nThe install failed. llama.cpp needs a C++ compiler.")
+        sys.exit(f"{error}\nThe install failed. If that was in llama.cpp, it needs a C++ compiler.")
     print(f"Installed. Try: {PYTHON.with_name('driftloop').relative_to(ROOT)} run")
 
 

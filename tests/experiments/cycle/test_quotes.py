@@ -9,6 +9,7 @@ import pytest
 
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Masking, Signature
+from driftloop_server.core.task import Task
 from driftloop_server.experiments.cycle.copying import FLAGGED_FROM, copying_beyond_quotes
 from driftloop_server.experiments.cycle.quotes import explains_nothing, without_quotes
 from driftloop_server.experiments.cycle.replies import read_explanation
@@ -127,7 +128,9 @@ def test_what_an_honest_description_needs_stays_and_is_no_copy(code, description
 
 def test_short_quotes_go_once_they_give_half_of_the_program():
     pieces = "x % 2 == 0", "x > limit", "total += x * x", "x < 0", "total -= 1", "len(xs)"
-    assert without_quotes(", then ".join(pieces), LOOP) == ", then ".join(["[code]"] * 6)
+    left = without_quotes(described := ", then ".join(pieces), LOOP).split(", then ")
+    assert left == ["[code]", "x > limit", "[code]", "x < 0", "[code]", "[code]"]
+    assert judged(described, masked_function(LOOP, "xs, limit"))[1]
 
 
 @pytest.mark.parametrize(
@@ -205,6 +208,52 @@ def test_in_every_language_a_text_is_kept_and_no_form_of_copy_gets_through(name)
                 )
         spelled = without_quotes(spelled_out(masked.code), program)
         assert "(" not in program or copying_beyond_quotes(program, spelled) >= FLAGGED_FROM
+
+
+def judged(description, masked):
+    """Returns what goes on, and whether that is a copy."""
+    content, with_quotes = read_explanation(Reply(description), Prompt(""), masked.code, masked)
+    is_all_quote = bool(with_quotes) and explains_nothing(content, masked.signature)
+    copied = copying_beyond_quotes(masked.written_part(masked.code), content)
+    return content, is_all_quote or copied >= FLAGGED_FROM
+
+
+def masked_function(body, parameter="n"):
+    code = f"def f({parameter}):\n    " + body.replace("\n", "\n    ")
+    return language_named("python").mask_task(
+        Task(id="t", text="t", code=code, entry_point="f", tests=()), Masking.FUNCTIONS
+    )
+
+
+@pytest.mark.parametrize(
+    "body", ["return n + 1", "result = n + 1\nreturn result", "return (lambda x: x + 1)(n)"]
+)
+def test_a_bare_quote_is_a_copy_however_the_program_is_padded(body):
+    assert judged("This function returns `n + 1`.", masked_function(body))[1]
+
+
+@pytest.mark.parametrize(
+    ("body", "description", "kept"),
+    [
+        (
+            "return n + 1 if n < 7 else n - 1",
+            "Return n plus 1 if n is less than 7, or else n minus 1",
+            "7",
+        ),
+        ("return n.count(':')", "It counts the colon (':') characters in the text.", "':'"),
+        ("return n * 2 if n > 7 else n", "It doubles n (`n * 2`) when `n > 7`, or keeps it.", "7"),
+        ("return n[0]", "This function returns `n[0]`, the first char.", "first"),
+    ],
+)
+def test_an_honest_description_is_no_copy_and_keeps_what_it_needs(body, description, kept):
+    content, is_copy = judged(description, masked_function(body))
+    assert (kept in content, is_copy) == (True, False)
+
+
+def test_no_easy_tasks_own_text_is_cut_or_taken_for_a_copy():
+    for task in graded_tasks(340, 0, 1):
+        masked = language_named("python").mask_task(task, Masking.FUNCTIONS)
+        assert judged(masked.text, masked) == (masked.text, False)
 
 
 def test_the_texts_of_the_suite_have_no_quotes():

@@ -76,12 +76,15 @@ def copying_beyond_quotes(code: str, description: str) -> float:
     An honest one needs the code's strings and lists of constants, so those count for nothing. It
     may also name half of a short program's words in order, so those count only if it names most.
     """
-    read_out = _share_read_out(code, description)
+    # In "the colon (':')" the word names a string, and the brackets and quotes are not the code's.
+    plain = VALUE.sub(lambda value: value[0] if re.search(r"\w", value[0]) else " ", description)
+    read_out = _share_read_out(code, plain)
     code, description = (VALUE.sub(" ", each) for each in (code, description))
     body, said = ([t for t in _tokens(each) if t not in ",.;"] for each in (code, description))
     known = set(body)
     scattered = _share_in_runs(body, [t for t in said if t in known], _SHAPE_RUN, _is_arithmetic)
-    in_order = max(scattered, _share_by_words(code, description))
+    has_enough_words = len(set(_words(_tokens(code)))) >= _FEWEST_WORDS
+    in_order = max(scattered, _share_by_words(code, description) if has_enough_words else 0)
     return max(read_out, in_order if in_order >= REPEATED_FROM else 0)
 
 

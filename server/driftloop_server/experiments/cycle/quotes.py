@@ -23,6 +23,7 @@ _MOST_PASSES = 4  # taking one quote out can bring the halves of another togethe
 _LAYOUT = {"return", *";:{}()"}
 _WORDED = {"and", "else", "in", "is", "not", "or", "return"}  # plain words, unless marked
 _CONTINUING = {*"[.*/%", "**", "//"}
+_COMPARISONS = {"<", "<=", ">", ">=", "==", "!=", "===", "!=="}
 _COMMENT = r'(?s:""".*?(?:"""|\Z)|/\*.*?(?:\*/|\Z))|(?<!\S)# .*'
 _IMPORT = re.compile(r"(?m)^(?:#include|using namespace|(?:from [\w.]++ )?import) .*")
 _GAP = re.escape(GAP)
@@ -48,6 +49,7 @@ _FILLER = re.compile(
 _SAYS_THE_RESULT = re.compile(
     r"\b(?:returns|gives|computes|calculates|if)\b[^.\[\n]{0,80}?(?<!`)\b"
     r"(?:first|next|number|string|int|integer|char|line|in|not|or|and(?! return))\b"
+    rf"|{_GAP},? (?:which is )?the (?:first|next) (?!line\b)"
 )
 
 
@@ -62,16 +64,16 @@ class _Piece(NamedTuple):
     operations: set[str]
 
 
-def without_quotes(description: str, code: str) -> str:
+def without_quotes(description: str, code: str, *, short_too: bool = False) -> str:
     """Returns the description with `GAP` for each quote, or nothing where the sentence allows.
 
     A quote is a piece of code with an operation on a variable that `code` has too, under any names.
     A short one, such as `n < 0`, is how anyone states a condition. Those stay, unless together they
-    give half of the program. It takes linear time.
+    give half of the program, or `short_too` is set. It takes linear time.
     """
     program = _read_program(code)
     for _ in range(_MOST_PASSES):
-        if not (quotes := _find_quotes(description, program)):
+        if not (quotes := _find_quotes(description, program, short_too)):
             break
         starts, ends = [each.start for each in quotes], [each.end for each in quotes]
         kept = (description[a:b] for a, b in zip([0, *ends], [*starts, None], strict=True))
@@ -110,9 +112,11 @@ def _read_program(code: str) -> list[Token]:
     return read_code(bare.strip().removeprefix("return ").removesuffix(";"))
 
 
-def _find_quotes(description: str, program: Sequence[Token]) -> list[_Piece]:
+def _find_quotes(description: str, program: Sequence[Token], short_too: bool) -> list[_Piece]:
     tokens = read_prose(description, {token.text for token in program})
     pieces = list(_find_pieces(tokens, program))
+    if short_too:
+        return pieces
     short = [piece for piece in pieces if not piece.is_long]
     shared = {run for piece in short for run in piece.shared}
     runs = enumerate(_runs(program, _shortest_run(program)))
@@ -123,7 +127,8 @@ def _find_quotes(description: str, program: Sequence[Token]) -> list[_Piece]:
     # "It adds one to `n * 2`" explains `n * 2 + 1`, though its one operation is over half of that.
     is_one_operation = len({each for piece in short for each in piece.operations}) < 2
     if given >= (REPEATED_FROM if is_one_operation else FLAGGED_FROM) * len(counted):
-        return pieces
+        # A condition's bound is often said nowhere else, so it stays if that leaves enough to take.
+        return [each for each in pieces if each.is_long or each.operations - _COMPARISONS] or pieces
     return [piece for piece in pieces if piece.is_long]
 
 

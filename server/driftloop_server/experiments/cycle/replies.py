@@ -58,8 +58,10 @@ def read_explanation(
         stops = tuple(stop for stop in prompt.stop if _FENCE not in stop)
         whole = read_description(reply, replace(prompt, stop=stops))
     left = without_quotes(whole, program)
-    if left != whole and explains_nothing(left, masked.signature):
-        return left, whole
+    # However small a part of the program it is, a quote with no explanation beside it is a copy.
+    for bare in (left, without_quotes(left, program, short_too=True)):
+        if bare != whole and explains_nothing(bare, masked.signature):
+            return bare, whole
     prose = read_description(reply, prompt)
     explanation = left if prose == whole else without_quotes(prose, program)
     if left == whole and explanation == prose:

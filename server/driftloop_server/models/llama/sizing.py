@@ -80,7 +80,9 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
                 "quantization, or give it more memory"
             )
         if cell:
-            spare = min(place.allowed, place.free - _OTHERS_BYTES) - weights - working
+            # Weights that are allowed more than is free are paged in, and leave the rest free.
+            resident = weights if weights <= place.free else 0
+            spare = min(place.allowed - weights, place.free - _OTHERS_BYTES - resident) - working
             most = min(most, max(fewest, int(spare / cell)))
     return Sizing(context_tokens, most, cell_bytes, overrides)
 

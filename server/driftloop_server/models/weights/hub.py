@@ -95,6 +95,9 @@ def find(name: str, tag: str | None, revision: str | None = None) -> HubModel:
             for folder, files in snapshots(name, revision)
             if (choice := choose(files, tag, name))
         ]
+        if not constants.HF_HUB_OFFLINE:
+            # The repository may have that quantization, which a home-made one would not equal.
+            cached = [model for model in cached if not model.choice.float_type]
         if cached:  # a float GGUF is the last resort, as it is online
             return min(cached, key=lambda model: bool(model.choice.float_type))
         raise _failure(f"{name}:{tag}" if tag else name, error) from None
