@@ -42,7 +42,13 @@ def assert_exact(load, path, adapter=None, **settings):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"recurrent"}))
+@pytest.mark.parametrize(
+    "kind",
+    [
+        kind if kind in ("dense", "hybrid") else pytest.param(kind, marks=pytest.mark.slow)
+        for kind in sorted(KINDS.keys() - {"recurrent"})
+    ],
+)
 def test_each_architecture(make, load, kind):
     alone, together = assert_exact(load, make(kind, "Q4_K_M", layers=2))
     spans = [span for spans in together.passes for span in spans]
@@ -60,7 +66,7 @@ def test_other_weight_types(make, load, model):
     assert_exact(load, make(*model.split(), layers=2))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_with_tiled_weights_whose_passes_hold_both_prompts_and_replies(make, load):
     assert_exact(load, make("dense", "Q6_K", layers=2))
 

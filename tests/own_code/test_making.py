@@ -113,6 +113,7 @@ def test_the_same_code_gives_the_same_tasks_to_any_command(project, tasks, tmp_p
     assert json.loads((tmp_path / "again.jsonl").read_text().splitlines()[0]) == tasks["slug"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hint", "test", "seconds", "warning"),
     [("", "assert False", 300, "1 failed"), (": int", "time.sleep(600)", 1, "stopped after 1 s")],

@@ -42,6 +42,7 @@ def test_mbpp_plus_is_judged_by_its_added_tests(judged, name):
     assert all(len(result["tests"]) > 100 for result in results)
 
 
+@pytest.mark.slow
 def test_each_input_of_humaneval_plus_is_a_test(judged):
     right, wrong, root, no_root = judged(
         HUMANEVAL_PLUS,

@@ -16,6 +16,7 @@ def dry_run(tmp_path, monkeypatch):
     return "--dry-run", "--cache-dir", tmp_path / "cache", "--threads=1", "--max-tokens=16"
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_converted_is_refused(dry_run, tmp_path):
     (folder := tmp_path / "model").mkdir()
     (folder / "config.json").write_text(json.dumps({"model_type": "unheard_of"}))
@@ -24,6 +25,7 @@ def test_a_model_that_cannot_be_converted_is_refused(dry_run, tmp_path):
         assert "unheard_of" in error_from(*command, "--model", folder, *dry_run)
 
 
+@pytest.mark.slow
 def test_tasks_must_fit_the_context_and_one_must_be_fit_to_run(dry_run, tiny, tmp_path):
     def tasks(**changes):
         path = write_lines(tmp_path / "tasks.jsonl", [TASK | changes])

@@ -119,6 +119,7 @@ def test_generated_tasks_sampled_with_every_name_masked(server, tmp_path):
     assert len({step["generation"]["reply"] for step in steps if step["index"] == 1}) > 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("second", "relation"),
     [

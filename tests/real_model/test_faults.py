@@ -80,6 +80,7 @@ def small_server(tiny, tmp_path):
         yield start
 
 
+@pytest.mark.slow
 def test_a_native_crash_changes_no_step_and_no_token(server, client):
     events, expected = [], steps_of(client.run_study(study(no_cache=True)))
     with grpc.insecure_channel(server.address) as channel:  # our client would hide a repeat

@@ -7,6 +7,7 @@ from driftloop import messages as m
 from processes import json_from
 
 
+@pytest.mark.slow
 def test_a_run_with_reflection_is_scored_again_alike(server, tmp_path):
     (texts := tmp_path / "texts.txt").write_text("aaa\n")
     flags = "--codec=rle", "--direct", "--rounds=1", "--max-tokens=24", "--server", server.address

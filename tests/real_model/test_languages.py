@@ -5,6 +5,7 @@ import pytest
 from driftloop import messages as m
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "via"),
     [

@@ -42,6 +42,7 @@ def original(safetensors):
     return scores, np.array(states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quantization", "nats", "error"),
     [("F32", 0.03, 0.003), pytest.param("Q8_0", 1.5, 0.1, marks=pytest.mark.slow)],

@@ -95,6 +95,7 @@ def test_health_and_a_log_line_for_each_call(server, client):
     assert [json.loads(line)["outcome"] for line in lines] == ["BAD_REQUEST"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 def test_grpcurl_gets_steps_by_reflection_while_the_study_runs(server):
     options = {"cycles": 100, "no_cache": True, "sampling": {"max_tokens": 4}}

@@ -141,6 +141,7 @@ def test_a_quantization_that_a_repository_lacks_is_made_from_its_float_file(hub_
     assert LocalSource.parse("owner/repo:Q5_K_M").gguf(tmp_path) == made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("files", [["m-F16.gguf"], ["config.json", "model.safetensors"]])
 def test_an_unknown_quantization_is_refused_before_any_download(hub_here, tmp_path, files):
     hub_here.files = dict.fromkeys(files, b"GGUF")

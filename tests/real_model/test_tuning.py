@@ -54,6 +54,7 @@ def examples(count=8, start=20):
     return [Tokens(random.choice(starts) + drawn(n % 3), drawn(1 + n)) for n in range(count)]
 
 
+@pytest.mark.slow
 def test_llama_cpp_gives_the_trained_adapter_the_logits_that_peft_does(
     safetensors, cache, tmp_path
 ):

@@ -18,7 +18,7 @@ def started_since(before):
     return set(psutil.Process().children(recursive=True)) - before
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts Linux's descriptors")
 @pytest.mark.parametrize("count", [500, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_many_executions_leak_nothing(kind, count):

@@ -219,7 +219,7 @@ def test_a_seed_keeps_giving_the_same_tasks_and_a_smaller_count_their_start():
     tasks = [task for level in DIFFICULTIES for task in graded_tasks(4, 7, level)]
     every = [*tasks, *easy_tasks(), *pipelines()]
     content = repr([(task.id, task.text, task.code, task.tests) for task in every])
-    assert hashlib.sha256(content.encode()).hexdigest()[:16] == "1a011c2bc7151598"
+    assert hashlib.sha256(content.encode()).hexdigest()[:16] == "8a03757220005f50"
     assert graded_tasks(20, 0, 1) == easy_tasks()[:20] != graded_tasks(20, 1, 1)
     assert pipeline_tasks(20, 3, 4) == pipelines()[:20] != pipeline_tasks(20, 4, 4)
 

@@ -90,7 +90,7 @@ def test_a_run_that_no_sweep_named_is_neither_used_nor_deleted(sweep, seen, tmp_
     assert mine.read_bytes() == before
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_live_sweep_is_left_alone_by_a_second_one(sweep, seen, tmp_path):
     release = threading.Event()
     seen.respond = lambda f: (f["model"] == "a" or release.wait(60)) and answering(f)

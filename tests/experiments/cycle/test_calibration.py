@@ -30,7 +30,16 @@ def bench():
         ("examples in the text", 0, "inconclusive", None, "leaves cases open"),
         ("answers from code cut", 0, "inconclusive", None, "--max-tokens"),
         # About one study in ten of equal skill is inconclusive, and that of seed 0 is one.
-        ("copies what it cannot describe", 1, "contradicts", None, "any lead of text is below"),
+        pytest.param(
+            *(
+                "copies what it cannot describe",
+                1,
+                "contradicts",
+                None,
+                "any lead of text is below",
+            ),
+            marks=pytest.mark.slow,
+        ),
         ("fails at wording", 1, "contradicts", "wording", "any lead of text is below"),
     ],
 )

@@ -37,6 +37,7 @@ def require_whole(path, seen):
     assert usage.requests == len(times_paid(seen)) == usage.total_tokens / 29
 
 
+@pytest.mark.slow
 def test_a_pilot_that_is_cut_short_again_and_again_is_paid_for_once(seen, tmp_path):
     run, path = ("run", *STUDY, f"--model=it={seen.url}"), tmp_path / "run.jsonl"
     whole = json_from(*run, "--dry-run", cwd=tmp_path)["requests"]

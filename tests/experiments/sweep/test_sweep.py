@@ -92,7 +92,11 @@ def test_the_stream_has_each_run_and_then_the_recommendation(sweeping, models):
 )
 def test_a_bad_request_is_refused_before_any_model_is_asked(sweeping, models, changes, message):
     with Client(sweeping.address) as client, pytest.raises(InvalidRequestError, match=message):
-        list(client.run_sweep(m.RunSweepRequest(**{"no_noise": True, **changes})))
+        list(
+            client.run_sweep(
+                m.RunSweepRequest(**{"no_noise": True, "study": study_of(), **changes})
+            )
+        )
     assert not any(model.calls for model in models)
 
 
@@ -196,7 +200,7 @@ def test_flags_that_make_no_sweep(flags, message):
 def test_a_model_that_is_missing_is_reported_before_the_first_runs(tmp_path):
     (present := tmp_path / "present.gguf").write_bytes(b"GGUF")
     flags = "--model", present, "--model", tmp_path / "absent.gguf", "--out", tmp_path / "out"
-    assert "absent.gguf" in error_from("sweep", *flags)
+    assert "absent.gguf" in error_from("sweep", "--suite=easy", *flags)
     assert not (tmp_path / "out").exists()
 
 
