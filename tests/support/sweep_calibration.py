@@ -182,7 +182,9 @@ def row(name):
     else:
         candidates, neighbours = REAL[name]
         reference = os.environ["DRIFTLOOP_REFERENCE_DATA"]
-        counts = tally(worlds := real_worlds(reference, candidates, neighbours=neighbours) * 4)
+        worlds = real_worlds(reference, candidates, neighbours=neighbours)
+        worlds *= 4 if candidates == 1 else 1  # sweeps of three take longer
+        counts = tally(worlds)
         counts["one_look"] = task_runs_of_one_look(worlds, counts["decided"])
     counts["task_runs"] = round(counts["task_runs"] / counts["sweeps"])
     return f"{name}: { {key: int(each) for key, each in counts.items()} }"
