@@ -24,7 +24,10 @@ _RED = "#b3261e"
 
 def loss_chart(summary: messages.SweepSummary) -> str:
     runs = [summary.baseline, *summary.candidates]
-    sizes = [(run.memory_bytes or run.model.weights_bytes) / 2**20 for run in runs]
+    if all(run.memory_bytes for run in runs):
+        measure, sizes = "memory", [run.memory_bytes / 2**20 for run in runs]
+    else:
+        measure, sizes = "size", [run.model.weights_bytes / 2**20 for run in runs]
     places = sizes if all(sizes) else [float(n) for n in range(len(runs))]
     has_divergence = any(
         run.metrics.get("kl_divergence", _NONE).value for run in summary.candidates
@@ -37,7 +40,7 @@ def loss_chart(summary: messages.SweepSummary) -> str:
             _draw_divergences(panels[1], summary, places)
         for axes in panels:
             axes.margins(x=0.12, y=0.14)
-            axes.set_xlabel("size, MiB" if all(sizes) else "")
+            axes.set_xlabel(f"{measure}, MiB" if all(sizes) else "")
             axes.tick_params(bottom=all(sizes), labelbottom=all(sizes))
         entries = [(run.name, colour, "-") for run, colour in zip(runs, cycle(COLOURS))]
         entries.append(("margin", _RED, "--"))
