@@ -158,11 +158,11 @@ def read_results(run: RunRecord) -> dict[str, TaskResult]:
             chains[chain.task_id].append(from_message(Chain, chain))
         for key, status in run.statuses.items():
             statuses[key.task_id][key] = enum_member(Status, messages.Status, status)
-    unjudged = {key.task_id for key, error in run.errors.items() if error.sets_task_aside}
+    left_out = run.set_aside | run.unjudged
     return {
         id_: TaskResult(
             chains[id_], statuses[id_], task_operations(id_, tuple(run.tasks[id_].task.features))
         )
         for id_ in run.comparable_tasks
-        if id_ not in run.set_aside and id_ not in unjudged
+        if id_ not in left_out
     }

@@ -90,10 +90,7 @@ def _drop_unfinished_look(run: RunRecord) -> None:
 
 def _drop_unjudged(run: RunRecord) -> None:
     """Sets aside each task of which the sandbox could not judge a program."""
-    unjudged = {
-        key.task_id: each.reason for key, each in run.errors.items() if each.sets_task_aside
-    }
-    if unjudged:
+    if unjudged := run.unjudged:
         run.set_aside |= unjudged
         run.asked_tests |= {id_: [] for id_ in unjudged}
         _keep_work_on(run, run.tasks.keys() - unjudged.keys())

@@ -87,6 +87,12 @@ class RunRecord:
         return bool(self.summary.ListFields()) and not self.summary.partial
 
     @property
+    def unjudged(self) -> dict[str, str]:
+        """Gives the reason for each task of which the sandbox could not judge a program."""
+        errors = self.errors.items()
+        return {key.task_id: error.reason for key, error in errors if error.sets_task_aside}
+
+    @property
     def comparable_tasks(self) -> list[str]:
         """Lists the tasks that are a fair sample. Short chains finish first, so a part is none."""
         if self.is_finished and not self.looked_at:

@@ -79,7 +79,11 @@ def compare(
         evidence = replace(
             evidence, with_errors=paired_losses(at_worst, spans[metric], is_loss=is_loss)
         )
-    flipped = [flip for start in Modality for flip in _find_flips(first, second, start)]
+    flipped = [
+        _mark_copied(flip, first, second, start)
+        for start, name in _FROM.items()
+        for flip in flips(before[name], after[name], start)
+    ]
     return Comparison(metric, metrics, flipped, evidence, is_loss)
 
 
@@ -92,9 +96,8 @@ def require_decidable(metric: str, study: Study, *, entailment: bool) -> None:
         for name, each in METRICS.items()
         if (isinstance(each, ChainMetric) and (each.start, each.route) in ways)
         or (isinstance(each, QuestionMetric) and study.questions)
+        if entailment or getattr(each, "scorer", "") != "entailer"
     ]
-    if not entailment:
-        measured = [name for name in measured if name != "entailment"]
     require_metric(metric or SURVIVAL, measured)
 
 
@@ -118,10 +121,7 @@ def _survival(results: Results, starts: Collection[Modality]) -> ByTask:
     return {id_: score for id_, score in scores if score is not None}
 
 
-def _find_flips(first: Results, second: Results, start: Modality) -> list[Flip]:
-    found = []
-    for flip in flips(_survival(first, [start]), _survival(second, [start]), start):
-        loser = (second if flip.second < flip.first else first)[flip.task_id]
-        lost = [chain for chain in list_cycles(loser, [start]) if not survives(chain)]
-        found.append(replace(flip, copied=all(map(is_lost_to_a_copy, lost))))
-    return found
+def _mark_copied(flip: Flip, first: Results, second: Results, start: Modality) -> Flip:
+    loser = (second if flip.second < flip.first else first)[flip.task_id]
+    lost = [chain for chain in list_cycles(loser, [start]) if not survives(chain)]
+    return replace(flip, copied=all(map(is_lost_to_a_copy, lost)))

@@ -86,7 +86,9 @@ class SweepExperiment:
         # Nothing is to be paid for before a later run turns out to be unfit.
         for run in self._runs:
             # Such a run is checked again on the tasks that the pilot leads to.
-            is_provisional = run.number > 0 and self._awaits_pilot and not run.has_begun
+            is_provisional = (
+                run.number > 0 and self._runs[0].study.needs_pilot and not run.has_begun
+            )
             await self._check(run, _PROVISIONAL_TASKS if is_provisional else None)
             await run.time_model()
             run.release()
@@ -169,10 +171,6 @@ class SweepExperiment:
         """Returns the first pilot that has finished, whose difficulty all runs share."""
         starts = (run.record.started for run in self._runs)
         return next((started.pilot for started in starts if started.HasField("pilot")), None)
-
-    @property
-    def _awaits_pilot(self) -> bool:
-        return self._study.task_set.generate.pilot and not self._pilot
 
     async def _check(self, run: SweptRun, most_tasks: int | None = None) -> None:
         def read_tasks(difficulty: int) -> Sequence[Task]:
