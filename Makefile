@@ -12,7 +12,7 @@ REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
 	soak refusals large-files quick-start host-cost start-up install-benchmark \
-	language-benchmark language-agreement sweep-calibration
+	language-benchmark language-agreement sweep-calibration shared-cores reply-agreement
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -67,6 +67,12 @@ study-benchmark: build/llama-server/bin/llama-server
 
 host-cost: build/llama-server/bin/llama-server
 	$(BIN)/python benchmarks/host_cost.py --llama-server $< $(ARGS)
+
+reply-agreement: build/llama-server/bin/llama-server
+	$(BIN)/python benchmarks/reply_agreement.py --llama-server $< $(ARGS)
+
+shared-cores: .venv/installed
+	$(BIN)/python benchmarks/shared_cores.py $(ARGS)
 
 quick-start: .venv/installed
 	$(BIN)/python benchmarks/quick_start.py $(ARGS)

@@ -18,7 +18,7 @@ import numpy as np
 from study_sides import LlamaServer
 
 from driftloop_server.core.backend import Prompt, Sampling
-from driftloop_server.core.settings import Settings
+from driftloop_server.core.settings import FEW_SLOTS, Settings
 from driftloop_server.models.llama.model import LlamaModel
 from driftloop_server.models.llama.sampler import Sampler
 
@@ -106,7 +106,7 @@ def main():
                     sampling = Sampling(temperature=temperature, top_p=top_p, max_tokens=TOKENS)
                     rounds = []
                     for number in range(options.rounds):
-                        prompts = [Prompt(f"{name} {number} {n}") for n in range(Settings.parallel)]
+                        prompts = [Prompt(f"{name} {number} {n}") for n in range(FEW_SLOTS)]
                         sides = (
                             (sampling_alone, rows),
                             (ours, model, prompts),

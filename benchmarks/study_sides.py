@@ -8,6 +8,7 @@ They only generate. driftloop also runs every program, embeds every text and com
 
 import asyncio
 import json
+import os
 import re
 import socket
 import subprocess
@@ -27,7 +28,7 @@ import psutil
 from driftloop import Client, messages
 from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
 from driftloop_server.core.language import Masking
-from driftloop_server.core.settings import Settings
+from driftloop_server.core.settings import FEW_SLOTS, Settings
 from driftloop_server.experiments.cycle.chain import walk
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
@@ -36,7 +37,7 @@ from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.tasks.suite import suite_tasks
 
 GREEDY, PYTHON = Sampling(), language_named("python")
-CONTEXT = 2048  # for the peers, which take all their memory at the start
+CONTEXT = 1024  # for the peers, which take all their memory at the start
 
 
 def peak_mib(server):
@@ -124,18 +125,25 @@ class LlamaServer(Peer):
 
     chains_in_flight = 256
 
+    def __init__(self, options, slots=FEW_SLOTS):
+        super().__init__(options)
+        self.slots = slots
+
     def start(self):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         flags = {
             "--model": self.options.gguf,
             "--port": self.port,
-            "--parallel": Settings.parallel,
-            "--ctx-size": Settings.parallel * CONTEXT,
+            "--parallel": self.slots,
+            "--ctx-size": self.slots * CONTEXT,
             "--threads": self.options.threads,
         }
         command = [self.options.llama_server, *(str(x) for flag in flags.items() for x in flag)]
-        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        command += getattr(self.options, "server_flags", "").split()
+        # Importing our engine shortens OpenMP's spin, and the peer is to keep its default.
+        environment = {key: value for key, value in os.environ.items() if key != "GOMP_SPINCOUNT"}
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment)
         while self.process.poll() is None:
             with suppress(OSError):
                 return self.ask("health")
@@ -160,8 +168,8 @@ class LlamaServerSweep:
 
     process, peak = None, 0
 
-    def __init__(self, options):
-        self.options = options
+    def __init__(self, options, slots):
+        self.options, self.slots = options, slots
 
     def start(self):
         pass
@@ -169,7 +177,8 @@ class LlamaServerSweep:
     def study(self):
         exchanges = []
         for path in self.options.ggufs:
-            (server := LlamaServer(Namespace(**vars(self.options) | {"gguf": path}))).start()
+            server = LlamaServer(Namespace(**vars(self.options) | {"gguf": path}), self.slots)
+            server.start()
             with server.process:
                 exchanges += server.study()
                 self.peak = max(self.peak, peak_mib(server.process))

@@ -1,4 +1,4 @@
-"""One whole study through driftloop, llama-server and a plain loop.
+"""One whole study through driftloop, llama-server and, if asked, a plain loop.
 
 A shared host's speed wanders by more than the sides differ. So they take turns of one second, each
 stopped while another runs, and a side's time is the sum of its turns.
@@ -32,7 +32,11 @@ SIDES = {
 def start(name, options):
     """Starts a side. This and the next two functions run in the side's own process."""
     global side
-    side = (LlamaServerSweep if options.quants and name == "llama-server" else SIDES[name])(options)
+    name, _, slots = name.partition(" -np ")
+    if slots:
+        side = (LlamaServerSweep if options.quants else LlamaServer)(options, int(slots))
+    else:
+        side = SIDES[name](options)
     began = time.perf_counter()
     side.start()
     return [os.getpid(), *([side.process.pid] if side.process else [])], {
@@ -127,12 +131,19 @@ def main():
     parser.add_argument("--cycles", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--alone", type=int, default=100, help="prompts to ask again, one by one")
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES)[:3])
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES)[:2])
+    parser.add_argument(
+        "--slots", type=int, nargs="+", default=[16, 64], help="one llama-server runs for each"
+    )
+    parser.add_argument("--server-flags", default="", help="more, as in --server-flags=--no-repack")
     options = parser.parse_args()
     models = [options.model]
     if options.quants:
         models = [f"{options.model.partition(':')[0]}:{name}" for name in options.quants.split(",")]
         options.sides, options.alone = list(SIDES)[:2], 0
+    if "llama-server" in options.sides:
+        options.sides.remove("llama-server")
+        options.sides += [f"llama-server -np {slots}" for slots in options.slots]
     options.ggufs = [
         LocalSource.parse(model).gguf(user_cache_path("driftloop")) for model in models
     ]

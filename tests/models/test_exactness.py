@@ -67,7 +67,7 @@ def test_other_weight_types(make, load, model):
 
 
 @pytest.mark.slow
-def test_with_tiled_weights_whose_passes_hold_both_prompts_and_replies(make, load):
+def test_with_tiled_weights(make, load):
     assert_exact(load, make("dense", "Q6_K", layers=2))
 
 
@@ -124,6 +124,52 @@ def test_any_order_of_sharing_reading_rewinding_and_closing(make, kind):
                     kv_cache.close(seq_id, keep=random.random() < 0.5)
                     del held[seq_id]
     assert seen.compactions
+
+
+def assert_exact_in_blocks(load, path):
+    requests = [
+        (Prompt(f"{n} and so on. " * (1 + n % 3)), Sampling(max_tokens=8, temperature=1, seed=n))
+        for n in range(100)
+    ]
+    wide, narrow = load(path), load(path, parallel=2)
+    with watching() as first:
+        replies(wide, *requests)
+    with watching() as second:
+        replies(narrow, *requests)
+    assert first.logits == second.logits
+    assert max(rows_in([spans]) for spans in first.passes) > 200
+    assert max(map(len, first.passes)) > 64
+    return wide
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "model",
+    [
+        "dense Q8_0",
+        *(
+            pytest.param(model, marks=pytest.mark.slow)
+            for model in ("dense F16", "dense Q4_0", "dense Q4_K_M", "dense Q6_K", "experts Q4_K_M")
+        ),
+    ],
+)
+def test_wide_blocks(make, load, model):
+    assert_exact_in_blocks(load, make(*model.split(), layers=2))
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif("AVX2 = 1" not in native.build(), reason="another CPU has no tiles")
+def test_q4_k_takes_tiles_where_they_are_faster_and_says_so(make, load, monkeypatch):
+    monkeypatch.setattr("driftloop_server.models.llama.kernels._tiles_beat_repacking", lambda: True)
+    model = assert_exact_in_blocks(load, make("dense", "Q4_K_M", layers=2))
+    assert model.provenance.build.endswith("not repacked, tiled")
+
+
+def test_a_model_whose_blocks_share_one_attention_keeps_to_narrow_passes(make, load, monkeypatch):
+    monkeypatch.setenv("LLAMA_KV_ROWS_DISABLE", "1")
+    model = load(make(layers=2))
+    kernels = model._engine._context.kernels
+    assert (model.provenance.exact, kernels.block_tokens, kernels.repacked) == (True, 0, True)
 
 
 def test_more_slots_than_a_pass_has_rows(make, load):

@@ -127,8 +127,8 @@ def test_as_on_a_gpu_cells_are_reused_and_copied_only_to_grow(make, monkeypatch)
         Context(ContextSetup(weights, gpu=gpu), slots=4, most_cells=1024) for gpu in (True, False)
     )
     cache, copied = context.kv_cache, []
-    save = cache._saved
-    monkeypatch.setattr(cache, "_saved", lambda seq_id: copied.append(seq_id) or save(seq_id))
+    save = cache._save
+    monkeypatch.setattr(cache, "_save", lambda: copied.append(cache.cells) or save())
 
     def read_and_check(tokens):
         seq_id = cache.open(tokens[:-1])
@@ -223,3 +223,19 @@ def test_a_long_default_system_prompt_fits_the_defaults(make, load):
     model = load(make(layers=1, width=128, template=template), context=None)
     [reply] = replies(model, (Prompt("Hi"), Sampling(max_tokens=1024, temperature=1)))
     assert reply.prompt_tokens > 2500
+
+
+def test_a_start_that_sequences_share_stays_shared_when_the_cache_is_compacted(make, monkeypatch):
+    monkeypatch.setattr(kv_cache, "_FIRST_CELLS", 256)
+    monkeypatch.setattr(kv_cache, "_SPARE_CELLS", 64)
+    weights = native.load_weights(make(layers=1))
+    with closing(Context(ContextSetup(weights), slots=20, most_cells=4096)) as context:
+        cache, start = context.kv_cache, list(range(60))
+        context.decode([Span(cache.open(), start)])
+        sharing = [cache.open(start) for _ in range(19)]
+        with watching() as seen:
+            for _ in range(20):
+                context.decode([Span(seq_id, [7, 8]) for seq_id in sharing])
+                for seq_id in sharing:
+                    cache.rewind(seq_id, 60)
+        assert (seen.compactions > 1, cache.cells) == (True, 256)

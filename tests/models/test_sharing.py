@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from driftloop_server.core.backend import Prompt, Sampling
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.disk_cache import DiskCache
-from driftloop_server.models.llama.drafts import Drafter, Guess, worth_checking
-from driftloop_server.models.llama.kernels import Kernels
+from driftloop_server.models.llama.drafts import Drafter
 from driftloop_server.models.llama.sampler import Sampler
 from generating import in_lockstep, replies, rows_in, watching
 
@@ -44,28 +43,47 @@ def test_a_reply_like_an_earlier_one_takes_few_passes(model):
     assert len(seen.passes) < 50
 
 
-@given(st.lists(st.integers(0, 2**18), min_size=2, max_size=80, unique=True), st.integers(0, 9))
+@given(st.lists(st.integers(0, 2**18), min_size=2, max_size=80, unique=True), st.integers(0, 6))
 def test_a_draft_goes_on_as_the_text_it_has_read(tokens, most):
     drafter, half = Drafter(), len(tokens) // 2
     drafter.read(tokens)
     assert [guess.token for guess in drafter.guesses(tokens[:half], most)] == tokens[half:][:most]
 
 
-def test_guesses_fill_rows_that_are_paid_for_and_only_likely_ones_add_a_tile():
-    def chosen(*chances):
-        drafts = {n: iter([Guess(chance, n)] * 6) for n, chance in enumerate(chances)}
-        return [owner for owner, _ in worth_checking(drafts, 13, Kernels(tile_rows=4))]
-
-    assert chosen(0.01, 0.1) == [1, 1, 1]
-    assert chosen(0.01, 0.9) == [1] * 6 + [0]
-
-
-def test_where_passes_are_costly_a_prompt_is_read_beside_replies(make, load):
-    model = load(make("dense", "Q6_K", layers=2))
+def test_many_replies_share_passes_that_are_wider_than_a_ragged_one(make, load):
+    model = load(make(layers=1))
+    hot = [replace(SHORT, temperature=5, seed=n) for n in range(96)]
     with watching() as seen:
-        replies(model, (STORY, SHORT), (Prompt("A long prompt. " * 10), SHORT))
-    is_mixed = any({span.outputs > 0 for span in spans} == {True, False} for spans in seen.passes)
-    assert is_mixed == model.provenance.build.endswith("tiled")
+        replies(model, *((Prompt(f"{n} is the start of a prompt."), hot[n]) for n in range(96)))
+    wide = [spans for spans in seen.passes if rows_in([spans]) > 60]
+    assert all(len({len(span.tokens) for span in spans}) == 1 for spans in wide)
+    assert rows_in(wide) > 0.8 * rows_in(seen.passes)
+
+
+def test_a_function_is_read_once_for_all_the_questions_about_it(make, load):
+    model = load(make(layers=1))
+    functions = [f"Read this. {letter * 50} " for letter in "abcdef"]
+    asked = [(Prompt(f"{each}{n}"), Sampling(max_tokens=1)) for n in range(8) for each in functions]
+    with watching() as seen:
+        replies(model, *asked)
+    assert rows_in(seen.passes) < sum(map(len, functions)) + 5 * len(asked)
+
+
+def test_a_prompt_goes_on_when_the_one_that_it_waited_for_is_cancelled(model):
+    start = "A long instruction. " * 20
+
+    async def main():
+        first, second = (
+            asyncio.create_task(model.generate(Prompt(start + end), SHORT)) for end in "AB"
+        )
+        while not seen.passes:
+            await asyncio.sleep(0)
+        first.cancel()
+        return await second
+
+    with watching() as seen:
+        reply = asyncio.run(main())
+    assert [reply] == replies(model, (Prompt(start + "B"), SHORT))
 
 
 def test_prompts_that_arrive_together_share_their_start(model):

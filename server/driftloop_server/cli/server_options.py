@@ -84,7 +84,8 @@ model_settings = together(
     ),
     _setting(
         "--parallel",
-        "Replies generated at once. With --server, only how much of this run is in flight.",
+        "Replies generated at once. With --server, only how much of this run is in flight.  "
+        "[default: up to 96 as memory allows, or 16 for an endpoint]",
         type=click.IntRange(1, 256),
         metavar="N",
     ),
@@ -108,11 +109,15 @@ model_settings = together(
     ),
     _setting(
         "--threads",
-        "CPU threads for llama.cpp.  [default: the cores it may use]",
+        "The most CPU threads for llama.cpp.  [default: the cores it may use]",
         type=click.IntRange(1, 512),
         metavar="N",
     ),
-    _setting("--inexact", "Use faster kernels, whose replies vary with the batch.", is_flag=True),
+    _setting(
+        "--inexact",
+        "Use kernels that are faster for few chains, but whose replies vary with the batch.",
+        is_flag=True,
+    ),
     _setting(
         "--gpu-layers",
         "Layers on the GPU, or -1 for all.  [default: all with Metal, and else none]",

@@ -7,6 +7,8 @@ from platformdirs import user_cache_path
 
 QUICK_START_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MANY_SLOTS = 96  # a local model's, so that its passes are wide
+FEW_SLOTS = 16  # an endpoint's, or those of a model with recurrent layers
 DEFAULT_KV_CACHE = "f16"
 KV_CACHE_TYPES = "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"
 
@@ -23,7 +25,7 @@ class Settings:
     ray: str | None = None
     encoder: str = DEFAULT_ENCODER
     entailer: str = "facebook/bart-large-mnli"
-    parallel: int = 16
+    parallel: int | None = None
     context: int | None = None
     kv_cache: str = DEFAULT_KV_CACHE
     model_memory_mib: int | None = None

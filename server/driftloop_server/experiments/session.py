@@ -77,8 +77,8 @@ class Session:
         if catalog.models or any(aliases):
             models = [] if self._own_model else list(map(self._find, aliases))
             if not all(map(catalog.is_local, models)):
-                return catalog.slots
-        return catalog.slots * for_each_slot
+                return catalog.count_slots(local=False)
+        return catalog.count_slots(local=not self._own_model) * for_each_slot
 
     async def load(self, *aliases: str, cached: bool = False) -> list[Model]:
         """Returns a model for each alias. Aliases of one model get the same object."""

@@ -12,7 +12,7 @@ from typing import cast
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
 from driftloop_server.core.extras import missing_extra
-from driftloop_server.core.settings import DEFAULT_KV_CACHE, Settings
+from driftloop_server.core.settings import FEW_SLOTS, MANY_SLOTS, DEFAULT_KV_CACHE, Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.caching_encoder import CachingEncoder
 from driftloop_server.models.disk_cache import DiskCache
@@ -81,10 +81,10 @@ class Catalog:
         self._workers: Workers | None = None
         self._retry_lock = asyncio.Lock()
 
-    @property
-    def slots(self) -> int:
-        """Returns how many replies one model can generate at once."""
-        return self._settings.parallel * (self._workers.count if self._workers else 1)
+    def count_slots(self, *, local: bool) -> int:
+        """Returns the most replies that one local model, or one endpoint, generates at once."""
+        slots = self._settings.parallel or (MANY_SLOTS if local else FEW_SLOTS)
+        return slots * (self._workers.count if self._workers else 1)
 
     def is_local(self, model: OnDemand[Backend]) -> bool:
         return model in self._gguf_sources

@@ -33,7 +33,7 @@ from driftloop_server.tasks.generator.drawing import graded_tasks
 
 _BEFORE_A_PILOT = 5  # the difficulty at which a request is checked and estimated
 _SAMPLE = 20  # of the hardest tasks, which are slow to generate, for the most that a study may cost
-_CHAINS_A_SLOT = 8  # with many begun early, the batch stays full until the longest are nearly done
+_CHAINS_A_SLOT = 4  # with many begun early, the batch stays full until the longest are nearly done
 
 
 class Shared(NamedTuple):

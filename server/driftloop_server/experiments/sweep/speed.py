@@ -7,11 +7,12 @@ from dataclasses import replace
 from driftloop import messages
 from driftloop_server.core.backend import Backend, Prompt, Sampling
 
-_TRIAL_TOKENS = 24
+_TRIAL_TOKENS = 384  # of all slots together
+_SHORTEST_TRIAL = 4
 # The tokens of prompts are read faster than those of replies are written, and many are shared.
 _COST_OF_A_PROMPT_TOKEN = 0.2
 # An estimate of cost allows for long replies, and for chains that never reach a fixed point.
-_SHARE_USED = 0.4
+_SHARE_USED = 0.55
 
 
 async def measure_tokens_per_second(model: Backend) -> float:
@@ -29,7 +30,7 @@ async def measure_tokens_per_second(model: Backend) -> float:
 
     await write(1)  # this reads the weights and the prompt, which is not to be timed
     began = time.monotonic()
-    tokens = await write(_TRIAL_TOKENS)
+    tokens = await write(max(_SHORTEST_TRIAL, _TRIAL_TOKENS // model.provenance.parallel))
     return round(tokens / (time.monotonic() - began), 1)
 
 

@@ -87,7 +87,7 @@ class SweptRun:
         cost = await (like if self.study.needs_pilot else self).study.estimate_first(until)
         if self.tokens_per_second:
             return estimate_seconds(cost, self.tokens_per_second)
-        return cost.requests / self._sweep.lab.catalog.slots
+        return cost.requests / self._sweep.lab.catalog.count_slots(local=False)
 
     async def take_look(
         self, until: int, tracing: Tracing | None = None, announce: Announce | None = None

@@ -48,7 +48,7 @@ class Tracing:
         self, backend: Recorder | Replayer, run: RunRecord, session: Session
     ) -> None:
         """Traces or replays what the study itself did not, and emits a candidate's divergence."""
-        at_once = _REPLAYS_A_SLOT * session.lab.catalog.slots
+        at_once = _REPLAYS_A_SLOT * session.lab.catalog.count_slots(local=True)
         if isinstance(backend, Recorder):
             self._replies = await asyncio.to_thread(_first_replies, run, self._task_count)
             await backend.complete(self._asked(self._unreplayed(self._candidates)), at_once)

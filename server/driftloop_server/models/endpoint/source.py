@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from driftloop_server.core import secrets
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.core.settings import Settings
+from driftloop_server.core.settings import FEW_SLOTS, Settings
 from driftloop_server.models.endpoint.backend import EndpointBackend
 from driftloop_server.models.endpoint.setup import EndpointSetup
 
@@ -63,7 +63,7 @@ class Endpoint:
         if not re.fullmatch("[!-~]*", key):
             raise ModelLoadError(f"the key of {self.alias} holds a character that no header takes")
         setup = EndpointSetup(self.alias, self.url, self.name, key, variable, fields, headers)
-        return EndpointBackend(setup, settings.parallel, settings.endpoint_patience)
+        return EndpointBackend(setup, settings.parallel or FEW_SLOTS, settings.endpoint_patience)
 
     def _select_own(self, parsed: Iterable[tuple[str | None, str, Any]]) -> dict[str, Any]:
         """Keeps the fields or headers that are set for this endpoint, or for all."""

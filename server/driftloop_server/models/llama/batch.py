@@ -7,7 +7,7 @@ import llama_cpp as llama
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop_server.models.llama import native
+from driftloop_server.models.llama import native, threads
 from driftloop_server.models.llama.kernels import Kernels
 
 Logits = NDArray[np.float32]
@@ -18,7 +18,7 @@ class Batch:
         """`owners` is the most sequences that one row may belong to."""
         self.vocabulary_size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
         self._kernels = kernels
-        self._batch = llama.llama_batch_init(kernels.pass_tokens, 0, owners)
+        self._batch = llama.llama_batch_init(kernels.most_rows, 0, owners)
         self._is_output: list[bool] = []
 
     @property
@@ -31,7 +31,7 @@ class Batch:
     def add(self, token: int, position: int, seq_ids: Sequence[int], is_output: bool) -> None:
         batch = self._batch
         row = self.rows
-        assert row < self._kernels.pass_tokens
+        assert row < self._kernels.most_rows
         batch.token[row] = token
         batch.pos[row] = position
         batch.n_seq_id[row] = len(seq_ids)
@@ -52,7 +52,9 @@ class Batch:
         for row, is_output in enumerate(self._is_output):
             self._batch.logits[row] = is_output
         self._batch.n_tokens = self.rows
-        if status := llama.llama_decode(context, self._batch):
+        with threads.fitted(context):
+            status = llama.llama_decode(context, self._batch)
+        if status:
             raise RuntimeError(f"llama_decode returned {status}: {native.first_error()}")
         self._outputs_before = list(accumulate(self._is_output, initial=0))
         self._logits = np.empty((0, self.vocabulary_size), np.float32)

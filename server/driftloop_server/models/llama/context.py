@@ -14,7 +14,7 @@ from driftloop_server.models.llama.cache_layout import ggml_type
 from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.kv_cache import MAX_SEQUENCES, RESERVED_SEQUENCES, KVCache
 
-KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
+_KEPT_SEQUENCES = 128  # finished sequences, whose starts later prompts can share
 # Every model's passes take turns on one thread, since each uses all the cores. A second thread
 # would get OpenMP workers of its own, and with more workers than cores they sleep at each barrier.
 passes = ThreadPoolExecutor(1, "passes")
@@ -46,7 +46,7 @@ class ContextSetup(NamedTuple):
     def params(self, sequences: int) -> llama.llama_context_params:
         params: llama.llama_context_params = llama.llama_context_default_params()
         params.n_seq_max = sequences
-        params.n_batch = params.n_ubatch = max(self.kernels.pass_tokens, sequences)
+        params.n_batch = params.n_ubatch = max(self.kernels.most_rows, sequences)
         params.n_threads = params.n_threads_batch = self.threads
         params.offload_kqv = params.op_offload = self.gpu
         params.type_k = params.type_v = ggml_type(self.kv_cache)
@@ -69,7 +69,7 @@ class Context:
         self._adapter = setup.adapter
         sequences = self.slots + RESERVED_SEQUENCES
         if self.rewinds:  # no other model can share the start of a finished sequence
-            sequences += KEPT_SEQUENCES
+            sequences += _KEPT_SEQUENCES
         self._params = setup.params(min(sequences, MAX_SEQUENCES))
         self._context: llama.llama_context_p | None = None
         # llama.cpp would reuse the cells behind a sliding window, which a rewind can need again.

@@ -4,21 +4,16 @@ A chain's reply is often close to its reply one cycle earlier. The model checks 
 wrong one costs time and changes nothing.
 """
 
-import heapq
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, repeat
-from typing import NamedTuple, TypeVar
-
-from driftloop_server.models.llama.kernels import Kernels
-
-T = TypeVar("T")
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 _ORDERS = (32, 16, 8, 4, 2, 1)  # how many tokens a match spans
 _ENTRIES = 1 << 18
 _MOST_VOTES = 4
 _LEARNING_RATE = 0.02
+_LEAST_CHANCE = 0.01
 
 
 class Guess(NamedTuple):
@@ -75,6 +70,8 @@ class Drafter:
                 return
             kind, token = match
             chance *= self._hit_rates[kind]
+            if chance < _LEAST_CHANCE:
+                return
             recent.append(token)
             yield Guess(chance, token)
 
@@ -85,23 +82,3 @@ class Drafter:
             if self._keys[entry] == key:
                 return (order, self._votes[entry]), self._followers[entry]
         return None
-
-
-def worth_checking(
-    drafts: Mapping[T, Iterator[Guess]], rows: int, kernels: Kernels
-) -> list[tuple[T, int]]:
-    """Picks the guesses, likeliest first, that are worth adding to a pass of so many rows.
-
-    A right guess saves its own row later, and its reply's share of a pass's fixed cost.
-    """
-    saving = 1 + kernels.pass_cost / max(1, len(drafts))
-    every = (zip(guesses, repeat(owner)) for owner, guesses in drafts.items())
-    likeliest = heapq.merge(*every, key=lambda pair: -pair[0].chance)
-    chosen: list[tuple[T, int]] = []
-    free = -rows % kernels.tile_rows  # these rows are paid for anyway
-    for end in range(rows + free, kernels.pass_tokens + kernels.tile_rows, kernels.tile_rows):
-        tile = list(islice(likeliest, min(end, kernels.pass_tokens) - rows - len(chosen)))
-        if end > rows + free and saving * sum(g.chance for g, _ in tile) < kernels.tile_rows:
-            break
-        chosen += [(owner, guess.token) for guess, owner in tile]
-    return chosen

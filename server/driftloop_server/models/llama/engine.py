@@ -1,22 +1,23 @@
 """Runs continuous batching on one thread.
 
-A pass holds the next token of every reply, or pieces of prompts, or both where passes are costly.
-Drafts fill what is left.
+Each running job offers its unread tokens and a draft of those after them, and the planner takes the
+rows that make the best pass.
 """
 
 import threading
-from collections import deque
 from itertools import zip_longest
 
 from driftloop_server.models.llama.batch import Logits
 from driftloop_server.models.llama.context import Context, Span
-from driftloop_server.models.llama.drafts import Drafter, worth_checking
+from driftloop_server.models.llama.drafts import Drafter, Guess
+from driftloop_server.models.llama.planner import Offer, plan_pass
 from driftloop_server.models.llama.replay import Replay
 from driftloop_server.models.llama.scheduler import Job, Scheduler
 from driftloop_server.models.llama.sequence import Sequence
 from driftloop_server.models.llama.token_tree import shared_length
 
-_WORTH_WAITING_FOR = 4  # tokens that a prompt could share, if it waited for the next pass
+_WORTH_WAITING_FOR = 4  # tokens that a prompt could share, if it waited until another is read
+_SHORTEST_DRAFT = 3
 
 
 class Engine:
@@ -31,8 +32,9 @@ class Engine:
         self._kv_cache = context.kv_cache
         self._drafter = Drafter() if shortcuts else None
         self._scheduler = Scheduler(context.kernels.pass_cost)
-        self._running = deque[Job]()
+        self._running: list[Job] = []
         self._seq_ids: dict[Job, int] = {}
+        self._leaders: dict[Job, tuple[Job, int]] = {}  # with the tokens that the two share
         self._work = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._loop, name="engine", daemon=True)
@@ -56,6 +58,7 @@ class Engine:
             except Exception as error:
                 self._kv_cache.clear()
                 self._seq_ids.clear()
+                self._leaders.clear()
                 while self._running:
                     self._running.pop().listener(error)
 
@@ -80,7 +83,19 @@ class Engine:
                 return
             self._scheduler.take(sequence)
             if not sequence.cancelled:
+                self._find_leader(sequence)
                 self._running.append(sequence)
+
+    def _find_leader(self, job: Job) -> None:
+        """Makes the job wait for another of its call, if that is about to read much of its start."""
+        others = [other for other in self._running if other.call_id == job.call_id]
+        if not (self._drafter and others):
+            return
+        shareable = job.tokens[: job.first_output]
+        leader = max(others, key=lambda other: shared_length(shareable, other.tokens))
+        shared = shared_length(shareable, leader.tokens)
+        if shared > self._kv_cache.most_shared(shareable) + _WORTH_WAITING_FOR:
+            self._leaders[job] = leader, shared
 
     def _step(self) -> None:
         spans = self._spans(self._scheduler.due(self._running))
@@ -95,46 +110,50 @@ class Engine:
                 self._advance(job, span, logits)
 
     def _spans(self, due: list[Job]) -> dict[Job, Span]:
-        writers = [job for job in due if job in self._seq_ids and self._unread(job) == 1]
-        readers = [job for job in due if job not in writers]
-        if readers and not self._context.rewinds:
-            # A recurrent state depends on how the prompt was cut, so each piece has its own pass.
-            return self._with_prompts({}, readers[:1])
-        if readers and not self._context.kernels.mixes:
-            return self._with_prompts({}, readers)
-        most = self._context.kernels.pass_tokens
-        if len(writers) > most:
-            self._running.rotate(-most)
-        # llama.cpp batches recurrent sequences only if their ids are consecutive.
-        writers = sorted(writers[:most], key=self._seq_ids.__getitem__)
-        spans = self._with_prompts({job: self._span(job, 1) for job in writers}, readers)
-        if self._drafter:
-            self._add_drafts(self._drafter, spans)
-        return spans
-
-    def _with_prompts(self, replies: dict[Job, Span], readers: list[Job]) -> dict[Job, Span]:
+        if not self._context.rewinds:
+            return self._recurrent_spans(due)
+        ready = [job for job in due if not self._is_waiting(job)]
         kernels = self._context.kernels
-        pieces: dict[Job, Span] = {}
-        room = kernels.pass_tokens - len(replies)
-        for job in readers:
-            if room and not self._should_wait(job, list(pieces)):
-                pieces[job] = self._span(job, room)
-                seq_id, tokens, outputs = pieces[job]
-                # The prompt's last token is left for a pass of replies, so this needs no logits.
-                if outputs and len(tokens) > 1 and isinstance(job, Sequence) and not kernels.mixes:
-                    pieces[job] = Span(seq_id, tokens[:-1], 0)
-                room -= len(pieces[job].tokens)
-        return replies | pieces
+        longest_draft = max(_SHORTEST_DRAFT, 2 * kernels.most_rows // len(ready))
+        spans = [self._span(job, kernels.pass_tokens) for job in ready]
+        drafts = [self._draft(*pair, longest_draft) for pair in zip(ready, spans, strict=True)]
+        offers = [
+            Offer(
+                [1.0] * len(span.tokens) + [guess.chance for guess in draft],
+                self._kv_cache.length(span.seq_id),
+            )
+            for span, draft in zip(spans, drafts, strict=True)
+        ]
+        planned = {}
+        for index, rows in plan_pass(offers, kernels).items():
+            seq_id, tokens, outputs = self._span(ready[index], rows)
+            guesses = [guess.token for guess in drafts[index][: rows - len(tokens)]]
+            planned[ready[index]] = Span(seq_id, [*tokens, *guesses], outputs + len(guesses))
+        return planned
 
-    def _unread(self, job: Job) -> int:
-        return len(job.tokens) - self._kv_cache.length(self._seq_ids[job])
+    def _recurrent_spans(self, due: list[Job]) -> dict[Job, Span]:
+        """A recurrent state depends on how the prompt was cut, so each piece has its own pass."""
+        most = self._context.kernels.pass_tokens
+        for job in due:
+            seq_id, tokens, outputs = self._span(job, most)
+            if len(tokens) == 1:
+                continue
+            if outputs and isinstance(job, Sequence):  # its last token joins the other replies
+                return {job: Span(seq_id, tokens[:-1], 0)}
+            return {job: Span(seq_id, tokens, outputs)}
+        # llama.cpp batches recurrent sequences only if their ids are consecutive.
+        writers = sorted(due[:most], key=self._seq_ids.__getitem__)
+        return {job: self._span(job, 1) for job in writers}
 
-    def _should_wait(self, job: Job, being_read: list[Job]) -> bool:
-        """Says whether this pass reads a good part of the job's prompt for another job."""
-        if job in self._seq_ids or not self._drafter or not being_read:
+    def _is_waiting(self, job: Job) -> bool:
+        if job not in self._leaders:
             return False
-        coming = max(shared_length(job.tokens, other.tokens) for other in being_read)
-        return coming > self._kv_cache.most_shared(job.tokens) + _WORTH_WAITING_FOR
+        leader, shared = self._leaders[job]
+        read = self._kv_cache.length(self._seq_ids[leader]) if leader in self._seq_ids else 0
+        if read < shared and leader in self._running:
+            return True
+        del self._leaders[job]
+        return False
 
     def _span(self, job: Job, most: int) -> Span:
         """Returns the job's next tokens.
@@ -151,18 +170,12 @@ class Engine:
         tokens = job.tokens[start : start + most]
         return Span(seq_id, tokens, max(0, len(tokens) - max(0, job.first_output - start)))
 
-    def _add_drafts(self, drafter: Drafter, spans: dict[Job, Span]) -> None:
-        kernels = self._context.kernels
-        rows = sum(len(span.tokens) for span in spans.values())
-        room = kernels.pass_tokens - rows
-        drafts = {
-            job: drafter.guesses(job.tokens, min(room, job.tokens_left - 1))
-            for job, span in spans.items()
-            if isinstance(job, Sequence) and span.outputs and not job.is_healing
-        }
-        for job, guess in worth_checking(drafts, rows, kernels):
-            seq_id, tokens, outputs = spans[job]
-            spans[job] = Span(seq_id, [*tokens, guess], outputs + 1)
+    def _draft(self, job: Job, span: Span, longest: int) -> list[Guess]:
+        """Returns guesses at the tokens after the span, if that reaches the reply."""
+        if not (self._drafter and isinstance(job, Sequence) and span.outputs) or job.is_healing:
+            return []
+        room = self._context.kernels.pass_tokens - len(span.tokens)
+        return list(self._drafter.guesses(job.tokens, min(longest, room, job.tokens_left - 1)))
 
     def _replay(self, replay: Replay, span: Span, rows: Logits) -> None:
         read = self._kv_cache.length(span.seq_id)
@@ -218,5 +231,6 @@ class Engine:
 
     def _release(self, sequence: Job) -> None:
         self._running.remove(sequence)
+        self._leaders.pop(sequence, None)
         if sequence in self._seq_ids:
             self._kv_cache.close(self._seq_ids.pop(sequence), keep=bool(self._drafter))

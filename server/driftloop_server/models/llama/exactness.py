@@ -9,6 +9,7 @@ from driftloop_server.models.llama.context import Context, Span
 
 _PROMPT = 5
 _NEIGHBOURS = (1, 2, 4, 19)  # other sequences in each pass, since kernels vary with the row count
+_BLOCK_SEQUENCES = 8  # enough for 64 rows, where a shared attention would change its kernel
 
 
 def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
@@ -34,7 +35,17 @@ def is_batch_invariant(context: Context) -> bool:
         ]
         same = np.array_equal(alone, context.decode(spans)[1])
         context.kv_cache.clear()
+    if same and context.kernels.block_tokens:
+        same = np.array_equal(alone, _in_a_block(context, tokens, len(alone)))
     return same
+
+
+def _in_a_block(context: Context, tokens: list[int], outputs: int) -> Logits:
+    run = tokens[: _PROMPT + outputs]
+    spans = [Span(context.kv_cache.open(), run, outputs) for _ in range(_BLOCK_SEQUENCES)]
+    logits = context.decode(spans)[-1].copy()
+    context.kv_cache.clear()
+    return logits
 
 
 def _token_by_token(context: Context, tokens: list[int], neighbours: list[int]) -> list[Logits]:

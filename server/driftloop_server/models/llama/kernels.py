@@ -9,9 +9,11 @@ import llama_cpp as llama
 from driftloop_server.models.llama import native
 
 WIDE_PASS_TOKENS = 508  # for a model that cannot be exact anyway
+BLOCK_TOKENS = 256
 _BLAS_PASS_TOKENS = 28  # BLAS takes over at 32 rows, and rounds differently
 _TILE_COLUMNS = 256
 _NEVER_REPACKED = re.compile(r"Q[356]_K|IQ[123]|IQ4_XS")  # so all their matrices take tiles
+_TILED_OR_REPACKED = re.compile(r"Q[24]_K")
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,33 @@ class Kernels:
     Attributes:
         repacked: llama.cpp may rearrange the weights for this CPU as they load.
         tiled: K and IQ weights that are not repacked take the tiled kernel, even for few rows.
-        pass_tokens: The most rows in a pass. From 64 on, the CPU's attention rounds differently.
+        pass_tokens: The most rows in a pass of any shape. From 64 on, the CPU's attention rounds
+            differently.
+        block_tokens: The most rows in a pass that has equally many for each sequence, or 0 if
+            that shape has no advantage.
         row_multiple: A pass is padded to a multiple of this. Repacked weights take rows in fours,
             and use another kernel for the rest.
         tile_rows: A pass takes as long as if it had the next multiple of this.
         pass_cost: What a pass costs before its first row, in rows.
+        cell_cost: What it costs a row's attention to step over a cell of another sequence, in rows.
     """
 
     repacked: bool = False
     tiled: bool = False
     pass_tokens: int = 60
+    block_tokens: int = 0
     row_multiple: int = 1
     tile_rows: int = 1
     pass_cost: int = 3
+    cell_cost: float = 1 / 20_000
 
     @property
-    def mixes(self) -> bool:
-        """Says whether prompts should be read in the passes of replies.
+    def most_rows(self) -> int:
+        return max(self.pass_tokens, self.block_tokens)
 
-        That saves passes, but each row's attention then steps over the cells of all the others.
-        """
-        return self.pass_cost >= 8
+    def cost(self, rows: int) -> int:
+        """Returns what a pass of so many rows costs, in rows."""
+        return self.pass_cost + rows + -rows % self.tile_rows
 
     def padded(self, rows: int) -> int:
         """Returns how many rows to compute. One row alone would take a kernel of its own."""
@@ -56,22 +64,34 @@ def kernels_for(weights: llama.llama_model_p, *, gpu: bool, inexact: bool) -> Ke
     # Experts and recurrent layers get a few rows at a time, which would leave tiles nearly empty.
     is_dense = rewinds and native.setting(weights, "expert_count") in ("", "0")
     tiles = _process_tiles(wanted=is_dense and not gpu, inexact=inexact)
-    if gpu or inexact:
-        return Kernels(repacked=inexact, pass_cost=64 if gpu else 8)
+    if gpu:
+        return Kernels(repacked=inexact, pass_cost=64, cell_cost=0)
+    block_tokens = BLOCK_TOKENS if rewinds else 0
+    if inexact:
+        return Kernels(repacked=True, block_tokens=block_tokens)
     file_type = native.read_file_type(weights)
     # Every other type of file holds some K-quants, which the tiled kernel is for.
     tiled = tiles and file_type not in ("F32", "F16", "BF16", "Q8_0")
-    kernels = Kernels(tiled=tiled)
+    kernels = Kernels(tiled=tiled, block_tokens=block_tokens)
     if native.has_blas():
-        kernels = replace(kernels, pass_tokens=_BLAS_PASS_TOKENS)
+        kernels = replace(kernels, pass_tokens=_BLAS_PASS_TOKENS, block_tokens=0)
     if not rewinds:  # llama.cpp splits such a model's pass as it likes, so padding would not hold
         return kernels
     kernels = replace(kernels, repacked=True, row_multiple=4, tile_rows=4)
     # At any other width, few of the matrices can be K-quants.
     is_wide = llama.llama_model_n_embd(weights) % _TILE_COLUMNS == 0
-    if tiled and is_dense and is_wide and _NEVER_REPACKED.match(file_type):
+    if not (tiled and is_dense and is_wide):
+        return kernels
+    if _NEVER_REPACKED.match(file_type):
         return replace(kernels, tile_rows=16, pass_cost=16)
+    if _TILED_OR_REPACKED.match(file_type) and kernels.block_tokens and _tiles_beat_repacking():
+        return replace(kernels, repacked=False, tile_rows=16, pass_cost=16)
     return kernels
+
+
+def _tiles_beat_repacking() -> bool:
+    """They do in wide passes with VNNI. With plain AVX2 the two are equally fast."""
+    return "AVX512_VNNI = 1" in native.build()
 
 
 _first_choice: list[bool] = []

@@ -16,7 +16,7 @@ from driftloop_server.models.files import Note, list_parts
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.context import Context, ContextSetup
 from driftloop_server.models.llama.exactness import can_be_batch_invariant, is_batch_invariant
-from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS, kernels_for
+from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS, Kernels, kernels_for
 from driftloop_server.models.llama.sizing import Sizing
 
 
@@ -50,8 +50,8 @@ def loaded(
         may_be_invariant = not (gpu or settings.inexact) and can_be_batch_invariant(weights)
         if not may_be_invariant:
             fastest = replace(fastest, pass_tokens=WIDE_PASS_TOKENS)
-        for kernels in (fastest, replace(fastest, repacked=False)):
-            if fastest.repacked:  # weights are repacked as they load, so they must load again
+        for kernels in _list_choices(fastest):
+            if kernels != fastest or kernels.repacked:  # weights are repacked only as they load
                 resources.close()
                 weights = load(repacked=kernels.repacked)
                 resources.callback(llama.llama_model_free, weights)
@@ -59,12 +59,20 @@ def loaded(
             setup = ContextSetup(
                 weights, kernels, threads, gpu, lora, other_rounding, settings.kv_cache
             )
-            context = Context(setup, slots=settings.parallel, most_cells=sizing.most_cells)
+            slots = settings.parallel or min(sizing.slots, kernels.most_rows)
+            context = Context(setup, slots=slots, most_cells=sizing.most_cells)
             resources.callback(context.close)
             is_invariant = may_be_invariant and _passes(context, setup, files, settings)
-            if is_invariant or not (may_be_invariant and kernels.repacked):
+            if is_invariant or not may_be_invariant:
                 break
         yield Loaded(setup, context, is_invariant)
+
+
+def _list_choices(fastest: Kernels) -> list[Kernels]:
+    """Returns those kernels, and then the slower ones to try if they fail the check."""
+    plain = replace(fastest, repacked=False)
+    narrow = [replace(kernels, block_tokens=0) for kernels in (fastest, plain)]
+    return list(dict.fromkeys([fastest, plain, *narrow]))
 
 
 def _passes(context: Context, setup: ContextSetup, files: list[Path], settings: Settings) -> bool:

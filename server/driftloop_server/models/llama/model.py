@@ -93,7 +93,7 @@ class LlamaModel:
             alone = not invariant and context.slots == 1 and not settings.inexact
             build = native.build()
             if setup.kernels.tiled:
-                build += ", tiled"
+                build += ", tiled" if setup.kernels.repacked else ", not repacked, tiled"
             if other_rounding:
                 build += ", other rounding"
             self.provenance = Provenance(

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from driftloop_server.core import memory
 from driftloop_server.core.errors import ModelLoadError
-from driftloop_server.core.settings import Settings
+from driftloop_server.core.settings import FEW_SLOTS, MANY_SLOTS, Settings
 from driftloop_server.core.words import counted, mebibytes
 from driftloop_server.models.files import list_parts
 from driftloop_server.models.llama import cache_layout, native
-from driftloop_server.models.llama.context import KEPT_SEQUENCES
 from driftloop_server.models.llama.header import Header
-from driftloop_server.models.llama.kernels import WIDE_PASS_TOKENS
+from driftloop_server.models.llama.kernels import BLOCK_TOKENS, WIDE_PASS_TOKENS
 from driftloop_server.models.llama.kv_cache import RESERVED_SEQUENCES
 
 _MIB = 1 << 20
@@ -27,6 +26,7 @@ _LOGIT_BYTES = 4
 class Sizing:
     """A sizing holds a model's limits. `overrides` is metadata to replace when it loads."""
 
+    slots: int
     context_tokens: int
     most_cells: int
     cell_bytes: int
@@ -57,15 +57,14 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
     cache_layout.require_kv_cache(header, settings.kv_cache, path.name)
     cell_bytes = cache_layout.count_cell_bytes(header, settings.kv_cache)
     size = sum(part.stat().st_size for part in list_parts(path) if part.exists())
-    sequences = settings.parallel + RESERVED_SEQUENCES
-    states = sequences * cache_layout.count_state_bytes(header)
-    # llama.cpp keeps a row of logits for each sequence, or for each row of a wider pass.
-    rows = sequences + KEPT_SEQUENCES
-    if settings.gpu_layers or settings.inexact:
-        rows = WIDE_PASS_TOKENS
+    state_bytes = cache_layout.count_state_bytes(header)
+    # A slot takes cells only as it needs them, but its recurrent state from the start.
+    slots = settings.parallel or (FEW_SLOTS if state_bytes else MANY_SLOTS)
+    states = (slots + RESERVED_SEQUENCES) * state_bytes
+    rows = WIDE_PASS_TOKENS if settings.gpu_layers or settings.inexact else BLOCK_TOKENS
     logits = rows * header.vocabulary_size * _LOGIT_BYTES
     fewest = min(context_tokens, _FEWEST_TOKENS)
-    most = settings.parallel * context_tokens
+    most = slots * context_tokens
     for place in _list_places(header, settings):
         weights = place.layers * size
         working = _WORKING_BYTES + logits + place.caches * states
@@ -76,7 +75,7 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
                 f"{path.name} needs {mebibytes(needed)} of {place.name}, and has "
                 f"{mebibytes(place.allowed)}. The weights take {mebibytes(weights)}, a KV cache of "
                 f"{fewest:,} tokens {mebibytes(cell * fewest)}, and the passes of "
-                f"{counted(settings.parallel, 'slot')} {mebibytes(working)}. Use a smaller "
+                f"{counted(slots, 'slot')} {mebibytes(working)}. Use a smaller "
                 "quantization, or give it more memory"
             )
         if cell:
@@ -84,7 +83,7 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
             resident = weights if weights <= place.free else 0
             spare = min(place.allowed - weights, place.free - _OTHERS_BYTES - resident) - working
             most = min(most, max(fewest, int(spare / cell)))
-    return Sizing(context_tokens, most, cell_bytes, overrides)
+    return Sizing(slots, context_tokens, most, cell_bytes, overrides)
 
 
 def _list_places(header: Header, settings: Settings) -> list[_Place]:
