@@ -12,7 +12,8 @@ REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
 	soak refusals large-files quick-start host-cost start-up install-benchmark \
-	language-benchmark language-agreement sweep-calibration shared-cores reply-agreement
+	language-benchmark language-agreement sweep-calibration shared-cores reply-agreement \
+	feature-times
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -70,6 +71,9 @@ host-cost: build/llama-server/bin/llama-server
 
 reply-agreement: build/llama-server/bin/llama-server
 	$(BIN)/python benchmarks/reply_agreement.py --llama-server $< $(ARGS)
+
+feature-times: .venv/installed-dev
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/feature_times.py $(ARGS)
 
 shared-cores: .venv/installed
 	$(BIN)/python benchmarks/shared_cores.py $(ARGS)

@@ -14,7 +14,7 @@ from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama.drafts import Drafter
 from driftloop_server.models.llama.sampler import Sampler
-from generating import in_lockstep, replies, rows_in, watching
+from generating import in_lockstep, replies, rows_in, settled, watching
 
 STORY, SHORT = Prompt("Tell a story."), Sampling(max_tokens=20)
 
@@ -70,19 +70,19 @@ def test_a_function_is_read_once_for_all_the_questions_about_it(make, load):
 
 
 def test_a_prompt_goes_on_when_the_one_that_it_waited_for_is_cancelled(model):
-    start = "A long instruction. " * 20
+    start = "A long instruction. " * 100
 
     async def main():
         first, second = (
             asyncio.create_task(model.generate(Prompt(start + end), SHORT)) for end in "AB"
         )
-        while not seen.passes:
-            await asyncio.sleep(0)
+        await settled()
+        await model.generate(STORY, Sampling(max_tokens=1), call_id="another")
+        assert model._engine._leaders
         first.cancel()
         return await second
 
-    with watching() as seen:
-        reply = asyncio.run(main())
+    reply = in_lockstep(main())
     assert [reply] == replies(model, (Prompt(start + "B"), SHORT))
 
 

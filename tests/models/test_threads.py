@@ -61,7 +61,7 @@ from pathlib import Path
 from driftloop_server.models.llama import native, threads
 from driftloop_server.models.llama.context import Context, ContextSetup, Span, llama
 decode, used = llama.llama_decode, []
-llama.llama_decode = lambda ctx, batch: used.append(llama.llama_n_threads(ctx)) or decode(ctx, batch)
+llama.llama_decode = lambda c, batch: used.append(llama.llama_n_threads(c)) or decode(c, batch)
 setup = ContextSetup(native.load_weights(Path(sys.argv[1])), threads=3)
 context = Context(setup, slots=1, most_cells=64)
 deadline = time.monotonic() + 60

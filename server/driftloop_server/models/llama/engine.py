@@ -87,7 +87,7 @@ class Engine:
                 self._running.append(sequence)
 
     def _find_leader(self, job: Job) -> None:
-        """Makes the job wait for another of its call, if that is about to read much of its start."""
+        """Makes the job wait for another of its call that is about to read much of its start."""
         others = [other for other in self._running if other.call_id == job.call_id]
         if not (self._drafter and others):
             return
