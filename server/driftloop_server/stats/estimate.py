@@ -37,7 +37,11 @@ class Estimate:
 
 
 def estimates(
-    scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0, operations: Operations = ()
+    scores: ArrayLike,
+    floor: float = 0.0,
+    ceiling: float = 1.0,
+    operations: Operations = (),
+    confidence: float = 0.95,
 ) -> list[Estimate]:
     """Estimates the mean of each column of `scores`, which has one row for each task.
 
@@ -54,17 +58,23 @@ def estimates(
     counts = measured.sum(axis=0)
     # Summed exactly, or the order of a sum could show one mean as both 0.68 and 0.69.
     values = np.array(list(map(math.fsum, table.T))) / counts
-    found = _with_intervals(values, sums[:columns] / sums[columns:], counts)
+    found = _with_intervals(values, sums[:columns] / sums[columns:], counts, confidence)
     if not any(operations):
         return found
     by_column = zip(found, np.asarray(scores, dtype=np.float64).T, strict=False)
-    return [_widened(each, column, operations, floor, ceiling) for each, column in by_column]
+    return [
+        _widened(each, column, operations, floor, ceiling, confidence) for each, column in by_column
+    ]
 
 
 def estimate(
-    scores: ArrayLike, floor: float = 0.0, ceiling: float = 1.0, operations: Operations = ()
+    scores: ArrayLike,
+    floor: float = 0.0,
+    ceiling: float = 1.0,
+    operations: Operations = (),
+    confidence: float = 0.95,
 ) -> Estimate:
-    return estimates(np.reshape(scores, (-1, 1)), floor, ceiling, operations)[0]
+    return estimates(np.reshape(scores, (-1, 1)), floor, ceiling, operations, confidence)[0]
 
 
 def weighted_estimate(scores: ArrayLike, weights: ArrayLike, floor: float = 0.0) -> Estimate:
@@ -146,11 +156,18 @@ def joint_estimate(
 
 
 def _widened(
-    found: Estimate, scores: Vector, operations: Operations, floor: float, ceiling: float
+    found: Estimate,
+    scores: Vector,
+    operations: Operations,
+    floor: float,
+    ceiling: float,
+    confidence: float = 0.95,
 ) -> Estimate:
     measured = ~np.isnan(scores)
     with _threads.limit(limits=1, user_api="blas"):
-        reach = estimate_spread(scores[measured], [*compress(operations, measured)]).reach
+        reach = estimate_spread(
+            scores[measured], [*compress(operations, measured)], confidence
+        ).reach
     if not reach:
         return found
     low = round(found.value - math.hypot(found.value - found.low, reach), 6)
@@ -159,9 +176,9 @@ def _widened(
 
 
 def _with_intervals(
-    values: Iterable[Any], resampled: ArrayLike, counts: Iterable[int]
+    values: Iterable[Any], resampled: ArrayLike, counts: Iterable[int], confidence: float = 0.95
 ) -> list[Estimate]:
-    tail = _RESAMPLES // 40
+    tail = round(_RESAMPLES * (1 - confidence) / 2)
     lows, highs = np.sort(resampled)[:, [tail, -1 - tail]].round(6).T
     return [
         Estimate(float(value), float(min(low, value)), float(max(high, value)), int(count))

@@ -27,7 +27,7 @@ class Spread(NamedTuple):
     Attributes:
         deviation: The standard deviation that operations give a task's score.
         z: How many standard errors its square lies above 0.
-        reach: What they add, in quadrature, to each side of the mean's 95% interval.
+        reach: What they add, in quadrature, to each side of the mean's interval.
     """
 
     deviation: float = 0.0
@@ -35,7 +35,7 @@ class Spread(NamedTuple):
     reach: float = 0.0
 
 
-def estimate_spread(scores: ArrayLike, operations: Operations) -> Spread:
+def estimate_spread(scores: ArrayLike, operations: Operations, confidence: float = 0.95) -> Spread:
     if not any(operations):
         return Spread()
     design = _design(tuple(operations))
@@ -49,7 +49,8 @@ def estimate_spread(scores: ArrayLike, operations: Operations) -> Spread:
     if variance <= 1e-12:
         return Spread()
     z = variance / (total * math.sqrt(2 / design.information))
-    reach = scipy.special.stdtrit(design.freedom, 0.975) * math.sqrt(variance * design.overlap)
+    quantile = scipy.special.stdtrit(design.freedom, (1 + confidence) / 2)
+    reach = quantile * math.sqrt(variance * design.overlap)
     return Spread(math.sqrt(variance), z, float(reach))
 
 

@@ -10,10 +10,10 @@ from driftloop_server.experiments.cycle.verdict import (
     FEWEST_TASKS,
     MARGIN,
     Diagnosis,
-    Finding,
     Verdict,
 )
 from driftloop_server.runs.ids import Modality
+from driftloop_server.stats.asymmetry import Finding
 
 _FEWEST_KEPT = 0.8  # of the tasks, once copies and truncated replies are left out
 _IN_READING = (

@@ -19,12 +19,12 @@ from driftloop_server.experiments.cycle.task_scores import Copies, Results, esti
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
     PARTIAL,
-    Finding,
     Verdict,
     decide_verdict,
 )
 from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
 from driftloop_server.runs.ids import Modality, Route, Source
+from driftloop_server.stats.asymmetry import Finding
 from driftloop_server.stats.estimate import Estimate
 
 _EXAMPLES_KEPT = (

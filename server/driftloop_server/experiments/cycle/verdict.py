@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from driftloop_server.experiments.cycle.evidence import Evidence
+from driftloop_server.stats.asymmetry import Finding
 from driftloop_server.stats.estimate import Estimate
 
 MARGIN = 0.1
@@ -18,12 +19,6 @@ _CLEAR_SPREAD = 1.645  # standard errors
 _STRETCH = 1.35  # from a 95% interval to one of 99%
 _SIMULATIONS, _SHARE_SETTLED = 4000, 0.85
 _STUDY_SIZES = [size * 10**power for power in (1, 2, 3) for size in (2, 3, 4, 5, 6, 8, 10, 15)]
-
-
-class Finding(StrEnum):
-    SUPPORTS = "supports"
-    CONTRADICTS = "contradicts"
-    INCONCLUSIVE = "inconclusive"
 
 
 class Diagnosis(StrEnum):

@@ -1,6 +1,7 @@
 """Decides whether the order of training makes the gap, by the rule in docs/cause.md."""
 
-from driftloop_server.experiments.cycle.verdict import Finding, Verdict
+from driftloop_server.experiments.cycle.verdict import Verdict
+from driftloop_server.stats.asymmetry import Finding
 from driftloop_server.stats.estimate import Estimate
 from driftloop_server.training.cause.design import CauseDesign
 from driftloop_server.training.cause.summary import CauseSummary
