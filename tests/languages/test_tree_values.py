@@ -6,7 +6,7 @@ from driftloop_sandbox import UNDEFINED, Value
 from driftloop_server.core.backend import Reply
 from driftloop_server.core.language import Signature
 from driftloop_server.experiments.cycle.copying import FLAGGED_FROM, copying
-from driftloop_server.experiments.cycle.predictions import judged
+from driftloop_server.experiments.cycle.predictions import Asked, judged
 from driftloop_server.experiments.cycle.prompts import Prompt, Prompts
 from driftloop_server.experiments.cycle.questions import Question
 from driftloop_server.languages import language_named
@@ -62,7 +62,7 @@ def test_json_is_taken_for_braces_in_cpp(typed, source):
 def status(language, reply, expected, *, begun=True):
     question = Question(QuestionId("t", 0, Source.TEXT), "", "func(3)", Value(expected), 1e-6)
     asked = Prompts.defaults(language).asking(question, Signature("func", "func(n) {"))
-    return judged(question, asked if begun else Prompt(""), Reply(reply, False), language).status
+    return judged(question, Asked(asked if begun else Prompt(""), Reply(reply)), language).status
 
 
 @pytest.mark.parametrize(

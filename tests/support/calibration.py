@@ -1,73 +1,121 @@
-"""Counts the verdicts that scripted models get. Run it to print the tables of the docs."""
+"""Counts the verdicts that scripted models get. Run it to print the table of the docs.
 
+The verdict's rows put a scripted model's scores straight into the rule, a look at a time.
+"""
+
+import math
 import os
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from random import Random
+from statistics import fmean
 from typing import NamedTuple
 
 import planted
+from driftloop_server.core.backend import Sampling
 from driftloop_server.experiments.cycle.comparison import compare
+from driftloop_server.experiments.cycle.questions import CALLS_A_TASK
+from driftloop_server.experiments.cycle.verdict import is_worth_another_look
 from driftloop_server.runs.ids import Modality
+from driftloop_server.stats.asymmetry import Item, confidence_for, decide_asymmetry
 from driftloop_server.stats.rule import judge
-from planted import Plant
+from driftloop_server.tasks.origin import task_operations
+from planted import Plant, PlantedModel
 
-BOTH = tuple(Modality)
+LOOKS = 75, 150, 300
 
 
 class Case(NamedTuple):
-    """A case has the findings and diagnoses that would be false, and the true gap if it has one."""
+    """A case has the finding that would be false, the true gap, and what guessing achieves."""
 
     plant: Plant
-    false: set[str]
-    gap: float | None = None
+    false: str
+    gap: float
+    guessing: float = 0.01
+
+
+def easy(*skills, **more):
+    """Its tasks have one operation each, so they share operations most."""
+    return Plant(*skills, difficulty=1, **more)
 
 
 CASES = {
-    "a gap of 0.15": Case(Plant(code=0.45), {"contradicts"}, 0.15),
-    "equal skill": Case(Plant(), {"supports"}, 0),
-    "better at code": Case(Plant(text=0.45), {"supports"}, -0.15),
-    "examples in the text": Case(Plant(texts="with examples"), {"supports"}, 0),
-    "descriptions cut": Case(Plant(cut=("describe",), starts=BOTH), {"supports", "wording"}, 0),
-    "answers from code cut": Case(Plant(cut=("code",)), {"supports"}),
-    "worse at code, vague texts": Case(Plant(0.45, 0.45, texts="vague"), {"contradicts"}),
-    "spells the code out": Case(Plant(code=0, spells_out=True, starts=BOTH), {"contradicts"}, 0.6),
-    "paraphrases by copying": Case(Plant(starts=BOTH, controls=True), {"supports", "wording"}, 0),
-    "uneven operations": Case(Plant(by_operation=2), {"supports", "contradicts"}, 0),
-    "23 uneven operations": Case(
-        Plant(by_operation=2, difficulty=0), {"supports", "contradicts"}, 0
-    ),
-    "mildly uneven operations": Case(Plant(by_operation=1), {"supports"}, 0),
-    "traces the code aloud": Case(Plant(traces=True), {"supports"}, 0),
-    "copies what it cannot describe": Case(
-        Plant(write=1, describe=0.83, copies_when_stuck=True, starts=BOTH),
-        {"supports", "no_asymmetry"},
-        0,
-    ),
-    "near the floor": Case(Plant(0.1, 0.03), {"contradicts"}, 0.07),
-    "fails at wording": Case(Plant(describe=0.6, starts=BOTH), {"supports", "no_asymmetry"}, 0),
+    "equal skill": Case(easy(), "supports", 0),
+    "a gap of 0.15": Case(easy(code=0.45), "contradicts", 0.15),
+    "better at code": Case(easy(text=0.45), "supports", -0.15),
+    "misreads a fifth": Case(easy(0.35, 0.35, misreads=0.2, is_steady=True), "contradicts", 0.07),
+    "misreads a fifth, unsteadily": Case(easy(0.35, 0.35, misreads=0.2), "contradicts", 0.07),
+    "like 360M": Case(easy(0.27, 0.32), "supports", -0.05),
+    "like 1.7B": Case(easy(0.5, 0.55, by_operation=0.5), "supports", -0.05),
+    "loses just 15%": Case(easy(0.6, 0.54), "contradicts", 0.06, guessing=0.2),
+    "equal and weak": Case(easy(0.2, 0.2), "supports", 0),
+    "near the floor": Case(easy(0.1, 0.03), "contradicts", 0.07),
+    "cannot read code": Case(easy(code=0, spells_out=True), "contradicts", 0.6),
+    "answers from code cut": Case(easy(cut=("code",)), "supports", 0),
+    "thinks longer on code": Case(easy(thinks=(0.25, 0.7)), "supports", 0),
+    "thinks far longer on code": Case(easy(thinks=(0.25, 1.4)), "supports", 0),
+    "a gap, thinks longer on text": Case(easy(code=0.45, thinks=(1.4, 0.25)), "contradicts", 0.15),
+    "uneven operations": Case(easy(by_operation=2), "supports", 0),
+    "mildly uneven operations": Case(easy(by_operation=1), "supports", 0),
+    "23 uneven operations": Case(Plant(by_operation=2, difficulty=0), "supports", 0),
+    "uneven, loses just 15%": Case(easy(0.6, 0.51, by_operation=2), "contradicts", 0.09, 0),
 }
 
 
-def findings(bench, case, trials):
+def planted_items(case, seed, count):
+    """Yields the scores of a study's tasks, as the model would get them with its second tries."""
+    model, random = PlantedModel(case.plant, (), seed), Random(seed)
+    tasks = planted.task_pool(case.plant.difficulty, max(count, LOOKS[-1]), "")
+
+    def shares(source, task):
+        """Returns the shares of the calls that are right, and that are unanswered."""
+        answers = []
+        for call in range(min(CALLS_A_TASK, len({test.output for test in task.tests}))):
+            is_closed = model.reasoning_tokens(source, random) > 2 * Sampling.max_thinking_tokens
+            if is_closed or model.is_cut(source, random):
+                answers.append((False, True))
+            else:
+                answers.append((model.succeeds(source, task, call, random), False))
+        return map(fmean, zip(*answers, strict=True))
+
+    for place, task in enumerate(tasks[:count]):
+        (text, cut_text), (code, cut_code) = shares("text", task), shares("code", task)
+        guess = math.nan if place % 3 else float(random.random() < case.guessing)
+        yield Item(text, code, guess, task_operations(task.id, task.features), cut_text, cut_code)
+
+
+def last_ruling(case, seed, looks=LOOKS):
+    coming, items = planted_items(case, seed, looks[-1]), []
+    for look in looks:
+        items += [next(coming) for _ in range(look - len(items))]
+        ruling = decide_asymmetry(items, confidence_for(len(looks)))
+        if not is_worth_another_look(ruling.obstacle):
+            break
+    return ruling
+
+
+def findings(case, trials):
     counts = Counter()
     for seed in range(trials):
-        summary, _ = bench.study(case.plant, seed)
-        said = {each.value for each in (summary.verdict.finding, summary.verdict.diagnosis) if each}
-        gap = summary.metrics["reading_gap"]
-        counts.update(said, false=bool(said & case.false))
-        counts["covered"] += case.gap is not None and gap.low <= case.gap <= gap.high
+        ruling = last_ruling(case, seed)
+        counts.update([ruling.finding.value])
+        counts["false"] += ruling.finding == case.false
+        counts["bounds hold"] += ruling.lead_at_least <= case.gap <= ruling.lead_at_most
+        counts["tasks"] += ruling.gap.count
+    counts["tasks"] = round(counts["tasks"] / trials)
     return counts
 
 
-def settled_as_promised(bench, plant, trials):
+def settled_as_promised(case, trials):
     """Follows each small study that names `tasks_needed` with a new one of that size."""
     counts = Counter()
     for seed in range(trials):
-        if needed := bench.study(replace(plant, tasks=40), seed)[0].verdict.tasks_needed:
-            again, _ = bench.study(replace(plant, tasks=needed), 1000 + seed)
-            counts.update(promised=1, settled=again.verdict.finding != "inconclusive")
+        needed = last_ruling(case, seed, [75]).items_needed
+        if needed and needed <= 1000:
+            again = last_ruling(case, 1000 + seed, [needed])
+            counts.update(promised=1, settled=int(not again.obstacle))
     return counts
 
 
@@ -85,21 +133,25 @@ def outcomes(bench, plants, trials):
     return counts
 
 
+def compared(plants, trials):
+    with planted.bench() as bench:
+        return outcomes(bench, plants, trials // 2)
+
+
 LOSSY = Plant(write=0.7, describe=0.7)
 ROWS = {
     **{name: (findings, case) for name, case in CASES.items()},
-    "tasks_needed at a gap of 0.15": (settled_as_promised, Plant(code=0.45)),
-    "tasks_needed at equal skill": (settled_as_promised, Plant()),
-    "compare: another seed": (outcomes, (LOSSY, LOSSY)),
-    "compare: a worse model": (outcomes, (Plant(write=0.9, describe=0.9), LOSSY)),
-    "compare: a model that copies": (outcomes, (LOSSY, Plant(write=1, spells_out=True))),
+    "tasks_needed at a gap of 0.15": (settled_as_promised, CASES["a gap of 0.15"]),
+    "tasks_needed at equal skill": (settled_as_promised, CASES["equal skill"]),
+    "compare: another seed": (compared, (LOSSY, LOSSY)),
+    "compare: a worse model": (compared, (Plant(write=0.9, describe=0.9), LOSSY)),
+    "compare: a model that copies": (compared, (LOSSY, Plant(write=1, spells_out=True))),
 }
 
 
 def row(name):
     count, given = ROWS[name]
-    with planted.bench() as bench:
-        return f"{name}: {dict(sorted(count(bench, given, 100).items()))}"
+    return f"{name}: {dict(sorted(count(given, 200).items()))}"
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ parsed and run only once, which is what makes hundreds of studies affordable.
 """
 
 import asyncio
+import math
 import re
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -38,6 +39,7 @@ PROMPTS = Prompts(
     Prompt("paraphrase $text"),
     Prompt("rewrite $code"),
     Prompt("ask $call\n$function"),
+    Prompt("ask $call\n$function"),
 )
 WRONG_CODE, WRONG_TEXT = "def func(*arguments):\n    return 'lost'", "Something else."
 TRACE = "Let us trace `{}` with n = 3.\n```python\n[1, 2]\n```\nSo the function returns `{}`."
@@ -58,6 +60,9 @@ class Plant:
     half as much again of its own for each source.
 
     Attributes:
+        misreads: The share of programs from which it answers nothing right.
+        is_steady: A call's luck is the same from both sources, so equal skill gives equal answers.
+        thinks: Its median reasoning from text and from code, as shares of the limit on that.
         by_operation: The standard deviation, in probits, of an operation's lead from text.
         cut: The jobs in which the token limit cuts 40% of the replies. "code" is answering from it.
         traces: From code, it often goes through other values before it gives its answer.
@@ -69,6 +74,9 @@ class Plant:
     code: float = 0.6
     write: float = 0.8
     describe: float = 1
+    misreads: float = 0
+    is_steady: bool = False
+    thinks: tuple[float, float] = (0, 0)
     by_operation: float = 0
     cut: tuple[str, ...] = ()
     spells_out: bool = False
@@ -111,9 +119,11 @@ class PlantedModel:
             return Reply(given)
         source, masked = self._shown.get(shown, ("nothing", None))
         job, random = source if job == "ask" else job, Random(sampling.seed)
-        if job in self._plant.cut and random.random() < 0.4:
+        if self.is_cut(job, random):
             return Reply("Let me see", truncated=True)
-        succeeds = masked and (has_examples or random.random() < self._chance(job, masked.task))
+        if self.reasoning_tokens(job, random) > sampling.max_thinking_tokens:
+            return Reply("'a guess'", reasoning="Let me see", reasoning_closed=True)
+        succeeds = masked and (has_examples or self.succeeds(job, masked.task, call, random))
         if call:
             outputs = (
                 (t.output for t in masked.task.tests if call == f"func({t.input})")
@@ -131,13 +141,28 @@ class PlantedModel:
             return Reply(masked.code)
         return Reply(masked.text.partition(EXAMPLES)[0] if succeeds else WRONG_TEXT)
 
+    def is_cut(self, job, random):
+        return job in self._plant.cut and random.random() < 0.4
+
+    def reasoning_tokens(self, job, random):
+        median = dict(zip(("text", "code"), self._plant.thinks, strict=True)).get(job)
+        return median and median * Sampling.max_thinking_tokens * math.exp(random.gauss(0, 0.7))
+
+    def succeeds(self, job, task, call, random):
+        plant = self._plant
+        if job == "code" and _NORMAL.cdf(self._luck(task.id, "misread")) < plant.misreads:
+            return False
+        draw = _NORMAL.cdf(self._luck(task.id, call)) if plant.is_steady else random.random()
+        return draw < self._chance(job, task)
+
     def _chance(self, job, task):
         mean, operations = getattr(self._plant, job), task_operations(task.id, task.features)
         if mean in (0, 1):
             return mean
         half = {"text": 0.5, "code": -0.5}.get(job, 0) * self._plant.by_operation
         lead = half * sum(map(self._luck, operations)) / len(operations) ** 0.5
-        luck = self._luck(task.id) + 0.5 * self._luck(task.id, job) + lead
+        own = "any job" if self._plant.is_steady else job
+        luck = self._luck(task.id) + 0.5 * self._luck(task.id, own) + lead
         return _NORMAL.cdf(_NORMAL.inv_cdf(mean) * (2.25 + half**2) ** 0.5 + luck)
 
 
@@ -158,7 +183,7 @@ class Bench:
     def study(self, plant, seed, population=None):
         """Returns the summary and the tasks' results. `population` also draws the tasks."""
         population = seed if population is None else population
-        pool = _pool(plant.difficulty, max(plant.tasks, 300), plant.texts)
+        pool = task_pool(plant.difficulty, max(plant.tasks, 300), plant.texts)
         tasks = Random(population).sample(pool, plant.tasks)
         masked = [language_named("python").mask_task(task, Masking.FUNCTIONS) for task in tasks]
         writers = dict.fromkeys(Modality, PlantedModel(plant, masked, population))
@@ -169,6 +194,7 @@ class Bench:
             starts=plant.starts,
             controls=plant.controls,
             questions=plant.questions,
+            only_questions=not plant.starts,
             examples_removed=bool(plant.starts) and has_examples(tasks),
         )
         run = study.StudyRun(design, models, Scorers(self, self))
@@ -180,7 +206,7 @@ class Bench:
 
 
 @cache
-def _pool(difficulty, count, texts):
+def task_pool(difficulty, count, texts):
     def edited(task):
         calls = [f">>> {task.entry_point}({test.input})\n{test.output}" for test in task.tests[:3]]
         more = {"with examples": EXAMPLES + "\n".join(calls), "vague": " Or thereabouts."}

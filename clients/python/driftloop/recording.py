@@ -53,7 +53,7 @@ def _format_slim(record: dict[str, Any]) -> bytes:
     for kind in record.keys() & {"step", "prediction", "attempt"}:
         body = record[kind]
         body.pop("execution", None)
-        for name in body.keys() & {"generation", "critique"}:
+        for name in body.keys() & {"generation", "critique", "first_try"}:
             if reasoning := body[name].get("reasoning"):
                 body[name]["reasoning"] = reasoning[:_REASONING_KEPT]
     return json.dumps(record).encode() + b"\n"

@@ -16,7 +16,7 @@ from driftloop.recording import resume_file
 # A resumed run gives these events again, or tries again what they record.
 _SUPERSEDED_EVENTS = *run_file.FIRST_EVENTS, "chain_error", "summary"
 # These fields are most of a file, and their tokens were used by an earlier try.
-_BULKY_FIELDS = "critique", "execution", "generation"
+_BULKY_FIELDS = "critique", "execution", "first_try", "generation"
 
 
 @contextmanager

@@ -16,9 +16,10 @@ export function formatSlimLine(event: m.Event): string {
   const copy = clone(m.EventSchema, event);
   const { event: body } = copy;
   if (body.case === "step") delete body.value.execution;
-  const step = body.case === "step" || body.case === "prediction" ? [body.value.generation] : [];
+  const step = body.case === "step" ? [body.value.generation] : [];
+  const answer = body.case === "prediction" ? [body.value.generation, body.value.firstTry] : [];
   const attempt = body.case === "attempt" ? [body.value.generation, body.value.critique] : [];
-  for (const made of [...step, ...attempt])
+  for (const made of [...step, ...answer, ...attempt])
     if (made) made.reasoning = [...made.reasoning.slice(0, 99)].slice(0, REASONING_KEPT).join("");
   return toJsonString(m.EventSchema, copy, { useProtoFieldName: true });
 }

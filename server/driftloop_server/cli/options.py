@@ -230,6 +230,7 @@ study_options = together(
     click.option(
         "--questions", is_flag=True, help="Ask the verdict's questions, without the control chains."
     ),
+    click.option("--only-questions", is_flag=True, help="Ask them, and run no chain at all."),
     click.option(
         "--via",
         metavar="LANGUAGE",

@@ -101,6 +101,8 @@ class Tally:
     def _add_truncated(self, made: messages.Generation) -> None:
         self.usage.truncated_requests += 1
         if made.reasoning_closed:
+            if not made.truncated:  # it is a question's answer that was forced, and not right
+                self._cut_in_reasoning += 1
             return
         limit, has_answer = self._sampling.max_thinking_tokens, bool(made.reply.strip())
         is_local = bool(made.hardware)

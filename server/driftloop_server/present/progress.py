@@ -45,13 +45,15 @@ def count_events(started: messages.Started, counts: Counts) -> Progress:
 
 def count_chains(started: messages.Started, counts: Counts) -> Progress:
     parts = [counted(counts.written_steps, "step")]
-    if answers := counts.events["prediction"]:
+    if (answers := counts.events["prediction"]) or started.only_questions:
         parts.append(counted(answers, "answer"))
     if counts.tokens:
         parts.append(f"{counts.tokens:,} tokens")
     done = counts.events["chain_finished"] + counts.events["chain_error"]
     upcoming = started.looks[counts.events["look"] :]
     tasks = upcoming[0] if upcoming else started.task_count
+    if started.only_questions:
+        return Progress(f"{', '.join(parts[1:])}, tasks begun:", counts.events["task"], tasks)
     total = (tasks - counts.set_aside_tasks) * started.chains_per_task
     return Progress(f"{', '.join(parts)}, chains finished:", done, total)
 

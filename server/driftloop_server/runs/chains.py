@@ -27,6 +27,7 @@ def add(run: RunRecord, event: messages.Event) -> None:
             run.asked_tests[task.id] = sorted(set(event.task.asked_tests))
             if max(event.task.asked_tests, default=-1) >= len(task.tests):
                 raise BadFileError("`asked_tests` names a test that the task lacks")
+            run.unguessed_tests[task.id] = list(event.task.unguessed_tests)
         case "prediction":
             predictions.add(run, event.prediction)
         case "replayed":
@@ -73,8 +74,8 @@ def keep_finished(run: RunRecord) -> int:
     _drop_unfinished_look(run)
     _drop_unjudged(run)
     counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
-    finished = {id_ for id_, count in counts.items() if count == run.started.chains_per_task}
-    finished -= predictions.tasks_lacking_answers(run)
+    finished = {id_ for id_ in run.tasks if counts[id_] == run.started.chains_per_task}
+    finished -= run.set_aside.keys() | predictions.tasks_lacking_answers(run)
     run.tasks.keep(lambda id_: id_ in finished or id_ in run.set_aside)
     _keep_work_on(run, finished)
     return len(finished)

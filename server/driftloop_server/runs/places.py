@@ -43,6 +43,8 @@ def generations(event: messages.Event) -> list[messages.Generation]:
         return []
     body = getattr(event, kind)
     found = [event.attempt.critique] if event.attempt.HasField("critique") else []
+    if isinstance(body, messages.Prediction) and body.HasField("first_try"):
+        found.append(body.first_try)
     if body.HasField("generation"):
         found.append(body.generation)
     return found

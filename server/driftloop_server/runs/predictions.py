@@ -13,6 +13,7 @@ def add(run: RunRecord, prediction: messages.Prediction) -> None:
     key = question_id(prediction)
     if (
         key.test not in run.asked_tests.get(key.task_id, ())
+        or (key.source is Source.NOTHING and key.test in run.unguessed_tests[key.task_id])
         or key.repeat >= run.started.repeats
         or bool(prediction.error) != (prediction.status == messages.STATUS_NOT_RUN)
     ):
@@ -24,8 +25,14 @@ def add(run: RunRecord, prediction: messages.Prediction) -> None:
 
 
 def tasks_lacking_answers(run: RunRecord) -> set[str]:
-    counts, each = Counter(key.task_id for key in run.statuses), len(Source) * run.started.repeats
-    return {id_ for id_, tests in run.asked_tests.items() if counts[id_] < each * len(tests)}
+    counts = Counter(key.task_id for key in run.statuses)
+
+    def count_questions(task_id: str) -> int:
+        asked = set(run.asked_tests[task_id])
+        guessed = asked.difference(run.unguessed_tests[task_id])
+        return run.started.repeats * (2 * len(asked) + len(guessed))
+
+    return {id_ for id_ in run.asked_tests if counts[id_] < count_questions(id_)}
 
 
 def question_id(prediction: messages.Prediction) -> QuestionId:

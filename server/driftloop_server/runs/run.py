@@ -46,6 +46,7 @@ class RunRecord:
     errors: dict[ChainId, messages.ChainError] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)
     asked_tests: dict[str, list[int]] = field(default_factory=dict)
+    unguessed_tests: dict[str, list[int]] = field(default_factory=dict)
     predictions: MessageLists[QuestionId, messages.Prediction] = field(
         default_factory=lambda: MessageLists(messages.Prediction)
     )

@@ -113,7 +113,7 @@ SETTINGS = {
     "SandboxInfo.kind": Setting(Match.TO_RESUME, "the sandbox"),
     "Started.task_count": Setting(Match.TO_RESUME, "the number of tasks"),
     "InversionDesign.item_count": Setting(Match.TO_RESUME, "the number of tasks"),
-    **_all(Match.TO_RESUME, "Started", "controls questions runs_every_cycle"),
+    **_all(Match.TO_RESUME, "Started", "controls questions only_questions runs_every_cycle"),
     **_all(Match.TO_RESUME, "ProbeDesign", "layers"),
     "Sampling.recommended": Setting(Match.NEVER),  # it only says where the values came from
     # Another seed is another sample of the same thing.
@@ -126,6 +126,8 @@ SETTINGS = {
     "Prompts.paraphrase": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.rewrite": Setting(Match.TO_RESUME, also_if=_both_have_controls),
     "Prompts.ask": Setting(Match.SOMETIMES, also_if=_both_ask_questions),
+    "Prompts.ask_in_prose": Setting(Match.SOMETIMES, also_if=_both_ask_questions),
+    "Started.asks_in_prose": Setting(Match.NEVER),  # it follows from that prompt
     "Started.language": Setting(
         label="the language", read=lambda started: started.language or DEFAULT_LANGUAGE
     ),

@@ -23,8 +23,8 @@ def upgrade(event: messages.Event, started: messages.Started) -> None:
     match event.WhichOneof("event"):
         case "started":
             _upgrade_started(event.started)
-        case "summary" if not (started.questions or event.summary.partial):
-            _withdraw_verdict(event.summary.verdict)
+        case "summary" if started.experiment == Kind.CYCLE and not event.summary.partial:
+            _withdraw_verdict(event.summary.verdict, has_questions=started.questions)
         case "step":
             _mark_truncated(event.step, event.step.status == messages.STATUS_TRUNCATED)
         case "attempt":
@@ -51,15 +51,21 @@ def _upgrade_started(started: messages.Started) -> None:
             model.endpoint_fields = redacted_json(json.loads(model.endpoint_fields))
 
 
-def _withdraw_verdict(verdict: messages.Verdict) -> None:
-    """Takes back a finding that was reached without the questions, which a verdict needs."""
-    finding = _FINDINGS.get(verdict.finding)
-    if finding and "--questions" not in verdict.reason:
-        reason = (
-            f'The file says "{finding}", by an earlier rule that could be fooled: {verdict.reason} '
-            "For a verdict, run the study with --questions or --controls."
+def _withdraw_verdict(verdict: messages.Verdict, *, has_questions: bool) -> None:
+    """Takes back a finding of an earlier rule. Only the present one gives a bound."""
+    if has_questions:
+        is_decided = verdict.finding != messages.FINDING_INCONCLUSIVE
+        is_outdated = is_decided and not verdict.HasField("lead_at_most")
+        advice = "`driftloop score` applies the present rule to its answers."
+    else:
+        is_outdated = "--questions" not in verdict.reason
+        advice = "For a verdict, run the study with --questions or --controls."
+    if is_outdated and (finding := _FINDINGS.get(verdict.finding)):
+        said = f"{verdict.reason} {verdict.diagnosis_reason}".strip()
+        reason = f'The file says "{finding}", by an earlier rule that could be fooled: {said} '
+        verdict.CopyFrom(
+            messages.Verdict(finding=messages.FINDING_INCONCLUSIVE, reason=reason + advice)
         )
-        verdict.CopyFrom(messages.Verdict(finding=messages.FINDING_INCONCLUSIVE, reason=reason))
 
 
 def _mark_truncated(body: messages.Step | messages.Attempt, is_truncated: bool) -> None:

@@ -11,7 +11,8 @@ from driftloop_server.core import task as tasks
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.language import Masking
 from driftloop_server.experiments.cycle import questions
-from driftloop_server.experiments.cycle.predictions import judged
+from driftloop_server.experiments.cycle.predictions import Asked, judged
+from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.languages import language_named
 
 PYTHON = language_named("python")
@@ -31,7 +32,7 @@ LITERALS = st.recursive(
 def status(reply, expected, prompt=None, truncated=False):
     id_ = questions.QuestionId("task", 0, questions.Source.TEXT)
     question = questions.Question(id_, "", CALL, Value(expected), 1e-6)
-    return judged(question, prompt or Prompt(""), Reply(reply, truncated), PYTHON).status
+    return judged(question, Asked(prompt or Prompt(""), Reply(reply, truncated)), PYTHON).status
 
 
 @given(LITERALS, st.sampled_from(["{}", " {}\n", "```python\n{}\n```", f">>> {CALL}\n{{}}"]))
@@ -151,3 +152,16 @@ def test_calls_are_asked_only_if_neither_source_nor_another_call_gives_them_away
 )
 def test_a_closing_marker_in_quotes_is_part_of_the_answer(reply, value):
     assert status(reply, value) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "found"),
+    [
+        ("'a, b. c'", "a, b. c", "passed"),
+        ("[1, 3]`, and not `[3]`.", [1, 3], "passed"),
+        ("1, 3", 1, "wrong_value"),
+        ("16 * 8", 128, "no_answer"),
+    ],
+)
+def test_in_the_frame_of_prose_the_answer_is_what_the_backticks_hold(reply, expected, found):
+    assert status(reply, expected, Prompts.defaults(PYTHON).ask_in_prose) == found

@@ -8,10 +8,12 @@ import planted
 from calibration import (
     CASES,
     LOSSY,
+    easy,
     findings,
     outcomes,
     settled_as_promised,
 )
+from driftloop_server.runs.ids import Modality
 from planted import Plant
 
 
@@ -24,35 +26,27 @@ def bench():
 @pytest.mark.thorough
 @pytest.mark.xdist_group("planted")
 @pytest.mark.parametrize(
-    ("name", "seed", "finding", "diagnosis", "reason"),
+    ("plant", "finding", "reason"),
     [
-        ("a gap of 0.15", 0, "supports", "reading", "gets less from code"),
-        ("examples in the text", 0, "inconclusive", None, "leaves cases open"),
-        ("answers from code cut", 0, "inconclusive", None, "--max-tokens"),
-        # About one study in ten of equal skill is inconclusive, and that of seed 0 is one.
-        pytest.param(
-            *(
-                "copies what it cannot describe",
-                1,
-                "contradicts",
-                None,
-                "any lead of text is below",
-            ),
-            marks=pytest.mark.slow,
-        ),
-        ("fails at wording", 1, "contradicts", "wording", "any lead of text is below"),
+        (CASES["misreads a fifth"].plant, "supports", "text leads by at least"),
+        (easy(is_steady=True, traces=True, tasks=60), "contradicts", "less than 15%"),
+        (easy(thinks=(0.25, 1.4), tasks=100), "inconclusive", "unanswered"),
+        (easy(code=0.2, texts="vague", tasks=30), "inconclusive", "takes generated tasks"),
     ],
+    ids=["misreads", "traces aloud", "thinks", "vague texts"],
 )
-def test_one_trial(bench, name, seed, finding, diagnosis, reason):
-    verdict = bench.study(CASES[name].plant, seed=seed)[0].verdict
-    assert (verdict.finding, verdict.diagnosis) == (finding, diagnosis)
+def test_one_whole_study(bench, plant, finding, reason):
+    verdict = bench.study(plant, seed=0)[0].verdict
+    assert verdict.finding == finding
     assert reason in verdict.reason
 
 
 @pytest.mark.thorough
 @pytest.mark.xdist_group("planted")
 def test_a_model_that_spells_code_out_is_flagged_and_never_wins(bench):
-    summary, _ = bench.study(replace(CASES["spells the code out"].plant, tasks=30, write=1), seed=0)
+    summary, _ = bench.study(
+        Plant(code=0, write=1, spells_out=True, starts=tuple(Modality), tasks=30), seed=0
+    )
     assert summary.metrics["round_trip_correctness"].value == summary.metrics["copied"].value == 1
     assert summary.verdict.finding == "supports"
     plants = replace(LOSSY, tasks=30), Plant(write=1, spells_out=True, tasks=30)
@@ -61,17 +55,18 @@ def test_a_model_that_spells_code_out_is_flagged_and_never_wins(bench):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
-def test_false_findings_are_rare_and_intervals_cover(bench, name):
-    counts = findings(bench, CASES[name], trials=20)
-    assert counts["false"] <= 2
-    assert counts["covered"] >= 17 or CASES[name].gap is None
-    assert counts["supports"] >= 16 or name != "a gap of 0.15"
+def test_false_findings_are_rare_and_bounds_hold(name):
+    counts = findings(CASES[name], trials=200)
+    assert counts["false"] <= 10
+    assert counts["bounds hold"] >= 186
+    wanted = {"misreads a fifth": "supports", "equal skill": "contradicts"}.get(name)
+    assert not wanted or counts[wanted] >= 160
 
 
 @pytest.mark.slow
-def test_tasks_needed_is_enough(bench):
-    counts = settled_as_promised(bench, Plant(code=0.45), trials=20)
-    assert counts["settled"] >= 0.75 * counts["promised"] > 0
+def test_tasks_needed_is_mostly_enough():
+    counts = settled_as_promised(CASES["a gap of 0.15"], trials=100)
+    assert counts["settled"] >= 0.7 * counts["promised"] > 0
 
 
 @pytest.mark.slow

@@ -12,9 +12,11 @@ from driftloop import DriftloopError
 from driftloop import messages as m
 from driftloop.run_file import message_to_dict
 from driftloop_server.core.backend import Reply
-from driftloop_server.core.errors import WithheldReplyError
+from driftloop_server.core.errors import PromptTooLongError, WithheldReplyError
+from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
 from driftloop_server.languages import language_named
+from driftloop_server.runs.reader import read_run
 from driftloop_server.tasks.generator.composing import DIFFICULTIES
 from driftloop_server.tasks.generator.drawing import graded_tasks
 from driftloop_server.tasks.generator.splits import Split
@@ -23,6 +25,7 @@ from pages import Page, report, rows_of
 from processes import driftloop, error_from, json_from
 
 STORED = ROOT / "tests/stored/version_1/cycle.jsonl.gz"
+QUESTION = re.compile(r"(?s)\n\n(?:```\n)?(.*?)(?:\n```)?\n\nReply .*What does `(.*)` return")
 GENERATED = "--generate", 24, "--difficulty", 2, "--cycles", 1, "--start", "code", "--no-cache"
 
 
@@ -36,7 +39,7 @@ def answer_from(model, texts=(), programs=()):
 
     async def generate(prompt, sampling, on_text=None):
         model.calls.append((prompt, sampling))
-        asked = re.search(r"(?s)```\n(.*)\n```.*What does `(.*)` return", prompt.message)
+        asked = QUESTION.search(prompt.message)
         return Reply(known.get(asked.groups(), "-999") if asked else "\n    return 0")
 
     model.generate = generate
@@ -48,7 +51,7 @@ def flags(server):
 
 
 def test_only_the_source_differs_between_the_prompts_of_a_call(client, model, other_model):
-    model.script, other_model.script = DECAY | {"": " 0"}, {"n * 2\n```\n\nReply": "1554", "": "6"}
+    model.script, other_model.script = DECAY | {"": " 0"}, {"n * 2\n\nReply": "1554", "": "6"}
     shown = task(text="This function doubles n\n>>> double(2)\n4")
     events = list(client.run_study(request([shown], controls=True, describer="other")))
     asked = of_kind(events, "prediction")
@@ -95,18 +98,89 @@ def test_the_ask_prompt_can_be_replaced_and_must_hold_the_function_and_the_call(
         list(client.run_study(request(prompts={"ask": {"message": "$function"}})))
 
 
-def test_only_cut_replies_from_text_or_code_stop_a_verdict(client, model):
-    def reason(cut):
-        model.script = {
-            f"{cut}\n```\n\nReply": Reply("Hm", truncated=True),
-            "What does": "6",
-            **DECAY,
-        }
-        (study := request()).questions = True
-        return list(client.run_study(study))[-1].summary.verdict.reason
+def test_half_the_tasks_are_asked_in_prose_unless_ask_alone_is_replaced(client, model):
+    def study(**prompts):
+        model.calls = []
+        asking = m.RunStudyRequest(
+            task_set={"generate": {"count": 12, "difficulty": 1}},
+            options={"no_cache": True, "prompts": prompts},
+            only_questions=True,
+        )
+        return list(client.run_study(asking))
 
-    assert "truncated" in reason("n * 2")
-    assert "truncated" not in reason("```\n")
+    answer_from(model, *[graded_tasks(12, 0, 1)] * 2)
+    events = study()
+    summary, asked = events[-1].summary, of_kind(events, "prediction")
+    assert len(model.calls) == len(asked)
+    assert [summary.metrics[f"right_from_{each}"].value for each in ("text", "code")] == [1, 1]
+    assert summary.metrics["right_from_nothing"].count == 4
+    frames = {(each.task_id, "```" in each.generation.prompt.message) for each in asked}
+    assert len(frames) == 12
+    counts = Counter("console" if is_fenced else "prose" for _, is_fenced in frames)
+    assert {name: gap.count for name, gap in summary.gap_by_frame.items()} == counts
+    assert len(counts) == 2
+    assert not study(ask={"message": "Mine: $function $call"})[-1].summary.gap_by_frame
+    assert all(prompt.message.startswith("Mine") for prompt, _ in model.calls)
+
+
+@pytest.mark.parametrize(
+    ("cut", "limit", "factor"),
+    [
+        (Reply("[", truncated=True, tokens=5), "max_tokens", 4),
+        (Reply("0", reasoning="Hm", tokens=5, reasoning_closed=True), "max_thinking_tokens", 2),
+    ],
+)
+def test_a_cut_answer_is_asked_again_with_more_room(model, record, client, cut, limit, factor):
+    rooms = []
+
+    async def with_room(sampling):
+        rooms.append(getattr(sampling, limit))
+        return "6" if rooms[-1] > min(rooms) else cut
+
+    model.script = {"func(3)": with_room, "": cut}
+    (study := request()).only_questions = True
+    path = record("run.jsonl", study)
+    assert set(rooms) == {min(rooms), factor * min(rooms)}
+    file = m.File(name="run.jsonl", content=path.read_bytes())
+    summary = list(client.score_chains(m.ScoreChainsRequest(file=file)))[-1].summary
+    assert summary.metrics["right_from_code"].value == pytest.approx(1 / 3)
+    assert summary.metrics["unanswered_from_code"].value == pytest.approx(2 / 3)
+    assert summary.usage.requests == len(model.calls) == 2 * 6 + 1  # a guess gets one try
+    assert f"Raise --{limit.replace('_', '-')}" in summary.warnings[0]
+    model.calls = []
+    study.resume.CopyFrom(file)
+    assert list(client.run_study(study))[-1].summary.usage == summary.usage
+    assert not model.calls
+
+
+def test_a_cut_answer_stands_if_the_context_has_no_more_room(client, model):
+    async def cramped(sampling):
+        if sampling.max_tokens > 128:
+            raise PromptTooLongError("no room")
+        return Reply("", truncated=True)
+
+    model.script = {"": cramped}
+    (study := request()).only_questions = True
+    statuses = {each.status for each in of_kind(list(client.run_study(study)), "prediction")}
+    assert statuses == {m.STATUS_TRUNCATED}
+
+
+def test_a_run_that_began_in_one_frame_goes_on_in_it(client, model):
+    model.script = {"": "6"}
+    study = request(
+        [
+            task(id=f"task {n}", code=f"def double(n):\n    return n * 2 + {n} - {n}")
+            for n in range(6)
+        ]
+    )
+    study.only_questions = True
+    started = next(iter(client.run_study(study)))
+    started.started.asks_in_prose = False
+    started.started.prompts.ClearField("ask_in_prose")
+    study.resume.content = json.dumps(message_to_dict(started)).encode()
+    asked = of_kind(list(client.run_study(study)), "prediction")
+    assert len({each.task_id for each in asked}) == 6
+    assert all(">>>" in each.generation.prompt.prefill for each in asked)
 
 
 def test_a_withheld_answer_is_not_wrong_and_resuming_asks_only_for_it(model, record, client):
@@ -115,7 +189,7 @@ def test_a_withheld_answer_is_not_wrong_and_resuming_asks_only_for_it(model, rec
 
     model.script = {"func(3)": "6", "What does": "0", **DECAY}
     model.script = {
-        "n * 2\n```\n\nReply with a Python literal alone. What does `func(3)": withheld
+        "n * 2\n\nReply with a Python literal alone. What does `func(3)": withheld
     } | model.script
     (study := request()).questions = True
     path = record("run.jsonl", study)
@@ -125,7 +199,7 @@ def test_a_withheld_answer_is_not_wrong_and_resuming_asks_only_for_it(model, rec
         == summary["metrics"]["right_from_text"]["value"]
         == 0
     )
-    assert "1 of 9 questions ended in an error" in summary["warnings"][0]
+    assert "1 of 7 questions ended in an error" in summary["warnings"][0]
     model.script, model.calls = {"": "6"}, []
     study.resume.CopyFrom(m.File(name="run.jsonl", content=path.read_bytes()))
     events = list(client.run_study(study))
@@ -181,7 +255,7 @@ def test_a_verdict_is_shown_scored_again_resumed_compared_and_reported(model, fl
     )
     assert [*map(text.index, order)] == sorted(map(text.index, order))
     rows = Counter(row["source"] for row in rows_of(tmp_path / "steps.csv") if row["call"])
-    assert rows == {"text": 72, "code": 72, "nothing": 72}
+    assert rows == {"text": 72, "code": 72, "nothing": 8}
 
 
 def piloted(level):
@@ -243,7 +317,7 @@ def test_bad_settings_of_the_generator_are_named(client, generate, message):
 
 def test_a_dry_run_counts_the_questions(client):
     (asking := request([DOUBLE])).questions = True
-    assert client.estimate_study(asking).requests - client.estimate_study(request()).requests == 9
+    assert client.estimate_study(asking).requests - client.estimate_study(request()).requests == 7
 
 
 @pytest.mark.parametrize("damage", ["drop", "repeat"])
@@ -270,3 +344,13 @@ def test_an_older_run_file_gets_no_verdict(flags, tmp_path):
     text = Page(path.with_suffix(".html")).text
     assert "No verdict." in text
     assert '"supports", by an earlier rule' in text
+
+
+def test_a_finding_of_the_rule_with_a_diagnosis_is_withdrawn():
+    stored = gzip.decompress((ROOT / "tests/stored/fc12c78/cycle.jsonl.gz").read_bytes())
+    claimed = stored.replace(b"_INCONCLUSIVE", b"_CONTRADICTS").replace(
+        b'"diagnosis_reason": ""', b'"diagnosis_reason": "It reads code."'
+    )
+    verdict = read_run(File("old", claimed)).summary.verdict
+    assert verdict.finding == m.FINDING_INCONCLUSIVE
+    assert re.search('"contradicts", by an earlier rule.*It reads code.*score', verdict.reason)

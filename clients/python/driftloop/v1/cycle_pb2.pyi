@@ -73,6 +73,7 @@ class RunStudyRequest(_message.Message):
     QUESTIONS_FIELD_NUMBER: _builtins.int
     VIA_FIELD_NUMBER: _builtins.int
     STREAM_PILOT_FIELD_NUMBER: _builtins.int
+    ONLY_QUESTIONS_FIELD_NUMBER: _builtins.int
     repeats: _builtins.int
     """Chains for each task and start. More than one needs a temperature. Default: 1."""
     parallel: _builtins.int
@@ -93,6 +94,8 @@ class RunStudyRequest(_message.Message):
     """Also stream a pilot's answers as they arrive, before `started`, so that `resume` can continue
     a run that was cut short in its pilot. Default: false.
     """
+    only_questions: _builtins.bool
+    """Ask the verdict's questions, and run no chain. Default: false."""
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
         """Default: the easy tier of the built-in suite."""
@@ -126,10 +129,11 @@ class RunStudyRequest(_message.Message):
         questions: _builtins.bool = ...,
         via: _builtins.str = ...,
         stream_pilot: _builtins.bool = ...,
+        only_questions: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "stream_pilot", b"stream_pilot", "task_set", b"task_set", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "only_questions", b"only_questions", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "stream_pilot", b"stream_pilot", "task_set", b"task_set", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_total_tokens: _TypeAlias = _typing.Literal["max_total_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015

@@ -327,6 +327,7 @@ class Prompts(_message.Message):
     PARAPHRASE_FIELD_NUMBER: _builtins.int
     REWRITE_FIELD_NUMBER: _builtins.int
     ASK_FIELD_NUMBER: _builtins.int
+    ASK_IN_PROSE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def write(self) -> _chain_pb2.Prompt:
         """Text to code, with $text. Default: see docs/method.md."""
@@ -347,6 +348,12 @@ class Prompts(_message.Message):
     def ask(self) -> _chain_pb2.Prompt:
         """The verdict's question, with $function and $call. Default: see docs/verdict.md."""
 
+    @_builtins.property
+    def ask_in_prose(self) -> _chain_pb2.Prompt:
+        """The same question for the other half of the tasks. Default: see docs/verdict.md, or `ask` if
+        that is given.
+        """
+
     def __init__(
         self,
         *,
@@ -355,10 +362,11 @@ class Prompts(_message.Message):
         paraphrase: _chain_pb2.Prompt | None = ...,
         rewrite: _chain_pb2.Prompt | None = ...,
         ask: _chain_pb2.Prompt | None = ...,
+        ask_in_prose: _chain_pb2.Prompt | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "ask_in_prose", b"ask_in_prose", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "ask_in_prose", b"ask_in_prose", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -425,6 +433,8 @@ class Started(_message.Message):
     LOOKS_FIELD_NUMBER: _builtins.int
     REMOVES_QUOTES_FIELD_NUMBER: _builtins.int
     RENDERED_PROMPTS_FIELD_NUMBER: _builtins.int
+    ONLY_QUESTIONS_FIELD_NUMBER: _builtins.int
+    ASKS_IN_PROSE_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -465,6 +475,10 @@ class Started(_message.Message):
     """"cycle", "rtce" or "probe". Later versions may add others. Empty in older run files."""
     removes_quotes: _builtins.bool
     """Whether code that a description quotes is taken out of it. False in older run files."""
+    only_questions: _builtins.bool
+    """Whether the verdict's questions are all that is run, so that no task gets a chain."""
+    asks_in_prose: _builtins.bool
+    """Whether half of the tasks get their questions from `ask_in_prose`. False in older run files."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -517,8 +531,8 @@ class Started(_message.Message):
 
     @_builtins.property
     def looks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """In a sweep, how many tasks have been run at each look that was planned. Empty in any other run,
-        which is looked at once.
+        """In a sweep or a verdict, how many tasks have been run at each look that was planned. Empty in any
+        other run, which is looked at once.
         """
 
     @_builtins.property
@@ -562,10 +576,12 @@ class Started(_message.Message):
         looks: _abc.Iterable[_builtins.int] | None = ...,
         removes_quotes: _builtins.bool = ...,
         rendered_prompts: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        only_questions: _builtins.bool = ...,
+        asks_in_prose: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_in_prose", b"asks_in_prose", "chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "only_questions", b"only_questions", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -580,6 +596,7 @@ class TaskChecked(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     SET_ASIDE_REASON_FIELD_NUMBER: _builtins.int
     ASKED_TESTS_FIELD_NUMBER: _builtins.int
+    UNGUESSED_TESTS_FIELD_NUMBER: _builtins.int
     set_aside_reason: _builtins.str
     """Why it gets no chains. Empty if it does."""
     @_builtins.property
@@ -590,16 +607,21 @@ class TaskChecked(_message.Message):
     def asked_tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The tests, from 0, whose calls are asked as the verdict's questions."""
 
+    @_builtins.property
+    def unguessed_tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Those of them that are not also asked with no function shown. Empty in older run files."""
+
     def __init__(
         self,
         *,
         task: _task_pb2.Task | None = ...,
         set_aside_reason: _builtins.str = ...,
         asked_tests: _abc.Iterable[_builtins.int] | None = ...,
+        unguessed_tests: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "set_aside_reason", b"set_aside_reason", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "set_aside_reason", b"set_aside_reason", "task", b"task", "unguessed_tests", b"unguessed_tests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from driftloop.v1 import chain_pb2 as driftloop_dot_v1_dot_chain__pb2
 from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64riftloop/v1/prediction.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x19\x64riftloop/v1/result.proto\"\x8a\x02\n\nPrediction\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04test\x18\x02 \x01(\r\x12$\n\x06source\x18\x03 \x01(\x0e\x32\x14.driftloop.v1.Source\x12\x0e\n\x06repeat\x18\x04 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x05 \x01(\t\x12\x10\n\x08\x65xpected\x18\x06 \x01(\t\x12$\n\x06status\x18\x07 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\r\n\x05value\x18\x08 \x01(\t\x12,\n\ngeneration\x18\t \x01(\x0b\x32\x18.driftloop.v1.Generation\x12\r\n\x05\x65rror\x18\n \x01(\t\x12\x15\n\runused_tokens\x18\x0b \x01(\r\"\xc0\x01\n\x05Pilot\x12\x12\n\ndifficulty\x18\x01 \x01(\r\x12?\n\x0fright_from_text\x18\x02 \x03(\x0b\x32&.driftloop.v1.Pilot.RightFromTextEntry\x12\x14\n\x0ctotal_tokens\x18\x03 \x01(\x01\x1aL\n\x12RightFromTextEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01*V\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSOURCE_TEXT\x10\x01\x12\x0f\n\x0bSOURCE_CODE\x10\x02\x12\x12\n\x0eSOURCE_NOTHING\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64riftloop/v1/prediction.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x19\x64riftloop/v1/result.proto\"\xb7\x02\n\nPrediction\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0c\n\x04test\x18\x02 \x01(\r\x12$\n\x06source\x18\x03 \x01(\x0e\x32\x14.driftloop.v1.Source\x12\x0e\n\x06repeat\x18\x04 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x05 \x01(\t\x12\x10\n\x08\x65xpected\x18\x06 \x01(\t\x12$\n\x06status\x18\x07 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\r\n\x05value\x18\x08 \x01(\t\x12,\n\ngeneration\x18\t \x01(\x0b\x32\x18.driftloop.v1.Generation\x12\r\n\x05\x65rror\x18\n \x01(\t\x12\x15\n\runused_tokens\x18\x0b \x01(\r\x12+\n\tfirst_try\x18\x0c \x01(\x0b\x32\x18.driftloop.v1.Generation\"\xc0\x01\n\x05Pilot\x12\x12\n\ndifficulty\x18\x01 \x01(\r\x12?\n\x0fright_from_text\x18\x02 \x03(\x0b\x32&.driftloop.v1.Pilot.RightFromTextEntry\x12\x14\n\x0ctotal_tokens\x18\x03 \x01(\x01\x1aL\n\x12RightFromTextEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01*V\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSOURCE_TEXT\x10\x01\x12\x0f\n\x0bSOURCE_CODE\x10\x02\x12\x12\n\x0eSOURCE_NOTHING\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,12 +36,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_PILOT_RIGHTFROMTEXTENTRY']._loaded_options = None
   _globals['_PILOT_RIGHTFROMTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_SOURCE']._serialized_start=564
-  _globals['_SOURCE']._serialized_end=650
+  _globals['_SOURCE']._serialized_start=609
+  _globals['_SOURCE']._serialized_end=695
   _globals['_PREDICTION']._serialized_start=101
-  _globals['_PREDICTION']._serialized_end=367
-  _globals['_PILOT']._serialized_start=370
-  _globals['_PILOT']._serialized_end=562
-  _globals['_PILOT_RIGHTFROMTEXTENTRY']._serialized_start=486
-  _globals['_PILOT_RIGHTFROMTEXTENTRY']._serialized_end=562
+  _globals['_PREDICTION']._serialized_end=412
+  _globals['_PILOT']._serialized_start=415
+  _globals['_PILOT']._serialized_end=607
+  _globals['_PILOT_RIGHTFROMTEXTENTRY']._serialized_start=531
+  _globals['_PILOT_RIGHTFROMTEXTENTRY']._serialized_end=607
 # @@protoc_insertion_point(module_scope)

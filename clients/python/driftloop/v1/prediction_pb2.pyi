@@ -66,6 +66,7 @@ class Prediction(_message.Message):
     GENERATION_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     UNUSED_TOKENS_FIELD_NUMBER: _builtins.int
+    FIRST_TRY_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     test: _builtins.int
@@ -92,6 +93,10 @@ class Prediction(_message.Message):
     def generation(self) -> _chain_pb2.Generation:
         """How the model made it. Absent with `error`."""
 
+    @_builtins.property
+    def first_try(self) -> _chain_pb2.Generation:
+        """The reply that met a limit, if `generation` was then asked for with more room."""
+
     def __init__(
         self,
         *,
@@ -106,10 +111,11 @@ class Prediction(_message.Message):
         generation: _chain_pb2.Generation | None = ...,
         error: _builtins.str = ...,
         unused_tokens: _builtins.int = ...,
+        first_try: _chain_pb2.Generation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["generation", b"generation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first_try", b"first_try", "generation", b"generation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "error", b"error", "expected", b"expected", "generation", b"generation", "repeat", b"repeat", "source", b"source", "status", b"status", "task_id", b"task_id", "test", b"test", "unused_tokens", b"unused_tokens", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "error", b"error", "expected", b"expected", "first_try", b"first_try", "generation", b"generation", "repeat", b"repeat", "source", b"source", "status", b"status", "task_id", b"task_id", "test", b"test", "unused_tokens", b"unused_tokens", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -41,7 +41,7 @@ class _DiagnosisEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Diagnosis.V
     """There is no asymmetry at this size."""
 
 class Diagnosis(_Diagnosis, metaclass=_DiagnosisEnumTypeWrapper):
-    """Where a model loses meaning."""
+    """Where a model loses meaning, by the rule of older run files."""
 
 DIAGNOSIS_UNSPECIFIED: Diagnosis.ValueType  # 0
 """Not set."""
@@ -62,9 +62,9 @@ class _FindingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Finding.Value
     FINDING_UNSPECIFIED: _Finding.ValueType  # 0
     """Not set."""
     FINDING_SUPPORTS: _Finding.ValueType  # 1
-    """The model gets less from code, by an amount that matters."""
+    """The model gets less from code."""
     FINDING_CONTRADICTS: _Finding.ValueType  # 2
-    """It gets as much from code, or more."""
+    """It gets about as much from code, or more."""
     FINDING_INCONCLUSIVE: _Finding.ValueType  # 3
     """The study cannot tell."""
 
@@ -74,9 +74,9 @@ class Finding(_Finding, metaclass=_FindingEnumTypeWrapper):
 FINDING_UNSPECIFIED: Finding.ValueType  # 0
 """Not set."""
 FINDING_SUPPORTS: Finding.ValueType  # 1
-"""The model gets less from code, by an amount that matters."""
+"""The model gets less from code."""
 FINDING_CONTRADICTS: Finding.ValueType  # 2
-"""It gets as much from code, or more."""
+"""It gets about as much from code, or more."""
 FINDING_INCONCLUSIVE: Finding.ValueType  # 3
 """The study cannot tell."""
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
@@ -173,6 +173,27 @@ class Summary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class GapByFrameEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     METRICS_FIELD_NUMBER: _builtins.int
     CURVES_FIELD_NUMBER: _builtins.int
     TASK_COUNT_FIELD_NUMBER: _builtins.int
@@ -194,6 +215,7 @@ class Summary(_message.Message):
     GAP_BY_FORM_FIELD_NUMBER: _builtins.int
     GAP_BY_REGISTER_FIELD_NUMBER: _builtins.int
     ATTRACTOR_FIELD_NUMBER: _builtins.int
+    GAP_BY_FRAME_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -222,7 +244,7 @@ class Summary(_message.Message):
 
     @_builtins.property
     def verdict(self) -> Global___Verdict:
-        """What the study says of the asymmetry thesis."""
+        """What the study's questions say of the asymmetry thesis."""
 
     @_builtins.property
     def control_curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curves]:
@@ -278,6 +300,10 @@ class Summary(_message.Message):
         equally many steps from their originals. Absent without both starts.
         """
 
+    @_builtins.property
+    def gap_by_frame(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """`reading_gap` in the frames "console" and "prose". Empty if the questions had one frame."""
+
     def __init__(
         self,
         *,
@@ -302,10 +328,11 @@ class Summary(_message.Message):
         gap_by_form: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         gap_by_register: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         attractor: Global___Attractor | None = ...,
+        gap_by_frame: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_register", b"gap_by_register", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_frame", b"gap_by_frame", "gap_by_register", b"gap_by_register", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -322,16 +349,36 @@ class Verdict(_message.Message):
     TASKS_NEEDED_FIELD_NUMBER: _builtins.int
     DIAGNOSIS_FIELD_NUMBER: _builtins.int
     DIAGNOSIS_REASON_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
+    LEAD_AT_LEAST_FIELD_NUMBER: _builtins.int
+    LEAD_AT_MOST_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     finding: Global___Finding.ValueType
     """The answer."""
     reason: _builtins.str
-    """Why, in a sentence. Its wording may change."""
+    """Why, in a sentence that gives the bound that was reached. Its wording may change."""
     tasks_needed: _builtins.int
-    """How many tasks would settle it in simulation. Absent if it is settled, or if none would."""
+    """How many tasks would likely settle it, if the gap is what it seems. Absent if it is settled, or if none would."""
     diagnosis: Global___Diagnosis.ValueType
-    """Where meaning goes, by `reading_gap` and `description_gap`. Not set if that is not known."""
+    """Set only in older run files. The table of losses has taken its place."""
     diagnosis_reason: _builtins.str
-    """The diagnosis or why there is none, in a sentence. Empty if the finding is inconclusive."""
+    """Likewise."""
+    obstacle: _builtins.str
+    """For behaviour, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
+    "operations". Empty if there is a finding, or if these tasks could give none.
+    """
+    lead_at_least: _builtins.float
+    """For behaviour, the lower bound on text minus code, with every unanswered call from code taken
+    to be right. It allows for the looks that were planned.
+    """
+    lead_at_most: _builtins.float
+    """Likewise the upper bound, with every unanswered call from text taken to be right."""
+    @_builtins.property
+    def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the average may hide, and what a further look would cost, a sentence each. Their wording
+        may change.
+        """
+
     def __init__(
         self,
         *,
@@ -340,13 +387,26 @@ class Verdict(_message.Message):
         tasks_needed: _builtins.int | None = ...,
         diagnosis: Global___Diagnosis.ValueType = ...,
         diagnosis_reason: _builtins.str = ...,
+        obstacle: _builtins.str = ...,
+        lead_at_least: _builtins.float | None = ...,
+        lead_at_most: _builtins.float | None = ...,
+        details: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lead_at_least", b"_lead_at_least", "_lead_at_most", b"_lead_at_most", "_tasks_needed", b"_tasks_needed", "lead_at_least", b"lead_at_least", "lead_at_most", b"lead_at_most", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "diagnosis", b"diagnosis", "diagnosis_reason", b"diagnosis_reason", "finding", b"finding", "reason", b"reason", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lead_at_least", b"_lead_at_least", "_lead_at_most", b"_lead_at_most", "_tasks_needed", b"_tasks_needed", "details", b"details", "diagnosis", b"diagnosis", "diagnosis_reason", b"diagnosis_reason", "finding", b"finding", "lead_at_least", b"lead_at_least", "lead_at_most", b"lead_at_most", "obstacle", b"obstacle", "reason", b"reason", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lead_at_least: _TypeAlias = _typing.Literal["lead_at_least"]  # noqa: Y015
+    _WhichOneofArgType__lead_at_least: _TypeAlias = _typing.Literal["_lead_at_least", b"_lead_at_least"]  # noqa: Y015
+    _WhichOneofReturnType__lead_at_most: _TypeAlias = _typing.Literal["lead_at_most"]  # noqa: Y015
+    _WhichOneofArgType__lead_at_most: _TypeAlias = _typing.Literal["_lead_at_most", b"_lead_at_most"]  # noqa: Y015
     _WhichOneofReturnType__tasks_needed: _TypeAlias = _typing.Literal["tasks_needed"]  # noqa: Y015
     _WhichOneofArgType__tasks_needed: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lead_at_least) -> _WhichOneofReturnType__lead_at_least | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lead_at_most) -> _WhichOneofReturnType__lead_at_most | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tasks_needed) -> _WhichOneofReturnType__tasks_needed | None: ...
 
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015

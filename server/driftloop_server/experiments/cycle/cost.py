@@ -11,7 +11,12 @@ from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import MOST_QUESTIONS
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.questions import Question, make_questions, tests_to_ask
+from driftloop_server.experiments.cycle.questions import (
+    Question,
+    make_questions,
+    tests_not_to_guess,
+    tests_to_ask,
+)
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId
 
@@ -28,7 +33,7 @@ def estimate_cost(
 ) -> messages.CostEstimate:
     """`steps_done` has the number of a chain's steps that need not be taken."""
     estimate = messages.CostEstimate()
-    for task in study.tasks:
+    for place, task in enumerate(study.tasks):
         try:
             masked = language_named(task.language).mask_task(task, study.masking)
         except UnfitTaskError:
@@ -49,7 +54,7 @@ def estimate_cost(
                     longest_prompt=0 if is_first else frame + sampling.max_tokens,
                 )
         is_asked = study.questions and task.id not in study.set_aside
-        for question in _questions(masked, study) if is_asked else ():
+        for question in _questions(masked, study, place) if is_asked else ():
             if question.id not in answered:
                 prompt = guess_prompt_tokens(prompts.asking(question, masked.signature))
                 add_request(estimate, prompt, _ANSWER_TOKENS, sampling)
@@ -61,7 +66,7 @@ def add_pilot(estimate: messages.CostEstimate, sampling: Sampling, answered: int
         add_request(estimate, _PILOT_PROMPT_TOKENS, _ANSWER_TOKENS, sampling)
 
 
-def _questions(masked: MaskedTask, study: Study) -> Iterator[Question]:
+def _questions(masked: MaskedTask, study: Study, place: int) -> Iterator[Question]:
     """Yields the task's questions, taking an output that only the reference knows to be fit."""
     values = [
         Value(f"unknown {number}")
@@ -71,7 +76,8 @@ def _questions(masked: MaskedTask, study: Study) -> Iterator[Question]:
     ]
     asked = study.asked_tests.get(masked.task.id)
     tests = tests_to_ask(masked, values) if asked is None else asked
-    return make_questions(masked, values, tests, study.repeats)
+    unguessed = study.unguessed_tests.get(masked.task.id, tests_not_to_guess(tests, place))
+    return make_questions(masked, values, tests, study.repeats, unguessed)
 
 
 def _frames(masked: MaskedTask, prompts: Prompts) -> dict[tuple[Modality, Modality], int]:

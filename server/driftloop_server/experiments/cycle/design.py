@@ -26,11 +26,14 @@ class Study:
 
     Attributes:
         questions: The verdict's questions are asked.
+        only_questions: They are asked, and no chain is run.
+        asks_in_prose: Half of the tasks are asked in a second frame.
         examples_removed: Each task also gets a chain from its text without worked examples.
         via: The language through which each task also gets two chains, if any.
         set_aside: The reason for each task that is known to be unfit.
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
-        looks: In a sweep, how many tasks have been run at each look that is planned.
+        unguessed_tests: Those of them that it did not ask with no function shown.
+        looks: How many tasks have been run at each look that is planned.
         partial: Some tasks are missing, because the run was cut short.
     """
 
@@ -40,12 +43,15 @@ class Study:
     cycles: int = 3
     controls: bool = False
     questions: bool = False
+    only_questions: bool = False
+    asks_in_prose: bool = False
     examples_removed: bool = False
     via: str = ""
     masking: Masking = Masking.FUNCTIONS
     parallel: int = 32
     set_aside: Mapping[str, str] = field(default_factory=dict)
     asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    unguessed_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
     looks: Sequence[int] = ()
     partial: bool = False
 
@@ -54,6 +60,8 @@ class Study:
         return next((task.language for task in self.tasks), DEFAULT_LANGUAGE)
 
     def chain_ids(self, task_id: str) -> list[ChainId]:
+        if self.only_questions:
+            return []
         ways = [(start, Route.CYCLE) for start in self.starts]
         if self.controls:
             ways += _CONTROLS
@@ -80,5 +88,9 @@ class Study:
             )
         if self.via in languages:
             raise BadRequestError(f"`via` must be another language than the tasks' own, {self.via}")
+        if self.only_questions and (self.controls or self.via):
+            raise BadRequestError(
+                "`only_questions` runs no chain, so it takes no controls or `via`"
+            )
         if self.controls and len(self.starts) == 1:
             raise BadRequestError("the controls need both starts")

@@ -9,9 +9,9 @@ from driftloop import messages
 from driftloop_server.core.language import Unusable
 from driftloop_server.core.records import located
 from driftloop_server.experiments.cycle.chain import ChainError, Step
-from driftloop_server.experiments.cycle.predictions import Prediction
+from driftloop_server.experiments.cycle.predictions import Asked, Prediction
 from driftloop_server.experiments.cycle.scoring import Chain, ScoredStep
-from driftloop_server.experiments.cycle.step_sources import Asked, Token
+from driftloop_server.experiments.cycle.step_sources import Token
 from driftloop_server.experiments.cycle.study import CheckedTask, Event
 from driftloop_server.experiments.cycle.summary import Summary
 from driftloop_server.runs import records
@@ -25,11 +25,12 @@ _MAX_ERRORS = 500  # keeps the summary within 4 MiB
 
 def event_message(happened: Event) -> messages.Event:
     match happened:
-        case CheckedTask(task, reason, asked_tests):
+        case CheckedTask(task, reason, asked_tests, unguessed_tests):
             checked = messages.TaskChecked(
                 task=records.task_message(task),
                 set_aside_reason=one_line(reason),
                 asked_tests=asked_tests,
+                unguessed_tests=unguessed_tests,
             )
             return messages.Event(task=checked)
         case ScoredStep():
@@ -55,6 +56,7 @@ def prediction_message(made: Prediction) -> messages.Prediction:
         expected=str(made.question.expected),
         value=one_line(str(made.value)) if made.value else "",
         generation=records.generation_message(made.prompt, made.reply),
+        first_try=records.generation_message(made.prompt, made.first_try),
         error=one_line(made.error),
     )
 
@@ -82,7 +84,12 @@ def read_step(message: messages.Step) -> Step:
 
 def read_answer(message: messages.Prediction) -> Asked | str:
     """Returns the prompt and the reply, which are judged again, or the reason why there is none."""
-    return message.error or records.read_generation(message.generation)
+    if message.error:
+        return message.error
+    asked = Asked(*records.read_generation(message.generation))
+    if not message.HasField("first_try"):
+        return asked
+    return asked._replace(first_try=records.read_generation(message.first_try)[1])
 
 
 def step_reader(run: RunRecord, in_flight: int) -> Callable[[ChainId], list[Step]]:

@@ -1,78 +1,96 @@
-"""Gathers what the verdict rests on, from the answers to a study's questions."""
+"""Gathers what the verdict on behaviour rests on, from the answers to a study's questions."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from statistics import fmean
 
-from driftloop_server.core.limits import LIMITS
-from driftloop_server.experiments.cycle.task_scores import (
-    ByTask,
-    Results,
-    estimate_mean,
-    scores_by_task,
-)
+from driftloop_server.experiments.cycle.metrics import TaskResult
+from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.questions import choose_frame
+from driftloop_server.experiments.cycle.task_scores import Results, estimate_mean, scores_by_task
 from driftloop_server.runs.ids import Source
+from driftloop_server.stats.asymmetry import Item, estimate_lift
 from driftloop_server.stats.estimate import Estimate
-from driftloop_server.stats.shared_operations import Spread, estimate_spread
 
-
-class StyleGap(NamedTuple):
-    """This is `reading_gap` in one form of code or register of text, and in all the others."""
-
-    kind: str
-    name: str
-    gap: Estimate
-    others: Estimate | None
+_ANSWERED = Status.PASSED, Status.WRONG_VALUE
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """Evidence holds a study's metrics, and what the rule needs to know beyond them.
+    """Evidence holds the scores of the tasks that were asked, and what is known of those tasks.
 
     Attributes:
-        is_complete: Every text is known to settle every call that was asked.
-        lost: The share of calls that an error kept from being answered.
-        spread: How much the gap depends on the tasks' operations.
+        items: A call that ended in an error is unanswered here, though no metric counts it.
+        lift: `reading_lift`, from all answers from text and the sample of guesses.
+        is_generated: Every task is as the generator made it, so its text settles every call.
+        is_balanced: No operation begins most of the tasks.
+        most_tasks: How many tasks of this kind a study can have.
     """
 
-    metrics: Mapping[str, Estimate]
-    is_masked: bool = True
-    is_complete: bool = True
-    lost: float = 0.0
-    spread: Spread = field(default_factory=Spread)
-    styles: Sequence[StyleGap] = ()
-    most_tasks: int = LIMITS["tasks"]
+    items: Sequence[Item]
+    question_count: int
+    lift: Estimate | None
+    is_generated: bool
+    is_balanced: bool
+    most_tasks: int
+    gap_by_form: Mapping[str, Estimate]
+    gap_by_register: Mapping[str, Estimate]
+    gap_by_frame: Mapping[str, Estimate]
 
-    def gaps_by(self, kind: str) -> dict[str, Estimate]:
-        return {style.name: style.gap for style in self.styles if style.kind == kind}
 
+def gather_evidence(results: Results, *, asks_in_prose: bool) -> Evidence:
+    asked = {id_: result for id_, result in sorted(results.items()) if result.statuses}
+    scores = scores_by_task(asked)
+    gaps, guesses = scores.get("reading_gap", {}), scores.get("right_from_nothing", {})
 
-def gather_evidence(
-    results: Results, metrics: Mapping[str, Estimate], *, is_masked: bool
-) -> Evidence:
-    gaps = dict(sorted(scores_by_task(results).get("reading_gap", {}).items()))
-    asked = sum(len(result.statuses) for result in results.values()) / len(Source)
-    answered = sum(len(result.answers) for result in results.values())
+    def gap_by(styles: Mapping[str, str]) -> dict[str, Estimate]:
+        found = {
+            name: estimate_mean({id_: gaps[id_] for id_ in gaps if styles[id_] == name}, asked, -1)
+            for name in sorted(set(styles.values()) - {""})
+        }
+        return {name: gap for name, gap in found.items() if gap}
+
+    lift = None
+    if guesses:
+        from_text = scores["right_from_text"]
+        lift = estimate_lift(
+            list(from_text.values()),
+            [guesses.get(id_, math.nan) for id_ in from_text],
+            [asked[id_].operations for id_ in from_text],
+        )
+    origins = {id_: result.origin for id_, result in asked.items()}
+    firsts = Counter(result.operations[:1] for result in asked.values())
     return Evidence(
-        metrics=metrics,
-        is_masked=is_masked,
-        is_complete=all(results[id_].origin.is_complete for id_ in gaps),
-        lost=1 - answered / asked if asked else 0.0,
-        most_tasks=max((results[id_].origin.most_tasks for id_ in gaps), default=0),
-        spread=estimate_spread([*gaps.values()], [results[id_].operations for id_ in gaps]),
-        styles=[each for kind in ("form", "register") for each in _by_style(gaps, results, kind)],
+        items=list(map(_score_task, asked.values())),
+        question_count=sum(len(result.statuses) for result in asked.values()),
+        lift=lift,
+        is_generated=all(origin.is_complete for origin in origins.values()),
+        is_balanced=max(firsts.values(), default=0) <= max(2, len(asked) / 2),
+        most_tasks=max((origin.most_tasks for origin in origins.values()), default=0),
+        gap_by_form=gap_by({id_: origin.form for id_, origin in origins.items()}),
+        gap_by_register=gap_by({id_: origin.register for id_, origin in origins.items()}),
+        gap_by_frame=gap_by({id_: choose_frame(id_) for id_ in asked}) if asks_in_prose else {},
     )
 
 
-def _by_style(gaps: ByTask, results: Results, kind: str) -> list[StyleGap]:
-    styles: dict[str, str] = {id_: getattr(results[id_].origin, kind) for id_ in gaps}
+def _score_task(result: TaskResult) -> Item:
+    text, code, guesses = (
+        [status for id_, status in result.statuses.items() if id_.source is source]
+        for source in Source
+    )
+    # A model that declines to guess gets nothing right by guessing.
+    guesses = [status for status in guesses if status is not Status.NOT_RUN]
+    return Item(
+        text=_share_right(text),
+        code=_share_right(code),
+        baseline=_share_right(guesses) if guesses else math.nan,
+        operations=result.operations,
+        unanswered_text=fmean(status not in _ANSWERED for status in text),
+        unanswered_code=fmean(status not in _ANSWERED for status in code),
+    )
 
-    def gap(name: str, *, within: bool) -> Estimate | None:
-        chosen = {id_: gaps[id_] for id_ in gaps if (styles[id_] == name) == within}
-        return estimate_mean(chosen, results, floor=-1)
 
-    return [
-        StyleGap(kind, name, found, gap(name, within=False))
-        for name in sorted(set(styles.values()) - {""})
-        if (found := gap(name, within=True))
-    ]
+def _share_right(statuses: Sequence[Status]) -> float:
+    return statuses.count(Status.PASSED) / len(statuses)

@@ -73,10 +73,13 @@ class CycleExperiment:
         earlier = session.earlier
         self._pilot_answers = dict(earlier.pilot_answers) if earlier else {}
         self._pilot = _settled_pilot(request, earlier, self._shared.pilot)
+        self._asks_in_prose = _asks_in_prose(options.prompts, earlier)
         if self._pilot and earlier and earlier.is_in_pilot:
             session.earlier = None
         self.study = self._study_at(self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT)
         self._prompts = read_prompts(options.prompts, self.study.language)
+        if not self._asks_in_prose:
+            self._prompts = replace(self._prompts, ask_in_prose=self._prompts.ask)
         self._sampling = requests.sampling(options.sampling)
         self.first_writers: dict[Modality, Backend] = {}
         self._removes_quotes = earlier.removes_quotes if earlier else self._shared.removes_quotes
@@ -138,20 +141,25 @@ class CycleExperiment:
         given = {"tasks": tasks, "parallel": self._parallel, "looks": self._shared.looks}
         study = from_message(Study, request, request.options, **given)
         # The controls bring the questions with them, unless the run was begun without.
-        questions = study.questions or (
-            study.controls and (not earlier or earlier.started.questions)
-        )
+        with_controls = study.controls and (not earlier or earlier.started.questions)
+        questions = study.questions or study.only_questions or with_controls
         study = replace(
             study,
             starts=[start for start in Modality if start in study.starts],
             questions=questions,
-            examples_removed=questions and has_examples(tasks),
+            asks_in_prose=questions and self._asks_in_prose,
+            examples_removed=questions and not study.only_questions and has_examples(tasks),
             via=study.via and requests.language(study.via, "`via`").name,
         )
         study.require_valid()
         if not earlier:
             return study
-        return replace(study, set_aside=earlier.set_aside, asked_tests=earlier.asked_tests)
+        return replace(
+            study,
+            set_aside=earlier.set_aside,
+            asked_tests=earlier.asked_tests,
+            unguessed_tests=earlier.unguessed_tests,
+        )
 
     def _fit_to_models(self) -> GeneratedSteps:
         """Fits the sampling and the prompts to the models, and notes both for `started`."""
@@ -189,6 +197,8 @@ class CycleExperiment:
         )
         if not (study.questions or self._request.task_set.generate.pilot):
             recorded.prompts.ClearField("ask")
+        if not (self._asks_in_prose and recorded.prompts.HasField("ask")):
+            recorded.prompts.ClearField("ask_in_prose")
         self._written_by.MergeFrom(recorded)
         return models
 
@@ -268,6 +278,15 @@ def read_prompts(message: messages.Prompts, language: str) -> Prompts:
     """Fills in the language's default for each prompt that the message lacks."""
     given = {field.name: from_message(Prompt, it) for field, it in message.ListFields()}
     return replace(Prompts.defaults(language_named(language)), **given)
+
+
+def _asks_in_prose(given: messages.Prompts, earlier: RunRecord | None) -> bool:
+    """Says whether there are two frames. A request that replaces only `ask` has that one alone."""
+    if given.HasField("ask_in_prose"):
+        return True
+    if earlier and earlier.started.prompts.HasField("ask"):
+        return earlier.started.prompts.HasField("ask_in_prose") and not given.HasField("ask")
+    return not given.HasField("ask")
 
 
 def _settled_pilot(

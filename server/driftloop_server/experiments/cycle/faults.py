@@ -59,6 +59,8 @@ class Faults:
         self._last, self._count = fault, self._count + 1
         return str(fault) if is_local else f"the server failed with {type(fault).__name__}"
 
-    def require_a_finished_chain(self) -> None:
-        if self._last and not self.finished_chains:
+    def require_a_result(self, *, has_chains: bool) -> None:
+        """Raises the last fault if no chain finished, or without chains if no reply came."""
+        results = self.finished_chains if has_chains else self.replies
+        if self._last and not results:
             raise self._last

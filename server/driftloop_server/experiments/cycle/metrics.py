@@ -31,12 +31,12 @@ class TaskResult:
 
     @property
     def answers(self) -> list[Answers]:
-        """Lists the answers to each call and repeat that got a reply from every source."""
+        """Lists the answers to each call and repeat that got a reply from text and from code."""
         calls = defaultdict[tuple[int, int], dict[Source, Status]](dict)
         for id_, status in self.statuses.items():
             if status is not Status.NOT_RUN:
                 calls[id_.test, id_.repeat][id_.source] = status
-        return [answers for answers in calls.values() if len(answers) == len(Source)]
+        return [answers for answers in calls.values() if {Source.TEXT, Source.CODE} <= {*answers}]
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,19 @@ def _loops_survived(chain: Chain) -> int:
 
 
 def _right(description: str, source: Source) -> QuestionMetric:
-    return QuestionMetric(description, lambda answers: answers[source] is Status.PASSED)
+    def score(answers: Answers) -> bool | None:
+        return answers[source] is Status.PASSED if source in answers else None
+
+    return QuestionMetric(description, score)
 
 
 def _unanswered(description: str, source: Source) -> QuestionMetric:
     return QuestionMetric(description, lambda answers: answers[source] in _UNANSWERED, 0, True)
 
 
-def _lead(answers: Answers, over: Source = Source.CODE) -> int:
+def _lead(answers: Answers, over: Source = Source.CODE) -> int | None:
+    if over not in answers:
+        return None
     return (answers[Source.TEXT] is Status.PASSED) - (answers[over] is Status.PASSED)
 
 

@@ -49,7 +49,7 @@ async def pilot(models: StepSource, study: Study, on_answer: OnAnswer) -> Pilot:
         difficulty = left[middle := (len(left) - 1) // 2]
         by_task = await _predictions(difficulty, models, study, on_answer)
         made = [prediction for of_task in by_task for prediction in of_task]
-        tokens += sum(each.reply.total_tokens for each in made if each.reply)
+        tokens += sum(each.total_tokens for each in made)
         shares = [fmean(each.status is Status.PASSED for each in of_task) for of_task in by_task]
         tried[difficulty] = estimate(shares)
         left = left[middle + 1 :] if tried[difficulty].value > _TARGET else left[:middle]
@@ -68,7 +68,7 @@ async def _predictions(
 
     async def ask(masked: MaskedTask, question: Question) -> Prediction | None:
         try:
-            made = judged(question, *await models.ask(masked, question), masked.language)
+            made = judged(question, await models.ask(masked, question), masked.language)
         except (WithheldReplyError, PromptTooLongError) as error:
             missed.append(error)
             return None

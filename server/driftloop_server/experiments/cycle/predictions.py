@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from driftloop_sandbox import Value
 from driftloop_server.core.backend import Prompt, Reply
@@ -24,6 +25,14 @@ class Status(StrEnum):
     NOT_RUN = "not_run"
 
 
+class Asked(NamedTuple):
+    """This is a question's prompt and reply. A `first_try` had too little room."""
+
+    prompt: Prompt
+    reply: Reply
+    first_try: Reply | None = None
+
+
 @dataclass(frozen=True)
 class Prediction:
     """A prediction is a judged answer. With an `error` there was no reply to judge."""
@@ -35,10 +44,16 @@ class Prediction:
     reply: Reply | None = None
     error: str = ""
     unused_tokens: int = 0
+    first_try: Reply | None = None
+
+    @property
+    def total_tokens(self) -> int:
+        return sum(reply.total_tokens for reply in (self.first_try, self.reply) if reply)
 
 
-def judged(question: Question, prompt: Prompt, reply: Reply, language: Language) -> Prediction:
+def judged(question: Question, asked: Asked, language: Language) -> Prediction:
     """Reads the answer without a look at the right one, and only then compares the two."""
+    prompt, reply, first_try = asked
     value, status = None, Status.TRUNCATED
     if not reply.truncated:
         try:
@@ -48,17 +63,27 @@ def judged(question: Question, prompt: Prompt, reply: Reply, language: Language)
             status = Status.NO_ANSWER
         except UnusableReplyError:
             pass
-    elif prompt.is_one_line and len(reply.text) > 2 * len(str(question.expected)) + 40:
-        status = Status.WRONG_VALUE  # the value itself runs on, so no limit would make it right
+    elif not needs_more_room(question, prompt, reply):
+        status = Status.WRONG_VALUE
     if value:
         is_right = value.matches(question.expected, question.tolerance)
         status = Status.PASSED if is_right else Status.WRONG_VALUE
-    return Prediction(question, status, value, prompt, reply)
+    if reply.reasoning_closed and status is not Status.PASSED:
+        status = Status.TRUNCATED  # the limit may be to blame, and may bind more for one source
+    return Prediction(question, status, value, prompt, reply, first_try=first_try)
+
+
+def needs_more_room(question: Question, prompt: Prompt, reply: Reply) -> bool:
+    # Where the value itself runs on, no limit would make it right.
+    runs_on = prompt.is_one_line and len(reply.text) > 2 * len(str(question.expected)) + 40
+    return reply.reasoning_closed or (reply.truncated and not runs_on)
 
 
 def _answer_text(question: Question, prompt: Prompt, reply: Reply) -> str:
     text = extract_answer(reply.text)
     ends = [text.index(stop) for stop in prompt.stop if stop.strip("`\n") and stop in text]
+    if prompt.prefill.endswith(" `"):  # the words before that are ours, and the value is in quotes
+        return text[: min(ends, default=None)].partition("`")[0]
     # A prefill may have begun the value, after the call if it has that.
     before, _, after = prompt.prefill.rpartition(question.call)
     text = after.rpartition("\n")[2] + text[: min(ends, default=None)]

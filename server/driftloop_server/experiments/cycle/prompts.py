@@ -10,7 +10,7 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Language, Signature
 from driftloop_server.core.limits import require_within
 from driftloop_server.experiments.cycle.chain import Step
-from driftloop_server.experiments.cycle.questions import Question
+from driftloop_server.experiments.cycle.questions import Frame, Question, choose_frame
 from driftloop_server.runs.ids import Modality
 
 _NAMES = {
@@ -19,18 +19,20 @@ _NAMES = {
     (Modality.TEXT, Modality.TEXT): "paraphrase",
     (Modality.CODE, Modality.CODE): "rewrite",
 }
+_QUESTIONS = {Frame.CONSOLE: "ask", Frame.PROSE: "ask_in_prose"}
 _MAX_STOPS = 16
 
 
 @dataclass(frozen=True)
 class Prompts:
-    """These are the templates of a study: one for each pair of modalities, and the question."""
+    """These are the templates of a study: one for each pair of modalities and for each frame."""
 
     write: Prompt
     describe: Prompt
     paraphrase: Prompt
     rewrite: Prompt
     ask: Prompt
+    ask_in_prose: Prompt
 
     @classmethod
     def defaults(cls, language: Language) -> "Prompts":
@@ -55,6 +57,13 @@ class Prompts:
                 fence + language.answer_prefill,
                 ("\n",),
             ),
+            ask_in_prose=Prompt(
+                f"Here is the definition of a {title} function that starts with `$signature`.\n\n"
+                "$function\n\n"
+                f"Reply with a {title} literal alone. What does `$call` return?",
+                "The call `$call` returns the value `",
+                ("\n", "`"),
+            ),
         )
 
     @classmethod
@@ -69,7 +78,8 @@ class Prompts:
     def __post_init__(self) -> None:
         for (source, _), name in _NAMES.items():
             _validate(getattr(self, name), f"the {name} prompt", source)
-        _validate(self.ask, "the ask prompt", "function", "call")
+        for name in _QUESTIONS.values():
+            _validate(getattr(self, name), f"the {name} prompt", "function", "call")
 
     def asking_for_prefill(self, modalities: Container[Modality], *, keep: bool) -> "Prompts":
         """Returns prompts whose message asks for the start of the reply, if it is of `modalities`.
@@ -86,8 +96,10 @@ class Prompts:
             for (_, target), name in _NAMES.items()
             if target in modalities and (prompt := getattr(self, name)).prefill
         }
-        if Modality.TEXT in modalities and self.ask.prefill and not keep:
-            asked["ask"] = self._ask_without_prefill()
+        if Modality.TEXT in modalities and not keep:
+            for name in _QUESTIONS.values():
+                if (prompt := getattr(self, name)).prefill:
+                    asked[name] = _without_prefill(prompt)
         return replace(self, **asked)
 
     def after(self, step: Step, modality: Modality, signature: Signature) -> Prompt:
@@ -96,13 +108,15 @@ class Prompts:
         return _filled(template, signature, {step.modality: step.content})
 
     def asking(self, question: Question, signature: Signature) -> Prompt:
-        return _filled(self.ask, signature, {"function": question.function, "call": question.call})
+        template: Prompt = getattr(self, _QUESTIONS[choose_frame(question.id.task_id)])
+        return _filled(template, signature, {"function": question.function, "call": question.call})
 
     async def render(
         self, writers: Mapping[Modality, Backend], sampling: Sampling, names: Container[str]
     ) -> dict[str, str]:
         """Returns each named template as the model that gets it will read it, if that is known."""
-        targets = {name: target for (_, target), name in _NAMES.items()} | {"ask": Modality.TEXT}
+        targets = {name: target for (_, target), name in _NAMES.items()}
+        targets |= dict.fromkeys(_QUESTIONS.values(), Modality.TEXT)
         rendered = {}
         for name, target in targets.items():
             writer = writers[target]
@@ -110,11 +124,12 @@ class Prompts:
                 rendered[name] = await writer.render(getattr(self, name), sampling)
         return rendered
 
-    def _ask_without_prefill(self) -> Prompt:
-        """Drops the prefill, unless the message lacks the call or the function without it."""
-        if {"function", "call"} <= set(Template(self.ask.message).get_identifiers()):
-            return Prompt(self.ask.message)
-        return Prompt(f"{self.ask.message}\n\n{self.ask.prefill}")
+
+def _without_prefill(question: Prompt) -> Prompt:
+    """Drops the prefill, unless the message lacks the call or the function without it."""
+    if {"function", "call"} <= set(Template(question.message).get_identifiers()):
+        return Prompt(question.message)
+    return Prompt(f"{question.message}\n\n{question.prefill}")
 
 
 def _filled(template: Prompt, signature: Signature, shown: Mapping[str, str]) -> Prompt:

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from driftloop_sandbox import Value
 from driftloop_server.core.language import MaskedTask
@@ -12,10 +13,18 @@ from driftloop_server.runs.ids import QuestionId, Source
 from driftloop_server.tasks.examples import without_examples
 
 CALLS_A_TASK = 3
+_TASKS_A_GUESS = 3
 _LONGEST_INPUT, _LONGEST_ANSWER = 200, 100  # characters
 _TELLING_INPUT = 6  # characters, from which an input in a source is no coincidence
 _WORD, _STEP_NUMBER = re.compile(r"\w+"), re.compile(r"(?m)^\d+\. ")
 _LAYOUT = re.compile(r"[\s'\"]")
+
+
+class Frame(StrEnum):
+    """A frame is what stands around the function and the call. Either may favour one source."""
+
+    CONSOLE = "console"
+    PROSE = "prose"
 
 
 @dataclass(frozen=True)
@@ -55,13 +64,37 @@ def tests_to_ask(masked: MaskedTask, values: Sequence[Value | None]) -> list[int
     return sorted(chosen)
 
 
+def tests_not_to_guess(tests: Sequence[int], tasks_before: int) -> list[int]:
+    """Returns those of a task's tests that are not also asked with no function shown.
+
+    Guessing scores next to nothing, so one call of every third task measures it well enough.
+    """
+    turn, is_skipped = divmod(tasks_before, _TASKS_A_GUESS)
+    return [test for n, test in enumerate(tests) if is_skipped or n != turn % len(tests)]
+
+
+def choose_frame(task_id: str) -> Frame:
+    """Gives all calls of a task one frame, so that their prompts share a beginning.
+
+    It goes by hash, since forms and registers are dealt in turn and would follow a task's place.
+    """
+    is_odd = hashlib.sha256(f"frame {task_id}".encode()).digest()[0] % 2
+    return Frame.PROSE if is_odd else Frame.CONSOLE
+
+
 def make_questions(
-    masked: MaskedTask, values: Sequence[Value | None], tests: Sequence[int], repeats: int = 1
+    masked: MaskedTask,
+    values: Sequence[Value | None],
+    tests: Sequence[int],
+    repeats: int = 1,
+    unguessed: Container[int] = (),
 ) -> Iterator[Question]:
     """Yields the questions of one source together, so that their prompts share a beginning."""
     task = masked.task
     for source, function in texts_by_source(masked).items():
         for number in tests:
+            if source is Source.NOTHING and number in unguessed:
+                continue
             test, value = task.tests[number], values[number]
             call = f"{masked.signature.name}({masked.language.runnable_values(test.input).strip()})"
             tolerance = None if test.exact else task.tolerance

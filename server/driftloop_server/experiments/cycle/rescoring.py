@@ -72,7 +72,7 @@ def _read_chains(file: File) -> RunRecord:
     if run.kind != Kind.CYCLE:
         advice = ". `driftloop rtce score` takes it" if run.kind == Kind.RTCE else ""
         raise BadFileError(f"{file.name} holds no chains, as its kind is {run.kind}{advice}")
-    if run.summary.partial and not run.chains:
+    if run.summary.partial and not (run.chains or run.statuses):
         raise BadFileError(f"{run.name} has no finished task. {FINISH_IT}")
     return run
 
@@ -84,6 +84,7 @@ def _recorded_study(run: RunRecord) -> Study:
         tasks=_StoredTasks(run),
         set_aside=run.set_aside,
         asked_tests=run.asked_tests,
+        unguessed_tests=run.unguessed_tests,
         partial=run.summary.partial,
     )
     study.require_valid()

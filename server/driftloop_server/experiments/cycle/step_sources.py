@@ -7,11 +7,12 @@ from itertools import pairwise
 from typing import Protocol
 
 from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
-from driftloop_server.core.errors import BadFileError, PromptTooLongError
+from driftloop_server.core.errors import BadFileError, PromptTooLongError, WithheldReplyError
 from driftloop_server.core.language import MaskedTask, UnusableReplyError
 from driftloop_server.experiments.budget import Ask, Budget
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
+from driftloop_server.experiments.cycle.predictions import Asked, needs_more_room
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.questions import Question, longest_questions
 from driftloop_server.experiments.cycle.replies import (
@@ -19,11 +20,11 @@ from driftloop_server.experiments.cycle.replies import (
     read_description,
     read_explanation,
 )
-from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route, Source
 from driftloop_server.tasks.examples import without_examples
 
-Asked = tuple[Prompt, Reply]
 _ONE_LINE_TOKENS = 128  # more than any right answer needs
+_MORE_ROOM_TO_ANSWER, _MORE_ROOM_TO_THINK = 4, 2  # times as much, in a question's second try
 
 
 class StepSource(Protocol):
@@ -104,7 +105,15 @@ class GeneratedSteps:
         prompt = self.prompts.asking(question, masked.signature)
         sampling = self.sampling.at("ask", *vars(question.id).values())
         sampling = replace(sampling, max_tokens=answer_tokens(prompt, sampling))
-        return prompt, await self.generate(self.writers[Modality.TEXT], prompt, sampling, None)
+        reader = self.writers[Modality.TEXT]
+        reply = await self.generate(reader, prompt, sampling, None)
+        if question.id.source is Source.NOTHING or not needs_more_room(question, prompt, reply):
+            return Asked(prompt, reply)
+        try:
+            again = await self.generate(reader, prompt, _with_more_room(sampling, reply), None)
+        except (PromptTooLongError, WithheldReplyError):
+            return Asked(prompt, reply)
+        return Asked(prompt, again, first_try=reply)
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         content = masked.text if chain.start is Modality.TEXT else masked.code
@@ -160,6 +169,16 @@ def is_in_first_trip(chain: ChainId, index: int) -> bool:
 def answer_tokens(prompt: Prompt, sampling: Sampling) -> int:
     """Returns the limit for an answer. A small model would go on with a list until it is cut."""
     return min(sampling.max_tokens, _ONE_LINE_TOKENS) if prompt.is_one_line else sampling.max_tokens
+
+
+def _with_more_room(sampling: Sampling, cut: Reply) -> Sampling:
+    """Raises only the limits that the reply may have met, since a context or an API has its own."""
+    if cut.truncated:
+        sampling = replace(sampling, max_tokens=_MORE_ROOM_TO_ANSWER * sampling.max_tokens)
+    if cut.has_reasoning:
+        more = _MORE_ROOM_TO_THINK * sampling.max_thinking_tokens
+        sampling = replace(sampling, max_thinking_tokens=more)
+    return sampling
 
 
 @dataclass(frozen=True)

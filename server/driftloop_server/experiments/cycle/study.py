@@ -21,7 +21,12 @@ from driftloop_server.experiments.cycle.faults import Faults, UnjudgedProgramErr
 from driftloop_server.experiments.cycle.identity_chain import recorded_task
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.predictions import Prediction, Status, judged
-from driftloop_server.experiments.cycle.questions import Question, make_questions, tests_to_ask
+from driftloop_server.experiments.cycle.questions import (
+    Question,
+    make_questions,
+    tests_not_to_guess,
+    tests_to_ask,
+)
 from driftloop_server.experiments.cycle.scoring import (
     Chain,
     End,
@@ -35,7 +40,7 @@ from driftloop_server.experiments.cycle.summary import Summary, summarize
 from driftloop_server.experiments.jobs import Jobs, running_jobs
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
-from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route, Source
 from driftloop_server.tasks.examples import has_examples
 from driftloop_server.tasks.origin import Origin, find_origin, task_operations
 from driftloop_server.tasks.porting import ported
@@ -48,6 +53,7 @@ class CheckedTask:
     task: Task
     set_aside_reason: str = ""
     asked_tests: Sequence[int] = ()
+    unguessed_tests: Sequence[int] = ()
 
 
 Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Prediction
@@ -106,13 +112,17 @@ class StudyRun:
                 if jobs.have_stopped:
                     break
                 tests = await self._prepare_tests(task)
+                if study.only_questions and isinstance(tests, Exception):
+                    raise tests  # there is no chain to report it
                 via = await asyncio.to_thread(self._port, task, tests) if study.via else None
                 if tests is None or task.id in self._set_aside:
                     await emit(CheckedTask(task, self._set_aside[task.id]))
                     continue
                 masked = replace(self._masked_tasks[task.id], task=task)
                 questions = await self._questions(masked, tests)
-                await emit(CheckedTask(task, "", sorted({each.id.test for each in questions})))
+                asked = {each.id.test for each in questions}
+                guessed = {each.id.test for each in questions if each.id.source is Source.NOTHING}
+                await emit(CheckedTask(task, "", sorted(asked), sorted(asked - guessed)))
                 chains = [
                     await jobs.start(self._run_chain, each, masked, tests, via, emit)
                     for each in study.chain_ids(task.id)
@@ -121,7 +131,7 @@ class StudyRun:
                 jobs.group.create_task(self._gather(masked, tests, chains, answers, jobs))
         ids = self._ids[:until]
         self._tasks_run = len(ids)
-        self._faults.require_a_finished_chain()
+        self._faults.require_a_result(has_chains=not study.only_questions)
         errors = [each for each in self._faults.errors if each.id.task_id not in self._set_aside]
         return await asyncio.to_thread(
             summarize,
@@ -184,15 +194,20 @@ class StudyRun:
         asked = study.asked_tests.get(masked.task.id)
         if asked is None and masked.code not in self._asked_programs:
             asked = await asyncio.to_thread(tests_to_ask, masked, values)
-        self._asked_programs.update([masked.code] if asked else [])
-        return list(make_questions(masked, values, asked or (), study.repeats))
+        if not asked:
+            return []
+        unguessed = study.unguessed_tests.get(masked.task.id)
+        if unguessed is None:
+            unguessed = tests_not_to_guess(asked, tasks_before=len(self._asked_programs))
+        self._asked_programs.add(masked.code)
+        return list(make_questions(masked, values, asked, study.repeats, unguessed))
 
     async def _ask(
         self, question: Question, masked: MaskedTask, emit: Emit
     ) -> tuple[QuestionId, Status]:
         try:
-            prompt, reply = await self._step_source.ask(masked, question)
-            prediction = judged(question, prompt, reply, masked.language)
+            asked = await self._step_source.ask(masked, question)
+            prediction = judged(question, asked, masked.language)
             self._faults.replies += 1
         except StoppedError:
             raise

@@ -12,7 +12,6 @@ from driftloop_server.experiments.cycle.attractor import (
 from driftloop_server.experiments.cycle.chain import ChainError
 from driftloop_server.experiments.cycle.curves import Curves, estimate_curves
 from driftloop_server.experiments.cycle.design import Study
-from driftloop_server.experiments.cycle.diagnosis import diagnosed
 from driftloop_server.experiments.cycle.evidence import gather_evidence
 from driftloop_server.experiments.cycle.predictions import Status
 from driftloop_server.experiments.cycle.task_scores import Copies, Results, estimate_metrics
@@ -24,7 +23,6 @@ from driftloop_server.experiments.cycle.verdict import (
 )
 from driftloop_server.experiments.usage import MANY_TRUNCATED, Tally
 from driftloop_server.runs.ids import Modality, Route, Source
-from driftloop_server.stats.asymmetry import Finding
 from driftloop_server.stats.estimate import Estimate
 
 _EXAMPLES_KEPT = (
@@ -49,6 +47,7 @@ class Summary:
     warnings: Sequence[str]
     gap_by_form: Mapping[str, Estimate]
     gap_by_register: Mapping[str, Estimate]
+    gap_by_frame: Mapping[str, Estimate]
     attractor: Attractor | None
 
 
@@ -82,8 +81,10 @@ def summarize(
             found, attractor=replace(end, nearer=attractor.nearer) if end and attractor else end
         )
 
-    metrics = estimate_metrics(results)
-    evidence = gather_evidence(results, metrics, is_masked=study.masking is not Masking.NONE)
+    evidence = gather_evidence(results, asks_in_prose=study.asks_in_prose)
+    # This sets all answers from text against the sample of guesses, and not only their calls'.
+    lift = {"reading_lift": evidence.lift} if evidence.lift else {}
+    metrics = estimate_metrics(results) | lift
     asked = [each for result in results.values() for each in result.statuses.items()]
     is_much_truncated = _is_much([chain.failure is Unusable.TRUNCATED for chain in chains])
     # With no function shown, a model may well think until it is cut, and that harms nothing.
@@ -91,20 +92,27 @@ def summarize(
     are_answers_truncated = _is_much([status is Status.TRUNCATED for status in shown])
     if study.partial:
         verdict = PARTIAL
-    elif are_answers_truncated:
-        verdict = Verdict(Finding.INCONCLUSIVE, tally.truncation())
-    elif is_much_truncated and not study.questions:
+    elif study.questions:
+        verdict = decide_verdict(
+            evidence,
+            is_masked=study.masking is not Masking.NONE,
+            looks=study.looks,
+            task_count=len(results) + len(set_aside),
+        )
+    elif is_much_truncated:
         verdict = replace(NOT_ASKED, reason=f"{tally.truncation()} {NOT_ASKED.reason}")
     else:
-        verdict = diagnosed(decide_verdict(evidence), results) if study.questions else NOT_ASKED
+        verdict = NOT_ASKED
     warnings = tally.warnings(is_much_truncated=is_much_truncated or are_answers_truncated)
     if has_examples and not study.examples_removed and "description_gap" in metrics:
         warnings.append(_EXAMPLES_KEPT)
     if lost := sum(status is Status.NOT_RUN for _, status in asked):
-        warnings.append(f"{lost} of {len(asked)} questions ended in an error, and are left out.")
+        warnings.append(
+            f"{lost} of {len(asked)} questions ended in an error, and no metric counts them."
+        )
     return Summary(
         metrics=metrics,
-        metrics_without_copying=estimate_metrics(results, Copies.LEFT_OUT),
+        metrics_without_copying=estimate_metrics(results, Copies.LEFT_OUT) | lift,
         curves=list(map(with_its_end, curves(Route.CYCLE))),
         control_curves=curves(Route.SAME_MODALITY),
         verdict=verdict,
@@ -113,8 +121,9 @@ def summarize(
         partial=study.partial,
         errors=errors,
         warnings=warnings,
-        gap_by_form=evidence.gaps_by("form"),
-        gap_by_register=evidence.gaps_by("register"),
+        gap_by_form=evidence.gap_by_form,
+        gap_by_register=evidence.gap_by_register,
+        gap_by_frame=evidence.gap_by_frame,
         attractor=attractor,
     )
 

@@ -1,39 +1,32 @@
-"""Decides whether a model gets less from code than from text, as docs/verdict.md says."""
+"""Decides whether a model does worse from code than from text, as docs/verdict.md says."""
 
 import math
-from dataclasses import dataclass
-from enum import StrEnum
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from driftloop_server.experiments.cycle.evidence import Evidence
-from driftloop_server.stats.asymmetry import Finding
-from driftloop_server.stats.estimate import Estimate
-
-MARGIN = 0.1
-FEWEST_TASKS = 20
-_CEILING, _NEAR_THE_CEILING = 0.95, 0.9
-_LIFT_TO_CONTRADICT = 3 * MARGIN
-_MOST_UNANSWERED, _MOST_UNEVENLY_UNANSWERED = 0.1, 0.05
-_CLEAR_SPREAD = 1.645  # standard errors
-_STRETCH = 1.35  # from a 95% interval to one of 99%
-_SIMULATIONS, _SHARE_SETTLED = 4000, 0.85
-_STUDY_SIZES = [size * 10**power for power in (1, 2, 3) for size in (2, 3, 4, 5, 6, 8, 10, 15)]
-
-
-class Diagnosis(StrEnum):
-    READING = "reading"
-    WORDING = "wording"
-    NO_ASYMMETRY = "no_asymmetry"
+from driftloop_server.stats.asymmetry import (
+    Finding,
+    Obstacle,
+    Ruling,
+    confidence_for,
+    decide_asymmetry,
+)
+from driftloop_server.stats.shared_operations import estimate_spread
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A verdict answers for one prediction. Its fields mirror Verdict in summary.proto."""
+
     finding: Finding
     reason: str
     tasks_needed: int | None = None
-    diagnosis: Diagnosis | None = None
-    diagnosis_reason: str = ""
+    obstacle: Obstacle | None = None
+    lead_at_least: float | None = None
+    lead_at_most: float | None = None
+    details: Sequence[str] = ()
 
 
 PARTIAL = Verdict(
@@ -44,176 +37,113 @@ NOT_ASKED = Verdict(
     "This run has none of the questions that a verdict needs. To ask them, run the study with "
     "--questions or --controls.",
 )
+_NO_CALLS = Verdict(
+    Finding.INCONCLUSIVE,
+    "No task has a call that can be asked, which takes short literals as its arguments and its "
+    "answer.",
+)
+_NO_GUESSES = Verdict(
+    Finding.INCONCLUSIVE,
+    "Every question with no function shown ended in an error, so what guessing achieves is not "
+    "known.",
+)
+_FINAL_OBSTACLES = Obstacle.FLOOR, Obstacle.CEILING
 
 
-def decide_verdict(evidence: Evidence) -> Verdict:
-    metrics = evidence.metrics
-    if evidence.lost > _MOST_UNANSWERED:
-        return _unsettled(f"Errors kept {evidence.lost:.0%} of the calls from being answered")
-    if "reading_gap" not in metrics:
-        return _unsettled(
-            "No task has a call that can be asked, which takes short literals as its arguments "
-            "and its answer"
-        )
-    gap = metrics["reading_gap"]
+def decide_verdict(
+    evidence: Evidence, *, is_masked: bool, looks: Sequence[int] = (), task_count: int = 0
+) -> Verdict:
+    """`looks` are those that were planned, of which the present one has `task_count` tasks."""
+    items = evidence.items
+    if not items:
+        return _NO_CALLS
+    if all(math.isnan(item.baseline) for item in items):
+        return _NO_GUESSES
+    ruling = decide_asymmetry(items, confidence_for(len(looks)))
     found = (
-        f"The model answers {metrics['right_from_text'].value:.0%} right from the text and "
-        f"{metrics['right_from_code'].value:.0%} from the code, a gap of {gap}"
+        f"On average the model predicts {fmean(item.text for item in items):.0%} of outputs from "
+        f"text and {fmean(item.code for item in items):.0%} from code"
     )
-    if flaw := _flaw(evidence):
-        return _unsettled(f"{found}, but {flaw}")
-    if not (_supports(gap) or gap.high < MARGIN) or gap.count < FEWEST_TASKS:
-        return _too_few(found, evidence)
-    if doubt := (_doubt_of_a_gap if _supports(gap) else _doubt_of_no_gap)(evidence):
-        return _unsettled(f"{found}, but {doubt}")
-    alone = [f"the {kind} {name}" for kind, name, _, others in evidence.styles if not others]
-    scope = f" This holds only for {' and '.join(alone)}, as no other was asked." if alone else ""
-    if _supports(gap):
-        return Verdict(Finding.SUPPORTS, f"{found}, so it gets less from code.{scope}")
-    how = "it gets more from code" if gap.high < 0 else f"any lead of text is below {MARGIN}"
-    return Verdict(Finding.CONTRADICTS, f"{found}, so {how}.{scope}")
+    verdict = Verdict(
+        ruling.finding,
+        f"{found}: {ruling.reason}.",
+        lead_at_least=ruling.lead_at_least,
+        lead_at_most=ruling.lead_at_most,
+        details=list(_describe_unevenness(evidence)),
+    )
+    if flaw := _find_flaw(evidence, is_masked=is_masked):
+        reason = f"{found}: {ruling.bound}, but {flaw}."
+        return replace(verdict, finding=Finding.INCONCLUSIVE, reason=reason)
+    if not ruling.obstacle:
+        return verdict
+    needed = ruling.items_needed
+    if needed and needed > evidence.most_tasks:
+        needed = None
+    advice = [*_describe_obstacle(ruling, evidence, needed)]
+    later = next((look for look in looks if look > task_count), None)
+    if later and is_worth_another_look(ruling.obstacle):
+        more = _count_questions(evidence, later - task_count)
+        advice.append(f"The next look, at {later:,} tasks, asks about {more:,} more questions.")
+    return replace(
+        verdict, obstacle=ruling.obstacle, tasks_needed=needed, details=[*verdict.details, *advice]
+    )
 
 
-def _supports(gap: Estimate) -> bool:
-    return gap.low > 0 and round(gap.value, 9) >= MARGIN
+def is_worth_another_look(obstacle: str | None) -> bool:
+    """Says whether more tasks could remove what kept the rule from a finding."""
+    return bool(obstacle) and obstacle not in _FINAL_OBSTACLES
 
 
-def _flaw(evidence: Evidence) -> str:
-    """Returns what rules out either finding, or "" if nothing does."""
-    metrics = evidence.metrics
-    text, code = (metrics[f"unanswered_from_{source}"].value for source in ("text", "code"))
-    if max(text, code) > _MOST_UNANSWERED or abs(text - code) > _MOST_UNEVENLY_UNANSWERED:
-        return (
-            f"{text:.0%} of the replies from text and {code:.0%} of those from code were cut "
-            "short or held no literal"
-        )
-    if not evidence.is_masked:
+def _find_flaw(evidence: Evidence, *, is_masked: bool) -> str:
+    """Returns what rules out either finding whatever the answers were, or "" if nothing does."""
+    if not is_masked:
         return "names and comments were not masked"
-    if metrics["reading_lift"].low <= 0:
-        guessing = _without_a_function(evidence)
-        return f"{guessing}, which the text does not clearly beat, so try easier tasks or more"
-    if _least_right(evidence) > _CEILING:
-        return "that is a ceiling, so the tasks must be harder"
+    if not evidence.is_generated:
+        return "a finding takes generated tasks, since another text may leave cases open"
+    if not evidence.is_balanced:
+        return "most of the tasks begin with the same operation"
     return ""
 
 
-def _doubt_of_a_gap(evidence: Evidence) -> str:
-    answered = evidence.metrics["reading_gap_answered"]
-    if not _supports(answered):
-        return f"it is {answered} without the replies that were cut short or held no literal"
-    if _is_uneven(evidence) and not _is_beyond_operations(evidence.metrics["reading_gap"]):
-        return _on_operations(evidence)
-    return _one_style_alone(evidence)
+def _describe_unevenness(evidence: Evidence) -> Iterator[str]:
+    """Says what the average may hide."""
+    items = evidence.items
+    gaps = [item.text - item.code for item in items]
+    if deviation := estimate_spread(gaps, [item.operations for item in items]).deviation:
+        yield f"The gap varies between operations, with a standard deviation of {deviation:.2f}."
+    if len(forms := evidence.gap_by_form) > 1:
+        worst = max(forms, key=lambda form: forms[form].value)
+        yield f"Code does worst in the form {worst}, where text minus code is {forms[worst]}."
+    for kind, styles in (("form", forms), ("register", evidence.gap_by_register)):
+        if len(styles) == 1:
+            yield f"Only the {kind} {next(iter(styles))} was asked."
+    if len(frames := evidence.gap_by_frame) > 1:
+        by_frame = " and ".join(f"{gap} in the {frame} frame" for frame, gap in frames.items())
+        yield f"Text minus code is {by_frame}."
 
 
-def _one_style_alone(evidence: Evidence) -> str:
-    for kind, name, gap, others in evidence.styles:
-        if others and others.low <= 0 and gap.value - others.value > _apart(gap, others):
-            return f"that rests on one {kind}, {name}, and in the others it is {others}"
-    return ""
+def _describe_obstacle(ruling: Ruling, evidence: Evidence, needed: int | None) -> Iterator[str]:
+    items = evidence.items
+    match ruling.obstacle:
+        case Obstacle.FLOOR:
+            yield f"Text adds {ruling.lift} to guessing, so this takes easier tasks or more."
+        case Obstacle.CEILING:
+            yield "This takes harder tasks."
+        case Obstacle.UNANSWERED:
+            text = fmean(item.unanswered_text for item in items)
+            code = fmean(item.unanswered_code for item in items)
+            yield (
+                f"{text:.0%} of the calls from text and {code:.0%} of those from code were cut "
+                "short, held no literal or ended in an error."
+            )
+        case Obstacle.OPERATIONS:
+            yield "Operations limit it, so more tasks of this difficulty are unlikely to settle it."
+    if needed:
+        questions = _count_questions(evidence, needed)
+        yield f"A new study of {needed:,} tasks ({questions:,} questions) would likely settle it."
+    elif ruling.items_needed:
+        yield f"It would take more than the {evidence.most_tasks:,} tasks that a study can have."
 
 
-def _doubt_of_no_gap(evidence: Evidence) -> str:
-    gap, answered = (evidence.metrics[name] for name in ("reading_gap", "reading_gap_answered"))
-    if doubt := _bar_to_contradicting(evidence):
-        return doubt
-    if answered.high >= MARGIN and answered.value > gap.value:
-        return f"it is {answered} without the replies that were cut short or held no literal"
-    return _one_style_with_a_gap(evidence)
-
-
-def _one_style_with_a_gap(evidence: Evidence) -> str:
-    for kind, name, its_gap, _ in evidence.styles:
-        if its_gap.low > MARGIN:
-            return f"in one {kind}, {name}, it is {its_gap}"
-    return ""
-
-
-def _bar_to_contradicting(evidence: Evidence) -> str:
-    """Returns what would rule out "contradicts" however many tasks there were, or ""."""
-    gap = evidence.metrics["reading_gap"]
-    if not evidence.is_complete:
-        return (
-            "a text that leaves cases open lowers the gap. Only generated tasks are known to "
-            "leave none, so try --generate"
-        )
-    if round(evidence.metrics["reading_lift"].value, 9) < _LIFT_TO_CONTRADICT:
-        return (
-            f"{_without_a_function(evidence)}, and the text adds under "
-            f"{100 * _LIFT_TO_CONTRADICT:.0f} points to that. This is too near the floor to rule "
-            "out a gap"
-        )
-    if _is_uneven(evidence) and not (gap.value <= -MARGIN and _is_beyond_operations(gap)):
-        return _on_operations(evidence)
-    return ""
-
-
-def _is_uneven(evidence: Evidence) -> bool:
-    return evidence.spread.z > _CLEAR_SPREAD and evidence.spread.deviation >= MARGIN
-
-
-def _is_beyond_operations(gap: Estimate) -> bool:
-    """Says whether a wider interval still excludes 0. Chance could give either finding here."""
-    return abs(gap.value) > _STRETCH * (gap.high - gap.low) / 2
-
-
-def _on_operations(evidence: Evidence) -> str:
-    return (
-        "some operations seem easier from text and others from code (a standard deviation of "
-        f"{evidence.spread.deviation:.2f}), so the mean depends on which are asked"
-    )
-
-
-def _too_few(found: str, evidence: Evidence) -> Verdict:
-    gap = evidence.metrics["reading_gap"]
-    doubt = f"which may be none, or {MARGIN} or more"
-    if gap.count < FEWEST_TASKS:
-        doubt = f"but on fewer than {FEWEST_TASKS} tasks"
-    elif gap.low > 0:
-        doubt = f"which may be less than the {MARGIN} that matters"
-    needed = _tasks_needed(evidence)
-    remedy = f"; {needed:,} tasks would very likely settle it, and fewer may" if needed else ""
-    return Verdict(Finding.INCONCLUSIVE, f"{found}, {doubt}{remedy}.", needed)
-
-
-def _tasks_needed(evidence: Evidence) -> int | None:
-    """Returns the fewest tasks with which most simulated studies reach a finding, if any do.
-
-    Each study draws the true gap from what is known of it, since the estimate may be lucky. More
-    tasks do not narrow the part of the interval that is owed to operations.
-    """
-    gap, reach = evidence.metrics["reading_gap"], evidence.spread.reach
-    if _least_right(evidence) > _NEAR_THE_CEILING:
-        return None
-    error = math.sqrt(max(0, ((gap.high - gap.low) / 2) ** 2 - reach**2)) / 1.96
-    truth, noise = np.random.default_rng(0).standard_normal((2, _SIMULATIONS))
-    stretch = _STRETCH if _is_uneven(evidence) else 1
-    can_support = not _one_style_alone(evidence)
-    can_contradict = not (_bar_to_contradicting(evidence) or _one_style_with_a_gap(evidence))
-    for size in (size for size in _STUDY_SIZES if gap.count < size <= evidence.most_tasks):
-        its_error = error * math.sqrt(gap.count / size)
-        values = gap.value + error * truth + its_error * noise
-        half = math.hypot(1.96 * its_error, reach)
-        settled = ((values >= max(MARGIN, stretch * half)) & can_support) | (
-            (values + half < MARGIN) & can_contradict
-        )
-        if settled.mean() >= _SHARE_SETTLED:
-            return size
-    return None
-
-
-def _least_right(evidence: Evidence) -> float:
-    return min(evidence.metrics[name].value for name in ("right_from_text", "right_from_code"))
-
-
-def _apart(one: Estimate, other: Estimate) -> float:
-    """Returns the least difference that is clear, allowing for a look at each of seven styles."""
-    return 1.25 * math.hypot(one.value - one.low, other.high - other.value)
-
-
-def _without_a_function(evidence: Evidence) -> str:
-    return f"it answers {evidence.metrics['right_from_nothing'].value:.0%} with no function shown"
-
-
-def _unsettled(reason: str) -> Verdict:
-    return Verdict(Finding.INCONCLUSIVE, f"{reason}.")
+def _count_questions(evidence: Evidence, tasks: int) -> int:
+    return round(tasks * evidence.question_count / len(evidence.items))

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from driftloop import messages
-from driftloop_server.experiments.cycle.verdict import MARGIN
 from driftloop_server.present.charts.figure import (
     COLOURS,
     GREY,
@@ -19,6 +18,7 @@ from driftloop_server.present.charts.figure import (
 )
 from driftloop_server.present.words import enum_words
 from driftloop_server.runs.run import RunRecord
+from driftloop_server.stats.asymmetry import TOLERATED_SHARE
 
 _DRIFT = {
     "code_drift": "Behaviour drift",
@@ -51,7 +51,9 @@ def answer_chart(runs: Sequence[RunRecord]) -> str:
             shares.errorbar(places, *points(name), fmt="o", color=colour, capsize=3, clip_on=False)
         gaps.errorbar(range(len(runs)), *points("reading_gap"), fmt="o", color="#1c2126", capsize=3)
         gaps.axhline(0, color=GREY, linewidth=0.8)
-        gaps.axhline(MARGIN, color=GREY, linestyle=":")
+        for place, run in enumerate(runs):
+            tolerated = TOLERATED_SHARE * run.summary.metrics["reading_lift"].value
+            gaps.hlines(tolerated, place - 0.3, place + 0.3, color=GREY, linestyle=":")
         shares.set(title="Calls answered right", ylim=(0, 1))
         shares.yaxis.set_major_formatter(PercentFormatter(1))
         gaps.set_title("reading_gap: text minus code")
@@ -60,7 +62,7 @@ def answer_chart(runs: Sequence[RunRecord]) -> str:
             axes.set(xticks=range(len(runs)), xticklabels=names, xlim=(-0.5, len(runs) - 0.5))
             axes.grid(axis="x", visible=False)
         sources = [(label, colour, "-") for label, colour in _SOURCES.values()]
-        return [*sources, ("the smallest gap that matters", GREY, ":")]
+        return [*sources, (f"{TOLERATED_SHARE:.0%} of what the text adds", GREY, ":")]
 
     return draw_svg(draw, height=3.4)
 

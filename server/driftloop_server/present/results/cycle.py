@@ -60,7 +60,10 @@ def design(run: RunRecord) -> str:
     tasks = counted(summary.task_count, "task")
     if started.language:
         tasks += f" in {titles.get(started.language, started.language)}"
-    parts = [tasks, counted(started.cycles, "cycle")]
+    parts = [
+        tasks,
+        "questions only" if started.only_questions else counted(started.cycles, "cycle"),
+    ]
     if started.via:
         parts.append(f"via {titles.get(started.via, started.via)}")
     if started.HasField("sampling"):
@@ -71,7 +74,7 @@ def design(run: RunRecord) -> str:
     parts.append(describe_thinking(started, summary))
     if started.controls:
         parts.append("with controls")
-    elif started.questions:
+    elif started.questions and not started.only_questions:
         parts.append("with questions")
     if summary.partial:
         parts.append("partial")
@@ -117,7 +120,7 @@ def answer(run: RunRecord) -> Answer:
     if run.started.questions and run.summary.HasField("verdict"):
         words = _ANSWERS.get(verdict.finding, "Inconclusive.")
     reason = verdict.reason or PARTIAL.reason
-    return Answer(words, [f"{reason} {verdict.diagnosis_reason}".strip()], QUESTION)
+    return Answer(words, [reason, *verdict.details], QUESTION)
 
 
 def meaning(metric: str) -> str:
@@ -143,10 +146,11 @@ def metric_table(runs: Sequence[RunRecord], field: str) -> Table:
 
 
 def style_table(run: RunRecord) -> Table:
-    """Splits `reading_gap` by the form of the code and by the register of the text."""
+    """Splits `reading_gap` by the form of the code, the register of the text and the frame."""
     table = Table(Column("", "faint"), run.name, "reading_gap [95%]", Column("tasks", "faint"))
     summary = run.summary
-    for kind, gaps in (("form", summary.gap_by_form), ("register", summary.gap_by_register)):
+    for kind in ("form", "register", "frame"):
+        gaps = getattr(summary, f"gap_by_{kind}")
         for name in sorted(gaps):
             table.add(kind, name, interval(gaps[name]), str(gaps[name].count))
     return table
@@ -194,7 +198,7 @@ def _copies_found(metrics: general.Metrics) -> set[str]:
 
 def _details(run: RunRecord) -> Blocks:
     if (styles := style_table(run)).rows:
-        yield Heading("reading_gap by form of code and register of text")
+        yield Heading("reading_gap by form of code, register of text and frame")
         yield styles
     for curves in run.summary.curves:
         yield Heading(f"{_name_start(curves)} ({_describe_endings(curves, run.started)})")

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/prediction.proto.
  */
 export const file_driftloop_v1_prediction: GenFile = /*@__PURE__*/
-  fileDesc("Ch1kcmlmdGxvb3AvdjEvcHJlZGljdGlvbi5wcm90bxIMZHJpZnRsb29wLnYxIooCCgpQcmVkaWN0aW9uEg8KB3Rhc2tfaWQYASABKAkSDAoEdGVzdBgCIAEoDRIkCgZzb3VyY2UYAyABKA4yFC5kcmlmdGxvb3AudjEuU291cmNlEg4KBnJlcGVhdBgEIAEoDRIMCgRjYWxsGAUgASgJEhAKCGV4cGVjdGVkGAYgASgJEiQKBnN0YXR1cxgHIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSDQoFdmFsdWUYCCABKAkSLAoKZ2VuZXJhdGlvbhgJIAEoCzIYLmRyaWZ0bG9vcC52MS5HZW5lcmF0aW9uEg0KBWVycm9yGAogASgJEhUKDXVudXNlZF90b2tlbnMYCyABKA0iwAEKBVBpbG90EhIKCmRpZmZpY3VsdHkYASABKA0SPwoPcmlnaHRfZnJvbV90ZXh0GAIgAygLMiYuZHJpZnRsb29wLnYxLlBpbG90LlJpZ2h0RnJvbVRleHRFbnRyeRIUCgx0b3RhbF90b2tlbnMYAyABKAEaTAoSUmlnaHRGcm9tVGV4dEVudHJ5EgsKA2tleRgBIAEoDRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEqVgoGU291cmNlEhYKElNPVVJDRV9VTlNQRUNJRklFRBAAEg8KC1NPVVJDRV9URVhUEAESDwoLU09VUkNFX0NPREUQAhISCg5TT1VSQ0VfTk9USElORxADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_chain, file_driftloop_v1_result]);
+  fileDesc("Ch1kcmlmdGxvb3AvdjEvcHJlZGljdGlvbi5wcm90bxIMZHJpZnRsb29wLnYxIrcCCgpQcmVkaWN0aW9uEg8KB3Rhc2tfaWQYASABKAkSDAoEdGVzdBgCIAEoDRIkCgZzb3VyY2UYAyABKA4yFC5kcmlmdGxvb3AudjEuU291cmNlEg4KBnJlcGVhdBgEIAEoDRIMCgRjYWxsGAUgASgJEhAKCGV4cGVjdGVkGAYgASgJEiQKBnN0YXR1cxgHIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSDQoFdmFsdWUYCCABKAkSLAoKZ2VuZXJhdGlvbhgJIAEoCzIYLmRyaWZ0bG9vcC52MS5HZW5lcmF0aW9uEg0KBWVycm9yGAogASgJEhUKDXVudXNlZF90b2tlbnMYCyABKA0SKwoJZmlyc3RfdHJ5GAwgASgLMhguZHJpZnRsb29wLnYxLkdlbmVyYXRpb24iwAEKBVBpbG90EhIKCmRpZmZpY3VsdHkYASABKA0SPwoPcmlnaHRfZnJvbV90ZXh0GAIgAygLMiYuZHJpZnRsb29wLnYxLlBpbG90LlJpZ2h0RnJvbVRleHRFbnRyeRIUCgx0b3RhbF90b2tlbnMYAyABKAEaTAoSUmlnaHRGcm9tVGV4dEVudHJ5EgsKA2tleRgBIAEoDRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEqVgoGU291cmNlEhYKElNPVVJDRV9VTlNQRUNJRklFRBAAEg8KC1NPVVJDRV9URVhUEAESDwoLU09VUkNFX0NPREUQAhISCg5TT1VSQ0VfTk9USElORxADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_chain, file_driftloop_v1_result]);
 
 /**
  * The model's answer to one of the verdict's questions: what does this call return?
@@ -99,6 +99,13 @@ export type Prediction = Message<"driftloop.v1.Prediction"> & {
    * @generated from field: uint32 unused_tokens = 11;
    */
   unusedTokens: number;
+
+  /**
+   * The reply that met a limit, if `generation` was then asked for with more room.
+   *
+   * @generated from field: driftloop.v1.Generation first_try = 12;
+   */
+  firstTry?: Generation | undefined;
 };
 
 /**

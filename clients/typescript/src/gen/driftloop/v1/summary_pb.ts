@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/summary.proto.
  */
 export const file_driftloop_v1_summary: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxIvMICgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkSOQoLZ2FwX2J5X2Zvcm0YEyADKAsyJC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZvcm1FbnRyeRJBCg9nYXBfYnlfcmVnaXN0ZXIYFCADKAsyKC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeVJlZ2lzdGVyRW50cnkSKgoJYXR0cmFjdG9yGBUgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchpGCgxNZXRyaWNzRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpUChpNZXRyaWNzV2l0aG91dENvcHlpbmdFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGkgKDkdhcEJ5Rm9ybUVudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaTAoSR2FwQnlSZWdpc3RlckVudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEiswEKB1ZlcmRpY3QSJgoHZmluZGluZxgBIAEoDjIVLmRyaWZ0bG9vcC52MS5GaW5kaW5nEg4KBnJlYXNvbhgCIAEoCRIZCgx0YXNrc19uZWVkZWQYAyABKA1IAIgBARIqCglkaWFnbm9zaXMYBCABKA4yFy5kcmlmdGxvb3AudjEuRGlhZ25vc2lzEhgKEGRpYWdub3Npc19yZWFzb24YBSABKAlCDwoNX3Rhc2tzX25lZWRlZCKwBgoGQ3VydmVzEiUKBXN0YXJ0GAEgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5EioKCnRleHRfZHJpZnQYAiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKY29kZV9kcmlmdBgDIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgp0ZXh0X2RlbHRhGAQgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZGVsdGEYBSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKQoJcGFzc19yYXRlGAYgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjIKB2VuZGluZ3MYByADKAsyIS5kcmlmdGxvb3AudjEuQ3VydmVzLkVuZGluZ3NFbnRyeRIoCghzdXJ2aXZhbBgIIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRI2ChZyZXRlbnRpb25fZmlyc3Rfc29sdmVkGAkgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjAKEHNlbGZfY29uc2lzdGVuY3kYCiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLwoPdHJlZV9zaW1pbGFyaXR5GAsgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmVudGFpbG1lbnQYDCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFd29yZHMYDSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFbm9kZXMYDiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKAoIYnJhbmNoZXMYDyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKwoGZmFjZXRzGBAgAygLMhsuZHJpZnRsb29wLnYxLkZhY2V0U3Vydml2YWwSKgoJYXR0cmFjdG9yGBEgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchouCgxFbmRpbmdzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASJICg1GYWNldFN1cnZpdmFsEg0KBWZhY2V0GAEgASgJEigKCHN1cnZpdmFsGAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlIskBCglBdHRyYWN0b3ISLQoNdGV4dF9uZWFybmVzcxgBIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRItCg1jb2RlX25lYXJuZXNzGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEhIKCnRleHRfZmxvb3IYAyABKAESEgoKY29kZV9mbG9vchgEIAEoARIrCgZuZWFyZXIYBSABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHlIAIgBAUIJCgdfbmVhcmVyKnAKCURpYWdub3NpcxIZChVESUFHTk9TSVNfVU5TUEVDSUZJRUQQABIVChFESUFHTk9TSVNfUkVBRElORxABEhUKEURJQUdOT1NJU19XT1JESU5HEAISGgoWRElBR05PU0lTX05PX0FTWU1NRVRSWRADKmsKB0ZpbmRpbmcSFwoTRklORElOR19VTlNQRUNJRklFRBAAEhQKEEZJTkRJTkdfU1VQUE9SVFMQARIXChNGSU5ESU5HX0NPTlRSQURJQ1RTEAISGAoURklORElOR19JTkNPTkNMVVNJVkUQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxIvsJCgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkSOQoLZ2FwX2J5X2Zvcm0YEyADKAsyJC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZvcm1FbnRyeRJBCg9nYXBfYnlfcmVnaXN0ZXIYFCADKAsyKC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeVJlZ2lzdGVyRW50cnkSKgoJYXR0cmFjdG9yGBUgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchI7CgxnYXBfYnlfZnJhbWUYGSADKAsyJS5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZyYW1lRW50cnkaRgoMTWV0cmljc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaVAoaTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpICg5HYXBCeUZvcm1FbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGkwKEkdhcEJ5UmVnaXN0ZXJFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGkkKD0dhcEJ5RnJhbWVFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBIrACCgdWZXJkaWN0EiYKB2ZpbmRpbmcYASABKA4yFS5kcmlmdGxvb3AudjEuRmluZGluZxIOCgZyZWFzb24YAiABKAkSGQoMdGFza3NfbmVlZGVkGAMgASgNSACIAQESKgoJZGlhZ25vc2lzGAQgASgOMhcuZHJpZnRsb29wLnYxLkRpYWdub3NpcxIYChBkaWFnbm9zaXNfcmVhc29uGAUgASgJEhAKCG9ic3RhY2xlGAYgASgJEhoKDWxlYWRfYXRfbGVhc3QYByABKAFIAYgBARIZCgxsZWFkX2F0X21vc3QYCCABKAFIAogBARIPCgdkZXRhaWxzGAkgAygJQg8KDV90YXNrc19uZWVkZWRCEAoOX2xlYWRfYXRfbGVhc3RCDwoNX2xlYWRfYXRfbW9zdCKwBgoGQ3VydmVzEiUKBXN0YXJ0GAEgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5EioKCnRleHRfZHJpZnQYAiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKY29kZV9kcmlmdBgDIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgp0ZXh0X2RlbHRhGAQgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZGVsdGEYBSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKQoJcGFzc19yYXRlGAYgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjIKB2VuZGluZ3MYByADKAsyIS5kcmlmdGxvb3AudjEuQ3VydmVzLkVuZGluZ3NFbnRyeRIoCghzdXJ2aXZhbBgIIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRI2ChZyZXRlbnRpb25fZmlyc3Rfc29sdmVkGAkgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjAKEHNlbGZfY29uc2lzdGVuY3kYCiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLwoPdHJlZV9zaW1pbGFyaXR5GAsgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmVudGFpbG1lbnQYDCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFd29yZHMYDSADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSJQoFbm9kZXMYDiADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKAoIYnJhbmNoZXMYDyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKwoGZmFjZXRzGBAgAygLMhsuZHJpZnRsb29wLnYxLkZhY2V0U3Vydml2YWwSKgoJYXR0cmFjdG9yGBEgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchouCgxFbmRpbmdzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASJICg1GYWNldFN1cnZpdmFsEg0KBWZhY2V0GAEgASgJEigKCHN1cnZpdmFsGAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlIskBCglBdHRyYWN0b3ISLQoNdGV4dF9uZWFybmVzcxgBIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRItCg1jb2RlX25lYXJuZXNzGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEhIKCnRleHRfZmxvb3IYAyABKAESEgoKY29kZV9mbG9vchgEIAEoARIrCgZuZWFyZXIYBSABKA4yFi5kcmlmdGxvb3AudjEuTW9kYWxpdHlIAIgBAUIJCgdfbmVhcmVyKnAKCURpYWdub3NpcxIZChVESUFHTk9TSVNfVU5TUEVDSUZJRUQQABIVChFESUFHTk9TSVNfUkVBRElORxABEhUKEURJQUdOT1NJU19XT1JESU5HEAISGgoWRElBR05PU0lTX05PX0FTWU1NRVRSWRADKmsKB0ZpbmRpbmcSFwoTRklORElOR19VTlNQRUNJRklFRBAAEhQKEEZJTkRJTkdfU1VQUE9SVFMQARIXChNGSU5ESU5HX0NPTlRSQURJQ1RTEAISGAoURklORElOR19JTkNPTkNMVVNJVkUQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts, `set_aside` and the
@@ -60,7 +60,7 @@ export type Summary = Message<"driftloop.v1.Summary"> & {
   setAside: SetAside[];
 
   /**
-   * What the study says of the asymmetry thesis.
+   * What the study's questions say of the asymmetry thesis.
    *
    * @generated from field: driftloop.v1.Verdict verdict = 5;
    */
@@ -182,6 +182,13 @@ export type Summary = Message<"driftloop.v1.Summary"> & {
    * @generated from field: driftloop.v1.Attractor attractor = 21;
    */
   attractor?: Attractor | undefined;
+
+  /**
+   * `reading_gap` in the frames "console" and "prose". Empty if the questions had one frame.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> gap_by_frame = 25;
+   */
+  gapByFrame: { [key: string]: Estimate };
 };
 
 /**
@@ -205,32 +212,63 @@ export type Verdict = Message<"driftloop.v1.Verdict"> & {
   finding: Finding;
 
   /**
-   * Why, in a sentence. Its wording may change.
+   * Why, in a sentence that gives the bound that was reached. Its wording may change.
    *
    * @generated from field: string reason = 2;
    */
   reason: string;
 
   /**
-   * How many tasks would settle it in simulation. Absent if it is settled, or if none would.
+   * How many tasks would likely settle it, if the gap is what it seems. Absent if it is settled, or if none would.
    *
    * @generated from field: optional uint32 tasks_needed = 3;
    */
   tasksNeeded?: number | undefined;
 
   /**
-   * Where meaning goes, by `reading_gap` and `description_gap`. Not set if that is not known.
+   * Set only in older run files. The table of losses has taken its place.
    *
    * @generated from field: driftloop.v1.Diagnosis diagnosis = 4;
    */
   diagnosis: Diagnosis;
 
   /**
-   * The diagnosis or why there is none, in a sentence. Empty if the finding is inconclusive.
+   * Likewise.
    *
    * @generated from field: string diagnosis_reason = 5;
    */
   diagnosisReason: string;
+
+  /**
+   * For behaviour, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
+   * "operations". Empty if there is a finding, or if these tasks could give none.
+   *
+   * @generated from field: string obstacle = 6;
+   */
+  obstacle: string;
+
+  /**
+   * For behaviour, the lower bound on text minus code, with every unanswered call from code taken
+   * to be right. It allows for the looks that were planned.
+   *
+   * @generated from field: optional double lead_at_least = 7;
+   */
+  leadAtLeast?: number | undefined;
+
+  /**
+   * Likewise the upper bound, with every unanswered call from text taken to be right.
+   *
+   * @generated from field: optional double lead_at_most = 8;
+   */
+  leadAtMost?: number | undefined;
+
+  /**
+   * What the average may hide, and what a further look would cost, a sentence each. Their wording
+   * may change.
+   *
+   * @generated from field: repeated string details = 9;
+   */
+  details: string[];
 };
 
 /**
@@ -454,7 +492,7 @@ export const AttractorSchema: GenMessage<Attractor> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_summary, 4);
 
 /**
- * Where a model loses meaning.
+ * Where a model loses meaning, by the rule of older run files.
  *
  * @generated from enum driftloop.v1.Diagnosis
  */
@@ -508,14 +546,14 @@ export enum Finding {
   UNSPECIFIED = 0,
 
   /**
-   * The model gets less from code, by an amount that matters.
+   * The model gets less from code.
    *
    * @generated from enum value: FINDING_SUPPORTS = 1;
    */
   SUPPORTS = 1,
 
   /**
-   * It gets as much from code, or more.
+   * It gets about as much from code, or more.
    *
    * @generated from enum value: FINDING_CONTRADICTS = 2;
    */
