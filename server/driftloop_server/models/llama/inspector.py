@@ -52,8 +52,8 @@ class Inspector:
     def __init__(
         self, setup: ContextSetup, tokenizer: Tokenizer, endings: EndingFinder, context_tokens: int
     ) -> None:
-        self._setup = setup
-        self._tokenizer = tokenizer
+        self.setup = setup
+        self.tokenizer = tokenizer
         self._endings = endings
         self._context_tokens = context_tokens
         self._one_at_a_time = asyncio.Lock()  # each call has a context of its own, while it lasts
@@ -99,15 +99,15 @@ class Inspector:
                         chances[text][start] = following
                 yield
 
-        await self._read([text.read_for(start) for text, start in readings], score)
+        await self.read_trees([text.read_for(start) for text, start in readings], score)
         whole = {text: totals[text] + _chance_of_any(text.endings, chances[text]) for text in texts}
         scores = np.array([whole[text] - whole[context] for context, text in pairs])
-        _require_finite(scores)
+        require_finite(scores)
         return scores
 
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         measured = list(map(self._tokens, passages))
-        watcher = LayerWatcher(self._setup.weights)
+        watcher = LayerWatcher(self.setup)
         means = np.zeros((len(passages), *watcher.shape), np.float32)
 
         def pool(context: TreeContext, tree: TokenTree) -> Iterator[None]:
@@ -118,21 +118,20 @@ class Inspector:
                     shares[row].append((number, 1 / len(continuation)))
             # The last layer is computed only for the rows that are outputs.
             for rows in context.read(tree, range(len(tree.tokens))):
-                padded = watcher.taken(self._setup.kernels.padded(len(rows)))
-                for row, states in zip(rows, padded, strict=False):
+                for row, states in zip(rows, watcher.taken(len(rows)), strict=True):
                     for number, share in shares[row]:
                         means[number] += share * states
                 yield
 
-        await self._read([passage.tokens for passage in measured], pool, watcher.callback)
-        _require_finite(means)
+        await self.read_trees([passage.tokens for passage in measured], pool, watcher.callback)
+        require_finite(means)
         return means
 
     def close(self) -> None:
         """Waits for the last pass of a call that was cancelled."""
         passes.submit(lambda: None).result()
 
-    async def _read(
+    async def read_trees(
         self,
         sequences: Sequence[list[int]],
         take: Callable[[TreeContext, TokenTree], Iterator[None]],
@@ -142,7 +141,9 @@ class Inspector:
 
         `take` yields after each pass, so that replies get their turns and a call can end.
         """
-        context = TreeContext(self._setup, max([_TREE_ROWS, *map(len, sequences)]), watcher)
+        longest = max(map(len, sequences), default=0)
+        self._require_room(longest)
+        context = TreeContext(self.setup, max(_TREE_ROWS, longest), watcher)
         trees = pack_trees(sequences, rows=_TREE_ROWS, paths=context.paths)
         work = (True for tree in trees for _ in take(context, tree))
         async with self._one_at_a_time:
@@ -156,23 +157,26 @@ class Inspector:
     def _texts(self, passage: Passage) -> tuple[_Text, _Text]:
         """Returns the context and the whole text, both scored from where they may part."""
         whole, shared = self._tokens(passage)
-        both = self._tokenizer.plain_tokens(passage.context), whole
+        both = self.tokenizer.plain_tokens(passage.context), whole
         endings = list(map(self._endings.find_endings, both))
         first = min(shared, *(len(t) - e.dropped for t, e in zip(both, endings, strict=True)))
         return _Text(tuple(both[0]), first, endings[0]), _Text(tuple(whole), first, endings[1])
 
     def _tokens(self, passage: Passage) -> _Tokens:
         """Tokenizes a passage. A token that spans the border belongs to the continuation."""
-        tokens = self._tokenizer.plain_tokens(passage.context + passage.continuation)
-        start = shared_length(self._tokenizer.plain_tokens(passage.context), tokens)
+        tokens = self.tokenizer.plain_tokens(passage.context + passage.continuation)
+        self._require_room(len(tokens))
+        start = shared_length(self.tokenizer.plain_tokens(passage.context), tokens)
         if not 0 < start < len(tokens):
             raise ValueError("a passage needs a token of context and one of continuation")
-        if len(tokens) > self._context_tokens:
+        return _Tokens(tokens, start)
+
+    def _require_room(self, tokens: int) -> None:
+        if tokens > self._context_tokens:
             raise PromptTooLongError(
-                f"a passage of {len(tokens)} tokens does not fit the context of "
+                f"a passage of {tokens} tokens does not fit the context of "
                 f"{self._context_tokens}. Raise --context"
             )
-        return _Tokens(tokens, start)
 
 
 def _chance_of_any(
@@ -185,6 +189,6 @@ def _chance_of_any(
     return float(np.logaddexp.reduce(chances[start] + rest))
 
 
-def _require_finite(values: Vector | States) -> None:
+def require_finite(values: Vector | States) -> None:
     if not np.isfinite(values).all():
         raise FloatingPointError("the model's outputs are not finite")

@@ -1,6 +1,6 @@
 """Reads trees of tokens in a small llama.cpp context, apart from the one that generates."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import llama_cpp as llama
@@ -41,7 +41,12 @@ class TreeContext:
         if setup.adapter is not None:
             native.adapt(self._context, setup.adapter)
 
-    def read(self, tree: TokenTree, outputs: Container[int]) -> Iterator[dict[int, Logits]]:
+    def read(
+        self,
+        tree: TokenTree,
+        outputs: Container[int],
+        before_pass: Callable[[range], None] | None = None,
+    ) -> Iterator[dict[int, Logits]]:
         """Yields the logits of each pass's rows that are in `outputs`, valid until the next."""
         assert self._context
         llama.llama_memory_clear(llama.llama_get_memory(self._context), False)
@@ -58,6 +63,8 @@ class TreeContext:
                 batch.add(tree.tokens[row], tree.positions[row], owners[row], row in outputs)
             for position in range(kernels.padded(len(rows)) - len(rows)):
                 batch.add(0, position, [self.paths], False)
+            if before_pass:
+                before_pass(rows)
             batch.decode(self._context)
             yield {row: batch.logits(row - first, 1)[0] for row in rows if row in outputs}
 
