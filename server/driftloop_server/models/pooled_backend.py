@@ -18,6 +18,7 @@ from driftloop_server.core.backend import (
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.core.traces import Divergence, Trace, Traceable
+from driftloop_server.core.transplants import Donor, Receiver, Transplantable, TransplantScores
 from driftloop_server.models.model_pool import ModelPool
 from driftloop_server.models.on_demand import OnDemand
 
@@ -85,6 +86,12 @@ class _PooledLocalBackend(_PooledBackend):
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         async with self._leased() as backend:
             return await cast(Inspectable, backend).hidden_states(passages)
+
+    async def transplant(
+        self, donors: Sequence[Donor], receivers: Sequence[Receiver]
+    ) -> TransplantScores:
+        async with self._leased() as backend:
+            return await cast(Transplantable, backend).transplant(donors, receivers)
 
     async def render(self, prompt: Prompt, sampling: Sampling) -> str:
         async with self._leased() as backend:

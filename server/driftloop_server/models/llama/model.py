@@ -24,6 +24,7 @@ from driftloop_server.core.errors import BadRequestError, PromptTooLongError, Se
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.core.settings import DEFAULT_KV_CACHE, Settings
 from driftloop_server.core.traces import Divergence, Trace
+from driftloop_server.core.transplants import Donor, Receiver, TransplantScores
 from driftloop_server.models.files import hash_files, list_parts, remembered_sha256
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.chat_template import read_template
@@ -39,6 +40,7 @@ from driftloop_server.models.llama.scheduler import Job
 from driftloop_server.models.llama.sequence import Sequence
 from driftloop_server.models.llama.sizing import choose_sizing
 from driftloop_server.models.llama.tokenizer import Tokenizer
+from driftloop_server.models.llama.transplanting import transplant
 
 log = structlog.get_logger()
 
@@ -190,6 +192,11 @@ class LlamaModel:
 
     async def hidden_states(self, passages: abc.Sequence[Passage]) -> States:
         return await self._inspector.hidden_states(passages)
+
+    async def transplant(
+        self, donors: abc.Sequence[Donor], receivers: abc.Sequence[Receiver]
+    ) -> TransplantScores:
+        return await transplant(self._inspector, donors, receivers)
 
     def close(self) -> None:
         with self._tokenizing:

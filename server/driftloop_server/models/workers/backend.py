@@ -8,6 +8,7 @@ from driftloop_server.core.backend import OnText, Passage, Prompt, Provenance, R
 from driftloop_server.core.errors import BackEndDownError
 from driftloop_server.core.protocols import States, Vector
 from driftloop_server.core.traces import Divergence, Trace
+from driftloop_server.core.transplants import Donor, Receiver, TransplantScores
 from driftloop_server.models.workers.worker_model import WorkerModel
 
 
@@ -48,6 +49,13 @@ class WorkerBackend(WorkerModel[Provenance]):
     async def hidden_states(self, passages: Sequence[Passage]) -> States:
         states: States = await self._call("hidden_states", passages=passages)
         return states
+
+    async def transplant(
+        self, donors: Sequence[Donor], receivers: Sequence[Receiver]
+    ) -> TransplantScores:
+        return cast(
+            TransplantScores, await self._call("transplant", donors=donors, receivers=receivers)
+        )
 
     async def render(self, prompt: Prompt, sampling: Sampling) -> str:
         return str(await self._call("render", prompt=prompt, sampling=sampling))
