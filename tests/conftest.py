@@ -21,7 +21,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_USING_TORCH = {"test_conversion.py", "test_engine.py", "test_probes.py", "test_tuning.py"}
+_USING_TORCH = {
+    "test_transplant.py",
+    "test_conversion.py",
+    "test_engine.py",
+    "test_probes.py",
+    "test_tuning.py",
+}
 
 
 def pytest_configure(config):

@@ -17,8 +17,9 @@ const _ = grpc.SupportPackageIsVersion7
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type ProbeServiceClient interface {
-	// Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-	// logits or hidden states is refused with the reason CANNOT_PROBE.
+	// Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+	// `transplanted` for each family instead. A model that cannot give logits or hidden states is
+	// refused with the reason CANNOT_PROBE.
 	RunProbe(ctx context.Context, in *RunProbeRequest, opts ...grpc.CallOption) (ProbeService_RunProbeClient, error)
 	// What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does.
 	EstimateProbe(ctx context.Context, in *RunProbeRequest, opts ...grpc.CallOption) (*CostEstimate, error)
@@ -77,8 +78,9 @@ func (c *probeServiceClient) EstimateProbe(ctx context.Context, in *RunProbeRequ
 // All implementations must embed UnimplementedProbeServiceServer
 // for forward compatibility
 type ProbeServiceServer interface {
-	// Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-	// logits or hidden states is refused with the reason CANNOT_PROBE.
+	// Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+	// `transplanted` for each family instead. A model that cannot give logits or hidden states is
+	// refused with the reason CANNOT_PROBE.
 	RunProbe(*RunProbeRequest, ProbeService_RunProbeServer) error
 	// What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does.
 	EstimateProbe(context.Context, *RunProbeRequest) (*CostEstimate, error)

@@ -77,6 +77,30 @@ def candidate_rows(item: messages.Probed) -> Iterator[Row]:
             yield choice | {"candidate": place, "right": place == right, "log_likelihood": score}
 
 
+def transplant_rows(family: messages.Transplanted) -> Iterator[Row]:
+    """Yields the log-probability of each answer, for each donor in each receiver at each layer."""
+    offered = [
+        (receiver.prompt, layer, place, answer)
+        for receiver in family.receivers
+        for layer in receiver.layers
+        for place, answer in enumerate(receiver.answers)
+    ]
+    for number, donor in enumerate(family.donors):
+        own = number % len(family.operations)
+        given = {"family": family.family, "operation": family.operations[own]}
+        given |= _cells(donor, "source", "style", "tokens")
+        scores = zip(offered, donor.log_probabilities, strict=True)
+        for (prompt, layer, place, answer), score in scores:
+            yield given | {
+                "receiver": prompt,
+                "layer": layer,
+                "picked": layer == family.picked_layer,
+                "answer": answer,
+                "right": place == own,
+                "log_probability": score,
+            }
+
+
 def estimate_rows(summary: messages.Summary, order: Order = sorted) -> Iterator[Row]:
     """Yields each metric, and each point of each curve."""
 
@@ -136,10 +160,15 @@ def figure_rows(summary: messages.Summary) -> Iterator[Row]:
             yield row(figure, figure.baselines[name], baseline=name)
         for name in sorted(figure.by_feature):
             yield row(figure, figure.by_feature[name], feature=name)
-        for layer, point in enumerate(figure.by_layer, start=1):
+        for kind in ("form", "register", "length"):
+            for name, part in sorted(getattr(figure, f"by_{kind}").items()):
+                yield row(figure, part, feature=f"{kind}={name}")
+        layers = figure.layers or range(1, len(figure.by_layer) + 1)
+        shuffled = "shuffled_donors" if figure.layers else "shuffled_labels"
+        for layer, point in zip(layers, figure.by_layer, strict=False):
             yield row(figure, point, layer=layer)
-        for layer, point in enumerate(figure.shuffled_by_layer, start=1):
-            yield row(figure, point, baseline="shuffled_labels", layer=layer)
+        for layer, point in zip(layers, figure.shuffled_by_layer, strict=False):
+            yield row(figure, point, baseline=shuffled, layer=layer)
 
 
 def _chains(events: Sequence[messages.Event]) -> Iterator[Row]:
@@ -215,5 +244,8 @@ _TABLES: Mapping[str, Callable[[Sequence[messages.Event]], Iterable[Row]]] = {
     "attempts": _attempts,
     "breakdowns": lambda events: breakdown_rows(_summary(events)),
     "candidates": _candidates,
+    "transplants": lambda events: (
+        row for event in events for row in transplant_rows(event.transplanted)
+    ),
     "figures": lambda events: figure_rows(_summary(events)),
 }

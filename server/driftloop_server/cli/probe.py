@@ -13,17 +13,18 @@ from driftloop_server.cli import options, server_options
     "--limit",
     type=options.COUNT,
     metavar="N",
-    help="Items, rounded up to groups of four.  [default: 200]",
+    help="Items, rounded up to groups of four.  [default: 200, or 120 operations to transplant]",
 )
 @click.option("--task-seed", type=options.SEED, metavar="N", help="For the items.  [default: 0]")
 @options.operations_option
 @click.option(
     "--probe",
     "probes",
-    type=click.Choice(["answer", "matching", "features"]),
+    type=click.Choice(["answer", "matching", "features", "transplant"]),
     multiple=True,
-    help="Repeat it.  [default: all]",
+    help="Repeat it. The transplant runs alone.  [default: the other three]",
 )
+@click.option("--every-layer", is_flag=True, help="Transplant after every layer, and not only 7.")
 @options.run_file_options
 @options.resume_option
 @options.dry_run_option

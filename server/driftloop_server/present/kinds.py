@@ -7,7 +7,7 @@ from driftloop import messages
 from driftloop_server.present import progress, spreadsheet
 from driftloop_server.present.document import Blocks, Caution, Document, Heading
 from driftloop_server.present.progress import Counts, Progress
-from driftloop_server.present.results import cycle, general, probe, rtce
+from driftloop_server.present.results import cycle, general, probe, rtce, transplant
 from driftloop_server.present.spreadsheet import Sheet
 from driftloop_server.present.words import name_models
 from driftloop_server.runs.run import RunRecord
@@ -63,6 +63,14 @@ VIEWS = {
         progress=progress.count_items,
         template="probe.html",
         records=spreadsheet.CANDIDATES,
+        metrics=spreadsheet.FIGURES,
+    ),
+    "transplant": RunView(
+        design=transplant.design,
+        figures=transplant.figures,
+        progress=progress.count_families,
+        template="transplant.html",
+        records=spreadsheet.TRANSPLANTS,
         metrics=spreadsheet.FIGURES,
     ),
 }

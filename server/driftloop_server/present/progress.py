@@ -62,3 +62,7 @@ def count_attempts(started: messages.Started, counts: Counts) -> Progress:
 
 def count_items(started: messages.Started, counts: Counts) -> Progress:
     return Progress("Items:", counts.events["probed"], started.probe.item_count)
+
+
+def count_families(started: messages.Started, counts: Counts) -> Progress:
+    return Progress("Families:", counts.events["transplanted"], started.probe.item_count)

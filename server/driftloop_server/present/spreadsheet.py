@@ -72,6 +72,10 @@ ATTEMPTS = Sheet(
     "run,item_id,codec,family,input,encoding,task,sample,round,status,critique,reply", _attempts
 )
 CANDIDATES = Sheet("run,task_id,group,choice,candidate,right,log_likelihood", _candidates)
+TRANSPLANTS = Sheet(
+    "run,family,operation,source,style,tokens,receiver,layer,picked,answer,right,log_probability",
+    lambda run: (row for family in run.transplanted for row in tables.transplant_rows(family)),
+)
 ESTIMATES = Sheet(
     "run,name,route,start,facet,n,value,low,high,count",
     lambda run: tables.estimate_rows(run.summary, ordered_metrics),
@@ -84,6 +88,6 @@ FIGURES = Sheet(
     "run,name,baseline,layer,feature,value,low,high,count,chance",
     lambda run: tables.figure_rows(run.summary),
 )
-_SHEETS = STEPS, ATTEMPTS, CANDIDATES, ESTIMATES, BREAKDOWNS, FIGURES
+_SHEETS = STEPS, ATTEMPTS, CANDIDATES, TRANSPLANTS, ESTIMATES, BREAKDOWNS, FIGURES
 # Matches the start of any file that a sheet wrote.
 BEGINNING = rf"({'|'.join(sheet.header for sheet in _SHEETS)})\r?\n"

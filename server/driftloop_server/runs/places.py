@@ -23,6 +23,7 @@ _FIELDS = {
     "item": ("id",),
     "attempt": ("item_id", "task", "sample", "round"),
     "probed": ("task.id",),
+    "transplanted": ("family",),
 }
 _GETTERS = {kind: [attrgetter(name) for name in names] for kind, names in _FIELDS.items()}
 

@@ -10,12 +10,17 @@ from driftloop_server.core.files import File
 from driftloop_server.core.json_values import require_shallow
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import located
-from driftloop_server.runs import attempts, chains, predictions, probed
+from driftloop_server.runs import attempts, chains, predictions, probed, transplanted
 from driftloop_server.runs.places import generations, locate
 from driftloop_server.runs.run import FORMAT_VERSION, Kind, RunRecord
 from driftloop_server.runs.upgrade import upgrade
 
-_PARTS: dict[str, ModuleType] = {Kind.CYCLE: chains, Kind.RTCE: attempts, Kind.PROBE: probed}
+_PARTS: dict[str, ModuleType] = {
+    Kind.CYCLE: chains,
+    Kind.RTCE: attempts,
+    Kind.PROBE: probed,
+    Kind.TRANSPLANT: transplanted,
+}
 
 
 def read_run(file: File, *, with_steps: bool = True, to_resume: bool = False) -> RunRecord:

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     CYCLE = "cycle"
     RTCE = "rtce"
     PROBE = "probe"
+    TRANSPLANT = "transplant"
 
 
 @dataclass
@@ -55,6 +56,7 @@ class RunRecord:
         default_factory=lambda: MessageLists(messages.Attempt)
     )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
+    transplanted: list[messages.Transplanted] = field(default_factory=list)
     replayed: dict[str, dict[str, messages.Replayed]] = field(default_factory=dict)
     look: messages.Look = field(default_factory=messages.Look)
     looked_at: list[str] = field(default_factory=list)

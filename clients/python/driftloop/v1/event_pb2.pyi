@@ -99,6 +99,7 @@ class Event(_message.Message):
     ITEM_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     PROBED_FIELD_NUMBER: _builtins.int
+    TRANSPLANTED_FIELD_NUMBER: _builtins.int
     CHAIN_ERROR_FIELD_NUMBER: _builtins.int
     PREDICTION_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
@@ -143,6 +144,10 @@ class Event(_message.Message):
     @_builtins.property
     def probed(self) -> _probed_pb2.Probed:
         """In a probe run, one for each item."""
+
+    @_builtins.property
+    def transplanted(self) -> _probed_pb2.Transplanted:
+        """In a transplant, one for each family of operations."""
 
     @_builtins.property
     def chain_error(self) -> _chain_pb2.ChainError:
@@ -194,6 +199,7 @@ class Event(_message.Message):
         item: _attempt_pb2.Item | None = ...,
         attempt: _attempt_pb2.Attempt | None = ...,
         probed: _probed_pb2.Probed | None = ...,
+        transplanted: _probed_pb2.Transplanted | None = ...,
         chain_error: _chain_pb2.ChainError | None = ...,
         prediction: _prediction_pb2.Prediction | None = ...,
         replayed: _candidate_pb2.Replayed | None = ...,
@@ -204,11 +210,11 @@ class Event(_message.Message):
         sweep_progress: _candidate_pb2.SweepProgress | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "transplanted", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -462,7 +468,7 @@ class Started(_message.Message):
     via: _builtins.str
     """The other language of the chains across languages. Empty if there are none."""
     experiment: _builtins.str
-    """"cycle", "rtce" or "probe". Later versions may add others. Empty in older run files."""
+    """"cycle", "rtce", "probe" or "transplant". Later versions may add others. Empty in older files."""
     removes_quotes: _builtins.bool
     """Whether code that a description quotes is taken out of it. False in older run files."""
     @_builtins.property
@@ -503,7 +509,7 @@ class Started(_message.Message):
 
     @_builtins.property
     def probe(self) -> _probed_pb2.ProbeDesign:
-        """Present in a probe run, and in no other."""
+        """Present in a probe run or a transplant, and in no other."""
 
     @_builtins.property
     def pilot(self) -> _prediction_pb2.Pilot:

@@ -27,7 +27,7 @@ from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/probe.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\xa8\x01\n\x0fRunProbeRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04seed\x18\x03 \x01(\r\x12\x17\n\noperations\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x0e\n\x06probes\x18\x05 \x03(\t\x12\"\n\x06resume\x18\x06 \x01(\x0b\x32\x12.driftloop.v1.FileB\x08\n\x06_limitB\r\n\x0b_operations2\x9c\x01\n\x0cProbeService\x12@\n\x08RunProbe\x12\x1d.driftloop.v1.RunProbeRequest\x1a\x13.driftloop.v1.Event0\x01\x12J\n\rEstimateProbe\x12\x1d.driftloop.v1.RunProbeRequest\x1a\x1a.driftloop.v1.CostEstimateB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/probe.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\xbd\x01\n\x0fRunProbeRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0c\n\x04seed\x18\x03 \x01(\r\x12\x17\n\noperations\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x0e\n\x06probes\x18\x05 \x03(\t\x12\"\n\x06resume\x18\x06 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x13\n\x0b\x65very_layer\x18\x07 \x01(\x08\x42\x08\n\x06_limitB\r\n\x0b_operations2\x9c\x01\n\x0cProbeService\x12@\n\x08RunProbe\x12\x1d.driftloop.v1.RunProbeRequest\x1a\x13.driftloop.v1.Event0\x01\x12J\n\rEstimateProbe\x12\x1d.driftloop.v1.RunProbeRequest\x1a\x1a.driftloop.v1.CostEstimateB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,7 +36,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_RUNPROBEREQUEST']._serialized_start=119
-  _globals['_RUNPROBEREQUEST']._serialized_end=287
-  _globals['_PROBESERVICE']._serialized_start=290
-  _globals['_PROBESERVICE']._serialized_end=446
+  _globals['_RUNPROBEREQUEST']._serialized_end=308
+  _globals['_PROBESERVICE']._serialized_start=311
+  _globals['_PROBESERVICE']._serialized_end=467
 # @@protoc_insertion_point(module_scope)

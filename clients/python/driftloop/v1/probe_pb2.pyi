@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class RunProbeRequest(_message.Message):
-    """Probes to run on generated tasks. An empty request is all three on 200 items."""
+    """Probes to run on generated tasks. An empty request is all but the transplant, on 200 items."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -31,17 +31,24 @@ class RunProbeRequest(_message.Message):
     OPERATIONS_FIELD_NUMBER: _builtins.int
     PROBES_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
+    EVERY_LAYER_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """An alias from GetInfo. Default: the server's first model."""
     limit: _builtins.int
-    """The number of items, which is rounded up to whole groups of 4. Default: 200."""
+    """The number of items, which is rounded up to whole groups of 4. Default: 200.
+    For the transplant, the most operations, rounded up in the same way. Default: 120.
+    """
     seed: _builtins.int
     """The same seed gives the same items. Default: 0."""
     operations: _builtins.int
-    """The most operations in a task, from 1 to 8. Default: 3."""
+    """The most operations in a task, from 1 to 8. Default: 3. Not for the transplant."""
+    every_layer: _builtins.bool
+    """Transplant after every layer but the last. Default: after 7 of them."""
     @_builtins.property
     def probes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Among "answer", "matching" and "features". Default: all."""
+        """Among "answer", "matching" and "features", or else "transplant" alone. Default: the first
+        three.
+        """
 
     @_builtins.property
     def resume(self) -> _task_pb2.File:
@@ -58,10 +65,11 @@ class RunProbeRequest(_message.Message):
         operations: _builtins.int | None = ...,
         probes: _abc.Iterable[_builtins.str] | None = ...,
         resume: _task_pb2.File | None = ...,
+        every_layer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "limit", b"limit", "operations", b"operations", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "limit", b"limit", "model", b"model", "operations", b"operations", "probes", b"probes", "resume", b"resume", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "_operations", b"_operations", "every_layer", b"every_layer", "limit", b"limit", "model", b"model", "operations", b"operations", "probes", b"probes", "resume", b"resume", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015

@@ -54,8 +54,9 @@ class ProbeServiceServicer(object):
     """
 
     def RunProbe(self, request, context):
-        """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-        logits or hidden states is refused with the reason CANNOT_PROBE.
+        """Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+        `transplanted` for each family instead. A model that cannot give logits or hidden states is
+        refused with the reason CANNOT_PROBE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,8 +36,9 @@ class ProbeServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ProbeServiceAsyncStub: ...
     RunProbe: _grpc.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _event_pb2.Event]
-    """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-    logits or hidden states is refused with the reason CANNOT_PROBE.
+    """Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+    `transplanted` for each family instead. A model that cannot give logits or hidden states is
+    refused with the reason CANNOT_PROBE.
     """
     EstimateProbe: _grpc.UnaryUnaryMultiCallable[_probe_pb2.RunProbeRequest, _cost_pb2.CostEstimate]
     """What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does."""
@@ -48,8 +49,9 @@ class ProbeServiceAsyncStub(ProbeServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RunProbe: _aio.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _event_pb2.Event]  # type: ignore[assignment]
-    """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-    logits or hidden states is refused with the reason CANNOT_PROBE.
+    """Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+    `transplanted` for each family instead. A model that cannot give logits or hidden states is
+    refused with the reason CANNOT_PROBE.
     """
     EstimateProbe: _aio.UnaryUnaryMultiCallable[_probe_pb2.RunProbeRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
     """What RunProbe would read. A request is one passage. It checks the run as EstimateStudy does."""
@@ -63,8 +65,9 @@ class ProbeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _probe_pb2.RunProbeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_event_pb2.Event], _abc.AsyncIterator[_event_pb2.Event]]:
-        """Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-        logits or hidden states is refused with the reason CANNOT_PROBE.
+        """Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+        `transplanted` for each family instead. A model that cannot give logits or hidden states is
+        refused with the reason CANNOT_PROBE.
         """
 
     @_abc_1.abstractmethod

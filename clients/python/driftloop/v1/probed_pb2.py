@@ -26,7 +26,7 @@ from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64riftloop/v1/probed.proto\x12\x0c\x64riftloop.v1\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"{\n\x0bProbeDesign\x12\x0e\n\x06probes\x18\x01 \x03(\t\x12\x12\n\nitem_count\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\r\x12\x12\n\noperations\x18\x04 \x01(\r\x12\x0e\n\x06layers\x18\x05 \x01(\r\x12\x16\n\x0eprompts_sha256\x18\x06 \x01(\t\"\xad\x02\n\x06Probed\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\x12\r\n\x05group\x18\x02 \x01(\r\x12\r\n\x05place\x18\x03 \x01(\r\x12\r\n\x05input\x18\x04 \x01(\t\x12\x0f\n\x07outputs\x18\x05 \x03(\t\x12\x1a\n\x12outputs_given_text\x18\x06 \x03(\x01\x12\x1a\n\x12outputs_given_code\x18\x07 \x03(\x01\x12\x1d\n\x15outputs_given_nothing\x18\x08 \x03(\x01\x12\x18\n\x10\x63odes_given_text\x18\t \x03(\x01\x12\x1b\n\x13\x63odes_given_nothing\x18\n \x03(\x01\x12\x18\n\x10texts_given_code\x18\x0b \x03(\x01\x12\x1b\n\x13texts_given_nothing\x18\x0c \x03(\x01\"\xc1\x03\n\x0bProbeFigure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x08\x65stimate\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x0e\n\x06\x63hance\x18\x03 \x01(\x01\x12;\n\tbaselines\x18\x04 \x03(\x0b\x32(.driftloop.v1.ProbeFigure.BaselinesEntry\x12(\n\x08\x62y_layer\x18\x05 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x31\n\x11shuffled_by_layer\x18\x06 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12<\n\nby_feature\x18\x07 \x03(\x0b\x32(.driftloop.v1.ProbeFigure.ByFeatureEntry\x1aH\n\x0e\x42\x61selinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aH\n\x0e\x42yFeatureEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64riftloop/v1/probed.proto\x12\x0c\x64riftloop.v1\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"\x96\x01\n\x0bProbeDesign\x12\x0e\n\x06probes\x18\x01 \x03(\t\x12\x12\n\nitem_count\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\r\x12\x12\n\noperations\x18\x04 \x01(\r\x12\x0e\n\x06layers\x18\x05 \x01(\r\x12\x16\n\x0eprompts_sha256\x18\x06 \x01(\t\x12\x19\n\x11transplant_layers\x18\x07 \x03(\r\"\xad\x02\n\x06Probed\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\x12\r\n\x05group\x18\x02 \x01(\r\x12\r\n\x05place\x18\x03 \x01(\r\x12\r\n\x05input\x18\x04 \x01(\t\x12\x0f\n\x07outputs\x18\x05 \x03(\t\x12\x1a\n\x12outputs_given_text\x18\x06 \x03(\x01\x12\x1a\n\x12outputs_given_code\x18\x07 \x03(\x01\x12\x1d\n\x15outputs_given_nothing\x18\x08 \x03(\x01\x12\x18\n\x10\x63odes_given_text\x18\t \x03(\x01\x12\x1b\n\x13\x63odes_given_nothing\x18\n \x03(\x01\x12\x18\n\x10texts_given_code\x18\x0b \x03(\x01\x12\x1b\n\x13texts_given_nothing\x18\x0c \x03(\x01\"\xdb\x01\n\x0cTransplanted\x12\x0e\n\x06\x66\x61mily\x18\x01 \x01(\r\x12\x12\n\noperations\x18\x02 \x03(\t\x12\x31\n\x0b\x64onor_calls\x18\x03 \x03(\x0b\x32\x1c.driftloop.v1.TransplantCall\x12/\n\treceivers\x18\x04 \x03(\x0b\x32\x1c.driftloop.v1.TransplantCall\x12-\n\x06\x64onors\x18\x05 \x03(\x0b\x32\x1d.driftloop.v1.TransplantDonor\x12\x14\n\x0cpicked_layer\x18\x06 \x01(\r\"A\n\x0eTransplantCall\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x0f\n\x07\x61nswers\x18\x02 \x03(\t\x12\x0e\n\x06layers\x18\x03 \x03(\r\"m\n\x0fTransplantDonor\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\r\n\x05style\x18\x02 \x01(\t\x12\x10\n\x08\x66unction\x18\x03 \x01(\t\x12\x0e\n\x06tokens\x18\x04 \x01(\r\x12\x19\n\x11log_probabilities\x18\x05 \x03(\x02\"\xf7\x06\n\x0bProbeFigure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x08\x65stimate\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x0e\n\x06\x63hance\x18\x03 \x01(\x01\x12;\n\tbaselines\x18\x04 \x03(\x0b\x32(.driftloop.v1.ProbeFigure.BaselinesEntry\x12(\n\x08\x62y_layer\x18\x05 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x31\n\x11shuffled_by_layer\x18\x06 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12<\n\nby_feature\x18\x07 \x03(\x0b\x32(.driftloop.v1.ProbeFigure.ByFeatureEntry\x12\x0e\n\x06layers\x18\x08 \x03(\r\x12\x15\n\rpicked_layers\x18\t \x03(\r\x12\x36\n\x07\x62y_form\x18\n \x03(\x0b\x32%.driftloop.v1.ProbeFigure.ByFormEntry\x12>\n\x0b\x62y_register\x18\x0b \x03(\x0b\x32).driftloop.v1.ProbeFigure.ByRegisterEntry\x12:\n\tby_length\x18\x0c \x03(\x0b\x32\'.driftloop.v1.ProbeFigure.ByLengthEntry\x1aH\n\x0e\x42\x61selinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aH\n\x0e\x42yFeatureEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1a\x45\n\x0b\x42yFormEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aI\n\x0f\x42yRegisterEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aG\n\rByLengthEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,14 +38,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PROBEFIGURE_BASELINESENTRY']._serialized_options = b'8\001'
   _globals['_PROBEFIGURE_BYFEATUREENTRY']._loaded_options = None
   _globals['_PROBEFIGURE_BYFEATUREENTRY']._serialized_options = b'8\001'
-  _globals['_PROBEDESIGN']._serialized_start=95
-  _globals['_PROBEDESIGN']._serialized_end=218
-  _globals['_PROBED']._serialized_start=221
-  _globals['_PROBED']._serialized_end=522
-  _globals['_PROBEFIGURE']._serialized_start=525
-  _globals['_PROBEFIGURE']._serialized_end=974
-  _globals['_PROBEFIGURE_BASELINESENTRY']._serialized_start=828
-  _globals['_PROBEFIGURE_BASELINESENTRY']._serialized_end=900
-  _globals['_PROBEFIGURE_BYFEATUREENTRY']._serialized_start=902
-  _globals['_PROBEFIGURE_BYFEATUREENTRY']._serialized_end=974
+  _globals['_PROBEFIGURE_BYFORMENTRY']._loaded_options = None
+  _globals['_PROBEFIGURE_BYFORMENTRY']._serialized_options = b'8\001'
+  _globals['_PROBEFIGURE_BYREGISTERENTRY']._loaded_options = None
+  _globals['_PROBEFIGURE_BYREGISTERENTRY']._serialized_options = b'8\001'
+  _globals['_PROBEFIGURE_BYLENGTHENTRY']._loaded_options = None
+  _globals['_PROBEFIGURE_BYLENGTHENTRY']._serialized_options = b'8\001'
+  _globals['_PROBEDESIGN']._serialized_start=96
+  _globals['_PROBEDESIGN']._serialized_end=246
+  _globals['_PROBED']._serialized_start=249
+  _globals['_PROBED']._serialized_end=550
+  _globals['_TRANSPLANTED']._serialized_start=553
+  _globals['_TRANSPLANTED']._serialized_end=772
+  _globals['_TRANSPLANTCALL']._serialized_start=774
+  _globals['_TRANSPLANTCALL']._serialized_end=839
+  _globals['_TRANSPLANTDONOR']._serialized_start=841
+  _globals['_TRANSPLANTDONOR']._serialized_end=950
+  _globals['_PROBEFIGURE']._serialized_start=953
+  _globals['_PROBEFIGURE']._serialized_end=1840
+  _globals['_PROBEFIGURE_BASELINESENTRY']._serialized_start=1475
+  _globals['_PROBEFIGURE_BASELINESENTRY']._serialized_end=1547
+  _globals['_PROBEFIGURE_BYFEATUREENTRY']._serialized_start=1549
+  _globals['_PROBEFIGURE_BYFEATUREENTRY']._serialized_end=1621
+  _globals['_PROBEFIGURE_BYFORMENTRY']._serialized_start=1623
+  _globals['_PROBEFIGURE_BYFORMENTRY']._serialized_end=1692
+  _globals['_PROBEFIGURE_BYREGISTERENTRY']._serialized_start=1694
+  _globals['_PROBEFIGURE_BYREGISTERENTRY']._serialized_end=1767
+  _globals['_PROBEFIGURE_BYLENGTHENTRY']._serialized_start=1769
+  _globals['_PROBEFIGURE_BYLENGTHENTRY']._serialized_end=1840
 # @@protoc_insertion_point(module_scope)

@@ -32,19 +32,24 @@ class ProbeDesign(_message.Message):
     OPERATIONS_FIELD_NUMBER: _builtins.int
     LAYERS_FIELD_NUMBER: _builtins.int
     PROMPTS_SHA256_FIELD_NUMBER: _builtins.int
+    TRANSPLANT_LAYERS_FIELD_NUMBER: _builtins.int
     item_count: _builtins.int
-    """The number of `probed` events to come, which is a multiple of 4."""
+    """The number of `probed` events to come, which is a multiple of 4, or of `transplanted` events."""
     seed: _builtins.int
     """The generator's seed."""
     operations: _builtins.int
     """The most operations in a task."""
     layers: _builtins.int
-    """The model's layers. 0 without the probe "features"."""
+    """The model's layers. 0 without the probe "features" or "transplant"."""
     prompts_sha256: _builtins.str
     """SHA-256 of the words around each function and of its other wordings, in hex."""
     @_builtins.property
     def probes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Among "answer", "matching" and "features"."""
+        """Among "answer", "matching" and "features", or else "transplant" alone."""
+
+    @_builtins.property
+    def transplant_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The layers whose outputs are transplanted, counted from 1."""
 
     def __init__(
         self,
@@ -55,10 +60,11 @@ class ProbeDesign(_message.Message):
         operations: _builtins.int = ...,
         layers: _builtins.int = ...,
         prompts_sha256: _builtins.str = ...,
+        transplant_layers: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_count", b"item_count", "layers", b"layers", "operations", b"operations", "probes", b"probes", "prompts_sha256", b"prompts_sha256", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_count", b"item_count", "layers", b"layers", "operations", b"operations", "probes", b"probes", "prompts_sha256", b"prompts_sha256", "seed", b"seed", "transplant_layers", b"transplant_layers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -151,8 +157,136 @@ class Probed(_message.Message):
 Global___Probed: _TypeAlias = Probed  # noqa: Y015
 
 @_typing.final
+class Transplanted(_message.Message):
+    """One family of the transplant: four operations, whose answers are each other's rivals."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAMILY_FIELD_NUMBER: _builtins.int
+    OPERATIONS_FIELD_NUMBER: _builtins.int
+    DONOR_CALLS_FIELD_NUMBER: _builtins.int
+    RECEIVERS_FIELD_NUMBER: _builtins.int
+    DONORS_FIELD_NUMBER: _builtins.int
+    PICKED_LAYER_FIELD_NUMBER: _builtins.int
+    family: _builtins.int
+    """Its number, from 0."""
+    picked_layer: _builtins.int
+    """The layer at which this family counts, from 1. The families before it picked that."""
+    @_builtins.property
+    def operations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The generator's names for its operations."""
+
+    @_builtins.property
+    def donor_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___TransplantCall]:
+        """The calls that follow each donor's function. Its state is the mean over them."""
+
+    @_builtins.property
+    def receivers(self) -> _containers.RepeatedCompositeFieldContainer[Global___TransplantCall]:
+        """The calls that are shown with no function, and get the donors' states."""
+
+    @_builtins.property
+    def donors(self) -> _containers.RepeatedCompositeFieldContainer[Global___TransplantDonor]:
+        """For each style, a donor of each operation in order."""
+
+    def __init__(
+        self,
+        *,
+        family: _builtins.int = ...,
+        operations: _abc.Iterable[_builtins.str] | None = ...,
+        donor_calls: _abc.Iterable[Global___TransplantCall] | None = ...,
+        receivers: _abc.Iterable[Global___TransplantCall] | None = ...,
+        donors: _abc.Iterable[Global___TransplantDonor] | None = ...,
+        picked_layer: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["donor_calls", b"donor_calls", "donors", b"donors", "family", b"family", "operations", b"operations", "picked_layer", b"picked_layer", "receivers", b"receivers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Transplanted: _TypeAlias = Transplanted  # noqa: Y015
+
+@_typing.final
+class TransplantCall(_message.Message):
+    """A call, and what each operation of a family answers to it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROMPT_FIELD_NUMBER: _builtins.int
+    ANSWERS_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    prompt: _builtins.str
+    """As the model reads it."""
+    @_builtins.property
+    def answers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As they would follow the prompt, in the order of `operations`."""
+
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """After which layers a receiver gets the states: all of `transplant_layers`, or the picked one."""
+
+    def __init__(
+        self,
+        *,
+        prompt: _builtins.str = ...,
+        answers: _abc.Iterable[_builtins.str] | None = ...,
+        layers: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "layers", b"layers", "prompt", b"prompt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TransplantCall: _TypeAlias = TransplantCall  # noqa: Y015
+
+@_typing.final
+class TransplantDonor(_message.Message):
+    """One way to show one operation, and what its state makes the receivers prefer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    STYLE_FIELD_NUMBER: _builtins.int
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    LOG_PROBABILITIES_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """"text", "code" or "scrambled"."""
+    style: _builtins.str
+    """The register of the text, or the form of the code."""
+    function: _builtins.str
+    """The text or the code."""
+    tokens: _builtins.int
+    """The tokens that the model read before the state was taken, at the first call."""
+    @_builtins.property
+    def log_probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """In nats, by receiver, then its layers, then answer. An answer is scored up to the first token
+        that no rival shares.
+        """
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        style: _builtins.str = ...,
+        function: _builtins.str = ...,
+        tokens: _builtins.int = ...,
+        log_probabilities: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["function", b"function", "log_probabilities", b"log_probabilities", "source", b"source", "style", b"style", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TransplantDonor: _TypeAlias = TransplantDonor  # noqa: Y015
+
+@_typing.final
 class ProbeFigure(_message.Message):
-    """An accuracy from 0 to 1, or a paired difference of two. Intervals resample whole groups."""
+    """An accuracy from 0 to 1, or a paired difference of two. Intervals resample whole groups, or the
+    transplant's operations.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -198,6 +332,69 @@ class ProbeFigure(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ByFormEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ByRegisterEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ByLengthEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     ESTIMATE_FIELD_NUMBER: _builtins.int
     CHANCE_FIELD_NUMBER: _builtins.int
@@ -205,6 +402,11 @@ class ProbeFigure(_message.Message):
     BY_LAYER_FIELD_NUMBER: _builtins.int
     SHUFFLED_BY_LAYER_FIELD_NUMBER: _builtins.int
     BY_FEATURE_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    PICKED_LAYERS_FIELD_NUMBER: _builtins.int
+    BY_FORM_FIELD_NUMBER: _builtins.int
+    BY_REGISTER_FIELD_NUMBER: _builtins.int
+    BY_LENGTH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """As in docs/probes.md, and in the summary's `metrics`."""
     chance: _builtins.float
@@ -215,19 +417,41 @@ class ProbeFigure(_message.Message):
 
     @_builtins.property
     def baselines(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
-        """The same figure from "no_function", "word_overlap", "shuffled_labels" or "bag_of_tokens"."""
+        """The same figure from "no_function", "word_overlap", "shuffled_labels", "bag_of_tokens" or
+        "shuffled_donors".
+        """
 
     @_builtins.property
     def by_layer(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Estimate]:
-        """From the first layer to the last. Empty unless it is a linear probe."""
+        """From the first layer to the last. Empty unless it is a linear probe or a transplant."""
 
     @_builtins.property
     def shuffled_by_layer(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Estimate]:
-        """The same, with shuffled labels."""
+        """The same, with shuffled labels or donors."""
 
     @_builtins.property
     def by_feature(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
         """The mean over layers, for each feature that was probed. Its count is the items that have it."""
+
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In a transplant, the layer of each point of `by_layer`, counted from 1."""
+
+    @_builtins.property
+    def picked_layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In a transplant, the layer at which each family counts. The families before it picked that."""
+
+    @_builtins.property
+    def by_form(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """`transplant_gap` for each form of code."""
+
+    @_builtins.property
+    def by_register(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """`transplant_gap` for each register of text."""
+
+    @_builtins.property
+    def by_length(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """`transplant_gap` where the code is "shorter" than the text, "alike" or "longer", in tokens."""
 
     def __init__(
         self,
@@ -239,10 +463,15 @@ class ProbeFigure(_message.Message):
         by_layer: _abc.Iterable[_result_pb2.Estimate] | None = ...,
         shuffled_by_layer: _abc.Iterable[_result_pb2.Estimate] | None = ...,
         by_feature: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        layers: _abc.Iterable[_builtins.int] | None = ...,
+        picked_layers: _abc.Iterable[_builtins.int] | None = ...,
+        by_form: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        by_register: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        by_length: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baselines", b"baselines", "by_feature", b"by_feature", "by_layer", b"by_layer", "chance", b"chance", "estimate", b"estimate", "name", b"name", "shuffled_by_layer", b"shuffled_by_layer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baselines", b"baselines", "by_feature", b"by_feature", "by_form", b"by_form", "by_layer", b"by_layer", "by_length", b"by_length", "by_register", b"by_register", "chance", b"chance", "estimate", b"estimate", "layers", b"layers", "name", b"name", "picked_layers", b"picked_layers", "shuffled_by_layer", b"shuffled_by_layer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from driftloop import messages
 from driftloop_server.core.backend import Inspectable
 from driftloop_server.core.enum_names import find_member
-from driftloop_server.core.errors import CannotProbeError
+from driftloop_server.core.errors import BadRequestError, CannotProbeError
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.cost import guess_tokens
 from driftloop_server.experiments.probes.choices import answer_figures, matching_figures
@@ -21,6 +21,8 @@ from driftloop_server.experiments.probes.measuring import (
     prompts_sha256,
     require_probeable,
 )
+from driftloop_server.experiments.probes.transplant.experiment import TransplantExperiment
+from driftloop_server.experiments.runner import Experiment
 from driftloop_server.experiments.session import Session
 from driftloop_server.runs import records
 from driftloop_server.runs.conversion import to_message
@@ -28,13 +30,26 @@ from driftloop_server.runs.run import Kind
 from driftloop_server.tasks.generator.pipelines import DEFAULT_OPERATIONS
 
 _DEFAULT_ITEMS = 200
+_DEFAULT_PROBES = Probe.ANSWER, Probe.MATCHING, Probe.FEATURES
+
+
+def choose_probe_experiment(request: messages.RunProbeRequest, session: Session) -> Experiment:
+    asked = {find_member(Probe, name, "probe") for name in request.probes}
+    if asked == {Probe.TRANSPLANT}:
+        return TransplantExperiment(request, session)
+    if Probe.TRANSPLANT in asked:
+        raise BadRequestError("the transplant has items of its own. Ask for it alone")
+    if request.every_layer:
+        raise BadRequestError("`every_layer` is only for the probe `transplant`")
+    probes = [probe for probe in _DEFAULT_PROBES if probe in asked or not asked]
+    return ProbeExperiment(request, session, probes)
 
 
 class ProbeExperiment:
-    def __init__(self, request: messages.RunProbeRequest, session: Session) -> None:
-        self._request, self._session = request, session
-        asked = {find_member(Probe, name, "probe") for name in request.probes}
-        self._probes = [probe for probe in Probe if probe in asked or not asked]
+    def __init__(
+        self, request: messages.RunProbeRequest, session: Session, probes: Sequence[Probe]
+    ) -> None:
+        self._request, self._session, self._probes = request, session, probes
         count = requests.at_least_one(request, "limit", _DEFAULT_ITEMS)
         self._operations = requests.given(request, "operations", DEFAULT_OPERATIONS)
         self._groups = generated_groups(count, request.seed, self._operations)

@@ -25,6 +25,7 @@ class Probe(StrEnum):
     ANSWER = "answer"
     MATCHING = "matching"
     FEATURES = "features"
+    TRANSPLANT = "transplant"
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def layer_chart(run: RunRecord) -> str:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             axes.axhline(0.5, color=GREY, linewidth=0.8)
             for name, colour in zip(names, (_TEXT, _CODE), strict=True):
-                _draw_layers(axes, figures.get(name, messages.ProbeFigure()), colour)
+                draw_layers(axes, figures.get(name, messages.ProbeFigure()), colour)
         figure.axes[0].set_ylabel("balanced accuracy (chance is 0.5)")
         figure.axes[0].set_ylim(min(0.4, figure.axes[0].get_ylim()[0]), 1.01)
         return [
@@ -43,9 +43,9 @@ def layer_chart(run: RunRecord) -> str:
     return draw_svg(draw, height=3.4)
 
 
-def _draw_layers(axes: Axes, figure: messages.ProbeFigure, colour: str) -> None:
-    def layers(curve: Sequence[messages.Estimate]) -> range:
-        return range(1, len(curve) + 1)
+def draw_layers(axes: Axes, figure: messages.ProbeFigure, colour: str) -> None:
+    def layers(curve: Sequence[messages.Estimate]) -> Sequence[int]:
+        return (figure.layers or range(1, len(curve) + 1))[: len(curve)]
 
     real, shuffled = figure.by_layer, figure.shuffled_by_layer
     axes.plot(layers(real), [point.value for point in real], color=colour)

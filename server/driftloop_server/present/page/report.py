@@ -19,8 +19,9 @@ from driftloop_server.present.charts.figure import COLOURS
 from driftloop_server.present.charts.probe import layer_chart
 from driftloop_server.present.charts.rtce import group_chart
 from driftloop_server.present.charts.sweep import loss_chart
+from driftloop_server.present.charts.transplant import transplant_chart
 from driftloop_server.present.page import chains, example, findings, flips, readings
-from driftloop_server.present.results import cycle, general, probe, rtce, sweep
+from driftloop_server.present.results import cycle, general, probe, rtce, sweep, transplant
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, RunRecord
 
@@ -94,6 +95,8 @@ _templates.globals.update(
     rtce=rtce,
     probe=probe,
     sweep=sweep,
+    transplant=transplant,
+    transplant_chart=transplant_chart,
     colours=COLOURS,
     cycle_charts=cycle_charts,
     group_chart=group_chart,

@@ -1,6 +1,6 @@
 """Builds the blocks of a run of the probes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from driftloop import messages
 from driftloop_server.core.words import counted
@@ -77,7 +77,9 @@ def sections(summary: messages.Summary) -> Iterator[tuple[str, list[messages.Pro
             yield title, section
 
 
-def figure_table(section: Sequence[messages.ProbeFigure]) -> Table:
+def figure_table(
+    section: Sequence[messages.ProbeFigure], meanings: Mapping[str, str] = _MEANINGS
+) -> Table:
     baselines = sorted({name for figure in section for name in figure.baselines})
     table = Table(
         Column("", "unbroken"),
@@ -87,7 +89,7 @@ def figure_table(section: Sequence[messages.ProbeFigure]) -> Table:
     )
     for figure in section:
         table.add(
-            Cell(figure.name, "code", note=_MEANINGS[figure.name]),
+            Cell(figure.name, "code", note=meanings[figure.name]),
             interval(figure.estimate),
             f"{figure.chance:.2f}",
             *(_baseline_cell(figure, name) for name in baselines),

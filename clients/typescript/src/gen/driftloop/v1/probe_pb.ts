@@ -16,10 +16,10 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/probe.proto.
  */
 export const file_driftloop_v1_probe: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvcHJvYmUucHJvdG8SDGRyaWZ0bG9vcC52MSKoAQoPUnVuUHJvYmVSZXF1ZXN0Eg0KBW1vZGVsGAEgASgJEhIKBWxpbWl0GAIgASgNSACIAQESDAoEc2VlZBgDIAEoDRIXCgpvcGVyYXRpb25zGAQgASgNSAGIAQESDgoGcHJvYmVzGAUgAygJEiIKBnJlc3VtZRgGIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlQggKBl9saW1pdEINCgtfb3BlcmF0aW9uczKcAQoMUHJvYmVTZXJ2aWNlEkAKCFJ1blByb2JlEh0uZHJpZnRsb29wLnYxLlJ1blByb2JlUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEkoKDUVzdGltYXRlUHJvYmUSHS5kcmlmdGxvb3AudjEuUnVuUHJvYmVSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_cost, file_driftloop_v1_event, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvcHJvYmUucHJvdG8SDGRyaWZ0bG9vcC52MSK9AQoPUnVuUHJvYmVSZXF1ZXN0Eg0KBW1vZGVsGAEgASgJEhIKBWxpbWl0GAIgASgNSACIAQESDAoEc2VlZBgDIAEoDRIXCgpvcGVyYXRpb25zGAQgASgNSAGIAQESDgoGcHJvYmVzGAUgAygJEiIKBnJlc3VtZRgGIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEhMKC2V2ZXJ5X2xheWVyGAcgASgIQggKBl9saW1pdEINCgtfb3BlcmF0aW9uczKcAQoMUHJvYmVTZXJ2aWNlEkAKCFJ1blByb2JlEh0uZHJpZnRsb29wLnYxLlJ1blByb2JlUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEkoKDUVzdGltYXRlUHJvYmUSHS5kcmlmdGxvb3AudjEuUnVuUHJvYmVSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_cost, file_driftloop_v1_event, file_driftloop_v1_task]);
 
 /**
- * Probes to run on generated tasks. An empty request is all three on 200 items.
+ * Probes to run on generated tasks. An empty request is all but the transplant, on 200 items.
  *
  * @generated from message driftloop.v1.RunProbeRequest
  */
@@ -33,6 +33,7 @@ export type RunProbeRequest = Message<"driftloop.v1.RunProbeRequest"> & {
 
   /**
    * The number of items, which is rounded up to whole groups of 4. Default: 200.
+   * For the transplant, the most operations, rounded up in the same way. Default: 120.
    *
    * @generated from field: optional uint32 limit = 2;
    */
@@ -46,14 +47,15 @@ export type RunProbeRequest = Message<"driftloop.v1.RunProbeRequest"> & {
   seed: number;
 
   /**
-   * The most operations in a task, from 1 to 8. Default: 3.
+   * The most operations in a task, from 1 to 8. Default: 3. Not for the transplant.
    *
    * @generated from field: optional uint32 operations = 4;
    */
   operations?: number | undefined;
 
   /**
-   * Among "answer", "matching" and "features". Default: all.
+   * Among "answer", "matching" and "features", or else "transplant" alone. Default: the first
+   * three.
    *
    * @generated from field: repeated string probes = 5;
    */
@@ -66,6 +68,13 @@ export type RunProbeRequest = Message<"driftloop.v1.RunProbeRequest"> & {
    * @generated from field: driftloop.v1.File resume = 6;
    */
   resume?: File | undefined;
+
+  /**
+   * Transplant after every layer but the last. Default: after 7 of them.
+   *
+   * @generated from field: bool every_layer = 7;
+   */
+  everyLayer: boolean;
 };
 
 /**
@@ -82,8 +91,9 @@ export const RunProbeRequestSchema: GenMessage<RunProbeRequest> = /*@__PURE__*/
  */
 export const ProbeService: GenService<{
   /**
-   * Streams `started`, a `probed` for each item in order, and `summary`. A model that cannot give
-   * logits or hidden states is refused with the reason CANNOT_PROBE.
+   * Streams `started`, a `probed` for each item in order, and `summary`. The transplant streams a
+   * `transplanted` for each family instead. A model that cannot give logits or hidden states is
+   * refused with the reason CANNOT_PROBE.
    *
    * @generated from rpc driftloop.v1.ProbeService.RunProbe
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/probed.proto.
  */
 export const file_driftloop_v1_probed: GenFile = /*@__PURE__*/
-  fileDesc("ChlkcmlmdGxvb3AvdjEvcHJvYmVkLnByb3RvEgxkcmlmdGxvb3AudjEiewoLUHJvYmVEZXNpZ24SDgoGcHJvYmVzGAEgAygJEhIKCml0ZW1fY291bnQYAiABKA0SDAoEc2VlZBgDIAEoDRISCgpvcGVyYXRpb25zGAQgASgNEg4KBmxheWVycxgFIAEoDRIWCg5wcm9tcHRzX3NoYTI1NhgGIAEoCSKtAgoGUHJvYmVkEiAKBHRhc2sYASABKAsyEi5kcmlmdGxvb3AudjEuVGFzaxINCgVncm91cBgCIAEoDRINCgVwbGFjZRgDIAEoDRINCgVpbnB1dBgEIAEoCRIPCgdvdXRwdXRzGAUgAygJEhoKEm91dHB1dHNfZ2l2ZW5fdGV4dBgGIAMoARIaChJvdXRwdXRzX2dpdmVuX2NvZGUYByADKAESHQoVb3V0cHV0c19naXZlbl9ub3RoaW5nGAggAygBEhgKEGNvZGVzX2dpdmVuX3RleHQYCSADKAESGwoTY29kZXNfZ2l2ZW5fbm90aGluZxgKIAMoARIYChB0ZXh0c19naXZlbl9jb2RlGAsgAygBEhsKE3RleHRzX2dpdmVuX25vdGhpbmcYDCADKAEiwQMKC1Byb2JlRmlndXJlEgwKBG5hbWUYASABKAkSKAoIZXN0aW1hdGUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSDgoGY2hhbmNlGAMgASgBEjsKCWJhc2VsaW5lcxgEIAMoCzIoLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZS5CYXNlbGluZXNFbnRyeRIoCghieV9sYXllchgFIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIxChFzaHVmZmxlZF9ieV9sYXllchgGIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRI8CgpieV9mZWF0dXJlGAcgAygLMiguZHJpZnRsb29wLnYxLlByb2JlRmlndXJlLkJ5RmVhdHVyZUVudHJ5GkgKDkJhc2VsaW5lc0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSAoOQnlGZWF0dXJlRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4AUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChlkcmlmdGxvb3AvdjEvcHJvYmVkLnByb3RvEgxkcmlmdGxvb3AudjEilgEKC1Byb2JlRGVzaWduEg4KBnByb2JlcxgBIAMoCRISCgppdGVtX2NvdW50GAIgASgNEgwKBHNlZWQYAyABKA0SEgoKb3BlcmF0aW9ucxgEIAEoDRIOCgZsYXllcnMYBSABKA0SFgoOcHJvbXB0c19zaGEyNTYYBiABKAkSGQoRdHJhbnNwbGFudF9sYXllcnMYByADKA0irQIKBlByb2JlZBIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2sSDQoFZ3JvdXAYAiABKA0SDQoFcGxhY2UYAyABKA0SDQoFaW5wdXQYBCABKAkSDwoHb3V0cHV0cxgFIAMoCRIaChJvdXRwdXRzX2dpdmVuX3RleHQYBiADKAESGgoSb3V0cHV0c19naXZlbl9jb2RlGAcgAygBEh0KFW91dHB1dHNfZ2l2ZW5fbm90aGluZxgIIAMoARIYChBjb2Rlc19naXZlbl90ZXh0GAkgAygBEhsKE2NvZGVzX2dpdmVuX25vdGhpbmcYCiADKAESGAoQdGV4dHNfZ2l2ZW5fY29kZRgLIAMoARIbChN0ZXh0c19naXZlbl9ub3RoaW5nGAwgAygBItsBCgxUcmFuc3BsYW50ZWQSDgoGZmFtaWx5GAEgASgNEhIKCm9wZXJhdGlvbnMYAiADKAkSMQoLZG9ub3JfY2FsbHMYAyADKAsyHC5kcmlmdGxvb3AudjEuVHJhbnNwbGFudENhbGwSLwoJcmVjZWl2ZXJzGAQgAygLMhwuZHJpZnRsb29wLnYxLlRyYW5zcGxhbnRDYWxsEi0KBmRvbm9ycxgFIAMoCzIdLmRyaWZ0bG9vcC52MS5UcmFuc3BsYW50RG9ub3ISFAoMcGlja2VkX2xheWVyGAYgASgNIkEKDlRyYW5zcGxhbnRDYWxsEg4KBnByb21wdBgBIAEoCRIPCgdhbnN3ZXJzGAIgAygJEg4KBmxheWVycxgDIAMoDSJtCg9UcmFuc3BsYW50RG9ub3ISDgoGc291cmNlGAEgASgJEg0KBXN0eWxlGAIgASgJEhAKCGZ1bmN0aW9uGAMgASgJEg4KBnRva2VucxgEIAEoDRIZChFsb2dfcHJvYmFiaWxpdGllcxgFIAMoAiL3BgoLUHJvYmVGaWd1cmUSDAoEbmFtZRgBIAEoCRIoCghlc3RpbWF0ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIOCgZjaGFuY2UYAyABKAESOwoJYmFzZWxpbmVzGAQgAygLMiguZHJpZnRsb29wLnYxLlByb2JlRmlndXJlLkJhc2VsaW5lc0VudHJ5EigKCGJ5X2xheWVyGAUgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjEKEXNodWZmbGVkX2J5X2xheWVyGAYgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEjwKCmJ5X2ZlYXR1cmUYByADKAsyKC5kcmlmdGxvb3AudjEuUHJvYmVGaWd1cmUuQnlGZWF0dXJlRW50cnkSDgoGbGF5ZXJzGAggAygNEhUKDXBpY2tlZF9sYXllcnMYCSADKA0SNgoHYnlfZm9ybRgKIAMoCzIlLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZS5CeUZvcm1FbnRyeRI+CgtieV9yZWdpc3RlchgLIAMoCzIpLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZS5CeVJlZ2lzdGVyRW50cnkSOgoJYnlfbGVuZ3RoGAwgAygLMicuZHJpZnRsb29wLnYxLlByb2JlRmlndXJlLkJ5TGVuZ3RoRW50cnkaSAoOQmFzZWxpbmVzRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpICg5CeUZlYXR1cmVFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGkUKC0J5Rm9ybUVudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSQoPQnlSZWdpc3RlckVudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaRwoNQnlMZW5ndGhFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * What a probe run measures, with every default filled in.
@@ -23,14 +23,14 @@ export const file_driftloop_v1_probed: GenFile = /*@__PURE__*/
  */
 export type ProbeDesign = Message<"driftloop.v1.ProbeDesign"> & {
   /**
-   * Among "answer", "matching" and "features".
+   * Among "answer", "matching" and "features", or else "transplant" alone.
    *
    * @generated from field: repeated string probes = 1;
    */
   probes: string[];
 
   /**
-   * The number of `probed` events to come, which is a multiple of 4.
+   * The number of `probed` events to come, which is a multiple of 4, or of `transplanted` events.
    *
    * @generated from field: uint32 item_count = 2;
    */
@@ -51,7 +51,7 @@ export type ProbeDesign = Message<"driftloop.v1.ProbeDesign"> & {
   operations: number;
 
   /**
-   * The model's layers. 0 without the probe "features".
+   * The model's layers. 0 without the probe "features" or "transplant".
    *
    * @generated from field: uint32 layers = 5;
    */
@@ -63,6 +63,13 @@ export type ProbeDesign = Message<"driftloop.v1.ProbeDesign"> & {
    * @generated from field: string prompts_sha256 = 6;
    */
   promptsSha256: string;
+
+  /**
+   * The layers whose outputs are transplanted, counted from 1.
+   *
+   * @generated from field: repeated uint32 transplant_layers = 7;
+   */
+  transplantLayers: number[];
 };
 
 /**
@@ -172,7 +179,149 @@ export const ProbedSchema: GenMessage<Probed> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_probed, 1);
 
 /**
- * An accuracy from 0 to 1, or a paired difference of two. Intervals resample whole groups.
+ * One family of the transplant: four operations, whose answers are each other's rivals.
+ *
+ * @generated from message driftloop.v1.Transplanted
+ */
+export type Transplanted = Message<"driftloop.v1.Transplanted"> & {
+  /**
+   * Its number, from 0.
+   *
+   * @generated from field: uint32 family = 1;
+   */
+  family: number;
+
+  /**
+   * The generator's names for its operations.
+   *
+   * @generated from field: repeated string operations = 2;
+   */
+  operations: string[];
+
+  /**
+   * The calls that follow each donor's function. Its state is the mean over them.
+   *
+   * @generated from field: repeated driftloop.v1.TransplantCall donor_calls = 3;
+   */
+  donorCalls: TransplantCall[];
+
+  /**
+   * The calls that are shown with no function, and get the donors' states.
+   *
+   * @generated from field: repeated driftloop.v1.TransplantCall receivers = 4;
+   */
+  receivers: TransplantCall[];
+
+  /**
+   * For each style, a donor of each operation in order.
+   *
+   * @generated from field: repeated driftloop.v1.TransplantDonor donors = 5;
+   */
+  donors: TransplantDonor[];
+
+  /**
+   * The layer at which this family counts, from 1. The families before it picked that.
+   *
+   * @generated from field: uint32 picked_layer = 6;
+   */
+  pickedLayer: number;
+};
+
+/**
+ * Describes the message driftloop.v1.Transplanted.
+ * Use `create(TransplantedSchema)` to create a new message.
+ */
+export const TransplantedSchema: GenMessage<Transplanted> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_probed, 2);
+
+/**
+ * A call, and what each operation of a family answers to it.
+ *
+ * @generated from message driftloop.v1.TransplantCall
+ */
+export type TransplantCall = Message<"driftloop.v1.TransplantCall"> & {
+  /**
+   * As the model reads it.
+   *
+   * @generated from field: string prompt = 1;
+   */
+  prompt: string;
+
+  /**
+   * As they would follow the prompt, in the order of `operations`.
+   *
+   * @generated from field: repeated string answers = 2;
+   */
+  answers: string[];
+
+  /**
+   * After which layers a receiver gets the states: all of `transplant_layers`, or the picked one.
+   *
+   * @generated from field: repeated uint32 layers = 3;
+   */
+  layers: number[];
+};
+
+/**
+ * Describes the message driftloop.v1.TransplantCall.
+ * Use `create(TransplantCallSchema)` to create a new message.
+ */
+export const TransplantCallSchema: GenMessage<TransplantCall> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_probed, 3);
+
+/**
+ * One way to show one operation, and what its state makes the receivers prefer.
+ *
+ * @generated from message driftloop.v1.TransplantDonor
+ */
+export type TransplantDonor = Message<"driftloop.v1.TransplantDonor"> & {
+  /**
+   * "text", "code" or "scrambled".
+   *
+   * @generated from field: string source = 1;
+   */
+  source: string;
+
+  /**
+   * The register of the text, or the form of the code.
+   *
+   * @generated from field: string style = 2;
+   */
+  style: string;
+
+  /**
+   * The text or the code.
+   *
+   * @generated from field: string function = 3;
+   */
+  function: string;
+
+  /**
+   * The tokens that the model read before the state was taken, at the first call.
+   *
+   * @generated from field: uint32 tokens = 4;
+   */
+  tokens: number;
+
+  /**
+   * In nats, by receiver, then its layers, then answer. An answer is scored up to the first token
+   * that no rival shares.
+   *
+   * @generated from field: repeated float log_probabilities = 5;
+   */
+  logProbabilities: number[];
+};
+
+/**
+ * Describes the message driftloop.v1.TransplantDonor.
+ * Use `create(TransplantDonorSchema)` to create a new message.
+ */
+export const TransplantDonorSchema: GenMessage<TransplantDonor> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_probed, 4);
+
+/**
+ * An accuracy from 0 to 1, or a paired difference of two. Intervals resample whole groups, or the
+ * transplant's operations.
  *
  * @generated from message driftloop.v1.ProbeFigure
  */
@@ -199,21 +348,22 @@ export type ProbeFigure = Message<"driftloop.v1.ProbeFigure"> & {
   chance: number;
 
   /**
-   * The same figure from "no_function", "word_overlap", "shuffled_labels" or "bag_of_tokens".
+   * The same figure from "no_function", "word_overlap", "shuffled_labels", "bag_of_tokens" or
+   * "shuffled_donors".
    *
    * @generated from field: map<string, driftloop.v1.Estimate> baselines = 4;
    */
   baselines: { [key: string]: Estimate };
 
   /**
-   * From the first layer to the last. Empty unless it is a linear probe.
+   * From the first layer to the last. Empty unless it is a linear probe or a transplant.
    *
    * @generated from field: repeated driftloop.v1.Estimate by_layer = 5;
    */
   byLayer: Estimate[];
 
   /**
-   * The same, with shuffled labels.
+   * The same, with shuffled labels or donors.
    *
    * @generated from field: repeated driftloop.v1.Estimate shuffled_by_layer = 6;
    */
@@ -225,6 +375,41 @@ export type ProbeFigure = Message<"driftloop.v1.ProbeFigure"> & {
    * @generated from field: map<string, driftloop.v1.Estimate> by_feature = 7;
    */
   byFeature: { [key: string]: Estimate };
+
+  /**
+   * In a transplant, the layer of each point of `by_layer`, counted from 1.
+   *
+   * @generated from field: repeated uint32 layers = 8;
+   */
+  layers: number[];
+
+  /**
+   * In a transplant, the layer at which each family counts. The families before it picked that.
+   *
+   * @generated from field: repeated uint32 picked_layers = 9;
+   */
+  pickedLayers: number[];
+
+  /**
+   * `transplant_gap` for each form of code.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> by_form = 10;
+   */
+  byForm: { [key: string]: Estimate };
+
+  /**
+   * `transplant_gap` for each register of text.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> by_register = 11;
+   */
+  byRegister: { [key: string]: Estimate };
+
+  /**
+   * `transplant_gap` where the code is "shorter" than the text, "alike" or "longer", in tokens.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> by_length = 12;
+   */
+  byLength: { [key: string]: Estimate };
 };
 
 /**
@@ -232,5 +417,5 @@ export type ProbeFigure = Message<"driftloop.v1.ProbeFigure"> & {
  * Use `create(ProbeFigureSchema)` to create a new message.
  */
 export const ProbeFigureSchema: GenMessage<ProbeFigure> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_probed, 2);
+  messageDesc(file_driftloop_v1_probed, 5);
 
