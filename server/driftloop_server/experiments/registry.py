@@ -10,7 +10,7 @@ from driftloop import messages
 from driftloop_server.experiments import requests, runner
 from driftloop_server.experiments.budget import Budget
 from driftloop_server.experiments.cycle.experiment import CycleExperiment
-from driftloop_server.experiments.probes.experiment import ProbeExperiment
+from driftloop_server.experiments.probes.experiment import choose_probe_experiment
 from driftloop_server.experiments.rtce.experiment import RtceExperiment
 from driftloop_server.experiments.runner import Experiment
 from driftloop_server.experiments.session import Lab, Model, Session, Write
@@ -19,7 +19,7 @@ from driftloop_server.experiments.sweep.experiment import SweepExperiment
 EXPERIMENTS: dict[type[Message], Callable[[Any, Session], Experiment]] = {
     messages.RunStudyRequest: CycleExperiment,
     messages.RunInversionRequest: RtceExperiment,
-    messages.RunProbeRequest: ProbeExperiment,
+    messages.RunProbeRequest: choose_probe_experiment,
     messages.RunSweepRequest: SweepExperiment,
 }
 

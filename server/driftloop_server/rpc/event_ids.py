@@ -61,6 +61,8 @@ def _content(kind: str, body: Any) -> list[object]:
             return [body.generation.reply]
         case "probed":
             return [*body.outputs_given_text, *body.outputs_given_code, *body.codes_given_text]
+        case "transplanted":
+            return [body.picked_layer, *body.donors[0].log_probabilities]
         case "result":
             return [body.passed]
     return []
