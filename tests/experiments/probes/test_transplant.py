@@ -115,7 +115,7 @@ def test_a_state_that_carries_only_the_donors_answer_scores_chance():
     ("traits", "obstacle"),
     [
         ({"scrambled": 2.5}, "even scrambled code shows no clear deficit"),
-        ({"peaks": (14, 6)}, "do best at different layers"),
+        ({"peaks": (14, 6)}, "each pick their own layer"),
         ({"code": 0, "count": 14}, "at least 60 operations"),
     ],
 )

@@ -25,8 +25,8 @@ _MEANINGS = {
     "transplant_from_scrambled": "the same, read as scrambled code",
     "transplant_lift": "text minus chance",
     "transplant_gap": "text minus code",
+    "gap_at_own_layers": "the same, if each source picks its own layer",
     "scrambling_gap": "text minus scrambled code, which must lie above 0",
-    "layer_effect": "how much of the gap is owed to one layer for both sources",
 }
 _LENGTHS = {
     "shorter": "code is shorter",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,13 +35,14 @@ class ScoredFamily:
     real: Shares
     shuffled: Shares
 
-    @property
-    def styles(self) -> Sequence[messages.TransplantDonor]:
-        """Gives the first donor of each style."""
-        return self.event.donors[::FAMILY_SIZE]
+    @cached_property
+    def curve_totals(self) -> dict[Source, Vector]:
+        """Sums each source's shares for each layer."""
+        return {each: self.real.curve[self.find_styles(each)].sum(axis=(0, 1)) for each in Source}
 
-    def find_styles(self, *sources: Source) -> list[int]:
-        return [place for place, donor in enumerate(self.styles) if donor.source in sources]
+    def find_styles(self, source: Source) -> list[int]:
+        firsts = self.event.donors[::FAMILY_SIZE]
+        return [place for place, donor in enumerate(firsts) if donor.source == source]
 
 
 def score_family(family: messages.Transplanted) -> ScoredFamily:
@@ -70,8 +72,7 @@ def pick_place(earlier: Sequence[ScoredFamily], layer_count: int, *sources: Sour
 
     A tie, as before the first family, goes to the layer that is nearest to two thirds of the way.
     """
-    totals = np.zeros(layer_count)
-    for family in earlier:
-        totals += family.real.curve[family.find_styles(*sources)].sum(axis=(0, 1))
+    curves = [family.curve_totals[source] for family in earlier for source in sources]
+    totals = sum(curves, np.zeros(layer_count)).round(6)  # so that a tie is one
     usual = (layer_count - 1) * 2 / 3
-    return max(range(layer_count), key=lambda at: (round(totals[at], 6), -abs(at - usual)))
+    return max(range(layer_count), key=lambda at: (totals[at], -abs(at - usual)))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from statistics import fmean
 
@@ -14,7 +14,7 @@ from driftloop_server.experiments.probes.transplant.families import CHANCE, FAMI
 from driftloop_server.experiments.probes.transplant.prompts import Source
 from driftloop_server.experiments.probes.transplant.scoring import ScoredFamily, Shares, pick_place
 from driftloop_server.runs.conversion import to_message
-from driftloop_server.stats.asymmetry import Finding, Item, Obstacle, decide_asymmetry
+from driftloop_server.stats.asymmetry import Finding, Item, Obstacle, Ruling, decide_asymmetry
 from driftloop_server.stats.estimate import Estimate, estimate
 
 FEWEST_OPERATIONS = 60
@@ -32,6 +32,7 @@ _Donor = messages.TransplantDonor
 def summarize(families: Sequence[ScoredFamily], layers: Sequence[int]) -> messages.Summary:
     text, code = (_pool(families, source).picked for source in (Source.TEXT, Source.CODE))
     gaps = _pool(families, Source.TEXT).curve - _pool(families, Source.CODE).curve
+    own_text, own_code = _at_own_layers(families, layers)
     figures = [
         *(_source_figure(families, layers, source) for source in Source),
         _figure("transplant_lift", _over_operations(text - CHANCE)),
@@ -45,7 +46,8 @@ def summarize(families: Sequence[ScoredFamily], layers: Sequence[int]) -> messag
             by_register=_split_gap(families, lambda text, _: text.style),
             by_length=_split_gap(families, _compare_lengths),
         ),
-        *(_figure(name, found) for name, found in _controls(families, layers).items()),
+        _figure("gap_at_own_layers", _over_operations(own_text - own_code)),
+        _figure("scrambling_gap", _scrambling_gap(families)),
     ]
     finding, reason = decide(families, layers)
     return to_message(
@@ -62,50 +64,50 @@ def summarize(families: Sequence[ScoredFamily], layers: Sequence[int]) -> messag
 def decide(families: Sequence[ScoredFamily], layers: Sequence[int]) -> tuple[Finding, str]:
     """Returns the finding with a clause that gives its bound. A failed control withdraws it."""
     text, code = (_pool(families, source).picked for source in (Source.TEXT, Source.CODE))
-    kin = _name_families(len(text))
-    items = [Item(*shares, CHANCE, name) for *shares, name in zip(text, code, kin, strict=True)]
-    ruling = decide_asymmetry(items, baseline_name="chance")
-    controls = _controls(families, layers)
+    ruling = _apply_rule(text, code)
     if ruling.obstacle in (Obstacle.FLOOR, Obstacle.CEILING):
         return ruling.finding, ruling.reason
-    if len(items) < FEWEST_OPERATIONS:
+    if len(text) < FEWEST_OPERATIONS:
         obstacle = f"a finding takes at least {FEWEST_OPERATIONS} operations"
     elif ruling.finding is Finding.INCONCLUSIVE:
-        obstacle = f"{len(items)} operations are too few for a finding"
-    elif controls["scrambling_gap"].low <= 0:
+        obstacle = f"{len(text)} operations are too few for a finding"
+    elif _scrambling_gap(families).low <= 0:
         obstacle = "even scrambled code shows no clear deficit"
-    elif _favours_finding(controls["layer_effect"], ruling.finding):
-        obstacle = "text and code do best at different layers"
+    elif _apply_rule(*_at_own_layers(families, layers)).finding is not ruling.finding:
+        obstacle = "there is no such finding if text and code each pick their own layer"
     else:
         return ruling.finding, ruling.reason
     most = math.ceil(1000 * max(0, ruling.lead_at_most)) / 10
     return Finding.INCONCLUSIVE, f"text leads by at most {most} points, but {obstacle}"
 
 
-def _favours_finding(layer_effect: Estimate, finding: Finding) -> bool:
-    return layer_effect.low > 0 if finding is Finding.SUPPORTS else layer_effect.high < 0
+def _apply_rule(text: Vector, code: Vector) -> Ruling:
+    by_operation = zip(text, code, _name_families(len(text)), strict=True)
+    items = [Item(one, other, CHANCE, family) for one, other, family in by_operation]
+    return decide_asymmetry(items, baseline_name="chance")
 
 
-def _controls(families: Sequence[ScoredFamily], layers: Sequence[int]) -> dict[str, Estimate]:
-    text, scrambled = (_pool(families, each) for each in (Source.TEXT, Source.SCRAMBLED))
-    text_gain, code_gain = (
-        np.concatenate(list(_gains_at_own_layer(families, layers, source)))
-        for source in (Source.TEXT, Source.CODE)
-    )
-    return {
-        "scrambling_gap": _over_operations(text.picked - scrambled.picked),
-        "layer_effect": _over_operations(code_gain - text_gain),
-    }
+def _scrambling_gap(families: Sequence[ScoredFamily]) -> Estimate:
+    text, scrambled = (_pool(families, each).picked for each in (Source.TEXT, Source.SCRAMBLED))
+    return _over_operations(text - scrambled)
 
 
-def _gains_at_own_layer(
-    families: Sequence[ScoredFamily], layers: Sequence[int], source: Source
-) -> Iterator[Vector]:
-    """Yields what each family's operations would gain, had the source alone picked the layer."""
-    for number, family in enumerate(families):
-        curve = family.real.curve[family.find_styles(source)].mean(axis=0)
-        own = pick_place(families[:number], len(layers), source)
-        yield curve[:, own] - curve[:, layers.index(family.event.picked_layer)]
+def _at_own_layers(families: Sequence[ScoredFamily], layers: Sequence[int]) -> list[Vector]:
+    """Returns the shares from text and from code, had each source alone picked its layers.
+
+    One layer for both would show a gap in a model that holds them alike, but at different depths.
+    """
+    picked = [layers.index(family.event.picked_layer) for family in families]
+    found = []
+    for source in (Source.TEXT, Source.CODE):
+        shares = _pool(families, source)
+        own = [pick_place(families[:number], len(layers), source) for number in range(len(picked))]
+        at_own, at_picked = (
+            shares.curve[range(len(shares.curve)), np.repeat(places, FAMILY_SIZE)]
+            for places in (own, picked)
+        )
+        found.append(shares.picked + at_own - at_picked)
+    return found
 
 
 def _source_figure(
