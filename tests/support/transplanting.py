@@ -116,17 +116,18 @@ def make_transplantable(model, carrying):
 
 
 def score_families(model, count=30):
+    scored = []
+
     async def measure():
-        scored = []
         for written in written_families(model.seed)[:count]:
             family = messages.Transplanted()
             family.CopyFrom(written)
             plan_layers(family, LAYERS, scored)
             await measure_family(model, family)
             scored.append(score_family(family))
-        return scored
 
-    return asyncio.run(measure())
+    asyncio.run(measure())  # it would take longer to write out a result than to make it
+    return scored
 
 
 def count_findings(model, studies, families=30):
@@ -154,6 +155,6 @@ CASES = {
 if __name__ == "__main__":
     for name, case in CASES.items():
         found = count_findings(case, int(sys.argv[1]) if sys.argv[1:] else 200)
-        scored = score_families(case)
-        text = np.mean([family.real.picked[:2] for family in scored])
+        studies = (score_families(replace(case, study=study)) for study in range(5))
+        text = np.mean([family.real.picked[:2] for scored in studies for family in scored])
         print(f"{name:45} text {text:.2f}", *(f"{n} {kind}" for kind, n in sorted(found.items())))

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from doubling import of_kind
 from driftloop import InvalidRequestError, NotReadyError, Run, resume_file
 from driftloop import messages as m
 from driftloop_server.core.errors import BadFileError
@@ -64,32 +63,20 @@ def test_the_page_and_the_tables_show_each_figure_with_its_baselines(probed, tmp
 
 
 @pytest.mark.slow
-def test_with_a_cycle_that_loses_at_reading_it_points_at_representation(
-    probed, model, other_model, record
-):
-    path, events = probed
-    tasks = [each.task for each in of_kind(events, "probed")]
-    bodies = {task.text: "\n" + task.code.partition("\n")[2] for task in tasks}
-    paraphrases = {f"{text}\n\nIn your own words": f" does so: {text}" for text in bodies}
-    rest = {"Say exactly": " does something", "": "\n    return 0"}
-    asks = "Reply with a Python literal alone."
-    answers = {
-        f"{task.text}\n```\n\n{asks} What does `func({test.input})`": test.output
-        for task in tasks
-        for test in task.tests
-    }
-    model.script = other_model.script = answers | {asks: "'no'"} | paraphrases | bodies | rest
+def test_only_a_cycle_of_the_same_model_is_set_beside_it(probed, model, other_model, record):
+    path, _ = probed
+    model.script = other_model.script = {"Say exactly": " does something", "": "\n    return 0"}
 
     def cycle(name, limit, **options):
         task_set = m.TaskSet(file=m.File(content=path.read_bytes()), limit=limit)
         options = m.Options(cycles=1, no_cache=True, **options)
-        return record(name, m.RunStudyRequest(task_set=task_set, options=options, controls=True))
+        return record(name, m.RunStudyRequest(task_set=task_set, options=options))
 
     report(path, cycle("same.jsonl", 28), cycle("other.jsonl", 1, describer="other"))
     text = Page(path.with_suffix(".html")).text
-    assert "With same.jsonl, this points at representation" in text
+    assert "Beside same.jsonl" in text
     assert "nothing to predict" in text
-    assert "With other.jsonl" not in text
+    assert "Beside other.jsonl" not in text
 
 
 def test_a_damaged_run_file_names_its_line(probed):

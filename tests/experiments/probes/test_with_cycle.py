@@ -5,37 +5,9 @@ from scipy.stats import spearmanr
 from driftloop_server.experiments.probes.with_cycle import (
     Drifted,
     describe_gap_and_drift,
-    explain_drift,
     measure_gap,
     rank_correlation,
 )
-from driftloop_server.stats.estimate import Estimate
-
-INTACT = {"answer_gap": 0, "features_gap": 0, "answer_from_code": 0.6, "features_code_to_code": 0.8}
-
-
-@pytest.mark.parametrize(
-    ("diagnosis", "changes", "by_tokens", "cause"),
-    [
-        ("reading", {}, {"features_gap": 0.1}, "decoding"),
-        ("reading", {"answer_gap": 0.2, "answer_from_code": 0.25}, {}, "representation"),
-        ("reading", {"features_gap": 0.2}, {"features_gap": 0.05}, "representation"),
-        ("reading", {"features_gap": 0.2}, {"features_gap": 0.12}, "neither"),
-        # The held-out code is further from what was learned, for any model and for a bag of tokens.
-        ("wording", {"features_gap": 0.12}, {"features_gap": 0.09}, "decoding"),
-        ("reading", {"answer_gap": 0.2, "features_gap": -0.2}, {}, "neither"),
-        ("reading", {"answer_gap": 0.07}, {}, "neither"),
-        ("reading", {"answer_from_code": 0.35}, {}, "neither"),
-        ("reading", {}, {"features_code_to_code": 0.78}, "neither"),
-        ("reading", {"features_gap": None}, {}, "neither"),
-        ("unspecified", {"answer_gap": 0.2}, {}, "neither"),
-        ("no asymmetry", {}, {}, "neither"),
-    ],
-)
-def test_the_cause(diagnosis, changes, by_tokens, cause):
-    values = {name: each for name, each in (INTACT | changes).items() if each is not None}
-    metrics = {name: Estimate(each, each - 0.05, each + 0.05, 200) for name, each in values.items()}
-    assert explain_drift(diagnosis, metrics, by_tokens)[0] == cause
 
 
 def test_a_gap_is_of_shares_among_the_outputs():

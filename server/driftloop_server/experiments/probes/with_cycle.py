@@ -1,9 +1,8 @@
-"""Says what the probes and a cycle of one model show together, by the rule of docs/probes.md."""
+"""Says whether the tasks on which a model answers worse from code are those that drift."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +12,7 @@ from scipy.stats import rankdata
 from driftloop_server.core.protocols import Vector
 from driftloop_server.stats.estimate import Estimate, joint_estimate
 
-_MARGIN = 0.1
 _FEWEST_TASKS = 20
-_GAPS = "answer_gap", "features_gap"
-_CHANCES = {"answer_from_code": 0.25, "features_code_to_code": 0.5}
-
-
-class Cause(StrEnum):
-    REPRESENTATION = "representation"
-    DECODING = "decoding"
-    NEITHER = "neither"
 
 
 class Drifted(NamedTuple):
@@ -31,40 +21,6 @@ class Drifted(NamedTuple):
     group: int
     gap: float
     drift: float
-
-
-def explain_drift(
-    diagnosis: str, metrics: Mapping[str, Estimate], by_tokens: Mapping[str, float]
-) -> tuple[Cause, str]:
-    """Returns the cause of the cycle's loss on code, with a sentence that explains it.
-
-    `diagnosis` is the cycle's, in words. `by_tokens` has a bag of tokens' score on each metric.
-    """
-    if diagnosis == "no asymmetry":
-        return Cause.NEITHER, "The cycle found no asymmetry, so there is no loss to explain."
-    if diagnosis not in ("reading", "wording"):
-        return Cause.NEITHER, "The cycle has not established a loss at reading or describing code."
-    where = "reading" if diagnosis == "reading" else "describing"
-    loses = f"The cycle shows a loss at {where} code"
-    if not {*_GAPS, *_CHANCES} <= metrics.keys():
-        return Cause.NEITHER, f"{loses}, but why takes both probes `answer` and `features`."
-
-    def floor(name: str, chance: float) -> float:
-        # Held-out code may be further than held-out text from what was learned, for any model.
-        return max(chance, by_tokens.get(name, chance))
-
-    gaps = [metrics[name] for name in _GAPS]
-    found = " and ".join(f"{name} is {metrics[name]}" for name in _GAPS)
-    beyond = [(gap, floor(name, 0)) for name, gap in zip(_GAPS, gaps, strict=True)]
-    if any(gap.low > least and gap.value >= least + _MARGIN for gap, least in beyond):
-        if any(gap.high < 0 for gap in gaps):
-            return Cause.NEITHER, f"{loses}, but the probes disagree: {found}."
-        return Cause.REPRESENTATION, f"{loses}, and the probes find less in code too: {found}."
-    if any(metrics[name].low <= floor(name, level + _MARGIN) for name, level in _CHANCES.items()):
-        return Cause.NEITHER, f"{loses}, but on code a probe is too near its baselines to tell."
-    if all(gap.high < least + _MARGIN for gap, least in beyond):
-        return Cause.DECODING, f"{loses}, although the probes find code intact: {found}."
-    return Cause.NEITHER, f"{loses}, but the probes' gaps are neither clear nor small: {found}."
 
 
 def measure_gap(given_text: Sequence[float], given_code: Sequence[float], right: int) -> float:

@@ -7,10 +7,8 @@ from statistics import fmean
 from driftloop import messages
 from driftloop_server.experiments.probes import with_cycle
 from driftloop_server.present.document import Answer
-from driftloop_server.present.words import enum_words
 from driftloop_server.runs.ids import Modality, Route
 from driftloop_server.runs.run import Kind, RunRecord
-from driftloop_server.stats.estimate import Estimate
 
 
 def probe_answers(probe: RunRecord, runs: Sequence[RunRecord]) -> list[Answer]:
@@ -18,28 +16,16 @@ def probe_answers(probe: RunRecord, runs: Sequence[RunRecord]) -> list[Answer]:
     cycles = [run for run in runs if run.kind == Kind.CYCLE and not run.summary.partial]
     answers = [_answer(probe, cycle) for cycle in cycles if _weights(cycle) == _weights(probe)]
     advice = (
-        "To tell a loss in representation from one in decoding, add a cycle run of the same "
-        f"weights and adapter to this report. `driftloop run {probe.name} --controls` makes one "
+        "To see whether the answer gap predicts drift, add a cycle run of the same "
+        f"weights and adapter to this report. `driftloop run {probe.name}` makes one "
         "on these tasks."
     )
     return answers or [Answer("", [advice])]
 
 
 def _answer(probe: RunRecord, cycle: RunRecord) -> Answer:
-    metrics = {
-        name: Estimate(metric.value, metric.low, metric.high, metric.count)
-        for name, metric in probe.summary.metrics.items()
-    }
-    by_tokens = {
-        figure.name: figure.baselines["bag_of_tokens"].value
-        for figure in probe.summary.figures
-        if "bag_of_tokens" in figure.baselines
-    }
-    diagnosis = enum_words(messages.Diagnosis, cycle.summary.verdict.diagnosis)
-    cause, reason = with_cycle.explain_drift(diagnosis, metrics, by_tokens)
-    named = "neither representation nor decoding" if cause == "neither" else cause
     prediction = with_cycle.describe_gap_and_drift(list(_drifted(probe, cycle)))
-    return Answer(f"With {cycle.name}, this points at {named}", [reason, prediction])
+    return Answer(f"Beside {cycle.name}", [prediction])
 
 
 def _drifted(probe: RunRecord, cycle: RunRecord) -> Iterator[with_cycle.Drifted]:
