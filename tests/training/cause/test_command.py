@@ -68,7 +68,7 @@ def test_it_repeats_only_what_is_missing_and_gets_the_same_figures(finished, cop
     before = scores_in(copied)
     again = driftloop(*TINY, "--out", copied)
     assert "Going on after 2 of 3 runs." in again.stderr
-    assert "Does the order make the gap? Inconclusive." in again.stdout
+    assert "Does code gain from coming first? Inconclusive." in again.stdout
     assert scores_in(copied).keys() - before.keys() == {lost}
     assert before.items() <= scores_in(copied).items()
     assert json.loads((copied / "summary.json").read_text()) == finished[1]

@@ -39,7 +39,7 @@ def scores(tmp_path_factory):
 
 def test_two_arms_of_the_same_order_give_no_finding(scores):
     metrics, verdict = judged(replace(SMALL, arms="50,50"), scores)
-    assert metrics["order_effect"].low < 0 < metrics["order_effect"].high
+    assert metrics["code_effect"].low < 0 < metrics["code_effect"].high
     assert metrics["lift_over_untrained"].low > MARGIN  # so a finding was not ruled out anyway
     assert verdict.finding == "inconclusive"
 

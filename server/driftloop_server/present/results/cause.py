@@ -17,12 +17,14 @@ _ARM_TABLES = (
     ("loss_text", "loss_code"),
 )
 _MEANINGS = {
-    "order_effect": "the verdict's figure",
-    "text_effect": "its part from reading text",
-    "code_effect": "its part from reading code",
+    "order_effect": "the sum of the next two",
+    "text_effect": "what text gains by coming first",
+    "code_effect": "what code gains: the verdict's figure",
     "lift_over_bag": "trained minus a bag of tokens",
     "lift_over_untrained": "trained minus untrained",
+    "code_lift": "the same, from code alone",
 }
+_QUESTION = "Does code gain from coming first?"
 
 
 def json_fields(design: CauseDesign, summary: CauseSummary, verdict: Verdict) -> dict[str, Any]:
@@ -39,7 +41,7 @@ def document(summary: CauseSummary, verdict: Verdict) -> Document:
     for name, estimate in summary.metrics.items():
         metrics.add(name, interval(estimate, 3), _MEANINGS[name])
     words = f"{verdict.finding.capitalize()}."
-    return [*arms, metrics, Answer(words, [verdict.reason], "Does the order make the gap?")]
+    return [*arms, metrics, Answer(words, [verdict.reason], _QUESTION)]
 
 
 def _arm_table(arms: Mapping[str, Figures], names: Sequence[str]) -> Table:

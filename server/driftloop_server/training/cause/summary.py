@@ -55,6 +55,7 @@ def summarize_seeds(design: CauseDesign, scores: Scores) -> CauseSummary:
         "code_effect": second["from_code"] - first["from_code"],
         "lift_over_bag": level(*compared) - level(BAG),
         "lift_over_untrained": level(*compared) - level(UNTRAINED),
+        "code_lift": (first["from_code"] + second["from_code"]) / 2 - untrained["from_code"],
     }
     return CauseSummary(
         {name: over_seeds(values, -2, 2) for name, values in differences.items()},

@@ -1,4 +1,4 @@
-"""Decides whether the order of training makes the gap, by the rule in docs/cause.md."""
+"""Decides whether code gains from coming first in training, by the rule in docs/cause.md."""
 
 from driftloop_server.experiments.cycle.verdict import Finding, Verdict
 from driftloop_server.stats.estimate import Estimate
@@ -15,8 +15,11 @@ _BASELINES = {"lift_over_bag": "a bag of tokens", "lift_over_untrained": "an unt
 
 def decide_verdict(design: CauseDesign, summary: CauseSummary) -> Verdict:
     first, second = design.compared
-    effect = summary.metrics["order_effect"]
-    found = f"The gap in arm {first.name} minus that in arm {second.name} is {_in_words(effect)}"
+    effect = summary.metrics["code_effect"]
+    found = (
+        f"The readout from code in arm {second.name} minus that in arm {first.name} is "
+        f"{_in_words(effect)}"
+    )
     is_control = first.share == second.share or first.control or second.control
     if flaw := _flaw(design, summary):
         return Verdict(Finding.INCONCLUSIVE, f"{found}, but {flaw}.")
@@ -27,13 +30,13 @@ def decide_verdict(design: CauseDesign, summary: CauseSummary) -> Verdict:
         return Verdict(Finding.SUPPORTS, reason)
     learned = summary.arms[first.name]["code_for_text"], summary.arms[second.name]["text_for_code"]
     if effect.high >= MARGIN:
-        doubt = f"the margin of {MARGIN} is neither shown nor ruled out"
+        doubt = f"a gain of {MARGIN}, the margin, is neither shown nor ruled out"
     elif is_control:
         doubt = "these arms are a control, which cannot contradict the thesis"
     elif min(each.value for each in learned) < _PAIRING:
         doubt = "the models hardly learned which text goes with which code. Train them longer"
-    elif summary.metrics["lift_over_untrained"].value < _LIFT_TO_CONTRADICT:
-        doubt = "training added too little to the readouts for the order to show"
+    elif summary.metrics["code_lift"].value < _LIFT_TO_CONTRADICT:
+        doubt = "training added too little to the readout from code for the order to show"
     else:
         return Verdict(Finding.CONTRADICTS, f"{found}, which lies below the margin of {MARGIN}.")
     return Verdict(Finding.INCONCLUSIVE, f"{found}, and {doubt}.")
@@ -46,10 +49,8 @@ def _in_words(estimate: Estimate) -> str:
 def _flaw(design: CauseDesign, summary: CauseSummary) -> str:
     if design.seeds < FEWEST_SEEDS:
         return f"a finding takes {FEWEST_SEEDS} seeds"
-    for source in ("text", "code"):
-        readouts = [summary.arms[arm.name][f"from_{source}"].value for arm in design.compared]
-        if min(readouts) >= _CEILING:
-            return f"the readouts from {source} are at the ceiling. The tasks need to be harder"
+    if min(summary.arms[arm.name]["from_code"].value for arm in design.compared) >= _CEILING:
+        return "the readouts from code are at the ceiling. The tasks need to be harder"
     for name, baseline in _BASELINES.items():
         if not _matters(summary.metrics[name]):
             return (
