@@ -41,6 +41,22 @@ def test_a_quote_is_taken_out_and_the_model_writes_from_the_rest(server, tmp_pat
     assert (metrics["round_trip_correctness"]["value"], metrics["copied"]["value"]) == (1, 0)
 
 
+def test_the_table_of_losses_is_measured_and_scored_again(server, tmp_path):
+    def command(*arguments):
+        return json_from(*arguments, "--server", server.address, cwd=tmp_path)
+
+    summary = command("run", "--limit", 2, "--max-tokens", 80, "--only-losses", "--out", "run")
+    written = [
+        step["execution"].get("passed", False)
+        for step in events_of(tmp_path / "run", "step")
+        if step["route"] == "ROUTE_WITHOUT_EXAMPLES" and "generation" in step
+    ]
+    assert summary["losses"]["writer_solves"]["value"] == sum(written) / 2 > 0
+    assert summary["losses"]["signature_loss"]["value"] > 0
+    assert "a finding takes 20" in summary["losses_verdict"]["reason"]
+    assert command("score", "run")["losses"] == summary["losses"]
+
+
 def test_a_controlled_run_is_scored_again_compared_and_reported(server, tmp_path):
     def command(*arguments):
         return json_from(*arguments, "--server", server.address, cwd=tmp_path)

@@ -8,7 +8,7 @@ from driftloop import Client, messages
 from driftloop.request_builder import M, set_flags
 from driftloop_server.cli import connection
 from driftloop_server.cli.flags import build_request, list_inputs, reading_inputs, take_settings
-from driftloop_server.core.settings import QUICK_START_MODEL
+from driftloop_server.core.settings import QUICK_START_MODEL, Settings
 from driftloop_server.workspace import run_file
 
 
@@ -20,6 +20,7 @@ def conduct(
     *,
     model: str | None,
     describer: str | None = None,
+    writer: str | None = None,
     out: Path | None,
     force: bool,
     resume: Path | None,
@@ -31,29 +32,33 @@ def conduct(
 ) -> None:
     """Takes all of the command's flags. Those not named here are for the server or the request."""
     settings = take_settings(kind, flags, server)
+    main = QUICK_START_MODEL if model is None and not server else model
+    roles = {"describer": describer, "writer": writer}
+    others = {role: source for role, source in roles.items() if source and source != main}
     if server:
-        flags |= {"model": model, "describer": describer or None}
+        flags |= {"model": model, **others}
     else:
-        settings["models"] = [QUICK_START_MODEL if model is None else model]
-        if describer and describer not in settings["models"]:
-            settings["models"].append(describer)
+        settings["models"] = list(dict.fromkeys([main, *others.values()]))
+        if len(settings["models"]) > Settings.max_loaded:
+            settings["max_loaded"] = len(settings["models"])
 
     with run_file.opened(
         out, force=force, resume=resume, inputs=list_inputs(kind, flags)
-    ) as writer:
+    ) as run_writer:
         request = build_request(kind, flags, settings)
         with connection.connected(server, settings) as client:
             from driftloop_server.cli import run_output  # while the model's process starts
 
-            if describer and not server:
-                set_flags(request, {"describer": client.get_info().models[-1].alias})
+            if others and not server:
+                served = dict(zip(settings["models"], client.get_info().models, strict=True))
+                set_flags(request, {role: served[source].alias for role, source in others.items()})
             with reading_inputs():
-                set_flags(request, {"resume": writer.pack_earlier_run()})
+                set_flags(request, {"resume": run_writer.pack_earlier_run()})
             if dry_run:
                 run_output.show_estimate(estimate(client, request), as_json)
                 return
-            followed = run_output.follow(writer.recording(run(client, request)))
+            followed = run_output.follow(run_writer.recording(run(client, request)))
     if kind is messages.RunStudyRequest:
-        run_output.conclude_study(followed, writer, as_json, all_metrics)
+        run_output.conclude_study(followed, run_writer, as_json, all_metrics)
     else:
-        run_output.conclude(followed, writer, as_json, all_metrics)
+        run_output.conclude(followed, run_writer, as_json, all_metrics)

@@ -5,6 +5,8 @@ from collections import Counter
 import structlog
 
 from driftloop import messages
+from driftloop_server.runs.conversion import enum_member
+from driftloop_server.runs.ids import Route
 from driftloop_server.runs.places import generations
 
 MANY_TRUNCATED = 0.1  # from this share of chains or answers on, figures measure the token limit
@@ -28,6 +30,8 @@ class Tally:
         is_code = event.step.modality == messages.MODALITY_CODE
         has_describer = self._started.HasField("describer")
         model = self._started.describer if has_describer and not is_code else self._started.model
+        if is_code and self._started.HasField("writer") and _ends_at_the_writer(event.step):
+            model = self._started.writer
         for made in replies:
             self._add_reply(made)
             self._add_exchange(model.alias, made.exchange)
@@ -140,6 +144,10 @@ class Tally:
             messages.Served(alias=alias, served_model=name, fingerprint=fingerprint, requests=count)
             for (alias, name, fingerprint), count in commonest[:_MAX_SERVED]
         ]
+
+
+def _ends_at_the_writer(step: messages.Step) -> bool:
+    return enum_member(Route, messages.Route, step.route).ends_at_the_writer
 
 
 def _describe_change(alias: str, versions: list[messages.Served]) -> str:

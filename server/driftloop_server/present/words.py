@@ -44,9 +44,12 @@ def cycles_shown(cycles: int) -> list[int]:
 
 
 def name_models(started: messages.Started) -> str:
+    names = [_name_model(started.model)]
     if started.HasField("describer"):
-        return f"{_name_model(started.model)}, described by {_name_model(started.describer)}"
-    return _name_model(started.model)
+        names.append(f"described by {_name_model(started.describer)}")
+    if started.HasField("writer"):
+        names.append(f"judged by {_name_model(started.writer)}")
+    return ", ".join(names)
 
 
 def _name_model(model: messages.ModelInfo) -> str:

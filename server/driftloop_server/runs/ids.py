@@ -23,6 +23,11 @@ class Route(StrEnum):
     WITHOUT_EXAMPLES = "without_examples"
     CROSS_LANGUAGE = "cross_language"
     TRANSLATION = "translation"
+    REWRITE = "rewrite"
+    WRITER_TEXT = "writer_text"
+    WRITER_SIGNATURE = "writer_signature"
+    WRITER_PARAPHRASE = "writer_paraphrase"
+    WRITER_DESCRIPTION = "writer_description"
 
     @property
     def loops(self) -> bool:
@@ -30,7 +35,17 @@ class Route(StrEnum):
 
     @property
     def describes_code(self) -> bool:
-        return self in (Route.CYCLE, Route.CROSS_LANGUAGE)
+        return self in (Route.CYCLE, Route.CROSS_LANGUAGE, Route.WRITER_DESCRIPTION)
+
+    @property
+    def ends_at_the_writer(self) -> bool:
+        """Says whether its program is by the model that judges texts for the table of losses."""
+        return self in (
+            Route.WRITER_TEXT,
+            Route.WRITER_SIGNATURE,
+            Route.WRITER_PARAPHRASE,
+            Route.WRITER_DESCRIPTION,
+        )
 
     @property
     def steps_via(self) -> tuple[int, ...]:
@@ -59,10 +74,16 @@ class ChainId:
                 return [self.start, self.start.other] * (cycles + 1)
             case Route.SAME_MODALITY:
                 return [self.start] * (2 * cycles + 1)
-            case Route.PARAPHRASE:
-                return [Modality.TEXT, Modality.TEXT, Modality.CODE]
-            case Route.SIGNATURE_ONLY | Route.WITHOUT_EXAMPLES:
-                return [Modality.TEXT, Modality.CODE]
+            case Route.PARAPHRASE | Route.WRITER_PARAPHRASE | Route.WRITER_DESCRIPTION:
+                return [self.start, Modality.TEXT, Modality.CODE]
+            case (
+                Route.SIGNATURE_ONLY
+                | Route.WITHOUT_EXAMPLES
+                | Route.REWRITE
+                | Route.WRITER_TEXT
+                | Route.WRITER_SIGNATURE
+            ):
+                return [self.start, Modality.CODE]
             case Route.CROSS_LANGUAGE:
                 return [Modality.CODE, *[Modality.TEXT, Modality.CODE] * 2]
             case Route.TRANSLATION:

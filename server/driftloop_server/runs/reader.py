@@ -95,6 +95,8 @@ def _has_quote(step: object) -> bool:
     if not isinstance(step, dict) or step.get("route") in (
         "ROUTE_SAME_MODALITY",
         "ROUTE_PARAPHRASE",
+        "ROUTE_REWRITE",
+        "ROUTE_WRITER_PARAPHRASE",
     ):
         return False
     return any(map(step.get, ("copying", "with_quotes", "withQuotes")))

@@ -68,31 +68,38 @@ def test_the_attractor_is_rescaled_between_an_unrelated_task_and_the_original(cl
     assert summary.metrics["retention"].value == 0.5
 
 
-def test_many_tasks_that_keep_the_code_and_lose_the_text_end_nearer_the_code(client, model):
+def raising(numbers):
+    tests = [m.Test(input="2"), m.Test(input="-3", facet="negative")]
+    return [
+        task(id=str(n), text=f"Raise by w{n}!", code=f"def double(n): return n + {n}", tests=tests)
+        for n in numbers
+    ]
+
+
+def test_a_text_that_changes_its_words_and_keeps_its_facets_is_no_further_away(client, model):
     model.script = {f"{n}!": f"\n    return n + {n}" for n in range(10, 30)}
     model.script |= {f"n + {n}": f" {n}!" for n in range(10, 30)}
-    tasks = [
-        task(id=str(n), text=f"Raise it by {n}!", code=f"def double(n): return n + {n}")
-        for n in range(10, 30)
-    ]
-    summary = list(client.run_study(request(tasks)))[-1].summary
-    assert [curves.attractor.nearer for curves in summary.curves] == [CODE, CODE]
+    summary = list(client.run_study(request(raising(range(10, 30)), cycles=1)))[-1].summary
+    attractor = summary.attractor
+    assert attractor.text_nearness.high < attractor.code_nearness.low
+    assert attractor.facets_from_text.value == attractor.facets_from_code.value == 1
+    assert not attractor.HasField("nearer")
 
 
-def test_a_last_step_that_only_one_modality_takes_cannot_choose_the_nearer(client, model):
-    """A chain from text loses its program at its last step, after its last text."""
-    tasks, model.script = [], {}
-    for n in range(10, 40):
-        tasks.append(
-            task(id=str(n), text=f"This function w{n}!", code=f"def double(n): return n + {n}")
-        )
-        model.script |= {f"w{n}!": f"\n    return {n} + n", f"{n} + n": f" w{n}! ."}
-        model.script = {f"w{n}! .": "\n    return 0"} | model.script | {f"n + {n}": f" w{n}!"}
-    summary = list(client.run_study(request(tasks, cycles=1)))[-1].summary
-    from_text = summary.curves[0].attractor
-    assert from_text.code_nearness.high < from_text.text_nearness.low
-    assert summary.attractor.code_nearness.value == 1
-    assert from_text.nearer == summary.attractor.nearer != TEXT
+def test_the_start_that_keeps_more_facets_on_solved_tasks_is_the_nearer(client, model):
+    """The reference is described without its sign, and the model's own program is not."""
+    model.script = {"w10!": "\n    return 0", "return 0": " is zero"}
+    for n in range(10, 30):
+        model.script.setdefault(f"w{n}!", f"\n    return {n} + n")
+        model.script |= {f"{n} + n": f" w{n}!", f"n + {n}": f" v{n}!"}
+        model.script[f"v{n}!"] = f"\n    return abs(n) + {n}"
+    model.script |= {"```": " is lost", "": "\n    return 0"}
+    summary = list(client.run_study(request(raising(range(10, 30)), cycles=1)))[-1].summary
+    attractor = summary.attractor
+    assert (attractor.facets_from_text.value, attractor.facets_from_code.value) == (1, 0.5)
+    assert attractor.facet_lead.count == 19
+    assert [curves.attractor.nearer for curves in summary.curves] == [attractor.nearer] * 2
+    assert attractor.nearer == TEXT
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,16 @@ class _RouteEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Route.ValueType
     """The reference, a text, a program in another language, a text, and a program in the first."""
     ROUTE_TRANSLATION: _Route.ValueType  # 7
     """The reference, its translation into another language, and the translation of that back."""
+    ROUTE_REWRITE: _Route.ValueType  # 8
+    """The reference, and a program that does the same in another way."""
+    ROUTE_WRITER_TEXT: _Route.ValueType  # 9
+    """The task's text without its worked examples, and the writer's program from that."""
+    ROUTE_WRITER_SIGNATURE: _Route.ValueType  # 10
+    """An empty text, and the writer's program from the signature alone."""
+    ROUTE_WRITER_PARAPHRASE: _Route.ValueType  # 11
+    """The task's text, a paraphrase of it, and the writer's program from that."""
+    ROUTE_WRITER_DESCRIPTION: _Route.ValueType  # 12
+    """The reference, a description of it, and the writer's program from that."""
 
 class Route(_Route, metaclass=_RouteEnumTypeWrapper):
     """The way a chain goes. All but the first are controls."""
@@ -86,6 +96,16 @@ ROUTE_CROSS_LANGUAGE: Route.ValueType  # 6
 """The reference, a text, a program in another language, a text, and a program in the first."""
 ROUTE_TRANSLATION: Route.ValueType  # 7
 """The reference, its translation into another language, and the translation of that back."""
+ROUTE_REWRITE: Route.ValueType  # 8
+"""The reference, and a program that does the same in another way."""
+ROUTE_WRITER_TEXT: Route.ValueType  # 9
+"""The task's text without its worked examples, and the writer's program from that."""
+ROUTE_WRITER_SIGNATURE: Route.ValueType  # 10
+"""An empty text, and the writer's program from the signature alone."""
+ROUTE_WRITER_PARAPHRASE: Route.ValueType  # 11
+"""The task's text, a paraphrase of it, and the writer's program from that."""
+ROUTE_WRITER_DESCRIPTION: Route.ValueType  # 12
+"""The reference, a description of it, and the writer's program from that."""
 Global___Route: _TypeAlias = Route  # noqa: Y015
 
 @_typing.final

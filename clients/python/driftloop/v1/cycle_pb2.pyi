@@ -73,6 +73,7 @@ class RunStudyRequest(_message.Message):
     QUESTIONS_FIELD_NUMBER: _builtins.int
     VIA_FIELD_NUMBER: _builtins.int
     STREAM_PILOT_FIELD_NUMBER: _builtins.int
+    ONLY_LOSSES_FIELD_NUMBER: _builtins.int
     repeats: _builtins.int
     """Chains for each task and start. More than one needs a temperature. Default: 1."""
     parallel: _builtins.int
@@ -92,6 +93,10 @@ class RunStudyRequest(_message.Message):
     stream_pilot: _builtins.bool
     """Also stream a pilot's answers as they arrive, before `started`, so that `resume` can continue
     a run that was cut short in its pilot. Default: false.
+    """
+    only_losses: _builtins.bool
+    """Run only the chains that the table of losses needs, in place of the cycles. It does not go
+    with `controls`, which give the table too, nor with `via` or one start. Default: false.
     """
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
@@ -126,10 +131,11 @@ class RunStudyRequest(_message.Message):
         questions: _builtins.bool = ...,
         via: _builtins.str = ...,
         stream_pilot: _builtins.bool = ...,
+        only_losses: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "repeats", b"repeats", "resume", b"resume", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "stream_pilot", b"stream_pilot", "task_set", b"task_set", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens", "_parallel", b"_parallel", "_repeats", b"_repeats", "controls", b"controls", "max_total_tokens", b"max_total_tokens", "only_losses", b"only_losses", "options", b"options", "parallel", b"parallel", "questions", b"questions", "repeats", b"repeats", "resume", b"resume", "starts", b"starts", "stream_pilot", b"stream_pilot", "task_set", b"task_set", "via", b"via"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_total_tokens: _TypeAlias = _typing.Literal["max_total_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_total_tokens: _TypeAlias = _typing.Literal["_max_total_tokens", b"_max_total_tokens"]  # noqa: Y015
@@ -157,7 +163,7 @@ class DriveStudyRequest(_message.Message):
     COMPLETION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def study(self) -> Global___RunStudyRequest:
-        """Its options name no model and no describer. `parallel` bounds the open questions. Required."""
+        """Its options name no model, describer or writer. `parallel` bounds the open questions. Required."""
 
     @_builtins.property
     def model(self) -> _drive_pb2.OwnModel:
@@ -245,6 +251,7 @@ class Options(_message.Message):
     DESCRIBER_FIELD_NUMBER: _builtins.int
     PROMPTS_FIELD_NUMBER: _builtins.int
     ENTAILMENT_FIELD_NUMBER: _builtins.int
+    WRITER_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """An alias from GetInfo. Default: the server's first model."""
     cycles: _builtins.int
@@ -259,6 +266,10 @@ class Options(_message.Message):
     """The alias of a model to write the texts, while `model` writes the code. Default: `model`."""
     entailment: _builtins.bool
     """Also judge each text by two-way entailment, which is slow. Default: false."""
+    writer: _builtins.str
+    """The alias of the model whose programs judge each text in the table of losses. It needs
+    `controls` or `only_losses`. Default: `model`.
+    """
     @_builtins.property
     def sampling(self) -> _event_pb2.Sampling:
         """Default: greedy, or for a local model that thinks, what its file recommends."""
@@ -279,10 +290,11 @@ class Options(_message.Message):
         describer: _builtins.str = ...,
         prompts: _event_pb2.Prompts | None = ...,
         entailment: _builtins.bool = ...,
+        writer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cycles", b"_cycles", "cycles", b"cycles", "prompts", b"prompts", "sampling", b"sampling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cycles", b"_cycles", "cycles", b"cycles", "describer", b"describer", "entailment", b"entailment", "masking", b"masking", "model", b"model", "no_cache", b"no_cache", "prompts", b"prompts", "sampling", b"sampling", "stream_tokens", b"stream_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cycles", b"_cycles", "cycles", b"cycles", "describer", b"describer", "entailment", b"entailment", "masking", b"masking", "model", b"model", "no_cache", b"no_cache", "prompts", b"prompts", "sampling", b"sampling", "stream_tokens", b"stream_tokens", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cycles: _TypeAlias = _typing.Literal["cycles"]  # noqa: Y015
     _WhichOneofArgType__cycles: _TypeAlias = _typing.Literal["_cycles", b"_cycles"]  # noqa: Y015

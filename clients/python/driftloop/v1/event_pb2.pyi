@@ -425,6 +425,8 @@ class Started(_message.Message):
     LOOKS_FIELD_NUMBER: _builtins.int
     REMOVES_QUOTES_FIELD_NUMBER: _builtins.int
     RENDERED_PROMPTS_FIELD_NUMBER: _builtins.int
+    ONLY_LOSSES_FIELD_NUMBER: _builtins.int
+    WRITER_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -465,6 +467,8 @@ class Started(_message.Message):
     """"cycle", "rtce" or "probe". Later versions may add others. Empty in older run files."""
     removes_quotes: _builtins.bool
     """Whether code that a description quotes is taken out of it. False in older run files."""
+    only_losses: _builtins.bool
+    """Whether only the chains of the table of losses run, in place of the cycles."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -527,6 +531,10 @@ class Started(_message.Message):
         template, with `${reasoning}` where it thinks. Empty for other models, and in older run files.
         """
 
+    @_builtins.property
+    def writer(self) -> _info_pb2.ModelInfo:
+        """The model whose programs judge each text in the table of losses. Absent if none was named."""
+
     def __init__(
         self,
         *,
@@ -562,10 +570,12 @@ class Started(_message.Message):
         looks: _abc.Iterable[_builtins.int] | None = ...,
         removes_quotes: _builtins.bool = ...,
         rendered_prompts: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        only_losses: _builtins.bool = ...,
+        writer: _info_pb2.ModelInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set", "writer", b"writer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "only_losses", b"only_losses", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,12 +25,13 @@ _sym_db = _symbol_database.Default()
 from driftloop.v1 import attempt_pb2 as driftloop_dot_v1_dot_attempt__pb2
 from driftloop.v1 import chain_pb2 as driftloop_dot_v1_dot_chain__pb2
 from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
+from driftloop.v1 import losses_pb2 as driftloop_dot_v1_dot_losses__pb2
 from driftloop.v1 import probed_pb2 as driftloop_dot_v1_dot_probed__pb2
 from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64riftloop/v1/summary.proto\x12\x0c\x64riftloop.v1\x1a\x1a\x64riftloop/v1/attempt.proto\x1a\x18\x64riftloop/v1/chain.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x19\x64riftloop/v1/probed.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"\xf3\x08\n\x07Summary\x12\x33\n\x07metrics\x18\x01 \x03(\x0b\x32\".driftloop.v1.Summary.MetricsEntry\x12$\n\x06\x63urves\x18\x02 \x03(\x0b\x32\x14.driftloop.v1.Curves\x12\x12\n\ntask_count\x18\x03 \x01(\r\x12)\n\tset_aside\x18\x04 \x03(\x0b\x32\x16.driftloop.v1.SetAside\x12&\n\x07verdict\x18\x05 \x01(\x0b\x32\x15.driftloop.v1.Verdict\x12,\n\x0e\x63ontrol_curves\x18\x06 \x03(\x0b\x32\x14.driftloop.v1.Curves\x12Q\n\x17metrics_without_copying\x18\x07 \x03(\x0b\x32\x30.driftloop.v1.Summary.MetricsWithoutCopyingEntry\x12+\n\nbreakdowns\x18\x08 \x03(\x0b\x32\x17.driftloop.v1.Breakdown\x12*\n\x07\x66igures\x18\t \x03(\x0b\x32\x19.driftloop.v1.ProbeFigure\x12\x17\n\x0fset_aside_total\x18\n \x01(\r\x12\x0f\n\x07partial\x18\x0b \x01(\x08\x12(\n\x06\x65rrors\x18\x0c \x03(\x0b\x32\x18.driftloop.v1.ChainError\x12\x13\n\x0b\x65rror_total\x18\r \x01(\r\x12\"\n\x05usage\x18\x0e \x01(\x0b\x32\x13.driftloop.v1.Usage\x12$\n\x06served\x18\x0f \x03(\x0b\x32\x14.driftloop.v1.Served\x12\x10\n\x08warnings\x18\x10 \x03(\t\x12\x0f\n\x07stopped\x18\x11 \x01(\x08\x12\x16\n\x0erefused_fields\x18\x12 \x03(\t\x12\x39\n\x0bgap_by_form\x18\x13 \x03(\x0b\x32$.driftloop.v1.Summary.GapByFormEntry\x12\x41\n\x0fgap_by_register\x18\x14 \x03(\x0b\x32(.driftloop.v1.Summary.GapByRegisterEntry\x12*\n\tattractor\x18\x15 \x01(\x0b\x32\x17.driftloop.v1.Attractor\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aT\n\x1aMetricsWithoutCopyingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aH\n\x0eGapByFormEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aL\n\x12GapByRegisterEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\"\xb3\x01\n\x07Verdict\x12&\n\x07\x66inding\x18\x01 \x01(\x0e\x32\x15.driftloop.v1.Finding\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x19\n\x0ctasks_needed\x18\x03 \x01(\rH\x00\x88\x01\x01\x12*\n\tdiagnosis\x18\x04 \x01(\x0e\x32\x17.driftloop.v1.Diagnosis\x12\x18\n\x10\x64iagnosis_reason\x18\x05 \x01(\tB\x0f\n\r_tasks_needed\"\xb0\x06\n\x06\x43urves\x12%\n\x05start\x18\x01 \x01(\x0e\x32\x16.driftloop.v1.Modality\x12*\n\ntext_drift\x18\x02 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\ncode_drift\x18\x03 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\ntext_delta\x18\x04 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\ncode_delta\x18\x05 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12)\n\tpass_rate\x18\x06 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x32\n\x07\x65ndings\x18\x07 \x03(\x0b\x32!.driftloop.v1.Curves.EndingsEntry\x12(\n\x08survival\x18\x08 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x36\n\x16retention_first_solved\x18\t \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x30\n\x10self_consistency\x18\n \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12/\n\x0ftree_similarity\x18\x0b \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\nentailment\x18\x0c \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12%\n\x05words\x18\r \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12%\n\x05nodes\x18\x0e \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12(\n\x08\x62ranches\x18\x0f \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12+\n\x06\x66\x61\x63\x65ts\x18\x10 \x03(\x0b\x32\x1b.driftloop.v1.FacetSurvival\x12*\n\tattractor\x18\x11 \x01(\x0b\x32\x17.driftloop.v1.Attractor\x1a.\n\x0c\x45ndingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"H\n\rFacetSurvival\x12\r\n\x05\x66\x61\x63\x65t\x18\x01 \x01(\t\x12(\n\x08survival\x18\x02 \x03(\x0b\x32\x16.driftloop.v1.Estimate\"\xc9\x01\n\tAttractor\x12-\n\rtext_nearness\x18\x01 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12-\n\rcode_nearness\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x12\n\ntext_floor\x18\x03 \x01(\x01\x12\x12\n\ncode_floor\x18\x04 \x01(\x01\x12+\n\x06nearer\x18\x05 \x01(\x0e\x32\x16.driftloop.v1.ModalityH\x00\x88\x01\x01\x42\t\n\x07_nearer*p\n\tDiagnosis\x12\x19\n\x15\x44IAGNOSIS_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44IAGNOSIS_READING\x10\x01\x12\x15\n\x11\x44IAGNOSIS_WORDING\x10\x02\x12\x1a\n\x16\x44IAGNOSIS_NO_ASYMMETRY\x10\x03*k\n\x07\x46inding\x12\x17\n\x13\x46INDING_UNSPECIFIED\x10\x00\x12\x14\n\x10\x46INDING_SUPPORTS\x10\x01\x12\x17\n\x13\x46INDING_CONTRADICTS\x10\x02\x12\x18\n\x14\x46INDING_INCONCLUSIVE\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64riftloop/v1/summary.proto\x12\x0c\x64riftloop.v1\x1a\x1a\x64riftloop/v1/attempt.proto\x1a\x18\x64riftloop/v1/chain.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x19\x64riftloop/v1/losses.proto\x1a\x19\x64riftloop/v1/probed.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"\xcb\t\n\x07Summary\x12\x33\n\x07metrics\x18\x01 \x03(\x0b\x32\".driftloop.v1.Summary.MetricsEntry\x12$\n\x06\x63urves\x18\x02 \x03(\x0b\x32\x14.driftloop.v1.Curves\x12\x12\n\ntask_count\x18\x03 \x01(\r\x12)\n\tset_aside\x18\x04 \x03(\x0b\x32\x16.driftloop.v1.SetAside\x12&\n\x07verdict\x18\x05 \x01(\x0b\x32\x15.driftloop.v1.Verdict\x12,\n\x0e\x63ontrol_curves\x18\x06 \x03(\x0b\x32\x14.driftloop.v1.Curves\x12Q\n\x17metrics_without_copying\x18\x07 \x03(\x0b\x32\x30.driftloop.v1.Summary.MetricsWithoutCopyingEntry\x12+\n\nbreakdowns\x18\x08 \x03(\x0b\x32\x17.driftloop.v1.Breakdown\x12*\n\x07\x66igures\x18\t \x03(\x0b\x32\x19.driftloop.v1.ProbeFigure\x12\x17\n\x0fset_aside_total\x18\n \x01(\r\x12\x0f\n\x07partial\x18\x0b \x01(\x08\x12(\n\x06\x65rrors\x18\x0c \x03(\x0b\x32\x18.driftloop.v1.ChainError\x12\x13\n\x0b\x65rror_total\x18\r \x01(\r\x12\"\n\x05usage\x18\x0e \x01(\x0b\x32\x13.driftloop.v1.Usage\x12$\n\x06served\x18\x0f \x03(\x0b\x32\x14.driftloop.v1.Served\x12\x10\n\x08warnings\x18\x10 \x03(\t\x12\x0f\n\x07stopped\x18\x11 \x01(\x08\x12\x16\n\x0erefused_fields\x18\x12 \x03(\t\x12\x39\n\x0bgap_by_form\x18\x13 \x03(\x0b\x32$.driftloop.v1.Summary.GapByFormEntry\x12\x41\n\x0fgap_by_register\x18\x14 \x03(\x0b\x32(.driftloop.v1.Summary.GapByRegisterEntry\x12*\n\tattractor\x18\x15 \x01(\x0b\x32\x17.driftloop.v1.Attractor\x12\'\n\x06losses\x18( \x01(\x0b\x32\x17.driftloop.v1.LossTable\x12-\n\x0elosses_verdict\x18) \x01(\x0b\x32\x15.driftloop.v1.Verdict\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aT\n\x1aMetricsWithoutCopyingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aH\n\x0eGapByFormEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aL\n\x12GapByRegisterEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\"\xb3\x01\n\x07Verdict\x12&\n\x07\x66inding\x18\x01 \x01(\x0e\x32\x15.driftloop.v1.Finding\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x19\n\x0ctasks_needed\x18\x03 \x01(\rH\x00\x88\x01\x01\x12*\n\tdiagnosis\x18\x04 \x01(\x0e\x32\x17.driftloop.v1.Diagnosis\x12\x18\n\x10\x64iagnosis_reason\x18\x05 \x01(\tB\x0f\n\r_tasks_needed\"\xb0\x06\n\x06\x43urves\x12%\n\x05start\x18\x01 \x01(\x0e\x32\x16.driftloop.v1.Modality\x12*\n\ntext_drift\x18\x02 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\ncode_drift\x18\x03 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\ntext_delta\x18\x04 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\ncode_delta\x18\x05 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12)\n\tpass_rate\x18\x06 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x32\n\x07\x65ndings\x18\x07 \x03(\x0b\x32!.driftloop.v1.Curves.EndingsEntry\x12(\n\x08survival\x18\x08 \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x36\n\x16retention_first_solved\x18\t \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12\x30\n\x10self_consistency\x18\n \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12/\n\x0ftree_similarity\x18\x0b \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\nentailment\x18\x0c \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12%\n\x05words\x18\r \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12%\n\x05nodes\x18\x0e \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12(\n\x08\x62ranches\x18\x0f \x03(\x0b\x32\x16.driftloop.v1.Estimate\x12+\n\x06\x66\x61\x63\x65ts\x18\x10 \x03(\x0b\x32\x1b.driftloop.v1.FacetSurvival\x12*\n\tattractor\x18\x11 \x01(\x0b\x32\x17.driftloop.v1.Attractor\x1a.\n\x0c\x45ndingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"H\n\rFacetSurvival\x12\r\n\x05\x66\x61\x63\x65t\x18\x01 \x01(\t\x12(\n\x08survival\x18\x02 \x03(\x0b\x32\x16.driftloop.v1.Estimate\"\xd9\x02\n\tAttractor\x12-\n\rtext_nearness\x18\x01 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12-\n\rcode_nearness\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x12\n\ntext_floor\x18\x03 \x01(\x01\x12\x12\n\ncode_floor\x18\x04 \x01(\x01\x12+\n\x06nearer\x18\x05 \x01(\x0e\x32\x16.driftloop.v1.ModalityH\x00\x88\x01\x01\x12\x30\n\x10\x66\x61\x63\x65ts_from_text\x18\x06 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12\x30\n\x10\x66\x61\x63\x65ts_from_code\x18\x07 \x01(\x0b\x32\x16.driftloop.v1.Estimate\x12*\n\nfacet_lead\x18\x08 \x01(\x0b\x32\x16.driftloop.v1.EstimateB\t\n\x07_nearer*p\n\tDiagnosis\x12\x19\n\x15\x44IAGNOSIS_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44IAGNOSIS_READING\x10\x01\x12\x15\n\x11\x44IAGNOSIS_WORDING\x10\x02\x12\x1a\n\x16\x44IAGNOSIS_NO_ASYMMETRY\x10\x03*k\n\x07\x46inding\x12\x17\n\x13\x46INDING_UNSPECIFIED\x10\x00\x12\x14\n\x10\x46INDING_SUPPORTS\x10\x01\x12\x17\n\x13\x46INDING_CONTRADICTS\x10\x02\x12\x18\n\x14\x46INDING_INCONCLUSIVE\x10\x03\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,28 +49,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUMMARY_GAPBYREGISTERENTRY']._serialized_options = b'8\001'
   _globals['_CURVES_ENDINGSENTRY']._loaded_options = None
   _globals['_CURVES_ENDINGSENTRY']._serialized_options = b'8\001'
-  _globals['_DIAGNOSIS']._serialized_start=2623
-  _globals['_DIAGNOSIS']._serialized_end=2735
-  _globals['_FINDING']._serialized_start=2737
-  _globals['_FINDING']._serialized_end=2844
-  _globals['_SUMMARY']._serialized_start=203
-  _globals['_SUMMARY']._serialized_end=1342
-  _globals['_SUMMARY_METRICSENTRY']._serialized_start=1034
-  _globals['_SUMMARY_METRICSENTRY']._serialized_end=1104
-  _globals['_SUMMARY_METRICSWITHOUTCOPYINGENTRY']._serialized_start=1106
-  _globals['_SUMMARY_METRICSWITHOUTCOPYINGENTRY']._serialized_end=1190
-  _globals['_SUMMARY_GAPBYFORMENTRY']._serialized_start=1192
-  _globals['_SUMMARY_GAPBYFORMENTRY']._serialized_end=1264
-  _globals['_SUMMARY_GAPBYREGISTERENTRY']._serialized_start=1266
-  _globals['_SUMMARY_GAPBYREGISTERENTRY']._serialized_end=1342
-  _globals['_VERDICT']._serialized_start=1345
-  _globals['_VERDICT']._serialized_end=1524
-  _globals['_CURVES']._serialized_start=1527
-  _globals['_CURVES']._serialized_end=2343
-  _globals['_CURVES_ENDINGSENTRY']._serialized_start=2297
-  _globals['_CURVES_ENDINGSENTRY']._serialized_end=2343
-  _globals['_FACETSURVIVAL']._serialized_start=2345
-  _globals['_FACETSURVIVAL']._serialized_end=2417
-  _globals['_ATTRACTOR']._serialized_start=2420
-  _globals['_ATTRACTOR']._serialized_end=2621
+  _globals['_DIAGNOSIS']._serialized_start=2882
+  _globals['_DIAGNOSIS']._serialized_end=2994
+  _globals['_FINDING']._serialized_start=2996
+  _globals['_FINDING']._serialized_end=3103
+  _globals['_SUMMARY']._serialized_start=230
+  _globals['_SUMMARY']._serialized_end=1457
+  _globals['_SUMMARY_METRICSENTRY']._serialized_start=1149
+  _globals['_SUMMARY_METRICSENTRY']._serialized_end=1219
+  _globals['_SUMMARY_METRICSWITHOUTCOPYINGENTRY']._serialized_start=1221
+  _globals['_SUMMARY_METRICSWITHOUTCOPYINGENTRY']._serialized_end=1305
+  _globals['_SUMMARY_GAPBYFORMENTRY']._serialized_start=1307
+  _globals['_SUMMARY_GAPBYFORMENTRY']._serialized_end=1379
+  _globals['_SUMMARY_GAPBYREGISTERENTRY']._serialized_start=1381
+  _globals['_SUMMARY_GAPBYREGISTERENTRY']._serialized_end=1457
+  _globals['_VERDICT']._serialized_start=1460
+  _globals['_VERDICT']._serialized_end=1639
+  _globals['_CURVES']._serialized_start=1642
+  _globals['_CURVES']._serialized_end=2458
+  _globals['_CURVES_ENDINGSENTRY']._serialized_start=2412
+  _globals['_CURVES_ENDINGSENTRY']._serialized_end=2458
+  _globals['_FACETSURVIVAL']._serialized_start=2460
+  _globals['_FACETSURVIVAL']._serialized_end=2532
+  _globals['_ATTRACTOR']._serialized_start=2535
+  _globals['_ATTRACTOR']._serialized_end=2880
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import cost_pb2 as _cost_pb2
+from driftloop.v1 import losses_pb2 as _losses_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
@@ -194,6 +195,8 @@ class Summary(_message.Message):
     GAP_BY_FORM_FIELD_NUMBER: _builtins.int
     GAP_BY_REGISTER_FIELD_NUMBER: _builtins.int
     ATTRACTOR_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
+    LOSSES_VERDICT_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -278,6 +281,14 @@ class Summary(_message.Message):
         equally many steps from their originals. Absent without both starts.
         """
 
+    @_builtins.property
+    def losses(self) -> _losses_pb2.LossTable:
+        """What each kind of step loses. Absent without `controls` or `only_losses`."""
+
+    @_builtins.property
+    def losses_verdict(self) -> Global___Verdict:
+        """Whether reading code loses more in that table, by the rule in docs/method.md."""
+
     def __init__(
         self,
         *,
@@ -302,10 +313,12 @@ class Summary(_message.Message):
         gap_by_form: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         gap_by_register: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         attractor: Global___Attractor | None = ...,
+        losses: _losses_pb2.LossTable | None = ...,
+        losses_verdict: Global___Verdict | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "losses", b"losses", "losses_verdict", b"losses_verdict", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_register", b"gap_by_register", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_register", b"gap_by_register", "losses", b"losses", "losses_verdict", b"losses_verdict", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -532,13 +545,16 @@ class Attractor(_message.Message):
     TEXT_FLOOR_FIELD_NUMBER: _builtins.int
     CODE_FLOOR_FIELD_NUMBER: _builtins.int
     NEARER_FIELD_NUMBER: _builtins.int
+    FACETS_FROM_TEXT_FIELD_NUMBER: _builtins.int
+    FACETS_FROM_CODE_FIELD_NUMBER: _builtins.int
+    FACET_LEAD_FIELD_NUMBER: _builtins.int
     text_floor: _builtins.float
     """Mean similarity of the last text to that of an unrelated task, from 0 to 1."""
     code_floor: _builtins.float
     """Mean similarity of the reference to that of an unrelated task, from 0 to 1."""
     nearer: _chain_pb2.Modality.ValueType
-    """Decided at equal depth, and so the same as in the summary's `attractor`. Absent without both
-    starts, if the interval of the difference holds 0, or if a floor is above 0.75.
+    """The start whose chains keep more facets. Absent unless the interval of `facet_lead` in the
+    summary's `attractor` excludes 0. In a file without that, it was decided on nearness.
     """
     @_builtins.property
     def text_nearness(self) -> _result_pb2.Estimate:
@@ -548,6 +564,20 @@ class Attractor(_message.Message):
     def code_nearness(self) -> _result_pb2.Estimate:
         """The same for the last program and the reference."""
 
+    @_builtins.property
+    def facets_from_text(self) -> _result_pb2.Estimate:
+        """The share of facets that the last program from text keeps, on the tasks that the model solves
+        from their own text. Like the next two, it is only in the summary's `attractor`.
+        """
+
+    @_builtins.property
+    def facets_from_code(self) -> _result_pb2.Estimate:
+        """The same for the last program from code, on the same tasks."""
+
+    @_builtins.property
+    def facet_lead(self) -> _result_pb2.Estimate:
+        """The first of those minus the second."""
+
     def __init__(
         self,
         *,
@@ -556,10 +586,13 @@ class Attractor(_message.Message):
         text_floor: _builtins.float = ...,
         code_floor: _builtins.float = ...,
         nearer: _chain_pb2.Modality.ValueType | None = ...,
+        facets_from_text: _result_pb2.Estimate | None = ...,
+        facets_from_code: _result_pb2.Estimate | None = ...,
+        facet_lead: _result_pb2.Estimate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_nearness", b"code_nearness", "nearer", b"nearer", "text_nearness", b"text_nearness"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_nearness", b"code_nearness", "facet_lead", b"facet_lead", "facets_from_code", b"facets_from_code", "facets_from_text", b"facets_from_text", "nearer", b"nearer", "text_nearness", b"text_nearness"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_floor", b"code_floor", "code_nearness", b"code_nearness", "nearer", b"nearer", "text_floor", b"text_floor", "text_nearness", b"text_nearness"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_floor", b"code_floor", "code_nearness", b"code_nearness", "facet_lead", b"facet_lead", "facets_from_code", b"facets_from_code", "facets_from_text", b"facets_from_text", "nearer", b"nearer", "text_floor", b"text_floor", "text_nearness", b"text_nearness"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__nearer: _TypeAlias = _typing.Literal["nearer"]  # noqa: Y015
     _WhichOneofArgType__nearer: _TypeAlias = _typing.Literal["_nearer", b"_nearer"]  # noqa: Y015

@@ -1,5 +1,6 @@
-"""Measures where chains end: whether both starts end alike, and which original they lie nearer."""
+"""Measures where chains end: whether both starts end alike, and which keeps more facets."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,14 +9,15 @@ import numpy as np
 from driftloop_sandbox import Status
 from driftloop_server.core.language import MaskedTask
 from driftloop_server.core.protocols import Vector
+from driftloop_server.core.task import Task
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests
 from driftloop_server.experiments.cycle.scoring import End, Scorers
 from driftloop_server.experiments.cycle.similarity import code_similarity, text_similarity
 from driftloop_server.runs.ids import ChainId, Modality
-from driftloop_server.stats.estimate import Estimate, joint_estimate
+from driftloop_server.stats.estimate import Estimate, estimate, joint_estimate
+from driftloop_server.stats.shared_operations import Operations
 
 _UNRELATED_SECONDS = 0.1  # a program may well loop on inputs that were not made for it
-_HIGHEST_FLOOR = 0.75  # above it, the scale hardly tells an unrelated task from the original
 _EXTREMES = [[text, 0, code, 0] for text in (0, 1) for code in (0, 1)]
 
 
@@ -24,10 +26,13 @@ class EndState:
     """An end state describes one task's chains at the last cycle, averaged over repeats.
 
     `positions` has, for each start, the text's similarity and floor, then the code's.
+    `facets_kept` has the shares that the last programs from text and from code keep, or NaN if the
+    model did not solve the task from its own text.
     """
 
     same_behaviour: float | None
     positions: Mapping[Modality, Vector] = field(default_factory=dict)
+    facets_kept: tuple[float, float] = math.nan, math.nan
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,10 @@ class Attractor:
     code_nearness: Estimate
     text_floor: float
     code_floor: float
-    nearer: Modality | None
+    nearer: Modality | None = None
+    facets_from_text: Estimate | None = None
+    facets_from_code: Estimate | None = None
+    facet_lead: Estimate | None = None
 
 
 async def measure_end_state(
@@ -47,13 +55,19 @@ async def measure_end_state(
     scorers: Scorers,
 ) -> EndState:
     """Measures where one task's chains ended. The floors come from `unrelated_task`."""
-    ends_alike = [
-        _behave_alike(end.program, other.program, masked.task.tolerance)
+    pairs = [
+        (end, other)
         for chain, end in ends.items()
         if chain.start is Modality.TEXT
         and (other := ends.get(replace(chain, start=Modality.CODE))) is not None
     ]
+    task = masked.task
+    ends_alike = [_behave_alike(end.program, other.program, task.tolerance) for end, other in pairs]
     end_state = EndState(float(np.mean(ends_alike)) if ends_alike else None)
+    if solved := [pair for pair in pairs if pair[0].has_passed_first]:
+        kept = [[_share_of_facets(end.program, task) for end in pair] for pair in solved]
+        from_text, from_code = np.mean(kept, axis=0)
+        end_state = replace(end_state, facets_kept=(from_text, from_code))
     if unrelated_task.task.id == masked.task.id or not unrelated_task.code:
         return end_state
 
@@ -83,16 +97,31 @@ async def measure_end_state(
 def estimate_attractor(end_states: Sequence[EndState], start: Modality) -> Attractor | None:
     """Returns where one start's chains end. Its text and code differ in depth, so neither wins."""
     rows = [end_state.positions[start] for end_state in end_states if start in end_state.positions]
-    return replace(found, nearer=None) if (found := _attractor(rows)) else None
+    return _attractor(rows)
 
 
-def attractor_at_equal_depth(end_states: Sequence[EndState]) -> Attractor | None:
+def attractor_at_equal_depth(
+    end_states: Sequence[EndState], operations: Operations
+) -> Attractor | None:
     """Sets the last text from text against the last program from code.
 
-    Each is then the same number of steps from its original.
+    Each is then the same number of steps from its original. They are compared on facets, for which
+    the text is judged by the program that the model wrote from it.
     """
     positions = [each.positions for each in end_states if len(each.positions) == len(Modality)]
-    return _attractor([np.r_[p[Modality.TEXT][:2], p[Modality.CODE][2:]] for p in positions])
+    found = _attractor([np.r_[p[Modality.TEXT][:2], p[Modality.CODE][2:]] for p in positions])
+    kept = np.array([each.facets_kept for each in end_states])
+    if found is None or np.isnan(kept).all():
+        return found
+    from_text, from_code = kept.T
+    lead = estimate(from_text - from_code, -1, 1, operations)
+    return replace(
+        found,
+        nearer=Modality.TEXT if lead.low > 0 else Modality.CODE if lead.high < 0 else None,
+        facets_from_text=estimate(from_text, operations=operations),
+        facets_from_code=estimate(from_code, operations=operations),
+        facet_lead=lead,
+    )
 
 
 def _attractor(rows: Sequence[Vector]) -> Attractor | None:
@@ -100,15 +129,10 @@ def _attractor(rows: Sequence[Vector]) -> Attractor | None:
         return None
     text = joint_estimate(rows, _EXTREMES, lambda *means: _rescaled(*means[:2]))
     code = joint_estimate(rows, _EXTREMES, lambda *means: _rescaled(*means[2:]))
-    lead = joint_estimate(rows, _EXTREMES, lambda *m: _rescaled(*m[:2]) - _rescaled(*m[2:]))
-    if not (text and code and lead):
+    if not (text and code):
         return None
-    nearer = Modality.TEXT if lead.low > 0 else Modality.CODE if lead.high < 0 else None
     _, text_floor, _, code_floor = np.sort(rows, axis=0).mean(axis=0)
-    is_one_scale = max(text_floor, code_floor) <= _HIGHEST_FLOOR
-    return Attractor(
-        text, code, float(text_floor), float(code_floor), nearer if is_one_scale else None
-    )
+    return Attractor(text, code, float(text_floor), float(code_floor))
 
 
 def _rescaled(similarity: Vector, floor: Vector) -> Vector:
@@ -117,6 +141,15 @@ def _rescaled(similarity: Vector, floor: Vector) -> Vector:
 
 def _behave_alike(first: Execution | None, second: Execution | None, tolerance: float) -> bool:
     return bool(first and second and code_similarity(first.results, second.results, tolerance) == 1)
+
+
+def _share_of_facets(execution: Execution | None, task: Task) -> float:
+    """Returns the share of the task's facets whose tests the program passes."""
+    if execution is None:
+        return 0.0
+    outcomes = zip(task.tests, execution.results, strict=True)
+    lost = {test.facet for test, result in outcomes if result.status is not Status.PASSED}
+    return 1 - len(lost) / len({test.facet for test in task.tests})
 
 
 def _share_passed(execution: Execution | None) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.metrics import (
     METRICS,
@@ -89,6 +90,8 @@ def compare(
 
 def require_decidable(metric: str, study: Study, *, entailment: bool) -> None:
     """Raises a BadRequestError if runs of this study could not be compared on that metric."""
+    if study.only_losses:
+        raise BadRequestError("runs are compared on their cycles, which `only_losses` leaves out")
     ways = {(chain.start, chain.route) for chain in study.chain_ids("")}
     measured = [SURVIVAL, *(_FROM[start] for start in study.starts)]
     measured += [

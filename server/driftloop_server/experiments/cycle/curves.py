@@ -101,7 +101,7 @@ def _facet_survival(
         )
 
     facets = {chain.id.task_id: results[chain.id.task_id].facets for chain in chains}
-    counts = Counter(sorted(facet for of_task in facets.values() for facet in of_task))
+    counts = Counter(sorted(facet for of_task in facets.values() for facet in of_task if facet))
     most = min(_MAX_FACETS, _MAX_FACET_POINTS // len(chains[0].passed))
     return [survival(facet) for facet, _ in counts.most_common(most)]
 

@@ -20,7 +20,10 @@ Answers = Mapping[Source, Status]  # to one call
 
 @dataclass(frozen=True)
 class TaskResult:
-    """A task result is all that a study keeps of a task once its chains have finished."""
+    """A task result is all that a study keeps of a task once its chains have finished.
+
+    `facets` has "" if some of the task's tests have no facet.
+    """
 
     chains: Sequence[Chain]
     statuses: Mapping[QuestionId, Status] = field(default_factory=dict)

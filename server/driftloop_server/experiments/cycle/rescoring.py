@@ -85,6 +85,8 @@ def _recorded_study(run: RunRecord) -> Study:
         set_aside=run.set_aside,
         asked_tests=run.asked_tests,
         partial=run.summary.partial,
+        has_writer=run.started.HasField("writer"),
+        has_describer=run.started.HasField("describer"),
     )
     study.require_valid()
     for task in study.tasks:

@@ -74,7 +74,10 @@ class Loss:
 
 @dataclass(frozen=True, kw_only=True)
 class Chain:
-    """A chain holds a finished chain's scores. Its fields mirror ChainFinished in chain.proto."""
+    """A chain holds a finished chain's scores. Its fields mirror ChainFinished in chain.proto.
+
+    Only `last_step`, the index of the last step that was taken, is not in that message.
+    """
 
     id: ChainId
     text_similarity: Sequence[float]
@@ -91,6 +94,7 @@ class Chain:
     losses: Sequence[Loss] = field(default_factory=list)
     orbit: Orbit | None = None
     failure: Unusable | None = None
+    last_step: int = 0
 
 
 class End(NamedTuple):
@@ -98,6 +102,7 @@ class End(NamedTuple):
 
     text: str | None
     program: Execution | None
+    has_passed_first: bool
 
 
 class Scorer:
@@ -194,10 +199,12 @@ class Scorer:
             losses=list(self._losses.values()),
             orbit=repetition.orbit if repetition else None,
             failure=failure,
+            last_step=taken - 1,
         )
         return chain, End(
             self._texts.get(text_places[-1]) if text_places else None,
             self._executions.get(code_places[-1]) if code_places else None,
+            has_passed_first=any(chain.passed[:1]),
         )
 
     async def _score_text(self, step: Step) -> Score:

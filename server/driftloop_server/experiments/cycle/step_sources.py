@@ -24,6 +24,13 @@ from driftloop_server.tasks.examples import without_examples
 
 Asked = tuple[Prompt, Reply]
 _ONE_LINE_TOKENS = 128  # more than any right answer needs
+_FROM_AN_EMPTY_TEXT = Route.SIGNATURE_ONLY, Route.WRITER_SIGNATURE
+_FROM_TEXT_WITHOUT_EXAMPLES = (
+    Route.PARAPHRASE,
+    Route.WITHOUT_EXAMPLES,
+    Route.WRITER_PARAPHRASE,
+    Route.WRITER_TEXT,
+)
 
 
 class StepSource(Protocol):
@@ -62,7 +69,8 @@ class GeneratedSteps:
     """Generated steps come from models. `writers` has the backend that writes each modality.
 
     One of `first_writers` takes its place in the first round trip of each chain. `across` has,
-    for each language, the prompts of the chains that go between two.
+    for each language, the prompts of the chains that go between two. `fixed_writer` writes the
+    programs that judge texts for the table of losses, if another model was named for that.
     """
 
     writers: Mapping[Modality, Backend]
@@ -74,6 +82,7 @@ class GeneratedSteps:
     removes_quotes: bool = True
     first_writers: Mapping[Modality, Backend] = field(default_factory=dict)
     across: Mapping[str, Prompts] = field(default_factory=dict)
+    fixed_writer: "GeneratedSteps | None" = None
 
     @property
     def greedy(self) -> bool:
@@ -89,8 +98,9 @@ class GeneratedSteps:
             given = str(masked.signature) if source is Modality.CODE else ""
             needs.append((Step(0, source, given), target, 2 * longest))
         for step, modality, reply_tokens in needs:
-            prompt = self.prompts.after(step, modality, masked.signature)
-            await self._require_room(masked, modality, prompt, reply_tokens)
+            author = self._find_author(chain, modality)
+            prompt = author.prompts.after(step, modality, masked.signature)
+            await author._require_room(masked, modality, prompt, reply_tokens)
 
     async def require_room_to_ask(self, masked: MaskedTask) -> None:
         for question in longest_questions(masked):
@@ -108,13 +118,15 @@ class GeneratedSteps:
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         content = masked.text if chain.start is Modality.TEXT else masked.code
-        if self.removes_examples and chain.route in (Route.PARAPHRASE, Route.WITHOUT_EXAMPLES):
+        if self.removes_examples and chain.route in _FROM_TEXT_WITHOUT_EXAMPLES:
             content = without_examples(content)
-        return Step(0, chain.start, "" if chain.route is Route.SIGNATURE_ONLY else content)
+        return Step(0, chain.start, "" if chain.route in _FROM_AN_EMPTY_TEXT else content)
 
     async def translate(
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
     ) -> Step:
+        if (author := self._find_author(chain, modality)) is not self:
+            return await author.translate(masked, chain, previous, modality)
         index = previous.index + 1
         prompts = self.across[masked.language.name] if chain.route.steps_via else self.prompts
         prompt = prompts.after(previous, modality, masked.signature)
@@ -134,6 +146,11 @@ class GeneratedSteps:
             return replace(step, content=content, with_quotes=with_quotes)
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
+
+    def _find_author(self, chain: ChainId, modality: Modality) -> "GeneratedSteps":
+        if self.fixed_writer and chain.route.ends_at_the_writer and modality is Modality.CODE:
+            return self.fixed_writer
+        return self
 
     async def _require_room(
         self, masked: MaskedTask, modality: Modality, prompt: Prompt, reply_tokens: int

@@ -95,6 +95,11 @@ def _title(key: ChainId) -> str:
         Route.WITHOUT_EXAMPLES: "Control: code from the text without its examples",
         Route.CROSS_LANGUAGE: "Through another language and back, by text",
         Route.TRANSLATION: "Control: translated directly and back",
+        Route.REWRITE: "Control: the reference in another way",
+        Route.WRITER_TEXT: "Control: the writer's code from the task's text",
+        Route.WRITER_SIGNATURE: "Control: the writer's code from the signature alone",
+        Route.WRITER_PARAPHRASE: "Control: the writer's code from a paraphrase",
+        Route.WRITER_DESCRIPTION: "Control: the writer's code from a description",
     }.get(key.route, f"From {start}")
 
 

@@ -20,7 +20,7 @@ from driftloop_server.present.charts.probe import layer_chart
 from driftloop_server.present.charts.rtce import group_chart
 from driftloop_server.present.charts.sweep import loss_chart
 from driftloop_server.present.page import chains, example, findings, flips, readings
-from driftloop_server.present.results import cycle, general, probe, rtce, sweep
+from driftloop_server.present.results import cycle, general, losses, probe, rtce, sweep
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, RunRecord
 
@@ -91,6 +91,7 @@ _templates.globals.update(
     find_view=kinds.find_view,
     general=general,
     cycle=cycle,
+    losses=losses,
     rtce=rtce,
     probe=probe,
     sweep=sweep,

@@ -1,0 +1,178 @@
+"""Decides whether round trips lose meaning in reading code, by the rule in docs/method.md."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from driftloop_server.core.language import Masking
+from driftloop_server.core.protocols import Vector
+from driftloop_server.core.words import counted
+from driftloop_server.experiments.cycle.design import Job, Study
+from driftloop_server.experiments.cycle.step_losses import StepLosses
+from driftloop_server.experiments.cycle.verdict import PARTIAL, Finding, Verdict
+from driftloop_server.stats.estimate import Estimate
+
+_TOLERATED_SHARE = 0.15  # of what a step from text keeps beyond the signature alone
+_FEWEST_TASKS = 20
+_LEAST_LOSS = 0.05
+_MANY_UNKNOWN = 0.1
+_REPLIES = {
+    Job.WRITE: "programs from text",
+    Job.PARAPHRASE: "paraphrases",
+    Job.REWRITE: "rewrites",
+    Job.DESCRIBE: "descriptions",
+}
+
+
+@dataclass(frozen=True)
+class _Bounds:
+    """This bounds means over tasks at one confidence. Where no task counts, it gives -1 and 1."""
+
+    steps: StepLosses
+    confidence: float
+
+    def interval(self, scores: Vector) -> Estimate:
+        found = self.steps.estimate_mean(scores, -1)
+        if found is None:
+            return Estimate(0, -1, 1, 0)
+        wider = float(scipy.special.ndtri((1 + self.confidence) / 2) / scipy.special.ndtri(0.975))
+        low, high = (found.value + wider * (end - found.value) for end in (found.low, found.high))
+        return replace(found, low=max(-1.0, low), high=min(1.0, high))
+
+    def least(self, job: Job) -> Vector:
+        """Returns the job's losses, where a reply that proves nothing has lost nothing."""
+        return np.nan_to_num(self.steps.lost[job], nan=0)
+
+    def most(self, job: Job) -> Vector:
+        """Returns the job's losses, where a reply that proves nothing has lost everything."""
+        return np.nan_to_num(self.steps.lost[job], nan=1)
+
+    def on_solved(self, scores: Vector) -> Estimate:
+        return self.interval(self.steps.where_solved(scores))
+
+    def beyond_tolerance(self, from_code: Vector, from_text: Vector) -> Vector:
+        tolerated = _TOLERATED_SHARE * (self.steps.from_signature - from_text)
+        excess: Vector = np.clip(from_code - from_text - tolerated, -1, 1)
+        return excess
+
+
+def judge_losses(steps: StepLosses, study: Study, *, has_examples: bool) -> Verdict:
+    """Applies the rule to a study that it suits, sharing the error rate among planned looks."""
+    if study.partial:
+        return PARTIAL
+    if study.masking is Masking.NONE:
+        flaw = "Without masking, names and comments can carry the meaning of the code."
+    elif study.has_describer:
+        flaw = "With --describer, the two columns are about two models."
+    elif has_examples and not study.examples_removed:
+        flaw = "The texts kept their worked examples, which the code lacks."
+    else:
+        return decide_losses(steps, 1 - 0.05 / max(1, len(study.looks)))
+    return Verdict(Finding.INCONCLUSIVE, flaw)
+
+
+def decide_losses(steps: StepLosses, confidence: float = 0.95) -> Verdict:
+    """Returns the finding, with a sentence that gives its bounds at that confidence."""
+    bounds = _Bounds(steps, confidence)
+    least, most = bounds.least, bounds.most
+    to_code_at_most = bounds.interval(most(Job.REWRITE) - least(Job.WRITE)).high
+    to_text_at_most = bounds.on_solved(most(Job.DESCRIBE) - least(Job.PARAPHRASE)).high
+    bound = (
+        f"Describing code loses {_word_upper_bound(to_text_at_most)} than paraphrasing text, and "
+        f"rewriting it {_word_upper_bound(to_code_at_most)} than writing it from text"
+    )
+    if flaw := _find_flaw(bounds):
+        return Verdict(Finding.INCONCLUSIVE, f"{bound}, but {flaw}.")
+
+    rewriting = bounds.beyond_tolerance(least(Job.REWRITE), most(Job.WRITE))
+    describing = bounds.beyond_tolerance(most(Job.DESCRIBE), least(Job.PARAPHRASE))
+    is_describing_tolerable = bounds.on_solved(describing).high < 0
+    if is_describing_tolerable and bounds.interval(rewriting).low <= 0:
+        reason = f"Round trips do not lose meaning in reading code: {bound[0].lower()}{bound[1:]}"
+        return Verdict(Finding.CONTRADICTS, f"{reason}{_blame_text(bounds)}.")
+
+    to_code_at_least = bounds.interval(least(Job.REWRITE) - most(Job.WRITE)).low
+    to_text = least(Job.DESCRIBE) - most(Job.PARAPHRASE)
+    to_text_at_least = bounds.on_solved(to_text).low
+    # Solved tasks are those whose text is easy, which flatters the paraphrase. So all must agree.
+    is_describing_worse = to_text_at_least > 0 and bounds.interval(to_text).low > 0
+    if is_describing_worse and to_code_at_least > 0 and not is_describing_tolerable:
+        reason = (
+            "Reading code loses more than reading text, whatever is written: at least "
+            f"{_points(to_text_at_least)} more in writing text, and {_points(to_code_at_least)} "
+            "more in writing code"
+        )
+        return Verdict(Finding.SUPPORTS, f"{reason}{_blame_text(bounds)}.")
+
+    rewriting_at_most = bounds.beyond_tolerance(most(Job.REWRITE), least(Job.WRITE))
+    if is_describing_tolerable:
+        limit = "the columns disagree, since only rewriting loses more"
+    elif is_describing_worse and bounds.interval(rewriting_at_most).high < 0:
+        limit = "the columns disagree, since only describing loses more"
+    elif to_text_at_least > 0 and not is_describing_worse:
+        limit = "the tasks that the writer solves may favour text, so it takes a stronger --writer"
+    else:
+        limit = _find_shortage(bounds, describing)
+    return Verdict(Finding.INCONCLUSIVE, f"{bound}, but {limit}{_blame_text(bounds)}.")
+
+
+def _find_flaw(bounds: _Bounds) -> str:
+    """Says why the table can give no finding at all, or returns "" if it can."""
+    lift = bounds.on_solved(bounds.steps.from_signature - bounds.most(Job.PARAPHRASE))
+    if lift.count < _FEWEST_TASKS:
+        return (
+            f"the writer solves {counted(lift.count, 'task')}, and a finding takes {_FEWEST_TASKS}"
+        )
+    if lift.low <= 0:
+        flaw = "a paraphrase is not shown to tell the writer more than the signature does"
+        unknown = _name_unknown(bounds.steps, Job.PARAPHRASE)
+        return f"{flaw}, as {unknown}" if unknown else flaw
+    if max(bounds.most(job).mean() for job in (Job.WRITE, Job.DESCRIBE)) < _LEAST_LOSS:
+        return "a round trip loses next to nothing, so it takes harder tasks"
+    return ""
+
+
+def _find_shortage(bounds: _Bounds, scores: Vector) -> str:
+    """Says what keeps the intervals too wide for a finding."""
+    if unknown := _name_unknown(bounds.steps, *_REPLIES):
+        return f"{unknown}, which counts against either finding"
+    unshared = replace(bounds, steps=replace(bounds.steps, operations=()))
+    whole, from_tasks = (each.on_solved(scores) for each in (bounds, unshared))
+    # Operations widen an interval in quadrature, and more tasks narrow only the rest.
+    if whole.high - whole.low > math.sqrt(2) * (from_tasks.high - from_tasks.low):
+        return "there are too few operations for a finding"
+    return "there are too few tasks for a finding"
+
+
+def _name_unknown(steps: StepLosses, *jobs: Job) -> str:
+    """Names the job with the most replies that prove nothing, or returns "" if they are few."""
+    share, job = max((float(np.isnan(steps.lost[job]).mean()), job) for job in jobs)
+    if share < _MANY_UNKNOWN:
+        return ""
+    return f"{share:.0%} of the {_REPLIES[job]} were copies or unfinished"
+
+
+def _blame_text(bounds: _Bounds) -> str:
+    """Returns a clause if writing text loses more from both sources than the writer's slips do."""
+    leads = (
+        bounds.on_solved(bounds.least(to_text) - bounds.most(to_code)).low
+        for to_text, to_code in ((Job.PARAPHRASE, Job.WRITE), (Job.DESCRIBE, Job.REWRITE))
+    )
+    lead = min(leads) - float(bounds.most(Job.SOLVE).mean())
+    if lead <= 0:
+        return ""
+    return f"; writing text loses at least {_points(lead)} more than writing code, whatever is read"
+
+
+def _word_upper_bound(share: float) -> str:
+    if share < 0:
+        return f"at least {_points(-share)} less"
+    return f"at most {_points(share, upwards=True)} more"
+
+
+def _points(share: float, *, upwards: bool = False) -> str:
+    """Rounds a bound to a tenth of a point, in the direction that keeps it true."""
+    tenths = round(1000 * share, 6)
+    return f"{(math.ceil(tenths) if upwards else math.floor(tenths)) / 10:.1f} points"
