@@ -12,7 +12,7 @@ REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
 	soak refusals large-files quick-start host-cost start-up install-benchmark \
-	language-benchmark language-agreement sweep-calibration
+	language-benchmark language-agreement sweep-calibration loss-calibration
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -100,6 +100,9 @@ agreement: build/peers
 
 calibration: .venv/installed-dev
 	$(BIN)/python tests/support/calibration.py $(ARGS)
+
+loss-calibration: .venv/installed-dev
+	$(BIN)/python tests/support/loss_calibration.py $(ARGS)
 
 sweep-calibration: .venv/installed-dev
 	$(BIN)/python tests/support/sweep_calibration.py $(ARGS)

@@ -110,7 +110,8 @@ func (r *resumption) pauseAfter(cause error, deadline time.Time) (time.Duration,
 func (r *resumption) remember(key string, event *driftloopv1.Event) {
 	started := event.GetStarted()
 	hasEndpoint := started.GetModel().GetEndpointModel() != "" ||
-		started.GetDescriber().GetEndpointModel() != ""
+		started.GetDescriber().GetEndpointModel() != "" ||
+		started.GetWriter().GetEndpointModel() != ""
 	if r.retries <= 0 || (len(r.paidFor) == 0 && !hasEndpoint) {
 		return
 	}

@@ -10,6 +10,7 @@ from driftloop.v1.drive_pb2 import *
 from driftloop.v1.event_pb2 import *
 from driftloop.v1.info_pb2 import *
 from driftloop.v1.inversion_pb2 import *
+from driftloop.v1.losses_pb2 import *
 from driftloop.v1.metric_pb2 import *
 from driftloop.v1.prediction_pb2 import *
 from driftloop.v1.probe_pb2 import *

@@ -103,7 +103,8 @@ class Resumption:
 
     def _remember(self, run: int, key: str, event: messages.Event) -> None:
         started = event.pilot_started if event.HasField("pilot_started") else event.started
-        has_endpoint = started.model.endpoint_model or started.describer.endpoint_model
+        models = started.model, started.describer, started.writer
+        has_endpoint = any(model.endpoint_model for model in models)
         if self._retries and (run in self._paid_for or has_endpoint):
             self._paid_for.setdefault(run, []).append(format_slim_line(event))
             if event.HasField("chain_error") or event.prediction.error:

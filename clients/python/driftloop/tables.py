@@ -18,6 +18,7 @@ Order = Callable[[Iterable[str]], list[str]]
 _CHAIN = "task_id", "route", "start", "repeat"
 _ESTIMATE = "value", "low", "high", "count"
 _NEARNESSES = "text_nearness", "code_nearness"
+_FACETS_AT_THE_END = "facets_from_text", "facets_from_code", "facet_lead"
 _ATTEMPT_STATUSES = "passed", "wrong_value", "no_answer", "truncated"
 
 
@@ -94,6 +95,14 @@ def estimate_rows(summary: messages.Summary, order: Order = sorted) -> Iterator[
     if summary.HasField("attractor"):
         for name in _NEARNESSES:
             yield row(f"{name}_at_equal_depth", getattr(summary.attractor, name))
+    if summary.attractor.HasField("facet_lead"):
+        for name in _FACETS_AT_THE_END:
+            yield row(name, getattr(summary.attractor, name))
+    for field, figure in summary.losses.ListFields():
+        if isinstance(figure, messages.Estimate):
+            yield row(field.name, figure)
+        elif figure.HasField("loss"):
+            yield row(f"{field.name}_loss", figure.loss)
     for route, of_route in (("cycle", summary.curves), ("same_modality", summary.control_curves)):
         for curves in of_route:
             place = {"route": route, **_cells(curves, "start")}

@@ -97,7 +97,7 @@ export class Resumption {
   #remember(run: number, key: string, whole: Event): void {
     const { event } = whole;
     const isStart = event.case === "started" || event.case === "pilotStarted";
-    const models = isStart ? [event.value.model, event.value.describer] : [];
+    const models = isStart ? [event.value.model, event.value.describer, event.value.writer] : [];
     if (this.retries && !this.#paidFor.has(run) && models.some((model) => model?.endpointModel))
       this.#paidFor.set(run, []);
     const lines = this.#paidFor.get(run);

@@ -222,6 +222,17 @@ entailment_option = click.option(
     "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
 )
 
+loss_options = together(
+    click.option(
+        "--only-losses", is_flag=True, help="Run only the chains of the table of losses, no cycles."
+    ),
+    click.option(
+        "--writer",
+        metavar="M",
+        help="The model whose programs judge each text in that table.  [default: --model]",
+    ),
+)
+
 study_options = together(
     click.option("--describer", metavar="M", help="Another model, to write the texts."),
     click.option(

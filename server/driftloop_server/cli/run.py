@@ -11,6 +11,7 @@ from driftloop_server.cli import options, server_options
 @options.task_options
 @options.model_option
 @options.study_options
+@options.loss_options
 @options.run_file_options
 @options.resume_option
 @options.token_options

@@ -43,7 +43,7 @@ def _content(kind: str, body: Any) -> list[object]:
         case "started" | "pilot_started" if isinstance(body, messages.Started):
             models = [
                 (m.alias, m.weights_sha256, m.adapter_sha256, m.build, m.endpoint_model)
-                for m in (body.model, body.describer)
+                for m in (body.model, body.describer, body.writer)
             ]
             limits = body.sandbox.kind, body.sandbox.cpu_seconds, body.sandbox.memory_mib
             return [body.version, models, body.encoder.weights_sha256, limits, body.tasks_sha256]

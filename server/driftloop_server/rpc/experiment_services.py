@@ -51,7 +51,8 @@ class CycleService(_ExperimentService):
     async def DriveStudy(self, first: messages.DriveStudyRequest, context: Context) -> None:
         require_first(first, "study")
         options = first.study.options
-        alias, sampling = options.model or options.describer, requests.sampling(options.sampling)
+        alias = options.model or options.describer or options.writer
+        sampling = requests.sampling(options.sampling)
         await self.drive(first.study, CallerBackend(first.model, context, alias, sampling))
 
     async def ListTasks(self, request: messages.ListTasksRequest, context: Context) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Masking
@@ -18,6 +19,17 @@ _CONTROLS = (
 _ACROSS_LANGUAGES = (Modality.CODE, Route.CROSS_LANGUAGE), (Modality.CODE, Route.TRANSLATION)
 
 
+class Job(StrEnum):
+    """The table of losses measures four kinds of step, and checks its writer with two more."""
+
+    WRITE = "write"
+    PARAPHRASE = "paraphrase"
+    REWRITE = "rewrite"
+    DESCRIBE = "describe"
+    SOLVE = "solve"  # the writer's program from the task's own text
+    GUESS = "guess"  # the writer's program from an empty text
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
     """A study says which chains to run on which tasks.
@@ -27,6 +39,9 @@ class Study:
     Attributes:
         questions: The verdict's questions are asked.
         examples_removed: Each task also gets a chain from its text without worked examples.
+        only_losses: Only the chains of the table of losses run, in place of the cycles.
+        has_writer: A model was named to judge the texts of that table.
+        has_describer: Another model writes the texts.
         via: The language through which each task also gets two chains, if any.
         set_aside: The reason for each task that is known to be unfit.
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
@@ -41,6 +56,9 @@ class Study:
     controls: bool = False
     questions: bool = False
     examples_removed: bool = False
+    only_losses: bool = False
+    has_writer: bool = False
+    has_describer: bool = False
     via: str = ""
     masking: Masking = Masking.FUNCTIONS
     parallel: int = 32
@@ -54,18 +72,45 @@ class Study:
         return next((task.language for task in self.tasks), DEFAULT_LANGUAGE)
 
     def chain_ids(self, task_id: str) -> list[ChainId]:
-        ways = [(start, Route.CYCLE) for start in self.starts]
+        ways = [] if self.only_losses else [(start, Route.CYCLE) for start in self.starts]
         if self.controls:
             ways += _CONTROLS
         if self.examples_removed:
             ways.append((Modality.TEXT, Route.WITHOUT_EXAMPLES))
         if self.via:
             ways += _ACROSS_LANGUAGES
+        ways += self.loss_ways().values()
         return [
             ChainId(task_id, start, repeat, route)
-            for start, route in ways
+            for start, route in dict.fromkeys(ways)
             for repeat in range(self.repeats)
         ]
+
+    def loss_ways(self) -> dict[Job, tuple[Modality, Route]]:
+        """Returns the chain that begins with each job, or nothing if there is no table of losses.
+
+        Beside the controls, only a writer of its own takes further chains.
+        """
+        if not (self.controls or self.only_losses):
+            return {}
+        text, code, is_alone = Modality.TEXT, Modality.CODE, self.only_losses
+        write = text, Route.WITHOUT_EXAMPLES if is_alone or self.examples_removed else Route.CYCLE
+        ways = {
+            Job.WRITE: write,
+            Job.PARAPHRASE: (text, Route.PARAPHRASE),
+            Job.REWRITE: (code, Route.REWRITE if is_alone else Route.SAME_MODALITY),
+            Job.DESCRIBE: (code, Route.WRITER_DESCRIPTION if is_alone else Route.CYCLE),
+            Job.SOLVE: write,
+            Job.GUESS: (text, Route.SIGNATURE_ONLY),
+        }
+        if self.has_writer:
+            ways |= {
+                Job.PARAPHRASE: (text, Route.WRITER_PARAPHRASE),
+                Job.DESCRIBE: (code, Route.WRITER_DESCRIPTION),
+                Job.SOLVE: (text, Route.WRITER_TEXT),
+                Job.GUESS: (text, Route.WRITER_SIGNATURE),
+            }
+        return ways
 
     def require_valid(self) -> None:
         for name in ("cycles", "repeats"):
@@ -82,3 +127,12 @@ class Study:
             raise BadRequestError(f"`via` must be another language than the tasks' own, {self.via}")
         if self.controls and len(self.starts) == 1:
             raise BadRequestError("the controls need both starts")
+        if self.only_losses and (self.controls or self.via or len(self.starts) == 1):
+            raise BadRequestError(
+                "`only_losses` runs no other chains, so it does not go with `controls`, `via` or "
+                "one start"
+            )
+        if self.has_writer and not self.loss_ways():
+            raise BadRequestError(
+                "`writer` judges the table of losses, which needs `controls` or `only_losses`"
+            )

@@ -67,7 +67,11 @@ class CycleExperiment:
     ) -> None:
         self._shared = shared or Shared(partial(task_sets.read_task_set, request.task_set))
         self._request, self._session, options = request, session, request.options
-        self._aliases = options.model, options.describer or options.model
+        self._aliases = (
+            options.model,
+            options.describer or options.model,
+            options.writer or options.model,
+        )
         most = session.most_in_flight(self._aliases, _CHAINS_A_SLOT)
         self._parallel = requests.parallel(request, most)
         earlier = session.earlier
@@ -90,10 +94,12 @@ class CycleExperiment:
     async def prepare(self) -> None:
         # First, so that no model is loaded for programs that cannot run.
         await self._session.lab.sandbox.info_for(self.study.language, self.study.via)
-        self.coder, self.describer = await self._session.load(*self._aliases, cached=self.is_cached)
+        models = await self._session.load(*self._aliases, cached=self.is_cached)
+        self.coder, self.describer, self._writer = models
         self._written_by = messages.Started(
             model=self.coder.info,
             describer=None if self.describer is self.coder else self.describer.info,
+            writer=self._writer.info if self.study.has_writer else None,
         )
         self._models = self._fit_to_models()
         loaded = {Modality.CODE: self.coder.loaded, Modality.TEXT: self.describer.loaded}
@@ -141,11 +147,14 @@ class CycleExperiment:
         questions = study.questions or (
             study.controls and (not earlier or earlier.started.questions)
         )
+        options = request.options
         study = replace(
             study,
             starts=[start for start in Modality if start in study.starts],
             questions=questions,
-            examples_removed=questions and has_examples(tasks),
+            examples_removed=(questions or study.only_losses) and has_examples(tasks),
+            has_writer=bool(options.writer),
+            has_describer=options.describer not in ("", options.model),
             via=study.via and requests.language(study.via, "`via`").name,
         )
         study.require_valid()
@@ -175,11 +184,13 @@ class CycleExperiment:
             sampling,
             on_token=partial(streaming.emit, self._session) if options.stream_tokens else None,
             generate=self._session.ask,
-            removes_examples=study.questions,
+            removes_examples=study.questions or study.only_losses,
             removes_quotes=self._removes_quotes,
             first_writers=self.first_writers,
             across={name: fitted(each) for name, each in self._prompts_across().items()},
         )
+        if study.has_writer:
+            models = replace(models, fixed_writer=self._fit_to_writer(models))
         recorded = to_message(
             messages.Started,
             sampling=sampling,
@@ -191,6 +202,14 @@ class CycleExperiment:
             recorded.prompts.ClearField("ask")
         self._written_by.MergeFrom(recorded)
         return models
+
+    def _fit_to_writer(self, models: GeneratedSteps) -> GeneratedSteps:
+        """Fits the writer's sampling and prompt to it alone, so that it judges all models alike."""
+        writer, prompts = self._writer.backend, self._prompts
+        sampling = requests.fitted(self._sampling, self._request.options, [writer])
+        if not writer.prefills or writer.provenance.will_think(sampling):
+            prompts = prompts.asking_for_prefill([Modality.CODE], keep=writer.prefills)
+        return replace(models, writers={Modality.CODE: writer}, prompts=prompts, sampling=sampling)
 
     def _prompts_across(self) -> dict[str, Prompts]:
         """Returns the prompts for each language of a study that goes through a second."""

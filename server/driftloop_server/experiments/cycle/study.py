@@ -289,7 +289,7 @@ class StudyRun:
             except Exception:  # the attractor's count shows that it lacks this task
                 log.exception("a fault kept a task out of the attractor", task=task.id)
         self._results[task.id] = TaskResult(
-            facets={test.facet for test in task.tests if test.facet},
+            facets={test.facet for test in task.tests},
             chains=[chain for chain, _ in finished],
             end_state=end_state,
             statuses=statuses,

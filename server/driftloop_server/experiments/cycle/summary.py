@@ -14,7 +14,10 @@ from driftloop_server.experiments.cycle.curves import Curves, estimate_curves
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.diagnosis import diagnosed
 from driftloop_server.experiments.cycle.evidence import gather_evidence
+from driftloop_server.experiments.cycle.loss_rule import judge_losses
+from driftloop_server.experiments.cycle.loss_table import LossTable, estimate_loss_table
 from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.step_losses import read_step_losses
 from driftloop_server.experiments.cycle.task_scores import Copies, Results, estimate_metrics
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
@@ -50,6 +53,8 @@ class Summary:
     gap_by_form: Mapping[str, Estimate]
     gap_by_register: Mapping[str, Estimate]
     attractor: Attractor | None
+    losses: LossTable | None
+    losses_verdict: Verdict | None
 
 
 def summarize(
@@ -64,7 +69,8 @@ def summarize(
     results = dict(sorted(results.items()))
     chains = [chain for result in results.values() for chain in result.chains]
     end_states = [result.end_state for result in results.values()]
-    attractor = attractor_at_equal_depth(end_states)
+    attractor = attractor_at_equal_depth(end_states, [each.operations for each in results.values()])
+    steps = read_step_losses(results, study) if results and study.loss_ways() else None
 
     def curves(route: Route) -> list[Curves]:
         kept = [
@@ -116,6 +122,8 @@ def summarize(
         gap_by_form=evidence.gaps_by("form"),
         gap_by_register=evidence.gaps_by("register"),
         attractor=attractor,
+        losses=estimate_loss_table(steps) if steps else None,
+        losses_verdict=judge_losses(steps, study, has_examples=has_examples) if steps else None,
     )
 
 

@@ -18,7 +18,7 @@ from driftloop_server.present.document import (
     Paragraph,
     Table,
 )
-from driftloop_server.present.results import general
+from driftloop_server.present.results import general, losses
 from driftloop_server.present.words import (
     cycles_shown,
     describe_sampling,
@@ -60,7 +60,7 @@ def design(run: RunRecord) -> str:
     tasks = counted(summary.task_count, "task")
     if started.language:
         tasks += f" in {titles.get(started.language, started.language)}"
-    parts = [tasks, counted(started.cycles, "cycle")]
+    parts = [tasks, "only losses" if started.only_losses else counted(started.cycles, "cycle")]
     if started.via:
         parts.append(f"via {titles.get(started.via, started.via)}")
     if started.HasField("sampling"):
@@ -93,7 +93,8 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     summary = run.summary
     if run.started.HasField("pilot"):
         yield Paragraph(describe_pilot(run.started.pilot))
-    if summary.metrics:
+    is_table_alone = run.started.only_losses and not run.started.questions
+    if summary.metrics and (all_metrics or not is_table_alone):
         shown = summary.metrics if all_metrics else _main_metrics(summary.metrics)
         yield general.metric_table({general.VALUE: shown}, meaning, digits=2)
         if "drift_text" in shown:
@@ -108,7 +109,8 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     if all_metrics:
         yield from _details(run)
     yield from general.set_aside("Set aside", summary)
-    if summary.metrics:
+    yield from losses.blocks(summary)
+    if summary.metrics and not is_table_alone:
         yield answer(run)
 
 
@@ -200,7 +202,7 @@ def _details(run: RunRecord) -> Blocks:
         yield Heading(f"{_name_start(curves)} ({_describe_endings(curves, run.started)})")
         yield _curve_table(curves, run.started.cycles)
     if run.summary.HasField("attractor"):
-        yield Paragraph(f"At equal depth, chains end {_describe_nearer(run.summary.attractor)}.")
+        yield Paragraph(f"At equal depth, {_describe_nearer(run.summary.attractor)}.")
 
 
 def _curve_table(curves: messages.Curves, cycles: int) -> Table:
@@ -238,6 +240,13 @@ def _describe_endings(curves: messages.Curves, started: messages.Started) -> str
 
 
 def _describe_nearer(attractor: messages.Attractor) -> str:
+    if not attractor.HasField("facet_lead"):
+        return "the starts were not compared on facets"
+    kept = (
+        f"chains keep {attractor.facets_from_text.value:.2f} of the facets from text and "
+        f"{attractor.facets_from_code.value:.2f} from code, a difference of "
+        f"{interval(attractor.facet_lead)}"
+    )
     if attractor.HasField("nearer"):
-        return f"nearer the original {enum_words(messages.Modality, attractor.nearer)}"
-    return "not clearly nearer either original"
+        return f"{kept}, and end nearer the {enum_words(messages.Modality, attractor.nearer)}"
+    return kept

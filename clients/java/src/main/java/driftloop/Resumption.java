@@ -95,7 +95,8 @@ final class Resumption {
     Started started = event.getStarted();
     boolean hasEndpoint =
         !started.getModel().getEndpointModel().isEmpty()
-            || !started.getDescriber().getEndpointModel().isEmpty();
+            || !started.getDescriber().getEndpointModel().isEmpty()
+            || !started.getWriter().getEndpointModel().isEmpty();
     if (retries <= 0 || (paidFor.isEmpty() && !hasEndpoint)) {
       return;
     }
