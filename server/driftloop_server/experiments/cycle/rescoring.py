@@ -86,6 +86,8 @@ def _recorded_study(run: RunRecord) -> Study:
         asked_tests=run.asked_tests,
         unguessed_tests=run.unguessed_tests,
         partial=run.summary.partial,
+        has_writer=run.started.HasField("writer"),
+        has_describer=run.started.HasField("describer"),
     )
     study.require_valid()
     for task in study.tasks:

@@ -13,7 +13,10 @@ from driftloop_server.experiments.cycle.chain import ChainError
 from driftloop_server.experiments.cycle.curves import Curves, estimate_curves
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.evidence import gather_evidence
+from driftloop_server.experiments.cycle.loss_rule import judge_losses
+from driftloop_server.experiments.cycle.loss_table import LossTable, estimate_loss_table
 from driftloop_server.experiments.cycle.predictions import Status
+from driftloop_server.experiments.cycle.step_losses import read_step_losses
 from driftloop_server.experiments.cycle.task_scores import Copies, Results, estimate_metrics
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
@@ -49,6 +52,8 @@ class Summary:
     gap_by_register: Mapping[str, Estimate]
     gap_by_frame: Mapping[str, Estimate]
     attractor: Attractor | None
+    losses: LossTable | None
+    losses_verdict: Verdict | None
 
 
 def summarize(
@@ -63,7 +68,8 @@ def summarize(
     results = dict(sorted(results.items()))
     chains = [chain for result in results.values() for chain in result.chains]
     end_states = [result.end_state for result in results.values()]
-    attractor = attractor_at_equal_depth(end_states)
+    attractor = attractor_at_equal_depth(end_states, [each.operations for each in results.values()])
+    steps = read_step_losses(results, study) if results and study.loss_ways() else None
 
     def curves(route: Route) -> list[Curves]:
         kept = [
@@ -125,6 +131,8 @@ def summarize(
         gap_by_register=evidence.gap_by_register,
         gap_by_frame=evidence.gap_by_frame,
         attractor=attractor,
+        losses=estimate_loss_table(steps) if steps else None,
+        losses_verdict=judge_losses(steps, study, has_examples=has_examples) if steps else None,
     )
 
 
