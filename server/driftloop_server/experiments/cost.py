@@ -1,8 +1,12 @@
 """Estimates the tokens of a run without a tokenizer, since an endpoint's is not known."""
 
+from collections.abc import Iterable
+from typing import TypeVar
+
 from driftloop import messages
 from driftloop_server.core.backend import Prompt, Sampling, Thinking
 
+Counts = TypeVar("Counts", messages.CostEstimate, messages.Usage)
 _CHARACTERS_A_TOKEN = 3.3  # between the 4 of English and the 3 or fewer of code
 _TEMPLATE_TOKENS = 30
 
@@ -23,6 +27,14 @@ def add_request(
     estimate.most_tokens += system + max(prompt, longest_prompt) + sampling.max_tokens
     if sampling.thinking is not Thinking.OFF:
         estimate.most_reasoning_tokens += sampling.max_thinking_tokens
+
+
+def add_up(kind: type[Counts], parts: Iterable[Counts]) -> Counts:
+    total = kind()
+    for part in parts:
+        for field, value in part.ListFields():
+            setattr(total, field.name, getattr(total, field.name) + value)
+    return total
 
 
 def guess_tokens(text: str) -> int:

@@ -1,5 +1,6 @@
 """Reads the parts that several requests share, with defaults filled in and limits checked."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -51,6 +52,14 @@ def earlier_run(request: Any) -> RunRecord | None:
 def most_tokens(request: Message) -> int | None:
     is_limited = _has(request, "max_total_tokens")
     return at_least_one(request, "max_total_tokens", 1) if is_limited else None
+
+
+def most_seconds(request: messages.RunSweepRequest | messages.RunVerdictRequest) -> float | None:
+    if not request.HasField("max_minutes"):
+        return None
+    if not 0 < request.max_minutes < math.inf:
+        raise BadRequestError(f"`max_minutes` must be above 0, not {request.max_minutes}")
+    return 60 * request.max_minutes
 
 
 def parallel(request: Message, most: int) -> int:

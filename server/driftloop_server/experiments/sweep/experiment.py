@@ -1,7 +1,6 @@
 """Runs one study on each model of a sweep, a look at a time, until the rule has decided."""
 
 import asyncio
-import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,8 +13,10 @@ from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.budget import Budget
+from driftloop_server.experiments.cost import add_up
 from driftloop_server.experiments.cycle.comparison import require_decidable
 from driftloop_server.experiments.cycle.experiment import CycleExperiment
+from driftloop_server.experiments.parts import read_earlier_runs
 from driftloop_server.experiments.session import Session
 from driftloop_server.experiments.sweep.plan import fill_in_study, share_tasks
 from driftloop_server.experiments.sweep.summary import Standings
@@ -23,7 +24,6 @@ from driftloop_server.experiments.sweep.swept_run import SweptRun
 from driftloop_server.experiments.sweep.tracing import Tracing
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
-from driftloop_server.runs import reader
 from driftloop_server.runs.run import RunRecord
 from driftloop_server.runs.settings import find_mismatches
 from driftloop_server.stats.rule import DEFAULT_MARGIN, fewest_tasks, require_margin
@@ -41,11 +41,8 @@ class SweepExperiment:
         require_margin(self._margin)
         models = _find_models(request, session.lab.catalog)
         self._named_models = len(request.models or session.lab.catalog.models)
-        records = [RunRecord(model.name) for model in models]
-        for number, file in enumerate(request.earlier_runs):
-            if file.content:
-                records[number] = reader.read_run(requests.file(file), to_resume=True)
-        self._budget = Budget(requests.most_tokens(request.study), _most_seconds(request))
+        records = read_earlier_runs(request.earlier_runs, [model.name for model in models])
+        self._budget = Budget(requests.most_tokens(request.study), requests.most_seconds(request))
         self._runs = [
             SweptRun(number, model, record, session, self._budget)
             for number, (model, record) in enumerate(zip(models, records, strict=True))
@@ -65,7 +62,7 @@ class SweepExperiment:
         await self._session.lab.catalog.fetch(run.model for run in self._runs)
 
     async def estimate(self) -> messages.CostEstimate:
-        total = messages.CostEstimate()
+        costs = []
         for run in self._runs:
             await self._check(run)
             if self._is_noise(run):
@@ -77,10 +74,9 @@ class SweepExperiment:
             else:
                 cost = await run.study.estimate(runs_the_pilot=run.number == 0)
             run.release()
-            for field, value in cost.ListFields():
-                setattr(total, field.name, getattr(total, field.name) + value)
+            costs.append(cost)
         self._require_comparable()
-        return total
+        return add_up(messages.CostEstimate, costs)
 
     async def run(self) -> messages.SweepSummary | None:
         # Nothing is to be paid for before a later run turns out to be unfit.
@@ -193,14 +189,6 @@ class SweepExperiment:
                 raise NotComparableError(
                     f"{other.name} could not be compared with {baseline.name}: {'; '.join(phrases)}"
                 )
-
-
-def _most_seconds(request: messages.RunSweepRequest) -> float | None:
-    if not request.HasField("max_minutes"):
-        return None
-    if not 0 < request.max_minutes < math.inf:
-        raise BadRequestError(f"`max_minutes` must be above 0, not {request.max_minutes}")
-    return 60 * request.max_minutes
 
 
 def _find_models(request: messages.RunSweepRequest, catalog: Catalog) -> list[OnDemand[Backend]]:

@@ -1,30 +1,25 @@
 """Runs the study of one of a sweep's models, a look at a time."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from driftloop import messages
 from driftloop_server.core.backend import Backend
 from driftloop_server.core.traces import Traceable
-from driftloop_server.experiments import runner
 from driftloop_server.experiments.budget import Budget
-from driftloop_server.experiments.cycle.experiment import CycleExperiment, Shared
+from driftloop_server.experiments.cycle.experiment import Shared
+from driftloop_server.experiments.parts import StudyPart
 from driftloop_server.experiments.session import Session
 from driftloop_server.experiments.sweep.speed import estimate_seconds, measure_tokens_per_second
 from driftloop_server.experiments.sweep.tracing import Tracing
 from driftloop_server.models.on_demand import OnDemand
-from driftloop_server.runs import reader
 from driftloop_server.runs.ids import Modality
 from driftloop_server.runs.run import RunRecord
 
 Announce = Callable[[], Awaitable[None]]
 
 
-class SweptRun:
-    """`record` follows the run as a reader of its file would, and begins as any earlier try."""
-
+class SweptRun(StudyPart):
     def __init__(
         self,
         number: int,
@@ -33,41 +28,17 @@ class SweptRun:
         sweep: Session,
         budget: Budget,
     ) -> None:
-        self.number, self.model, self.record = number, model, record
-        self._sweep, self._budget = sweep, budget
+        super().__init__(number, model, record, sweep, budget)
+        self._sweep = sweep
         self.tokens_per_second = record.look.tokens_per_second
         self._seconds_a_task = 0.0
-        self._until = 0
-
-    @property
-    def task_count(self) -> int:
-        """Returns how many tasks its finished looks have."""
-        return self.record.look.task_count
-
-    @property
-    def has_begun(self) -> bool:
-        return bool(self.record.started.format_version)
-
-    @property
-    def first_look(self) -> int:
-        return self.study.study.looks[0]
 
     @property
     def is_timed(self) -> bool:
         return bool(self._seconds_a_task or self.tokens_per_second)
 
     async def prepare(self, request: messages.RunStudyRequest, shared: Shared) -> None:
-        """Loads the model, and makes every check that needs no reply."""
-        self.session = Session(
-            self._sweep.lab,
-            self._write,
-            earlier=self.record if self.has_begun else None,
-            budget=self._budget,
-            default_model=self.model,
-        )
-        self.study = await asyncio.to_thread(CycleExperiment, request, self.session, shared)
-        async with self.session:
-            await self.study.prepare()
+        await super().prepare(request, shared)
         if not self.has_begun:
             self.record.started.model.CopyFrom(self.study.coder.info)
 
@@ -93,11 +64,16 @@ class SweptRun:
         self, until: int, tracing: Tracing | None = None, announce: Announce | None = None
     ) -> None:
         """Runs the first `until` tasks. It awaits `announce` once their difficulty is known."""
-        self._until = until
-        await runner.run(_Look(self, until, tracing, announce), self.session)
+
+        async def run_tasks() -> messages.Summary:
+            if announce:
+                await announce()
+            return await self._run_tasks(until, tracing)
+
+        await self.run_look(until, run_tasks)
         self.release()
 
-    async def run_tasks(self, until: int, tracing: Tracing | None) -> messages.Summary:
+    async def _run_tasks(self, until: int, tracing: Tracing | None) -> messages.Summary:
         study, coder = self.study, self.study.coder
         began, new_tasks = time.monotonic(), until - len(self.record.tasks)
         backend = await tracing.wrap(coder.loaded, self.record) if tracing else None
@@ -115,30 +91,3 @@ class SweptRun:
         look = messages.Look(task_count=until, tokens_per_second=self.tokens_per_second or None)
         await self.session.emit(messages.Event(look=look))
         return summary
-
-    async def _write(self, event: messages.Event) -> None:
-        reader.add(self.record, event)
-        event.id.run, event.id.look = self.number, self._until
-        await self._sweep.write(event)
-
-
-@dataclass(frozen=True)
-class _Look:
-    """To the runner, each look is an experiment."""
-
-    swept: SweptRun
-    until: int
-    tracing: Tracing | None
-    announce: Announce | None
-
-    async def prepare(self) -> None:
-        await self.swept.study.hold_models()
-
-    async def estimate(self) -> messages.CostEstimate:
-        return await self.swept.study.estimate_first(self.until)
-
-    async def run(self) -> messages.Summary:
-        await self.swept.study.settle_difficulty()
-        if self.announce:
-            await self.announce()
-        return await self.swept.run_tasks(self.until, self.tracing)
