@@ -18,13 +18,14 @@ from driftloop_server.core.backend import Sampling
 from driftloop_server.experiments.cycle.comparison import compare
 from driftloop_server.experiments.cycle.questions import CALLS_A_TASK
 from driftloop_server.experiments.cycle.verdict import is_worth_another_look
+from driftloop_server.experiments.verdict.plan import plan_looks
 from driftloop_server.runs.ids import Modality
 from driftloop_server.stats.asymmetry import Item, confidence_for, decide_asymmetry
 from driftloop_server.stats.rule import judge
 from driftloop_server.tasks.origin import task_operations
 from planted import Plant, PlantedModel
 
-LOOKS = 75, 150, 300
+LOOKS = plan_looks()
 
 
 class Case(NamedTuple):

@@ -46,7 +46,7 @@ def _copy(source, target):
 
 
 def blocking(address, wanted, marker):
-    """Each client returns the events of a study or a sweep, and notes its latest step's index."""
+    """Each client returns the events of the request's call, and notes its latest step's index."""
     with Client(address) as client:
         return [e for e in _stream(client, wanted) if marker.write_text(str(e.step.index))]
 
@@ -61,7 +61,7 @@ def asynchronous(address, wanted, marker):
 
 
 def typescript(address, wanted, marker):
-    method = "runSweep" if isinstance(wanted, m.RunSweepRequest) else "runStudy"
+    method = f"run{_name_call(wanted)}"
     body = f"""
         const {{ writeFileSync }} = await import("node:fs"), all = [];
         for await (const e of client.{method}(request)) {{
@@ -74,4 +74,8 @@ def typescript(address, wanted, marker):
 
 
 def _stream(client, wanted):
-    return (client.run_sweep if isinstance(wanted, m.RunSweepRequest) else client.run_study)(wanted)
+    return getattr(client, f"run_{_name_call(wanted).lower()}")(wanted)
+
+
+def _name_call(wanted):
+    return type(wanted).__name__.removeprefix("Run").removesuffix("Request")

@@ -230,7 +230,7 @@ func (x *Divergence) GetTokenNats() []float32 {
 	return nil
 }
 
-// A run of a sweep has finished the tasks of one look.
+// A study of a sweep or a verdict has finished the tasks of one look.
 type Look struct {
 	state         protoimpl.MessageState
 	sizeCache     protoimpl.SizeCache

@@ -520,9 +520,9 @@ type EventId struct {
 	// A hash of what a replay must repeat. If it differs for a key that you have, the replay is
 	// another run, and must not be joined to the first. Empty for a token.
 	Digest string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
-	// In a sweep, the place of the event's run among `earlier_runs`. Otherwise 0.
+	// In a sweep or a verdict, the place of the event's run among `earlier_runs`. Otherwise 0.
 	Run uint32 `protobuf:"varint,3,opt,name=run,proto3" json:"run,omitempty"`
-	// In a sweep, how many tasks that run will have after the present look. Otherwise 0.
+	// In their studies, how many tasks that run will have after the present look. Otherwise 0.
 	Look uint32 `protobuf:"varint,4,opt,name=look,proto3" json:"look,omitempty"`
 }
 

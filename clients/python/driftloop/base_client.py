@@ -28,6 +28,7 @@ from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 from driftloop.v1.sweep_pb2_grpc import SweepServiceStub
+from driftloop.v1.verdict_pb2_grpc import VerdictServiceStub
 
 if TYPE_CHECKING:
     from driftloop.async_client import AsyncClient
@@ -89,6 +90,7 @@ class BaseClient(ABC, Generic[Answerer]):
         self._channel = open_channel(address, access, self._grpc)
         self._cycle = CycleServiceStub(self._channel)
         self._sweep = SweepServiceStub(self._channel)
+        self._verdict = VerdictServiceStub(self._channel)
         self._metric = MetricServiceStub(self._channel)
         self._sandbox = SandboxServiceStub(self._channel)
         self._inversion = InversionServiceStub(self._channel)
@@ -233,6 +235,20 @@ class BaseClient(ABC, Generic[Answerer]):
         """Says which of the run files can stand in for the first, as a sweep does."""
         parts = FilesInTurn(paths, metric=metric, margin=margin, vary=vary)
         return self._call(in_parts(self._sweep.CompareSeveral), parts, timeout)
+
+    @_streamed
+    def run_verdict(
+        self, request: messages.RunVerdictRequest, *, timeout: float | None = None
+    ) -> Iterable[messages.Event]:
+        """Streams the runs of the whole experiment. The last event has its three findings."""
+        return self._stream(self._verdict.RunVerdict, request, timeout)
+
+    @_answered
+    def estimate_verdict(
+        self, request: messages.RunVerdictRequest, *, timeout: float | None = None
+    ) -> messages.CostEstimate:
+        """Returns the requests and tokens that a verdict would use if it took every look."""
+        return self._call(self._verdict.EstimateVerdict, request, timeout)
 
     @_streamed
     def run_inversion(

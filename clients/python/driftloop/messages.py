@@ -20,3 +20,4 @@ from driftloop.v1.sandbox_pb2 import *
 from driftloop.v1.summary_pb2 import *
 from driftloop.v1.sweep_pb2 import *
 from driftloop.v1.task_pb2 import *
+from driftloop.v1.verdict_pb2 import *

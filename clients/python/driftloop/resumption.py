@@ -14,6 +14,7 @@ from driftloop.run_file import FIRST_EVENTS
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 _TRANSIENT_REASONS = "OVERLOADED", "DRAINING"
+_OF_NO_RUN = "sweep_progress", "sweep_summary", "verdict_summary"
 
 log = logging.getLogger("driftloop")
 
@@ -29,8 +30,8 @@ class Resumption:
         # For each step that is being streamed: its text so far, in all tries and in this one.
         self._streamed: dict[str, str] = {}
         self._replayed: dict[str, str] = {}
-        # An endpoint's replies are in no cache, so the next try brings them along. A sweep has
-        # several runs, so they are kept by the number of their run.
+        # An endpoint's replies are in no cache, so the next try brings them along. A sweep or a
+        # verdict has several runs, so they are kept by the number of their run.
         self._paid_for: dict[int, list[bytes]] = {}
         self._open_run: int | None = None
         self._failed_chains: set[str] = set()
@@ -39,13 +40,13 @@ class Resumption:
         """Returns the request for the next try, which resumes if an endpoint has been paid."""
         if not self._paid_for:
             return request
-        is_sweep = isinstance(request, messages.RunSweepRequest)
-        if not is_sweep and "resume" not in request.DESCRIPTOR.fields_by_name:
+        has_several_runs = "earlier_runs" in request.DESCRIPTOR.fields_by_name
+        if not has_several_runs and "resume" not in request.DESCRIPTOR.fields_by_name:
             return request
         again = type(request)()
         again.CopyFrom(request)
         for number, lines in self._paid_for.items():
-            if is_sweep:
+            if has_several_runs:
                 while len(again.earlier_runs) <= number:
                     again.earlier_runs.add()
                 recording = again.earlier_runs[number]
@@ -70,7 +71,7 @@ class Resumption:
         if key in self._delivered and not is_retried:
             _require_same(self._delivered[key] == digest, key)
             return False
-        if isinstance(event, messages.Event) and not kind.startswith("sweep_"):
+        if isinstance(event, messages.Event) and kind not in _OF_NO_RUN:
             if kind in FIRST_EVENTS:
                 self._open_run = run
             # A new event in a sweep's finished look would be taken for part of the look after it.

@@ -62,6 +62,8 @@ export class Client {
   readonly runStudy = this.#stream(m.CycleService.method.runStudy);
   /** Streams one study for each model. The last event has the recommendation. */
   readonly runSweep = this.#stream(m.SweepService.method.runSweep);
+  /** Streams the runs of the whole experiment. The last event has its three findings. */
+  readonly runVerdict = this.#stream(m.VerdictService.method.runVerdict);
   /** Streams the events of a RoundTripCodeEval run. */
   readonly runInversion = this.#stream(m.InversionService.method.runInversion);
   /** Returns the requests and tokens that a study would use, without asking a model. */
@@ -70,6 +72,8 @@ export class Client {
   readonly estimateInversion = this.#unary(m.InversionService.method.estimateInversion);
   /** Returns the requests and tokens that a sweep would use. */
   readonly estimateSweep = this.#unary(m.SweepService.method.estimateSweep);
+  /** Returns the requests and tokens that a verdict would use if it took every look. */
+  readonly estimateVerdict = this.#unary(m.VerdictService.method.estimateVerdict);
   /** Returns the passages and tokens that a probe run would read. */
   readonly estimateProbe = this.#unary(m.ProbeService.method.estimateProbe);
   /** Streams the events of a probe run. */

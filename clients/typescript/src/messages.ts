@@ -16,3 +16,4 @@ export * from "./gen/driftloop/v1/sandbox_pb.js";
 export * from "./gen/driftloop/v1/summary_pb.js";
 export * from "./gen/driftloop/v1/sweep_pb.js";
 export * from "./gen/driftloop/v1/task_pb.js";
+export * from "./gen/driftloop/v1/verdict_pb.js";

@@ -11,6 +11,7 @@ export type Streamed = Event | CheckResponse;
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 8000;
 const PASSING = ["OVERLOADED", "DRAINING"];
+const OF_NO_RUN = ["sweepProgress", "sweepSummary", "verdictSummary"];
 
 /** This remembers what one call has delivered, over all its tries. */
 export class Resumption {
@@ -20,8 +21,8 @@ export class Resumption {
   // For each step that is being streamed: its text so far, in all tries and in this one.
   readonly #streamed = new Map<string, string>();
   readonly #replayed = new Map<string, string>();
-  // An endpoint's replies are in no cache, so the next try brings them along. A sweep has several
-  // runs, so they are kept by the number of their run.
+  // An endpoint's replies are in no cache, so the next try brings them along. A sweep or a verdict
+  // has several runs, so they are kept by the number of their run.
   readonly #paidFor = new Map<number, string[]>();
   #openRun: number | undefined;
   readonly #failedChains = new Set<string>();
@@ -60,7 +61,7 @@ export class Resumption {
       requireSame(this.#delivered.get(key) === digest, key);
       return false;
     }
-    if (streamed.$typeName === "driftloop.v1.Event" && !event.case?.startsWith("sweep")) {
+    if (streamed.$typeName === "driftloop.v1.Event" && !OF_NO_RUN.includes(event.case ?? "")) {
       if (event.case === "started" || event.case === "pilotStarted") this.#openRun = run;
       // A new event in a sweep's finished look would be taken for part of the look after it.
       requireSame(run === this.#openRun, key);

@@ -20,12 +20,14 @@ from driftloop_server.cli.serve import serve
 from driftloop_server.cli.sweep import sweep
 from driftloop_server.cli.tasks import tasks
 from driftloop_server.cli.tune import tune
+from driftloop_server.cli.verdict import verdict
 
 
 @click.group(
     commands=[
         run,
         sweep,
+        verdict,
         report,
         compare,
         score,

@@ -218,6 +218,37 @@ run_file_options = together(
     force_option,
 )
 
+folder_options = together(
+    click.option(
+        "--out",
+        "--resume",
+        "out",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="The folder for the run files and the report. What is already there is continued.  "
+        "[default: runs/DATE-TIME]",
+    ),
+    click.option("--force", is_flag=True, help="Start again, and replace those run files."),
+)
+
+max_minutes_option = click.option(
+    "--max-minutes",
+    type=click.FloatRange(0, 10**6, min_open=True),
+    callback=not_nan,
+    metavar="M",
+    help="Stop after so long, and say what is known. The same command then goes on.",
+)
+
+max_tokens_option = click.option(
+    "--max-tokens", type=COUNT, metavar="N", help="The longest reply.  [default: 512]"
+)
+
+writer_option = click.option(
+    "--writer",
+    metavar="M",
+    help="The model whose programs judge each text in the table of losses.  [default: --model]",
+)
+
 entailment_option = click.option(
     "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
 )
@@ -226,11 +257,7 @@ loss_options = together(
     click.option(
         "--only-losses", is_flag=True, help="Run only the chains of the table of losses, no cycles."
     ),
-    click.option(
-        "--writer",
-        metavar="M",
-        help="The model whose programs judge each text in that table.  [default: --model]",
-    ),
+    writer_option,
 )
 
 study_options = together(
@@ -259,9 +286,7 @@ study_options = together(
         "--repeats", type=COUNT, metavar="N", help="Sampled chains for each task and start."
     ),
     sampling_options,
-    click.option(
-        "--max-tokens", type=COUNT, metavar="N", help="The longest reply.  [default: 512]"
-    ),
+    max_tokens_option,
     click.option(
         "--masking",
         type=click.Choice(["functions", "all", "none"]),

@@ -77,12 +77,15 @@ def compare_for_page(
 
 
 def write_page(
-    runs: Sequence[RunRecord], path: Path, comparison: messages.SweepSummary | None
+    runs: Sequence[RunRecord],
+    path: Path,
+    comparison: messages.SweepSummary | None,
+    verdict: messages.VerdictSummary | None = None,
 ) -> None:
     from driftloop_server.present.page import report  # only now, since matplotlib is slow to import
 
     with writing(path):
-        report.write(runs, path, comparison)
+        report.write(runs, path, comparison, verdict)
 
 
 def write_tables(runs: Sequence[RunRecord], records: Path | None, metrics: Path | None) -> None:

@@ -14,7 +14,6 @@ from driftloop_server.core.settings import QUICK_START_MODEL
 if TYPE_CHECKING:
     from driftloop.messages import Event
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _ALIAS = re.compile(r"^[\w.:+-]+=")
 
 
@@ -34,26 +33,11 @@ _ALIAS = re.compile(r"^[\w.:+-]+=")
     help="Quantizations of the model, such as F16,Q8_0,Q8_0+kv:q4_0. The first is the baseline.",
 )
 @options.decision_options
-@click.option(
-    "--max-minutes",
-    type=click.FloatRange(0, 10**6, min_open=True),
-    callback=options.not_nan,
-    metavar="M",
-    help="Stop after so long, and say what is known. The same command then goes on.",
-)
+@options.max_minutes_option
 @click.option("--all-tasks", is_flag=True, help="Run every model on every task, and look once.")
 @click.option("--no-noise", is_flag=True, help="Skip the run that shows what rounding alone does.")
 @options.study_options
-@click.option(
-    "--out",
-    "--resume",
-    "out",
-    type=_FOLDER,
-    metavar="DIR",
-    help="The folder for the run files and the report. A sweep that is already there is "
-    "continued.  [default: runs/DATE-TIME]",
-)
-@click.option("--force", is_flag=True, help="Start again, and replace this sweep's run files.")
+@options.folder_options
 @options.token_options
 @options.all_metrics_option
 @options.gate_options
@@ -89,7 +73,8 @@ def sweep(
     from driftloop_server.workspace import destinations
     from driftloop_server.workspace.resume_command import how_to_continue
     from driftloop_server.workspace.run_file import EXIT_STOPPED
-    from driftloop_server.workspace.sweep_folder import PAGE, SweepFolder, locking_folder
+    from driftloop_server.workspace.run_folder import PAGE, locking_folder
+    from driftloop_server.workspace.sweep_folder import SweepFolder
 
     quantizations = _parse_quantizations(quants, models)
     settings = take_settings(RunSweepRequest, flags, server)

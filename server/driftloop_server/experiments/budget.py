@@ -90,6 +90,10 @@ class Budget:
             async with self._changed:
                 self._changed.notify_all()
 
+    async def require_more(self) -> None:
+        """Raises StoppedError at either limit, for work that asks for no reply."""
+        await self._reserve(0)
+
     def _begin_grace_at(self, time: float) -> None:
         if self._grace:
             self._grace.reschedule(time + _GRACE_SECONDS)

@@ -15,12 +15,14 @@ from driftloop_server.experiments.rtce.experiment import RtceExperiment
 from driftloop_server.experiments.runner import Experiment
 from driftloop_server.experiments.session import Lab, Model, Session, Write
 from driftloop_server.experiments.sweep.experiment import SweepExperiment
+from driftloop_server.experiments.verdict.experiment import VerdictExperiment
 
 EXPERIMENTS: dict[type[Message], Callable[[Any, Session], Experiment]] = {
     messages.RunStudyRequest: CycleExperiment,
     messages.RunInversionRequest: RtceExperiment,
     messages.RunProbeRequest: choose_probe_experiment,
     messages.RunSweepRequest: SweepExperiment,
+    messages.RunVerdictRequest: VerdictExperiment,
 }
 
 

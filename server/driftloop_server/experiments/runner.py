@@ -20,7 +20,9 @@ class Experiment(Protocol):
     async def estimate(self) -> messages.CostEstimate:
         """Returns what `run` would use. On a server without models, it is not prepared first."""
 
-    async def run(self) -> messages.Summary | messages.SweepSummary | None:
+    async def run(
+        self,
+    ) -> messages.Summary | messages.SweepSummary | messages.VerdictSummary | None:
         """Calls `session.start`, emits the events and returns the summary.
 
         An experiment that consists of other runs returns None if one of those has stopped.
@@ -41,6 +43,8 @@ async def run(experiment: Experiment, session: Session) -> None:
     if isinstance(summary, messages.Summary):
         session.tally.add_to(summary)
         await session.emit(messages.Event(summary=summary))
+    elif isinstance(summary, messages.VerdictSummary):
+        await session.emit(messages.Event(verdict_summary=summary))
     elif summary:
         await session.emit(messages.Event(sweep_summary=summary))
 

@@ -20,7 +20,7 @@ class EventIds:
         self._started_runs: set[int] = set()
 
     def stamp(self, event: messages.Event | messages.CheckResponse) -> None:
-        """A sweep has already put its run and its look into the id."""
+        """A sweep or a verdict has already put its run and its look into the id."""
         kind, run, look = str(event.WhichOneof("event")), event.id.run, event.id.look
         self._counts[kind, run, look] += 1
         if kind == "started":

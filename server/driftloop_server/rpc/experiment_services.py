@@ -107,3 +107,7 @@ class InversionService(_ExperimentService):
 
 class ProbeService(_ExperimentService):
     RunProbe, EstimateProbe = _ExperimentService.run, _ExperimentService.estimate
+
+
+class VerdictService(_ExperimentService):
+    RunVerdict, EstimateVerdict = _ExperimentService.run, _ExperimentService.estimate

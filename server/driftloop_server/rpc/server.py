@@ -23,6 +23,7 @@ from driftloop.v1 import (
     probe_pb2_grpc,
     sandbox_pb2_grpc,
     sweep_pb2_grpc,
+    verdict_pb2_grpc,
 )
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.limits import LIMITS
@@ -38,6 +39,7 @@ from driftloop_server.rpc.experiment_services import (
     InversionService,
     ProbeService,
     SweepService,
+    VerdictService,
 )
 from driftloop_server.rpc.info_service import InfoService
 from driftloop_server.rpc.interceptor import CallInterceptor
@@ -46,7 +48,7 @@ from driftloop_server.rpc.sandbox_service import SandboxService
 
 _SERVICES = [
     f"driftloop.v1.{name}Service"
-    for name in ("Cycle", "Sweep", "Metric", "Sandbox", "Inversion", "Probe", "Info")
+    for name in ("Cycle", "Sweep", "Verdict", "Metric", "Sandbox", "Inversion", "Probe", "Info")
 ]
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
@@ -81,6 +83,7 @@ async def listening(settings: Settings, listener: Listener) -> AsyncIterator[Lis
     servicers: list[tuple[Any, object]] = [
         (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(lab)),
         (sweep_pb2_grpc.add_SweepServiceServicer_to_server, SweepService(lab)),
+        (verdict_pb2_grpc.add_VerdictServiceServicer_to_server, VerdictService(lab)),
         (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(lab)),
         (sandbox_pb2_grpc.add_SandboxServiceServicer_to_server, SandboxService(sandbox)),
         (inversion_pb2_grpc.add_InversionServiceServicer_to_server, InversionService(lab)),

@@ -10,6 +10,7 @@ from driftloop_server.runs.message_lists import MessageLists, Messages
 from driftloop_server.runs.places import Place, locate
 
 FORMAT_VERSION = 1
+PREDICTIONS = "behaviour", "representation", "cycle"  # a verdict has a run for each, in this order
 
 
 class Kind(StrEnum):

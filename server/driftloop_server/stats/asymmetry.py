@@ -126,11 +126,11 @@ def decide_asymmetry(
             obstacle = Obstacle.UNANSWERED
         elif not needed and estimate_spread(nearer, operations).reach:
             obstacle = Obstacle.OPERATIONS
-    bound = f"text leads by at most {_points(at_most, upwards=True)}"
+    bound = f"text leads by at most {format_points(at_most, upwards=True)}"
     if finding is Finding.SUPPORTS:
-        bound = f"text leads by at least {_points(at_least, upwards=False)}"
+        bound = f"text leads by at least {format_points(at_least)}"
     elif at_most < 0:
-        bound = f"code leads by at least {_points(-at_most, upwards=False)}"
+        bound = f"code leads by at least {format_points(-at_most)}"
     return Ruling(
         finding=finding,
         reason=bound + _explain(finding, obstacle, baseline_name),
@@ -191,7 +191,7 @@ def _explain(finding: Finding, obstacle: Obstacle | None, baseline: str) -> str:
     return f", but {because[obstacle]}" if obstacle else ""
 
 
-def _points(share: float, *, upwards: bool) -> str:
+def format_points(share: float, *, upwards: bool = False) -> str:
     """Rounds a bound to a tenth of a point, in the direction that keeps it true."""
     tenths = round(1000 * share, 6)
     return f"{(math.ceil(tenths) if upwards else math.floor(tenths)) / 10:.1f} points"

@@ -1,6 +1,5 @@
 """Keeps a sweep's folder, which has a run file for each model and the report."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,18 +9,15 @@ from typing import NamedTuple
 
 import click
 
-from driftloop import DriftloopError, messages, resume_file
+from driftloop import messages, resume_file
 from driftloop.run_file import RunFileError
 from driftloop.run_writer import read_start
-from driftloop_server.core.errors import NotTheSameRunError
 from driftloop_server.present.document import printable
 from driftloop_server.present.results.sweep import NOISE
 from driftloop_server.workspace import destinations
 from driftloop_server.workspace.destinations import Destination
-from driftloop_server.workspace.resume_command import how_to_continue
-from driftloop_server.workspace.run_file import CommandWriter
+from driftloop_server.workspace.run_folder import RunFolder, read_started
 
-PAGE = "report.html"
 _SHELF = "earlier"
 _RUN_NAME = re.compile(r"(\d\d|rounding)-.*\.jsonl")
 
@@ -31,31 +27,19 @@ class _Model(NamedTuple):
     other_rounding: bool = False
 
 
-@contextmanager
-def locking_folder(out: Path | None) -> Iterator[Path]:
-    """Yields the folder, or else a new one, which is removed again if it stays empty."""
-    folder = out or destinations.make_new_path("")
-    try:
-        with destinations.locking(folder, is_folder=True):
-            yield folder
-    finally:
-        if not out:
-            with suppress(OSError):
-                os.removedirs(folder)
-
-
-class SweepFolder:
+class SweepFolder(RunFolder):
     """A folder knows each run by the model in its first line, whatever the file is called.
 
     The names of the present sweep's files sort in the order of its runs, so `DIR/*.jsonl` is that
     sweep, with its baseline first. Runs of other models wait in a folder within.
     """
 
+    _noun = "sweep"
+
     def __init__(
         self, path: Path, aliases: Sequence[str], *, with_noise: bool, force: bool
     ) -> None:
-        """Its caller has locked the folder."""
-        self.path, self._force = path, force
+        super().__init__(path, force=force)
         safe = list(map(_file_stem, aliases))
         self._runs = [
             (_Model(alias), path / f"{number:02}-{safe[number]}.jsonl")
@@ -64,7 +48,6 @@ class SweepFolder:
         if with_noise:
             self._runs.append((_Model(aliases[0], True), path / f"rounding-{safe[0]}.jsonl"))
         self._found: dict[Path, _Model | None] = {}
-        self._has_begun = False
 
     @contextmanager
     def held(self, inputs: Iterable[Path | str | None]) -> Iterator[None]:
@@ -78,40 +61,12 @@ class SweepFolder:
             held.enter_context(destinations.claiming(claimed, force=self._force, inputs=inputs))
             runs = filter(_is_a_sweeps_run, self._list_run_files())
             self._found = {path: _read_model(path) for path in runs}
-            try:
+            with self._advising():
                 yield
-            except BaseException as error:
-                if self._has_begun:
-                    advice = how_to_continue(self.path)
-                    click.echo(f"\n{self.path} holds a partial sweep. {advice}", err=True)
-                elif (
-                    isinstance(error, DriftloopError) and error.reason == NotTheSameRunError.reason
-                ):
-                    raise click.ClickException(
-                        f"{self.path} holds a sweep with other settings: {error}. Give those "
-                        "settings, name another folder, or add --force to start again"
-                    ) from None
-                raise
 
     def pack_earlier_runs(self) -> list[messages.File]:
         paths = (self._find_earlier(model) for model, _ in self._runs)
         return [resume_file(path) if path else messages.File() for path in paths]
-
-    def split_looks(
-        self, events: Iterator[messages.Event]
-    ) -> Iterator[tuple[str, Iterator[messages.Event]]]:
-        """Yields the title and the events of one run's look after another.
-
-        The events go to that run's file as the caller reads them.
-        """
-        for first in events:
-            if not self._has_begun:  # only now, so that a refused request changes nothing
-                with destinations.writing(self.path):
-                    self._arrange()
-                self._has_begun = True
-            model = _identify_model(first)
-            name = NOISE if model.other_rounding else printable(model.alias)
-            yield f"{name}: ", _recording(chain([first], events), dict(self._runs)[model])
 
     def list_judged_runs(self, summary: messages.SweepSummary) -> dict[Path, str]:
         """Returns the baseline's file and those of the judged candidates, with their names."""
@@ -121,6 +76,10 @@ class SweepFolder:
             for number, ((_, path), run) in enumerate(runs)
             if number == 0 or run.HasField("loss")
         }
+
+    def _place(self, first: messages.Event) -> tuple[str, Path]:
+        model = _identify_model(first)
+        return NOISE if model.other_rounding else printable(model.alias), dict(self._runs)[model]
 
     def _list_run_files(self) -> list[Path]:
         files = [*self.path.glob("*.jsonl"), *(self.path / _SHELF).glob("*.jsonl")]
@@ -138,7 +97,6 @@ class SweepFolder:
 
         Each step is one rename, so an interruption loses no run.
         """
-        (self.path / PAGE).unlink(missing_ok=True)  # its answer may not be this sweep's
         targets = {self._find_earlier(model): path for model, path in self._runs}
         present = {model for model, _ in self._runs}
         returning = {}
@@ -168,15 +126,6 @@ class SweepFolder:
         return path.rename(next(shelf / name for name in names if not (shelf / name).exists()))
 
 
-def _recording(events: Iterator[messages.Event], path: Path) -> Iterator[messages.Event]:
-    """Yields the events up to the next summary as they are written."""
-    with CommandWriter(path, path if path.is_file() else None) as writer:
-        for event in writer.recording(events):
-            yield event
-            if event.HasField("summary"):
-                return
-
-
 def _file_stem(alias: str) -> str:
     return re.sub(r"[^\w.-]+", "-", alias)[-80:]
 
@@ -200,7 +149,7 @@ def _read_model(path: Path) -> _Model | None:
 
 
 def _identify_model(first: messages.Event) -> _Model:
-    model = (first.started if first.HasField("started") else first.pilot_started).model
+    model = read_started(first).model
     if model.other_rounding:
         return _Model(model.alias.rpartition(" (")[0], other_rounding=True)
     return _Model(model.alias)

@@ -160,6 +160,8 @@ def test_a_closing_marker_in_quotes_is_part_of_the_answer(reply, value):
         ("'a, b. c'", "a, b. c", "passed"),
         ("[1, 3]`, and not `[3]`.", [1, 3], "passed"),
         ("1, 3", 1, "wrong_value"),
+        ("TI GER", "TI GER", "passed"),
+        ("TIGER", "T", "wrong_value"),
         ("16 * 8", 128, "no_answer"),
     ],
 )

@@ -129,7 +129,7 @@ Global___Divergence: _TypeAlias = Divergence  # noqa: Y015
 
 @_typing.final
 class Look(_message.Message):
-    """A run of a sweep has finished the tasks of one look."""
+    """A study of a sweep or a verdict has finished the tasks of one look."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

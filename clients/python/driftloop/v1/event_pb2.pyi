@@ -108,6 +108,7 @@ class Event(_message.Message):
     PILOT_ANSWER_FIELD_NUMBER: _builtins.int
     LOOK_FIELD_NUMBER: _builtins.int
     SWEEP_PROGRESS_FIELD_NUMBER: _builtins.int
+    VERDICT_SUMMARY_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
@@ -177,11 +178,15 @@ class Event(_message.Message):
 
     @_builtins.property
     def look(self) -> _candidate_pb2.Look:
-        """In a sweep, after the tasks of each look."""
+        """In a sweep or a verdict, after the tasks of each look of a study."""
 
     @_builtins.property
     def sweep_progress(self) -> _candidate_pb2.SweepProgress:
         """With `stream_progress`, before each look of a sweep. It belongs to no run file."""
+
+    @_builtins.property
+    def verdict_summary(self) -> _summary_pb2.VerdictSummary:
+        """In a verdict, after each look and last. It belongs to no run file."""
 
     @_builtins.property
     def id(self) -> _result_pb2.EventId:
@@ -208,13 +213,14 @@ class Event(_message.Message):
         pilot_answer: _prediction_pb2.Prediction | None = ...,
         look: _candidate_pb2.Look | None = ...,
         sweep_progress: _candidate_pb2.SweepProgress | None = ...,
+        verdict_summary: _summary_pb2.VerdictSummary | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "transplanted", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "transplanted", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress", "verdict_summary"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

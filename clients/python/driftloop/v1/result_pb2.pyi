@@ -314,9 +314,9 @@ class EventId(_message.Message):
     another run, and must not be joined to the first. Empty for a token.
     """
     run: _builtins.int
-    """In a sweep, the place of the event's run among `earlier_runs`. Otherwise 0."""
+    """In a sweep or a verdict, the place of the event's run among `earlier_runs`. Otherwise 0."""
     look: _builtins.int
-    """In a sweep, how many tasks that run will have after the present look. Otherwise 0."""
+    """In their studies, how many tasks that run will have after the present look. Otherwise 0."""
     def __init__(
         self,
         *,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import cost_pb2 as _cost_pb2
+from driftloop.v1 import info_pb2 as _info_pb2
 from driftloop.v1 import losses_pb2 as _losses_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
@@ -352,6 +353,117 @@ class Summary(_message.Message):
 Global___Summary: _TypeAlias = Summary  # noqa: Y015
 
 @_typing.final
+class VerdictSummary(_message.Message):
+    """What a model's runs say of the three predictions of the asymmetry thesis."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    BEHAVIOUR_FIELD_NUMBER: _builtins.int
+    REPRESENTATION_FIELD_NUMBER: _builtins.int
+    CYCLE_FIELD_NUMBER: _builtins.int
+    MEASURED_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    DIFFICULTY_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    OUT_OF_TIME_FIELD_NUMBER: _builtins.int
+    difficulty: _builtins.int
+    """The difficulty of the tasks for behaviour and for the cycle. 0 until a pilot has picked it."""
+    finished: _builtins.bool
+    """Whether no look is left to take."""
+    stopped: _builtins.bool
+    """Whether it stopped at `max_minutes` or `max_total_tokens`, and can be continued."""
+    out_of_time: _builtins.bool
+    """Whether that limit was `max_minutes`."""
+    @_builtins.property
+    def behaviour(self) -> Global___Verdict:
+        """Whether it predicts outputs worse from code than from text."""
+
+    @_builtins.property
+    def representation(self) -> Global___Verdict:
+        """Whether its hidden state holds less of a function that it read as code. It is inconclusive for
+        a model that shows none.
+        """
+
+    @_builtins.property
+    def cycle(self) -> Global___Verdict:
+        """Whether round trips lose meaning in reading code."""
+
+    @_builtins.property
+    def measured(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of "behaviour", "representation" and "cycle" that have finished a look, the latest last."""
+
+    @_builtins.property
+    def model(self) -> _info_pb2.ModelInfo:
+        """The model, without its chat template."""
+
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """The metrics of the questions and of the transplant. One that was not measured is absent."""
+
+    @_builtins.property
+    def losses(self) -> _losses_pb2.LossTable:
+        """What each kind of step loses. Absent until the cycle has finished a look."""
+
+    @_builtins.property
+    def usage(self) -> _cost_pb2.Usage:
+        """What the replies of the finished looks used. The transplant asks for none."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a reader must know before trusting the figures."""
+
+    def __init__(
+        self,
+        *,
+        behaviour: Global___Verdict | None = ...,
+        representation: Global___Verdict | None = ...,
+        cycle: Global___Verdict | None = ...,
+        measured: _abc.Iterable[_builtins.str] | None = ...,
+        model: _info_pb2.ModelInfo | None = ...,
+        difficulty: _builtins.int = ...,
+        metrics: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        losses: _losses_pb2.LossTable | None = ...,
+        usage: _cost_pb2.Usage | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        finished: _builtins.bool = ...,
+        stopped: _builtins.bool = ...,
+        out_of_time: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["behaviour", b"behaviour", "cycle", b"cycle", "losses", b"losses", "model", b"model", "representation", b"representation", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["behaviour", b"behaviour", "cycle", b"cycle", "difficulty", b"difficulty", "finished", b"finished", "losses", b"losses", "measured", b"measured", "metrics", b"metrics", "model", b"model", "out_of_time", b"out_of_time", "representation", b"representation", "stopped", b"stopped", "usage", b"usage", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerdictSummary: _TypeAlias = VerdictSummary  # noqa: Y015
+
+@_typing.final
 class Verdict(_message.Message):
     """Whether the model gets less from code than from text, by the rule in docs/verdict.md."""
 
@@ -377,8 +489,8 @@ class Verdict(_message.Message):
     diagnosis_reason: _builtins.str
     """Likewise."""
     obstacle: _builtins.str
-    """For behaviour, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
-    "operations". Empty if there is a finding, or if these tasks could give none.
+    """In a study, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
+    "operations". Empty if there is a finding, or if more such tasks could give none.
     """
     lead_at_least: _builtins.float
     """For behaviour, the lower bound on text minus code, with every unanswered call from code taken

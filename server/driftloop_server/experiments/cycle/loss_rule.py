@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from driftloop_server.core.language import Masking
 from driftloop_server.core.protocols import Vector
@@ -12,11 +11,17 @@ from driftloop_server.core.words import counted
 from driftloop_server.experiments.cycle.design import Job, Study
 from driftloop_server.experiments.cycle.step_losses import StepLosses
 from driftloop_server.experiments.cycle.verdict import PARTIAL, Verdict
-from driftloop_server.stats.asymmetry import Finding
+from driftloop_server.stats.asymmetry import (
+    TOLERATED_SHARE,
+    Finding,
+    Obstacle,
+    confidence_for,
+    format_points,
+)
 from driftloop_server.stats.estimate import Estimate
 
-_TOLERATED_SHARE = 0.15  # of what a step from text keeps beyond the signature alone
 _FEWEST_TASKS = 20
+_FEWEST_SOLVED = 0.1  # a writer that solves a smaller share is at the floor
 _LEAST_LOSS = 0.05
 _MANY_UNKNOWN = 0.1
 _REPLIES = {
@@ -35,12 +40,7 @@ class _Bounds:
     confidence: float
 
     def interval(self, scores: Vector) -> Estimate:
-        found = self.steps.estimate_mean(scores, -1)
-        if found is None:
-            return Estimate(0, -1, 1, 0)
-        wider = float(scipy.special.ndtri((1 + self.confidence) / 2) / scipy.special.ndtri(0.975))
-        low, high = (found.value + wider * (end - found.value) for end in (found.low, found.high))
-        return replace(found, low=max(-1.0, low), high=min(1.0, high))
+        return self.steps.estimate_mean(scores, -1, self.confidence) or Estimate(0, -1, 1, 0)
 
     def least(self, job: Job) -> Vector:
         """Returns the job's losses, where a reply that proves nothing has lost nothing."""
@@ -54,7 +54,7 @@ class _Bounds:
         return self.interval(self.steps.where_solved(scores))
 
     def beyond_tolerance(self, from_code: Vector, from_text: Vector) -> Vector:
-        tolerated = _TOLERATED_SHARE * (self.steps.from_signature - from_text)
+        tolerated = TOLERATED_SHARE * (self.steps.from_signature - from_text)
         excess: Vector = np.clip(from_code - from_text - tolerated, -1, 1)
         return excess
 
@@ -70,7 +70,7 @@ def judge_losses(steps: StepLosses, study: Study, *, has_examples: bool) -> Verd
     elif has_examples and not study.examples_removed:
         flaw = "The texts kept their worked examples, which the code lacks."
     else:
-        return decide_losses(steps, 1 - 0.05 / max(1, len(study.looks)))
+        return decide_losses(steps, confidence_for(len(study.looks)))
     return Verdict(Finding.INCONCLUSIVE, flaw)
 
 
@@ -84,8 +84,9 @@ def decide_losses(steps: StepLosses, confidence: float = 0.95) -> Verdict:
         f"Describing code loses {_word_upper_bound(to_text_at_most)} than paraphrasing text, and "
         f"rewriting it {_word_upper_bound(to_code_at_most)} than writing it from text"
     )
-    if flaw := _find_flaw(bounds):
-        return Verdict(Finding.INCONCLUSIVE, f"{bound}, but {flaw}.")
+    if found := _find_flaw(bounds):
+        flaw, obstacle = found
+        return Verdict(Finding.INCONCLUSIVE, f"{bound}, but {flaw}.", obstacle=obstacle)
 
     rewriting = bounds.beyond_tolerance(least(Job.REWRITE), most(Job.WRITE))
     describing = bounds.beyond_tolerance(most(Job.DESCRIBE), least(Job.PARAPHRASE))
@@ -102,12 +103,13 @@ def decide_losses(steps: StepLosses, confidence: float = 0.95) -> Verdict:
     if is_describing_worse and to_code_at_least > 0 and not is_describing_tolerable:
         reason = (
             "Reading code loses more than reading text, whatever is written: at least "
-            f"{_points(to_text_at_least)} more in writing text, and {_points(to_code_at_least)} "
-            "more in writing code"
+            f"{format_points(to_text_at_least)} more in writing text, and "
+            f"{format_points(to_code_at_least)} more in writing code"
         )
         return Verdict(Finding.SUPPORTS, f"{reason}{_blame_text(bounds)}.")
 
     rewriting_at_most = bounds.beyond_tolerance(most(Job.REWRITE), least(Job.WRITE))
+    shortage = None
     if is_describing_tolerable:
         limit = "the columns disagree, since only rewriting loses more"
     elif is_describing_worse and bounds.interval(rewriting_at_most).high < 0:
@@ -115,36 +117,39 @@ def decide_losses(steps: StepLosses, confidence: float = 0.95) -> Verdict:
     elif to_text_at_least > 0 and not is_describing_worse:
         limit = "the tasks that the writer solves may favour text, so it takes a stronger --writer"
     else:
-        limit = _find_shortage(bounds, describing)
-    return Verdict(Finding.INCONCLUSIVE, f"{bound}, but {limit}{_blame_text(bounds)}.")
+        limit, shortage = _find_shortage(bounds, describing)
+    reason = f"{bound}, but {limit}{_blame_text(bounds)}."
+    return Verdict(Finding.INCONCLUSIVE, reason, obstacle=shortage)
 
 
-def _find_flaw(bounds: _Bounds) -> str:
-    """Says why the table can give no finding at all, or returns "" if it can."""
+def _find_flaw(bounds: _Bounds) -> tuple[str, Obstacle] | None:
+    """Says why the table can give no finding at all, or returns None if it can."""
     lift = bounds.on_solved(bounds.steps.from_signature - bounds.most(Job.PARAPHRASE))
     if lift.count < _FEWEST_TASKS:
-        return (
+        flaw = (
             f"the writer solves {counted(lift.count, 'task')}, and a finding takes {_FEWEST_TASKS}"
         )
+        is_at_floor = lift.count < _FEWEST_SOLVED * len(bounds.steps.lost[Job.SOLVE])
+        return flaw, Obstacle.FLOOR if is_at_floor else Obstacle.TASKS
     if lift.low <= 0:
         flaw = "a paraphrase is not shown to tell the writer more than the signature does"
         unknown = _name_unknown(bounds.steps, Job.PARAPHRASE)
-        return f"{flaw}, as {unknown}" if unknown else flaw
+        return f"{flaw}, as {unknown}" if unknown else flaw, Obstacle.FLOOR
     if max(bounds.most(job).mean() for job in (Job.WRITE, Job.DESCRIBE)) < _LEAST_LOSS:
-        return "a round trip loses next to nothing, so it takes harder tasks"
-    return ""
+        return "a round trip loses next to nothing, so it takes harder tasks", Obstacle.CEILING
+    return None
 
 
-def _find_shortage(bounds: _Bounds, scores: Vector) -> str:
+def _find_shortage(bounds: _Bounds, scores: Vector) -> tuple[str, Obstacle]:
     """Says what keeps the intervals too wide for a finding."""
     if unknown := _name_unknown(bounds.steps, *_REPLIES):
-        return f"{unknown}, which counts against either finding"
+        return f"{unknown}, which counts against either finding", Obstacle.UNANSWERED
     unshared = replace(bounds, steps=replace(bounds.steps, operations=()))
     whole, from_tasks = (each.on_solved(scores) for each in (bounds, unshared))
     # Operations widen an interval in quadrature, and more tasks narrow only the rest.
     if whole.high - whole.low > math.sqrt(2) * (from_tasks.high - from_tasks.low):
-        return "there are too few operations for a finding"
-    return "there are too few tasks for a finding"
+        return "there are too few operations for a finding", Obstacle.OPERATIONS
+    return "there are too few tasks for a finding", Obstacle.TASKS
 
 
 def _name_unknown(steps: StepLosses, *jobs: Job) -> str:
@@ -164,16 +169,11 @@ def _blame_text(bounds: _Bounds) -> str:
     lead = min(leads) - float(bounds.most(Job.SOLVE).mean())
     if lead <= 0:
         return ""
-    return f"; writing text loses at least {_points(lead)} more than writing code, whatever is read"
+    points = format_points(lead)
+    return f"; writing text loses at least {points} more than writing code, whatever is read"
 
 
 def _word_upper_bound(share: float) -> str:
     if share < 0:
-        return f"at least {_points(-share)} less"
-    return f"at most {_points(share, upwards=True)} more"
-
-
-def _points(share: float, *, upwards: bool = False) -> str:
-    """Rounds a bound to a tenth of a point, in the direction that keeps it true."""
-    tenths = round(1000 * share, 6)
-    return f"{(math.ceil(tenths) if upwards else math.floor(tenths)) / 10:.1f} points"
+        return f"at least {format_points(-share)} less"
+    return f"at most {format_points(share, upwards=True)} more"

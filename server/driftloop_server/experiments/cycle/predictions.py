@@ -14,6 +14,7 @@ from driftloop_server.experiments.cycle.questions import Question
 
 _COMPARES = re.compile(r",| ?===?")
 _END_OF_AN_ASSERTION = re.compile(r"""((, *| && )("[^"]*"|'[^']*'))?\) *+;? *+(//.*)?$""")
+_PLAIN_WORDS = re.compile(r"(?i)(?!(true|false|none|null|undefined)$)[a-z][a-z0-9 ]*")
 _LONGEST_ASSERTION = 2000  # characters
 
 
@@ -57,9 +58,10 @@ def judged(question: Question, asked: Asked, language: Language) -> Prediction:
     value, status = None, Status.TRUNCATED
     if not reply.truncated:
         try:
-            value = read_answer_value(
-                _answer_text(question, prompt, reply), question.call, language
-            )
+            text = _answer_text(question, prompt, reply)
+            value = read_answer_value(text, question.call, language)
+            if not value and _opens_backticks(prompt) and _PLAIN_WORDS.fullmatch(text):
+                value = Value(text)  # in prose, backticks stand in for a string's quotes
             status = Status.NO_ANSWER
         except UnusableReplyError:
             pass
@@ -79,10 +81,14 @@ def needs_more_room(question: Question, prompt: Prompt, reply: Reply) -> bool:
     return reply.reasoning_closed or (reply.truncated and not runs_on)
 
 
+def _opens_backticks(prompt: Prompt) -> bool:
+    return prompt.prefill.endswith(" `")
+
+
 def _answer_text(question: Question, prompt: Prompt, reply: Reply) -> str:
     text = extract_answer(reply.text)
     ends = [text.index(stop) for stop in prompt.stop if stop.strip("`\n") and stop in text]
-    if prompt.prefill.endswith(" `"):  # the words before that are ours, and the value is in quotes
+    if _opens_backticks(prompt):
         return text[: min(ends, default=None)].partition("`")[0]
     # A prefill may have begun the value, after the call if it has that.
     before, _, after = prompt.prefill.rpartition(question.call)

@@ -40,12 +40,14 @@ class StepLosses:
         """Returns the scores with NaN wherever the writer fails from the task's own text."""
         return np.where(self.lost[Job.SOLVE] == 0, scores, np.nan)
 
-    def estimate_mean(self, scores: Vector, floor: float = 0) -> Estimate | None:
+    def estimate_mean(
+        self, scores: Vector, floor: float = 0, confidence: float = 0.95
+    ) -> Estimate | None:
         """Estimates the mean over tasks, leaving out NaN. It returns None if nothing is left."""
         by_task = average_repeats(scores)
         if np.isnan(by_task).all():
             return None
-        return estimate(by_task, floor, 1, self.operations)
+        return estimate(by_task, floor, 1, self.operations, confidence)
 
 
 def average_repeats(scores: Vector) -> Vector:

@@ -22,6 +22,7 @@ from driftloop_server.present.charts.sweep import loss_chart
 from driftloop_server.present.charts.transplant import transplant_chart
 from driftloop_server.present.page import chains, example, findings, flips, readings
 from driftloop_server.present.results import cycle, general, losses, probe, rtce, sweep, transplant
+from driftloop_server.present.results import verdict as verdict_view
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import Kind, RunRecord
 
@@ -42,11 +43,15 @@ def compare_cycles(
 
 
 def write(
-    runs: Sequence[RunRecord], path: Path, comparison: messages.SweepSummary | None = None
+    runs: Sequence[RunRecord],
+    path: Path,
+    comparison: messages.SweepSummary | None = None,
+    verdict: messages.VerdictSummary | None = None,
 ) -> None:
     """Writes the page. Each kind of run has a section, in which its runs are overlaid.
 
     The cycle's opens with `comparison`, if there is one, and its run of noise is not overlaid.
+    The page opens with `verdict`, if the runs are those of one.
     """
     if comparison:
         names = {each.name for each in (comparison.baseline, *comparison.candidates)}
@@ -56,7 +61,9 @@ def write(
         by_kind.setdefault(run.kind, []).append(run)
     sections = [of_kind for of_kind in by_kind.values() if of_kind]
     template = _templates.get_template("page.html")
-    page = template.stream(every_run=runs, sections=sections, comparison=comparison)
+    page = template.stream(
+        every_run=runs, sections=sections, comparison=comparison, verdict=verdict
+    )
     page.dump(str(path), encoding="utf-8")
 
 
@@ -96,6 +103,7 @@ _templates.globals.update(
     rtce=rtce,
     probe=probe,
     sweep=sweep,
+    verdict_view=verdict_view,
     transplant=transplant,
     transplant_chart=transplant_chart,
     colours=COLOURS,

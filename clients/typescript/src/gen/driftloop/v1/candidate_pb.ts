@@ -101,7 +101,7 @@ export const DivergenceSchema: GenMessage<Divergence> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_candidate, 1);
 
 /**
- * A run of a sweep has finished the tasks of one look.
+ * A study of a sweep or a verdict has finished the tasks of one look.
  *
  * @generated from message driftloop.v1.Look
  */

@@ -198,14 +198,14 @@ export type EventId = Message<"driftloop.v1.EventId"> & {
   digest: string;
 
   /**
-   * In a sweep, the place of the event's run among `earlier_runs`. Otherwise 0.
+   * In a sweep or a verdict, the place of the event's run among `earlier_runs`. Otherwise 0.
    *
    * @generated from field: uint32 run = 3;
    */
   run: number;
 
   /**
-   * In a sweep, how many tasks that run will have after the present look. Otherwise 0.
+   * In their studies, how many tasks that run will have after the present look. Otherwise 0.
    *
    * @generated from field: uint32 look = 4;
    */

@@ -10,6 +10,8 @@ import type { ChainError, Modality } from "./chain_pb.js";
 import { file_driftloop_v1_chain } from "./chain_pb.js";
 import type { Served, Usage } from "./cost_pb.js";
 import { file_driftloop_v1_cost } from "./cost_pb.js";
+import type { ModelInfo } from "./info_pb.js";
+import { file_driftloop_v1_info } from "./info_pb.js";
 import type { LossTable } from "./losses_pb.js";
 import { file_driftloop_v1_losses } from "./losses_pb.js";
 import type { ProbeFigure } from "./probed_pb.js";
@@ -24,7 +26,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/summary.proto.
  */
 export const file_driftloop_v1_summary: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxItMKCgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkSOQoLZ2FwX2J5X2Zvcm0YEyADKAsyJC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZvcm1FbnRyeRJBCg9nYXBfYnlfcmVnaXN0ZXIYFCADKAsyKC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeVJlZ2lzdGVyRW50cnkSKgoJYXR0cmFjdG9yGBUgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchI7CgxnYXBfYnlfZnJhbWUYGSADKAsyJS5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZyYW1lRW50cnkSJwoGbG9zc2VzGCggASgLMhcuZHJpZnRsb29wLnYxLkxvc3NUYWJsZRItCg5sb3NzZXNfdmVyZGljdBgpIAEoCzIVLmRyaWZ0bG9vcC52MS5WZXJkaWN0GkYKDE1ldHJpY3NFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGlQKGk1ldHJpY3NXaXRob3V0Q29weWluZ0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSAoOR2FwQnlGb3JtRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpMChJHYXBCeVJlZ2lzdGVyRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpJCg9HYXBCeUZyYW1lRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ASKwAgoHVmVyZGljdBImCgdmaW5kaW5nGAEgASgOMhUuZHJpZnRsb29wLnYxLkZpbmRpbmcSDgoGcmVhc29uGAIgASgJEhkKDHRhc2tzX25lZWRlZBgDIAEoDUgAiAEBEioKCWRpYWdub3NpcxgEIAEoDjIXLmRyaWZ0bG9vcC52MS5EaWFnbm9zaXMSGAoQZGlhZ25vc2lzX3JlYXNvbhgFIAEoCRIQCghvYnN0YWNsZRgGIAEoCRIaCg1sZWFkX2F0X2xlYXN0GAcgASgBSAGIAQESGQoMbGVhZF9hdF9tb3N0GAggASgBSAKIAQESDwoHZGV0YWlscxgJIAMoCUIPCg1fdGFza3NfbmVlZGVkQhAKDl9sZWFkX2F0X2xlYXN0Qg8KDV9sZWFkX2F0X21vc3QisAYKBkN1cnZlcxIlCgVzdGFydBgBIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIqCgp0ZXh0X2RyaWZ0GAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZHJpZnQYAyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKdGV4dF9kZWx0YRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgpjb2RlX2RlbHRhGAUgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEikKCXBhc3NfcmF0ZRgGIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIyCgdlbmRpbmdzGAcgAygLMiEuZHJpZnRsb29wLnYxLkN1cnZlcy5FbmRpbmdzRW50cnkSKAoIc3Vydml2YWwYCCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSNgoWcmV0ZW50aW9uX2ZpcnN0X3NvbHZlZBgJIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIwChBzZWxmX2NvbnNpc3RlbmN5GAogAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEi8KD3RyZWVfc2ltaWxhcml0eRgLIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgplbnRhaWxtZW50GAwgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEiUKBXdvcmRzGA0gAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEiUKBW5vZGVzGA4gAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEigKCGJyYW5jaGVzGA8gAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEisKBmZhY2V0cxgQIAMoCzIbLmRyaWZ0bG9vcC52MS5GYWNldFN1cnZpdmFsEioKCWF0dHJhY3RvchgRIAEoCzIXLmRyaWZ0bG9vcC52MS5BdHRyYWN0b3IaLgoMRW5kaW5nc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiSAoNRmFjZXRTdXJ2aXZhbBINCgVmYWNldBgBIAEoCRIoCghzdXJ2aXZhbBgCIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZSLZAgoJQXR0cmFjdG9yEi0KDXRleHRfbmVhcm5lc3MYASABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLQoNY29kZV9uZWFybmVzcxgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRISCgp0ZXh0X2Zsb29yGAMgASgBEhIKCmNvZGVfZmxvb3IYBCABKAESKwoGbmVhcmVyGAUgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5SACIAQESMAoQZmFjZXRzX2Zyb21fdGV4dBgGIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIwChBmYWNldHNfZnJvbV9jb2RlGAcgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmZhY2V0X2xlYWQYCCABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGVCCQoHX25lYXJlcipwCglEaWFnbm9zaXMSGQoVRElBR05PU0lTX1VOU1BFQ0lGSUVEEAASFQoRRElBR05PU0lTX1JFQURJTkcQARIVChFESUFHTk9TSVNfV09SRElORxACEhoKFkRJQUdOT1NJU19OT19BU1lNTUVUUlkQAyprCgdGaW5kaW5nEhcKE0ZJTkRJTkdfVU5TUEVDSUZJRUQQABIUChBGSU5ESU5HX1NVUFBPUlRTEAESFwoTRklORElOR19DT05UUkFESUNUUxACEhgKFEZJTkRJTkdfSU5DT05DTFVTSVZFEANCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_losses, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvc3VtbWFyeS5wcm90bxIMZHJpZnRsb29wLnYxItMKCgdTdW1tYXJ5EjMKB21ldHJpY3MYASADKAsyIi5kcmlmdGxvb3AudjEuU3VtbWFyeS5NZXRyaWNzRW50cnkSJAoGY3VydmVzGAIgAygLMhQuZHJpZnRsb29wLnYxLkN1cnZlcxISCgp0YXNrX2NvdW50GAMgASgNEikKCXNldF9hc2lkZRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5TZXRBc2lkZRImCgd2ZXJkaWN0GAUgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLAoOY29udHJvbF9jdXJ2ZXMYBiADKAsyFC5kcmlmdGxvb3AudjEuQ3VydmVzElEKF21ldHJpY3Nfd2l0aG91dF9jb3B5aW5nGAcgAygLMjAuZHJpZnRsb29wLnYxLlN1bW1hcnkuTWV0cmljc1dpdGhvdXRDb3B5aW5nRW50cnkSKwoKYnJlYWtkb3ducxgIIAMoCzIXLmRyaWZ0bG9vcC52MS5CcmVha2Rvd24SKgoHZmlndXJlcxgJIAMoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZUZpZ3VyZRIXCg9zZXRfYXNpZGVfdG90YWwYCiABKA0SDwoHcGFydGlhbBgLIAEoCBIoCgZlcnJvcnMYDCADKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvchITCgtlcnJvcl90b3RhbBgNIAEoDRIiCgV1c2FnZRgOIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRIkCgZzZXJ2ZWQYDyADKAsyFC5kcmlmdGxvb3AudjEuU2VydmVkEhAKCHdhcm5pbmdzGBAgAygJEg8KB3N0b3BwZWQYESABKAgSFgoOcmVmdXNlZF9maWVsZHMYEiADKAkSOQoLZ2FwX2J5X2Zvcm0YEyADKAsyJC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZvcm1FbnRyeRJBCg9nYXBfYnlfcmVnaXN0ZXIYFCADKAsyKC5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeVJlZ2lzdGVyRW50cnkSKgoJYXR0cmFjdG9yGBUgASgLMhcuZHJpZnRsb29wLnYxLkF0dHJhY3RvchI7CgxnYXBfYnlfZnJhbWUYGSADKAsyJS5kcmlmdGxvb3AudjEuU3VtbWFyeS5HYXBCeUZyYW1lRW50cnkSJwoGbG9zc2VzGCggASgLMhcuZHJpZnRsb29wLnYxLkxvc3NUYWJsZRItCg5sb3NzZXNfdmVyZGljdBgpIAEoCzIVLmRyaWZ0bG9vcC52MS5WZXJkaWN0GkYKDE1ldHJpY3NFbnRyeRILCgNrZXkYASABKAkSJQoFdmFsdWUYAiABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGU6AjgBGlQKGk1ldHJpY3NXaXRob3V0Q29weWluZ0VudHJ5EgsKA2tleRgBIAEoCRIlCgV2YWx1ZRgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZToCOAEaSAoOR2FwQnlGb3JtRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpMChJHYXBCeVJlZ2lzdGVyRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ARpJCg9HYXBCeUZyYW1lRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ASL4AwoOVmVyZGljdFN1bW1hcnkSKAoJYmVoYXZpb3VyGAEgASgLMhUuZHJpZnRsb29wLnYxLlZlcmRpY3QSLQoOcmVwcmVzZW50YXRpb24YAiABKAsyFS5kcmlmdGxvb3AudjEuVmVyZGljdBIkCgVjeWNsZRgDIAEoCzIVLmRyaWZ0bG9vcC52MS5WZXJkaWN0EhAKCG1lYXN1cmVkGAQgAygJEiYKBW1vZGVsGAUgASgLMhcuZHJpZnRsb29wLnYxLk1vZGVsSW5mbxISCgpkaWZmaWN1bHR5GAYgASgNEjoKB21ldHJpY3MYByADKAsyKS5kcmlmdGxvb3AudjEuVmVyZGljdFN1bW1hcnkuTWV0cmljc0VudHJ5EicKBmxvc3NlcxgIIAEoCzIXLmRyaWZ0bG9vcC52MS5Mb3NzVGFibGUSIgoFdXNhZ2UYCSABKAsyEy5kcmlmdGxvb3AudjEuVXNhZ2USEAoId2FybmluZ3MYCiADKAkSEAoIZmluaXNoZWQYCyABKAgSDwoHc3RvcHBlZBgMIAEoCBITCgtvdXRfb2ZfdGltZRgNIAEoCBpGCgxNZXRyaWNzRW50cnkSCwoDa2V5GAEgASgJEiUKBXZhbHVlGAIgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlOgI4ASKwAgoHVmVyZGljdBImCgdmaW5kaW5nGAEgASgOMhUuZHJpZnRsb29wLnYxLkZpbmRpbmcSDgoGcmVhc29uGAIgASgJEhkKDHRhc2tzX25lZWRlZBgDIAEoDUgAiAEBEioKCWRpYWdub3NpcxgEIAEoDjIXLmRyaWZ0bG9vcC52MS5EaWFnbm9zaXMSGAoQZGlhZ25vc2lzX3JlYXNvbhgFIAEoCRIQCghvYnN0YWNsZRgGIAEoCRIaCg1sZWFkX2F0X2xlYXN0GAcgASgBSAGIAQESGQoMbGVhZF9hdF9tb3N0GAggASgBSAKIAQESDwoHZGV0YWlscxgJIAMoCUIPCg1fdGFza3NfbmVlZGVkQhAKDl9sZWFkX2F0X2xlYXN0Qg8KDV9sZWFkX2F0X21vc3QisAYKBkN1cnZlcxIlCgVzdGFydBgBIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIqCgp0ZXh0X2RyaWZ0GAIgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmNvZGVfZHJpZnQYAyADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSKgoKdGV4dF9kZWx0YRgEIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgpjb2RlX2RlbHRhGAUgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEikKCXBhc3NfcmF0ZRgGIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIyCgdlbmRpbmdzGAcgAygLMiEuZHJpZnRsb29wLnYxLkN1cnZlcy5FbmRpbmdzRW50cnkSKAoIc3Vydml2YWwYCCADKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSNgoWcmV0ZW50aW9uX2ZpcnN0X3NvbHZlZBgJIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIwChBzZWxmX2NvbnNpc3RlbmN5GAogAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEi8KD3RyZWVfc2ltaWxhcml0eRgLIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIqCgplbnRhaWxtZW50GAwgAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEiUKBXdvcmRzGA0gAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEiUKBW5vZGVzGA4gAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEigKCGJyYW5jaGVzGA8gAygLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEisKBmZhY2V0cxgQIAMoCzIbLmRyaWZ0bG9vcC52MS5GYWNldFN1cnZpdmFsEioKCWF0dHJhY3RvchgRIAEoCzIXLmRyaWZ0bG9vcC52MS5BdHRyYWN0b3IaLgoMRW5kaW5nc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiSAoNRmFjZXRTdXJ2aXZhbBINCgVmYWNldBgBIAEoCRIoCghzdXJ2aXZhbBgCIAMoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZSLZAgoJQXR0cmFjdG9yEi0KDXRleHRfbmVhcm5lc3MYASABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGUSLQoNY29kZV9uZWFybmVzcxgCIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRISCgp0ZXh0X2Zsb29yGAMgASgBEhIKCmNvZGVfZmxvb3IYBCABKAESKwoGbmVhcmVyGAUgASgOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5SACIAQESMAoQZmFjZXRzX2Zyb21fdGV4dBgGIAEoCzIWLmRyaWZ0bG9vcC52MS5Fc3RpbWF0ZRIwChBmYWNldHNfZnJvbV9jb2RlGAcgASgLMhYuZHJpZnRsb29wLnYxLkVzdGltYXRlEioKCmZhY2V0X2xlYWQYCCABKAsyFi5kcmlmdGxvb3AudjEuRXN0aW1hdGVCCQoHX25lYXJlcipwCglEaWFnbm9zaXMSGQoVRElBR05PU0lTX1VOU1BFQ0lGSUVEEAASFQoRRElBR05PU0lTX1JFQURJTkcQARIVChFESUFHTk9TSVNfV09SRElORxACEhoKFkRJQUdOT1NJU19OT19BU1lNTUVUUlkQAyprCgdGaW5kaW5nEhcKE0ZJTkRJTkdfVU5TUEVDSUZJRUQQABIUChBGSU5ESU5HX1NVUFBPUlRTEAESFwoTRklORElOR19DT05UUkFESUNUUxACEhgKFEZJTkRJTkdfSU5DT05DTFVTSVZFEANCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_attempt, file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_info, file_driftloop_v1_losses, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * The result of a run. RTCE sets only `metrics`, `breakdowns`, the counts, `set_aside` and the
@@ -215,6 +217,112 @@ export const SummarySchema: GenMessage<Summary> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_summary, 0);
 
 /**
+ * What a model's runs say of the three predictions of the asymmetry thesis.
+ *
+ * @generated from message driftloop.v1.VerdictSummary
+ */
+export type VerdictSummary = Message<"driftloop.v1.VerdictSummary"> & {
+  /**
+   * Whether it predicts outputs worse from code than from text.
+   *
+   * @generated from field: driftloop.v1.Verdict behaviour = 1;
+   */
+  behaviour?: Verdict | undefined;
+
+  /**
+   * Whether its hidden state holds less of a function that it read as code. It is inconclusive for
+   * a model that shows none.
+   *
+   * @generated from field: driftloop.v1.Verdict representation = 2;
+   */
+  representation?: Verdict | undefined;
+
+  /**
+   * Whether round trips lose meaning in reading code.
+   *
+   * @generated from field: driftloop.v1.Verdict cycle = 3;
+   */
+  cycle?: Verdict | undefined;
+
+  /**
+   * Those of "behaviour", "representation" and "cycle" that have finished a look, the latest last.
+   *
+   * @generated from field: repeated string measured = 4;
+   */
+  measured: string[];
+
+  /**
+   * The model, without its chat template.
+   *
+   * @generated from field: driftloop.v1.ModelInfo model = 5;
+   */
+  model?: ModelInfo | undefined;
+
+  /**
+   * The difficulty of the tasks for behaviour and for the cycle. 0 until a pilot has picked it.
+   *
+   * @generated from field: uint32 difficulty = 6;
+   */
+  difficulty: number;
+
+  /**
+   * The metrics of the questions and of the transplant. One that was not measured is absent.
+   *
+   * @generated from field: map<string, driftloop.v1.Estimate> metrics = 7;
+   */
+  metrics: { [key: string]: Estimate };
+
+  /**
+   * What each kind of step loses. Absent until the cycle has finished a look.
+   *
+   * @generated from field: driftloop.v1.LossTable losses = 8;
+   */
+  losses?: LossTable | undefined;
+
+  /**
+   * What the replies of the finished looks used. The transplant asks for none.
+   *
+   * @generated from field: driftloop.v1.Usage usage = 9;
+   */
+  usage?: Usage | undefined;
+
+  /**
+   * What a reader must know before trusting the figures.
+   *
+   * @generated from field: repeated string warnings = 10;
+   */
+  warnings: string[];
+
+  /**
+   * Whether no look is left to take.
+   *
+   * @generated from field: bool finished = 11;
+   */
+  finished: boolean;
+
+  /**
+   * Whether it stopped at `max_minutes` or `max_total_tokens`, and can be continued.
+   *
+   * @generated from field: bool stopped = 12;
+   */
+  stopped: boolean;
+
+  /**
+   * Whether that limit was `max_minutes`.
+   *
+   * @generated from field: bool out_of_time = 13;
+   */
+  outOfTime: boolean;
+};
+
+/**
+ * Describes the message driftloop.v1.VerdictSummary.
+ * Use `create(VerdictSummarySchema)` to create a new message.
+ */
+export const VerdictSummarySchema: GenMessage<VerdictSummary> = /*@__PURE__*/
+  messageDesc(file_driftloop_v1_summary, 1);
+
+/**
  * Whether the model gets less from code than from text, by the rule in docs/verdict.md.
  *
  * @generated from message driftloop.v1.Verdict
@@ -256,8 +364,8 @@ export type Verdict = Message<"driftloop.v1.Verdict"> & {
   diagnosisReason: string;
 
   /**
-   * For behaviour, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
-   * "operations". Empty if there is a finding, or if these tasks could give none.
+   * In a study, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
+   * "operations". Empty if there is a finding, or if more such tasks could give none.
    *
    * @generated from field: string obstacle = 6;
    */
@@ -292,7 +400,7 @@ export type Verdict = Message<"driftloop.v1.Verdict"> & {
  * Use `create(VerdictSchema)` to create a new message.
  */
 export const VerdictSchema: GenMessage<Verdict> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_summary, 1);
+  messageDesc(file_driftloop_v1_summary, 2);
 
 /**
  * The chains of one start, for n from 0 to `cycles`. Values are from 0 to 1 unless stated.
@@ -427,7 +535,7 @@ export type Curves = Message<"driftloop.v1.Curves"> & {
  * Use `create(CurvesSchema)` to create a new message.
  */
 export const CurvesSchema: GenMessage<Curves> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_summary, 2);
+  messageDesc(file_driftloop_v1_summary, 3);
 
 /**
  * How long one behaviour lasts, among the tasks that test it.
@@ -455,7 +563,7 @@ export type FacetSurvival = Message<"driftloop.v1.FacetSurvival"> & {
  * Use `create(FacetSurvivalSchema)` to create a new message.
  */
 export const FacetSurvivalSchema: GenMessage<FacetSurvival> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_summary, 3);
+  messageDesc(file_driftloop_v1_summary, 4);
 
 /**
  * Where chains stand at the last cycle, against the task's own text and reference.
@@ -527,7 +635,7 @@ export type Attractor = Message<"driftloop.v1.Attractor"> & {
  * Use `create(AttractorSchema)` to create a new message.
  */
 export const AttractorSchema: GenMessage<Attractor> = /*@__PURE__*/
-  messageDesc(file_driftloop_v1_summary, 4);
+  messageDesc(file_driftloop_v1_summary, 5);
 
 /**
  * Where a model loses meaning, by the rule of older run files.

@@ -1,0 +1,1 @@
+"""Runs the three instruments of the asymmetry thesis as one experiment."""
