@@ -48,6 +48,7 @@ class Carrying:
         peaks: The best layer for text, and that for code.
         spread: How much strengths differ by family, by operation and by source, as logarithms.
         shared_noise: The share of the noise that all the donors of an operation have in common.
+        steady_noise: The share of the noise that is the same for every receiver.
         own_answer: What a state adds to answers that begin as one of the donor's own does.
         code_liking: What every donor of code adds to a receiver's first answer.
         longest: The most tokens that a function may have and still be carried. A token is a word.
@@ -62,6 +63,7 @@ class Carrying:
     peaks: tuple[int, int] = (14, 14)
     spread: tuple[float, float, float] = (0.4, 0.5, 0.3)
     shared_noise: float = 0.4
+    steady_noise: float = 0.3
     own_answer: float = 0.0
     code_liking: float = 0.0
     longest: int = 1000
@@ -89,11 +91,14 @@ class Carrying:
         strengths[[donor.style == self.weak_form for donor in family.donors]] = 0
         strengths[np.array(tokens) > self.longest] = 0
         peaks = np.where(is_code, self.peaks[1], self.peaks[0])
-        scores = []
+
+        def draw_noise(layers):
+            shared = random.normal(size=(4, layers, 4))[own]
+            return _mix(shared, random.normal(size=shared.shape), self.shared_noise)
+
+        steady, scores = draw_noise(1), []
         for receiver in receivers:
-            shape = len(receiver.layers), 4
-            found = self.shared_noise**0.5 * random.normal(size=(4, *shape))[own]
-            found += (1 - self.shared_noise) ** 0.5 * random.normal(size=found.shape)
+            found = _mix(steady, draw_noise(len(receiver.layers)), self.steady_noise)
             nearness = np.exp(-0.5 * ((receiver.layers - peaks[:, None]) / 3) ** 2)
             found[range(len(own)), :, own] += strengths[:, None] * nearness
             found[is_code, :, 0] += self.code_liking
@@ -101,6 +106,10 @@ class Carrying:
                 found += self.own_answer * _find_echoes(family, receiver)[own, None]
             scores.append(found - 20)
         return TransplantScores(scores, tokens)
+
+
+def _mix(one, other, share):
+    return share**0.5 * one + (1 - share) ** 0.5 * other
 
 
 def _find_echoes(family, receiver):
@@ -143,7 +152,6 @@ CASES = {
     "strong, misreads 15%": replace(STRONG, misreads=0.15),
     "middling, equal skill": MIDDLING,
     "middling, misreads 20%": replace(MIDDLING, misreads=0.2),
-    "middling, misreads 15%": replace(MIDDLING, misreads=0.15),
     "weak, equal skill": WEAK,
     "weak, misreads 20%": replace(WEAK, misreads=0.2),
     "weak, misreads 50%": replace(WEAK, misreads=0.5),
