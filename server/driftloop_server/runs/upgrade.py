@@ -23,8 +23,9 @@ def upgrade(event: messages.Event, started: messages.Started) -> None:
     match event.WhichOneof("event"):
         case "started":
             _upgrade_started(event.started)
-        case "summary" if not (started.questions or event.summary.partial):
-            _withdraw_verdict(event.summary.verdict)
+        case "summary" if started.experiment == Kind.CYCLE and not event.summary.partial:
+            if not started.questions:
+                _withdraw_verdict(event.summary.verdict)
         case "step":
             _mark_truncated(event.step, event.step.status == messages.STATUS_TRUNCATED)
         case "attempt":
