@@ -201,6 +201,14 @@ def test_the_page_and_the_tables_agree_with_the_summary(transplanted, tmp_path):
     assert means["True"] > 5 * abs(means["False"])
 
 
+def test_a_finding_is_still_there_when_its_file_is_read(client, model):
+    make_transplantable(model, Carrying(code=0))
+    events = list(client.run_probe(ask(limit=60)))
+    run = read_run(File("run.jsonl", "\n".join(map(to_json, events)).encode()))
+    assert run.summary == events[-1].summary
+    assert run.summary.verdict.finding == m.FINDING_SUPPORTS
+
+
 def test_it_resumes_without_reading_a_family_twice(client, model, transplanted):
     _, whole = transplanted
     transplant, calls = model.transplant, []

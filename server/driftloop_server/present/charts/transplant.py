@@ -18,6 +18,7 @@ from driftloop_server.present.results.transplant import find_figure, split_gap
 from driftloop_server.runs.run import RunRecord
 
 _SOURCES = {"text": COLOURS[0], "code": COLOURS[1], "scrambled": COLOURS[2]}
+_FEWEST_OPERATIONS = 12  # in a part, or its interval would dwarf the others
 
 
 def transplant_chart(run: RunRecord) -> str:
@@ -53,6 +54,8 @@ def _draw_gaps(axes: Axes, summary: messages.Summary) -> None:
     places, names, gaps = [], [], []
     for number, parts in enumerate(groups):
         for name, gap in parts.items():
+            if number and gap.count < _FEWEST_OPERATIONS:
+                continue
             places.append(len(names) + 0.6 * number)
             names.append(fit_label(name, 20))
             gaps.append(gap)
