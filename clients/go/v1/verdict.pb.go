@@ -30,8 +30,8 @@ type RunVerdictRequest struct {
 	Model string `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	// The alias of the model whose programs judge each text in the cycle. Default: `model`.
 	Writer string `protobuf:"bytes,2,opt,name=writer,proto3" json:"writer,omitempty"`
-	// The tasks of behaviour's last look, at least 4. The other looks, and a transplant of fewer than
-	// its usual operations, follow from it. Default: 300.
+	// The most tasks of each study, at least 4. It also looks at a quarter and at half of them. The
+	// transplant takes no more operations than this. Default: 300.
 	Limit *uint32 `protobuf:"varint,3,opt,name=limit,proto3,oneof" json:"limit,omitempty"`
 	// The same seed gives the same tasks. Default: 1,000, on which no rule was chosen.
 	TaskSeed *uint32 `protobuf:"varint,4,opt,name=task_seed,json=taskSeed,proto3,oneof" json:"task_seed,omitempty"`

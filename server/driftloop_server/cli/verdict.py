@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "--limit",
     type=click.IntRange(4, 2**31),
     metavar="N",
-    help="The tasks of the last look at behaviour. The other looks follow from it.  [default: 300]",
+    help="The most tasks. It also looks at a quarter and at half of them.  [default: 300]",
 )
 @click.option(
     "--difficulty",

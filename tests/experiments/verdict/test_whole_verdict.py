@@ -103,7 +103,7 @@ def test_it_ends_in_three_findings_stops_when_it_knows_and_resumes(model, comman
         shown,
     )
     assert looks_in(out / "behaviour.jsonl") == [15]
-    assert looks_in(out / "cycle.jsonl") == [20]
+    assert looks_in(out / "cycle.jsonl") == [15]
     assert all(each in Page(out / "report.html").text for each in ("Behaviour: supports", "layer"))
 
     model.calls, model.transplant = [], None
@@ -122,7 +122,7 @@ def test_an_open_result_gets_its_next_looks(client, model):
     )
     wanted = m.RunVerdictRequest(limit=48, difficulty=1, task_seed=0, no_cache=True)
     events = list(client.run_verdict(wanted))
-    assert [look.task_count for look in of_kind(events, "look")] == [12, 24, 48, 16]
+    assert [look.task_count for look in of_kind(events, "look")] == [12, 24, 48, 12]
     first, *_, last = of_kind(events, "verdict_summary")
     assert "The next look, at 24 tasks" in first.behaviour.details[-1]
     assert (first.finished, last.finished, last.behaviour.obstacle) == (False, True, "tasks")
@@ -200,7 +200,7 @@ def test_a_folder_with_other_work_is_left_as_it_is(model, other_model, command, 
 
 def test_a_dry_run_counts_every_look_and_asks_nothing(model, command):
     estimate = json_from(*command, *SMALL, "--dry-run")
-    assert (estimate["requests"], model.calls) == (4 * 6 + 2 + 2 * 7, [])
+    assert (estimate["requests"], model.calls) == (4 * 6 + 2 + 4 * 7, [])
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,8 @@ class RunVerdictRequest(_message.Message):
     writer: _builtins.str
     """The alias of the model whose programs judge each text in the cycle. Default: `model`."""
     limit: _builtins.int
-    """The tasks of behaviour's last look, at least 4. The other looks, and a transplant of fewer than
-    its usual operations, follow from it. Default: 300.
+    """The most tasks of each study, at least 4. It also looks at a quarter and at half of them. The
+    transplant takes no more operations than this. Default: 300.
     """
     task_seed: _builtins.int
     """The same seed gives the same tasks. Default: 1,000, on which no rule was chosen."""

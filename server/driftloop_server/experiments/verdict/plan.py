@@ -22,14 +22,14 @@ class PlannedStudy(NamedTuple):
 
 
 def plan_looks(limit: int = DEFAULT_TASKS) -> list[int]:
-    """Returns how many tasks have been asked at each look at behaviour."""
+    """Returns how many tasks each of the two studies has run at each look."""
     return [limit // 4, limit // 2, limit]
 
 
 def plan_behaviour(request: messages.RunVerdictRequest) -> PlannedStudy:
     study = messages.RunStudyRequest(only_questions=True, stream_pilot=True)
     difficulty = requests.given(request, "difficulty", None)
-    return _plan_study(request, study, plan_looks(_read_limit(request)), difficulty)
+    return _plan_study(request, study, difficulty)
 
 
 def plan_representation(request: messages.RunVerdictRequest) -> messages.RunProbeRequest:
@@ -39,22 +39,20 @@ def plan_representation(request: messages.RunVerdictRequest) -> messages.RunProb
 
 
 def plan_cycle(request: messages.RunVerdictRequest, difficulty: int) -> PlannedStudy:
-    """It gets fewer tasks than behaviour, since each takes seven replies of many tokens."""
     study = messages.RunStudyRequest(
         only_losses=True, options=messages.Options(writer=request.writer)
     )
-    third = _read_limit(request) // 3
-    return _plan_study(request, study, [third, 2 * third], difficulty)
+    return _plan_study(request, study, difficulty)
 
 
 def _plan_study(
     request: messages.RunVerdictRequest,
     study: messages.RunStudyRequest,
-    looks: list[int],
     difficulty: int | None,
 ) -> PlannedStudy:
     """Fills in the study. Without a `difficulty`, a pilot is to pick one."""
     seed = requests.given(request, "task_seed", _DEFAULT_SEED)
+    looks = plan_looks(_read_limit(request))
     study.task_set.generate.CopyFrom(
         messages.Generate(
             count=looks[-1], seed=seed, difficulty=difficulty, pilot=difficulty is None

@@ -39,8 +39,8 @@ export type RunVerdictRequest = Message<"driftloop.v1.RunVerdictRequest"> & {
   writer: string;
 
   /**
-   * The tasks of behaviour's last look, at least 4. The other looks, and a transplant of fewer than
-   * its usual operations, follow from it. Default: 300.
+   * The most tasks of each study, at least 4. It also looks at a quarter and at half of them. The
+   * transplant takes no more operations than this. Default: 300.
    *
    * @generated from field: optional uint32 limit = 3;
    */
