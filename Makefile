@@ -12,8 +12,8 @@ REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
 	soak refusals large-files quick-start host-cost start-up install-benchmark \
-	language-benchmark language-agreement sweep-calibration shared-cores reply-agreement \
-	feature-times
+	language-benchmark language-agreement sweep-calibration transplant-calibration loss-calibration \
+	shared-cores reply-agreement feature-times
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -110,6 +110,12 @@ agreement: build/peers
 
 calibration: .venv/installed-dev
 	$(BIN)/python tests/support/calibration.py $(ARGS)
+
+transplant-calibration: .venv/installed-dev
+	$(BIN)/python tests/support/transplanting.py $(ARGS)
+
+loss-calibration: .venv/installed-dev
+	$(BIN)/python tests/support/loss_calibration.py $(ARGS)
 
 sweep-calibration: .venv/installed-dev
 	$(BIN)/python tests/support/sweep_calibration.py $(ARGS)

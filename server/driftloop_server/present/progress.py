@@ -45,13 +45,15 @@ def count_events(started: messages.Started, counts: Counts) -> Progress:
 
 def count_chains(started: messages.Started, counts: Counts) -> Progress:
     parts = [counted(counts.written_steps, "step")]
-    if answers := counts.events["prediction"]:
+    if (answers := counts.events["prediction"]) or started.only_questions:
         parts.append(counted(answers, "answer"))
     if counts.tokens:
         parts.append(f"{counts.tokens:,} tokens")
     done = counts.events["chain_finished"] + counts.events["chain_error"]
     upcoming = started.looks[counts.events["look"] :]
     tasks = upcoming[0] if upcoming else started.task_count
+    if started.only_questions:
+        return Progress(f"{', '.join(parts[1:])}, tasks begun:", counts.events["task"], tasks)
     total = (tasks - counts.set_aside_tasks) * started.chains_per_task
     return Progress(f"{', '.join(parts)}, chains finished:", done, total)
 
@@ -62,3 +64,7 @@ def count_attempts(started: messages.Started, counts: Counts) -> Progress:
 
 def count_items(started: messages.Started, counts: Counts) -> Progress:
     return Progress("Items:", counts.events["probed"], started.probe.item_count)
+
+
+def count_families(started: messages.Started, counts: Counts) -> Progress:
+    return Progress("Families:", counts.events["transplanted"], started.probe.item_count)

@@ -20,7 +20,7 @@ class EventIds:
         self._started_runs: set[int] = set()
 
     def stamp(self, event: messages.Event | messages.CheckResponse) -> None:
-        """A sweep has already put its run and its look into the id."""
+        """A sweep or a verdict has already put its run and its look into the id."""
         kind, run, look = str(event.WhichOneof("event")), event.id.run, event.id.look
         self._counts[kind, run, look] += 1
         if kind == "started":
@@ -43,7 +43,7 @@ def _content(kind: str, body: Any) -> list[object]:
         case "started" | "pilot_started" if isinstance(body, messages.Started):
             models = [
                 (m.alias, m.weights_sha256, m.adapter_sha256, m.build, m.endpoint_model)
-                for m in (body.model, body.describer)
+                for m in (body.model, body.describer, body.writer)
             ]
             limits = body.sandbox.kind, body.sandbox.cpu_seconds, body.sandbox.memory_mib
             return [body.version, models, body.encoder.weights_sha256, limits, body.tasks_sha256]
@@ -61,6 +61,8 @@ def _content(kind: str, body: Any) -> list[object]:
             return [body.generation.reply]
         case "probed":
             return [*body.outputs_given_text, *body.outputs_given_code, *body.codes_given_text]
+        case "transplanted":
+            return [body.picked_layer, *body.donors[0].log_probabilities]
         case "result":
             return [body.passed]
     return []

@@ -23,6 +23,7 @@ _FIELDS = {
     "item": ("id",),
     "attempt": ("item_id", "task", "sample", "round"),
     "probed": ("task.id",),
+    "transplanted": ("family",),
 }
 _GETTERS = {kind: [attrgetter(name) for name in names] for kind, names in _FIELDS.items()}
 
@@ -43,6 +44,8 @@ def generations(event: messages.Event) -> list[messages.Generation]:
         return []
     body = getattr(event, kind)
     found = [event.attempt.critique] if event.attempt.HasField("critique") else []
+    if isinstance(body, messages.Prediction) and body.HasField("first_try"):
+        found.append(body.first_try)
     if body.HasField("generation"):
         found.append(body.generation)
     return found

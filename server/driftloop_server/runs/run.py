@@ -10,6 +10,7 @@ from driftloop_server.runs.message_lists import MessageLists, Messages
 from driftloop_server.runs.places import Place, locate
 
 FORMAT_VERSION = 1
+PREDICTIONS = "behaviour", "representation", "cycle"  # a verdict has a run for each, in this order
 
 
 class Kind(StrEnum):
@@ -18,6 +19,7 @@ class Kind(StrEnum):
     CYCLE = "cycle"
     RTCE = "rtce"
     PROBE = "probe"
+    TRANSPLANT = "transplant"
 
 
 @dataclass
@@ -46,6 +48,7 @@ class RunRecord:
     errors: dict[ChainId, messages.ChainError] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)
     asked_tests: dict[str, list[int]] = field(default_factory=dict)
+    unguessed_tests: dict[str, list[int]] = field(default_factory=dict)
     predictions: MessageLists[QuestionId, messages.Prediction] = field(
         default_factory=lambda: MessageLists(messages.Prediction)
     )
@@ -55,6 +58,7 @@ class RunRecord:
         default_factory=lambda: MessageLists(messages.Attempt)
     )
     probed: dict[str, messages.Probed] = field(default_factory=dict)
+    transplanted: list[messages.Transplanted] = field(default_factory=list)
     replayed: dict[str, dict[str, messages.Replayed]] = field(default_factory=dict)
     look: messages.Look = field(default_factory=messages.Look)
     looked_at: list[str] = field(default_factory=list)

@@ -99,6 +99,7 @@ class Event(_message.Message):
     ITEM_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     PROBED_FIELD_NUMBER: _builtins.int
+    TRANSPLANTED_FIELD_NUMBER: _builtins.int
     CHAIN_ERROR_FIELD_NUMBER: _builtins.int
     PREDICTION_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
@@ -107,6 +108,7 @@ class Event(_message.Message):
     PILOT_ANSWER_FIELD_NUMBER: _builtins.int
     LOOK_FIELD_NUMBER: _builtins.int
     SWEEP_PROGRESS_FIELD_NUMBER: _builtins.int
+    VERDICT_SUMMARY_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def started(self) -> Global___Started:
@@ -145,6 +147,10 @@ class Event(_message.Message):
         """In a probe run, one for each item."""
 
     @_builtins.property
+    def transplanted(self) -> _probed_pb2.Transplanted:
+        """In a transplant, one for each family of operations."""
+
+    @_builtins.property
     def chain_error(self) -> _chain_pb2.ChainError:
         """In place of `chain_finished`, for a chain that ended in an error."""
 
@@ -172,11 +178,15 @@ class Event(_message.Message):
 
     @_builtins.property
     def look(self) -> _candidate_pb2.Look:
-        """In a sweep, after the tasks of each look."""
+        """In a sweep or a verdict, after the tasks of each look of a study."""
 
     @_builtins.property
     def sweep_progress(self) -> _candidate_pb2.SweepProgress:
         """With `stream_progress`, before each look of a sweep. It belongs to no run file."""
+
+    @_builtins.property
+    def verdict_summary(self) -> _summary_pb2.VerdictSummary:
+        """In a verdict, after each look and last. It belongs to no run file."""
 
     @_builtins.property
     def id(self) -> _result_pb2.EventId:
@@ -194,6 +204,7 @@ class Event(_message.Message):
         item: _attempt_pb2.Item | None = ...,
         attempt: _attempt_pb2.Attempt | None = ...,
         probed: _probed_pb2.Probed | None = ...,
+        transplanted: _probed_pb2.Transplanted | None = ...,
         chain_error: _chain_pb2.ChainError | None = ...,
         prediction: _prediction_pb2.Prediction | None = ...,
         replayed: _candidate_pb2.Replayed | None = ...,
@@ -202,13 +213,14 @@ class Event(_message.Message):
         pilot_answer: _prediction_pb2.Prediction | None = ...,
         look: _candidate_pb2.Look | None = ...,
         sweep_progress: _candidate_pb2.SweepProgress | None = ...,
+        verdict_summary: _summary_pb2.VerdictSummary | None = ...,
         id: _result_pb2.EventId | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "transplanted", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress", "verdict_summary"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -327,6 +339,7 @@ class Prompts(_message.Message):
     PARAPHRASE_FIELD_NUMBER: _builtins.int
     REWRITE_FIELD_NUMBER: _builtins.int
     ASK_FIELD_NUMBER: _builtins.int
+    ASK_IN_PROSE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def write(self) -> _chain_pb2.Prompt:
         """Text to code, with $text. Default: see docs/method.md."""
@@ -347,6 +360,12 @@ class Prompts(_message.Message):
     def ask(self) -> _chain_pb2.Prompt:
         """The verdict's question, with $function and $call. Default: see docs/verdict.md."""
 
+    @_builtins.property
+    def ask_in_prose(self) -> _chain_pb2.Prompt:
+        """The same question for the other half of the tasks. Default: see docs/verdict.md, or `ask` if
+        that is given.
+        """
+
     def __init__(
         self,
         *,
@@ -355,10 +374,11 @@ class Prompts(_message.Message):
         paraphrase: _chain_pb2.Prompt | None = ...,
         rewrite: _chain_pb2.Prompt | None = ...,
         ask: _chain_pb2.Prompt | None = ...,
+        ask_in_prose: _chain_pb2.Prompt | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "ask_in_prose", b"ask_in_prose", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "ask_in_prose", b"ask_in_prose", "describe", b"describe", "paraphrase", b"paraphrase", "rewrite", b"rewrite", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -425,6 +445,10 @@ class Started(_message.Message):
     LOOKS_FIELD_NUMBER: _builtins.int
     REMOVES_QUOTES_FIELD_NUMBER: _builtins.int
     RENDERED_PROMPTS_FIELD_NUMBER: _builtins.int
+    ONLY_QUESTIONS_FIELD_NUMBER: _builtins.int
+    ASKS_IN_PROSE_FIELD_NUMBER: _builtins.int
+    ONLY_LOSSES_FIELD_NUMBER: _builtins.int
+    WRITER_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -462,9 +486,15 @@ class Started(_message.Message):
     via: _builtins.str
     """The other language of the chains across languages. Empty if there are none."""
     experiment: _builtins.str
-    """"cycle", "rtce" or "probe". Later versions may add others. Empty in older run files."""
+    """"cycle", "rtce", "probe" or "transplant". Later versions may add others. Empty in older files."""
     removes_quotes: _builtins.bool
     """Whether code that a description quotes is taken out of it. False in older run files."""
+    only_questions: _builtins.bool
+    """Whether the verdict's questions are all that is run, so that no task gets a chain."""
+    asks_in_prose: _builtins.bool
+    """Whether half of the tasks get their questions from `ask_in_prose`. False in older run files."""
+    only_losses: _builtins.bool
+    """Whether only the chains of the table of losses run, in place of the cycles."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -503,7 +533,7 @@ class Started(_message.Message):
 
     @_builtins.property
     def probe(self) -> _probed_pb2.ProbeDesign:
-        """Present in a probe run, and in no other."""
+        """Present in a probe run or a transplant, and in no other."""
 
     @_builtins.property
     def pilot(self) -> _prediction_pb2.Pilot:
@@ -517,8 +547,8 @@ class Started(_message.Message):
 
     @_builtins.property
     def looks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """In a sweep, how many tasks have been run at each look that was planned. Empty in any other run,
-        which is looked at once.
+        """In a sweep or a verdict, how many tasks have been run at each look that was planned. Empty in any
+        other run, which is looked at once.
         """
 
     @_builtins.property
@@ -526,6 +556,10 @@ class Started(_message.Message):
         """Each of `prompts` by name, or RTCE's "question", as a local model reads it: in its chat
         template, with `${reasoning}` where it thinks. Empty for other models, and in older run files.
         """
+
+    @_builtins.property
+    def writer(self) -> _info_pb2.ModelInfo:
+        """The model whose programs judge each text in the table of losses. Absent if none was named."""
 
     def __init__(
         self,
@@ -562,10 +596,14 @@ class Started(_message.Message):
         looks: _abc.Iterable[_builtins.int] | None = ...,
         removes_quotes: _builtins.bool = ...,
         rendered_prompts: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        only_questions: _builtins.bool = ...,
+        asks_in_prose: _builtins.bool = ...,
+        only_losses: _builtins.bool = ...,
+        writer: _info_pb2.ModelInfo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set", "writer", b"writer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_in_prose", b"asks_in_prose", "chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "only_losses", b"only_losses", "only_questions", b"only_questions", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -580,6 +618,7 @@ class TaskChecked(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     SET_ASIDE_REASON_FIELD_NUMBER: _builtins.int
     ASKED_TESTS_FIELD_NUMBER: _builtins.int
+    UNGUESSED_TESTS_FIELD_NUMBER: _builtins.int
     set_aside_reason: _builtins.str
     """Why it gets no chains. Empty if it does."""
     @_builtins.property
@@ -590,16 +629,21 @@ class TaskChecked(_message.Message):
     def asked_tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The tests, from 0, whose calls are asked as the verdict's questions."""
 
+    @_builtins.property
+    def unguessed_tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Those of them that are not also asked with no function shown. Empty in older run files."""
+
     def __init__(
         self,
         *,
         task: _task_pb2.Task | None = ...,
         set_aside_reason: _builtins.str = ...,
         asked_tests: _abc.Iterable[_builtins.int] | None = ...,
+        unguessed_tests: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "set_aside_reason", b"set_aside_reason", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "set_aside_reason", b"set_aside_reason", "task", b"task", "unguessed_tests", b"unguessed_tests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,6 +7,8 @@ from collections import abc as _abc
 from driftloop.v1 import attempt_pb2 as _attempt_pb2
 from driftloop.v1 import chain_pb2 as _chain_pb2
 from driftloop.v1 import cost_pb2 as _cost_pb2
+from driftloop.v1 import info_pb2 as _info_pb2
+from driftloop.v1 import losses_pb2 as _losses_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
@@ -41,7 +43,7 @@ class _DiagnosisEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Diagnosis.V
     """There is no asymmetry at this size."""
 
 class Diagnosis(_Diagnosis, metaclass=_DiagnosisEnumTypeWrapper):
-    """Where a model loses meaning."""
+    """Where a model loses meaning, by the rule of older run files."""
 
 DIAGNOSIS_UNSPECIFIED: Diagnosis.ValueType  # 0
 """Not set."""
@@ -62,9 +64,9 @@ class _FindingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Finding.Value
     FINDING_UNSPECIFIED: _Finding.ValueType  # 0
     """Not set."""
     FINDING_SUPPORTS: _Finding.ValueType  # 1
-    """The model gets less from code, by an amount that matters."""
+    """The model gets less from code."""
     FINDING_CONTRADICTS: _Finding.ValueType  # 2
-    """It gets as much from code, or more."""
+    """It gets about as much from code, or more."""
     FINDING_INCONCLUSIVE: _Finding.ValueType  # 3
     """The study cannot tell."""
 
@@ -74,9 +76,9 @@ class Finding(_Finding, metaclass=_FindingEnumTypeWrapper):
 FINDING_UNSPECIFIED: Finding.ValueType  # 0
 """Not set."""
 FINDING_SUPPORTS: Finding.ValueType  # 1
-"""The model gets less from code, by an amount that matters."""
+"""The model gets less from code."""
 FINDING_CONTRADICTS: Finding.ValueType  # 2
-"""It gets as much from code, or more."""
+"""It gets about as much from code, or more."""
 FINDING_INCONCLUSIVE: Finding.ValueType  # 3
 """The study cannot tell."""
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
@@ -173,6 +175,27 @@ class Summary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class GapByFrameEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     METRICS_FIELD_NUMBER: _builtins.int
     CURVES_FIELD_NUMBER: _builtins.int
     TASK_COUNT_FIELD_NUMBER: _builtins.int
@@ -194,6 +217,9 @@ class Summary(_message.Message):
     GAP_BY_FORM_FIELD_NUMBER: _builtins.int
     GAP_BY_REGISTER_FIELD_NUMBER: _builtins.int
     ATTRACTOR_FIELD_NUMBER: _builtins.int
+    GAP_BY_FRAME_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
+    LOSSES_VERDICT_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -222,7 +248,7 @@ class Summary(_message.Message):
 
     @_builtins.property
     def verdict(self) -> Global___Verdict:
-        """What the study says of the asymmetry thesis."""
+        """What the study's questions say of the asymmetry thesis."""
 
     @_builtins.property
     def control_curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curves]:
@@ -278,6 +304,18 @@ class Summary(_message.Message):
         equally many steps from their originals. Absent without both starts.
         """
 
+    @_builtins.property
+    def gap_by_frame(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """`reading_gap` in the frames "console" and "prose". Empty if the questions had one frame."""
+
+    @_builtins.property
+    def losses(self) -> _losses_pb2.LossTable:
+        """What each kind of step loses. Absent without `controls` or `only_losses`."""
+
+    @_builtins.property
+    def losses_verdict(self) -> Global___Verdict:
+        """Whether reading code loses more in that table, by the rule in docs/method.md."""
+
     def __init__(
         self,
         *,
@@ -302,14 +340,128 @@ class Summary(_message.Message):
         gap_by_form: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         gap_by_register: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         attractor: Global___Attractor | None = ...,
+        gap_by_frame: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        losses: _losses_pb2.LossTable | None = ...,
+        losses_verdict: Global___Verdict | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "losses", b"losses", "losses_verdict", b"losses_verdict", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_register", b"gap_by_register", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_frame", b"gap_by_frame", "gap_by_register", b"gap_by_register", "losses", b"losses", "losses_verdict", b"losses_verdict", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Summary: _TypeAlias = Summary  # noqa: Y015
+
+@_typing.final
+class VerdictSummary(_message.Message):
+    """What a model's runs say of the three predictions of the asymmetry thesis."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _result_pb2.Estimate: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _result_pb2.Estimate | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    BEHAVIOUR_FIELD_NUMBER: _builtins.int
+    REPRESENTATION_FIELD_NUMBER: _builtins.int
+    CYCLE_FIELD_NUMBER: _builtins.int
+    MEASURED_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    DIFFICULTY_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    OUT_OF_TIME_FIELD_NUMBER: _builtins.int
+    difficulty: _builtins.int
+    """The difficulty of the tasks for behaviour and for the cycle. 0 until a pilot has picked it."""
+    finished: _builtins.bool
+    """Whether no look is left to take."""
+    stopped: _builtins.bool
+    """Whether it stopped at `max_minutes` or `max_total_tokens`, and can be continued."""
+    out_of_time: _builtins.bool
+    """Whether that limit was `max_minutes`."""
+    @_builtins.property
+    def behaviour(self) -> Global___Verdict:
+        """Whether it predicts outputs worse from code than from text."""
+
+    @_builtins.property
+    def representation(self) -> Global___Verdict:
+        """Whether its hidden state holds less of a function that it read as code. It is inconclusive for
+        a model that shows none.
+        """
+
+    @_builtins.property
+    def cycle(self) -> Global___Verdict:
+        """Whether round trips lose meaning in reading code."""
+
+    @_builtins.property
+    def measured(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of "behaviour", "representation" and "cycle" that have finished a look, the latest last."""
+
+    @_builtins.property
+    def model(self) -> _info_pb2.ModelInfo:
+        """The model, without its chat template."""
+
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
+        """The metrics of the questions and of the transplant. One that was not measured is absent."""
+
+    @_builtins.property
+    def losses(self) -> _losses_pb2.LossTable:
+        """What each kind of step loses. Absent until the cycle has finished a look."""
+
+    @_builtins.property
+    def usage(self) -> _cost_pb2.Usage:
+        """What the replies of the finished looks used. The transplant asks for none."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a reader must know before trusting the figures."""
+
+    def __init__(
+        self,
+        *,
+        behaviour: Global___Verdict | None = ...,
+        representation: Global___Verdict | None = ...,
+        cycle: Global___Verdict | None = ...,
+        measured: _abc.Iterable[_builtins.str] | None = ...,
+        model: _info_pb2.ModelInfo | None = ...,
+        difficulty: _builtins.int = ...,
+        metrics: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
+        losses: _losses_pb2.LossTable | None = ...,
+        usage: _cost_pb2.Usage | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        finished: _builtins.bool = ...,
+        stopped: _builtins.bool = ...,
+        out_of_time: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["behaviour", b"behaviour", "cycle", b"cycle", "losses", b"losses", "model", b"model", "representation", b"representation", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["behaviour", b"behaviour", "cycle", b"cycle", "difficulty", b"difficulty", "finished", b"finished", "losses", b"losses", "measured", b"measured", "metrics", b"metrics", "model", b"model", "out_of_time", b"out_of_time", "representation", b"representation", "stopped", b"stopped", "usage", b"usage", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerdictSummary: _TypeAlias = VerdictSummary  # noqa: Y015
 
 @_typing.final
 class Verdict(_message.Message):
@@ -322,16 +474,36 @@ class Verdict(_message.Message):
     TASKS_NEEDED_FIELD_NUMBER: _builtins.int
     DIAGNOSIS_FIELD_NUMBER: _builtins.int
     DIAGNOSIS_REASON_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
+    LEAD_AT_LEAST_FIELD_NUMBER: _builtins.int
+    LEAD_AT_MOST_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     finding: Global___Finding.ValueType
     """The answer."""
     reason: _builtins.str
-    """Why, in a sentence. Its wording may change."""
+    """Why, in a sentence that gives the bound that was reached. Its wording may change."""
     tasks_needed: _builtins.int
-    """How many tasks would settle it in simulation. Absent if it is settled, or if none would."""
+    """How many tasks would likely settle it, if the gap is what it seems. Absent if it is settled, or if none would."""
     diagnosis: Global___Diagnosis.ValueType
-    """Where meaning goes, by `reading_gap` and `description_gap`. Not set if that is not known."""
+    """Set only in older run files. The table of losses has taken its place."""
     diagnosis_reason: _builtins.str
-    """The diagnosis or why there is none, in a sentence. Empty if the finding is inconclusive."""
+    """Likewise."""
+    obstacle: _builtins.str
+    """In a study, what keeps the rule from a finding: "floor", "ceiling", "unanswered", "tasks" or
+    "operations". Empty if there is a finding, or if more such tasks could give none.
+    """
+    lead_at_least: _builtins.float
+    """For behaviour, the lower bound on text minus code, with every unanswered call from code taken
+    to be right. It allows for the looks that were planned.
+    """
+    lead_at_most: _builtins.float
+    """Likewise the upper bound, with every unanswered call from text taken to be right."""
+    @_builtins.property
+    def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the average may hide, and what a further look would cost, a sentence each. Their wording
+        may change.
+        """
+
     def __init__(
         self,
         *,
@@ -340,13 +512,26 @@ class Verdict(_message.Message):
         tasks_needed: _builtins.int | None = ...,
         diagnosis: Global___Diagnosis.ValueType = ...,
         diagnosis_reason: _builtins.str = ...,
+        obstacle: _builtins.str = ...,
+        lead_at_least: _builtins.float | None = ...,
+        lead_at_most: _builtins.float | None = ...,
+        details: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lead_at_least", b"_lead_at_least", "_lead_at_most", b"_lead_at_most", "_tasks_needed", b"_tasks_needed", "lead_at_least", b"lead_at_least", "lead_at_most", b"lead_at_most", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed", "diagnosis", b"diagnosis", "diagnosis_reason", b"diagnosis_reason", "finding", b"finding", "reason", b"reason", "tasks_needed", b"tasks_needed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lead_at_least", b"_lead_at_least", "_lead_at_most", b"_lead_at_most", "_tasks_needed", b"_tasks_needed", "details", b"details", "diagnosis", b"diagnosis", "diagnosis_reason", b"diagnosis_reason", "finding", b"finding", "lead_at_least", b"lead_at_least", "lead_at_most", b"lead_at_most", "obstacle", b"obstacle", "reason", b"reason", "tasks_needed", b"tasks_needed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lead_at_least: _TypeAlias = _typing.Literal["lead_at_least"]  # noqa: Y015
+    _WhichOneofArgType__lead_at_least: _TypeAlias = _typing.Literal["_lead_at_least", b"_lead_at_least"]  # noqa: Y015
+    _WhichOneofReturnType__lead_at_most: _TypeAlias = _typing.Literal["lead_at_most"]  # noqa: Y015
+    _WhichOneofArgType__lead_at_most: _TypeAlias = _typing.Literal["_lead_at_most", b"_lead_at_most"]  # noqa: Y015
     _WhichOneofReturnType__tasks_needed: _TypeAlias = _typing.Literal["tasks_needed"]  # noqa: Y015
     _WhichOneofArgType__tasks_needed: _TypeAlias = _typing.Literal["_tasks_needed", b"_tasks_needed"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lead_at_least) -> _WhichOneofReturnType__lead_at_least | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lead_at_most) -> _WhichOneofReturnType__lead_at_most | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tasks_needed) -> _WhichOneofReturnType__tasks_needed | None: ...
 
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
@@ -532,13 +717,16 @@ class Attractor(_message.Message):
     TEXT_FLOOR_FIELD_NUMBER: _builtins.int
     CODE_FLOOR_FIELD_NUMBER: _builtins.int
     NEARER_FIELD_NUMBER: _builtins.int
+    FACETS_FROM_TEXT_FIELD_NUMBER: _builtins.int
+    FACETS_FROM_CODE_FIELD_NUMBER: _builtins.int
+    FACET_LEAD_FIELD_NUMBER: _builtins.int
     text_floor: _builtins.float
     """Mean similarity of the last text to that of an unrelated task, from 0 to 1."""
     code_floor: _builtins.float
     """Mean similarity of the reference to that of an unrelated task, from 0 to 1."""
     nearer: _chain_pb2.Modality.ValueType
-    """Decided at equal depth, and so the same as in the summary's `attractor`. Absent without both
-    starts, if the interval of the difference holds 0, or if a floor is above 0.75.
+    """The start whose chains keep more facets. Absent unless the interval of `facet_lead` in the
+    summary's `attractor` excludes 0. In a file without that, it was decided on nearness.
     """
     @_builtins.property
     def text_nearness(self) -> _result_pb2.Estimate:
@@ -548,6 +736,20 @@ class Attractor(_message.Message):
     def code_nearness(self) -> _result_pb2.Estimate:
         """The same for the last program and the reference."""
 
+    @_builtins.property
+    def facets_from_text(self) -> _result_pb2.Estimate:
+        """The share of facets that the last program from text keeps, on the tasks that the model solves
+        from their own text. Like the next two, it is only in the summary's `attractor`.
+        """
+
+    @_builtins.property
+    def facets_from_code(self) -> _result_pb2.Estimate:
+        """The same for the last program from code, on the same tasks."""
+
+    @_builtins.property
+    def facet_lead(self) -> _result_pb2.Estimate:
+        """The first of those minus the second."""
+
     def __init__(
         self,
         *,
@@ -556,10 +758,13 @@ class Attractor(_message.Message):
         text_floor: _builtins.float = ...,
         code_floor: _builtins.float = ...,
         nearer: _chain_pb2.Modality.ValueType | None = ...,
+        facets_from_text: _result_pb2.Estimate | None = ...,
+        facets_from_code: _result_pb2.Estimate | None = ...,
+        facet_lead: _result_pb2.Estimate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_nearness", b"code_nearness", "nearer", b"nearer", "text_nearness", b"text_nearness"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_nearness", b"code_nearness", "facet_lead", b"facet_lead", "facets_from_code", b"facets_from_code", "facets_from_text", b"facets_from_text", "nearer", b"nearer", "text_nearness", b"text_nearness"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_floor", b"code_floor", "code_nearness", b"code_nearness", "nearer", b"nearer", "text_floor", b"text_floor", "text_nearness", b"text_nearness"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_nearer", b"_nearer", "code_floor", b"code_floor", "code_nearness", b"code_nearness", "facet_lead", b"facet_lead", "facets_from_code", b"facets_from_code", "facets_from_text", b"facets_from_text", "nearer", b"nearer", "text_floor", b"text_floor", "text_nearness", b"text_nearness"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__nearer: _TypeAlias = _typing.Literal["nearer"]  # noqa: Y015
     _WhichOneofArgType__nearer: _TypeAlias = _typing.Literal["_nearer", b"_nearer"]  # noqa: Y015

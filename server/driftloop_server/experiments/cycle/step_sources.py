@@ -7,11 +7,12 @@ from itertools import pairwise
 from typing import Protocol
 
 from driftloop_server.core.backend import Backend, Prompt, Reply, Sampling
-from driftloop_server.core.errors import BadFileError, PromptTooLongError
+from driftloop_server.core.errors import BadFileError, PromptTooLongError, WithheldReplyError
 from driftloop_server.core.language import MaskedTask, UnusableReplyError
 from driftloop_server.experiments.budget import Ask, Budget
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.faults import RecordedFaultError
+from driftloop_server.experiments.cycle.predictions import Asked, needs_more_room
 from driftloop_server.experiments.cycle.prompts import Prompts
 from driftloop_server.experiments.cycle.questions import Question, longest_questions
 from driftloop_server.experiments.cycle.replies import (
@@ -19,11 +20,18 @@ from driftloop_server.experiments.cycle.replies import (
     read_description,
     read_explanation,
 )
-from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route
+from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route, Source
 from driftloop_server.tasks.examples import without_examples
 
-Asked = tuple[Prompt, Reply]
 _ONE_LINE_TOKENS = 128  # more than any right answer needs
+_MORE_ROOM_TO_ANSWER, _MORE_ROOM_TO_THINK = 4, 2  # times as much, in a question's second try
+_FROM_AN_EMPTY_TEXT = Route.SIGNATURE_ONLY, Route.WRITER_SIGNATURE
+_FROM_TEXT_WITHOUT_EXAMPLES = (
+    Route.PARAPHRASE,
+    Route.WITHOUT_EXAMPLES,
+    Route.WRITER_PARAPHRASE,
+    Route.WRITER_TEXT,
+)
 
 
 class StepSource(Protocol):
@@ -62,7 +70,8 @@ class GeneratedSteps:
     """Generated steps come from models. `writers` has the backend that writes each modality.
 
     One of `first_writers` takes its place in the first round trip of each chain. `across` has,
-    for each language, the prompts of the chains that go between two.
+    for each language, the prompts of the chains that go between two. `fixed_writer` writes the
+    programs that judge texts for the table of losses, if another model was named for that.
     """
 
     writers: Mapping[Modality, Backend]
@@ -74,6 +83,7 @@ class GeneratedSteps:
     removes_quotes: bool = True
     first_writers: Mapping[Modality, Backend] = field(default_factory=dict)
     across: Mapping[str, Prompts] = field(default_factory=dict)
+    fixed_writer: "GeneratedSteps | None" = None
 
     @property
     def greedy(self) -> bool:
@@ -89,8 +99,9 @@ class GeneratedSteps:
             given = str(masked.signature) if source is Modality.CODE else ""
             needs.append((Step(0, source, given), target, 2 * longest))
         for step, modality, reply_tokens in needs:
-            prompt = self.prompts.after(step, modality, masked.signature)
-            await self._require_room(masked, modality, prompt, reply_tokens)
+            author = self._find_author(chain, modality)
+            prompt = author.prompts.after(step, modality, masked.signature)
+            await author._require_room(masked, modality, prompt, reply_tokens)
 
     async def require_room_to_ask(self, masked: MaskedTask) -> None:
         for question in longest_questions(masked):
@@ -104,17 +115,27 @@ class GeneratedSteps:
         prompt = self.prompts.asking(question, masked.signature)
         sampling = self.sampling.at("ask", *vars(question.id).values())
         sampling = replace(sampling, max_tokens=answer_tokens(prompt, sampling))
-        return prompt, await self.generate(self.writers[Modality.TEXT], prompt, sampling, None)
+        reader = self.writers[Modality.TEXT]
+        reply = await self.generate(reader, prompt, sampling, None)
+        if question.id.source is Source.NOTHING or not needs_more_room(question, prompt, reply):
+            return Asked(prompt, reply)
+        try:
+            again = await self.generate(reader, prompt, _with_more_room(sampling, reply), None)
+        except (PromptTooLongError, WithheldReplyError):
+            return Asked(prompt, reply)
+        return Asked(prompt, again, first_try=reply)
 
     def origin(self, masked: MaskedTask, chain: ChainId) -> Step:
         content = masked.text if chain.start is Modality.TEXT else masked.code
-        if self.removes_examples and chain.route in (Route.PARAPHRASE, Route.WITHOUT_EXAMPLES):
+        if self.removes_examples and chain.route in _FROM_TEXT_WITHOUT_EXAMPLES:
             content = without_examples(content)
-        return Step(0, chain.start, "" if chain.route is Route.SIGNATURE_ONLY else content)
+        return Step(0, chain.start, "" if chain.route in _FROM_AN_EMPTY_TEXT else content)
 
     async def translate(
         self, masked: MaskedTask, chain: ChainId, previous: Step, modality: Modality
     ) -> Step:
+        if (author := self._find_author(chain, modality)) is not self:
+            return await author.translate(masked, chain, previous, modality)
         index = previous.index + 1
         prompts = self.across[masked.language.name] if chain.route.steps_via else self.prompts
         prompt = prompts.after(previous, modality, masked.signature)
@@ -134,6 +155,11 @@ class GeneratedSteps:
             return replace(step, content=content, with_quotes=with_quotes)
         except UnusableReplyError as error:
             return replace(step, failure=error.status)
+
+    def _find_author(self, chain: ChainId, modality: Modality) -> "GeneratedSteps":
+        if self.fixed_writer and chain.route.ends_at_the_writer and modality is Modality.CODE:
+            return self.fixed_writer
+        return self
 
     async def _require_room(
         self, masked: MaskedTask, modality: Modality, prompt: Prompt, reply_tokens: int
@@ -160,6 +186,16 @@ def is_in_first_trip(chain: ChainId, index: int) -> bool:
 def answer_tokens(prompt: Prompt, sampling: Sampling) -> int:
     """Returns the limit for an answer. A small model would go on with a list until it is cut."""
     return min(sampling.max_tokens, _ONE_LINE_TOKENS) if prompt.is_one_line else sampling.max_tokens
+
+
+def _with_more_room(sampling: Sampling, cut: Reply) -> Sampling:
+    """Raises only the limits that the reply may have met, since a context or an API has its own."""
+    if cut.truncated:
+        sampling = replace(sampling, max_tokens=_MORE_ROOM_TO_ANSWER * sampling.max_tokens)
+    if cut.has_reasoning:
+        more = _MORE_ROOM_TO_THINK * sampling.max_thinking_tokens
+        sampling = replace(sampling, max_thinking_tokens=more)
+    return sampling
 
 
 @dataclass(frozen=True)

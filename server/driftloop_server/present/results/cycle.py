@@ -18,7 +18,7 @@ from driftloop_server.present.document import (
     Paragraph,
     Table,
 )
-from driftloop_server.present.results import general
+from driftloop_server.present.results import general, losses
 from driftloop_server.present.words import (
     cycles_shown,
     describe_sampling,
@@ -61,6 +61,8 @@ def design(run: RunRecord) -> str:
     if started.language:
         tasks += f" in {titles.get(started.language, started.language)}"
     parts = [tasks, counted(started.cycles, "cycle")]
+    if started.only_questions or started.only_losses:
+        parts = [tasks, "only questions" if started.only_questions else "only losses"]
     if started.via:
         parts.append(f"via {titles.get(started.via, started.via)}")
     if started.HasField("sampling"):
@@ -71,7 +73,7 @@ def design(run: RunRecord) -> str:
     parts.append(describe_thinking(started, summary))
     if started.controls:
         parts.append("with controls")
-    elif started.questions:
+    elif started.questions and not started.only_questions:
         parts.append("with questions")
     if summary.partial:
         parts.append("partial")
@@ -93,7 +95,8 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     summary = run.summary
     if run.started.HasField("pilot"):
         yield Paragraph(describe_pilot(run.started.pilot))
-    if summary.metrics:
+    is_table_alone = run.started.only_losses and not run.started.questions
+    if summary.metrics and (all_metrics or not is_table_alone):
         shown = summary.metrics if all_metrics else _main_metrics(summary.metrics)
         yield general.metric_table({general.VALUE: shown}, meaning, digits=2)
         if "drift_text" in shown:
@@ -108,7 +111,8 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     if all_metrics:
         yield from _details(run)
     yield from general.set_aside("Set aside", summary)
-    if summary.metrics:
+    yield from losses.blocks(summary)
+    if summary.metrics and not is_table_alone:
         yield answer(run)
 
 
@@ -117,7 +121,7 @@ def answer(run: RunRecord) -> Answer:
     if run.started.questions and run.summary.HasField("verdict"):
         words = _ANSWERS.get(verdict.finding, "Inconclusive.")
     reason = verdict.reason or PARTIAL.reason
-    return Answer(words, [f"{reason} {verdict.diagnosis_reason}".strip()], QUESTION)
+    return Answer(words, [reason, *verdict.details], QUESTION)
 
 
 def meaning(metric: str) -> str:
@@ -143,10 +147,11 @@ def metric_table(runs: Sequence[RunRecord], field: str) -> Table:
 
 
 def style_table(run: RunRecord) -> Table:
-    """Splits `reading_gap` by the form of the code and by the register of the text."""
+    """Splits `reading_gap` by the form of the code, the register of the text and the frame."""
     table = Table(Column("", "faint"), run.name, "reading_gap [95%]", Column("tasks", "faint"))
     summary = run.summary
-    for kind, gaps in (("form", summary.gap_by_form), ("register", summary.gap_by_register)):
+    for kind in ("form", "register", "frame"):
+        gaps = getattr(summary, f"gap_by_{kind}")
         for name in sorted(gaps):
             table.add(kind, name, interval(gaps[name]), str(gaps[name].count))
     return table
@@ -194,13 +199,13 @@ def _copies_found(metrics: general.Metrics) -> set[str]:
 
 def _details(run: RunRecord) -> Blocks:
     if (styles := style_table(run)).rows:
-        yield Heading("reading_gap by form of code and register of text")
+        yield Heading("reading_gap by form of code, register of text and frame")
         yield styles
     for curves in run.summary.curves:
         yield Heading(f"{_name_start(curves)} ({_describe_endings(curves, run.started)})")
         yield _curve_table(curves, run.started.cycles)
     if run.summary.HasField("attractor"):
-        yield Paragraph(f"At equal depth, chains end {_describe_nearer(run.summary.attractor)}.")
+        yield Paragraph(f"At equal depth, {_describe_nearer(run.summary.attractor)}.")
 
 
 def _curve_table(curves: messages.Curves, cycles: int) -> Table:
@@ -238,6 +243,13 @@ def _describe_endings(curves: messages.Curves, started: messages.Started) -> str
 
 
 def _describe_nearer(attractor: messages.Attractor) -> str:
+    if not attractor.HasField("facet_lead"):
+        return "the starts were not compared on facets"
+    kept = (
+        f"chains keep {attractor.facets_from_text.value:.2f} of the facets from text and "
+        f"{attractor.facets_from_code.value:.2f} from code, a difference of "
+        f"{interval(attractor.facet_lead)}"
+    )
     if attractor.HasField("nearer"):
-        return f"nearer the original {enum_words(messages.Modality, attractor.nearer)}"
-    return "not clearly nearer either original"
+        return f"{kept}, and end nearer the {enum_words(messages.Modality, attractor.nearer)}"
+    return kept

@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/cycle.proto.
  */
 export const file_driftloop_v1_cycle: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvY3ljbGUucHJvdG8SDGRyaWZ0bG9vcC52MSKCAQoPUnVuQ3ljbGVSZXF1ZXN0EiAKBHRhc2sYASABKAsyEi5kcmlmdGxvb3AudjEuVGFzaxIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRImCgdvcHRpb25zGAMgASgLMhUuZHJpZnRsb29wLnYxLk9wdGlvbnMi8AIKD1J1blN0dWR5UmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiYKBnN0YXJ0cxgCIAMoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIUCgdyZXBlYXRzGAMgASgNSACIAQESJgoHb3B0aW9ucxgEIAEoCzIVLmRyaWZ0bG9vcC52MS5PcHRpb25zEhUKCHBhcmFsbGVsGAUgASgNSAGIAQESEAoIY29udHJvbHMYBiABKAgSIgoGcmVzdW1lGAcgASgLMhIuZHJpZnRsb29wLnYxLkZpbGUSHQoQbWF4X3RvdGFsX3Rva2VucxgIIAEoBEgCiAEBEhEKCXF1ZXN0aW9ucxgJIAEoCBILCgN2aWEYCiABKAkSFAoMc3RyZWFtX3BpbG90GAsgASgIQgoKCF9yZXBlYXRzQgsKCV9wYXJhbGxlbEITChFfbWF4X3RvdGFsX3Rva2VucyKWAQoRRHJpdmVTdHVkeVJlcXVlc3QSLAoFc3R1ZHkYASABKAsyHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0EiUKBW1vZGVsGAIgASgLMhYuZHJpZnRsb29wLnYxLk93bk1vZGVsEiwKCmNvbXBsZXRpb24YAyABKAsyGC5kcmlmdGxvb3AudjEuQ29tcGxldGlvbiI7ChBMaXN0VGFza3NSZXF1ZXN0EicKCHRhc2tfc2V0GAEgASgLMhUuZHJpZnRsb29wLnYxLlRhc2tTZXQiNQoRTGlzdFRhc2tzUmVzcG9uc2USIAoEdGFzaxgBIAEoCzISLmRyaWZ0bG9vcC52MS5UYXNrIoICCgdPcHRpb25zEg0KBW1vZGVsGAEgASgJEhMKBmN5Y2xlcxgCIAEoDUgAiAEBEigKCHNhbXBsaW5nGAMgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB21hc2tpbmcYBCABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIQCghub19jYWNoZRgFIAEoCBIVCg1zdHJlYW1fdG9rZW5zGAYgASgIEhEKCWRlc2NyaWJlchgHIAEoCRImCgdwcm9tcHRzGAggASgLMhUuZHJpZnRsb29wLnYxLlByb21wdHMSEgoKZW50YWlsbWVudBgJIAEoCEIJCgdfY3ljbGVzMv4CCgxDeWNsZVNlcnZpY2USQAoIUnVuQ3ljbGUSHS5kcmlmdGxvb3AudjEuUnVuQ3ljbGVSZXF1ZXN0GhMuZHJpZnRsb29wLnYxLkV2ZW50MAESQAoIUnVuU3R1ZHkSHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0GhMuZHJpZnRsb29wLnYxLkV2ZW50MAESTgoKRHJpdmVTdHVkeRIfLmRyaWZ0bG9vcC52MS5Ecml2ZVN0dWR5UmVxdWVzdBobLmRyaWZ0bG9vcC52MS5Ecml2ZVJlc3BvbnNlKAEwARJOCglMaXN0VGFza3MSHi5kcmlmdGxvb3AudjEuTGlzdFRhc2tzUmVxdWVzdBofLmRyaWZ0bG9vcC52MS5MaXN0VGFza3NSZXNwb25zZTABEkoKDUVzdGltYXRlU3R1ZHkSHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0GhouZHJpZnRsb29wLnYxLkNvc3RFc3RpbWF0ZUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_drive, file_driftloop_v1_event, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvY3ljbGUucHJvdG8SDGRyaWZ0bG9vcC52MSKCAQoPUnVuQ3ljbGVSZXF1ZXN0EiAKBHRhc2sYASABKAsyEi5kcmlmdGxvb3AudjEuVGFzaxIlCgVzdGFydBgCIAEoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRImCgdvcHRpb25zGAMgASgLMhUuZHJpZnRsb29wLnYxLk9wdGlvbnMinQMKD1J1blN0dWR5UmVxdWVzdBInCgh0YXNrX3NldBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5UYXNrU2V0EiYKBnN0YXJ0cxgCIAMoDjIWLmRyaWZ0bG9vcC52MS5Nb2RhbGl0eRIUCgdyZXBlYXRzGAMgASgNSACIAQESJgoHb3B0aW9ucxgEIAEoCzIVLmRyaWZ0bG9vcC52MS5PcHRpb25zEhUKCHBhcmFsbGVsGAUgASgNSAGIAQESEAoIY29udHJvbHMYBiABKAgSIgoGcmVzdW1lGAcgASgLMhIuZHJpZnRsb29wLnYxLkZpbGUSHQoQbWF4X3RvdGFsX3Rva2VucxgIIAEoBEgCiAEBEhEKCXF1ZXN0aW9ucxgJIAEoCBILCgN2aWEYCiABKAkSFAoMc3RyZWFtX3BpbG90GAsgASgIEhYKDm9ubHlfcXVlc3Rpb25zGA8gASgIEhMKC29ubHlfbG9zc2VzGBQgASgIQgoKCF9yZXBlYXRzQgsKCV9wYXJhbGxlbEITChFfbWF4X3RvdGFsX3Rva2VucyKWAQoRRHJpdmVTdHVkeVJlcXVlc3QSLAoFc3R1ZHkYASABKAsyHS5kcmlmdGxvb3AudjEuUnVuU3R1ZHlSZXF1ZXN0EiUKBW1vZGVsGAIgASgLMhYuZHJpZnRsb29wLnYxLk93bk1vZGVsEiwKCmNvbXBsZXRpb24YAyABKAsyGC5kcmlmdGxvb3AudjEuQ29tcGxldGlvbiI7ChBMaXN0VGFza3NSZXF1ZXN0EicKCHRhc2tfc2V0GAEgASgLMhUuZHJpZnRsb29wLnYxLlRhc2tTZXQiNQoRTGlzdFRhc2tzUmVzcG9uc2USIAoEdGFzaxgBIAEoCzISLmRyaWZ0bG9vcC52MS5UYXNrIpICCgdPcHRpb25zEg0KBW1vZGVsGAEgASgJEhMKBmN5Y2xlcxgCIAEoDUgAiAEBEigKCHNhbXBsaW5nGAMgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB21hc2tpbmcYBCABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIQCghub19jYWNoZRgFIAEoCBIVCg1zdHJlYW1fdG9rZW5zGAYgASgIEhEKCWRlc2NyaWJlchgHIAEoCRImCgdwcm9tcHRzGAggASgLMhUuZHJpZnRsb29wLnYxLlByb21wdHMSEgoKZW50YWlsbWVudBgJIAEoCBIOCgZ3cml0ZXIYFCABKAlCCQoHX2N5Y2xlczL+AgoMQ3ljbGVTZXJ2aWNlEkAKCFJ1bkN5Y2xlEh0uZHJpZnRsb29wLnYxLlJ1bkN5Y2xlUmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEkAKCFJ1blN0dWR5Eh0uZHJpZnRsb29wLnYxLlJ1blN0dWR5UmVxdWVzdBoTLmRyaWZ0bG9vcC52MS5FdmVudDABEk4KCkRyaXZlU3R1ZHkSHy5kcmlmdGxvb3AudjEuRHJpdmVTdHVkeVJlcXVlc3QaGy5kcmlmdGxvb3AudjEuRHJpdmVSZXNwb25zZSgBMAESTgoJTGlzdFRhc2tzEh4uZHJpZnRsb29wLnYxLkxpc3RUYXNrc1JlcXVlc3QaHy5kcmlmdGxvb3AudjEuTGlzdFRhc2tzUmVzcG9uc2UwARJKCg1Fc3RpbWF0ZVN0dWR5Eh0uZHJpZnRsb29wLnYxLlJ1blN0dWR5UmVxdWVzdBoaLmRyaWZ0bG9vcC52MS5Db3N0RXN0aW1hdGVCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_chain, file_driftloop_v1_cost, file_driftloop_v1_drive, file_driftloop_v1_event, file_driftloop_v1_task]);
 
 /**
  * One chain to run.
@@ -144,6 +144,21 @@ export type RunStudyRequest = Message<"driftloop.v1.RunStudyRequest"> & {
    * @generated from field: bool stream_pilot = 11;
    */
   streamPilot: boolean;
+
+  /**
+   * Ask the verdict's questions, and run no chain. Default: false.
+   *
+   * @generated from field: bool only_questions = 15;
+   */
+  onlyQuestions: boolean;
+
+  /**
+   * Run only the chains that the table of losses needs, in place of the cycles. It does not go
+   * with `controls`, which give the table too, nor with `via` or one start. Default: false.
+   *
+   * @generated from field: bool only_losses = 20;
+   */
+  onlyLosses: boolean;
 };
 
 /**
@@ -160,7 +175,7 @@ export const RunStudyRequestSchema: GenMessage<RunStudyRequest> = /*@__PURE__*/
  */
 export type DriveStudyRequest = Message<"driftloop.v1.DriveStudyRequest"> & {
   /**
-   * Its options name no model and no describer. `parallel` bounds the open questions. Required.
+   * Its options name no model, describer or writer. `parallel` bounds the open questions. Required.
    *
    * @generated from field: driftloop.v1.RunStudyRequest study = 1;
    */
@@ -298,6 +313,14 @@ export type Options = Message<"driftloop.v1.Options"> & {
    * @generated from field: bool entailment = 9;
    */
   entailment: boolean;
+
+  /**
+   * The alias of the model whose programs judge each text in the table of losses. It needs
+   * `controls` or `only_losses`. Default: `model`.
+   *
+   * @generated from field: string writer = 20;
+   */
+  writer: string;
 };
 
 /**

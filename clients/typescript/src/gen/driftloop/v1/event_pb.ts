@@ -14,11 +14,11 @@ import type { EncoderInfo, ModelInfo, SandboxInfo } from "./info_pb.js";
 import { file_driftloop_v1_info } from "./info_pb.js";
 import type { Pilot, Prediction } from "./prediction_pb.js";
 import { file_driftloop_v1_prediction } from "./prediction_pb.js";
-import type { Probed, ProbeDesign } from "./probed_pb.js";
+import type { Probed, ProbeDesign, Transplanted } from "./probed_pb.js";
 import { file_driftloop_v1_probed } from "./probed_pb.js";
 import type { EventId } from "./result_pb.js";
 import { file_driftloop_v1_result } from "./result_pb.js";
-import type { Summary } from "./summary_pb.js";
+import type { Summary, VerdictSummary } from "./summary_pb.js";
 import { file_driftloop_v1_summary } from "./summary_pb.js";
 import type { Task, TaskSet } from "./task_pb.js";
 import { file_driftloop_v1_task } from "./task_pb.js";
@@ -28,7 +28,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/event.proto.
  */
 export const file_driftloop_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSKoBgoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIvCgtjaGFpbl9lcnJvchgLIAEoCzIYLmRyaWZ0bG9vcC52MS5DaGFpbkVycm9ySAASLgoKcHJlZGljdGlvbhgMIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASKgoIcmVwbGF5ZWQYDSABKAsyFi5kcmlmdGxvb3AudjEuUmVwbGF5ZWRIABIzCg1zd2VlcF9zdW1tYXJ5GA4gASgLMhouZHJpZnRsb29wLnYxLlN3ZWVwU3VtbWFyeUgAEi4KDXBpbG90X3N0YXJ0ZWQYDyABKAsyFS5kcmlmdGxvb3AudjEuU3RhcnRlZEgAEjAKDHBpbG90X2Fuc3dlchgQIAEoCzIYLmRyaWZ0bG9vcC52MS5QcmVkaWN0aW9uSAASIgoEbG9vaxgRIAEoCzISLmRyaWZ0bG9vcC52MS5Mb29rSAASNQoOc3dlZXBfcHJvZ3Jlc3MYEyABKAsyGy5kcmlmdGxvb3AudjEuU3dlZXBQcm9ncmVzc0gAEiEKAmlkGAogASgLMhUuZHJpZnRsb29wLnYxLkV2ZW50SWRCBwoFZXZlbnQinQMKCFNhbXBsaW5nEhMKC3RlbXBlcmF0dXJlGAEgASgBEhIKBXRvcF9wGAIgASgBSACIAQESFwoKbWF4X3Rva2VucxgDIAEoDUgBiAEBEgwKBHNlZWQYBCABKA0SKAoIdGhpbmtpbmcYBSABKA4yFi5kcmlmdGxvb3AudjEuVGhpbmtpbmcSIAoTbWF4X3RoaW5raW5nX3Rva2VucxgGIAEoDUgCiAEBEhIKBXRvcF9rGAcgASgNSAOIAQESEgoFbWluX3AYCCABKAFIBIgBARIbCg5yZXBlYXRfcGVuYWx0eRgJIAEoAUgFiAEBEhgKEHByZXNlbmNlX3BlbmFsdHkYCiABKAESGQoRZnJlcXVlbmN5X3BlbmFsdHkYCyABKAESDgoGc3lzdGVtGAwgASgJEhMKC3JlY29tbWVuZGVkGA0gASgIQggKBl90b3BfcEINCgtfbWF4X3Rva2Vuc0IWChRfbWF4X3RoaW5raW5nX3Rva2Vuc0IICgZfdG9wX2tCCAoGX21pbl9wQhEKD19yZXBlYXRfcGVuYWx0eSLKAQoHUHJvbXB0cxIjCgV3cml0ZRgBIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQSJgoIZGVzY3JpYmUYAiABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EigKCnBhcmFwaHJhc2UYAyABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiUKB3Jld3JpdGUYBCABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiEKA2FzaxgFIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQiiggKB1N0YXJ0ZWQSFgoOZm9ybWF0X3ZlcnNpb24YASABKA0SDwoHdmVyc2lvbhgCIAEoCRImCgVtb2RlbBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SKgoHZW5jb2RlchgEIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIqCgdzYW5kYm94GAUgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvEigKCHNhbXBsaW5nGAYgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB3Byb21wdHMYByABKAsyFS5kcmlmdGxvb3AudjEuUHJvbXB0cxIqCglkZXNjcmliZXIYCCABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEiYKB21hc2tpbmcYCSABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIOCgZjeWNsZXMYCiABKA0SJgoGc3RhcnRzGAsgAygOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg8KB3JlcGVhdHMYDCABKA0SEgoKdGFza19jb3VudBgNIAEoDRIQCghjb250cm9scxgOIAEoCBIXCg9jaGFpbnNfcGVyX3Rhc2sYDyABKA0SKwoIZW50YWlsZXIYECABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SMAoJaW52ZXJzaW9uGBEgASgLMh0uZHJpZnRsb29wLnYxLkludmVyc2lvbkRlc2lnbhIoCgVwcm9iZRgSIAEoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZURlc2lnbhIYChBydW5zX2V2ZXJ5X2N5Y2xlGBMgASgIEhQKDHRhc2tzX3NoYTI1NhgUIAEoCRIPCgdyZXN1bWVkGBUgASgIEgwKBHRpbWUYFiABKAkSEQoJcXVlc3Rpb25zGBcgASgIEhgKEGV4YW1wbGVzX3JlbW92ZWQYGCABKAgSIgoFcGlsb3QYGSABKAsyEy5kcmlmdGxvb3AudjEuUGlsb3QSEAoIbGFuZ3VhZ2UYGiABKAkSCwoDdmlhGBsgASgJEhIKCmV4cGVyaW1lbnQYHCABKAkSJwoIdGFza19zZXQYHSABKAsyFS5kcmlmdGxvb3AudjEuVGFza1NldBINCgVsb29rcxgeIAMoDRIWCg5yZW1vdmVzX3F1b3RlcxgfIAEoCBJEChByZW5kZXJlZF9wcm9tcHRzGCAgAygLMiouZHJpZnRsb29wLnYxLlN0YXJ0ZWQuUmVuZGVyZWRQcm9tcHRzRW50cnkaNgoUUmVuZGVyZWRQcm9tcHRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJeCgtUYXNrQ2hlY2tlZBIgCgR0YXNrGAEgASgLMhIuZHJpZnRsb29wLnYxLlRhc2sSGAoQc2V0X2FzaWRlX3JlYXNvbhgCIAEoCRITCgthc2tlZF90ZXN0cxgDIAMoDSpcCgdNYXNraW5nEhcKE01BU0tJTkdfVU5TUEVDSUZJRUQQABIVChFNQVNLSU5HX0ZVTkNUSU9OUxABEhAKDE1BU0tJTkdfTk9ORRACEg8KC01BU0tJTkdfQUxMEAMqWgoIVGhpbmtpbmcSGAoUVEhJTktJTkdfVU5TUEVDSUZJRUQQABIRCg1USElOS0lOR19BVVRPEAESDwoLVEhJTktJTkdfT04QAhIQCgxUSElOS0lOR19PRkYQA0IqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM", [file_driftloop_v1_attempt, file_driftloop_v1_candidate, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_prediction, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
+  fileDesc("ChhkcmlmdGxvb3AvdjEvZXZlbnQucHJvdG8SDGRyaWZ0bG9vcC52MSKVBwoFRXZlbnQSKAoHc3RhcnRlZBgBIAEoCzIVLmRyaWZ0bG9vcC52MS5TdGFydGVkSAASKQoEdGFzaxgCIAEoCzIZLmRyaWZ0bG9vcC52MS5UYXNrQ2hlY2tlZEgAEiIKBHN0ZXAYAyABKAsyEi5kcmlmdGxvb3AudjEuU3RlcEgAEjUKDmNoYWluX2ZpbmlzaGVkGAQgASgLMhsuZHJpZnRsb29wLnYxLkNoYWluRmluaXNoZWRIABIoCgdzdW1tYXJ5GAUgASgLMhUuZHJpZnRsb29wLnYxLlN1bW1hcnlIABIkCgV0b2tlbhgGIAEoCzITLmRyaWZ0bG9vcC52MS5Ub2tlbkgAEiIKBGl0ZW0YByABKAsyEi5kcmlmdGxvb3AudjEuSXRlbUgAEigKB2F0dGVtcHQYCCABKAsyFS5kcmlmdGxvb3AudjEuQXR0ZW1wdEgAEiYKBnByb2JlZBgJIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9iZWRIABIyCgx0cmFuc3BsYW50ZWQYHiABKAsyGi5kcmlmdGxvb3AudjEuVHJhbnNwbGFudGVkSAASLwoLY2hhaW5fZXJyb3IYCyABKAsyGC5kcmlmdGxvb3AudjEuQ2hhaW5FcnJvckgAEi4KCnByZWRpY3Rpb24YDCABKAsyGC5kcmlmdGxvb3AudjEuUHJlZGljdGlvbkgAEioKCHJlcGxheWVkGA0gASgLMhYuZHJpZnRsb29wLnYxLlJlcGxheWVkSAASMwoNc3dlZXBfc3VtbWFyeRgOIAEoCzIaLmRyaWZ0bG9vcC52MS5Td2VlcFN1bW1hcnlIABIuCg1waWxvdF9zdGFydGVkGA8gASgLMhUuZHJpZnRsb29wLnYxLlN0YXJ0ZWRIABIwCgxwaWxvdF9hbnN3ZXIYECABKAsyGC5kcmlmdGxvb3AudjEuUHJlZGljdGlvbkgAEiIKBGxvb2sYESABKAsyEi5kcmlmdGxvb3AudjEuTG9va0gAEjUKDnN3ZWVwX3Byb2dyZXNzGBMgASgLMhsuZHJpZnRsb29wLnYxLlN3ZWVwUHJvZ3Jlc3NIABI3Cg92ZXJkaWN0X3N1bW1hcnkYFCABKAsyHC5kcmlmdGxvb3AudjEuVmVyZGljdFN1bW1hcnlIABIhCgJpZBgKIAEoCzIVLmRyaWZ0bG9vcC52MS5FdmVudElkQgcKBWV2ZW50Ip0DCghTYW1wbGluZxITCgt0ZW1wZXJhdHVyZRgBIAEoARISCgV0b3BfcBgCIAEoAUgAiAEBEhcKCm1heF90b2tlbnMYAyABKA1IAYgBARIMCgRzZWVkGAQgASgNEigKCHRoaW5raW5nGAUgASgOMhYuZHJpZnRsb29wLnYxLlRoaW5raW5nEiAKE21heF90aGlua2luZ190b2tlbnMYBiABKA1IAogBARISCgV0b3BfaxgHIAEoDUgDiAEBEhIKBW1pbl9wGAggASgBSASIAQESGwoOcmVwZWF0X3BlbmFsdHkYCSABKAFIBYgBARIYChBwcmVzZW5jZV9wZW5hbHR5GAogASgBEhkKEWZyZXF1ZW5jeV9wZW5hbHR5GAsgASgBEg4KBnN5c3RlbRgMIAEoCRITCgtyZWNvbW1lbmRlZBgNIAEoCEIICgZfdG9wX3BCDQoLX21heF90b2tlbnNCFgoUX21heF90aGlua2luZ190b2tlbnNCCAoGX3RvcF9rQggKBl9taW5fcEIRCg9fcmVwZWF0X3BlbmFsdHki9gEKB1Byb21wdHMSIwoFd3JpdGUYASABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EiYKCGRlc2NyaWJlGAIgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIoCgpwYXJhcGhyYXNlGAMgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIlCgdyZXdyaXRlGAQgASgLMhQuZHJpZnRsb29wLnYxLlByb21wdBIhCgNhc2sYBSABKAsyFC5kcmlmdGxvb3AudjEuUHJvbXB0EioKDGFza19pbl9wcm9zZRgKIAEoCzIULmRyaWZ0bG9vcC52MS5Qcm9tcHQi9wgKB1N0YXJ0ZWQSFgoOZm9ybWF0X3ZlcnNpb24YASABKA0SDwoHdmVyc2lvbhgCIAEoCRImCgVtb2RlbBgDIAEoCzIXLmRyaWZ0bG9vcC52MS5Nb2RlbEluZm8SKgoHZW5jb2RlchgEIAEoCzIZLmRyaWZ0bG9vcC52MS5FbmNvZGVySW5mbxIqCgdzYW5kYm94GAUgASgLMhkuZHJpZnRsb29wLnYxLlNhbmRib3hJbmZvEigKCHNhbXBsaW5nGAYgASgLMhYuZHJpZnRsb29wLnYxLlNhbXBsaW5nEiYKB3Byb21wdHMYByABKAsyFS5kcmlmdGxvb3AudjEuUHJvbXB0cxIqCglkZXNjcmliZXIYCCABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvEiYKB21hc2tpbmcYCSABKA4yFS5kcmlmdGxvb3AudjEuTWFza2luZxIOCgZjeWNsZXMYCiABKA0SJgoGc3RhcnRzGAsgAygOMhYuZHJpZnRsb29wLnYxLk1vZGFsaXR5Eg8KB3JlcGVhdHMYDCABKA0SEgoKdGFza19jb3VudBgNIAEoDRIQCghjb250cm9scxgOIAEoCBIXCg9jaGFpbnNfcGVyX3Rhc2sYDyABKA0SKwoIZW50YWlsZXIYECABKAsyGS5kcmlmdGxvb3AudjEuRW5jb2RlckluZm8SMAoJaW52ZXJzaW9uGBEgASgLMh0uZHJpZnRsb29wLnYxLkludmVyc2lvbkRlc2lnbhIoCgVwcm9iZRgSIAEoCzIZLmRyaWZ0bG9vcC52MS5Qcm9iZURlc2lnbhIYChBydW5zX2V2ZXJ5X2N5Y2xlGBMgASgIEhQKDHRhc2tzX3NoYTI1NhgUIAEoCRIPCgdyZXN1bWVkGBUgASgIEgwKBHRpbWUYFiABKAkSEQoJcXVlc3Rpb25zGBcgASgIEhgKEGV4YW1wbGVzX3JlbW92ZWQYGCABKAgSIgoFcGlsb3QYGSABKAsyEy5kcmlmdGxvb3AudjEuUGlsb3QSEAoIbGFuZ3VhZ2UYGiABKAkSCwoDdmlhGBsgASgJEhIKCmV4cGVyaW1lbnQYHCABKAkSJwoIdGFza19zZXQYHSABKAsyFS5kcmlmdGxvb3AudjEuVGFza1NldBINCgVsb29rcxgeIAMoDRIWCg5yZW1vdmVzX3F1b3RlcxgfIAEoCBJEChByZW5kZXJlZF9wcm9tcHRzGCAgAygLMiouZHJpZnRsb29wLnYxLlN0YXJ0ZWQuUmVuZGVyZWRQcm9tcHRzRW50cnkSFgoOb25seV9xdWVzdGlvbnMYJCABKAgSFQoNYXNrc19pbl9wcm9zZRglIAEoCBITCgtvbmx5X2xvc3NlcxgoIAEoCBInCgZ3cml0ZXIYKSABKAsyFy5kcmlmdGxvb3AudjEuTW9kZWxJbmZvGjYKFFJlbmRlcmVkUHJvbXB0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEidwoLVGFza0NoZWNrZWQSIAoEdGFzaxgBIAEoCzISLmRyaWZ0bG9vcC52MS5UYXNrEhgKEHNldF9hc2lkZV9yZWFzb24YAiABKAkSEwoLYXNrZWRfdGVzdHMYAyADKA0SFwoPdW5ndWVzc2VkX3Rlc3RzGAQgAygNKlwKB01hc2tpbmcSFwoTTUFTS0lOR19VTlNQRUNJRklFRBAAEhUKEU1BU0tJTkdfRlVOQ1RJT05TEAESEAoMTUFTS0lOR19OT05FEAISDwoLTUFTS0lOR19BTEwQAypaCghUaGlua2luZxIYChRUSElOS0lOR19VTlNQRUNJRklFRBAAEhEKDVRISU5LSU5HX0FVVE8QARIPCgtUSElOS0lOR19PThACEhAKDFRISU5LSU5HX09GRhADQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_attempt, file_driftloop_v1_candidate, file_driftloop_v1_chain, file_driftloop_v1_info, file_driftloop_v1_prediction, file_driftloop_v1_probed, file_driftloop_v1_result, file_driftloop_v1_summary, file_driftloop_v1_task]);
 
 /**
  * One event of a run. A run file is these, one a line, as JSON.
@@ -115,6 +115,14 @@ export type Event = Message<"driftloop.v1.Event"> & {
     case: "probed";
   } | {
     /**
+     * In a transplant, one for each family of operations.
+     *
+     * @generated from field: driftloop.v1.Transplanted transplanted = 30;
+     */
+    value: Transplanted;
+    case: "transplanted";
+  } | {
+    /**
      * In place of `chain_finished`, for a chain that ended in an error.
      *
      * @generated from field: driftloop.v1.ChainError chain_error = 11;
@@ -164,7 +172,7 @@ export type Event = Message<"driftloop.v1.Event"> & {
     case: "pilotAnswer";
   } | {
     /**
-     * In a sweep, after the tasks of each look.
+     * In a sweep or a verdict, after the tasks of each look of a study.
      *
      * @generated from field: driftloop.v1.Look look = 17;
      */
@@ -178,6 +186,14 @@ export type Event = Message<"driftloop.v1.Event"> & {
      */
     value: SweepProgress;
     case: "sweepProgress";
+  } | {
+    /**
+     * In a verdict, after each look and last. It belongs to no run file.
+     *
+     * @generated from field: driftloop.v1.VerdictSummary verdict_summary = 20;
+     */
+    value: VerdictSummary;
+    case: "verdictSummary";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -345,6 +361,14 @@ export type Prompts = Message<"driftloop.v1.Prompts"> & {
    * @generated from field: driftloop.v1.Prompt ask = 5;
    */
   ask?: Prompt | undefined;
+
+  /**
+   * The same question for the other half of the tasks. Default: see docs/verdict.md, or `ask` if
+   * that is given.
+   *
+   * @generated from field: driftloop.v1.Prompt ask_in_prose = 10;
+   */
+  askInProse?: Prompt | undefined;
 };
 
 /**
@@ -482,7 +506,7 @@ export type Started = Message<"driftloop.v1.Started"> & {
   inversion?: InversionDesign | undefined;
 
   /**
-   * Present in a probe run, and in no other.
+   * Present in a probe run or a transplant, and in no other.
    *
    * @generated from field: driftloop.v1.ProbeDesign probe = 18;
    */
@@ -554,7 +578,7 @@ export type Started = Message<"driftloop.v1.Started"> & {
   via: string;
 
   /**
-   * "cycle", "rtce" or "probe". Later versions may add others. Empty in older run files.
+   * "cycle", "rtce", "probe" or "transplant". Later versions may add others. Empty in older files.
    *
    * @generated from field: string experiment = 28;
    */
@@ -569,8 +593,8 @@ export type Started = Message<"driftloop.v1.Started"> & {
   taskSet?: TaskSet | undefined;
 
   /**
-   * In a sweep, how many tasks have been run at each look that was planned. Empty in any other run,
-   * which is looked at once.
+   * In a sweep or a verdict, how many tasks have been run at each look that was planned. Empty in any
+   * other run, which is looked at once.
    *
    * @generated from field: repeated uint32 looks = 30;
    */
@@ -590,6 +614,34 @@ export type Started = Message<"driftloop.v1.Started"> & {
    * @generated from field: map<string, string> rendered_prompts = 32;
    */
   renderedPrompts: { [key: string]: string };
+
+  /**
+   * Whether the verdict's questions are all that is run, so that no task gets a chain.
+   *
+   * @generated from field: bool only_questions = 36;
+   */
+  onlyQuestions: boolean;
+
+  /**
+   * Whether half of the tasks get their questions from `ask_in_prose`. False in older run files.
+   *
+   * @generated from field: bool asks_in_prose = 37;
+   */
+  asksInProse: boolean;
+
+  /**
+   * Whether only the chains of the table of losses run, in place of the cycles.
+   *
+   * @generated from field: bool only_losses = 40;
+   */
+  onlyLosses: boolean;
+
+  /**
+   * The model whose programs judge each text in the table of losses. Absent if none was named.
+   *
+   * @generated from field: driftloop.v1.ModelInfo writer = 41;
+   */
+  writer?: ModelInfo | undefined;
 };
 
 /**
@@ -625,6 +677,13 @@ export type TaskChecked = Message<"driftloop.v1.TaskChecked"> & {
    * @generated from field: repeated uint32 asked_tests = 3;
    */
   askedTests: number[];
+
+  /**
+   * Those of them that are not also asked with no function shown. Empty in older run files.
+   *
+   * @generated from field: repeated uint32 unguessed_tests = 4;
+   */
+  unguessedTests: number[];
 };
 
 /**
