@@ -16,7 +16,7 @@ from loss_calibration import CASES, ROW, LossPlant, count_covered, findings, pla
     ("plant", "tasks", "finding", "reason"),
     [
         (LossPlant(**ROW), 400, "supports", "whatever is written"),
-        (LossPlant(), 400, "contradicts", "do not lose meaning in reading code"),
+        (LossPlant(), 400, "contradicts", "little or no more"),
         (LossPlant(describe=0.05), 400, "contradicts", "points less than paraphrasing"),
         (LossPlant(describe=0.5), 400, "inconclusive", "only describing loses more"),
         (LossPlant(rewrite=0.6), 400, "inconclusive", "only rewriting loses more"),

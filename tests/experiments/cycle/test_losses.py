@@ -1,6 +1,7 @@
 """The table of losses in whole studies of scripted models, over gRPC."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -238,12 +239,17 @@ def test_the_command_shows_resumes_and_reports_the_table(server, model, other_mo
     command = "run", file, "--only-losses", "--writer=other", "--no-cache", *served
     shown = driftloop(*command, "--out", run).stdout
     assert "rewrite   0.11 [" in shown
-    assert "Do round trips lose meaning in reading code? Inconclusive." in shown
+    assert "Do round trips lose more in reading code? Inconclusive." in shown
     whole = json_from("score", run, *served)["losses"]
     report(run)
     page = Page(run.with_suffix(".html")).text
     assert "judged by other" in page
+    assert "No verdict" not in page
     assert re.search(r"describe\s*0.50 \[", page)
+
+    shutil.copy(run, twin := tmp_path / "twin.jsonl")
+    assert driftloop("report", run, twin, "--out", tmp_path / "both.html").returncode == 0
+    assert Page(tmp_path / "both.html").text.count("a finding takes 20") == 2
 
     lines = run.read_text().splitlines(keepends=True)
     run.write_text("".join(lines[: len(lines) * 2 // 3]))

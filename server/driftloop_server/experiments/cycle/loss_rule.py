@@ -1,4 +1,4 @@
-"""Decides whether round trips lose meaning in reading code, by the rule in docs/method.md."""
+"""Decides whether round trips lose more in reading code, by the rule in docs/method.md."""
 
 import math
 from dataclasses import dataclass, replace
@@ -90,7 +90,7 @@ def decide_losses(steps: StepLosses, confidence: float = 0.95) -> Verdict:
     describing = bounds.beyond_tolerance(most(Job.DESCRIBE), least(Job.PARAPHRASE))
     is_describing_tolerable = bounds.on_solved(describing).high < 0
     if is_describing_tolerable and bounds.interval(rewriting).low <= 0:
-        reason = f"Round trips do not lose meaning in reading code: {bound[0].lower()}{bound[1:]}"
+        reason = f"{bound}, so a round trip loses little or no more for reading code"
         return Verdict(Finding.CONTRADICTS, f"{reason}{_blame_text(bounds)}.")
 
     to_code_at_least = bounds.interval(least(Job.REWRITE) - most(Job.WRITE)).low
@@ -129,7 +129,8 @@ def _find_flaw(bounds: _Bounds) -> str:
         flaw = "a paraphrase is not shown to tell the writer more than the signature does"
         unknown = _name_unknown(bounds.steps, Job.PARAPHRASE)
         return f"{flaw}, as {unknown}" if unknown else flaw
-    if max(bounds.most(job).mean() for job in (Job.WRITE, Job.DESCRIBE)) < _LEAST_LOSS:
+    describing = bounds.on_solved(bounds.most(Job.DESCRIBE)).value
+    if max(bounds.most(Job.WRITE).mean(), describing) < _LEAST_LOSS:
         return "a round trip loses next to nothing, so it takes harder tasks"
     return ""
 

@@ -32,7 +32,7 @@ def compare_cycles(
 ) -> messages.SweepSummary | None:
     """Compares the runs of the cycle, if there are several and they measure the same thing."""
     cycles = [run for run in runs if run.kind == Kind.CYCLE]
-    if len(cycles) < 2:
+    if len(cycles) < 2 or any(run.started.only_losses for run in cycles):
         return None
     try:
         return Standings(cycles, metric, margin, read_vary(vary)).summarize()

@@ -4,15 +4,15 @@ from driftloop import messages
 from driftloop_server.present.document import Answer, Blocks, Column, Heading, Table
 from driftloop_server.present.words import interval
 
-QUESTION = "Do round trips lose meaning in reading code?"
-TITLE = "The share of facets that one step loses"
+QUESTION = "Do round trips lose more in reading code?"
+_TITLE = "The share of facets that one step loses"
 _ANSWERS = {messages.FINDING_SUPPORTS: "Yes.", messages.FINDING_CONTRADICTS: "No."}
 _UNMEASURED = "not measured"
 
 
 def blocks(summary: messages.Summary) -> Blocks:
     if summary.HasField("losses"):
-        yield Heading(TITLE)
+        yield Heading(_TITLE)
         yield cell_table(summary.losses)
         yield effect_table(summary.losses)
         yield unknown_table(summary.losses)
