@@ -5,6 +5,7 @@ import json
 import pytest
 
 from driftloop import messages as m
+from driftloop_server.core.settings import QUICK_START_MODEL
 from processes import driftloop, json_from, spawned
 
 SHAPES = '''
@@ -101,6 +102,15 @@ def test_another_encoder_moves_only_the_figures_of_text(server, tmp_path):
     other = json_from("score", out, "--encoder", encoder, run=spawned)
     assert other["metrics"]["loss_code"] == first["metrics"]["loss_code"]
     assert other["metrics"]["loss_text"] != first["metrics"]["loss_text"]
+
+
+@pytest.mark.slow
+def test_a_private_server_loads_the_writer_beside_the_model(cache, tiny, tmp_path):
+    flags = "--model", tiny, "--writer", QUICK_START_MODEL, "--cache-dir", cache, "--only-losses"
+    summary = json_from("run", "--limit=2", "--max-tokens=40", *flags, "--out", tmp_path / "run")
+    [started] = events_of(tmp_path / "run", "started")
+    assert started["model"]["alias"] == "tiny" != started["writer"]["alias"]
+    assert summary["losses"]["writer_solves"]["value"] > 0
 
 
 @pytest.mark.slow
