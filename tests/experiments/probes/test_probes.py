@@ -65,6 +65,7 @@ def test_the_page_and_the_tables_show_each_figure_with_its_baselines(probed, tmp
 @pytest.mark.slow
 def test_only_a_cycle_of_the_same_model_is_set_beside_it(probed, model, other_model, record):
     path, _ = probed
+    del model.log_likelihoods, model.hidden_states  # or it would be taken for a local model
     model.script = other_model.script = {"Say exactly": " does something", "": "\n    return 0"}
 
     def cycle(name, limit, **options):

@@ -5,6 +5,7 @@ import io
 import json
 from collections import Counter
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 
@@ -13,7 +14,7 @@ from driftloop import messages as m
 from driftloop_server.core.errors import BadFileError, CannotProbeError
 from driftloop_server.core.files import File
 from driftloop_server.experiments.probes.transplant.experiment import choose_layers
-from driftloop_server.experiments.probes.transplant.summary import summarize
+from driftloop_server.experiments.probes.transplant.summary import decide, summarize
 from driftloop_server.runs.reader import read_run
 from pages import Page, report, rows_of
 from processes import driftloop, json_from, to_json
@@ -115,7 +116,6 @@ def test_a_state_that_carries_only_the_donors_answer_scores_chance():
     ("traits", "obstacle"),
     [
         ({"scrambled": 2.5}, "even scrambled code shows no clear deficit"),
-        ({"peaks": (14, 6)}, "each pick their own layer"),
         ({"code": 0, "count": 14}, "at least 60 operations"),
     ],
 )
@@ -124,6 +124,13 @@ def test_a_failed_control_withdraws_the_finding(traits, obstacle):
     assert verdict.finding == m.FINDING_INCONCLUSIVE
     assert "text leads by at most" in verdict.reason
     assert obstacle in verdict.reason
+
+
+def test_equal_skill_at_different_depths_gives_neither_source_a_lead():
+    models = (Carrying(peaks=(14, 10), study=study) for study in range(6))
+    reasons = [decide(score_families(model), LAYERS)[1] for model in models]
+    assert all("text leads by at most" in reason for reason in reasons)
+    assert any("each pick their own layer" in reason for reason in reasons)
 
 
 def test_the_parts_show_a_weak_form_and_a_loss_that_is_only_length():
@@ -194,11 +201,11 @@ def test_the_page_and_the_tables_agree_with_the_summary(transplanted, tmp_path):
     gap = figure(summary, "transplant_gap")
     assert float(rows["transplant_gap", "", "", "form=loop"]) == gap.by_form["loop"].value
     assert float(rows["transplant_gap", "", "18", ""]) == gap.by_layer[-1].value
-    means = Counter()
+    scores = {"True": [], "False": []}
     for row in rows_of(tmp_path / "c"):
         if (row["picked"], row["source"]) == ("True", "text"):
-            means[row["right"]] += float(row["log_probability"]) + 20
-    assert means["True"] > 5 * abs(means["False"])
+            scores[row["right"]].append(float(row["log_probability"]))
+    assert fmean(scores["True"]) > fmean(scores["False"]) + 1
 
 
 def test_a_finding_is_still_there_when_its_file_is_read(client, model):

@@ -51,7 +51,8 @@ def _draw_curves(axes: Axes, run: RunRecord) -> None:
 
 def _draw_gaps(axes: Axes, summary: messages.Summary) -> None:
     groups = [{"all": summary.metrics["transplant_gap"]}, *split_gap(summary).values()]
-    places, names, gaps = [], [], []
+    names: list[str] = []
+    places, gaps = [], []
     for number, parts in enumerate(groups):
         for name, gap in parts.items():
             if number and gap.count < _FEWEST_OPERATIONS:

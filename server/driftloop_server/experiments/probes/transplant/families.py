@@ -21,6 +21,7 @@ from driftloop_server.tasks.generator.operation import (
     TEXT,
     WORDS,
     Operation,
+    Parameter,
     ValueKind,
 )
 from driftloop_server.tasks.generator.operations import OPERATIONS
@@ -93,7 +94,7 @@ def _find_families(random: Random, operations: Sequence[Operation]) -> Iterator[
     uses = [
         OperationUse(operation, tuple(range(len(takes))), k)
         for operation in operations
-        for k in [*operation.parameters[:_PARAMETERS]] or [None]
+        for k in _list_parameters(operation)
     ]
     answers = {use: [_answer(use, arguments) for arguments in inputs] for use in uses}
     failures = 0
@@ -106,6 +107,10 @@ def _find_families(random: Random, operations: Sequence[Operation]) -> Iterator[
             failures = 0
         else:
             failures += 1
+
+
+def _list_parameters(operation: Operation) -> Sequence[Parameter | None]:
+    return operation.parameters[:_PARAMETERS] if operation.parameters else [None]
 
 
 def _grow_family(

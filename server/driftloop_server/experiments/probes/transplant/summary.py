@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
+from operator import attrgetter
 from statistics import fmean
 
 import numpy as np
@@ -62,22 +63,28 @@ def summarize(families: Sequence[ScoredFamily], layers: Sequence[int]) -> messag
 
 
 def decide(families: Sequence[ScoredFamily], layers: Sequence[int]) -> tuple[Finding, str]:
-    """Returns the finding with a clause that gives its bound. A failed control withdraws it."""
+    """Returns the finding with a clause that gives its bound. A failed control withdraws it.
+
+    The bound is the weaker of those at the pooled layer and at each source's own.
+    """
     text, code = (_pool(families, source).picked for source in (Source.TEXT, Source.CODE))
     ruling = _apply_rule(text, code)
     if ruling.obstacle in (Obstacle.FLOOR, Obstacle.CEILING):
         return ruling.finding, ruling.reason
+    at_own = _apply_rule(*_at_own_layers(families, layers))
     if len(text) < FEWEST_OPERATIONS:
         obstacle = f"a finding takes at least {FEWEST_OPERATIONS} operations"
     elif ruling.finding is Finding.INCONCLUSIVE:
         obstacle = f"{len(text)} operations are too few for a finding"
     elif _scrambling_gap(families).low <= 0:
         obstacle = "even scrambled code shows no clear deficit"
-    elif _apply_rule(*_at_own_layers(families, layers)).finding is not ruling.finding:
+    elif at_own.finding is not ruling.finding:
         obstacle = "there is no such finding if text and code each pick their own layer"
+    elif ruling.finding is Finding.SUPPORTS:
+        return ruling.finding, min(ruling, at_own, key=attrgetter("lead_at_least")).reason
     else:
-        return ruling.finding, ruling.reason
-    most = math.ceil(1000 * max(0, ruling.lead_at_most)) / 10
+        return ruling.finding, max(ruling, at_own, key=attrgetter("lead_at_most")).reason
+    most = math.ceil(1000 * max(0, ruling.lead_at_most, at_own.lead_at_most)) / 10
     return Finding.INCONCLUSIVE, f"text leads by at most {most} points, but {obstacle}"
 
 
