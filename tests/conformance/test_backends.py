@@ -17,12 +17,12 @@ from doubling import DECAY, request
 from driftloop import Client
 from driftloop import messages as m
 from driftloop_server.core.backend import Backend, Prompt, Provenance, Reply, Sampling
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models import sources
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.rpc.caller_backend import CallerBackend
 from in_process import in_process
 from random_models import random_model

@@ -7,11 +7,11 @@ import llama_cpp as llama
 import pytest
 
 from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.catalog import Catalog
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama.cache_layout import count_cell_bytes
 from driftloop_server.models.llama.context import Span
 from driftloop_server.models.llama.header import Header

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.sources import parse_sources
 from generating import replies
 from random_models import BOS, ORIGINAL_CONTEXT, write_adapter

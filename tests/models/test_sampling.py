@@ -9,10 +9,10 @@ from doubling import DOUBLE, of_kind, request
 from driftloop import Client, InvalidRequestError
 from driftloop import messages as m
 from driftloop_server.core.backend import Prompt, Sampling, Thinking
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.disk_cache import DiskCache
 from generating import replies, watching, without_shortcuts
 from in_process import in_process
 from processes import driftloop

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama.drafts import Drafter, Guess, worth_checking
 from driftloop_server.models.llama.kernels import Kernels
 from driftloop_server.models.llama.sampler import Sampler

@@ -8,10 +8,10 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama import native
 from driftloop_server.models.llama.model import LlamaModel
 from driftloop_server.models.scorers.encoder import SentenceEncoder

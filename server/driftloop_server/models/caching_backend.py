@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from driftloop_server.core import telemetry
 from driftloop_server.core.backend import Backend, OnText, Prompt, Provenance, Reply, Sampling
-from driftloop_server.models.disk_cache import DiskCache
+from driftloop_server.core.disk_cache import DiskCache
 
 _VERSION = version("driftloop")  # another version may fill in the chat template differently
 

@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.protocols import Vector
 from driftloop_server.core.settings import Settings
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.models.scorers.fingerprint import take_fingerprint
 from driftloop_server.models.scorers.provenance import ScorerProvenance

@@ -1,4 +1,4 @@
-"""Keeps replies or embeddings on disk, so that a repeated study computes only what is missing."""
+"""Keeps what is costly to compute on disk, so that a repeated run computes only what is missing."""
 
 import asyncio
 import sqlite3
