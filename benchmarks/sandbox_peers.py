@@ -28,9 +28,13 @@ def human_eval_passes(problem, completion):
     return check_correctness(problem, completion, timeout=3.0)["passed"]
 
 
-def mbpp_plus_inputs(problem):
-    # EvalPlus's loader imports these only to download the data.
+def stand_in_for_downloads():
+    """EvalPlus's loader imports these only to download the data, and to name its cache."""
     sys.modules.update(dict.fromkeys(["appdirs", "datasets", "tempdir", "wget"], Mock()))
+
+
+def mbpp_plus_inputs(problem):
+    stand_in_for_downloads()
     from evalplus.data.mbpp import mbpp_deserialize_inputs
 
     inputs = [*problem["base_input"], *problem["plus_input"]]
@@ -60,3 +64,19 @@ def evalplus_passes(problem, completion, answers):
     dataset = problem["task_id"].partition("/")[0].lower()
     status, _ = untrusted_check(dataset, code, inputs, name, values, atol, seconds, True)
     return status == PASS
+
+
+def evalplus_evaluate(tasks, samples, cache, cores):
+    """Does what `evalplus.evaluate --dataset mbpp` does, and ends the process."""
+    os.environ["MBPP_OVERRIDE_PATH"] = tasks
+    stand_in_for_downloads()
+    sys.modules["appdirs"].user_cache_dir.return_value = cache
+    sys.modules.update(dict.fromkeys(["evalplus.codegen", "termcolor"], Mock()))
+    from evalplus.evaluate import evaluate
+
+    evaluate("mbpp", samples, parallel=int(cores))
+    os._exit(0)  # or one of its threads would sleep on for up to 20 s
+
+
+if __name__ == "__main__":
+    evalplus_evaluate(*sys.argv[1:])

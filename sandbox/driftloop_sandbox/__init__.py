@@ -12,6 +12,7 @@ from driftloop_sandbox.cases import Call, Limits, Result, Script, Status, Toolch
 from driftloop_sandbox.codec import UNDEFINED
 from driftloop_sandbox.errors import InvalidTestError, IsolationError, SandboxError, ToolchainError
 from driftloop_sandbox.isolation import Isolation
+from driftloop_sandbox.packing import pack_results, unpack_results
 from driftloop_sandbox.sandbox import Sandbox
 from driftloop_sandbox.value import Braces, Value
 
@@ -31,4 +32,6 @@ __all__ = [
     "Toolchain",
     "ToolchainError",
     "Value",
+    "pack_results",
+    "unpack_results",
 ]

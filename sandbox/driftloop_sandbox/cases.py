@@ -1,6 +1,6 @@
 """Defines what a caller asks of the sandbox, and what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from driftloop_sandbox.value import DEFAULT_TOLERANCE, Value
@@ -118,6 +118,7 @@ class Result:
         detail: Why it did not pass, in a line.
         printed: The first 2,000 bytes of what it printed.
         cpu_seconds: CPU time of its calls, as the program's process reported it.
+        encoded: The value as it left the sandbox, for `pack_results`. Empty if it is on disk.
     """
 
     status: Status
@@ -125,3 +126,4 @@ class Result:
     detail: str = ""
     printed: str = ""
     cpu_seconds: float = 0.0
+    encoded: bytes = field(default=b"", repr=False, compare=False)

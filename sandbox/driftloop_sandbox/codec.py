@@ -93,23 +93,35 @@ def _tagged(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise TooDeepError(f"the value nests deeper than {MAX_DEPTH} levels, or contains itself")
 
-    def each(items: Iterable[Any]) -> list[Any]:
-        return [_tagged(item, depth + 1) for item in items]
-
     if isinstance(value, list):
-        return each(value)
+        return _each(value, depth)
+    if kind is tuple:
+        return {"tuple": _each(value, depth)}
     if isinstance(value, dict):
         tag = next(tag for tag, base in _MAPPINGS if isinstance(value, base))
-        return {tag: [each(value.keys()), each(value.values())]}
+        return {tag: [_each(value.keys(), depth), _each(value.values(), depth)]}
     for tag, base in _COLLECTIONS:
         if isinstance(value, base):
-            return {tag: each(value)}
+            return {tag: _each(value, depth)}
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.ndarray):
-        return {"ndarray": [list(value.shape), each(numpy.asarray(value).ravel().tolist())]}
+        cells = numpy.asarray(value).ravel().tolist()
+        return {"ndarray": [list(value.shape), _each(cells, depth)]}
     if numpy and isinstance(value, numpy.generic) and type(value.item()) is not kind:
         return _tagged(value.item(), depth + 1)
     return _tagged_scalar(value)
+
+
+def _each(items: Iterable[Any], depth: int) -> list[Any]:
+    """Most members are plain, and a call for each would take most of the time."""
+    tagged = []
+    for item in items:
+        kind = type(item)
+        if kind in _PLAIN or (kind is int and -_SMALL < item < _SMALL):
+            tagged.append(item)
+        else:
+            tagged.append(_tagged(item, depth + 1))
+    return tagged
 
 
 _MAPPINGS = (("counter", Counter), ("ordered", OrderedDict), ("dict", dict))

@@ -72,10 +72,12 @@ class Sandbox:
         *,
         language: str = "python",
         stop: threading.Event | None = None,
+        until_failure: bool = False,
     ) -> list[Result]:
         """Loads `code` in a fresh process, and returns a result for each test, in order.
 
-        Once another thread sets `stop`, the tests that are still to come are `NOT_RUN`.
+        Once another thread sets `stop`, the tests that are still to come are `NOT_RUN`. So are
+        those after the first that fails, with `until_failure`.
 
         Raises:
             InvalidTestError: An expected output is not a value.
@@ -84,7 +86,8 @@ class Sandbox:
         """
 
         def job(runner: Runner, parent: Parent) -> list[Result]:
-            return runner.tester(parent, self.limits, code, entry_point).results(tests, stop)
+            tester = runner.tester(parent, self.limits, code, entry_point)
+            return tester.results(tests, stop, until_failure)
 
         return self._with_a_parent(language, job)
 

@@ -1,6 +1,6 @@
 """Runs one program against its tests, and reaches every verdict outside the program's process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from threading import Event
 
@@ -8,6 +8,7 @@ from driftloop_sandbox import codec, wire
 from driftloop_sandbox.cases import Call, Limits, Result, Script, Status
 from driftloop_sandbox.child import NOT_A_REPLY, Child, Parent, Reply, StoppedError
 from driftloop_sandbox.errors import InvalidTestError
+from driftloop_sandbox.packing import PackedValue
 from driftloop_sandbox.parsing import evaluate_literal
 from driftloop_sandbox.value import Value
 from driftloop_sandbox.value_store import ValueStore, joined
@@ -20,6 +21,8 @@ _FAILURES = {
     wire.FORBIDDEN: Status.FORBIDDEN_CALL,
     wire.UNSUPPORTED: Status.UNSUPPORTED_VALUE,
 }
+_FINE = Status.PASSED, Status.RETURNED
+_AFTER_A_FAILURE = Result(Status.NOT_RUN, detail="an earlier test failed")
 
 
 class Tester:
@@ -38,38 +41,46 @@ class Tester:
         self._values = ValueStore(limits.value_bytes)
         self._printed_on_load = ""
 
-    def results(self, tests: Sequence[Call | Script], stop: Event | None = None) -> list[Result]:
+    def results(
+        self, tests: Sequence[Call | Script], stop: Event | None = None, until_failure: bool = False
+    ) -> list[Result]:
         # Calls go first, all in one request, so that they cost no round trips.
         order = sorted(range(len(tests)), key=lambda index: isinstance(tests[index], Script))
+        results: dict[int, Result] = {}
+        settled = 0  # the tests before this one have all gone well
         try:
             outcomes = self._run_in_order([tests[index] for index in order], stop)
+            for index, outcome in zip(order, outcomes, strict=True):
+                results[index] = self._compared(tests[index], outcome)
+                while settled in results and results[settled].status in _FINE:
+                    settled += 1
+                if until_failure and settled in results:
+                    break
         finally:
             self._end_children()
-        by_index = dict(zip(order, outcomes, strict=True))
-        return [self._compared(test, by_index[index]) for index, test in enumerate(tests)]
+        return [results.get(index, _AFTER_A_FAILURE) for index in range(len(tests))]
 
-    def _run_in_order(self, tests: list[Call | Script], stop: Event | None) -> list[Result]:
-        results: list[Result] = []
+    def _run_in_order(self, tests: list[Call | Script], stop: Event | None) -> Iterator[Result]:
         timeouts = 0
-        for test in tests:
-            left = len(tests) - len(results)
-            if stop and stop.is_set():
-                return results + [Result(Status.NOT_RUN, detail="the run was stopped")] * left
-            if timeouts == self._limits.timeouts:
-                return results + [Result(Status.NOT_RUN, detail=f"{timeouts} timeouts")] * left
+        for place, test in enumerate(tests):
             try:
+                if stop and stop.is_set():
+                    raise StoppedError(Status.NOT_RUN, "the run was stopped")
+                if timeouts == self._limits.timeouts:
+                    raise StoppedError(Status.NOT_RUN, f"{timeouts} timeouts")
                 if self._program is None or self._program.ended:
                     self._program = self._parent.child()
-                    self._load(self._program, tests[len(results) :])
+                    self._load(self._program, tests[place:])
             except StoppedError as stopped:
-                return results + [Result(stopped.status, detail=stopped.detail)] * left
+                yield from [Result(stopped.status, detail=stopped.detail)] * (len(tests) - place)
+                return
             result = self._run_one(self._program, test)
-            results.append(result)
             if result.status is Status.UNAVAILABLE:
-                return results + [result] * (left - 1)
+                yield from [result] * (len(tests) - place)
+                return
             if result.status is Status.TIMEOUT:
                 timeouts += 1
-        return results
+            yield result
 
     def _program_request(self, calls: list[Call]) -> object:
         sources = [(call.input, call.setup, call.expression) for call in calls]
@@ -89,9 +100,7 @@ class Tester:
         program.start_clock(allowance)
         try:
             if isinstance(test, Call):
-                result = self._read_result(reply := program.receive())
-                if result.value:
-                    result = replace(result, value=self._values.keep(result.value, reply.body))
+                result = self._read_call(program.receive(), test)
             else:
                 result = self._run_script(program, test, allowance)
         except StoppedError as stopped:
@@ -104,6 +113,20 @@ class Tester:
             printed = (self._printed_on_load + result.printed)[: wire.MAX_PRINTED]
             result, self._printed_on_load = replace(result, printed=printed), ""
         return result
+
+    def _read_call(self, reply: Reply, call: Call) -> Result:
+        expected = call.output
+        has_returned = reply.kind == wire.RETURNED
+        if has_returned and isinstance(expected, PackedValue) and reply.body == expected.encoded:
+            # The same bytes are the same value, so neither needs decoding.
+            value: Value = PackedValue(reply.body, True, self._strict_booleans)
+            return Result(Status.PASSED, value, "", reply.printed, reply.cpu_seconds, reply.body)
+        result = self._read_result(reply)
+        if result.value is None:
+            return result
+        value = self._values.keep(result.value, reply.body)
+        encoded = reply.body if value is result.value else b""
+        return Result(Status.RETURNED, value, "", reply.printed, reply.cpu_seconds, encoded)
 
     def _read_result(self, reply: Reply) -> Result:
         if reply.kind == wire.OUT_OF_MEMORY:  # what it still holds must not starve the next test
@@ -138,6 +161,7 @@ class Tester:
         judge.start_clock(max(allowance, self._limits.cpu_seconds))
 
         values: list[Value] = []
+        in_memory: list[bytes] = []
         complete, raised, printed, cpu_seconds = True, False, "", 0.0
         while (request := judge.receive()).kind == wire.CALL:
             if b'{"opaque":' in request.body and not self._decoded(request).complete:
@@ -151,6 +175,8 @@ class Tester:
                 case [value, _, exception]:
                     value = Value(value, strict_booleans=self._strict_booleans)
                     values.append(self._values.keep(value, reply.body, part=0))
+                    if values[-1] is value:
+                        in_memory.append(reply.body)
                     if exception is not None:
                         raised = True
                 case _:
@@ -169,7 +195,10 @@ class Tester:
         else:
             status = Status.WRONG_VALUE if complete else Status.UNSUPPORTED_VALUE
         returned = None if raised or not values else joined(values, complete)
-        return Result(status, returned, request.detail, printed, cpu_seconds)
+        encoded = b""
+        if returned and len(in_memory) == len(values):
+            encoded = b"[%b]" % b",".join(in_memory)
+        return Result(status, returned, request.detail, printed, cpu_seconds, encoded)
 
     def _end_children(self) -> None:
         try:
@@ -180,7 +209,7 @@ class Tester:
                 self._judge.end()
 
     def _compared(self, test: Call | Script, result: Result) -> Result:
-        if isinstance(test, Script) or result.value is None:
+        if isinstance(test, Script) or result.status is not Status.RETURNED or not result.value:
             return result
         if not result.value.complete:
             detail = f"returned {result.value}, which cannot cross as data"
@@ -193,7 +222,9 @@ class Tester:
         except StoppedError as stopped:
             return Result(stopped.status, detail=stopped.detail)
         if result.value.matches(expected, test.tolerance):
-            return Result(Status.PASSED, result.value, "", result.printed, result.cpu_seconds)
+            return Result(
+                Status.PASSED, result.value, "", result.printed, result.cpu_seconds, result.encoded
+            )
         detail = f"returned {result.value}, expected {expected}"
         return replace(result, status=Status.WRONG_VALUE, detail=detail)
 

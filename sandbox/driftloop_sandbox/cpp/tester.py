@@ -59,10 +59,12 @@ class CppTester(Tester):
         self._scripts: dict[tuple[str, str], Built] = {}  # keyed by setup and alias
         self._judge_holds: Built | None = None
 
-    def results(self, tests: Sequence[Call | Script], stop: Event | None = None) -> list[Result]:
+    def results(
+        self, tests: Sequence[Call | Script], stop: Event | None = None, until_failure: bool = False
+    ) -> list[Result]:
         self._tests = tests
         self._numbers = {id(test): number for number, test in enumerate(tests)}
-        return super().results(tests, stop)
+        return super().results(tests, stop, until_failure)
 
     @property
     def _seconds_to_compile(self) -> int:

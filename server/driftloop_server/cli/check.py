@@ -28,6 +28,11 @@ if TYPE_CHECKING:
     metavar="K",
     help="Give pass@K. Repeat it for more.  [default: 1, 10, 100]",
 )
+@click.option(
+    "--verdict-only",
+    is_flag=True,
+    help="With --json, stop each program at its first failure, as is done without it.",
+)
 @options.gate_options
 @options.force_option
 @options.client_options
@@ -55,6 +60,8 @@ def check(
 
     if (flags["verbatim"] or flags["k"]) and not flags["solutions"]:
         raise click.UsageError("--verbatim and -k go with --solutions")
+    if not as_json:
+        flags["verdict_only"] = True  # nothing else shows the outcome of each test
     kind, gate = messages.CheckRequest, GateFiles("check", markdown, junit)
     settings = take_settings(kind, flags, server)
     destinations.claim(gate.destinations, force=force, inputs=list_inputs(kind, flags))

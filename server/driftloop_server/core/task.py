@@ -77,6 +77,8 @@ class Task:
     # these, so no message or run file holds them.
     official_prompt: str | None = field(default=None, compare=False)
     official_test: OfficialTest | None = field(default=None, compare=False)
+    # Its reader wrote the tests' source from data, so that need not be parsed to be validated.
+    tests_are_well_formed: bool = field(default=False, compare=False)
 
     @property
     def is_own_code(self) -> bool:

@@ -1,13 +1,14 @@
 """Implements the Sandbox Protocol, or keeps the reason why this machine cannot have a sandbox."""
 
 import asyncio
+import copy
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import joblib
 import structlog
@@ -15,9 +16,11 @@ import structlog
 from driftloop import messages
 from driftloop_sandbox import Call, Limits, Result, Sandbox, SandboxError, Script
 from driftloop_server.core import telemetry
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import NoIsolationError, NoToolchainError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_LANGUAGE
+from driftloop_server.execution.kept_references import KeptReferences
 from driftloop_server.execution.sandbox_queue import SandboxQueue
 from driftloop_server.execution.sandboxes import sandbox_for
 from driftloop_server.languages import language_named
@@ -36,6 +39,7 @@ class SandboxPool:
         )
         limits = Limits(cpu_seconds=settings.cpu_seconds, memory_bytes=settings.memory_mib << 20)
         self._sandbox: Sandbox | None = None
+        self._until_failure = False
         cores = joblib.cpu_count()
         most = settings.max_programs or max(16, 4 * cores)
         self._queue = SandboxQueue(cores, most)
@@ -50,6 +54,8 @@ class SandboxPool:
             messages.SandboxInfo(isolated=not isolation.missing, **asdict(isolation))
         )
         self._threads = ThreadPoolExecutor(self._sandbox.workers, "sandbox")
+        store = DiskCache(settings.cache_folder / "references.sqlite")
+        self.references = KeptReferences(store, self._sandbox)
         if isolation.missing:
             log.warning("model-written code runs without full isolation", missing=isolation.missing)
 
@@ -57,6 +63,13 @@ class SandboxPool:
         if self._sandbox is None:
             raise NoIsolationError(self.info.refusal)
         return self._sandbox
+
+    def until_failure(self) -> Self:
+        """Returns a view of this pool, in which a program stops once its verdict is certain."""
+        view = copy.copy(self)
+        # On WebAssembly a later test may need what that lacks, which sets the whole task aside.
+        view._until_failure = self.info.kind != "wasm"
+        return view
 
     async def info_for(self, *languages: str) -> messages.SandboxInfo:
         """Returns `info` with those languages' toolchains, or raises if one of them cannot run."""
@@ -85,7 +98,7 @@ class SandboxPool:
         stop = threading.Event()
         run = partial(self.require().run, code, entry_point, tests, language=language, stop=stop)
         try:
-            results = await self._in_turn(run)
+            results = await self._in_turn(partial(run, until_failure=self._until_failure))
         finally:
             stop.set()  # or a cancelled call's program would go through all its tests
         for status, count in Counter(result.status for result in results).items():

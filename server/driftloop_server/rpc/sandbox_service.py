@@ -7,9 +7,10 @@ from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Program
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task
-from driftloop_server.execution.check import Check, SampleResult
+from driftloop_server.execution.check import Check
 from driftloop_server.execution.prepared_tests import unchecked_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
+from driftloop_server.execution.task_judge import SampleResult
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.task_sets import tasks_to_check
 from driftloop_server.rpc.streams import Context, event_writer
@@ -49,7 +50,8 @@ class SandboxService:
 
         started = messages.CheckStarted(count=len(samples or tasks), sandbox=sandbox)
         await write(messages.CheckResponse(started=started))
-        check = Check(tasks, self._sandbox, report)
+        pool = self._sandbox.until_failure() if request.verdict_only else self._sandbox
+        check = Check(tasks, pool, report)
         if samples:
             totals = await check.samples(samples, request.k or _DEFAULT_KS, request.verbatim)
         else:

@@ -32,13 +32,20 @@ def validate_task(task: Task) -> None:
     require_within("text_bytes", len(task.text.encode()), "`text`")
     for field in ("context", "script_setup", "input_setup"):
         language.validate_source(getattr(task, field), f"`{field}`")
-    validate_tests(language, task.entry_point, task.tests, task.tolerance)
+    _validate_suite(task.entry_point, task.tests, task.tolerance)
+    if not task.tests_are_well_formed:
+        _validate_each(language, task.tests)
 
 
 def validate_tests(
     language: Language, entry_point: str, tests: Sequence[Test], tolerance: float
 ) -> None:
     """Raises a BadRequestError that names the test at fault."""
+    _validate_suite(entry_point, tests, tolerance)
+    _validate_each(language, tests)
+
+
+def _validate_suite(entry_point: str, tests: Sequence[Test], tolerance: float) -> None:
     if not entry_point.isidentifier():
         raise BadTaskError(f"`entry_point` must be a function's name, not {entry_point[:80]!r}")
     if not (math.isfinite(tolerance) and tolerance >= 0):
@@ -46,6 +53,9 @@ def validate_tests(
     if not tests:
         raise BadTaskError("`tests` is empty")
     require_within("tests_per_task", len(tests), "the number of tests")
+
+
+def _validate_each(language: Language, tests: Sequence[Test]) -> None:
     for number, test in enumerate(tests, start=1):
         if test.script and (test.input or test.output is not None):
             raise BadTaskError(

@@ -27,7 +27,7 @@ from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64riftloop/v1/sandbox.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/info.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"\x8e\x01\n\x0e\x45xecuteRequest\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x13\n\x0b\x65ntry_point\x18\x02 \x01(\t\x12!\n\x05tests\x18\x03 \x03(\x0b\x32\x12.driftloop.v1.Test\x12\x16\n\ttolerance\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08language\x18\x05 \x01(\tB\x0c\n\n_tolerance\"=\n\x0f\x45xecuteResponse\x12*\n\texecution\x18\x01 \x01(\x0b\x32\x17.driftloop.v1.Execution\"{\n\x0c\x43heckRequest\x12\'\n\x08task_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\x12%\n\tsolutions\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x10\n\x08verbatim\x18\x03 \x01(\x08\x12\t\n\x01k\x18\x04 \x03(\r\"\xc6\x01\n\rCheckResponse\x12-\n\x07started\x18\x01 \x01(\x0b\x32\x1a.driftloop.v1.CheckStartedH\x00\x12+\n\x06result\x18\x02 \x01(\x0b\x32\x19.driftloop.v1.CheckResultH\x00\x12-\n\x07summary\x18\x03 \x01(\x0b\x32\x1a.driftloop.v1.CheckSummaryH\x00\x12!\n\x02id\x18\x04 \x01(\x0b\x32\x15.driftloop.v1.EventIdB\x07\n\x05\x65vent\"I\n\x0c\x43heckStarted\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12*\n\x07sandbox\x18\x02 \x01(\x0b\x32\x19.driftloop.v1.SandboxInfo\"\x9a\x01\n\x0b\x43heckResult\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06passed\x18\x02 \x01(\x08\x12$\n\x06status\x18\x03 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\x12#\n\x05tests\x18\x05 \x03(\x0e\x32\x14.driftloop.v1.Status\x12\x0f\n\x07rescued\x18\x06 \x01(\x08\"\xce\x03\n\x0c\x43heckSummary\x12\x14\n\x0cpassed_count\x18\x01 \x01(\r\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\x38\n\x07metrics\x18\x03 \x03(\x0b\x32\'.driftloop.v1.CheckSummary.MetricsEntry\x12)\n\tset_aside\x18\x04 \x03(\x0b\x32\x16.driftloop.v1.SetAside\x12\x1d\n\x15tasks_without_samples\x18\x05 \x01(\r\x12\x17\n\x0fset_aside_total\x18\x06 \x01(\r\x12L\n\x12metrics_as_written\x18\x07 \x03(\x0b\x32\x30.driftloop.v1.CheckSummary.MetricsAsWrittenEntry\x12\x15\n\rrescued_count\x18\x08 \x01(\r\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aO\n\x15MetricsAsWrittenEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x32\x9c\x01\n\x0eSandboxService\x12\x46\n\x07\x45xecute\x12\x1c.driftloop.v1.ExecuteRequest\x1a\x1d.driftloop.v1.ExecuteResponse\x12\x42\n\x05\x43heck\x12\x1a.driftloop.v1.CheckRequest\x1a\x1b.driftloop.v1.CheckResponse0\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64riftloop/v1/sandbox.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/info.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"\x8e\x01\n\x0e\x45xecuteRequest\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x13\n\x0b\x65ntry_point\x18\x02 \x01(\t\x12!\n\x05tests\x18\x03 \x03(\x0b\x32\x12.driftloop.v1.Test\x12\x16\n\ttolerance\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08language\x18\x05 \x01(\tB\x0c\n\n_tolerance\"=\n\x0f\x45xecuteResponse\x12*\n\texecution\x18\x01 \x01(\x0b\x32\x17.driftloop.v1.Execution\"\x91\x01\n\x0c\x43heckRequest\x12\'\n\x08task_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\x12%\n\tsolutions\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x10\n\x08verbatim\x18\x03 \x01(\x08\x12\t\n\x01k\x18\x04 \x03(\r\x12\x14\n\x0cverdict_only\x18\x05 \x01(\x08\"\xc6\x01\n\rCheckResponse\x12-\n\x07started\x18\x01 \x01(\x0b\x32\x1a.driftloop.v1.CheckStartedH\x00\x12+\n\x06result\x18\x02 \x01(\x0b\x32\x19.driftloop.v1.CheckResultH\x00\x12-\n\x07summary\x18\x03 \x01(\x0b\x32\x1a.driftloop.v1.CheckSummaryH\x00\x12!\n\x02id\x18\x04 \x01(\x0b\x32\x15.driftloop.v1.EventIdB\x07\n\x05\x65vent\"I\n\x0c\x43heckStarted\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12*\n\x07sandbox\x18\x02 \x01(\x0b\x32\x19.driftloop.v1.SandboxInfo\"\x9a\x01\n\x0b\x43heckResult\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06passed\x18\x02 \x01(\x08\x12$\n\x06status\x18\x03 \x01(\x0e\x32\x14.driftloop.v1.Status\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\x12#\n\x05tests\x18\x05 \x03(\x0e\x32\x14.driftloop.v1.Status\x12\x0f\n\x07rescued\x18\x06 \x01(\x08\"\xce\x03\n\x0c\x43heckSummary\x12\x14\n\x0cpassed_count\x18\x01 \x01(\r\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\x38\n\x07metrics\x18\x03 \x03(\x0b\x32\'.driftloop.v1.CheckSummary.MetricsEntry\x12)\n\tset_aside\x18\x04 \x03(\x0b\x32\x16.driftloop.v1.SetAside\x12\x1d\n\x15tasks_without_samples\x18\x05 \x01(\r\x12\x17\n\x0fset_aside_total\x18\x06 \x01(\r\x12L\n\x12metrics_as_written\x18\x07 \x03(\x0b\x32\x30.driftloop.v1.CheckSummary.MetricsAsWrittenEntry\x12\x15\n\rrescued_count\x18\x08 \x01(\r\x1a\x46\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x1aO\n\x15MetricsAsWrittenEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.Estimate:\x02\x38\x01\x32\x9c\x01\n\x0eSandboxService\x12\x46\n\x07\x45xecute\x12\x1c.driftloop.v1.ExecuteRequest\x1a\x1d.driftloop.v1.ExecuteResponse\x12\x42\n\x05\x43heck\x12\x1a.driftloop.v1.CheckRequest\x1a\x1b.driftloop.v1.CheckResponse0\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,20 +43,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXECUTEREQUEST']._serialized_end=264
   _globals['_EXECUTERESPONSE']._serialized_start=266
   _globals['_EXECUTERESPONSE']._serialized_end=327
-  _globals['_CHECKREQUEST']._serialized_start=329
-  _globals['_CHECKREQUEST']._serialized_end=452
-  _globals['_CHECKRESPONSE']._serialized_start=455
-  _globals['_CHECKRESPONSE']._serialized_end=653
-  _globals['_CHECKSTARTED']._serialized_start=655
-  _globals['_CHECKSTARTED']._serialized_end=728
-  _globals['_CHECKRESULT']._serialized_start=731
-  _globals['_CHECKRESULT']._serialized_end=885
-  _globals['_CHECKSUMMARY']._serialized_start=888
-  _globals['_CHECKSUMMARY']._serialized_end=1350
-  _globals['_CHECKSUMMARY_METRICSENTRY']._serialized_start=1199
-  _globals['_CHECKSUMMARY_METRICSENTRY']._serialized_end=1269
-  _globals['_CHECKSUMMARY_METRICSASWRITTENENTRY']._serialized_start=1271
-  _globals['_CHECKSUMMARY_METRICSASWRITTENENTRY']._serialized_end=1350
-  _globals['_SANDBOXSERVICE']._serialized_start=1353
-  _globals['_SANDBOXSERVICE']._serialized_end=1509
+  _globals['_CHECKREQUEST']._serialized_start=330
+  _globals['_CHECKREQUEST']._serialized_end=475
+  _globals['_CHECKRESPONSE']._serialized_start=478
+  _globals['_CHECKRESPONSE']._serialized_end=676
+  _globals['_CHECKSTARTED']._serialized_start=678
+  _globals['_CHECKSTARTED']._serialized_end=751
+  _globals['_CHECKRESULT']._serialized_start=754
+  _globals['_CHECKRESULT']._serialized_end=908
+  _globals['_CHECKSUMMARY']._serialized_start=911
+  _globals['_CHECKSUMMARY']._serialized_end=1373
+  _globals['_CHECKSUMMARY_METRICSENTRY']._serialized_start=1222
+  _globals['_CHECKSUMMARY_METRICSENTRY']._serialized_end=1292
+  _globals['_CHECKSUMMARY_METRICSASWRITTENENTRY']._serialized_start=1294
+  _globals['_CHECKSUMMARY_METRICSASWRITTENENTRY']._serialized_end=1373
+  _globals['_SANDBOXSERVICE']._serialized_start=1376
+  _globals['_SANDBOXSERVICE']._serialized_end=1532
 # @@protoc_insertion_point(module_scope)

@@ -97,9 +97,14 @@ class CheckRequest(_message.Message):
     SOLUTIONS_FIELD_NUMBER: _builtins.int
     VERBATIM_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
+    VERDICT_ONLY_FIELD_NUMBER: _builtins.int
     verbatim: _builtins.bool
     """Run samples as they are, as human-eval and EvalPlus do. Default: if one fails so, extract
     the program from it, as from a model's reply, and run that.
+    """
+    verdict_only: _builtins.bool
+    """Stop each program at the first test that it fails, which is faster. Only `tests` in its result
+    changes: the later ones may be STATUS_NOT_RUN. Default: run every test.
     """
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:
@@ -122,10 +127,11 @@ class CheckRequest(_message.Message):
         solutions: _task_pb2.File | None = ...,
         verbatim: _builtins.bool = ...,
         k: _abc.Iterable[_builtins.int] | None = ...,
+        verdict_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["solutions", b"solutions", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["k", b"k", "solutions", b"solutions", "task_set", b"task_set", "verbatim", b"verbatim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["k", b"k", "solutions", b"solutions", "task_set", b"task_set", "verbatim", b"verbatim", "verdict_only", b"verdict_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

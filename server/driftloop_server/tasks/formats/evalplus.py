@@ -38,6 +38,7 @@ class EvalPlusTask(Fields):
             entry_point=self.entry_point,
             tests=tuple(tests),
             official_prompt=self.prompt,
+            tests_are_well_formed=True,
             tolerance=self.atol or DEFAULT_TOLERANCE,
         )
 
