@@ -4,7 +4,7 @@ import pytest
 
 from driftloop_server.core.errors import LimitError
 from driftloop_server.core.limits import LIMITS
-from driftloop_server.languages.python.module import Module
+from driftloop_server.own_code.codebase import Codebase
 from driftloop_server.own_code.functions import Cutout, public_functions
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.naming import named, names_for
@@ -44,7 +44,7 @@ def test_imports_within_a_package(tmp_path, source, value):
         (package / f"{name}.py").write_text(text)
     linker = Linker(project := find_project([str(package / "a.py")]))
     [function] = public_functions(project, linker)
-    cutout = Cutout(function, Module(linker.statements), [])
+    cutout = Cutout(function, Codebase(linker.statements))
     code = named(cutout.code, names_for(cutout.code, cutout.symbol, linker.respelled, []))
     exec(code, namespace := {})
     assert (namespace["f"](), "__s" in code) == (value, False)

@@ -2,11 +2,13 @@
 
 import ast
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from driftloop_server.core.limits import past_the_limit
 from driftloop_server.core.task import Location
-from driftloop_server.languages.python.doctests import cut_other_examples
 from driftloop_server.languages.python.module import SETTINGS, Module, is_import
 from driftloop_server.languages.python.scopes import in_scope
 from driftloop_server.languages.python.syntax import (
@@ -17,11 +19,14 @@ from driftloop_server.languages.python.syntax import (
     parse,
     reads_on_loading,
 )
+from driftloop_server.own_code.codebase import Codebase
 from driftloop_server.own_code.linking import SYMBOL_MARK, Linker
 from driftloop_server.own_code.naming import plain_name
 from driftloop_server.own_code.sources import IN_THE_SANDBOX, Project
 
 Chooser = Callable[[Module, Iterable[str], str], list[ast.stmt]]
+
+WITH_ITS_NEEDS = "with the code that it needs, it"
 
 
 class SkippedError(Exception):
@@ -47,9 +52,11 @@ class PublicFunction:
 def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
     """In a private module, a function is public only if a public module imports it."""
     found = {}
-    public = [file.name for file in project.wanted if "._" not in file.name]
+    public = {file.name for file in project.wanted if "._" not in file.name}
     for file in project.wanted:
-        body = linker.bodies.get(file.name, [])
+        module, shown = file.name, file.shown
+        body = linker.bodies.get(module, [])
+        at_the_top = set(body)
         for node in in_scope(body):
             members = node.body if isinstance(node, ast.ClassDef) else [node]
             owner = node.name if isinstance(node, ast.ClassDef) else ""
@@ -57,19 +64,18 @@ def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
                 if not isinstance(each, Function) or (owner and not _is_static(each)):
                     continue
                 names = list(map(plain_name, filter(None, [owner, each.name])))
-                is_offered = (
-                    file.name in public
-                    or not public
-                    or any(
-                        linker.resolve_symbol(other, names[0]) == (owner or each.name)
-                        for other in public
-                    )
+                if any(name.startswith("_") for name in names):
+                    continue
+                offered = (
+                    linker.resolve_symbol(other, names[0])
+                    for other in linker.list_importers(names[0])
+                    if other in public
                 )
-                if is_offered and not any(name.startswith("_") for name in names):
-                    id_ = ".".join([file.name, *names])
-                    place = Location(file.shown, each.lineno)
-                    obstacle = _obstacle(each, file.name, is_at_the_top=node in body)
-                    found[id_] = PublicFunction(id_, file.name, place, each, owner, obstacle)
+                if module in public or not public or (owner or each.name) in offered:
+                    id_ = ".".join([module, *names])
+                    place = Location(shown, each.lineno)
+                    obstacle = _obstacle(each, module, is_at_the_top=node in at_the_top)
+                    found[id_] = PublicFunction(id_, module, place, each, owner, obstacle)
     return list(found.values())
 
 
@@ -89,48 +95,60 @@ def _obstacle(function: Function, module: str, *, is_at_the_top: bool) -> str:
 class Cutout:
     """A cutout is one function with the statements that it needs.
 
-    `choose` is the method of `Module` that says which those are.
+    `choose` is the method of `Module` that says which those are. It raises LimitError if no
+    program could hold even those that the function names.
 
     Attributes:
         code: All those statements.
-        context: Those that any program may be given, which lead to no copy of the function.
         measured: The function, and any helper to which it only hands its arguments.
     """
 
     def __init__(
-        self,
-        function: PublicFunction,
-        whole: Module,
-        futures: list[ast.stmt],
-        choose: Chooser = Module.definitions_for,
+        self, function: PublicFunction, codebase: Codebase, choose: Chooser = Module.definitions_for
     ) -> None:
         self._choose = choose
         self._function = function
-        self._whole = whole
-        self._futures = futures
+        self._codebase = codebase
         self.symbol = function.symbol
         self._copies: dict[ast.stmt, list[ast.stmt]] = {}
+        self._require_room()
         self.code = self._needed_by({self.symbol, function.owner} - {""})
         own = [s for s in self.code if isinstance(s, Function) and s.name == self.symbol]
-        self.code = [s for s in self.code if s not in own[:-1]]  # such as its overloads
+        replaced = set(own[:-1])  # such as its overloads
+        self.code = [s for s in self.code if s not in replaced]
         self.measured = own[-1:]
-        while helper := self._find_delegate(self.measured[-1]):
-            self.measured.append(helper)
+        helpers = defaultdict[str, list[Function]](list)
+        for statement in reversed(self.code):
+            if isinstance(statement, Function) and statement.name != self.symbol:
+                helpers[statement.name].append(statement)
+        while unmeasured := helpers[_name_delegate(self.measured[-1])]:
+            self.measured.append(unmeasured.pop())
+
+    @cached_property
+    def context(self) -> list[ast.stmt]:
+        """Gives the statements that any program may have, which lead to no copy of the function."""
         hidden = {each.name for each in self.measured}
-        self.context = []
+        context = []
         for statement in self.code:
             binds = find_globals(statement).binds
             if hidden & (binds | _needed_at_once(statement)):
                 hidden |= binds
             else:
-                self.context.append(statement)
+                context.append(statement)
+        return context
 
     def setup_for(self, names: Iterable[str]) -> list[ast.stmt]:
         """Returns what tests that use these names need, beside the context and the function."""
         needed = self._needed_by(set(names) - {self.symbol})
-        own = {s for s in self.code if s in self.context or self.symbol in _changed_or_bound(s)}
-        rest = [s for s in needed if s not in own and self.symbol not in find_globals(s).binds]
-        return [*self._futures, *rest] if rest else []
+        if not needed:
+            return []
+        code, context = set(self.code), set(self.context)
+        rest = []
+        for each in needed:
+            is_own = each in context or (each in code and self.symbol in _changed_or_bound(each))
+            if not is_own and self.symbol not in find_globals(each).binds:
+                rest.append(each)
+        return [*self._codebase.futures, *rest] if rest else []
 
     def with_methods_as_functions(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """Replaces `Class.method` with the function's symbol, if the function is that method."""
@@ -146,29 +164,38 @@ class Cutout:
 
         return [Calls().visit(statement) for statement in body]
 
+    def _require_room(self) -> None:
+        """Refuses the function before any work that would grow with all that it needs."""
+        codebase, function = self._codebase, self._function
+        names = find_globals(function.definition).reads - {function.owner}
+        needed = (
+            codebase.without_examples(each)
+            for each in codebase.whole.walk_bindings(names)
+            if getattr(each, "name", None) not in (self.symbol, function.owner)
+        )
+        if codebase.is_too_large(needed):
+            raise past_the_limit("program_bytes", WITH_ITS_NEEDS)
+
     def _needed_by(self, names: set[str]) -> list[ast.stmt]:
         if self._function.owner and self.symbol in names:
             names = names | find_globals(self._function.definition).reads | {self._function.owner}
-        near = [
-            each
-            for s in self._whole.definitions_for({*names, SETTINGS, "*"})
-            for each in self._copy(s)
-        ]
-        module = Module(near)
+        near = self._codebase.whole.definitions_for({*names, SETTINGS, "*"})
+        module = self._codebase.as_module(tuple(each for s in near for each in self._copy(s)))
         if self._function.owner and self.symbol in names:
             names = {self.symbol}
         wanted = {*names, SETTINGS}
         if module.unbound(names):  # an `import *` may supply them
             wanted.add("*")
         needed = self._choose(module, wanted, self.symbol)
-        return [*self._futures, *needed] if self.symbol in names else needed
+        return [*self._codebase.futures, *needed] if self.symbol in names else needed
 
     def _copy(self, statement: ast.stmt) -> list[ast.stmt]:
         """Returns the statement without its doctests. A static method is taken out of its class."""
+        statement = self._codebase.without_examples(statement)
+        if not self._function.owner:
+            return [statement]
         if statement not in self._copies:
-            tree = ast.Module([copy.deepcopy(statement)], [])
-            cut_other_examples(tree)
-            body = self.with_methods_as_functions(tree.body)
+            body = self.with_methods_as_functions([copy.deepcopy(statement)])
             name = self._function.definition.name
             owner = body[0]
             if isinstance(owner, ast.ClassDef) and owner.name == self._function.owner:
@@ -186,21 +213,19 @@ class Cutout:
             self._copies[statement] = body
         return self._copies[statement]
 
-    def _find_delegate(self, function: Function) -> Function | None:
-        """Finds the helper in `def f(a): return _f(a)`, which is the function by another name."""
-        match [s for s in function.body if not is_string(s)]:
-            case [
-                ast.Return(ast.Call(ast.Name(name)) as call)
-                | ast.Expr(ast.YieldFrom(ast.Call(ast.Name(name)) as call))
-            ]:
-                given = [getattr(each, "value", each) for each in (*call.args, *call.keywords)]
-                parameters = {
-                    each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)
-                }
-                if all(getattr(each, "id", None) in parameters for each in given):
-                    helpers = [s for s in self.code if isinstance(s, Function) and s.name == name]
-                    return next((s for s in helpers if s not in self.measured), None)
-        return None
+
+def _name_delegate(function: Function) -> str:
+    """Names the helper in `def f(a): return _f(a)`, which is the function by another name."""
+    match [s for s in function.body if not is_string(s)]:
+        case [
+            ast.Return(ast.Call(ast.Name(name)) as call)
+            | ast.Expr(ast.YieldFrom(ast.Call(ast.Name(name)) as call))
+        ]:
+            given = [getattr(each, "value", each) for each in (*call.args, *call.keywords)]
+            parameters = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+            if all(getattr(each, "id", None) in parameters for each in given):
+                return name
+    return ""
 
 
 def _needed_at_once(statement: ast.stmt) -> set[str]:

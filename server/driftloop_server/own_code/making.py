@@ -1,19 +1,26 @@
 """Makes a project's tasks, on all cores."""
 
 import multiprocessing
+import os
+import pickle
 import signal
+import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import joblib
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.internal.conjecture import providers
 
 from driftloop_sandbox import Limits, SandboxError
-from driftloop_server.core.errors import NoIsolationError
+from driftloop_server.core.errors import NoIsolationError, ServiceError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import Location
@@ -25,6 +32,7 @@ from driftloop_server.own_code.task_maker import Made, TaskMaker
 
 # A test that needs more than this would slow every study down.
 _LIMITS = Limits(cpu_seconds=0.25, memory_bytes=512 << 20, value_bytes=16 << 10, timeouts=1)
+_JOB = "job.pickle"
 
 
 @dataclass(frozen=True)
@@ -57,31 +65,55 @@ class Making:
         except SandboxError as error:
             raise NoIsolationError(str(error)) from None
         workers = max(1, min(joblib.cpu_count(), len(self.functions) // 4))
-        # Hypothesis draws on the constants of loaded modules, so it gets fresh processes.
-        context = multiprocessing.get_context("spawn")
         with tempfile.TemporaryDirectory(prefix="driftloop-") as folder:
-            pool = ProcessPoolExecutor(
-                workers, context, _start, (self._project, recorded, seed, settings, folder)
-            )
+            # In a file, since a large argument would block this process until a worker has started.
+            job = self._project, recorded, seed, settings
+            Path(folder, _JOB).write_bytes(pickle.dumps(job))
+            # Hypothesis draws on the constants of loaded modules, so it gets fresh processes.
+            context = multiprocessing.get_context("spawn")
+            pool = ProcessPoolExecutor(workers, context, _start, (folder,))
+            others = set(multiprocessing.active_children())
             try:
-                yield from pool.map(_outcome, range(len(self.functions)))
+                with _deaf_to_ctrl_c():
+                    made = [pool.submit(_outcome, number) for number in range(len(self.functions))]
+                for future in made:
+                    yield future.result()
+            except BrokenProcessPool:
+                raise ServiceError("a worker was killed, perhaps for lack of memory") from None
+            except BaseException:
+                # Shutting down would wait for their work. Their sandboxes end with them.
+                for worker in set(multiprocessing.active_children()) - others:
+                    worker.kill()
+                raise
             finally:
-                pool.shutdown(cancel_futures=True)
+                pool.shutdown()
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process that starts in this block never hears Ctrl-C. This one hears it afterwards."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 _maker: TaskMaker
 _functions: list[PublicFunction]
 
 
-def _start(
-    project: Project,
-    recorded: Mapping[str, Sequence[str]],
-    seed: int,
-    settings: Settings,
-    folder: str,
-) -> None:
+def _start(folder: str) -> None:
     global _maker, _functions
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command ends this process
+    if sys.platform != "win32":  # or the programs in its sandbox would inherit the mask
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    threading.Thread(target=_end_with_the_command, daemon=True).start()
+    tempfile.tempdir = folder  # which the command removes, however this process ends
+    project, recorded, seed, settings = pickle.loads(Path(folder, _JOB).read_bytes())
     warnings.simplefilter("ignore")
     set_hypothesis_home_dir(folder)
     # Hypothesis draws on the literals of any source outside site-packages, which in a checkout is
@@ -90,6 +122,13 @@ def _start(
     linker = Linker(project)
     _functions = public_functions(project, linker)
     _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), recorded, seed)
+
+
+def _end_with_the_command() -> None:
+    """A command that is killed cannot end its workers."""
+    if command := multiprocessing.parent_process():
+        command.join()
+        os._exit(1)
 
 
 def _outcome(number: int) -> Made | Skipped:

@@ -39,9 +39,11 @@ def make_mutants(code: str, names: Collection[str], most: int, seed: int) -> lis
     parts = {each: ast.unparse(each) for each in tree.body}
     mutants: dict[str, None] = {}
     for function, node, faulty in faults:
+        if len(mutants) == most:
+            break
         # Filling in the memo makes the copy take the faulty node for the sound one.
         changed = ast.unparse(copy.deepcopy(function, {id(node): faulty}))
-        if changed != parts[function] and len(mutants) < most:
+        if changed != parts[function]:
             mutants["\n".join((parts | {function: changed}).values())] = None
     return list(mutants)
 

@@ -2,8 +2,9 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import chain, count
+from itertools import count
 
 from driftloop_server.languages.python.syntax import (
     find_globals,
@@ -30,15 +31,28 @@ def names_for(
         [first, *(found[0] for found in _SYMBOL.finditer(unparse_statements(statements)))]
     )
     taken = {name for each in statements for name in find_globals(each).reads} | set(reserved)
-    identifiers = [list_identifiers(each) for each in statements]
+    near = defaultdict[str, list[set[str]]](list)
+    for identifiers in map(list_identifiers, statements):
+        for identifier in identifiers:
+            if identifier in respelled:
+                near[identifier].append(identifiers)
     names = {}
+    first_free = defaultdict[str, int](lambda: 1)  # many modules may have a helper of one name
     for symbol in symbols:
-        near = [each for each in identifiers if symbol in each and symbol in respelled]
-        choices = chain([plain_name(symbol)], (f"{plain_name(symbol)}_{n}" for n in count(2)))
-        name = next(n for n in choices if n not in taken and not any(n in each for each in near))
+        plain = plain_name(symbol)
+        while _numbered(plain, first_free[plain]) in taken:
+            first_free[plain] += 1
+        for number in count(first_free[plain]):
+            name = _numbered(plain, number)
+            if name not in taken and not any(name in each for each in near[symbol]):
+                break
         names[symbol] = name
         taken.add(name)
     return names
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}_{number}"
 
 
 def named(statements: Iterable[ast.stmt], names: Mapping[str, str]) -> str:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class SourceFile:
     root: Path
     is_wanted: bool
 
-    @property
+    @cached_property
     def name(self) -> str:
         parts = self.path.relative_to(self.root).with_suffix("").parts
         return ".".join(parts).removesuffix(".__init__")
@@ -92,17 +93,20 @@ def find_project(names: Sequence[str], python: str = sys.executable) -> Project:
             raise BadFileError(f"{name} holds no Python source")
         for path in paths:
             project.add(SourceFile(path, _import_root(path), is_wanted=True))
+    places = set[tuple[Path, str]]()
     for root, top in {(file.root, file.name.partition(".")[0]) for file in project.wanted}:
         # A script imports its neighbours. Among installed packages those are other people's.
         is_loose = not (root / top).is_dir() and "site-packages" not in root.parts
-        for path in _beside(root) if is_loose else _find_sources(root / top):
+        places.add((root, "" if is_loose else top))
+    for root, top in sorted(places):
+        for path in _find_sources(root / top) if top else _beside(root):
             project.add(SourceFile(path, root, is_wanted=False))
     project.files = dict(sorted(project.files.items()))
     return project
 
 
 def _beside(folder: Path) -> Iterator[Path]:
-    yield from sorted(folder.glob("*.py"))
+    yield from folder.glob("*.py")
     for marker in sorted(folder.glob("*/__init__.py")):
         yield from _find_sources(marker.parent)
 

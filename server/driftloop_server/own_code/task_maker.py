@@ -11,22 +11,25 @@ from functools import cache
 from driftloop_sandbox import Sandbox
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import UnfitTaskError
+from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task, TestStrength
 from driftloop_server.languages.python.doctests import without_examples
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,
     TOO_INTRICATE,
-    find_function,
+    list_functions,
     list_names,
     parse,
 )
 from driftloop_server.own_code import reasons
 from driftloop_server.own_code.borrowing import Arguments, shown_arguments, suggested_arguments
 from driftloop_server.own_code.branches import Tracer
+from driftloop_server.own_code.codebase import Codebase
 from driftloop_server.own_code.conditions import unvaried_parameters
 from driftloop_server.own_code.examples import DocstringExample, find_examples
 from driftloop_server.own_code.functions import (
+    WITH_ITS_NEEDS,
     Cutout,
     PublicFunction,
     SkippedError,
@@ -39,12 +42,11 @@ from driftloop_server.own_code.mutants import make_mutants
 from driftloop_server.own_code.naming import named, names_for, plain_name
 from driftloop_server.own_code.selection import able_to_judge, balanced
 from driftloop_server.own_code.shortcuts import passing_shortcut
+from driftloop_server.own_code.surroundings import Surroundings
 from driftloop_server.own_code.trials import HELPERS, Bench, Trial
 from driftloop_server.tasks.validation import validate_task
 
 _MUTANTS = 25
-_BORROWED_CALLS = 20
-_BORROWED_DOCSTRINGS = 100
 _FEWEST_TESTS = 5
 _LEAST_SCORE = 0.7
 _LEAST_COVERAGE = 0.5
@@ -68,14 +70,8 @@ class TaskMaker:
         self._sandbox = sandbox
         self._recorded = recorded
         self._seed = seed
-        is_future = [getattr(each, "module", "") == "__future__" for each in linker.statements]
-        self._whole = Module(
-            s for s, skip in zip(linker.statements, is_future, strict=True) if not skip
-        )
-        # Hints may name what is imported only for a type checker.
-        self._futures: list[ast.stmt] = []
-        if any(is_future):
-            self._futures = parse("from __future__ import annotations").body
+        self._codebase = Codebase(linker.statements)
+        self._surroundings = Surroundings(linker.docstrings, recorded)
 
     def make(self, function: PublicFunction) -> Made:
         """Raises SkippedError if the function cannot become a task."""
@@ -91,8 +87,12 @@ class TaskMaker:
         if function.obstacle or not text:
             raise SkippedError(function.obstacle or reasons.NO_DOCSTRING)
         alone = self._least_cutout(function)
-        together = Cutout(function, self._whole, self._futures)
-        if len(alone.code) == len(together.code) or any(missing_packages(together.code)):
+        together = Cutout(function, self._codebase)
+        if (
+            len(alone.code) == len(together.code)
+            or self._codebase.is_too_large(together.code)
+            or any(missing_packages(together.code))
+        ):
             return self._make_from(alone, function, text)
         # A decorator may consult the other functions that it was applied to. Only a run shows that.
         try:
@@ -107,7 +107,7 @@ class TaskMaker:
     def _least_cutout(self, function: PublicFunction) -> Cutout:
         """Leaves out what might change the function's tables or classes, if it does not."""
         named_only, cautious = (
-            Cutout(function, self._whole, self._futures, choose)
+            Cutout(function, self._codebase, choose)
             for choose in (Module.definitions_by_name, Module.definitions_without_siblings)
         )
         is_smaller = len(named_only.code) < len(cautious.code)
@@ -128,11 +128,12 @@ class TaskMaker:
             raise SkippedError(reasons.needs(missing))
         examples = list(self._examples(function, cutout))
         names, bench, seeds = self._with_plain_names(cutout, examples)
-        measured = [names[each.name] for each in cutout.measured]
+        require_within("program_bytes", len(bench.code.encode()), WITH_ITS_NEEDS)
+        in_order = [names[each.name] for each in cutout.measured]
+        measured = set(in_order)
         seed = zlib.crc32(f"{self._seed} {function.id}".encode())
-        definitions = [
-            each for name in measured if (each := find_function(parse(bench.code), name))
-        ]
+        by_name = {each.name: each for each in list_functions(parse(bench.code))}
+        definitions = [by_name[name] for name in in_order if name in by_name]
         task = Task(
             id=function.id,
             text=text,
@@ -176,19 +177,13 @@ class TaskMaker:
         self, function: PublicFunction, text: str, code: str, seed: int
     ) -> list[Arguments]:
         """Returns values that might be inputs, with the likeliest first."""
-        docstrings = self._linker.docstrings
-        module = function.module
-        calls = [
-            call
-            for id_, recorded in self._recorded.items()
-            if id_.startswith(f"{module}.") and id_ != function.id
-            for call in recorded[:_BORROWED_CALLS]
-        ]
-        elsewhere = [each for other in docstrings if other != module for each in docstrings[other]]
+        around = self._surroundings
         return [
-            *shown_arguments([text, *docstrings[module]], calls),
+            *shown_arguments(
+                [text, *around.list_docstrings(function)], around.list_calls(function)
+            ),
             *suggested_arguments(code, seed),
-            *shown_arguments(elsewhere[:_BORROWED_DOCSTRINGS], []),
+            *shown_arguments(around.list_docstrings_elsewhere(function), []),
         ]
 
     def _with_plain_names(
@@ -212,13 +207,8 @@ class TaskMaker:
         self, function: PublicFunction, cutout: Cutout
     ) -> Iterator[tuple[list[ast.stmt], DocstringExample]]:
         """Yields the linked examples that use the function: its module's doctests, then calls."""
-        name = plain_name(function.definition.name)
         own = ast.get_docstring(function.definition)
-        others = (
-            each
-            for each in self._linker.docstrings[function.module]
-            if name in each and each != own
-        )
+        others = (each for each in self._surroundings.list_mentions(function) if each != own)
         found = [
             (each, function.module)
             for text in (own or "", *others)

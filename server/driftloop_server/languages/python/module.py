@@ -3,10 +3,13 @@
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple, TypeGuard
 
 from driftloop_server.languages.policy.statements import reachable
+from driftloop_server.languages.python.closures import Closures
 from driftloop_server.languages.python.decorators import (
     applied_decorators,
     decorator_name,
@@ -40,6 +43,47 @@ class _Effects(NamedTuple):
     handed_on: frozenset[str]
 
 
+# A decorator's name, and whether it takes arguments.
+_Decorator = tuple[str, bool]
+
+
+class _Loading(NamedTuple):
+    """This is what one statement does by itself as the module loads.
+
+    `changed` is what it writes to. `may_change` adds what it hands on, and the settings.
+    """
+
+    changed: frozenset[str]
+    may_change: frozenset[str]
+    called: frozenset[str]
+    may_call: frozenset[str]
+    decorators: frozenset[_Decorator]
+
+
+class _Graph:
+    """Each statement leads from the names that it binds or changes to those that it reads."""
+
+    def __init__(self, edges: Sequence[Globals]) -> None:
+        self.edges = edges
+        self._places = defaultdict[str, list[int]](list)
+        for place, (binds, _) in enumerate(edges):
+            for name in binds:
+                self._places[name].append(place)
+
+    def walk(self, names: Iterable[str]) -> Iterator[int]:
+        """Yields the place of each statement that the names lead to, and looks at no other."""
+        seen, places = set(names), set[int]()
+        pending = list(seen)
+        while pending:
+            for place in self._places.get(pending.pop(), ()):
+                if place not in places:
+                    places.add(place)
+                    yield place
+                    further = self.edges[place].reads - seen
+                    seen |= further
+                    pending += further
+
+
 class Module:
     """A module is a list of top-level statements. It is only parsed, so it errs towards keeping."""
 
@@ -55,13 +99,13 @@ class Module:
         if flat := frozenset(n for s, names in pairs if _is_flat_table(s) for n in names.binds):
             self._flat = flat - self._find_effects(self._statements, flat).changed
         self._functions = {s.name: s for s in self._statements if isinstance(s, Function)}
-        self._decorating: dict[tuple[str, bool], tuple[_Effects, frozenset[str]]] = {}
-        self._graphs: dict[str, list[Globals]] = {}
         self._definitions = {
-            statement.name: (self._find_effects([statement], names.reads), names.reads)
+            statement.name: (statement, names.reads)
             for statement, names in pairs
             if isinstance(statement, Function | ast.ClassDef)
         }
+        self._calling: dict[tuple[str, bool | None], tuple[frozenset[str], frozenset[str]]] = {}
+        self._last_graph: tuple[str, _Graph] | None = None
 
     def definitions_for(self, names: Iterable[str], under_test: str = "") -> list[ast.stmt]:
         """Returns the statements that bind or change these names, or any that those rely on.
@@ -76,12 +120,10 @@ class Module:
         Such a sibling stays if the code itself reads what the decorator changes, as when it looks
         a rule up in the table that `@rule` fills.
         """
-        graph = self._graph(under_test)
+        graph = self._graph(under_test).edges
         undecorated = list(graph)
-        for place, statement in enumerate(self._statements):
-            if any(applied_decorators(statement)):
-                reads = find_globals(without_decorators(statement)).reads
-                undecorated[place] = Globals(graph[place].binds, reads)
+        for place, reads in self._undecorated_reads.items():
+            undecorated[place] = Globals(graph[place].binds, reads)
         used = reachable(undecorated, names)
         kept = {place for place, each in enumerate(graph) if each.binds & used}
         shared = {
@@ -93,81 +135,114 @@ class Module:
         for place, statement in enumerate(self._statements):
             if place not in kept and shared & _possible_decorators(statement):
                 apart[place] = self._globals[place]
-        return self._reached(apart, used)
+        return self._reached(_Graph(apart), used)
 
     def definitions_by_name(self, names: Iterable[str], under_test: str) -> list[ast.stmt]:
         """Takes a definition or an assignment only for its name, and not for what it may change.
 
         That can be too few, so it is for a caller that can run the statements to see.
         """
-        graph = list(self._graph(under_test))
+        graph = list(self._graph(under_test).edges)
         for place, (binds, reads) in enumerate(self._globals):
             is_a_definition = isinstance(self._statements[place], _DEFINITIONS)
             if binds and is_a_definition:
                 graph[place] = Globals(binds | (graph[place].binds & {SETTINGS, "*"}), reads)
-        return self._reached(graph, names)
+        return self._reached(_Graph(graph), names)
+
+    def walk_bindings(self, names: Iterable[str]) -> Iterator[ast.stmt]:
+        """Yields, in no order, only what binds these names or any that those rely on."""
+        return (self._statements[place] for place in self._bindings.walk(names))
 
     def unbound(self, names: Iterable[str]) -> set[str]:
         """Returns what those names rely on, and neither the module nor Python defines."""
         bound = {name for each in self._globals for name in each.binds}
         return reachable(self._globals, names) - bound - vars(builtins).keys()
 
-    def _reached(self, graph: list[Globals], names: Iterable[str]) -> list[ast.stmt]:
-        needed = reachable(graph, names)
-        return [s for s, each in zip(self._statements, graph, strict=True) if each.binds & needed]
+    @cached_property
+    def _bindings(self) -> _Graph:
+        return _Graph(self._globals)
 
-    def _graph(self, under_test: str) -> list[Globals]:
-        if under_test not in self._graphs:
-            self._graphs[under_test] = graph = []
-            for statement, (binds, reads) in zip(self._statements, self._globals, strict=True):
-                changed = self._changed_by(statement, reads, under_test) - self._unchangeable
-                # What it binds may be another name for what it was handed, as in `alias = TABLE`.
-                aliases = binds & self._mutable if changed else frozenset()
-                graph.append(Globals(binds | changed, reads | aliases))
-        return self._graphs[under_test]
+    @cached_property
+    def _undecorated_reads(self) -> dict[int, frozenset[str]]:
+        return {
+            place: find_globals(without_decorators(statement)).reads
+            for place, statement in enumerate(self._statements)
+            if any(applied_decorators(statement))
+        }
 
-    def _changed_by(
-        self, statement: ast.stmt, reads: frozenset[str], under_test: str
-    ) -> frozenset[str]:
-        """Returns the names that running the statement may change, by itself or through calls."""
+    @cached_property
+    def _loadings(self) -> list[_Loading]:
+        pairs = zip(self._statements, self._globals, strict=True)
+        return [self._find_loading(statement, names.reads) for statement, names in pairs]
+
+    def _reached(self, graph: _Graph, names: Iterable[str]) -> list[ast.stmt]:
+        return [self._statements[place] for place in sorted(graph.walk(names))]
+
+    def _graph(self, under_test: str) -> _Graph:
+        if self._last_graph and self._last_graph[0] == under_test:
+            return self._last_graph[1]
+        edges = []
+        calls: dict[frozenset[_Decorator], Closures] = {}
+        for (binds, reads), loading in zip(self._globals, self._loadings, strict=True):
+            changed = loading.changed
+            if under_test not in loading.called:  # or else it only shows the function off
+                if loading.decorators not in calls:
+                    describe = partial(self._describe_call, under_test, dict(loading.decorators))
+                    calls[loading.decorators] = Closures(describe)
+                changed = loading.may_change | calls[loading.decorators].gather(loading.may_call)
+            changed -= self._unchangeable
+            # What it binds may be another name for what it was handed, as in `alias = TABLE`.
+            aliases = binds & self._mutable if changed else frozenset()
+            edges.append(Globals(binds | changed, reads | aliases))
+        self._last_graph = under_test, _Graph(edges)
+        return self._last_graph[1]
+
+    def _find_loading(self, statement: ast.stmt, reads: frozenset[str]) -> _Loading:
         run_now = list(_run_at_once(statement))
         changed, handed_on = self._find_effects(run_now, reads)
         changed |= {name for name in _owners_of_plain_calls(run_now) if name in reads}
-        called = {n for node in run_now for n in _called_names(node)} & reads
+        if isinstance(statement, ast.Assert):
+            return _Loading(changed, changed, frozenset(), frozenset(), frozenset())
+        named = reads & {name for node in run_now for name in list_names(node)}
+        called = reads & {name for node in run_now for name in _called_names(node)}
         if isinstance(statement, Function | ast.ClassDef):
-            called |= {name for node in run_now for name in list_names(node)} & reads
-        if isinstance(statement, ast.Assert) or under_test in called:
-            return changed  # it only shows the function off
+            called = named
+        may_change, may_call = changed, called
         if any(_SETTERS.search(ast.unparse(node)) for node in run_now):
-            changed |= {SETTINGS}
+            may_change |= {SETTINGS}
         if "globals" in called:
-            changed |= {"*"}  # like `import *`, it may bind any name
+            may_change |= {"*"}  # like `import *`, it may bind any name
         if "print" not in called:
-            changed |= handed_on
+            may_change |= handed_on
             if called:  # a function that is handed to another is as good as called
-                called |= {name for node in run_now for name in list_names(node)} & reads
-        decorators = {decorator_name(each): each for each in applied_decorators(statement)}
-        pending, seen = list(called), set(called)
-        while pending:
-            if (name := pending.pop()) in self._definitions and name != under_test:
-                effects, further = self._definitions[name]
-                if name in decorators and name in self._functions:
-                    effects, further = self._find_decorating_effects(decorators[name])
-                changed |= effects.changed | effects.handed_on
-                if name in self._with_class_state:
-                    changed |= {name}
-                pending += further - seen
-                seen |= further
-        return changed
+                may_call = named
+        applied = {
+            decorator_name(d): isinstance(d, ast.Call) for d in applied_decorators(statement)
+        }
+        own = frozenset(each for each in applied.items() if each[0] in self._functions)
+        return _Loading(changed, may_change, called, may_call, own)
 
-    def _find_decorating_effects(self, decorator: ast.expr) -> tuple[_Effects, frozenset[str]]:
-        """Returns what applying one of the module's own decorators changes, and what it reads."""
-        name, takes_arguments = key = decorator_name(decorator), isinstance(decorator, ast.Call)
-        if key not in self._decorating:
-            trimmed = without_wrappers(self._functions[name], takes_arguments=takes_arguments)
-            reads = find_globals(trimmed).reads
-            self._decorating[key] = self._find_effects([trimmed], reads), reads
-        return self._decorating[key]
+    def _describe_call(
+        self, under_test: str, decorators: Mapping[str, bool], name: str
+    ) -> tuple[frozenset[str], frozenset[str]]:
+        """Returns what calling a definition may change by itself, and what it reads.
+
+        Of a function that is applied as one of the `decorators`, only a part runs.
+        """
+        if name == under_test or name not in self._definitions:
+            return frozenset(), frozenset()
+        takes_arguments = decorators.get(name)
+        if (name, takes_arguments) not in self._calling:
+            definition, reads = self._definitions[name]
+            if takes_arguments is not None:
+                definition = without_wrappers(
+                    self._functions[name], takes_arguments=takes_arguments
+                )
+                reads = find_globals(definition).reads
+            changed, handed_on = self._find_effects([definition], reads)
+            own_state = {name} & self._with_class_state
+            self._calling[name, takes_arguments] = changed | handed_on | own_state, reads
+        return self._calling[name, takes_arguments]
 
     def _find_effects(self, roots: Iterable[ast.AST], reads: frozenset[str]) -> _Effects:
         changed, handed_on = set[str](), set[str]()
