@@ -177,7 +177,8 @@ async def _run_twice(tests: PreparedTests, reference: Program, sandbox: Sandbox)
             run.cancel()
     if second.failure:
         return replace(tests, flaw=Flaw.NOT_DETERMINISTIC, detail=second.detail)
-    return tests
+    passed = [replace(result, status=Status.PASSED) for result in first.results]
+    return replace(tests, reference=Execution(passed))
 
 
 def _compared(second: Execution, first: Execution, cases: Sequence[Call | Script]) -> Execution:
@@ -206,8 +207,7 @@ def _with_results(
             cases.append(replace(case, output=result.value, cpu_seconds=seconds))
         else:
             cases.append(replace(case, cpu_seconds=seconds))
-    passed = [replace(result, status=Status.PASSED) for result in results]
-    return replace(tests, cases=cases, reference=Execution(passed))
+    return replace(tests, cases=cases, reference=Execution(results))
 
 
 def _make_case(test: Test, task: Task) -> Call | Script:
