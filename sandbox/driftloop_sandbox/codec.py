@@ -93,35 +93,23 @@ def _tagged(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise TooDeepError(f"the value nests deeper than {MAX_DEPTH} levels, or contains itself")
 
+    def each(items: Iterable[Any]) -> list[Any]:
+        return [_tagged(item, depth + 1) for item in items]
+
     if isinstance(value, list):
-        return _each(value, depth)
-    if kind is tuple:
-        return {"tuple": _each(value, depth)}
+        return each(value)
     if isinstance(value, dict):
         tag = next(tag for tag, base in _MAPPINGS if isinstance(value, base))
-        return {tag: [_each(value.keys(), depth), _each(value.values(), depth)]}
+        return {tag: [each(value.keys()), each(value.values())]}
     for tag, base in _COLLECTIONS:
         if isinstance(value, base):
-            return {tag: _each(value, depth)}
+            return {tag: each(value)}
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.ndarray):
-        cells = numpy.asarray(value).ravel().tolist()
-        return {"ndarray": [list(value.shape), _each(cells, depth)]}
+        return {"ndarray": [list(value.shape), each(numpy.asarray(value).ravel().tolist())]}
     if numpy and isinstance(value, numpy.generic) and type(value.item()) is not kind:
         return _tagged(value.item(), depth + 1)
     return _tagged_scalar(value)
-
-
-def _each(items: Iterable[Any], depth: int) -> list[Any]:
-    """Most members are plain, and a call for each would take most of the time."""
-    tagged = []
-    for item in items:
-        kind = type(item)
-        if kind in _PLAIN or (kind is int and -_SMALL < item < _SMALL):
-            tagged.append(item)
-        else:
-            tagged.append(_tagged(item, depth + 1))
-    return tagged
 
 
 _MAPPINGS = (("counter", Counter), ("ordered", OrderedDict), ("dict", dict))
