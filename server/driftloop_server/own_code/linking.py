@@ -208,8 +208,8 @@ class Linker:
                 origin = getattr(statement, "module", None)
                 source = alias.name if alias.asname or origin else alias.name.partition(".")[0]
                 module.outside[str(bound_name(alias))] = f"from {origin} import {source}"
-        for statement in module.body:
-            match statement:
+        for each in module.body:
+            match each:
                 case ast.Assign([ast.Name("__all__")], ast.List() | ast.Tuple() as names):
                     module.listed.update(e.value for e in names.elts if isinstance(e, ast.Constant))
         for name in (*module.bindings, *module.imported):
