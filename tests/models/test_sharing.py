@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop_server.core.backend import Prompt, Sampling
+from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.models.caching_backend import CachingBackend
-from driftloop_server.models.disk_cache import DiskCache
 from driftloop_server.models.llama.drafts import Drafter
 from driftloop_server.models.llama.sampler import Sampler
 from generating import in_lockstep, replies, rows_in, settled, watching
