@@ -13,7 +13,7 @@ REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
 	soak refusals large-files quick-start host-cost start-up install-benchmark \
 	language-benchmark language-agreement sweep-calibration transplant-calibration loss-calibration \
-	shared-cores reply-agreement feature-times
+	shared-cores reply-agreement feature-times check-benchmark
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -62,6 +62,9 @@ proto: .venv/installed-dev $(TYPESCRIPT)/node_modules
 
 benchmark: build/peers
 	PYTHONPATH=$< $(BIN)/python benchmarks/sandbox_speed.py $(ARGS)
+
+check-benchmark: build/peers
+	PYTHONPATH=$< $(BIN)/python benchmarks/sandbox_samples.py $(ARGS)
 
 study-benchmark: build/llama-server/bin/llama-server
 	$(BIN)/python benchmarks/study_speed.py --llama-server $< $(ARGS)

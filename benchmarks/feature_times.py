@@ -64,7 +64,9 @@ def main():
                 with serving("--sandbox", sandbox) as server:
                     flags = ["--server", server.address]
                     time_feature(name, 1, folder, flags, random.getrandbits(30))  # to warm it
-                    served = time_feature(name, options.scale, folder, flags, random.getrandbits(30))
+                    served = time_feature(
+                        name, options.scale, folder, flags, random.getrandbits(30)
+                    )
             figures = "".join(f"{seconds:8.1f}" for seconds in (*own, *served))
             print(f"{name:18}{figures}{served[1] / served[0]:8.1f}", flush=True)
 

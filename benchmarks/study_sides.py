@@ -31,12 +31,19 @@ from driftloop_server.core.language import Masking
 from driftloop_server.core.settings import FEW_SLOTS, Settings
 from driftloop_server.experiments.cycle.chain import walk
 from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.questions import (
+    make_questions,
+    tests_not_to_guess,
+    tests_to_ask,
+)
 from driftloop_server.experiments.cycle.step_sources import GeneratedSteps
 from driftloop_server.languages import language_named
 from driftloop_server.runs.ids import ChainId, Modality
+from driftloop_server.tasks.generator.drawing import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
 
 GREEDY, PYTHON = Sampling(), language_named("python")
+QUESTION_TASKS = {"seed": 0, "difficulty": 2}
 CONTEXT = 1024  # for the peers, which take all their memory at the start
 
 
@@ -46,6 +53,19 @@ def peak_mib(server):
     files = (Path(f"/proc/{member.pid}/status") for member in [process, *process.children(True)])
     peaks = (re.findall(r"VmHWM:\s+(\d+)", file.read_text()) for file in files)
     return sum(int(peak) for found in peaks for peak in found) / 1024
+
+
+def list_questions(count):
+    """Yields each question that a study of so many generated tasks asks, with its task."""
+    tasks_asked = 0
+    for task in graded_tasks(count, **QUESTION_TASKS):
+        masked = PYTHON.mask_task(task, Masking.FUNCTIONS)
+        values = [PYTHON.read_literal(test.output) for test in task.tests]
+        if asked := tests_to_ask(masked, values):
+            unguessed = tests_not_to_guess(asked, tasks_asked)
+            tasks_asked += 1
+            for question in make_questions(masked, values, asked, unguessed=unguessed):
+                yield masked, question
 
 
 class Peer:
@@ -67,7 +87,7 @@ class Peer:
             provenance = Provenance()
 
             async def generate(_, prompt, sampling, on_text):  # noqa: N805
-                reply = await asyncio.wrap_future(threads.submit(self.reply_to, prompt))
+                reply = await asyncio.wrap_future(threads.submit(self.reply_to, prompt, sampling))
                 exchanges.append((prompt, reply))
                 return reply
 
@@ -92,11 +112,15 @@ class Peer:
                 *(chain(room, s, start) for s in masked_tasks for start in Modality)
             )
 
-        asyncio.run(chains())
+        async def questions():
+            asked = list_questions(self.options.tasks)
+            await asyncio.gather(*(step_source.ask(*each) for each in asked))
+
+        asyncio.run(questions() if self.options.questions else chains())
         return exchanges
 
     def alone(self, prompts):
-        return [self.reply_to(prompt) for prompt in prompts]
+        return [self.reply_to(prompt, GREEDY) for prompt in prompts]
 
 
 class PlainLoop(Peer):
@@ -108,10 +132,10 @@ class PlainLoop(Peer):
         threads = dict.fromkeys(["n_threads", "n_threads_batch"], self.options.threads)
         self.llama = Llama(str(self.options.gguf), n_ctx=CONTEXT, verbose=False, **threads)
 
-    def reply_to(self, prompt):
+    def reply_to(self, prompt, sampling):
         tokens = self.tokenizer.prompt_tokens(prompt)
         answer = self.llama.create_completion(
-            tokens, temperature=0, max_tokens=GREEDY.max_tokens, stop=list(prompt.stop)
+            tokens, temperature=0, max_tokens=sampling.max_tokens, stop=list(prompt.stop)
         )
         [choice], used = answer["choices"], answer["usage"]["completion_tokens"]
         return Reply(choice["text"], choice["finish_reason"] == "length", len(tokens), used)
@@ -150,11 +174,11 @@ class LlamaServer(Peer):
             time.sleep(0.05)
         raise RuntimeError(f"llama-server ended with {self.process.returncode} as it started")
 
-    def reply_to(self, prompt):
+    def reply_to(self, prompt, sampling):
         tokens = self.tokenizer.prompt_tokens(prompt)
         greedy = {"temperature": 0, "samplers": ["top_k"], "top_k": 1}
-        request = {"prompt": tokens, "n_predict": GREEDY.max_tokens, "stop": prompt.stop, **greedy}
-        answer = self.ask("completion", json.dumps(request).encode())
+        request = {"prompt": tokens, "n_predict": sampling.max_tokens, "stop": prompt.stop}
+        answer = self.ask("completion", json.dumps(request | greedy).encode())
         truncated = answer["stop_type"] == "limit"
         return Reply(answer["content"], truncated, len(tokens), answer["tokens_predicted"])
 
@@ -209,13 +233,24 @@ class Driftloop:
             task_set=task_set or {"suite": "all", "limit": self.options.tasks},
             options={"cycles": self.options.cycles},
         )
+        if self.options.questions:
+            generated = {"generate": {"count": self.options.tasks, **QUESTION_TASKS}}
+            request = messages.RunStudyRequest(task_set=generated, only_questions=True)
         with Client(self.address, retries=0) as client:
             if self.options.ggufs[1:]:  # without the run for noise, which the peer has not
                 whole = messages.RunSweepRequest(study=request, no_noise=True, all_tasks=True)
                 events = client.run_sweep(whole)
             else:
                 events = client.run_study(request)
-            made = [event.step.generation for event in events]
+            made = [
+                each
+                for event in events
+                for each in (
+                    event.step.generation,
+                    event.prediction.generation,
+                    event.prediction.first_try,
+                )
+            ]
         return [
             (
                 Prompt(

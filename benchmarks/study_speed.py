@@ -127,6 +127,7 @@ def main():
     parser.add_argument("--llama-server", required=True, help="the program")
     parser.add_argument("--model", default=QUICK_START_MODEL)
     parser.add_argument("--quants", help="run a sweep of these, such as F16,Q8_0,Q4_0")
+    parser.add_argument("--questions", action="store_true", help="ask the verdict's questions")
     parser.add_argument("--tasks", type=int, default=48)
     parser.add_argument("--cycles", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -13,7 +13,7 @@ from driftloop_server.core.backend import Backend
 from driftloop_server.core.disk_cache import DiskCache
 from driftloop_server.core.errors import ModelLoadError, ServiceError, UnknownModelError
 from driftloop_server.core.extras import missing_extra
-from driftloop_server.core.settings import FEW_SLOTS, MANY_SLOTS, DEFAULT_KV_CACHE, Settings
+from driftloop_server.core.settings import DEFAULT_KV_CACHE, FEW_SLOTS, MANY_SLOTS, Settings
 from driftloop_server.models.caching_backend import CachingBackend
 from driftloop_server.models.caching_encoder import CachingEncoder
 from driftloop_server.models.endpoint.source import require_usable

@@ -5,14 +5,14 @@ from driftloop_server.present.document import Answer, Blocks, Column, Heading, T
 from driftloop_server.present.words import interval
 
 QUESTION = "Do round trips lose more in reading code?"
-_TITLE = "The share of facets that one step loses"
+TITLE = "The share of facets that one step loses"
 _ANSWERS = {messages.FINDING_SUPPORTS: "Yes.", messages.FINDING_CONTRADICTS: "No."}
 _UNMEASURED = "not measured"
 
 
 def blocks(summary: messages.Summary) -> Blocks:
     if summary.HasField("losses"):
-        yield Heading(_TITLE)
+        yield Heading(TITLE)
         yield cell_table(summary.losses)
         yield effect_table(summary.losses)
         yield unknown_table(summary.losses)
