@@ -122,7 +122,7 @@ def _warnings(run: RunRecord) -> list[str]:
     found = list(run.summary.warnings)
     if run.errors:
         found.append(chain_errors(len(run.errors)))
-    cycles = [chain for chain in run.chains.values() if chain.route == messages.ROUTE_CYCLE]
+    cycles = [chain for key, chain in run.chains.items() if key.route.is_a_cycle]
     if copies := sum(chain.first_copy > 0 for chain in cycles):
         found.append(
             f"{copies} of {len(cycles)} chains have a description that copies the code. Here each "

@@ -9,10 +9,8 @@ from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.limits import require_within
 from driftloop_server.runs import predictions
 from driftloop_server.runs.conversion import from_message
-from driftloop_server.runs.ids import ChainId, Modality
+from driftloop_server.runs.ids import ChainId, Modality, Route
 from driftloop_server.runs.run import RunRecord
-
-_DESCRIBING = messages.ROUTE_CYCLE, messages.ROUTE_CROSS_LANGUAGE
 
 
 def add(run: RunRecord, event: messages.Event) -> None:
@@ -117,24 +115,28 @@ def _test_count(run: RunRecord, task_id: str) -> int:
 
 def _check_chain(run: RunRecord, chain: messages.ChainFinished) -> None:
     tests = _test_count(run, chain.task_id)
-    text_points, code_points = _points(chain_id(chain), run.started.cycles)
+    text_points, code_points = _count_points(chain, run.started.cycles)
     code = chain.code_similarity, chain.passed, chain.tree_similarity, chain.tree_equal
     if (
         len(chain.text_similarity) != text_points
         or any(len(series) != code_points for series in code)
         or len(chain.output_match) != max(0, code_points - 1)
-        or (chain.first_copy > 1 and chain.route not in _DESCRIBING)
+        or (chain.first_copy > 1 and not chain_id(chain).route.describes_code)
         or any(loss.test >= tests for loss in chain.losses)
         or not _are_shares([chain.text_similarity, chain.output_match, chain.entailment, *code])
     ):
         raise BadFileError("the chain's scores do not fit its run")
 
 
-def _points(chain: ChainId, cycles: int) -> tuple[int, int]:
+def _count_points(chain: messages.ChainFinished, cycles: int) -> tuple[int, int]:
     """Returns how many texts and how many programs of the chain are scored."""
-    return len(chain.step_indices(Modality.TEXT, cycles)), len(
-        chain.step_indices(Modality.CODE, cycles)
-    )
+    key = chain_id(chain)
+    plan = key.plan(cycles)
+    if key.route is Route.UNTIL_FAILURE and chain.losses and not chain.HasField("failure"):
+        plan = plan[: chain.losses[0].index + 1]
+        return plan.count(Modality.TEXT), plan.count(Modality.CODE)
+    texts, programs = (key.step_indices(modality, cycles) for modality in Modality)
+    return len(texts), len(programs)
 
 
 def _check_replayed(run: RunRecord, replayed: messages.Replayed) -> None:

@@ -28,14 +28,20 @@ class Route(StrEnum):
     WRITER_SIGNATURE = "writer_signature"
     WRITER_PARAPHRASE = "writer_paraphrase"
     WRITER_DESCRIPTION = "writer_description"
+    UNTIL_FAILURE = "until_failure"
+
+    @property
+    def is_a_cycle(self) -> bool:
+        """Says whether it alternates between text and code, be it only until a program fails."""
+        return self in (Route.CYCLE, Route.UNTIL_FAILURE)
 
     @property
     def loops(self) -> bool:
-        return self in (Route.CYCLE, Route.SAME_MODALITY)
+        return self.is_a_cycle or self is Route.SAME_MODALITY
 
     @property
     def describes_code(self) -> bool:
-        return self in (Route.CYCLE, Route.CROSS_LANGUAGE, Route.WRITER_DESCRIPTION)
+        return self.is_a_cycle or self in (Route.CROSS_LANGUAGE, Route.WRITER_DESCRIPTION)
 
     @property
     def ends_at_the_writer(self) -> bool:
@@ -72,6 +78,9 @@ class ChainId:
         match self.route:
             case Route.CYCLE:
                 return [self.start, self.start.other] * (cycles + 1)
+            case Route.UNTIL_FAILURE:
+                first = [Modality.TEXT] if self.start is Modality.TEXT else []
+                return [*first, Modality.CODE, *[Modality.TEXT, Modality.CODE] * cycles]
             case Route.SAME_MODALITY:
                 return [self.start] * (2 * cycles + 1)
             case Route.PARAPHRASE | Route.WRITER_PARAPHRASE | Route.WRITER_DESCRIPTION:

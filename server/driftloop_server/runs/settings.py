@@ -90,6 +90,7 @@ SETTINGS = {
     **_all(Match.NEVER, "Started", "format_version version time resumed pilot chains_per_task"),
     # A sweep keeps the looks that it began with, and the rule allows for the most of either run.
     "Started.looks": Setting(Match.NEVER),
+    "Started.stops_at_failure": Setting(Match.NEVER),  # a run goes on as it began
     **_all(Match.NEVER, "ModelInfo", "loaded name weights_bytes other_rounding"),
     **_all(Match.NEVER, "ModelInfo", "context_tokens parallel threads exact endpoint_headers"),
     **_all(Match.NEVER, "ModelInfo", "gpu_layers gpu_device kv_bytes_per_token"),

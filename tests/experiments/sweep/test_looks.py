@@ -257,3 +257,56 @@ def test_a_time_that_is_none_is_refused(serving, seen, minutes):
     with Client(serving[1]) as client, pytest.raises(InvalidRequestError, match="max_minutes"):
         list(client.run_sweep(m.RunSweepRequest(max_minutes=minutes)))
     assert not seen.requests
+
+
+def slipping(fields):
+    """The candidate's first program is wrong for one task in five."""
+    if fields["model"] == "good" and re.search(r"take \d*[05]\b", str(fields["messages"])):
+        return respond(fields | {"model": "bad"})
+    return respond(fields)
+
+
+def test_later_looks_end_a_chain_at_its_first_failure_and_count_it_only_in_survival(
+    sweep, seen, serving, tmp_path
+):
+    seen.respond = slipping
+    command = [*sweep("base", "good"), "--start=code", "--margin=0.2"]
+    short = json_from(*command)
+    whole = json_from(*command, "--metric=pass_at_1", "--all-tasks", "--out", tmp_path / "whole")
+    [candidate], files = short["candidates"], sorted((tmp_path / "out").glob("*.jsonl"))
+    metrics, events = candidate["metrics"], events_in(files[1])
+    assert metrics["survival"]["count"] > 8
+    assert {metrics[name]["count"] for name in ("drift_code", "pass_at_1", "retention")} == {8}
+
+    steps = Counter((step.task_id, step.start) for step in of_kind(events, "step"))
+    later = [each for each in of_kind(events, "chain_finished") if each.route != m.ROUTE_CYCLE]
+    assert {
+        (steps[each.task_id, each.start], *each.passed, len(each.text_similarity)) for each in later
+    } == {(2, False, 1), (4, True, True, 2), (3, True, True, 1)}
+
+    # Whole cycles survive just the same, and pair with these.
+    unstopped = sorted((tmp_path / "whole").glob("*.jsonl"))[1]
+    assert whole["candidates"][0]["metrics"]["drift_code"]["count"] == 40
+    paired = json_from("compare", files[1], unstopped)["metrics"]["survival"]["difference"]
+    assert (paired["value"], paired["count"]) == (0, metrics["survival"]["count"])
+    assert (
+        json_from("score", files[1], "--server", serving[1])["metrics"].items() <= metrics.items()
+    )
+
+
+def test_the_page_shows_the_chains_that_flipped_in_later_looks(sweep, seen, tmp_path):
+    seen.respond = slipping
+    json_from(*sweep("base", "good"), "--margin=0.2")
+    events = events_in(sorted((tmp_path / "out").glob("*.jsonl"))[1])
+    lost = [each.route for each in of_kind(events, "chain_finished") if each.losses]
+    assert m.ROUTE_UNTIL_FAILURE in lost
+    text = Page(tmp_path / "out" / "report.html").text
+    assert text.count("the first program now fails") == len(lost)
+
+
+def test_another_metric_gets_whole_cycles_and_cannot_go_on_from_those_that_stopped(sweep, seen):
+    json_from(*sweep("base", "good"))
+    refused = driftloop(*sweep("base", "good"), "--metric=retention")
+    assert (refused.returncode, "only its first 8 tasks" in refused.stderr) == (1, True)
+    summary = json_from(*sweep("base", "good"), "--metric=retention", "--force")
+    assert summary["candidates"][0]["loss"]["count"] == 16

@@ -76,6 +76,10 @@ class _RouteEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Route.ValueType
     """The task's text, a paraphrase of it, and the writer's program from that."""
     ROUTE_WRITER_DESCRIPTION: _Route.ValueType  # 12
     """The reference, a description of it, and the writer's program from that."""
+    ROUTE_UNTIL_FAILURE: _Route.ValueType  # 13
+    """Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
+    take it, and `survival` is the only metric that counts it.
+    """
 
 class Route(_Route, metaclass=_RouteEnumTypeWrapper):
     """The way a chain goes. All but the first are controls."""
@@ -106,6 +110,10 @@ ROUTE_WRITER_PARAPHRASE: Route.ValueType  # 11
 """The task's text, a paraphrase of it, and the writer's program from that."""
 ROUTE_WRITER_DESCRIPTION: Route.ValueType  # 12
 """The reference, a description of it, and the writer's program from that."""
+ROUTE_UNTIL_FAILURE: Route.ValueType  # 13
+"""Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
+take it, and `survival` is the only metric that counts it.
+"""
 Global___Route: _TypeAlias = Route  # noqa: Y015
 
 @_typing.final

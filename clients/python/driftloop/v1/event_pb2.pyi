@@ -449,6 +449,7 @@ class Started(_message.Message):
     ASKS_IN_PROSE_FIELD_NUMBER: _builtins.int
     ONLY_LOSSES_FIELD_NUMBER: _builtins.int
     WRITER_FIELD_NUMBER: _builtins.int
+    STOPS_AT_FAILURE_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the run file format: 1."""
     version: _builtins.str
@@ -495,6 +496,8 @@ class Started(_message.Message):
     """Whether half of the tasks get their questions from `ask_in_prose`. False in older run files."""
     only_losses: _builtins.bool
     """Whether only the chains of the table of losses run, in place of the cycles."""
+    stops_at_failure: _builtins.bool
+    """Whether the tasks after a sweep's first look take `ROUTE_UNTIL_FAILURE` in place of the cycle."""
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""
@@ -600,10 +603,11 @@ class Started(_message.Message):
         asks_in_prose: _builtins.bool = ...,
         only_losses: _builtins.bool = ...,
         writer: _info_pb2.ModelInfo | None = ...,
+        stops_at_failure: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "inversion", b"inversion", "model", b"model", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "sampling", b"sampling", "sandbox", b"sandbox", "task_set", b"task_set", "writer", b"writer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_in_prose", b"asks_in_prose", "chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "only_losses", b"only_losses", "only_questions", b"only_questions", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_in_prose", b"asks_in_prose", "chains_per_task", b"chains_per_task", "controls", b"controls", "cycles", b"cycles", "describer", b"describer", "encoder", b"encoder", "entailer", b"entailer", "examples_removed", b"examples_removed", "experiment", b"experiment", "format_version", b"format_version", "inversion", b"inversion", "language", b"language", "looks", b"looks", "masking", b"masking", "model", b"model", "only_losses", b"only_losses", "only_questions", b"only_questions", "pilot", b"pilot", "probe", b"probe", "prompts", b"prompts", "questions", b"questions", "removes_quotes", b"removes_quotes", "rendered_prompts", b"rendered_prompts", "repeats", b"repeats", "resumed", b"resumed", "runs_every_cycle", b"runs_every_cycle", "sampling", b"sampling", "sandbox", b"sandbox", "starts", b"starts", "stops_at_failure", b"stops_at_failure", "task_count", b"task_count", "task_set", b"task_set", "tasks_sha256", b"tasks_sha256", "time", b"time", "version", b"version", "via", b"via", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

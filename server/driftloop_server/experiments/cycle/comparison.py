@@ -15,6 +15,7 @@ from driftloop_server.experiments.cycle.metrics import (
     survival,
     survives,
 )
+from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.task_scores import (
     ByTask,
     Copies,
@@ -23,7 +24,7 @@ from driftloop_server.experiments.cycle.task_scores import (
     score_range,
     scores_by_task,
 )
-from driftloop_server.runs.ids import Modality
+from driftloop_server.runs.ids import Modality, Route
 from driftloop_server.stats.difference import (
     Comparison,
     Flip,
@@ -104,12 +105,21 @@ def require_decidable(metric: str, study: Study, *, entailment: bool) -> None:
     require_metric(metric or SURVIVAL, measured)
 
 
+def is_of_survival(metric: str) -> bool:
+    """Says whether a chain's first failing program settles its score under that metric."""
+    return (metric or SURVIVAL) in _STARTS
+
+
 def _keep_shared(results: Results, other: Results) -> Results:
     """Leaves out each start and route that the other run lost to an error."""
+
+    def way(chain: Chain) -> tuple[Modality, Route]:
+        return chain.id.start, Route.CYCLE if chain.id.route.is_a_cycle else chain.id.route
+
     kept = {}
     for id_ in results.keys() & other.keys():
-        ways = {(chain.id.start, chain.id.route) for chain in other[id_].chains}
-        chains = [c for c in results[id_].chains if (c.id.start, c.id.route) in ways]
+        ways = set(map(way, other[id_].chains))
+        chains = [chain for chain in results[id_].chains if way(chain) in ways]
         kept[id_] = replace(results[id_], chains=chains)
     return kept
 

@@ -1,6 +1,6 @@
 """Defines a study: which chains to run and which questions to ask, on which tasks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -49,6 +49,7 @@ class Study:
         asked_tests: The tests that a recorded run asked of each task, which are not chosen anew.
         unguessed_tests: Those of them that it did not ask with no function shown.
         looks: How many tasks have been run at each look that is planned.
+        until_failure: The tasks whose cycles end at the first program that fails.
         partial: Some tasks are missing, because the run was cut short.
     """
 
@@ -71,6 +72,7 @@ class Study:
     asked_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
     unguessed_tests: Mapping[str, Sequence[int]] = field(default_factory=dict)
     looks: Sequence[int] = ()
+    until_failure: Container[str] = ()
     partial: bool = False
 
     @property
@@ -80,7 +82,8 @@ class Study:
     def chain_ids(self, task_id: str) -> list[ChainId]:
         if self.only_questions:
             return []
-        ways = [] if self.only_losses else [(start, Route.CYCLE) for start in self.starts]
+        cycle = Route.UNTIL_FAILURE if task_id in self.until_failure else Route.CYCLE
+        ways = [] if self.only_losses else [(start, cycle) for start in self.starts]
         if self.controls:
             ways += _CONTROLS
         if self.examples_removed:

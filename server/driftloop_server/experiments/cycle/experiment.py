@@ -43,12 +43,14 @@ class Shared(NamedTuple):
         read_tasks: It takes the difficulty, which matters only if that is left to a pilot.
         pilot: The pilot of another run, whose difficulty this study is to take.
         removes_quotes: False if the other runs were begun without that.
+        stops_at_failure: After the first look, a chain ends at the first program that fails.
     """
 
     read_tasks: Callable[[int], Sequence[Task]]
     looks: Sequence[int] = ()
     pilot: messages.Pilot | None = None
     removes_quotes: bool = True
+    stops_at_failure: bool = False
 
 
 class CycleExperiment:
@@ -80,6 +82,9 @@ class CycleExperiment:
         self._asks_in_prose = _asks_in_prose(options.prompts, earlier)
         if self._pilot and earlier and earlier.is_in_pilot:
             session.earlier = None
+        self._stops_at_failure = self._shared.stops_at_failure
+        if earlier:
+            self._stops_at_failure = earlier.started.stops_at_failure
         self.study = self._study_at(self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT)
         self._prompts = read_prompts(options.prompts, self.study.language)
         if not self._asks_in_prose:
@@ -161,6 +166,9 @@ class CycleExperiment:
             has_describer=options.describer not in ("", options.model),
             via=study.via and requests.language(study.via, "`via`").name,
         )
+        if self._stops_at_failure:
+            looks = earlier.started.looks if earlier else study.looks
+            study = replace(study, until_failure={task.id for task in tasks[looks[0] :]})
         study.require_valid()
         if not earlier:
             return study
@@ -206,6 +214,7 @@ class CycleExperiment:
             prompts=self._prompts.asking_for_prefill(asked, keep=False),
             runs_every_cycle=sampling.greedy and not models.greedy,
             removes_quotes=self._removes_quotes,
+            stops_at_failure=self._stops_at_failure,
         )
         if not (study.questions or self._request.task_set.generate.pilot):
             recorded.prompts.ClearField("ask")

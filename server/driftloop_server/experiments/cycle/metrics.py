@@ -128,7 +128,7 @@ def is_lost_to_a_copy(chain: Chain) -> bool:
 
 
 def list_cycles(result: TaskResult, starts: Collection[Modality] = (TEXT, CODE)) -> list[Chain]:
-    return [c for c in result.chains if c.id.route is Route.CYCLE and c.id.start in starts]
+    return [c for c in result.chains if c.id.route.is_a_cycle and c.id.start in starts]
 
 
 def survival(result: TaskResult, starts: Collection[Modality] = (TEXT, CODE)) -> float | None:

@@ -18,7 +18,7 @@ from driftloop_server.experiments.cycle.identity_chain import (
 from driftloop_server.experiments.cycle.step_sources import RecordedSteps
 from driftloop_server.experiments.session import Session
 from driftloop_server.runs.conversion import from_message
-from driftloop_server.runs.ids import Modality
+from driftloop_server.runs.ids import Modality, Route
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, RunRecord, is_greedy
 from driftloop_server.tasks.validation import validate_task
@@ -78,6 +78,7 @@ def _read_chains(file: File) -> RunRecord:
 
 
 def _recorded_study(run: RunRecord) -> Study:
+    chains = run.chains.keys() | run.errors.keys()
     study = from_message(
         Study,
         run.started,
@@ -85,6 +86,7 @@ def _recorded_study(run: RunRecord) -> Study:
         set_aside=run.set_aside,
         asked_tests=run.asked_tests,
         unguessed_tests=run.unguessed_tests,
+        until_failure={key.task_id for key in chains if key.route is Route.UNTIL_FAILURE},
         partial=run.summary.partial,
         has_writer=run.started.HasField("writer"),
         has_describer=run.started.HasField("describer"),

@@ -24,7 +24,7 @@ from driftloop_server.experiments.cycle.similarity import (
     output_match,
     text_similarity,
 )
-from driftloop_server.runs.ids import ChainId, Modality
+from driftloop_server.runs.ids import ChainId, Modality, Route
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,12 @@ class Scorer:
         """Returns the version whose program this step writes or describes."""
         return self._via if self._via and index in self._chain.route.steps_via else self._own
 
+    @property
+    def has_met_its_failure(self) -> bool:
+        """Says whether the last step is a program that fails, on a route that ends there."""
+        last = self._executions.get(self._steps[-1].index)
+        return self._chain.route is Route.UNTIL_FAILURE and last is not None and not last.passed
+
     async def score(self, step: Step) -> ScoredStep:
         if not step.content:
             score = Score()
@@ -163,7 +169,8 @@ class Scorer:
     def finish(self) -> tuple[Chain, End]:
         """Returns the chain's scores and its end, filling in the steps that were never taken.
 
-        After an orbit the steps repeat, and after a failure they have lost everything.
+        After an orbit the steps repeat, and after a failure they have lost everything. A chain that
+        ends at a failing program has no scores beyond it.
         """
         failure, taken = self._steps[-1].failure, len(self._steps)
         repetition = find_repetition(self._steps) if self._greedy and not failure else None
@@ -171,6 +178,7 @@ class Scorer:
             [
                 repetition.earlier_index(index) if repetition and index >= taken else index
                 for index in places
+                if index < taken or not self.has_met_its_failure
             ]
             for places in (self._places[Modality.TEXT], self._places[Modality.CODE])
         )

@@ -279,6 +279,8 @@ class StudyRun:
                     self._faults.replies += 1
                 if scored.execution and (reason := scored.execution.unjudged_reason):
                     raise UnjudgedProgramError(reason)
+                if scorer.has_met_its_failure:
+                    break
         return scorer.finish()
 
     async def _gather(

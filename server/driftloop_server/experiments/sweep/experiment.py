@@ -50,7 +50,9 @@ class SweepExperiment:
         begun = (each for each in records[: self._named_models] if each.started.format_version)
         earlier = next(begun, None)
         self._study = fill_in_study(request.study, earlier)
-        self._shared = share_tasks(self._study.task_set, earlier, all_tasks=request.all_tasks)
+        self._shared = share_tasks(
+            self._study, earlier, request.metric, all_tasks=request.all_tasks
+        )
 
     async def prepare(self) -> None:
         """Finds the slips that need no model, before any is downloaded."""

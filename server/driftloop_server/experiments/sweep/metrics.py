@@ -6,7 +6,7 @@ from statistics import fmean
 from driftloop_server.core.traces import Divergence
 from driftloop_server.experiments.cycle.metrics import TaskResult
 from driftloop_server.experiments.cycle.task_scores import Results, estimate_mean, lost_at_its_copy
-from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.stats.estimate import Estimate, percentile_estimate, rate_estimate
 
 # The ending of each metric's name, and the modalities that its replies are in.
@@ -66,5 +66,5 @@ def _first_passes(result: TaskResult, modalities: tuple[Modality, ...]) -> dict[
     return {
         chain.id: bool(lost_at_its_copy(chain).passed[chain.id.start is Modality.CODE])
         for chain in result.chains
-        if chain.id.route is Route.CYCLE and chain.id.start.other in modalities
+        if chain.id.route.is_a_cycle and chain.id.start.other in modalities
     }

@@ -4,7 +4,9 @@ import hashlib
 from functools import cache
 
 from driftloop import messages
+from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.task import Task
+from driftloop_server.experiments.cycle.comparison import is_of_survival
 from driftloop_server.experiments.cycle.experiment import Shared
 from driftloop_server.experiments.task_sets import read_task_set
 from driftloop_server.runs.run import RunRecord
@@ -30,9 +32,10 @@ def fill_in_study(
 
 
 def share_tasks(
-    task_set: messages.TaskSet, earlier: RunRecord | None, *, all_tasks: bool
+    study: messages.RunStudyRequest, earlier: RunRecord | None, metric: str, *, all_tasks: bool
 ) -> Shared:
     """The looks of an `earlier` run stand, since the error rate is shared out among them."""
+    task_set = study.task_set
     read = cache(lambda difficulty: read_task_set(task_set, difficulty))
     is_generated = task_set.HasField("generate")
     if task_set.generate.pilot:
@@ -42,6 +45,13 @@ def share_tasks(
     looks = [count] if all_tasks else plan_looks(count)
     if earlier:
         looks = list(earlier.started.looks) or [count]
+    # The table of losses, which comes with the controls, reads the cycles of every task.
+    stops_at_failure = len(looks) > 1 and is_of_survival(metric) and not study.controls
+    if earlier and earlier.started.stops_at_failure and not is_of_survival(metric):
+        raise BadRequestError(
+            f"this sweep was begun for survival, so only its first {looks[0]} tasks measure "
+            f"{metric[:80]}. Give its run files to `compare`, or sweep into another folder"
+        )
 
     def read_in_order(difficulty: int) -> list[Task]:
         tasks = read(difficulty if task_set.generate.pilot else None)
@@ -50,4 +60,9 @@ def share_tasks(
             return tasks
         return sorted(tasks, key=lambda task: hashlib.sha256(task.id.encode()).digest())
 
-    return Shared(read_in_order, looks, removes_quotes=not earlier or earlier.removes_quotes)
+    return Shared(
+        read_in_order,
+        looks,
+        removes_quotes=not earlier or earlier.removes_quotes,
+        stops_at_failure=stops_at_failure,
+    )

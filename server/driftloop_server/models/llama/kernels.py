@@ -40,7 +40,7 @@ class Kernels:
     block_tokens: int = 0
     row_multiple: int = 1
     tile_rows: int = 1
-    pass_cost: int = 3
+    pass_cost: int = 10
     cell_cost: float = 1 / 20_000
 
     @property

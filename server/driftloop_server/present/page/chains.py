@@ -82,7 +82,7 @@ def _view(run: RunRecord, key: ChainId, task: messages.Task) -> ChainView:
     title = _title(key)
     if run.started.repeats > 1:
         title += f", repeat {key.repeat + 1}"
-    is_control = key.route != Route.CYCLE
+    is_control = not key.route.is_a_cycle
     return ChainView(title, _ending(chain), is_control, chain, steps, losses, diff, copy)
 
 
@@ -100,6 +100,7 @@ def _title(key: ChainId) -> str:
         Route.WRITER_SIGNATURE: "Control: the writer's code from the signature alone",
         Route.WRITER_PARAPHRASE: "Control: the writer's code from a paraphrase",
         Route.WRITER_DESCRIPTION: "Control: the writer's code from a description",
+        Route.UNTIL_FAILURE: f"From {start}, until a program fails",
     }.get(key.route, f"From {start}")
 
 

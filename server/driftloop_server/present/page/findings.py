@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from driftloop import messages
 from driftloop_server.present.page.chains import LossView, copy_in, is_lost_to_a_copy, loss_view
-from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.runs.run import RunRecord
 
 
@@ -71,7 +71,7 @@ def unwritable(runs: Sequence[RunRecord]) -> list[FailedProgram]:
 
 
 def _cycles(run: RunRecord, start: Modality) -> list[ChainId]:
-    return sorted(key for key in run.chains if (key.route, key.start) == (Route.CYCLE, start))
+    return sorted(key for key in run.chains if key.route.is_a_cycle and key.start == start)
 
 
 def _finding(run: RunRecord, key: ChainId) -> FailedProgram | None:

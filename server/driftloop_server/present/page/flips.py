@@ -43,10 +43,11 @@ def flipped_chains(baseline: RunRecord, candidate: RunRecord) -> list[tuple[Chai
     """
     found = []
     for key in baseline.chains.keys() & candidate.chains.keys():
-        if key.route == Route.CYCLE:
+        if key.route.is_a_cycle:
             before, after = _passes(baseline, key), _passes(candidate, key)
             between = range(len(before)) if all(before) != all(after) else ()
-            for n in (_first_written(key), len(before) - 1, *between):
+            last = [len(before) - 1] if key.route is Route.CYCLE else []  # others may end sooner
+            for n in (_first_written(key), *last, *between):
                 if before[n] != after[n]:
                     found.append((after[n], key, n))
                     break
@@ -100,8 +101,9 @@ def _step_index(key: ChainId, n: int) -> int:
 
 def _passes(run: RunRecord, key: ChainId) -> list[bool]:
     """Says whether each y_n passes. As in every comparison, nothing passes after a copy."""
-    passed = enumerate(run.chains[key].passed)
-    return [has_passed and not _follows_a_copy(run, key, n) for n, has_passed in passed]
+    passed = run.chains[key].passed
+    found = [each and not _follows_a_copy(run, key, n) for n, each in enumerate(passed)]
+    return found + [False] * (run.started.cycles + 1 - len(found))
 
 
 def _follows_a_copy(run: RunRecord, key: ChainId, n: int) -> bool:
