@@ -64,8 +64,8 @@ def check(pool, task, *programs):
     return results
 
 
-def prepare(pool, task):
-    return asyncio.run(prepare_tests(task, Program(task.code, task.entry_point), pool))
+def prepare(pool, task, keep=True):
+    return asyncio.run(prepare_tests(task, Program(task.code, task.entry_point), pool, keep=keep))
 
 
 def test_a_second_check_runs_the_reference_only_to_confirm_a_failure(new_pool, ran):
@@ -95,7 +95,7 @@ def test_checking_the_references_runs_them_whatever_is_kept(new_pool, ran):
         ("javascript", "function f(x) { return [x, undefined, true] }", "candidate(1)"),
     ],
 )
-def test_a_study_gets_the_same_values_from_what_is_kept(new_pool, language, code, script):
+def test_the_values_that_are_kept_come_back_the_same(new_pool, language, code, script):
     task = replace(TASK, language=language, code=code, tests=(Test("1"), Test(script=script)))
     pool = new_pool()
     if refusal := asyncio.run(pool.language_info(language)).refusal:
@@ -154,6 +154,7 @@ def test_a_stale_value_fails_no_program_and_is_replaced(new_pool):
     stale = prepare(pool, replace(task, code=WRONG_AT_2)).reference.results
     asyncio.run(pool.references.keep(task, Program(REFERENCE, "f"), ReferenceRun(stale)))
     assert prepare(pool, task).cases[1].output.data == [2, 2.0]
+    assert prepare(pool, task, keep=False).cases[1].output.data == [2, 1.0]  # as for a study
     assert [each.status for each in check(pool, task, RIGHT)] == [PASSED]
     assert prepare(pool, task).cases[1].output.data == [2, 1.0]
 

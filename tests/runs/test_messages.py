@@ -37,7 +37,7 @@ CHAINS = every_field(
     st.lists(every_field(Loss, TEXT, COUNT, COUNT, COUNT), max_size=2),
     st.none() | every_field(Orbit, COUNT, COUNT),
     st.none() | FAILURE,
-    st.just(0),  # `last_step` is in no message
+    *(st.just(0), st.just(0)),  # `last_step` and `first_closed` are in no message
 )
 PROMPTS = every_field(Prompt, TEXT, TEXT, TEXTS)
 EXCHANGES = st.none() | every_field(Exchange, TEXT, TEXT, TEXT, TEXTS, TEXT, TEXT, SHARE, COUNT)
@@ -61,6 +61,7 @@ TASKS = every_field(
     st.none() | every_field(Location, TEXT, COUNT),
     st.none() | every_field(TestStrength, SHARE, SHARE, COUNT, st.booleans()),
     *(st.none(), st.none()),  # only a file has an official prompt and test
+    st.booleans(),
 )
 
 

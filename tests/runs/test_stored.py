@@ -81,5 +81,7 @@ def test_every_released_command_flag_and_name_is_still_there(release):
     lost = set(json.loads(release.read_text())) - surface()
     # A default that only refused work may be lifted, since all that ran under it runs the same.
     lost = {line for line in lost if "--context defaults" not in line}
+    # No reply depends on the number of slots.
+    lost = {line for line in lost if "--parallel defaults" not in line}
     # This alias was never documented.
     assert {line for line in lost if "--thinking-budget" not in line} == set()

@@ -12,8 +12,11 @@ from driftloop_server.experiments.cycle.design import Job
 from driftloop_server.experiments.cycle.loss_rule import decide_losses
 from driftloop_server.experiments.cycle.loss_table import estimate_loss_table
 from driftloop_server.experiments.cycle.step_losses import StepLosses
+from driftloop_server.experiments.cycle.verdict import is_worth_another_look
+from driftloop_server.experiments.verdict.plan import plan_looks
+from driftloop_server.stats.asymmetry import confidence_for
 
-LOOKS = 100, 200, 400
+LOOKS = plan_looks()
 STEPS = Job.WRITE, Job.PARAPHRASE, Job.REWRITE, Job.DESCRIBE
 FROM_CODE = Job.REWRITE, Job.DESCRIBE
 BLAMES_TEXT = "writing text loses"
@@ -45,7 +48,7 @@ class LossPlant:
     ignores_text: bool = False
 
 
-def plant_losses(plant, seed, tasks=LOOKS[-1]):
+def plant_losses(plant, seed, tasks=400):
     random = np.random.default_rng(seed)
     operation = np.arange(tasks) % plant.operations
     lead = plant.by_operation / 2 * random.normal(size=plant.operations)[operation]
@@ -134,13 +137,13 @@ CASES = {
 
 
 def findings(case, trials):
-    """Looks at each study until it has a finding. "text" counts those that blame writing text."""
+    """Looks at each study as `verdict` does. "text" counts those that blame writing text."""
     counts = Counter()
     for seed in range(trials):
         steps = plant_losses(case.plant, seed)
         for look in LOOKS:
-            verdict = decide_losses(first_tasks(steps, look), 1 - 0.05 / len(LOOKS))
-            if verdict.finding != "inconclusive":
+            verdict = decide_losses(first_tasks(steps, look), confidence_for(len(LOOKS)))
+            if verdict.finding != "inconclusive" or not is_worth_another_look(verdict.obstacle):
                 break
         said = {verdict.finding.value}
         if BLAMES_TEXT in verdict.reason:

@@ -145,7 +145,7 @@ class PlantedModel:
         return job in self._plant.cut and random.random() < 0.4
 
     def reasoning_tokens(self, job, random):
-        median = dict(zip(("text", "code"), self._plant.thinks, strict=True)).get(job)
+        median = dict(zip(("text", "code"), self._plant.thinks, strict=True)).get(job, 0)
         return median and median * Sampling.max_thinking_tokens * math.exp(random.gauss(0, 0.7))
 
     def succeeds(self, job, task, call, random):

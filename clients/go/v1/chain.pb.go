@@ -73,7 +73,7 @@ func (Modality) EnumDescriptor() ([]byte, []int) {
 	return file_driftloop_v1_chain_proto_rawDescGZIP(), []int{0}
 }
 
-// The way a chain goes. All but the first are controls.
+// The way a chain goes. All but the cycle and `ROUTE_UNTIL_FAILURE` are controls.
 type Route int32
 
 const (
@@ -104,7 +104,7 @@ const (
 	// The reference, a description of it, and the writer's program from that.
 	Route_ROUTE_WRITER_DESCRIPTION Route = 12
 	// Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-	// take it, and `survival` is the only metric that counts it.
+	// take it, and only `survival` and the flips count it.
 	Route_ROUTE_UNTIL_FAILURE Route = 13
 )
 

@@ -42,7 +42,8 @@ type LossTable struct {
 	RowEffectToText *Estimate `protobuf:"bytes,6,opt,name=row_effect_to_text,json=rowEffectToText,proto3" json:"row_effect_to_text,omitempty"`
 	// The mean of those two: how much more is lost in reading code than in reading text.
 	RowEffect *Estimate `protobuf:"bytes,7,opt,name=row_effect,json=rowEffect,proto3" json:"row_effect,omitempty"`
-	// How much more is lost in writing text than in writing code. The writer's slips are in it.
+	// How much more is lost in writing text than in writing code, on the tasks that the writer solves.
+	// The writer's slips are in it.
 	ColumnEffect *Estimate `protobuf:"bytes,8,opt,name=column_effect,json=columnEffect,proto3" json:"column_effect,omitempty"`
 	// The share of tasks that the writer solves from their own text. Only those judge a text.
 	WriterSolves *Estimate `protobuf:"bytes,9,opt,name=writer_solves,json=writerSolves,proto3" json:"writer_solves,omitempty"`

@@ -58,7 +58,7 @@ class Check:
                     task.id, Status.NOT_RUN, "it has no reference, so give --solutions"
                 )
             reference = language_named(task.language).reference_program(task)
-            tests = await prepare_tests(task, reference, self._sandbox, afresh=True)
+            tests = await prepare_tests(task, reference, self._sandbox, keep=True, afresh=True)
             if tests.flaw:
                 self._reasons[task.id] = tests.set_aside_reason
             status = tests.flaw or Status.PASSED

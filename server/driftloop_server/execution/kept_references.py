@@ -46,6 +46,7 @@ class KeptReferences:
     def __init__(self, store: DiskCache, sandbox: Sandbox) -> None:
         self._store = store
         self._sandbox = sandbox
+        _describe_installation()  # now, since the files may be upgraded while this code runs
 
     async def find(
         self, task: Task, reference: Program, cases: Sequence[Call | Script]

@@ -131,14 +131,18 @@ def unchecked_tests(task: Task) -> PreparedTests:
 
 
 async def prepare_tests(
-    task: Task, reference: Program, sandbox: Sandbox, *, afresh: bool = False
+    task: Task, reference: Program, sandbox: Sandbox, *, keep: bool = False, afresh: bool = False
 ) -> PreparedTests:
-    """Learns the reference's values and its speed: from an earlier run, unless `afresh`."""
+    """Learns the reference's values and its speed.
+
+    With `keep` it keeps them between runs, and takes an earlier run's unless `afresh`. Such a
+    caller must confirm a failure, since a kept value may be stale.
+    """
     if task.language == DEFAULT_LANGUAGE:
         tests = unchecked_tests(task)
     else:  # these tests must be parsed, which would block the event loop if they are large
         tests = await asyncio.to_thread(unchecked_tests, task)
-    kept = sandbox.references if isinstance(sandbox, KeepsReferences) else None
+    kept = sandbox.references if keep and isinstance(sandbox, KeepsReferences) else None
     if kept and not afresh and (run := await kept.find(task, reference, tests.cases)):
         if run.flaw:
             return replace(tests, cases=[], flaw=run.flaw, detail=run.detail)
@@ -177,7 +181,10 @@ async def _run_twice(tests: PreparedTests, reference: Program, sandbox: Sandbox)
             run.cancel()
     if second.failure:
         return replace(tests, flaw=Flaw.NOT_DETERMINISTIC, detail=second.detail)
-    passed = [replace(result, status=Status.PASSED) for result in first.results]
+    passed = [
+        replace(one, status=Status.PASSED, cpu_seconds=min(one.cpu_seconds, other.cpu_seconds))
+        for one, other in zip(first.results, second.results, strict=True)
+    ]
     return replace(tests, reference=Execution(passed))
 
 

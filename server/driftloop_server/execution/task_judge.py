@@ -123,10 +123,12 @@ class TaskJudge:
         if not task.code:
             return await asyncio.to_thread(unchecked_tests, task)
         reference = self._language.reference_program(task)
-        return await prepare_tests(task, reference, self._sandbox, afresh=afresh)
+        return await prepare_tests(task, reference, self._sandbox, keep=True, afresh=afresh)
 
     async def _stands(self, execution: Execution, tests: PreparedTests) -> bool:
         """A kept value or time fails a program only if the reference gives it again now."""
+        if tests.were_kept and self._needs_fresh_values:  # another sample has found them stale
+            return False
         if not (tests.were_kept and execution.failure):
             return True
         number, result = execution.failure

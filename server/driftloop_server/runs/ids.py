@@ -1,6 +1,6 @@
 """Names the parts of a run: a chain, a question and a trial of RTCE."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -65,6 +65,11 @@ class ChainId:
     start: Modality
     repeat: int = 0
     route: Route = Route.CYCLE
+
+    @property
+    def whole(self) -> "ChainId":
+        """Gives the cycle of which a chain that ends at a failure is the start, or else itself."""
+        return replace(self, route=Route.CYCLE) if self.route.is_a_cycle else self
 
     def __lt__(self, other: "ChainId") -> bool:
         """Orders a task's chains as they are shown, with the cycles before the controls."""

@@ -163,6 +163,7 @@ def test_a_closing_marker_in_quotes_is_part_of_the_answer(reply, value):
         ("TI GER", "TI GER", "passed"),
         ("TIGER", "T", "wrong_value"),
         ("16 * 8", 128, "no_answer"),
+        ("total", 128, "no_answer"),
     ],
 )
 def test_in_the_frame_of_prose_the_answer_is_what_the_backticks_hold(reply, expected, found):

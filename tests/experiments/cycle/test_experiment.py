@@ -189,7 +189,7 @@ def test_one_model_describes_and_another_writes_code(client, model, other_model)
     assert {prompt.prefill[:3] for prompt, _ in model.calls} == {"```"}
     assert {prompt.prefill[:13] for prompt, _ in other_model.calls} == {
         "This function",
-        "```python\n>>>",
+        "The call `fun",
     }
     assert (events[0].started.model.alias, events[0].started.describer.alias) == (
         "scripted",

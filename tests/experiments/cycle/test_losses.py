@@ -116,6 +116,15 @@ def test_a_model_that_copies_gets_no_finding(client, model):
     assert "100% of the paraphrases were copies" in summary.losses_verdict.reason
 
 
+@pytest.mark.thorough
+def test_losses_after_reasoning_that_was_closed_at_its_limit_support_nothing(client, model):
+    rewrite, describe = (Reply(text, reasoning_closed=True) for text in (WRONG, VAGUE))
+    model.script = script(rewrite=on(EVEN, rewrite), describe=on(EVEN, describe))
+    summary = summary_of(client, only_losses())
+    assert (summary.losses.rewrite.unfinished, summary.losses.describe.unfinished) == (0.5, 0.5)
+    assert summary.losses_verdict.finding == m.FINDING_INCONCLUSIVE
+
+
 MIXED = script(
     write={10: WRONG},
     rewrite={10: "\n    return sum([10, abs(n)])", 11: Reply("\n    return (", truncated=True)},

@@ -270,13 +270,13 @@ def test_later_looks_end_a_chain_at_its_first_failure_and_count_it_only_in_survi
     sweep, seen, serving, tmp_path
 ):
     seen.respond = slipping
-    command = [*sweep("base", "good"), "--start=code", "--margin=0.2"]
+    command = [*sweep("base", "good"), "--start=both", "--margin=0.2"]
     short = json_from(*command)
-    whole = json_from(*command, "--metric=pass_at_1", "--all-tasks", "--out", tmp_path / "whole")
+    whole = json_from(*command, "--metric=drift_code", "--all-tasks", "--out", tmp_path / "whole")
     [candidate], files = short["candidates"], sorted((tmp_path / "out").glob("*.jsonl"))
     metrics, events = candidate["metrics"], events_in(files[1])
     assert metrics["survival"]["count"] > 8
-    assert {metrics[name]["count"] for name in ("drift_code", "pass_at_1", "retention")} == {8}
+    assert {metrics[name]["count"] for name in ("drift_code", "retention")} == {8}
 
     steps = Counter((step.task_id, step.start) for step in of_kind(events, "step"))
     later = [each for each in of_kind(events, "chain_finished") if each.route != m.ROUTE_CYCLE]
@@ -310,3 +310,37 @@ def test_another_metric_gets_whole_cycles_and_cannot_go_on_from_those_that_stopp
     assert (refused.returncode, "only its first 8 tasks" in refused.stderr) == (1, True)
     summary = json_from(*sweep("base", "good"), "--metric=retention", "--force")
     assert summary["candidates"][0]["loss"]["count"] == 16
+
+
+def test_a_sampled_chain_has_the_same_seeds_whether_or_not_it_stops(sweep, seen, tmp_path):
+    def seeds(*flags):
+        seen.answered.clear()
+        json_from(*sweep("base", "good"), "--temperature=0.7", "--no-cache", *flags)
+        return {each["seed"] for each in seen.answered}
+
+    stopping = seeds()
+    assert len(stopping) > 8 * 3
+    assert stopping <= seeds("--all-tasks", "--out", tmp_path / "whole")
+
+
+def test_a_candidate_that_joins_later_takes_its_baselines_route(sweep, seen, tmp_path):
+    json_from(*sweep("base", "bad"), "--metric=retention")
+    metrics = json_from(*sweep("base", "good"))["candidates"][0]["metrics"]
+    assert metrics["flips"]["count"] == metrics["retention"]["count"] == 16
+
+
+def test_score_reports_a_chain_that_had_stopped_at_a_program_which_now_passes(
+    sweep, seen, serving, tmp_path
+):
+    seen.respond = slipping
+    json_from(*sweep("base", "good"), "--margin=0.2")
+    file = sorted((tmp_path / "out").glob("*.jsonl"))[1]
+    stopped = [
+        each
+        for each in of_kind(events_in(file), "chain_finished")
+        if each.route == m.ROUTE_UNTIL_FAILURE and each.losses
+    ]
+    file.write_text(file.read_text().replace("return 0", "return n + n"))
+    assert stopped
+    rescored = driftloop("score", file, "--server", serving[1], "--json")
+    assert rescored.stdout.count("ended at a program that now passes") >= 1

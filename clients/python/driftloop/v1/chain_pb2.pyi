@@ -78,11 +78,11 @@ class _RouteEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Route.ValueType
     """The reference, a description of it, and the writer's program from that."""
     ROUTE_UNTIL_FAILURE: _Route.ValueType  # 13
     """Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-    take it, and `survival` is the only metric that counts it.
+    take it, and only `survival` and the flips count it.
     """
 
 class Route(_Route, metaclass=_RouteEnumTypeWrapper):
-    """The way a chain goes. All but the first are controls."""
+    """The way a chain goes. All but the cycle and `ROUTE_UNTIL_FAILURE` are controls."""
 
 ROUTE_UNSPECIFIED: Route.ValueType  # 0
 """Not set."""
@@ -112,7 +112,7 @@ ROUTE_WRITER_DESCRIPTION: Route.ValueType  # 12
 """The reference, a description of it, and the writer's program from that."""
 ROUTE_UNTIL_FAILURE: Route.ValueType  # 13
 """Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-take it, and `survival` is the only metric that counts it.
+take it, and only `survival` and the flips count it.
 """
 Global___Route: _TypeAlias = Route  # noqa: Y015
 

@@ -66,7 +66,9 @@ class LossTable(_message.Message):
 
     @_builtins.property
     def column_effect(self) -> _result_pb2.Estimate:
-        """How much more is lost in writing text than in writing code. The writer's slips are in it."""
+        """How much more is lost in writing text than in writing code, on the tasks that the writer solves.
+        The writer's slips are in it.
+        """
 
     @_builtins.property
     def writer_solves(self) -> _result_pb2.Estimate:

@@ -15,7 +15,6 @@ from driftloop_server.experiments.cycle.metrics import (
     survival,
     survives,
 )
-from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.experiments.cycle.task_scores import (
     ByTask,
     Copies,
@@ -24,7 +23,7 @@ from driftloop_server.experiments.cycle.task_scores import (
     score_range,
     scores_by_task,
 )
-from driftloop_server.runs.ids import Modality, Route
+from driftloop_server.runs.ids import Modality
 from driftloop_server.stats.difference import (
     Comparison,
     Flip,
@@ -112,14 +111,10 @@ def is_of_survival(metric: str) -> bool:
 
 def _keep_shared(results: Results, other: Results) -> Results:
     """Leaves out each start and route that the other run lost to an error."""
-
-    def way(chain: Chain) -> tuple[Modality, Route]:
-        return chain.id.start, Route.CYCLE if chain.id.route.is_a_cycle else chain.id.route
-
     kept = {}
     for id_ in results.keys() & other.keys():
-        ways = set(map(way, other[id_].chains))
-        chains = [chain for chain in results[id_].chains if way(chain) in ways]
+        ways = {(chain.id.start, chain.id.whole.route) for chain in other[id_].chains}
+        chains = [c for c in results[id_].chains if (c.id.start, c.id.whole.route) in ways]
         kept[id_] = replace(results[id_], chains=chains)
     return kept
 

@@ -116,6 +116,8 @@ def decide_losses(steps: StepLosses, confidence: float = 0.95) -> Verdict:
         limit = "the columns disagree, since only describing loses more"
     elif to_text_at_least > 0 and not is_describing_worse:
         limit = "the tasks that the writer solves may favour text, so it takes a stronger --writer"
+        if bounds.interval(to_text).value > 0:
+            limit, shortage = f"{limit} or more tasks", Obstacle.TASKS
     else:
         limit, shortage = _find_shortage(bounds, describing)
     reason = f"{bound}, but {limit}{_blame_text(bounds)}."
@@ -134,7 +136,8 @@ def _find_flaw(bounds: _Bounds) -> tuple[str, Obstacle] | None:
     if lift.low <= 0:
         flaw = "a paraphrase is not shown to tell the writer more than the signature does"
         unknown = _name_unknown(bounds.steps, Job.PARAPHRASE)
-        return f"{flaw}, as {unknown}" if unknown else flaw, Obstacle.FLOOR
+        obstacle = Obstacle.TASKS if lift.value > _LEAST_LOSS else Obstacle.FLOOR
+        return f"{flaw}, as {unknown}" if unknown else flaw, obstacle
     describing = bounds.on_solved(bounds.most(Job.DESCRIBE)).value
     if max(bounds.most(Job.WRITE).mean(), describing) < _LEAST_LOSS:
         return "a round trip loses next to nothing, so it takes harder tasks", Obstacle.CEILING

@@ -57,7 +57,7 @@ def estimate_loss_table(steps: StepLosses) -> LossTable:
         row_effect_to_text=steps.estimate_mean(describe - paraphrase, -1),
         row_effect=_estimate_effect(rewrite - write, describe - paraphrase, steps.operations),
         column_effect=_estimate_effect(
-            1 - (write + rewrite), (paraphrase + describe) - 1, steps.operations
+            1 - steps.where_solved(write + rewrite), (paraphrase + describe) - 1, steps.operations
         ),
         writer_solves=steps.estimate_mean((steps.lost[Job.SOLVE] == 0).astype(np.float64)),
         signature_loss=steps.estimate_mean(steps.where_solved(steps.from_signature)),

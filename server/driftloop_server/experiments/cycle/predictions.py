@@ -53,14 +53,16 @@ class Prediction:
 
 
 def judged(question: Question, asked: Asked, language: Language) -> Prediction:
-    """Reads the answer without a look at the right one, and only then compares the two."""
+    """Reads the answer knowing only the right one's type, and only then compares the two."""
     prompt, reply, first_try = asked
     value, status = None, Status.TRUNCATED
     if not reply.truncated:
         try:
             text = _answer_text(question, prompt, reply)
             value = read_answer_value(text, question.call, language)
-            if not value and _opens_backticks(prompt) and _PLAIN_WORDS.fullmatch(text):
+            # For any other type, a bare word is a variable's name, which only code can suggest.
+            may_be_bare = _opens_backticks(prompt) and isinstance(question.expected.data, str)
+            if not value and may_be_bare and _PLAIN_WORDS.fullmatch(text):
                 value = Value(text)  # in prose, backticks stand in for a string's quotes
             status = Status.NO_ANSWER
         except UnusableReplyError:

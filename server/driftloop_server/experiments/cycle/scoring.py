@@ -76,7 +76,8 @@ class Loss:
 class Chain:
     """A chain holds a finished chain's scores. Its fields mirror ChainFinished in chain.proto.
 
-    Only `last_step`, the index of the last step that was taken, is not in that message.
+    Two are not in that message. `last_step` is the index of the last step that was taken, and
+    `first_closed` that of the first whose reasoning was closed at its limit, or 0.
     """
 
     id: ChainId
@@ -95,6 +96,7 @@ class Chain:
     orbit: Orbit | None = None
     failure: Unusable | None = None
     last_step: int = 0
+    first_closed: int = 0
 
 
 class End(NamedTuple):
@@ -191,6 +193,7 @@ class Scorer:
             entailments[0] = 1.0
         least = FLAGGED_FROM if self._chain.route.describes_code else REPEATED_FROM
         copies = (i for i, score in enumerate(self._scores) if (score.copying or 0) >= least)
+        closed = (step.index for step in self._steps if step.reply and step.reply.reasoning_closed)
         chain = Chain(
             id=self._chain,
             text_similarity=[score.similarity or 0.0 for score in texts],
@@ -208,6 +211,7 @@ class Scorer:
             orbit=repetition.orbit if repetition else None,
             failure=failure,
             last_step=taken - 1,
+            first_closed=next(closed, 0),
         )
         return chain, End(
             self._texts.get(text_places[-1]) if text_places else None,

@@ -77,4 +77,8 @@ def read_step_losses(results: Results, study: Study) -> StepLosses:
 
 
 def _is_cut_short(chain: Chain, last_step: int) -> bool:
+    # The limit on reasoning may be to blame for a loss, and may bind more for one source.
+    has_lost = any(loss.index <= last_step for loss in chain.losses)
+    if has_lost and 0 < chain.first_closed <= last_step:
+        return True
     return chain.failure is Unusable.TRUNCATED and chain.last_step <= last_step

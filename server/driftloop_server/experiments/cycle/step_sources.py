@@ -176,7 +176,7 @@ class GeneratedSteps:
 
 
 def sampling_at(sampling: Sampling, chain: ChainId, index: int) -> Sampling:
-    return sampling.at(*vars(chain).values(), index)
+    return sampling.at(*vars(chain.whole).values(), index)
 
 
 def is_in_first_trip(chain: ChainId, index: int) -> bool:
@@ -278,6 +278,8 @@ class RecordedSteps:
         steps = self.steps_of(chain)
         if index >= len(steps) and chain in self.errors:
             raise RecordedFaultError(self.errors[chain])
+        if steps and index == len(steps) and chain.route is Route.UNTIL_FAILURE:
+            raise RecordedFaultError("it had ended at a program that now passes")
         if index >= len(steps) or steps[index].modality is not modality:
             raise BadFileError(
                 f"task {chain.task_id}: its chain from {chain.start} lacks step {index}, "

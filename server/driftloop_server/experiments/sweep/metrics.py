@@ -64,7 +64,7 @@ def flip_metrics(baseline: Results, candidate: Results) -> dict[str, Estimate]:
 def _first_passes(result: TaskResult, modalities: tuple[Modality, ...]) -> dict[ChainId, bool]:
     """Returns whether the first written program passes, by chain that begins with such a reply."""
     return {
-        chain.id: bool(lost_at_its_copy(chain).passed[chain.id.start is Modality.CODE])
+        chain.id.whole: bool(lost_at_its_copy(chain).passed[chain.id.start is Modality.CODE])
         for chain in result.chains
         if chain.id.route.is_a_cycle and chain.id.start.other in modalities
     }

@@ -43,11 +43,12 @@ def share_tasks(
     else:
         count = len(read(None))
     looks = [count] if all_tasks else plan_looks(count)
-    if earlier:
-        looks = list(earlier.started.looks) or [count]
     # The table of losses, which comes with the controls, reads the cycles of every task.
     stops_at_failure = len(looks) > 1 and is_of_survival(metric) and not study.controls
-    if earlier and earlier.started.stops_at_failure and not is_of_survival(metric):
+    if earlier:
+        looks = list(earlier.started.looks) or [count]
+        stops_at_failure = earlier.started.stops_at_failure
+    if stops_at_failure and not is_of_survival(metric):
         raise BadRequestError(
             f"this sweep was begun for survival, so only its first {looks[0]} tasks measure "
             f"{metric[:80]}. Give its run files to `compare`, or sweep into another folder"

@@ -10,6 +10,7 @@ from driftloop_server.models.llama.context import Context, Span
 _PROMPT = 5
 _NEIGHBOURS = (1, 2, 4, 19)  # other sequences in each pass, since kernels vary with the row count
 _BLOCK_SEQUENCES = 8  # enough for 64 rows, where a shared attention would change its kernel
+_WIDE_BLOCK_SEQUENCES = 64
 
 
 def can_be_batch_invariant(weights: llama.llama_model_p) -> bool:
@@ -37,6 +38,7 @@ def is_batch_invariant(context: Context) -> bool:
         context.kv_cache.clear()
     if same and context.kernels.block_tokens:
         same = np.array_equal(alone, _in_a_block(context, tokens, len(alone)))
+        same = same and np.array_equal(alone[0], _in_a_wide_block(context, tokens))
     return same
 
 
@@ -45,6 +47,16 @@ def _in_a_block(context: Context, tokens: list[int], outputs: int) -> Logits:
     spans = [Span(context.kv_cache.open(), run, outputs) for _ in range(_BLOCK_SEQUENCES)]
     logits = context.decode(spans)[-1].copy()
     context.kv_cache.clear()
+    return logits
+
+
+def _in_a_wide_block(context: Context, tokens: list[int]) -> Logits:
+    """Runs the pass that a study has most often: one row for each of many that share a prompt."""
+    prompt, kv_cache = tokens[:_PROMPT], context.kv_cache
+    context.decode([Span(kv_cache.open(), prompt, outputs=0)])
+    spans = [Span(kv_cache.open(prompt), [tokens[_PROMPT]]) for _ in range(_WIDE_BLOCK_SEQUENCES)]
+    logits: Logits = context.decode(spans)[-1][0].copy()
+    kv_cache.clear()
     return logits
 
 

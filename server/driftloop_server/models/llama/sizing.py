@@ -65,6 +65,8 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
     logits = rows * header.vocabulary_size * _LOGIT_BYTES
     fewest = min(context_tokens, _FEWEST_TOKENS)
     most = slots * context_tokens
+    # A cache grows only later, so each model that may be loaded beside it sees the same memory.
+    models_at_once = max(1, min(settings.max_loaded, len(settings.models)))
     for place in _list_places(header, settings):
         weights = place.layers * size
         working = _WORKING_BYTES + logits + place.caches * states
@@ -82,7 +84,7 @@ def choose_sizing(path: Path, settings: Settings) -> Sizing:
             # Weights that are allowed more than is free are paged in, and leave the rest free.
             resident = weights if weights <= place.free else 0
             spare = min(place.allowed - weights, place.free - _OTHERS_BYTES - resident) - working
-            most = min(most, max(fewest, int(spare / cell)))
+            most = min(most, max(fewest, int(spare / models_at_once / cell)))
     return Sizing(slots, context_tokens, most, cell_bytes, overrides)
 
 

@@ -135,7 +135,9 @@ def _diff_to_last_good(
     if not broken.content or broken.language:  # it has a language if that is not the task's own
         return []
     earlier = [s for s in steps[: broken.index] if s.HasField("execution") and not s.language]
-    from_code = ChainId(task.id, Modality.CODE)
+    from_code = ChainId(task.id, Modality.CODE, route=Route.UNTIL_FAILURE)
+    if from_code not in run.steps:
+        from_code = from_code.whole
     if earlier:
         before = earlier[-1].content
     elif from_code in run.steps:

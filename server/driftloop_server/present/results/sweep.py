@@ -23,6 +23,10 @@ NOISE_NOTE = (
     f'"{NOISE.capitalize()}" is the baseline again, with nothing changed but how its sums round. A '
     "change of that size is noise."
 )
+_FIRST_LOOK_NOTE = (
+    "Where later looks end a chain at its first failure, only survival and flips count their "
+    "tasks. --json gives each metric's count."
+)
 
 
 def document(
@@ -39,6 +43,7 @@ def document(
         names = ordered_metrics(name for _, run in _labelled(summary) for name in run.metrics)
         for first in range(0, len(names), 2):  # two fit the width of a terminal
             blocks.append(metric_table(summary, names[first : first + 2]))
+        blocks.append(Paragraph(_FIRST_LOOK_NOTE))
     if summary.HasField("noise"):
         blocks.append(Paragraph(NOISE_NOTE))
     for each in summary.candidates:

@@ -724,7 +724,7 @@ export const ModalitySchema: GenEnum<Modality> = /*@__PURE__*/
   enumDesc(file_driftloop_v1_chain, 0);
 
 /**
- * The way a chain goes. All but the first are controls.
+ * The way a chain goes. All but the cycle and `ROUTE_UNTIL_FAILURE` are controls.
  *
  * @generated from enum driftloop.v1.Route
  */
@@ -822,7 +822,7 @@ export enum Route {
 
   /**
    * Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-   * take it, and `survival` is the only metric that counts it.
+   * take it, and only `survival` and the flips count it.
    *
    * @generated from enum value: ROUTE_UNTIL_FAILURE = 13;
    */

@@ -72,7 +72,8 @@ export type LossTable = Message<"driftloop.v1.LossTable"> & {
   rowEffect?: Estimate | undefined;
 
   /**
-   * How much more is lost in writing text than in writing code. The writer's slips are in it.
+   * How much more is lost in writing text than in writing code, on the tasks that the writer solves.
+   * The writer's slips are in it.
    *
    * @generated from field: driftloop.v1.Estimate column_effect = 8;
    */
