@@ -79,6 +79,8 @@ def size_8b(tmp_path, monkeypatch):
         ({"host": 10, "gpu": 10, "gpu_layers": -1, "is_shared": True}, 2),
         ({"host": 10, "model_memory_mib": 64 * 1024}, 2),
         ({"host": 10, "kv_cache": "q4_0"}, 2 * 16 / 4.5),
+        ({"host": 4, "model_memory_mib": 64 * 1024}, 1.5),
+        ({"host": 10, "models": ("one", "other")}, 1),
     ],
     ids=[
         "a GPU holds no copy",
@@ -89,6 +91,8 @@ def size_8b(tmp_path, monkeypatch):
         "shared memory holds all",
         "a limit adds no memory",
         "a quantized cache",
+        "weights that are paged in leave the memory free",
+        "two models share it",
     ],
 )
 def test_the_cells_that_each_memory_allows(size_8b, machine, cache_gibibytes):

@@ -132,11 +132,21 @@ def list_downloads(hub):
     return {path.rpartition("/")[2] for path in hub.fetched if "/resolve/" in path}
 
 
-def test_a_quantization_that_a_repository_lacks_is_made_from_its_float_file(hub_here, tmp_path):
+def test_a_quantization_that_a_repository_lacks_is_made_from_its_float_file(
+    hub_here, tmp_path, monkeypatch
+):
     exact = random_model(tmp_path / "exact.gguf", quantization="BF16", layers=1)
     hub_here.files = FILES | {"m-BF16.gguf": exact.read_bytes()}
     made = LocalSource.parse("owner/repo:Q5_K_M").gguf(tmp_path)
     assert (Header(made).file_type, list_downloads(hub_here)) == ("Q5_K_M", {"m-BF16.gguf"})
+
+    def time_out(*_, **__):
+        raise TimeoutError
+
+    # A silent hub may have gained a better file, so only offline does the home-made one stand in.
+    monkeypatch.setattr("huggingface_hub.model_info", time_out)
+    with pytest.raises(ModelLoadError, match="the hub does not give it: TimeoutError"):
+        LocalSource.parse("owner/repo:Q5_K_M").gguf(tmp_path)
     constants.HF_HUB_OFFLINE = True
     assert LocalSource.parse("owner/repo:Q5_K_M").gguf(tmp_path) == made
 

@@ -18,8 +18,8 @@ from driftloop_server.experiments.probes.transplant.experiment import (
     measure_family,
     plan_layers,
 )
-from driftloop_server.experiments.probes.transplant.families import generated_families
-from driftloop_server.experiments.probes.transplant.prompts import list_donors, write_family
+from driftloop_server.experiments.probes.transplant.families import CHANCE, generated_families
+from driftloop_server.experiments.probes.transplant.prompts import Source, list_donors, write_family
 from driftloop_server.experiments.probes.transplant.scoring import score_family
 from driftloop_server.experiments.probes.transplant.summary import decide
 
@@ -149,7 +149,7 @@ CASES = {
     "nothing is carried": Carrying(text=0, code=0),
     "strong, equal skill": STRONG,
     "strong, misreads 20%": replace(STRONG, misreads=0.2),
-    "strong, misreads 15%": replace(STRONG, misreads=0.15),
+    "strong, misreads 18%": replace(STRONG, misreads=0.18),
     "middling, equal skill": MIDDLING,
     "middling, misreads 20%": replace(MIDDLING, misreads=0.2),
     "weak, equal skill": WEAK,
@@ -160,9 +160,19 @@ CASES = {
 }
 
 
+def describe_studies(model, studies):
+    """Gives the share from text, how much of its lift code loses, and the findings."""
+    found, shares = Counter(), {Source.TEXT: [], Source.CODE: []}
+    for study in range(studies):
+        scored = score_families(replace(model, study=study))
+        found[decide(scored, LAYERS)[0]] += 1
+        for source, own in shares.items():
+            own += [family.real.picked[family.find_styles(source)].mean() for family in scored]
+    text, code = map(np.mean, shares.values())
+    findings = ", ".join(f"{count} {kind}" for kind, count in sorted(found.items()))
+    return f"text {text:.2f}, code loses {(text - code) / (text - CHANCE):4.0%}: {findings}"
+
+
 if __name__ == "__main__":
     for name, case in CASES.items():
-        found = count_findings(case, int(sys.argv[1]) if sys.argv[1:] else 200)
-        studies = (score_families(replace(case, study=study)) for study in range(5))
-        text = np.mean([family.real.picked[:2] for scored in studies for family in scored])
-        print(f"{name:45} text {text:.2f}", *(f"{n} {kind}" for kind, n in sorted(found.items())))
+        print(f"{name:45}", describe_studies(case, int(sys.argv[1]) if sys.argv[1:] else 100))

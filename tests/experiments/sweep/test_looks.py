@@ -303,6 +303,13 @@ def test_the_page_shows_the_chains_that_flipped_in_later_looks(sweep, seen, tmp_
     text = Page(tmp_path / "out" / "report.html").text
     assert text.count("the first program now fails") == len(lost)
 
+    # They also pair with the chains of a run that has whole cycles.
+    json_from(*sweep("base", "good"), "--all-tasks", "--out", tmp_path / "whole")
+    baseline = sorted((tmp_path / "whole").glob("*.jsonl"))[0]
+    candidate = sorted((tmp_path / "out").glob("*.jsonl"))[1]
+    driftloop("report", baseline, candidate, "--out", tmp_path / "mixed.html")
+    assert Page(tmp_path / "mixed.html").text.count("the first program now fails") == len(lost)
+
 
 def test_another_metric_gets_whole_cycles_and_cannot_go_on_from_those_that_stopped(sweep, seen):
     json_from(*sweep("base", "good"))

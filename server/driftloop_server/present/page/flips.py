@@ -1,7 +1,7 @@
 """Finds the chains that pass in only one of two runs, and the step at which they part."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from driftloop import messages
@@ -42,11 +42,12 @@ def flipped_chains(baseline: RunRecord, candidate: RunRecord) -> list[tuple[Chai
     That is its first written program, or else its last, or else one that decides its survival.
     """
     found = []
-    for key in baseline.chains.keys() & candidate.chains.keys():
-        if key.route.is_a_cycle:
+    for key in {key.whole for key in baseline.chains if key.route.is_a_cycle}:
+        if _own_key(candidate, key) in candidate.chains:
             before, after = _passes(baseline, key), _passes(candidate, key)
             between = range(len(before)) if all(before) != all(after) else ()
-            last = [len(before) - 1] if key.route is Route.CYCLE else []  # others may end sooner
+            is_whole = key in baseline.chains and key in candidate.chains
+            last = [len(before) - 1] if is_whole else []  # others may end sooner
             for n in (_first_written(key), *last, *between):
                 if before[n] != after[n]:
                     found.append((after[n], key, n))
@@ -55,20 +56,21 @@ def flipped_chains(baseline: RunRecord, candidate: RunRecord) -> list[tuple[Chai
 
 
 def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int) -> ShownFlip:
-    chains = [run.steps[key] for run in (baseline, candidate)]
+    chains = [run.steps[_own_key(run, key)] for run in (baseline, candidate)]
     pairs = enumerate(zip(*chains, strict=False))
     parting = next((at for at, (one, other) in pairs if one.content != other.content), None)
     is_lost = _passes(baseline, key)[n]
     loser = candidate if is_lost else baseline
-    is_copy = _follows_a_copy(loser, key, n) and (
-        loser.chains[key].passed[n] or is_lost_to_a_copy(loser, key)
+    lost = _own_key(loser, key)
+    is_copy = _follows_a_copy(loser, lost, n) and (
+        loser.chains[lost].passed[n] or is_lost_to_a_copy(loser, lost)
     )
     sides = []
     for run, steps in zip((baseline, candidate), chains, strict=True):
         has_copied, has_failed = run is loser and is_copy, run is loser and not is_copy
-        deciding = _step_standing_for(_step_index(key, n), steps, run.chains[key])
+        deciding = _step_standing_for(_step_index(key, n), steps, run.chains[_own_key(run, key)])
         if has_copied:
-            deciding = copy_in(run, key).index
+            deciding = copy_in(run, lost).index
         shown = sorted({deciding} if parting is None else {parting, deciding})
         sides.append(
             [
@@ -81,6 +83,11 @@ def explain_flip(baseline: RunRecord, candidate: RunRecord, key: ChainId, n: int
     else:
         change = f"{_name_program(loser, key, n)} now {'fails' if is_lost else 'passes'}"
     return ShownFlip(change, is_lost, is_copy, chains[0][parting - 1] if parting else None, sides)
+
+
+def _own_key(run: RunRecord, key: ChainId) -> ChainId:
+    """Returns the id under which a run has a cycle, which it may have ended at a failure."""
+    return key if key in run.chains else replace(key, route=Route.UNTIL_FAILURE)
 
 
 def _name_program(run: RunRecord, key: ChainId, n: int) -> str:
@@ -101,6 +108,7 @@ def _step_index(key: ChainId, n: int) -> int:
 
 def _passes(run: RunRecord, key: ChainId) -> list[bool]:
     """Says whether each y_n passes. As in every comparison, nothing passes after a copy."""
+    key = _own_key(run, key)
     passed = run.chains[key].passed
     found = [each and not _follows_a_copy(run, key, n) for n, each in enumerate(passed)]
     return found + [False] * (run.started.cycles + 1 - len(found))
