@@ -65,13 +65,14 @@ def compare_for_page(
 ) -> messages.SweepSummary | None:
     """Also refuses more runs than a page can overlay."""
     from driftloop_server.present.page.report import MAX_RUNS, compare_cycles
+    from driftloop_server.present.page.verdicts import sort_verdicts
 
     try:
         comparison = compare_cycles(runs, metric or "", margin, vary or "")
     except BadRequestError as error:
         raise click.ClickException(str(error)) from None
     overlaid = [run for run in runs if run.kind != Kind.CYCLE or not comparison]
-    if len(overlaid) > MAX_RUNS:
+    if len(overlaid) > MAX_RUNS and (comparison or not sort_verdicts(runs)):
         raise click.UsageError(f"a report takes up to {MAX_RUNS} runs that are not compared")
     return comparison
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from contextlib import closing
 
 import pytest
@@ -20,7 +21,7 @@ from driftloop_server.tasks.generator.splits import Split
 from dropping import Relay, blocking, typescript
 from hosted import events_in, times_paid
 from in_process import in_process
-from pages import Page
+from pages import Page, report
 from processes import driftloop, error_from, eventually, json_from
 from transplanting import Carrying, make_transplantable
 
@@ -196,6 +197,34 @@ def test_a_folder_with_other_work_is_left_as_it_is(model, other_model, command, 
     (out / "cycle.jsonl").write_text("my notes\n")
     assert "holds other work" in error_from(*command, *SMALL)
     assert json_from(*command, *SMALL, "--force")["finished"]
+
+
+@pytest.mark.thorough
+def test_a_report_sets_the_verdicts_of_several_models_side_by_side(
+    model, other_model, server, tmp_path, monkeypatch
+):
+    tasks = graded_tasks(4, 0, 1)
+    script(model, texts=tasks)
+    script(other_model, programs=tasks)
+    carry(model, Carrying(code=0))
+    with monkeypatch.context() as patch:
+        patch.setattr(report_files, "write_page", lambda *_: None)
+        flags = "--server", server.address, "--task-seed", 0, *SMALL
+        found = [
+            json_from("verdict", *flags, "--model", name, "--out", tmp_path / name)
+            for name in ("scripted", "other")
+        ]
+    files, page = sorted(tmp_path.glob("*/*.jsonl")), tmp_path / "all.html"
+    monkeypatch.setattr("driftloop_server.present.page.report.MAX_RUNS", 3)
+    report(*files, "--out", page)
+    reasons = [each[name]["reason"] for each in found for name in each["measured"]]
+    assert len(reasons) == len(files) == 5
+    assert all(reason in Page(page).text for reason in reasons)
+    assert [tag for tag, _ in Page(page).tags].count("img") == 1
+
+    # Of two runs for one prediction, neither may silently stand for the model.
+    again = shutil.copy(files[0], tmp_path / "again.jsonl")
+    assert "up to 3 runs" in driftloop("report", *files, again, "--out", page, "--force").stderr
 
 
 def test_a_dry_run_counts_every_look_and_asks_nothing(model, command):

@@ -58,7 +58,8 @@ def _draw_losses(axes: Axes, summary: messages.SweepSummary, places: Sequence[fl
         axes.axhline(summary.noise.loss.value, color=GREY, linestyle=":")
     for run, place, colour in zip([summary.baseline, *summary.candidates], places, cycle(COLOURS)):
         if run.HasField("loss") or not run.standing:  # the baseline has neither
-            _draw_point(axes, run.name, place, run.loss, colour)
+            _draw_point(axes, place, run.loss, colour)
+            _draw_name(axes, run.name, (place, max(run.loss.high, run.loss_at_most)), colour)
         if run.HasField("loss_at_most"):
             axes.plot([place], [run.loss_at_most], color=colour, marker="v", fillstyle="none")
 
@@ -74,12 +75,17 @@ def _draw_divergences(axes: Axes, summary: messages.SweepSummary, places: Sequen
         axes.axhline(noise, color=GREY, linestyle=":")
     for index, run in enumerate(summary.candidates, start=1):  # the baseline is 0
         if (found := run.metrics.get("kl_divergence", _NONE)).value:
-            _draw_point(axes, run.name, places[index], found, COLOURS[index % len(COLOURS)])
+            colour = COLOURS[index % len(COLOURS)]
+            _draw_point(axes, places[index], found, colour)
+            _draw_name(axes, run.name, (places[index], found.high), colour)
 
 
-def _draw_point(axes: Axes, name: str, place: float, found: messages.Estimate, colour: str) -> None:
+def _draw_point(axes: Axes, place: float, found: messages.Estimate, colour: str) -> None:
     cap = 3 if found.count else 0  # the baseline has no interval
     axes.errorbar([place], *error_bars([found]), color=colour, marker="o", capsize=cap)
+
+
+def _draw_name(axes: Axes, name: str, above: tuple[float, float], colour: str) -> None:
     if len(name) <= 12:  # longer ones would run into each other, and the legend has them all
-        offset = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
-        axes.annotate(fit_label(name), (place, found.high), color=colour, **offset)
+        offset = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
+        axes.annotate(fit_label(name), above, color=colour, **offset)

@@ -20,7 +20,9 @@ from driftloop_server.present.charts.probe import layer_chart
 from driftloop_server.present.charts.rtce import group_chart
 from driftloop_server.present.charts.sweep import loss_chart
 from driftloop_server.present.charts.transplant import transplant_chart
+from driftloop_server.present.charts.verdicts import verdicts_chart
 from driftloop_server.present.page import chains, example, findings, flips, readings
+from driftloop_server.present.page.verdicts import sort_verdicts
 from driftloop_server.present.results import cycle, general, losses, probe, rtce, sweep, transplant
 from driftloop_server.present.results import verdict as verdict_view
 from driftloop_server.runs.differences import differences
@@ -51,7 +53,8 @@ def write(
     """Writes the page. Each kind of run has a section, in which its runs are overlaid.
 
     The cycle's opens with `comparison`, if there is one, and its run of noise is not overlaid.
-    The page opens with `verdict`, if the runs are those of one.
+    The page opens with `verdict`, if the runs are those of one. Those of several models' verdicts
+    get an overview, and nothing else if they are too many to overlay.
     """
     if comparison:
         names = {each.name for each in (comparison.baseline, *comparison.candidates)}
@@ -60,9 +63,11 @@ def write(
     for run in runs:
         by_kind.setdefault(run.kind, []).append(run)
     sections = [of_kind for of_kind in by_kind.values() if of_kind]
+    if (verdicts := sort_verdicts(runs)) and len(runs) > MAX_RUNS and not comparison:
+        sections = []
     template = _templates.get_template("page.html")
     page = template.stream(
-        every_run=runs, sections=sections, comparison=comparison, verdict=verdict
+        every_run=runs, sections=sections, comparison=comparison, verdict=verdict, verdicts=verdicts
     )
     page.dump(str(path), encoding="utf-8")
 
@@ -106,6 +111,7 @@ _templates.globals.update(
     verdict_view=verdict_view,
     transplant=transplant,
     transplant_chart=transplant_chart,
+    verdicts_chart=verdicts_chart,
     colours=COLOURS,
     cycle_charts=cycle_charts,
     group_chart=group_chart,
