@@ -161,7 +161,7 @@ type LossCell struct {
 
 	// The share of a task's facets that the step loses.
 	Loss *Estimate `protobuf:"bytes,1,opt,name=loss,proto3" json:"loss,omitempty"`
-	// The share of replies that only passed their input on.
+	// The share of replies that only passed their input on, or lost a facet without their quotes.
 	Copied float64 `protobuf:"fixed64,2,opt,name=copied,proto3" json:"copied,omitempty"`
 	// The share that were cut short or ended in an error, or whose writer's reply did.
 	Unfinished float64 `protobuf:"fixed64,3,opt,name=unfinished,proto3" json:"unfinished,omitempty"`

@@ -125,6 +125,17 @@ def test_losses_after_reasoning_that_was_closed_at_its_limit_support_nothing(cli
     assert summary.losses_verdict.finding == m.FINDING_INCONCLUSIVE
 
 
+def test_a_right_description_that_fails_without_its_quote_shows_no_loss_in_reading(client, model):
+    quoting = {k: f" takes a whole number and gives `n + {k}`, which is larger." for k in (10, 11)}
+    sufficient = {12: " gives `n + 12`, so it increases its argument with 12!"}
+    model.script = script(describe=quoting | sufficient)
+    events = list(client.run_study(only_losses(range(10, 14))))
+    assert sum(bool(event.step.with_quotes) for event in events) == 3
+    assert not any(event.chain_finished.first_copy for event in events)
+    cell = events[-1].summary.losses.describe
+    assert (cell.copied, cell.loss.value, cell.loss.count) == (0.5, 0, 2)
+
+
 MIXED = script(
     write={10: WRONG},
     rewrite={10: "\n    return sum([10, abs(n)])", 11: Reply("\n    return (", truncated=True)},

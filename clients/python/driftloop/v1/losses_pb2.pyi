@@ -110,7 +110,7 @@ class LossCell(_message.Message):
     COPIED_FIELD_NUMBER: _builtins.int
     UNFINISHED_FIELD_NUMBER: _builtins.int
     copied: _builtins.float
-    """The share of replies that only passed their input on."""
+    """The share of replies that only passed their input on, or lost a facet without their quotes."""
     unfinished: _builtins.float
     """The share that were cut short or ended in an error, or whose writer's reply did."""
     @_builtins.property

@@ -76,8 +76,9 @@ class Loss:
 class Chain:
     """A chain holds a finished chain's scores. Its fields mirror ChainFinished in chain.proto.
 
-    Two are not in that message. `last_step` is the index of the last step that was taken, and
-    `first_closed` that of the first whose reasoning was closed at its limit, or 0.
+    Three are not in that message. `last_step` is the index of the last step that was taken.
+    `first_closed` is that of the first whose reasoning was closed at its limit, and `first_quote`
+    that of the first from which a quote was taken out. Each of those is 0 if there is none.
     """
 
     id: ChainId
@@ -97,6 +98,7 @@ class Chain:
     failure: Unusable | None = None
     last_step: int = 0
     first_closed: int = 0
+    first_quote: int = 0
 
 
 class End(NamedTuple):
@@ -212,6 +214,7 @@ class Scorer:
             failure=failure,
             last_step=taken - 1,
             first_closed=next(closed, 0),
+            first_quote=next((step.index for step in self._steps if step.with_quotes), 0),
         )
         return chain, End(
             self._texts.get(text_places[-1]) if text_places else None,

@@ -24,7 +24,7 @@ class StepLosses:
     Attributes:
         lost: The share of facets that each job lost. It is NaN where the job proves nothing, as
             its reply was a copy, was cut short or ended in an error.
-        copied: It is 1 where the job's reply was a copy.
+        copied: It is 1 where the job's reply was a copy, or lost a facet without its quotes.
     """
 
     lost: Mapping[Job, Vector]
@@ -68,7 +68,7 @@ def read_step_losses(results: Results, study: Study) -> StepLosses:
             last_step = 2 if job in _THROUGH_A_TEXT else 1
             for repeat in range(study.repeats):
                 chain = chains.get(ChainId(id_, start, repeat, route))
-                if chain and chain.first_copy == 1:
+                if chain and _leans_on_its_input(chain, last_step):
                     copied[job][row, repeat] = 1
                 elif chain and not _is_cut_short(chain, last_step):
                     facets_lost = sum(loss.index <= last_step for loss in chain.losses)
@@ -76,9 +76,17 @@ def read_step_losses(results: Results, study: Study) -> StepLosses:
     return StepLosses(lost, copied, [result.operations for result in results.values()])
 
 
+def _leans_on_its_input(chain: Chain, last_step: int) -> bool:
+    # What is lost may have been in the quote that we took out, so it shows no misreading.
+    return chain.first_copy == 1 or (chain.first_quote == 1 and _has_lost(chain, last_step))
+
+
 def _is_cut_short(chain: Chain, last_step: int) -> bool:
     # The limit on reasoning may be to blame for a loss, and may bind more for one source.
-    has_lost = any(loss.index <= last_step for loss in chain.losses)
-    if has_lost and 0 < chain.first_closed <= last_step:
+    if _has_lost(chain, last_step) and 0 < chain.first_closed <= last_step:
         return True
     return chain.failure is Unusable.TRUNCATED and chain.last_step <= last_step
+
+
+def _has_lost(chain: Chain, last_step: int) -> bool:
+    return any(loss.index <= last_step for loss in chain.losses)

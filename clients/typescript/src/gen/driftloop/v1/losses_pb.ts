@@ -115,7 +115,7 @@ export type LossCell = Message<"driftloop.v1.LossCell"> & {
   loss?: Estimate | undefined;
 
   /**
-   * The share of replies that only passed their input on.
+   * The share of replies that only passed their input on, or lost a facet without their quotes.
    *
    * @generated from field: double copied = 2;
    */
