@@ -9,6 +9,7 @@ import asyncio
 import json
 import os
 from contextlib import closing
+from math import inf
 
 from platformdirs import user_cache_path
 from study_sides import PYTHON, LlamaServer
@@ -48,17 +49,29 @@ async def trace_first_replies(model, count):
     return traces
 
 
-def find_gap(server, trace):
-    """Returns None for equal replies, or else the gap in log-probability where they part."""
+def ask_for_choices(server, tokens, count):
+    request = {"prompt": tokens, "n_predict": count, "temperature": 0, "n_probs": 20}
+    body = json.dumps(request | {"cache_prompt": False}).encode()
+    return server.ask("completion", body)["completion_probabilities"]
+
+
+def find_leads(server, trace):
+    """Returns None for equal replies, or else how far llama-server's token leads ours.
+
+    The first lead is as it wrote. The second is when it reads the same tokens as a prompt, which
+    takes other kernels. So the two differ only by its own rounding.
+    """
     start = len(trace.tokens) - len(trace.distributions) + 1
     prompt, ours = trace.tokens[:start], trace.tokens[start:]
-    request = {"prompt": prompt, "n_predict": max(1, len(ours)), "temperature": 0, "n_probs": 20}
-    choices = server.ask("completion", json.dumps(request).encode())["completion_probabilities"]
+    choices = ask_for_choices(server, prompt, max(1, len(ours)))
     same = shared_length(ours, [choice["id"] for choice in choices])
     if same == len(ours):
         return None
-    chances = {each["id"]: each["logprob"] for each in choices[same]["top_logprobs"]}
-    return choices[same]["logprob"] - chances.get(ours[same], float("-inf"))
+    leads = []
+    for choice in (choices[same], *ask_for_choices(server, prompt + ours[:same], 1)):
+        chances = {each["id"]: each["logprob"] for each in choice["top_logprobs"]}
+        leads.append(chances.get(choices[same]["id"], -inf) - chances.get(ours[same], -inf))
+    return leads
 
 
 def main():
@@ -74,14 +87,13 @@ def main():
     (server := LlamaServer(options, slots=1)).start()
     with server.process:
         try:
-            gaps = [find_gap(server, trace) for trace in traces]
+            leads = [find_leads(server, trace) for trace in traces]
         finally:
             server.process.terminate()
     tokens = sum(len(trace.distributions) - 1 for trace in traces)
-    print(f"{gaps.count(None)} of {len(gaps)} replies are equal. Ours have {tokens} tokens.")
-    for gap in gaps:
-        if gap is not None:
-            print(f"One parts where llama-server prefers its token by {gap:.3f} nats.")
+    print(f"{leads.count(None)} of {len(leads)} replies are equal. Ours have {tokens} tokens.")
+    for written, read in filter(None, leads):
+        print(f"llama-server's token leads by {written:.3f} nats, and by {read:.3f} when it rereads.")
 
 
 if __name__ == "__main__":
