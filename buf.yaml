@@ -11,6 +11,7 @@ lint:
       - proto/driftloop/v1/metric.proto
       - proto/driftloop/v1/probe.proto
       - proto/driftloop/v1/sweep.proto
+      - proto/driftloop/v1/verdict.proto
     RPC_REQUEST_RESPONSE_UNIQUE: *experiments
     # A call that takes a file in parts, or gives an estimate, takes the request of the plain call.
     RPC_REQUEST_STANDARD_NAME: *experiments

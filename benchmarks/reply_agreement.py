@@ -93,7 +93,9 @@ def main():
     tokens = sum(len(trace.distributions) - 1 for trace in traces)
     print(f"{leads.count(None)} of {len(leads)} replies are equal. Ours have {tokens} tokens.")
     for written, read in filter(None, leads):
-        print(f"llama-server's token leads by {written:.3f} nats, and by {read:.3f} when it rereads.")
+        print(
+            f"llama-server's token leads by {written:.3f} nats, and by {read:.3f} when it rereads."
+        )
 
 
 if __name__ == "__main__":
