@@ -37,7 +37,7 @@ CHAINS = every_field(
     st.lists(every_field(Loss, TEXT, COUNT, COUNT, COUNT), max_size=2),
     st.none() | every_field(Orbit, COUNT, COUNT),
     st.none() | FAILURE,
-    *(st.just(0), st.just(0)),  # `last_step` and `first_closed` are in no message
+    *[st.just(0)] * 3,  # `last_step`, `first_closed` and `first_quote` are in no message
 )
 PROMPTS = every_field(Prompt, TEXT, TEXT, TEXTS)
 EXCHANGES = st.none() | every_field(Exchange, TEXT, TEXT, TEXT, TEXTS, TEXT, TEXT, SHARE, COUNT)
