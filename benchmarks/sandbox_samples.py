@@ -61,10 +61,10 @@ def timed(*command):
     return Timing(seconds, cpu_seconds), finished.stdout
 
 
-def driftloop(folder):
+def driftloop(folder, cpu_seconds):
     command = ["check", folder / "tasks.jsonl", "--solutions", folder / "samples.jsonl"]
     command += ["--verbatim", "--verdict-only", "--json", "--cache-dir", folder / "driftloop"]
-    timing, printed = timed("-m", "driftloop_server", *command)
+    timing, printed = timed("-m", "driftloop_server", *command, "--cpu-seconds", cpu_seconds)
     return timing, json.loads(printed)
 
 
@@ -91,7 +91,7 @@ def compare(options, folder):
     tasks = [task for task in tasks if task["task_id"] not in options.skip]
     samples = list(read_samples(options.data / "evalooop" / f"{options.model}.json.gz"))
     write_inputs(folder, tasks, samples)
-    first, ours = driftloop(folder)
+    first, ours = driftloop(folder, options.cpu_seconds)
     print(f"first run: driftloop {first}", flush=True)
     if any("STATUS_FORBIDDEN_CALL" in result["tests"] for result in ours["results"]):
         raise SystemExit("A program made a forbidden call, so EvalPlus must not run it.")
@@ -103,7 +103,8 @@ def compare(options, folder):
 
     rounds = []
     for _ in range(options.rounds):
-        (our_time, ours), (their_time, theirs) = driftloop(folder), evalplus(folder)
+        our_time, ours = driftloop(folder, options.cpu_seconds)
+        their_time, theirs = evalplus(folder)
         print(f"driftloop {our_time}    EvalPlus {their_time}", flush=True)
         rounds.append((our_time, their_time))
     print_disagreements(ours, theirs)
@@ -120,6 +121,7 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth task")
     parser.add_argument("--skip", nargs="+", default=[], metavar="ID", help="leave these tasks out")
     parser.add_argument("--with-set-aside", action="store_true", help="keep what we do not judge")
+    parser.add_argument("--cpu-seconds", default="3", help="ours for a test; EvalPlus's is 1")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--work", type=Path, help="a folder that keeps the caches between runs")
     options = parser.parse_args()
