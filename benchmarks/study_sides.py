@@ -26,7 +26,7 @@ from pathlib import Path
 import psutil
 
 from driftloop import Client, messages
-from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling
+from driftloop_server.core.backend import Prompt, Provenance, Reply, Sampling, Thinking
 from driftloop_server.core.language import Masking
 from driftloop_server.core.settings import FEW_SLOTS, Settings
 from driftloop_server.experiments.cycle.chain import walk
@@ -42,7 +42,8 @@ from driftloop_server.runs.ids import ChainId, Modality
 from driftloop_server.tasks.generator.drawing import graded_tasks
 from driftloop_server.tasks.suite import suite_tasks
 
-GREEDY, PYTHON = Sampling(), language_named("python")
+PYTHON = language_named("python")
+GREEDY = Sampling(thinking=Thinking.OFF)  # the peers' prompts make a model answer at once
 QUESTION_TASKS = {"seed": 0, "difficulty": 2}
 CONTEXT = 1024  # for the peers, which take all their memory at the start
 
@@ -236,6 +237,7 @@ class Driftloop:
         if self.options.questions:
             generated = {"generate": {"count": self.options.tasks, **QUESTION_TASKS}}
             request = messages.RunStudyRequest(task_set=generated, only_questions=True)
+        request.options.sampling.thinking = messages.THINKING_OFF
         with Client(self.address, retries=0) as client:
             if self.options.ggufs[1:]:  # without the run for noise, which the peer has not
                 whole = messages.RunSweepRequest(study=request, no_noise=True, all_tasks=True)
