@@ -180,7 +180,9 @@ def test_a_run_that_began_in_one_frame_goes_on_in_it(client, model):
     study.resume.content = json.dumps(message_to_dict(started)).encode()
     asked = of_kind(list(client.run_study(study)), "prediction")
     assert len({each.task_id for each in asked}) == 6
-    assert all(">>>" in each.generation.prompt.prefill for each in asked)
+    # The exchange before the call keeps a base model from closing the fence.
+    opening = "```python\n>>> func.__name__\n'func'\n>>> func("
+    assert all(each.generation.prompt.prefill.startswith(opening) for each in asked)
 
 
 def test_a_withheld_answer_is_not_wrong_and_resuming_asks_only_for_it(model, record, client):

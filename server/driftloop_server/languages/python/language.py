@@ -26,7 +26,8 @@ class Python(ParsedLanguage):
     aliases = ("py", "python3")
     related_tags = ("py3", "ipython")
     parser = PythonParser()
-    answer_prefill = ">>> $call\n"
+    # Without an earlier exchange, a base model takes the call for the end of the example.
+    answer_prefill = ">>> $name.__name__\n'$name'\n>>> $call\n"
     writer = writing.Writer()
 
     tasks_in_source = staticmethod(doctests.tasks_in_source)
