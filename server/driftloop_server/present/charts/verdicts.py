@@ -14,6 +14,7 @@ from driftloop_server.present.charts.figure import (
     error_bars,
     fit_label,
 )
+from driftloop_server.runs.run import RunRecord
 
 _TITLES = (
     "Behaviour:\ncalls answered right",
@@ -27,12 +28,13 @@ _NONE = messages.Summary()
 _Shares = tuple[messages.Estimate | None, messages.Estimate | None, messages.Estimate | None]
 
 
-def verdicts_chart(verdicts: Mapping[str, Mapping[str, messages.Summary]]) -> str:
-    """Draws a row for each model, from its summaries by prediction."""
+def verdicts_chart(verdicts: Mapping[str, Mapping[str, RunRecord]]) -> str:
+    """Draws a row for each model, from its runs by prediction."""
 
     def draw(figure: Figure) -> list[Entry]:
         panels = figure.subplots(1, len(_TITLES), sharex=True, sharey=True)
-        for row, summaries in enumerate(verdicts.values()):
+        for row, runs in enumerate(verdicts.values()):
+            summaries = {prediction: run.summary for prediction, run in runs.items()}
             for axes, (*sources, floor) in zip(panels, _list_shares(summaries), strict=True):
                 for share, shift, colour in zip(sources, (-0.13, 0.13), COLOURS, strict=False):
                     if share:

@@ -26,7 +26,7 @@ from driftloop_server.present.page.verdicts import sort_verdicts
 from driftloop_server.present.results import cycle, general, losses, probe, rtce, sweep, transplant
 from driftloop_server.present.results import verdict as verdict_view
 from driftloop_server.runs.differences import differences
-from driftloop_server.runs.run import Kind, RunRecord
+from driftloop_server.runs.run import PREDICTIONS, Kind, RunRecord
 
 MAX_RUNS = len(COLOURS)
 
@@ -109,6 +109,7 @@ _templates.globals.update(
     probe=probe,
     sweep=sweep,
     verdict_view=verdict_view,
+    predictions=PREDICTIONS,
     transplant=transplant,
     transplant_chart=transplant_chart,
     verdicts_chart=verdicts_chart,

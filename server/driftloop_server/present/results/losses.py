@@ -50,7 +50,7 @@ def effect_table(losses: messages.LossTable) -> Table:
 
 def unknown_table(losses: messages.LossTable) -> Table:
     """Lists the steps that had replies which prove nothing."""
-    table = Table("left out", "copies", "cut short or errors")
+    table = Table("left out", "copies, or failed without a quote", "cut short or errors")
     for name in ("write", "paraphrase", "rewrite", "describe"):
         cell = getattr(losses, name)
         if cell.copied or cell.unfinished:

@@ -1,7 +1,5 @@
 """Builds the blocks of a verdict on all three predictions."""
 
-from collections.abc import Mapping
-
 from driftloop import messages
 from driftloop_server.present.document import Answer, Block, Caution, Document, Heading, Paragraph
 from driftloop_server.present.results import general, losses
@@ -48,13 +46,8 @@ def answers(summary: messages.VerdictSummary) -> list[Answer]:
     return [answer(prediction, getattr(summary, prediction)) for prediction in PREDICTIONS]
 
 
-def answers_of(summaries: Mapping[str, messages.Summary]) -> list[Answer]:
-    """Gives the answer of each run that there is, from the summaries by prediction."""
-    return [
-        answer(name, each.losses_verdict if name == "cycle" else each.verdict)
-        for name in PREDICTIONS
-        if (each := summaries.get(name))
-    ]
+def answer_of(prediction: str, summary: messages.Summary) -> Answer:
+    return answer(prediction, summary.losses_verdict if prediction == "cycle" else summary.verdict)
 
 
 def answer(prediction: str, verdict: messages.Verdict) -> Answer:
