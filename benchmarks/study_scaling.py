@@ -14,6 +14,7 @@ TASKS = 20
 OPTIONS = SimpleNamespace(
     ggufs=[LocalSource.parse(QUICK_START_MODEL).gguf(user_cache_path("driftloop"))],
     cycles=1,
+    questions=False,
     threads=len(os.sched_getaffinity(0)),
 )
 

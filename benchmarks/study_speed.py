@@ -142,6 +142,8 @@ def main():
     if options.quants:
         models = [f"{options.model.partition(':')[0]}:{name}" for name in options.quants.split(",")]
         options.sides, options.alone = list(SIDES)[:2], 0
+    if options.questions:
+        options.alone = 0  # asking again would lack the questions' limit on tokens
     if "llama-server" in options.sides:
         options.sides.remove("llama-server")
         options.sides += [f"llama-server -np {slots}" for slots in options.slots]
