@@ -1,6 +1,7 @@
 """A check runs only what its answer needs, and nothing that it spares changes a verdict."""
 
 import asyncio
+import gc
 import sqlite3
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from driftloop_server.execution.kept_references import ReferenceRun
 from driftloop_server.execution.prepared_tests import prepare_tests
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.tasks.samples import Sample
-from processes import driftloop, json_from, write_lines
+from processes import driftloop, eventually, json_from, write_lines
 
 PASSED, WRONG, NOT_RUN = Status.PASSED, Status.WRONG_VALUE, Status.NOT_RUN
 REFERENCE = "def f(x): return [x, x / 2]"
@@ -252,3 +253,20 @@ def test_every_test_runs_only_for_a_caller_who_sees_them(tmp_path, monkeypatch):
     monkeypatch.setattr(Sandbox, "run", noting)
     assert "test 2: returned [2, 2.0]" in driftloop(*command).stdout
     assert set(stops) == {True}
+
+
+def test_a_cancelled_program_that_the_closing_sandbox_kills_logs_nothing(new_pool, ran):
+    pool, logged = new_pool(), []
+
+    async def cancel_and_close():
+        asyncio.get_running_loop().set_exception_handler(lambda _, error: logged.append(error))
+        running = asyncio.create_task(pool.run("def f():\n    while True: pass", "f", [Call("")]))
+        await asyncio.to_thread(eventually, lambda: ran)
+        running.cancel()
+        await asyncio.wait([running])
+        pool.close()
+        await asyncio.to_thread(pool._threads.shutdown)
+
+    asyncio.run(cancel_and_close())
+    gc.collect()
+    assert logged == []

@@ -117,6 +117,8 @@ class SandboxPool:
             running = asyncio.get_running_loop().run_in_executor(self._threads, run)
             # A cancelled call's program keeps its place until it has really ended.
             running.add_done_callback(lambda _: give_back())
+            # Nobody awaits it after a cancellation, and asyncio would then log its error.
+            running.add_done_callback(asyncio.Future.exception)
             return await asyncio.shield(running)
 
     def close(self) -> None:
