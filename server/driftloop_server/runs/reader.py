@@ -86,8 +86,6 @@ def add(run: RunRecord, event: messages.Event) -> None:
             run.pilot_answers[predictions.question_id(event.pilot_answer)] = event.pilot_answer
         case "summary":
             run.summary = event.summary
-            if run.looked_at and not (run.summary.stopped or run.summary.partial):
-                run.look_summary = run.summary
             # The summary also knows of errors that left no event.
             unused = int(event.summary.usage.retried_tokens) - run.retried_tokens
             run.unused_tokens = max(run.unused_tokens, unused)

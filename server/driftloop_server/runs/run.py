@@ -30,7 +30,6 @@ class RunRecord:
     the last prediction counts, and `statuses` has its status. RTCE has items, and attempts in the
     order of rounds. A sweep's candidate has what was `replayed`, by baseline and task. A
     sweep's run has its last finished `look`, and the tasks that were `looked_at` by then.
-    `look_summary` is that look's summary, which stays when the next look begins.
 
     Any other experiment has `other_events`. While a run `is_in_pilot`, its `started` is that of
     the event `pilot_started`. `places` has the place of each event that is no error.
@@ -63,7 +62,6 @@ class RunRecord:
     replayed: dict[str, dict[str, messages.Replayed]] = field(default_factory=dict)
     look: messages.Look = field(default_factory=messages.Look)
     looked_at: list[str] = field(default_factory=list)
-    look_summary: messages.Summary = field(default_factory=messages.Summary)
     summary: messages.Summary = field(default_factory=messages.Summary)
     last_reply_time: str = ""
     is_in_pilot: bool = False

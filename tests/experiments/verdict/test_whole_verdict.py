@@ -223,14 +223,12 @@ def test_a_report_sets_the_verdicts_of_several_models_side_by_side(
     assert [tag for tag, _ in Page(page).tags].count("img") == 1
     assert "only questions, greedy, difficulty 1, seed 0" in Page(page).text
 
-    # A run that was killed as its next look began still has the answer of the look before.
+    # A run that was killed in a later look has no summary, and must not be given a finding.
     cut = tmp_path / "scripted" / "behaviour.jsonl"
-    next_look = json.loads(cut.read_text().partition("\n")[0])
-    next_look["started"]["resumed"] = True
-    cut.write_text(f"{cut.read_text()}{json.dumps(next_look)}\n")
+    cut.write_text("".join(cut.read_text().splitlines(keepends=True)[:-1]))
     report(*files, "--out", page, "--force")
-    assert "was stopped during a look" in Page(page).text
-    assert found[0]["behaviour"]["reason"] in Page(page).text
+    assert Page(page).text.count("Behaviour: not finished.") == 1
+    assert Page(page).text.count("Behaviour: ") == 2
 
     # Of two runs for one prediction, neither may silently stand for the model.
     again = shutil.copy(files[0], tmp_path / "again.jsonl")

@@ -1,7 +1,6 @@
 """Sorts the runs of several models' verdicts by model and prediction."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from driftloop import messages
 from driftloop_server.present.words import name_models
@@ -14,19 +13,18 @@ def sort_verdicts(runs: Sequence[RunRecord]) -> Verdicts:
     """Returns each model's runs by prediction, or nothing if the runs are not of that kind.
 
     They are if each tests a prediction, no model has one twice, and there are two models or more.
-    A run that was cut short counts with its last finished look, and is left out if it has none.
+    A run that was cut short before its first look ended is no fair sample, and is left out.
     """
     verdicts: Verdicts = {}
     for run in runs:
         if not (prediction := _find_prediction(run.started)):
             return {}
-        summary = run.look_summary if run.summary.partial else run.summary
-        if not summary.ListFields():
+        if run.summary.partial and not run.looked_at:
             continue
         of_model = verdicts.setdefault(name_models(messages.Started(model=run.started.model)), {})
         if prediction in of_model:
             return {}
-        of_model[prediction] = replace(run, summary=summary)
+        of_model[prediction] = run
     return verdicts if len(verdicts) > 1 else {}
 
 

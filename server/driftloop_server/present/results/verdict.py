@@ -47,6 +47,9 @@ def answers(summary: messages.VerdictSummary) -> list[Answer]:
 
 
 def answer_of(prediction: str, summary: messages.Summary) -> Answer:
+    if summary.partial:  # a run file loses its summary when the next look begins
+        reason = "It was stopped during a look, and is not in the chart. Repeat its command."
+        return Answer(f"{prediction.capitalize()}: not finished.", [reason])
     return answer(prediction, summary.losses_verdict if prediction == "cycle" else summary.verdict)
 
 
