@@ -10,6 +10,7 @@ lint:
       - proto/driftloop/v1/inversion.proto
       - proto/driftloop/v1/metric.proto
       - proto/driftloop/v1/probe.proto
+      - proto/driftloop/v1/runs.proto
       - proto/driftloop/v1/sweep.proto
       - proto/driftloop/v1/verdict.proto
     RPC_REQUEST_RESPONSE_UNIQUE: *experiments

@@ -104,7 +104,7 @@ const (
 	// The reference, a description of it, and the writer's program from that.
 	Route_ROUTE_WRITER_DESCRIPTION Route = 12
 	// Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-	// take it, and only `survival` and the flips count it.
+	// take it, and so do recorded chains that are not all whole.
 	Route_ROUTE_UNTIL_FAILURE Route = 13
 )
 

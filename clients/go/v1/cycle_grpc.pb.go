@@ -17,6 +17,11 @@ const _ = grpc.SupportPackageIsVersion7
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type CycleServiceClient interface {
+	// Says whether one function's meaning survives a description, as in docs/measure.md.
+	Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*MeasureResponse, error)
+	// Measures many functions together, and answers in their order. One that cannot be measured gets
+	// an `error`, and the others go on.
+	MeasureMany(ctx context.Context, opts ...grpc.CallOption) (CycleService_MeasureManyClient, error)
 	// One chain.
 	RunCycle(ctx context.Context, in *RunCycleRequest, opts ...grpc.CallOption) (CycleService_RunCycleClient, error)
 	// A chain for each task, start and repeat.
@@ -38,8 +43,48 @@ func NewCycleServiceClient(cc grpc.ClientConnInterface) CycleServiceClient {
 	return &cycleServiceClient{cc}
 }
 
+func (c *cycleServiceClient) Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*MeasureResponse, error) {
+	out := new(MeasureResponse)
+	err := c.cc.Invoke(ctx, "/driftloop.v1.CycleService/Measure", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *cycleServiceClient) MeasureMany(ctx context.Context, opts ...grpc.CallOption) (CycleService_MeasureManyClient, error) {
+	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[0], "/driftloop.v1.CycleService/MeasureMany", opts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &cycleServiceMeasureManyClient{stream}
+	return x, nil
+}
+
+type CycleService_MeasureManyClient interface {
+	Send(*MeasureRequest) error
+	Recv() (*MeasureResponse, error)
+	grpc.ClientStream
+}
+
+type cycleServiceMeasureManyClient struct {
+	grpc.ClientStream
+}
+
+func (x *cycleServiceMeasureManyClient) Send(m *MeasureRequest) error {
+	return x.ClientStream.SendMsg(m)
+}
+
+func (x *cycleServiceMeasureManyClient) Recv() (*MeasureResponse, error) {
+	m := new(MeasureResponse)
+	if err := x.ClientStream.RecvMsg(m); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
 func (c *cycleServiceClient) RunCycle(ctx context.Context, in *RunCycleRequest, opts ...grpc.CallOption) (CycleService_RunCycleClient, error) {
-	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[0], "/driftloop.v1.CycleService/RunCycle", opts...)
+	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[1], "/driftloop.v1.CycleService/RunCycle", opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +116,7 @@ func (x *cycleServiceRunCycleClient) Recv() (*Event, error) {
 }
 
 func (c *cycleServiceClient) RunStudy(ctx context.Context, in *RunStudyRequest, opts ...grpc.CallOption) (CycleService_RunStudyClient, error) {
-	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[1], "/driftloop.v1.CycleService/RunStudy", opts...)
+	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[2], "/driftloop.v1.CycleService/RunStudy", opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +148,7 @@ func (x *cycleServiceRunStudyClient) Recv() (*Event, error) {
 }
 
 func (c *cycleServiceClient) DriveStudy(ctx context.Context, opts ...grpc.CallOption) (CycleService_DriveStudyClient, error) {
-	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[2], "/driftloop.v1.CycleService/DriveStudy", opts...)
+	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[3], "/driftloop.v1.CycleService/DriveStudy", opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +179,7 @@ func (x *cycleServiceDriveStudyClient) Recv() (*DriveResponse, error) {
 }
 
 func (c *cycleServiceClient) ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (CycleService_ListTasksClient, error) {
-	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[3], "/driftloop.v1.CycleService/ListTasks", opts...)
+	stream, err := c.cc.NewStream(ctx, &_CycleService_serviceDesc.Streams[4], "/driftloop.v1.CycleService/ListTasks", opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -178,6 +223,11 @@ func (c *cycleServiceClient) EstimateStudy(ctx context.Context, in *RunStudyRequ
 // All implementations must embed UnimplementedCycleServiceServer
 // for forward compatibility
 type CycleServiceServer interface {
+	// Says whether one function's meaning survives a description, as in docs/measure.md.
+	Measure(context.Context, *MeasureRequest) (*MeasureResponse, error)
+	// Measures many functions together, and answers in their order. One that cannot be measured gets
+	// an `error`, and the others go on.
+	MeasureMany(CycleService_MeasureManyServer) error
 	// One chain.
 	RunCycle(*RunCycleRequest, CycleService_RunCycleServer) error
 	// A chain for each task, start and repeat.
@@ -196,6 +246,12 @@ type CycleServiceServer interface {
 type UnimplementedCycleServiceServer struct {
 }
 
+func (UnimplementedCycleServiceServer) Measure(context.Context, *MeasureRequest) (*MeasureResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Measure not implemented")
+}
+func (UnimplementedCycleServiceServer) MeasureMany(CycleService_MeasureManyServer) error {
+	return status.Errorf(codes.Unimplemented, "method MeasureMany not implemented")
+}
 func (UnimplementedCycleServiceServer) RunCycle(*RunCycleRequest, CycleService_RunCycleServer) error {
 	return status.Errorf(codes.Unimplemented, "method RunCycle not implemented")
 }
@@ -222,6 +278,50 @@ type UnsafeCycleServiceServer interface {
 
 func RegisterCycleServiceServer(s *grpc.Server, srv CycleServiceServer) {
 	s.RegisterService(&_CycleService_serviceDesc, srv)
+}
+
+func _CycleService_Measure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MeasureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CycleServiceServer).Measure(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/driftloop.v1.CycleService/Measure",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CycleServiceServer).Measure(ctx, req.(*MeasureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _CycleService_MeasureMany_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(CycleServiceServer).MeasureMany(&cycleServiceMeasureManyServer{stream})
+}
+
+type CycleService_MeasureManyServer interface {
+	Send(*MeasureResponse) error
+	Recv() (*MeasureRequest, error)
+	grpc.ServerStream
+}
+
+type cycleServiceMeasureManyServer struct {
+	grpc.ServerStream
+}
+
+func (x *cycleServiceMeasureManyServer) Send(m *MeasureResponse) error {
+	return x.ServerStream.SendMsg(m)
+}
+
+func (x *cycleServiceMeasureManyServer) Recv() (*MeasureRequest, error) {
+	m := new(MeasureRequest)
+	if err := x.ServerStream.RecvMsg(m); err != nil {
+		return nil, err
+	}
+	return m, nil
 }
 
 func _CycleService_RunCycle_Handler(srv interface{}, stream grpc.ServerStream) error {
@@ -336,11 +436,21 @@ var _CycleService_serviceDesc = grpc.ServiceDesc{
 	HandlerType: (*CycleServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
+			MethodName: "Measure",
+			Handler:    _CycleService_Measure_Handler,
+		},
+		{
 			MethodName: "EstimateStudy",
 			Handler:    _CycleService_EstimateStudy_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "MeasureMany",
+			Handler:       _CycleService_MeasureMany_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
 		{
 			StreamName:    "RunCycle",
 			Handler:       _CycleService_RunCycle_Handler,

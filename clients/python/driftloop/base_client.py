@@ -3,8 +3,17 @@
 # What `_call` and its siblings return differs between the two, so here they return Any.
 # mypy: warn_return_any=False
 
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from types import ModuleType
 from typing import (
     TYPE_CHECKING,
@@ -21,11 +30,13 @@ from typing import (
 from driftloop import messages
 from driftloop.access import Access, open_channel
 from driftloop.file_parts import FileParts, FilePath, FilesInTurn, in_parts
+from driftloop.request_builder import build_request, set_flags
 from driftloop.v1.cycle_pb2_grpc import CycleServiceStub
 from driftloop.v1.info_pb2_grpc import InfoServiceStub
 from driftloop.v1.inversion_pb2_grpc import InversionServiceStub
 from driftloop.v1.metric_pb2_grpc import MetricServiceStub
 from driftloop.v1.probe_pb2_grpc import ProbeServiceStub
+from driftloop.v1.runs_pb2_grpc import RunServiceStub
 from driftloop.v1.sandbox_pb2_grpc import SandboxServiceStub
 from driftloop.v1.sweep_pb2_grpc import SweepServiceStub
 from driftloop.v1.verdict_pb2_grpc import VerdictServiceStub
@@ -39,6 +50,20 @@ DEFAULT_ADDRESS = "127.0.0.1:50051"
 P = ParamSpec("P")
 T = TypeVar("T", covariant=True)
 Answerer = TypeVar("Answerer")
+Detachable = (
+    messages.RunStudyRequest
+    | messages.RunSweepRequest
+    | messages.RunVerdictRequest
+    | messages.RunInversionRequest
+    | messages.RunProbeRequest
+)
+_DETACHABLE = {
+    messages.RunStudyRequest: "study",
+    messages.RunSweepRequest: "sweep",
+    messages.RunVerdictRequest: "verdict",
+    messages.RunInversionRequest: "inversion",
+    messages.RunProbeRequest: "probe",
+}
 
 
 class _Answered(Protocol[P, T]):
@@ -95,7 +120,93 @@ class BaseClient(ABC, Generic[Answerer]):
         self._sandbox = SandboxServiceStub(self._channel)
         self._inversion = InversionServiceStub(self._channel)
         self._probe = ProbeServiceStub(self._channel)
+        self._runs = RunServiceStub(self._channel)
         self._info = InfoServiceStub(self._channel)
+
+    @_answered
+    def measure(
+        self,
+        /,
+        code: str | messages.MeasureRequest,
+        text: str | None = None,
+        tests: Sequence[messages.Test | Mapping[str, Any]] | None = None,
+        *,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> messages.MeasureResponse:
+        """Says whether a function's meaning survives the model's description, or else `text`.
+
+        The keywords are the other fields of MeasureRequest, and those of its Sampling.
+        """
+        request = _build_measure_request(code, {"text": text, "tests": tests, **options})
+        return self._call(self._cycle.Measure, request, timeout)
+
+    @_streamed
+    def measure_many(
+        self,
+        /,
+        functions: Iterable[str | messages.MeasureRequest],
+        *,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Iterable[messages.MeasureResponse]:
+        """Yields a response for each function, in order. The keywords are `measure`'s, for all.
+
+        One that cannot be measured has an `error`. A stream that drops is not asked for again.
+        """
+        _build_measure_request("", options)  # here, since gRPC would hide a slip in the keywords
+        requests = (_build_measure_request(function, options) for function in functions)
+        return self._read(self._cycle.MeasureMany, requests, timeout)
+
+    @_answered
+    def start_run(
+        self, request: Detachable, *, key: str = "", timeout: float | None = None
+    ) -> messages.RunInfo:
+        """Starts a run that outlives this connection. The same `key` gives the same run.
+
+        Without a key it makes one up, so that asking again cannot start the run twice.
+        """
+        start = messages.StartRunRequest(key=key or uuid.uuid4().hex)
+        getattr(start, _DETACHABLE[type(request)]).CopyFrom(request)
+        return self._call(self._runs.StartRun, start, timeout)
+
+    @_answered
+    def list_runs(self, *, timeout: float | None = None) -> messages.ListRunsResponse:
+        """Returns the server's detached runs, the newest first."""
+        return self._call(self._runs.ListRuns, messages.ListRunsRequest(), timeout)
+
+    @_answered
+    def get_run(self, run_id: str, *, timeout: float | None = None) -> messages.GetRunResponse:
+        """Returns where a detached run stands, and its result if it has one."""
+        return self._call(self._runs.GetRun, messages.RunRequest(run_id=run_id), timeout)
+
+    @_streamed
+    def watch_run(
+        self, run_id: str, *, after: int = 0, timeout: float | None = None
+    ) -> Iterable[messages.Event]:
+        """Streams a detached run's events whose `number` is above `after`, until the run ends."""
+        request = messages.WatchRunRequest(run_id=run_id, after=after)
+        return self._stream(self._runs.WatchRun, request, timeout)
+
+    @_streamed
+    def fetch_run(self, run_id: str, *, timeout: float | None = None) -> Iterable[messages.File]:
+        """Streams a detached run's files in pieces. One with a `name` begins the next file."""
+        return self._read(self._runs.FetchRun, messages.RunRequest(run_id=run_id), timeout)
+
+    @_answered
+    def cancel_run(self, run_id: str, *, timeout: float | None = None) -> messages.RunInfo:
+        """Ends a detached run, and keeps what it has."""
+        return self._call(self._runs.CancelRun, messages.RunRequest(run_id=run_id), timeout)
+
+    @_answered
+    def resume_run(self, run_id: str, *, timeout: float | None = None) -> messages.RunInfo:
+        """Goes on with a detached run that was cancelled, failed or stopped at its limit."""
+        return self._call(self._runs.ResumeRun, messages.RunRequest(run_id=run_id), timeout)
+
+    @_answered
+    def delete_run(self, run_id: str, *, timeout: float | None = None) -> messages.RunInfo:
+        """Removes a detached run that has ended, with its files."""
+        return self._call(self._runs.DeleteRun, messages.RunRequest(run_id=run_id), timeout)
 
     @_streamed
     def run_cycle(
@@ -336,9 +447,24 @@ class BaseClient(ABC, Generic[Answerer]):
         """Reads a stream whole, and lists what `pick` takes from each response."""
 
     @abstractmethod
+    def _read(self, method: Any, request: object, timeout: float | None) -> Any:
+        """Yields the responses of one try at a call."""
+
+    @abstractmethod
     def _stream(self, method: Any, request: object, timeout: float | None) -> Any:
         """Yields the events of a stream, and resumes it if it drops."""
 
     @abstractmethod
     def _drive(self, method: Any, first: Any, answer: Answerer, timeout: float | None) -> Any:
         """Does what `_stream` does, and has `answer` reply to the stream's questions."""
+
+
+def _build_measure_request(
+    function: str | messages.MeasureRequest, options: Mapping[str, Any]
+) -> messages.MeasureRequest:
+    if isinstance(function, str):
+        return build_request(messages.MeasureRequest, {"code": function, **options})
+    request = messages.MeasureRequest()
+    request.CopyFrom(function)
+    set_flags(request, options)
+    return request

@@ -31,7 +31,7 @@ class InvalidRequestError(DriftloopError):
 
 
 class NotFoundError(DriftloopError):
-    """The server has no model of that alias."""
+    """The server has no model of that alias, or no run of that id."""
 
 
 class NotReadyError(DriftloopError):

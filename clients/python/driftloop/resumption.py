@@ -10,11 +10,10 @@ import grpc
 from driftloop import messages
 from driftloop.errors import DeadlineExceededError, DivergedError, UnavailableError
 from driftloop.recording import append_lines, format_slim_line
-from driftloop.run_file import FIRST_EVENTS
+from driftloop.run_file import FIRST_EVENTS, OF_NO_RUN
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 _TRANSIENT_REASONS = "OVERLOADED", "DRAINING"
-_OF_NO_RUN = "sweep_progress", "sweep_summary", "verdict_summary"
 
 log = logging.getLogger("driftloop")
 
@@ -25,6 +24,7 @@ class Resumption:
     def __init__(self, retries: int, timeout: float | None) -> None:
         self._retries, self._failures = retries, 0
         self._was_reached = False
+        self._last_number = 0
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._delivered: dict[str, str] = {}
         # For each step that is being streamed: its text so far, in all tries and in this one.
@@ -38,6 +38,8 @@ class Resumption:
 
     def request_for(self, request: Any) -> Any:
         """Returns the request for the next try, which resumes if an endpoint has been paid."""
+        if self._last_number:
+            return messages.WatchRunRequest(run_id=request.run_id, after=self._last_number)
         if not self._paid_for:
             return request
         has_several_runs = "earlier_runs" in request.DESCRIPTOR.fields_by_name
@@ -63,6 +65,9 @@ class Resumption:
 
         It raises DivergedError if another event was delivered under the same key.
         """
+        if isinstance(event, messages.Event) and event.number:  # a detached run is never replayed
+            self._last_number, self._was_reached, self._failures = event.number, True, 0
+            return True
         key, digest, run = event.id.key, event.id.digest, event.id.run
         event.ClearField("id")
         if (kind := event.WhichOneof("event")) == "token":
@@ -71,7 +76,7 @@ class Resumption:
         if key in self._delivered and not is_retried:
             _require_same(self._delivered[key] == digest, key)
             return False
-        if isinstance(event, messages.Event) and kind not in _OF_NO_RUN:
+        if isinstance(event, messages.Event) and kind not in OF_NO_RUN:
             if kind in FIRST_EVENTS:
                 self._open_run = run
             # A new event in a sweep's finished look would be taken for part of the look after it.

@@ -20,6 +20,7 @@ from driftloop.file_parts import FilePath
 
 GZIP_MARK = b"\x1f\x8b"
 FIRST_EVENTS = "started", "pilot_started"
+OF_NO_RUN = "sweep_progress", "sweep_summary", "verdict_summary", "run_info"
 _LONGEST_INDENTED = 64 << 20  # bytes, far more than any event has
 
 

@@ -27,10 +27,16 @@ def conduct(
     dry_run: bool,
     all_metrics: bool = False,
     server: str | None,
+    detach: bool,
+    key: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Takes all of the command's flags. Those not named here are for the server or the request."""
+    if detach or key is not None:
+        from driftloop_server.cli import detaching
+
+        detaching.require_fitting_flags(server, detach=detach, key=key)
     settings = take_settings(kind, flags, server)
     main = QUICK_START_MODEL if model is None and not server else model
     roles = {"describer": describer, "writer": writer}
@@ -42,6 +48,11 @@ def conduct(
         if len(settings["models"]) > Settings.max_loaded:
             settings["max_loaded"] = len(settings["models"])
 
+    if detach:
+        wanted: Any = build_request(kind, flags, settings)
+        with connection.connected(server, settings) as client:
+            detaching.start(client, wanted, key, as_json)
+        return
     with run_file.opened(
         out, force=force, resume=resume, inputs=list_inputs(kind, flags)
     ) as run_writer:

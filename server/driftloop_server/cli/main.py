@@ -15,16 +15,19 @@ from driftloop_server.cli.probe import probe
 from driftloop_server.cli.report import report
 from driftloop_server.cli.rtce import rtce
 from driftloop_server.cli.run import run
+from driftloop_server.cli.runs import runs
 from driftloop_server.cli.score import score
 from driftloop_server.cli.serve import serve
 from driftloop_server.cli.sweep import sweep
 from driftloop_server.cli.tasks import tasks
+from driftloop_server.cli.try_function import try_function
 from driftloop_server.cli.tune import tune
 from driftloop_server.cli.verdict import verdict
 
 
 @click.group(
     commands=[
+        try_function,
         run,
         sweep,
         verdict,
@@ -38,6 +41,7 @@ from driftloop_server.cli.verdict import verdict
         probe,
         cause,
         serve,
+        runs,
         health,
         doctor,
     ],

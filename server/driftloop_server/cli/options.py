@@ -260,6 +260,14 @@ loss_options = together(
     writer_option,
 )
 
+masking_option = click.option(
+    "--masking",
+    type=click.Choice(["functions", "all", "none"]),
+    default="functions",
+    show_default=True,
+    help="Hide comments and function names from the model, variables too, or nothing.",
+)
+
 study_options = together(
     click.option("--describer", metavar="M", help="Another model, to write the texts."),
     click.option(
@@ -287,13 +295,7 @@ study_options = together(
     ),
     sampling_options,
     max_tokens_option,
-    click.option(
-        "--masking",
-        type=click.Choice(["functions", "all", "none"]),
-        default="functions",
-        show_default=True,
-        help="Hide comments and function names from the model, variables too, or nothing.",
-    ),
+    masking_option,
     click.option(
         "--prompts", type=INPUT_FILE, metavar="FILE.toml", help="Replace some of the prompts."
     ),
@@ -329,6 +331,13 @@ all_metrics_option = click.option(
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+detach_options = together(
+    click.option(
+        "--detach", is_flag=True, help="Leave the run to the --server, and print only its id."
+    ),
+    click.option("--key", metavar="KEY", help="With --detach, the same key gives the same run."),
+)
 
 client_options = together(
     click.option(

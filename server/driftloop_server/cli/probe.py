@@ -28,6 +28,7 @@ from driftloop_server.cli import options, server_options
 @options.run_file_options
 @options.resume_option
 @options.dry_run_option
+@options.detach_options
 @options.client_options
 @server_options.model_settings
 def probe(**flags: Any) -> None:

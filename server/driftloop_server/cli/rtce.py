@@ -48,6 +48,7 @@ def rtce() -> None:
 @options.run_file_options
 @options.resume_option
 @options.token_options
+@options.detach_options
 @options.client_options
 @server_options.model_settings
 @server_options.endpoint_settings

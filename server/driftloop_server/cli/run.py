@@ -16,6 +16,7 @@ from driftloop_server.cli import options, server_options
 @options.resume_option
 @options.token_options
 @options.all_metrics_option
+@options.detach_options
 @options.client_options
 @server_options.model_settings
 @server_options.endpoint_settings

@@ -8,7 +8,7 @@ from driftloop import messages
 from driftloop.run_writer import RunWriter
 from driftloop_server.cli import output
 from driftloop_server.present import kinds
-from driftloop_server.present.progress import Counts, before_start
+from driftloop_server.present.progress import Counts
 from driftloop_server.present.results import general
 from driftloop_server.present.words import describe_usage
 from driftloop_server.runs.run import RunRecord
@@ -32,10 +32,7 @@ def follow(events: Iterable[messages.Event], *, title: str = "") -> RunRecord:
                 run.summary = event.summary
             elif event.HasField("item"):
                 run.items[event.item.id] = event.item
-            if counts.events["started"]:
-                now = kinds.find_view(run).progress(run.started, counts)
-            else:
-                now = before_start(counts)
+            now = kinds.find_progress(run.started if counts.events["started"] else None, counts)
             bars.update(
                 bar, description=title + now.description, completed=now.done, total=now.total
             )

@@ -48,7 +48,7 @@ from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
 @server_options.scoring_settings
 @server_options.sandbox_settings
 def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:
-    """Run the gRPC service.
+    """Run the service.
 
     If DRIFTLOOP_TOKEN is set, callers must send it as a bearer token. It has no flag, since other
     users of a machine can read a command line.
@@ -59,8 +59,10 @@ def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:
     listener = Listener(**{field.name: settings.pop(field.name) for field in fields(Listener)})
     if not (listener.listen.startswith("unix:") or _has_port(listener.listen)):
         raise click.BadParameter("write it as HOST:PORT or unix:PATH", param_hint="--listen")
-    if listener.metrics_listen and not _has_port(listener.metrics_listen):
-        raise click.BadParameter("write it as HOST:PORT", param_hint="--metrics-listen")
+    others = {"--metrics-listen": listener.metrics_listen, "--http-listen": listener.http_listen}
+    for flag, address in others.items():
+        if address and not _has_port(address):
+            raise click.BadParameter("write it as HOST:PORT", param_hint=flag)
     if no_model:
         if (
             click.get_current_context().get_parameter_source("models")

@@ -60,6 +60,15 @@ listener_settings = together(
         metavar="S",
     ),
     _setting("--metrics-listen", "Serve Prometheus metrics here.", metavar="HOST:PORT"),
+    _setting("--http-listen", "Also serve JSON and pages over HTTP here.", metavar="HOST:PORT"),
+    _setting(
+        "--runs-dir",
+        "Keep runs that outlive their connection in this folder.",
+        type=click.Path(file_okay=False),
+    ),
+    _setting("--max-runs", "The most runs that it keeps.", type=COUNT, metavar="N"),
+    _setting("--max-runs-mib", "From this size on, it takes no new run.", type=COUNT, metavar="N"),
+    _setting("--parallel-runs", "How many of them go at once.", type=COUNT, metavar="N"),
 )
 
 cache_option = _setting(

@@ -41,6 +41,7 @@ _ALIAS = re.compile(r"^[\w.:+-]+=")
 @options.token_options
 @options.all_metrics_option
 @options.gate_options
+@options.detach_options
 @options.client_options
 @server_options.model_settings
 @server_options.endpoint_settings
@@ -57,6 +58,8 @@ def sweep(
     markdown: Path | None,
     junit: Path | None,
     server: str | None,
+    detach: bool,
+    key: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -65,9 +68,9 @@ def sweep(
     It takes 100 tasks at a time, and stops when it knows. Here --cycles defaults to 2, and without
     TASKS the tasks are generated, at a difficulty that a pilot picks.
     """
-    from driftloop import DriftloopError
+    from driftloop import Client, DriftloopError
     from driftloop.messages import RunSweepRequest, SweepSummary
-    from driftloop_server.cli import connection, output, report_files, run_output
+    from driftloop_server.cli import connection, detaching, output, report_files, run_output
     from driftloop_server.cli.flags import build_request, list_inputs, take_settings
     from driftloop_server.present.results import sweep as shown
     from driftloop_server.workspace import destinations
@@ -76,10 +79,27 @@ def sweep(
     from driftloop_server.workspace.run_folder import PAGE, locking_folder
     from driftloop_server.workspace.sweep_folder import SweepFolder
 
+    detaching.require_fitting_flags(server, detach=detach, key=key)
     quantizations = _parse_quantizations(quants, models)
     settings = take_settings(RunSweepRequest, flags, server)
     if not server:
         settings |= _choose_private_models(models, quantizations, describer, settings["adapters"])
+
+    def name_models(request: RunSweepRequest, client: Client) -> None:
+        served = [model.alias for model in client.get_info().models]
+        if server:
+            request.models.extend(_find_aliases(models, quantizations, served))
+        else:
+            request.models.extend(served[: len(quantizations or models)])
+        if describer:
+            request.study.options.describer = describer if server else served[-1]
+
+    if detach:
+        request = build_request(RunSweepRequest, _fill_in_generator(flags), settings)
+        with connection.connected(server, settings) as client:
+            name_models(request, client)
+            detaching.start(client, request, key, as_json)
+        return
     inputs = list_inputs(RunSweepRequest, flags)
     out = click.get_current_context().with_resource(locking_folder(out))
     gate = report_files.GateFiles("sweep", markdown, junit)
@@ -101,13 +121,7 @@ def sweep(
                 yield event
 
     with connection.connected(server, settings) as client:
-        served = [model.alias for model in client.get_info().models]
-        if server:
-            request.models.extend(_find_aliases(models, quantizations, served))
-        else:
-            request.models.extend(served[: len(quantizations or models)])
-        if describer:
-            request.study.options.describer = describer if server else served[-1]
+        name_models(request, client)
         folder = SweepFolder(out, request.models, with_noise=not request.no_noise, force=force)
         with folder.held([*inputs, markdown, junit]):
             request.earlier_runs.extend(folder.pack_earlier_runs())

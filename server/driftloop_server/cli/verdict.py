@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 @options.max_tokens_option
 @options.folder_options
 @options.token_options
+@options.detach_options
 @options.client_options
 @server_options.model_settings
 @server_options.endpoint_settings
@@ -48,6 +49,8 @@ def verdict(
     force: bool,
     dry_run: bool,
     server: str | None,
+    detach: bool,
+    key: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -58,7 +61,7 @@ def verdict(
     """
     from driftloop import DriftloopError
     from driftloop.messages import RunVerdictRequest, VerdictSummary
-    from driftloop_server.cli import connection, output, report_files, run_output
+    from driftloop_server.cli import connection, detaching, output, report_files, run_output
     from driftloop_server.cli.flags import build_request, take_settings
     from driftloop_server.present.results import verdict as shown
     from driftloop_server.workspace import destinations
@@ -67,6 +70,7 @@ def verdict(
     from driftloop_server.workspace.run_folder import PAGE, locking_folder
     from driftloop_server.workspace.verdict_folder import VerdictFolder
 
+    detaching.require_fitting_flags(server, detach=detach, key=key)
     settings = take_settings(RunVerdictRequest, flags, server)
     if server:
         flags |= {"model": model, "writer": writer}
@@ -75,6 +79,10 @@ def verdict(
         if writer and writer not in settings["models"]:
             settings["models"].append(writer)
     request = build_request(RunVerdictRequest, flags, settings)
+    if detach:
+        with connection.connected(server, settings) as client:
+            detaching.start(client, request, key, as_json)
+        return
     out = click.get_current_context().with_resource(locking_folder(out))
     destinations.claim([report_files.page_at(out / PAGE)], force=force)
     folder, summary = VerdictFolder(out, force=force), VerdictSummary()

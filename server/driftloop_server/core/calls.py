@@ -1,4 +1,4 @@
-"""Tells any code which gRPC call it is working for, and whether that call has ended."""
+"""Tells any code which call it is working for, and whether that call has ended."""
 
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -13,6 +13,7 @@ class _Call(NamedTuple):
     id: int
     peer: str
     ended: Event
+    wind_down: Event | None
 
 
 _ids = count(1)
@@ -20,9 +21,9 @@ _current = ContextVar[_Call | None]("call", default=None)  # `asyncio.to_thread`
 
 
 @contextmanager
-def scope(peer: str = "") -> Iterator[None]:
-    """Marks all work that starts inside it as one call's."""
-    call = _Call(next(_ids), peer, Event())
+def scope(peer: str = "", wind_down: Event | None = None) -> Iterator[None]:
+    """Marks all work that starts inside it as one call's. `wind_down` asks it to end soon."""
+    call = _Call(next(_ids), peer, Event(), wind_down)
     token = _current.set(call)
     try:
         yield
@@ -41,6 +42,12 @@ def current_peer() -> str:
     """Returns the address of the connection that the call came on."""
     call = _current.get()
     return call.peer if call else ""
+
+
+def is_winding_down() -> bool:
+    """Says whether the call is to finish the replies in flight, and ask for no others."""
+    call = _current.get()
+    return bool(call and call.wind_down and call.wind_down.is_set())
 
 
 def checkpoint() -> None:

@@ -43,6 +43,14 @@ class UnknownModelError(ServiceError):
     reason = "UNKNOWN_MODEL"
 
 
+class UnknownRunError(ServiceError):
+    reason = "UNKNOWN_RUN"
+
+
+class NoStoreError(ServiceError):
+    reason = "NO_STORE"
+
+
 class ModelLoadError(ServiceError):
     reason = "CANNOT_LOAD_MODEL"
 
@@ -85,6 +93,10 @@ class UnauthenticatedError(ServiceError):
     reason = "BAD_TOKEN"
 
 
+class CrossSiteError(ServiceError):
+    reason = "CROSS_SITE"
+
+
 class OverloadedError(ServiceError):
     reason = "OVERLOADED"
 
@@ -95,3 +107,11 @@ class DrainingError(ServiceError):
 
 class ListenError(ServiceError):
     reason = "CANNOT_LISTEN"
+
+
+class SandboxFailedError(ServiceError):
+    reason = "SANDBOX_FAILED"
+
+
+class InternalError(ServiceError):
+    reason = "INTERNAL"

@@ -50,7 +50,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Listener:
-    """A listener says where the server can be reached, by whom and by how many.
+    """A listener says where the server can be reached, by whom, and what it keeps for them.
 
     Workers never see it.
     """
@@ -64,3 +64,8 @@ class Listener:
     max_calls: int = 128
     drain_seconds: float = 25.0
     metrics_listen: str | None = None
+    http_listen: str | None = None
+    runs_dir: str | None = None
+    max_runs: int = 1000
+    max_runs_mib: int = 20 << 10
+    parallel_runs: int = 4

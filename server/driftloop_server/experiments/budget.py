@@ -7,9 +7,11 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from driftloop_server.core import calls
 from driftloop_server.core.backend import Backend, OnText, Prompt, Reply, Sampling, Thinking
 from driftloop_server.core.errors import (
     BackEndDownError,
+    DrainingError,
     EndpointRefusedError,
     PromptTooLongError,
     RunLimitError,
@@ -114,6 +116,8 @@ class Budget:
                 )
             if self._spent >= most and not self._cause:
                 self._cause = RunLimitError(f"the run has used its {most:,} tokens")
+        if calls.is_winding_down() and not self._cause:
+            self._cause = DrainingError("the server is stopping")
         if self._cause:
             raise StoppedError
         self._reserved += tokens

@@ -13,7 +13,7 @@ from driftloop_server.experiments.cycle.experiment import CycleExperiment
 from driftloop_server.experiments.probes.experiment import choose_probe_experiment
 from driftloop_server.experiments.rtce.experiment import RtceExperiment
 from driftloop_server.experiments.runner import Experiment
-from driftloop_server.experiments.session import Lab, Model, Session, Write
+from driftloop_server.experiments.session import Lab, Model, Session, Write, discard
 from driftloop_server.experiments.sweep.experiment import SweepExperiment
 from driftloop_server.experiments.verdict.experiment import VerdictExperiment
 
@@ -30,12 +30,13 @@ async def run(request: Message, lab: Lab, write: Write, own_model: Model | None 
     await runner.run(*await asyncio.to_thread(_make, request, lab, write, own_model))
 
 
+async def check(request: Message, lab: Lab) -> None:
+    """Raises for the faults of a request that show before any model is loaded."""
+    await asyncio.to_thread(_make, request, lab, discard, None)
+
+
 async def estimate(request: Message, lab: Lab) -> messages.CostEstimate:
-    return await runner.estimate(*await asyncio.to_thread(_make, request, lab, _discard, None))
-
-
-async def _discard(_: messages.Event) -> None:
-    pass
+    return await runner.estimate(*await asyncio.to_thread(_make, request, lab, discard, None))
 
 
 def _make(

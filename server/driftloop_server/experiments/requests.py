@@ -77,7 +77,8 @@ def language(name: str, field: str) -> Language:
 
 
 def tests_as_task(
-    request: messages.ExecuteRequest | messages.CompareCodeRequest, code: str
+    request: messages.ExecuteRequest | messages.CompareCodeRequest | messages.MeasureRequest,
+    code: str,
 ) -> Task:
     """Returns the request's tests as a task with no text, whose reference is `code`."""
     require_within("task_bytes", request.ByteSize(), "the request")

@@ -21,6 +21,10 @@ VERSION = version("driftloop")
 Write = Callable[[messages.Event], Awaitable[None]]
 
 
+async def discard(_: messages.Event) -> None:
+    """Takes the events of a session that nobody follows."""
+
+
 class Lab(NamedTuple):
     """A lab is what all the experiments of a server share."""
 

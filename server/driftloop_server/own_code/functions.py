@@ -49,7 +49,9 @@ class PublicFunction:
         return f"{self.definition.name}{SYMBOL_MARK}00" if self.owner else self.definition.name
 
 
-def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
+def public_functions(
+    project: Project, linker: Linker, *, with_private: bool = False
+) -> list[PublicFunction]:
     """In a private module, a function is public only if a public module imports it."""
     found = {}
     public = {file.name for file in project.wanted if "._" not in file.name}
@@ -64,7 +66,7 @@ def public_functions(project: Project, linker: Linker) -> list[PublicFunction]:
                 if not isinstance(each, Function) or (owner and not _is_static(each)):
                     continue
                 names = list(map(plain_name, filter(None, [owner, each.name])))
-                if any(name.startswith("_") for name in names):
+                if not with_private and any(name.startswith("_") for name in names):
                     continue
                 offered = (
                     linker.resolve_symbol(other, names[0])

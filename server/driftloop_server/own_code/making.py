@@ -19,7 +19,7 @@ import joblib
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.internal.conjecture import providers
 
-from driftloop_sandbox import Limits, SandboxError
+from driftloop_sandbox import Limits, Sandbox, SandboxError
 from driftloop_server.core.errors import NoIsolationError, ServiceError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.settings import Settings
@@ -114,14 +114,20 @@ def _start(folder: str) -> None:
     threading.Thread(target=_end_with_the_command, daemon=True).start()
     tempfile.tempdir = folder  # which the command removes, however this process ends
     project, recorded, seed, settings = pickle.loads(Path(folder, _JOB).read_bytes())
+    sandbox = set_up_worker(settings, folder)
+    linker = Linker(project)
+    _functions = public_functions(project, linker)
+    _maker = TaskMaker(linker, sandbox, recorded, seed)
+
+
+def set_up_worker(settings: Settings, folder: str | Path) -> Sandbox:
+    """Readies this process for growing tests, and returns its sandbox. Hypothesis gets `folder`."""
     warnings.simplefilter("ignore")
     set_hypothesis_home_dir(folder)
     # Hypothesis draws on the literals of any source outside site-packages, which in a checkout is
     # ours. A seed would then give other tests after each edit, and others again from a wheel.
     vars(providers)["is_local_module_file"] = lambda _: False
-    linker = Linker(project)
-    _functions = public_functions(project, linker)
-    _maker = TaskMaker(linker, sandbox_for(settings, _LIMITS, workers=1), recorded, seed)
+    return sandbox_for(settings, _LIMITS, workers=1)
 
 
 def _end_with_the_command() -> None:

@@ -26,11 +26,15 @@ _NOT_SOURCE_AT_THE_TOP = re.compile(r"docs?|build|dist|site-packages")
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A source file is one module. `root` is the folder from which its name would be imported."""
+    """A source file is one module. `root` is the folder from which its name would be imported.
+
+    One that a caller sent has its `content`, and its path is never opened.
+    """
 
     path: Path
     root: Path
     is_wanted: bool
+    content: str | bytes | None = None
 
     @cached_property
     def name(self) -> str:
@@ -38,25 +42,44 @@ class SourceFile:
         return ".".join(parts).removesuffix(".__init__")
 
     @property
+    def import_path(self) -> str:
+        return self.path.relative_to(self.root).as_posix()
+
+    @property
     def shown(self) -> str:
         """Gives the path as a run file may hold it, with nothing of this machine in it."""
+        if self.content is not None:
+            return self.import_path
         here = Path.cwd()
         is_here = self.path.is_relative_to(here) and "site-packages" not in self.path.parts
         return self.path.relative_to(here if is_here else self.root).as_posix()
 
-    def tree(self) -> ast.Module:
-        """Raises a BadRequestError that names the line if the file is not Python."""
+    def read(self) -> str:
+        """Raises a BadRequestError if the file is too large, or is not text."""
+        if isinstance(self.content, str):
+            return self.content
         try:
-            require_within("source_file_bytes", self.path.stat().st_size, self.shown)
-            content = self.path.read_bytes()
-            return parse(decode_source(content))
+            size = self.path.stat().st_size if self.content is None else len(self.content)
+            require_within("source_file_bytes", size, self.shown)
+            content = self.path.read_bytes() if self.content is None else self.content
+            return decode_source(content)
         except OSError as error:
             raise BadFileError(f"cannot read {self.shown}: {error.strerror}") from None
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise BadFileError(f"{self.shown}, line {line}: not UTF-8") from None
         except SyntaxError as error:
-            raise BadFileError(f"{self.shown}, line {error.lineno or 1}: {error.msg}") from None
+            raise self._explain(error) from None
+
+    def tree(self) -> ast.Module:
+        """Raises a BadRequestError that names the line if the file is not Python."""
+        try:
+            return parse(self.read())
+        except SyntaxError as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: SyntaxError) -> BadFileError:
+        return BadFileError(f"{self.shown}, line {error.lineno or 1}: {error.msg}")
 
 
 @dataclass

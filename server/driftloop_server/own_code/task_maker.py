@@ -6,18 +6,19 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 
 from driftloop_sandbox import Sandbox
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import UnfitTaskError
 from driftloop_server.core.limits import require_within
-from driftloop_server.core.task import Task, TestStrength
+from driftloop_server.core.task import Task
 from driftloop_server.languages.python.doctests import without_examples
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import (
     CANNOT_REWRITE,
     TOO_INTRICATE,
+    Function,
     list_functions,
     list_names,
     parse,
@@ -26,7 +27,6 @@ from driftloop_server.own_code import reasons
 from driftloop_server.own_code.borrowing import Arguments, shown_arguments, suggested_arguments
 from driftloop_server.own_code.branches import Tracer
 from driftloop_server.own_code.codebase import Codebase
-from driftloop_server.own_code.conditions import unvaried_parameters
 from driftloop_server.own_code.examples import DocstringExample, find_examples
 from driftloop_server.own_code.functions import (
     WITH_ITS_NEEDS,
@@ -38,18 +38,12 @@ from driftloop_server.own_code.functions import (
 from driftloop_server.own_code.gathering import Gathering
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.loading import load_alike
-from driftloop_server.own_code.mutants import make_mutants
 from driftloop_server.own_code.naming import named, names_for, plain_name
 from driftloop_server.own_code.selection import able_to_judge, balanced
-from driftloop_server.own_code.shortcuts import passing_shortcut
+from driftloop_server.own_code.strength import measure_strength
 from driftloop_server.own_code.surroundings import Surroundings
 from driftloop_server.own_code.trials import HELPERS, Bench, Trial
 from driftloop_server.tasks.validation import validate_task
-
-_MUTANTS = 25
-_FEWEST_TESTS = 5
-_LEAST_SCORE = 0.7
-_LEAST_COVERAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,17 +67,20 @@ class TaskMaker:
         self._codebase = Codebase(linker.statements)
         self._surroundings = Surroundings(linker.docstrings, recorded)
 
-    def make(self, function: PublicFunction) -> Made:
-        """Raises SkippedError if the function cannot become a task."""
+    def make(self, function: PublicFunction, description: str = "") -> Made:
+        """Raises SkippedError if the function cannot become a task.
+
+        A `description` adds to the docstring, or stands in for it.
+        """
         try:
-            return self._make(function)
+            return self._make(function, description)
         except (BadRequestError, UnfitTaskError) as error:
             raise SkippedError(str(error)) from None
         except (SyntaxError, RecursionError):
             raise SkippedError(TOO_INTRICATE) from None
 
-    def _make(self, function: PublicFunction) -> Made:
-        text, _ = without_examples(copy.deepcopy(function.definition))
+    def _make(self, function: PublicFunction, description: str) -> Made:
+        text = "\n\n".join(filter(None, [read_docstring(function.definition), description]))
         if function.obstacle or not text:
             raise SkippedError(function.obstacle or reasons.NO_DOCSTRING)
         alone = self._least_cutout(function)
@@ -148,30 +145,19 @@ class TaskMaker:
         gathering = Gathering(bench, tracer, definitions, text, seed)
         pool = gathering.pool(seeds, lambda: self._borrowed(function, text, bench.code, seed))
         pool = able_to_judge(bench, task, pool)
-        notes = gathering.notes
         trials = balanced(pool, tracer.paths(pool))
         if not bench.passes(trials):
             raise SkippedError(reasons.NOT_REPEATABLE)
-        mutants = make_mutants(bench.code, measured, _MUTANTS, seed)
-        caught = sum(not replace(bench, code=each).passes(trials) for each in mutants)
-        score = caught / max(1, len(mutants))
-        coverage = tracer.coverage(trials)
-        is_weak = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE
-        if shortcut := passing_shortcut(bench, trials):
-            is_weak = True
-            notes.append(f"it is weak, as a program that {shortcut} passes. Add another example")
-        elif unvaried := unvaried_parameters([each.source for each in trials], definitions[0]):
-            is_weak = True
-            notes.append(f"it is weak, as no test varies {unvaried[0]}. Add another example")
+        strength, weaknesses = measure_strength(bench, tracer, trials, definitions, seed)
         used = [source for name, source in HELPERS.items() if any(name in t.source for t in trials)]
         task = replace(
             task,
             tests=tuple(each.test() for each in trials),
             input_setup="\n".join([bench.setup, *used]).strip(),
-            test_strength=TestStrength(round(coverage, 3), round(score, 3), len(mutants), is_weak),
+            test_strength=strength,
         )
         validate_task(task)
-        return Made(task, notes)
+        return Made(task, [*gathering.notes, *weaknesses])
 
     def _borrowed(
         self, function: PublicFunction, text: str, code: str, seed: int
@@ -230,7 +216,13 @@ class TaskMaker:
                     yield body, example
 
 
-@cache
+def read_docstring(definition: Function) -> str:
+    """Returns the docstring without its examples."""
+    text, _ = without_examples(copy.deepcopy(definition))
+    return text
+
+
+@lru_cache(maxsize=4096)
 def _readable_examples(docstring: str) -> list[DocstringExample]:
     try:
         return list(find_examples(docstring))

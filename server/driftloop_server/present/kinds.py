@@ -89,3 +89,9 @@ def run_document(run: RunRecord, *, all_metrics: bool = False) -> Document:
         *view.figures(run, all_metrics),
         *general.usage(run.summary),
     ]
+
+
+def find_progress(started: messages.Started | None, counts: Counts) -> Progress:
+    if started is None:
+        return progress.before_start(counts)
+    return VIEWS.get(started.experiment, RunView()).progress(started, counts)

@@ -1,1 +1,1 @@
-"""Implements the gRPC layer: servicers, conversion to and from messages, and errors."""
+"""Carries calls over gRPC and HTTP: the servicers, admission and errors."""

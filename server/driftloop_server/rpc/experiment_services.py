@@ -15,7 +15,9 @@ from driftloop_server.experiments.rtce.trials import default_max_tokens
 from driftloop_server.experiments.session import Lab, Model
 from driftloop_server.experiments.sweep.summary import Standings
 from driftloop_server.experiments.task_sets import read_task_set
+from driftloop_server.own_code.measuring import Measurer
 from driftloop_server.rpc.caller_backend import CallerBackend, require_first
+from driftloop_server.rpc.measure_stream import measure_stream
 from driftloop_server.rpc.streams import Context, event_writer
 from driftloop_server.rpc.uploads import received, received_in_turn
 from driftloop_server.runs.reader import read_run
@@ -40,6 +42,18 @@ class _ExperimentService:
 
 class CycleService(_ExperimentService):
     RunStudy, EstimateStudy = _ExperimentService.run, _ExperimentService.estimate
+
+    def __init__(self, lab: Lab, measurer: Measurer) -> None:
+        super().__init__(lab)
+        self._measurer = measurer
+
+    async def Measure(
+        self, request: messages.MeasureRequest, _: object
+    ) -> messages.MeasureResponse:
+        return await self._measurer.measure(request)
+
+    async def MeasureMany(self, first: messages.MeasureRequest, context: Context) -> None:
+        await measure_stream(self._measurer, first, context)
 
     async def RunCycle(self, request: messages.RunCycleRequest, context: Context) -> None:
         start = request.start or messages.MODALITY_TEXT

@@ -1,24 +1,17 @@
-"""Admits each call, gives it a request id and a log line, and turns its exception into a status."""
+"""Admits each gRPC call, and turns its exception into a status."""
 
-import asyncio
-import re
-import time
-import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import grpc
-import structlog
 
-from driftloop_server.core import calls, telemetry
-from driftloop_server.core.errors import BadRequestError
-from driftloop_server.rpc.admission import Admission
-from driftloop_server.rpc.statuses import abort, describe_failure, first_cause
+from driftloop_server.core.errors import BadRequestError, ServiceError
+from driftloop_server.experiments.failures import first_cause
+from driftloop_server.rpc.admission import Admission, CallerLeftError, choose_request_id
+from driftloop_server.rpc.statuses import abort
 from driftloop_server.rpc.streams import Context
 
-_REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-
-log = structlog.get_logger()
+_MAY_BE_EMPTY = ("MeasureMany",)
 
 
 class CallInterceptor(grpc.aio.ServerInterceptor):
@@ -45,35 +38,33 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
     async def _observed(
         self, handler: Any, context: Context, method: str, headers: Mapping[str, str]
     ) -> Any:
-        offered = headers.get("x-request-id", "")
-        request_id = offered if _REQUEST_ID.fullmatch(offered) else uuid.uuid4().hex[:12]
-        structlog.contextvars.bind_contextvars(request_id=request_id, method=method)
+        request_id = choose_request_id(headers.get("x-request-id", ""))
         context.set_trailing_metadata([("x-request-id", request_id)])
-        began, outcome = time.monotonic(), "OK"
+        admitted = self._admission.of_a_call(
+            method,
+            authorization=headers["authorization"],
+            request_id=request_id,
+            peer=context.peer(),
+        )
         try:
-            async with self._admission.of_a_call(headers["authorization"]):
-                with calls.scope(context.peer()):
-                    return await _answer(handler, context)
-        except asyncio.CancelledError:
-            outcome = "CANCELLED"
-            raise
-        except Exception as raised:
-            error = first_cause(raised)
-            if context.done() or isinstance(error, grpc.aio.InternalError):  # the caller left
-                outcome = "CANCELLED"
-                return None
-            outcome = (failure := describe_failure(error, request_id)).reason
-            await abort(context, failure, request_id)
-        finally:
-            seconds = time.monotonic() - began
-            telemetry.CALL_SECONDS.labels(method, outcome).observe(seconds)
-            log.info("call finished", outcome=outcome, seconds=round(seconds, 3))
+            with admitted:
+                async with self._admission.until_drained():
+                    return await _answer(handler, context, method)
+        except CallerLeftError:
+            return None
+        except ServiceError as error:
+            await abort(context, error, request_id)
 
 
-async def _answer(handler: Any, context: Context) -> Any:
+async def _answer(handler: Any, context: Context, method: str) -> Any:
     """Reads the first request and calls the method, which reads any others from the context."""
-    if (request := await context.read()) is grpc.aio.EOF:
-        raise BadRequestError("the call ended without a request")
     serve = handler.unary_unary or handler.unary_stream or handler.stream_stream
     serve = serve or handler.stream_unary
-    return await serve(request, context)
+    try:
+        if (request := await context.read()) is grpc.aio.EOF and method not in _MAY_BE_EMPTY:
+            raise BadRequestError("the call ended without a request")
+        return await serve(request, context)
+    except Exception as raised:
+        if context.done() or isinstance(first_cause(raised), grpc.aio.InternalError):
+            raise CallerLeftError from None
+        raise

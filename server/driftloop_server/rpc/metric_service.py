@@ -68,13 +68,13 @@ class MetricService:
         )
 
     async def ScoreChains(self, request: messages.ScoreChainsRequest, context: Context) -> None:
-        await self._score(requests.file(request.file), request.entailment, context)
+        await self._score(request, requests.file(request.file), context)
 
     async def ScoreChainsInParts(
         self, first: messages.ScoreChainsRequest, context: Context
     ) -> None:
         async with received(first, context, "file") as (file,):
-            await self._score(file, first.entailment, context)
+            await self._score(first, file, context)
 
     async def CompareRuns(
         self, request: messages.CompareRunsRequest, _: object
@@ -88,9 +88,9 @@ class MetricService:
         async with received(first, context, "first", "second") as files:
             return await asyncio.to_thread(compare_files, first, *files)
 
-    async def _score(self, file: File, entailment: bool, context: Context) -> None:
+    async def _score(
+        self, request: messages.ScoreChainsRequest, file: File, context: Context
+    ) -> None:
         session = Session(self._lab, event_writer(context))
-        rescoring = await asyncio.to_thread(
-            RescoringExperiment, file, session, entailment=entailment
-        )
+        rescoring = await asyncio.to_thread(RescoringExperiment, request, file, session)
         await runner.run(rescoring, session)

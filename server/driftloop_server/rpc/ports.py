@@ -3,6 +3,7 @@
 import errno
 import socket
 import ssl
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,7 @@ def bind(server: grpc.aio.Server, listener: Listener) -> str:
         if is_socket:
             _require_unused_socket(address.removeprefix("unix:"))
         else:
-            places = socket.getaddrinfo(*_host_and_port(address), type=socket.SOCK_STREAM)
-            if not all(ip_address(place[-1][0]).is_loopback for place in places):
-                _require_protection(listener)
-            _require_unused_port(places)
+            _require_unused_port(_find_places(address, listener))
         port = (
             server.add_secure_port(address, credentials)
             if credentials
@@ -40,6 +38,24 @@ def bind(server: grpc.aio.Server, listener: Listener) -> str:
         cause = "it needs a short path in a writable folder" if is_socket else "it is not available"
         raise ListenError(f"cannot listen on {address}: {cause} on this machine") from None
     return f"{address[:-2]}:{port}" if address.endswith(":0") else address
+
+
+def bind_http(listener: Listener) -> tuple[str, list[socket.socket]]:
+    """Returns the HTTP listener's address, as `bind` does, and a socket for each that it names."""
+    address, sockets = str(listener.http_listen), list[socket.socket]()
+    try:
+        places = _find_places(address, listener)
+        _require_unused_port(places)
+        port = _host_and_port(address)[1]
+        for family, *_, (host, *_) in places:
+            with suppress(OSError):  # localhost names ::1 even where there is no IPv6
+                sockets.append(socket.create_server((host, port), family=family))
+                port = sockets[0].getsockname()[1]
+        if not sockets:
+            raise OSError("it is not available on this machine")
+    except (OSError, UnicodeError) as error:
+        raise ListenError(f"cannot listen on {address}: {error}") from None
+    return f"{address.rpartition(':')[0]}:{port}", sockets
 
 
 def serve_metrics(address: str) -> str:
@@ -56,10 +72,17 @@ def _host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _require_protection(listener: Listener) -> None:
+def _find_places(address: str, listener: Listener) -> list[Any]:
+    places = socket.getaddrinfo(*_host_and_port(address), type=socket.SOCK_STREAM)
+    if not all(ip_address(place[-1][0]).is_loopback for place in places):
+        _require_protection(address, listener)
+    return places
+
+
+def _require_protection(address: str, listener: Listener) -> None:
     if not (listener.token or listener.tls_cert or listener.insecure):
         raise ListenError(
-            f"anyone who reaches {listener.listen} could use this server. Set DRIFTLOOP_TOKEN, "
+            f"anyone who reaches {address} could use this server. Set DRIFTLOOP_TOKEN, "
             "give --tls-cert and --tls-key, or add --insecure"
         )
     if not (listener.token or listener.tls_client_ca):

@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -21,6 +21,7 @@ from driftloop.v1 import (
     inversion_pb2_grpc,
     metric_pb2_grpc,
     probe_pb2_grpc,
+    runs_pb2_grpc,
     sandbox_pb2_grpc,
     sweep_pb2_grpc,
     verdict_pb2_grpc,
@@ -32,6 +33,7 @@ from driftloop_server.core.settings import Listener, Settings
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments.session import Lab
 from driftloop_server.models.catalog import Catalog
+from driftloop_server.own_code.measuring import Measurer
 from driftloop_server.rpc import ports
 from driftloop_server.rpc.admission import Admission
 from driftloop_server.rpc.experiment_services import (
@@ -44,12 +46,10 @@ from driftloop_server.rpc.experiment_services import (
 from driftloop_server.rpc.info_service import InfoService
 from driftloop_server.rpc.interceptor import CallInterceptor
 from driftloop_server.rpc.metric_service import MetricService
+from driftloop_server.rpc.run_service import RunService
 from driftloop_server.rpc.sandbox_service import SandboxService
+from driftloop_server.store.run_store import RunStore, opened_store
 
-_SERVICES = [
-    f"driftloop.v1.{name}Service"
-    for name in ("Cycle", "Sweep", "Verdict", "Metric", "Sandbox", "Inversion", "Probe", "Info")
-]
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server on the port would get half of the calls
     ("grpc.max_receive_message_length", LIMITS["request_bytes"]),
@@ -69,7 +69,10 @@ log = structlog.get_logger()
 @dataclass(frozen=True)
 class Listening:
     address: str
+    http_address: str | None
     catalog: Catalog
+    measurer: Measurer
+    store: RunStore | None
     admission: Admission
     set_health: Callable[[Any], Coroutine[Any, Any, None]]
 
@@ -78,38 +81,55 @@ class Listening:
 async def listening(settings: Settings, listener: Listener) -> AsyncIterator[Listening]:
     catalog, sandbox, admission = Catalog(settings), SandboxPool(settings), Admission(listener)
     lab = Lab(catalog, sandbox)
+    measurer = Measurer(lab, settings)
     server = grpc.aio.server(interceptors=[CallInterceptor(admission)], options=_OPTIONS)
-    # The generated types only allow a stream to be a generator, and ours write to the context.
-    servicers: list[tuple[Any, object]] = [
-        (cycle_pb2_grpc.add_CycleServiceServicer_to_server, CycleService(lab)),
-        (sweep_pb2_grpc.add_SweepServiceServicer_to_server, SweepService(lab)),
-        (verdict_pb2_grpc.add_VerdictServiceServicer_to_server, VerdictService(lab)),
-        (metric_pb2_grpc.add_MetricServiceServicer_to_server, MetricService(lab)),
-        (sandbox_pb2_grpc.add_SandboxServiceServicer_to_server, SandboxService(sandbox)),
-        (inversion_pb2_grpc.add_InversionServiceServicer_to_server, InversionService(lab)),
-        (probe_pb2_grpc.add_ProbeServiceServicer_to_server, ProbeService(lab)),
-        (info_pb2_grpc.add_InfoServiceServicer_to_server, InfoService(lab)),
-        (health_pb2_grpc.add_HealthServicer_to_server, status := health.aio.HealthServicer()),
-    ]
-    for add, servicer in servicers:
-        add(servicer, server)
-    names = [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection.enable_server_reflection(names, server)
+    async with AsyncExitStack() as held:
+        held.push_async_callback(catalog.close)
+        held.callback(sandbox.close)
+        store = await held.enter_async_context(opened_store(listener, lab))
+        runs = RunService(store)
+        servicers = _add_services(server, lab, measurer, runs)
+        health_pb2_grpc.add_HealthServicer_to_server(status := health.aio.HealthServicer(), server)
+        reflected = [*servicers, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(reflected, server)
 
-    async def set_health(state: Any) -> None:
-        for name in ("", *_SERVICES):
-            await status.set(name, state)
+        async def set_health(state: Any) -> None:
+            for name in ("", *servicers):
+                await status.set(name, state)
 
-    try:
+        held.push_async_callback(server.stop, _FLUSH_SECONDS)
+        held.push_async_callback(status.enter_graceful_shutdown)
         await set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
-        address = ports.bind(server, listener)
+        address, http_address = ports.bind(server, listener), None
+        if listener.http_listen:
+            # Only now, since every command's own server would wait for these imports.
+            from driftloop_server.rpc.http_listener import listening_on_http
+
+            on_http = listening_on_http(listener, servicers, runs, admission)
+            http_address = await held.enter_async_context(on_http)
         await server.start()
-        yield Listening(address, catalog, admission, set_health)
-    finally:
-        await status.enter_graceful_shutdown()
-        await server.stop(_FLUSH_SECONDS)
-        sandbox.close()
-        await catalog.close()
+        yield Listening(address, http_address, catalog, measurer, store, admission, set_health)
+
+
+def _add_services(
+    server: grpc.aio.Server, lab: Lab, measurer: Measurer, runs: RunService
+) -> dict[str, object]:
+    """Returns each servicer by the name of its service, which its class has."""
+    # The generated types only allow a stream to be a generator, and ours write to the context.
+    servicers: dict[Any, object] = {
+        cycle_pb2_grpc.add_CycleServiceServicer_to_server: CycleService(lab, measurer),
+        sweep_pb2_grpc.add_SweepServiceServicer_to_server: SweepService(lab),
+        verdict_pb2_grpc.add_VerdictServiceServicer_to_server: VerdictService(lab),
+        metric_pb2_grpc.add_MetricServiceServicer_to_server: MetricService(lab),
+        sandbox_pb2_grpc.add_SandboxServiceServicer_to_server: SandboxService(lab.sandbox),
+        inversion_pb2_grpc.add_InversionServiceServicer_to_server: InversionService(lab),
+        probe_pb2_grpc.add_ProbeServiceServicer_to_server: ProbeService(lab),
+        runs_pb2_grpc.add_RunServiceServicer_to_server: runs,
+        info_pb2_grpc.add_InfoServiceServicer_to_server: InfoService(lab),
+    }
+    for add, servicer in servicers.items():
+        add(servicer, server)
+    return {f"driftloop.v1.{type(each).__name__}": each for each in servicers.values()}
 
 
 def serve(settings: Settings, listener: Listener) -> NoReturn:
@@ -126,13 +146,19 @@ def serve(settings: Settings, listener: Listener) -> NoReturn:
             loading.cancel()
             await server.set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
             log.info("draining")
-            await server.admission.drain(listener.drain_seconds)
+            group.create_task(server.admission.drain(listener.drain_seconds))
+            if server.store:
+                await server.store.suspend(listener.drain_seconds)
         log.info("stopped")
 
     async def load(server: Listening) -> None:
-        await server.catalog.warm_up(most=settings.max_loaded)
+        await asyncio.gather(
+            server.catalog.warm_up(most=settings.max_loaded), server.measurer.warm_up()
+        )
+        if server.store:
+            server.store.go_on()
         await server.set_health(health_pb2.HealthCheckResponse.SERVING)
-        log.info("serving", address=server.address)
+        log.info("serving", address=server.address, http_address=server.http_address)
         await _keep_health_true(server)
 
     run_to_exit(main(), settings)

@@ -1,16 +1,19 @@
 """Makes the messages that several experiments record, within the sizes that a client takes."""
 
+import re
 from collections.abc import Mapping
 from itertools import islice
 
 from driftloop import messages
 from driftloop_sandbox import Result
 from driftloop_server.core.backend import Backend, Prompt, Reply
-from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
+from driftloop_server.core.errors import ServiceError
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
 from driftloop_server.execution.prepared_tests import Execution
 from driftloop_server.runs.conversion import from_message, to_message
 
 _MAX_LINE = 300
+_BYTES_OF_AN_ERROR = 1500  # it travels twice in a call's trailers, which clients cap at 8 KB
 # These keep a message within the 4 MiB that a client takes.
 _MAX_SET_ASIDE = 500
 _BYTES_OF_REASONING = 1 << 20
@@ -87,3 +90,14 @@ def _within(text: str, most_bytes: int) -> str:
     data = text.encode(errors="backslashreplace")
     data = data if len(data) <= most_bytes else data[: most_bytes - 3] + b"..."
     return data.decode(errors="ignore")
+
+
+def format_call(test: Test | messages.Test, name: str) -> str:
+    """Returns the test as source, in which the function has that name."""
+    if source := test.script or test.expression:
+        return re.sub(r"\bcandidate\b", name, source)
+    return f"{name}({test.input})"
+
+
+def error_message(error: ServiceError) -> messages.CallError:
+    return messages.CallError(reason=error.reason, message=_within(str(error), _BYTES_OF_AN_ERROR))

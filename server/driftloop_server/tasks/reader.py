@@ -14,6 +14,8 @@ from driftloop_server.languages import LANGUAGES
 from driftloop_server.tasks.formats.recognition import FIELD_NAMES, read_task
 from driftloop_server.tasks.validation import validate_task
 
+_FIRST_EVENTS = {"started"}, {"pilot_started"}
+
 
 def read_tasks(*files: File, limit: int | None = None) -> list[Task]:
     """Reads the tasks of a file, or of a data set's shards in turn.
@@ -76,7 +78,7 @@ def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each task record with its place. A run file gives the tasks that it ran or probed."""
     is_run = False
     for place, record in read_records(file, known=FIELD_NAMES):
-        is_run = is_run or record.keys() - {"id"} == {"started"}
+        is_run = is_run or record.keys() - {"id", "number"} in _FIRST_EVENTS
         if not is_run:
             yield place, record
             continue

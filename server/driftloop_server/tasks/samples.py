@@ -39,7 +39,7 @@ def read_samples(file: File, task_ids: Sequence[str], limit: int | None = None) 
     A file of lists has no ids, so it must have one list for each task, or for the first `limit`.
     """
     require_within("solutions", file.fewest_records(), "the number of samples")
-    ids, samples, lists = _TaskIds(task_ids), list[Sample](), 0
+    ids, samples, lists = TaskIds(task_ids), list[Sample](), 0
     for place, value in read_values(file, _SampleFields.model_fields):
         if isinstance(value, list):
             lists += 1
@@ -68,7 +68,7 @@ def _read_list(programs: list[Any], task_id: str, place: str) -> list[Sample]:
     return [Sample(task_id, program, is_completion=False) for program in programs]
 
 
-def _read_record(record: dict[str, Any], ids: "_TaskIds", place: str) -> Sample:
+def _read_record(record: dict[str, Any], ids: "TaskIds", place: str) -> Sample:
     with located(place):
         fields = _SampleFields.model_validate(record)
         # A table has every column in every row, so an empty one gives way to another.
@@ -80,7 +80,7 @@ def _read_record(record: dict[str, Any], ids: "_TaskIds", place: str) -> Sample:
         return Sample(ids.find(fields.task_id), source, is_completion)
 
 
-class _TaskIds:
+class TaskIds:
     def __init__(self, task_ids: Sequence[str]) -> None:
         # An accent may be one character in one file and two in the other.
         self._exact = {normalize(form, id_): id_ for form in ("NFC", "NFD") for id_ in task_ids}

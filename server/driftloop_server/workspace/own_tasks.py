@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import Any
 import click
 from rich.progress import Progress
 
+from driftloop import messages
 from driftloop_server.core import shell
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
+from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.making import Making, Skipped
 from driftloop_server.own_code.recording import record
 from driftloop_server.own_code.sources import find_project
@@ -79,6 +82,23 @@ def make(
     except ServiceError as error:
         raise click.ClickException(str(error)) from None
     return made
+
+
+def read_with_imports(path: Path) -> messages.MeasureRequest:
+    """Returns a Python file as a request has it, with the project's modules that it imports."""
+    if not path.is_file():
+        raise click.BadParameter(f"File {str(path)!r} does not exist.")
+    try:
+        project = find_project([str(path)])
+        [file] = project.wanted
+        request = messages.MeasureRequest(code=file.read(), path=file.import_path)
+        with warnings.catch_warnings(action="ignore"):  # about the code that is parsed
+            imported = Linker(project).bodies.keys() - {file.name}
+    except ServiceError as error:
+        raise click.ClickException(str(error)) from None
+    for module in (project.files[name] for name in sorted(imported)):
+        request.modules.add(name=module.import_path, content=module.path.read_bytes())
+    return request
 
 
 def _to_record(task: Task) -> dict[str, Any]:

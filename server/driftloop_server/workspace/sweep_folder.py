@@ -14,6 +14,7 @@ from driftloop.run_file import RunFileError
 from driftloop.run_writer import read_start
 from driftloop_server.present.document import printable
 from driftloop_server.present.results.sweep import NOISE
+from driftloop_server.runs.file_names import file_stem, list_judged_files, name_sweep_files
 from driftloop_server.workspace import destinations
 from driftloop_server.workspace.destinations import Destination
 from driftloop_server.workspace.run_folder import RunFolder, read_started
@@ -40,13 +41,9 @@ class SweepFolder(RunFolder):
         self, path: Path, aliases: Sequence[str], *, with_noise: bool, force: bool
     ) -> None:
         super().__init__(path, force=force)
-        safe = list(map(_file_stem, aliases))
-        self._runs = [
-            (_Model(alias), path / f"{number:02}-{safe[number]}.jsonl")
-            for number, alias in enumerate(aliases)
-        ]
-        if with_noise:
-            self._runs.append((_Model(aliases[0], True), path / f"rounding-{safe[0]}.jsonl"))
+        models = [*map(_Model, aliases), _Model(aliases[0], other_rounding=True)]
+        names = name_sweep_files(aliases, with_noise=with_noise)
+        self._runs = [(model, path / name) for model, name in zip(models, names, strict=False)]
         self._found: dict[Path, _Model | None] = {}
 
     @contextmanager
@@ -70,12 +67,8 @@ class SweepFolder(RunFolder):
 
     def list_judged_runs(self, summary: messages.SweepSummary) -> dict[Path, str]:
         """Returns the baseline's file and those of the judged candidates, with their names."""
-        runs = zip(self._runs, [summary.baseline, *summary.candidates], strict=False)
-        return {
-            path: run.name
-            for number, ((_, path), run) in enumerate(runs)
-            if number == 0 or run.HasField("loss")
-        }
+        judged = list_judged_files([path.name for _, path in self._runs], summary)
+        return {self.path / file: name for file, name in judged.items()}
 
     def _place(self, first: messages.Event) -> tuple[str, Path]:
         model = _identify_model(first)
@@ -126,10 +119,6 @@ class SweepFolder(RunFolder):
         return path.rename(next(shelf / name for name in names if not (shelf / name).exists()))
 
 
-def _file_stem(alias: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", alias)[-80:]
-
-
 def _is_a_sweeps_run(path: Path) -> bool:
     """Says whether the file holds a run, and is named for its model as a sweep would name it."""
     try:
@@ -138,7 +127,7 @@ def _is_a_sweeps_run(path: Path) -> bool:
         return False
     if model is None:
         return True
-    stem = re.escape(_file_stem(model.alias))
+    stem = re.escape(file_stem(model.alias))
     return bool(re.fullmatch(rf"(\d\d|rounding)-{stem}(\.\d+)?\.jsonl", path.name))
 
 

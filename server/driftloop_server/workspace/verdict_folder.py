@@ -7,6 +7,7 @@ from pathlib import Path
 from driftloop import messages, resume_file
 from driftloop.run_file import RunFileError
 from driftloop.run_writer import read_start
+from driftloop_server.runs.file_names import name_verdict_file
 from driftloop_server.runs.run import PREDICTIONS, Kind
 from driftloop_server.workspace import destinations
 from driftloop_server.workspace.destinations import Destination
@@ -17,7 +18,7 @@ class VerdictFolder(RunFolder):
     _noun = "verdict"
 
     def locate(self, prediction: str) -> Path:
-        return self.path / f"{prediction}.jsonl"
+        return self.path / name_verdict_file(prediction)
 
     @contextmanager
     def held(self) -> Iterator[None]:

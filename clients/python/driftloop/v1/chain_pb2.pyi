@@ -78,7 +78,7 @@ class _RouteEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Route.ValueType
     """The reference, a description of it, and the writer's program from that."""
     ROUTE_UNTIL_FAILURE: _Route.ValueType  # 13
     """Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-    take it, and only `survival` and the flips count it.
+    take it, and so do recorded chains that are not all whole.
     """
 
 class Route(_Route, metaclass=_RouteEnumTypeWrapper):
@@ -112,7 +112,7 @@ ROUTE_WRITER_DESCRIPTION: Route.ValueType  # 12
 """The reference, a description of it, and the writer's program from that."""
 ROUTE_UNTIL_FAILURE: Route.ValueType  # 13
 """Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-take it, and only `survival` and the flips count it.
+take it, and so do recorded chains that are not all whole.
 """
 Global___Route: _TypeAlias = Route  # noqa: Y015
 

@@ -26,10 +26,11 @@ from driftloop.v1 import chain_pb2 as driftloop_dot_v1_dot_chain__pb2
 from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
+from driftloop.v1 import measure_pb2 as driftloop_dot_v1_dot_measure__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/cycle.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/drive.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\x82\x01\n\x0fRunCycleRequest\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\x12%\n\x05start\x18\x02 \x01(\x0e\x32\x16.driftloop.v1.Modality\x12&\n\x07options\x18\x03 \x01(\x0b\x32\x15.driftloop.v1.Options\"\x9d\x03\n\x0fRunStudyRequest\x12\'\n\x08task_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\x12&\n\x06starts\x18\x02 \x03(\x0e\x32\x16.driftloop.v1.Modality\x12\x14\n\x07repeats\x18\x03 \x01(\rH\x00\x88\x01\x01\x12&\n\x07options\x18\x04 \x01(\x0b\x32\x15.driftloop.v1.Options\x12\x15\n\x08parallel\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x10\n\x08\x63ontrols\x18\x06 \x01(\x08\x12\"\n\x06resume\x18\x07 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x1d\n\x10max_total_tokens\x18\x08 \x01(\x04H\x02\x88\x01\x01\x12\x11\n\tquestions\x18\t \x01(\x08\x12\x0b\n\x03via\x18\n \x01(\t\x12\x14\n\x0cstream_pilot\x18\x0b \x01(\x08\x12\x16\n\x0eonly_questions\x18\x0f \x01(\x08\x12\x13\n\x0bonly_losses\x18\x14 \x01(\x08\x42\n\n\x08_repeatsB\x0b\n\t_parallelB\x13\n\x11_max_total_tokens\"\x96\x01\n\x11\x44riveStudyRequest\x12,\n\x05study\x18\x01 \x01(\x0b\x32\x1d.driftloop.v1.RunStudyRequest\x12%\n\x05model\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.OwnModel\x12,\n\ncompletion\x18\x03 \x01(\x0b\x32\x18.driftloop.v1.Completion\";\n\x10ListTasksRequest\x12\'\n\x08task_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\"5\n\x11ListTasksResponse\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\"\x92\x02\n\x07Options\x12\r\n\x05model\x18\x01 \x01(\t\x12\x13\n\x06\x63ycles\x18\x02 \x01(\rH\x00\x88\x01\x01\x12(\n\x08sampling\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12&\n\x07masking\x18\x04 \x01(\x0e\x32\x15.driftloop.v1.Masking\x12\x10\n\x08no_cache\x18\x05 \x01(\x08\x12\x15\n\rstream_tokens\x18\x06 \x01(\x08\x12\x11\n\tdescriber\x18\x07 \x01(\t\x12&\n\x07prompts\x18\x08 \x01(\x0b\x32\x15.driftloop.v1.Prompts\x12\x12\n\nentailment\x18\t \x01(\x08\x12\x0e\n\x06writer\x18\x14 \x01(\tB\t\n\x07_cycles2\xfe\x02\n\x0c\x43ycleService\x12@\n\x08RunCycle\x12\x1d.driftloop.v1.RunCycleRequest\x1a\x13.driftloop.v1.Event0\x01\x12@\n\x08RunStudy\x12\x1d.driftloop.v1.RunStudyRequest\x1a\x13.driftloop.v1.Event0\x01\x12N\n\nDriveStudy\x12\x1f.driftloop.v1.DriveStudyRequest\x1a\x1b.driftloop.v1.DriveResponse(\x01\x30\x01\x12N\n\tListTasks\x12\x1e.driftloop.v1.ListTasksRequest\x1a\x1f.driftloop.v1.ListTasksResponse0\x01\x12J\n\rEstimateStudy\x12\x1d.driftloop.v1.RunStudyRequest\x1a\x1a.driftloop.v1.CostEstimateB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64riftloop/v1/cycle.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/drive.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x1a\x64riftloop/v1/measure.proto\x1a\x17\x64riftloop/v1/task.proto\"\x82\x01\n\x0fRunCycleRequest\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\x12%\n\x05start\x18\x02 \x01(\x0e\x32\x16.driftloop.v1.Modality\x12&\n\x07options\x18\x03 \x01(\x0b\x32\x15.driftloop.v1.Options\"\x9d\x03\n\x0fRunStudyRequest\x12\'\n\x08task_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\x12&\n\x06starts\x18\x02 \x03(\x0e\x32\x16.driftloop.v1.Modality\x12\x14\n\x07repeats\x18\x03 \x01(\rH\x00\x88\x01\x01\x12&\n\x07options\x18\x04 \x01(\x0b\x32\x15.driftloop.v1.Options\x12\x15\n\x08parallel\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x10\n\x08\x63ontrols\x18\x06 \x01(\x08\x12\"\n\x06resume\x18\x07 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x1d\n\x10max_total_tokens\x18\x08 \x01(\x04H\x02\x88\x01\x01\x12\x11\n\tquestions\x18\t \x01(\x08\x12\x0b\n\x03via\x18\n \x01(\t\x12\x14\n\x0cstream_pilot\x18\x0b \x01(\x08\x12\x16\n\x0eonly_questions\x18\x0f \x01(\x08\x12\x13\n\x0bonly_losses\x18\x14 \x01(\x08\x42\n\n\x08_repeatsB\x0b\n\t_parallelB\x13\n\x11_max_total_tokens\"\x96\x01\n\x11\x44riveStudyRequest\x12,\n\x05study\x18\x01 \x01(\x0b\x32\x1d.driftloop.v1.RunStudyRequest\x12%\n\x05model\x18\x02 \x01(\x0b\x32\x16.driftloop.v1.OwnModel\x12,\n\ncompletion\x18\x03 \x01(\x0b\x32\x18.driftloop.v1.Completion\";\n\x10ListTasksRequest\x12\'\n\x08task_set\x18\x01 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\"5\n\x11ListTasksResponse\x12 \n\x04task\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.Task\"\x92\x02\n\x07Options\x12\r\n\x05model\x18\x01 \x01(\t\x12\x13\n\x06\x63ycles\x18\x02 \x01(\rH\x00\x88\x01\x01\x12(\n\x08sampling\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12&\n\x07masking\x18\x04 \x01(\x0e\x32\x15.driftloop.v1.Masking\x12\x10\n\x08no_cache\x18\x05 \x01(\x08\x12\x15\n\rstream_tokens\x18\x06 \x01(\x08\x12\x11\n\tdescriber\x18\x07 \x01(\t\x12&\n\x07prompts\x18\x08 \x01(\x0b\x32\x15.driftloop.v1.Prompts\x12\x12\n\nentailment\x18\t \x01(\x08\x12\x0e\n\x06writer\x18\x14 \x01(\tB\t\n\x07_cycles2\x96\x04\n\x0c\x43ycleService\x12\x46\n\x07Measure\x12\x1c.driftloop.v1.MeasureRequest\x1a\x1d.driftloop.v1.MeasureResponse\x12N\n\x0bMeasureMany\x12\x1c.driftloop.v1.MeasureRequest\x1a\x1d.driftloop.v1.MeasureResponse(\x01\x30\x01\x12@\n\x08RunCycle\x12\x1d.driftloop.v1.RunCycleRequest\x1a\x13.driftloop.v1.Event0\x01\x12@\n\x08RunStudy\x12\x1d.driftloop.v1.RunStudyRequest\x1a\x13.driftloop.v1.Event0\x01\x12N\n\nDriveStudy\x12\x1f.driftloop.v1.DriveStudyRequest\x1a\x1b.driftloop.v1.DriveResponse(\x01\x30\x01\x12N\n\tListTasks\x12\x1e.driftloop.v1.ListTasksRequest\x1a\x1f.driftloop.v1.ListTasksResponse0\x01\x12J\n\rEstimateStudy\x12\x1d.driftloop.v1.RunStudyRequest\x1a\x1a.driftloop.v1.CostEstimateB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,18 +38,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'driftloop.v1.cycle_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
-  _globals['_RUNCYCLEREQUEST']._serialized_start=171
-  _globals['_RUNCYCLEREQUEST']._serialized_end=301
-  _globals['_RUNSTUDYREQUEST']._serialized_start=304
-  _globals['_RUNSTUDYREQUEST']._serialized_end=717
-  _globals['_DRIVESTUDYREQUEST']._serialized_start=720
-  _globals['_DRIVESTUDYREQUEST']._serialized_end=870
-  _globals['_LISTTASKSREQUEST']._serialized_start=872
-  _globals['_LISTTASKSREQUEST']._serialized_end=931
-  _globals['_LISTTASKSRESPONSE']._serialized_start=933
-  _globals['_LISTTASKSRESPONSE']._serialized_end=986
-  _globals['_OPTIONS']._serialized_start=989
-  _globals['_OPTIONS']._serialized_end=1263
-  _globals['_CYCLESERVICE']._serialized_start=1266
-  _globals['_CYCLESERVICE']._serialized_end=1648
+  _globals['_RUNCYCLEREQUEST']._serialized_start=199
+  _globals['_RUNCYCLEREQUEST']._serialized_end=329
+  _globals['_RUNSTUDYREQUEST']._serialized_start=332
+  _globals['_RUNSTUDYREQUEST']._serialized_end=745
+  _globals['_DRIVESTUDYREQUEST']._serialized_start=748
+  _globals['_DRIVESTUDYREQUEST']._serialized_end=898
+  _globals['_LISTTASKSREQUEST']._serialized_start=900
+  _globals['_LISTTASKSREQUEST']._serialized_end=959
+  _globals['_LISTTASKSRESPONSE']._serialized_start=961
+  _globals['_LISTTASKSRESPONSE']._serialized_end=1014
+  _globals['_OPTIONS']._serialized_start=1017
+  _globals['_OPTIONS']._serialized_end=1291
+  _globals['_CYCLESERVICE']._serialized_start=1294
+  _globals['_CYCLESERVICE']._serialized_end=1828
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from driftloop.v1 import cost_pb2 as driftloop_dot_v1_dot_cost__pb2
 from driftloop.v1 import cycle_pb2 as driftloop_dot_v1_dot_cycle__pb2
 from driftloop.v1 import drive_pb2 as driftloop_dot_v1_dot_drive__pb2
 from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
+from driftloop.v1 import measure_pb2 as driftloop_dot_v1_dot_measure__pb2
 
 GRPC_GENERATED_VERSION = '1.76.0'
 GRPC_VERSION = grpc.__version__
@@ -39,6 +40,16 @@ class CycleServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
+        self.Measure = channel.unary_unary(
+                '/driftloop.v1.CycleService/Measure',
+                request_serializer=driftloop_dot_v1_dot_measure__pb2.MeasureRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_measure__pb2.MeasureResponse.FromString,
+                _registered_method=True)
+        self.MeasureMany = channel.stream_stream(
+                '/driftloop.v1.CycleService/MeasureMany',
+                request_serializer=driftloop_dot_v1_dot_measure__pb2.MeasureRequest.SerializeToString,
+                response_deserializer=driftloop_dot_v1_dot_measure__pb2.MeasureResponse.FromString,
+                _registered_method=True)
         self.RunCycle = channel.unary_stream(
                 '/driftloop.v1.CycleService/RunCycle',
                 request_serializer=driftloop_dot_v1_dot_cycle__pb2.RunCycleRequest.SerializeToString,
@@ -70,6 +81,21 @@ class CycleServiceServicer(object):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
+
+    def Measure(self, request, context):
+        """Says whether one function's meaning survives a description, as in docs/measure.md.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MeasureMany(self, request_iterator, context):
+        """Measures many functions together, and answers in their order. One that cannot be measured gets
+        an `error`, and the others go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def RunCycle(self, request, context):
         """One chain.
@@ -110,6 +136,16 @@ class CycleServiceServicer(object):
 
 def add_CycleServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Measure': grpc.unary_unary_rpc_method_handler(
+                    servicer.Measure,
+                    request_deserializer=driftloop_dot_v1_dot_measure__pb2.MeasureRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_measure__pb2.MeasureResponse.SerializeToString,
+            ),
+            'MeasureMany': grpc.stream_stream_rpc_method_handler(
+                    servicer.MeasureMany,
+                    request_deserializer=driftloop_dot_v1_dot_measure__pb2.MeasureRequest.FromString,
+                    response_serializer=driftloop_dot_v1_dot_measure__pb2.MeasureResponse.SerializeToString,
+            ),
             'RunCycle': grpc.unary_stream_rpc_method_handler(
                     servicer.RunCycle,
                     request_deserializer=driftloop_dot_v1_dot_cycle__pb2.RunCycleRequest.FromString,
@@ -147,6 +183,60 @@ class CycleService(object):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
+
+    @staticmethod
+    def Measure(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/driftloop.v1.CycleService/Measure',
+            driftloop_dot_v1_dot_measure__pb2.MeasureRequest.SerializeToString,
+            driftloop_dot_v1_dot_measure__pb2.MeasureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MeasureMany(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/driftloop.v1.CycleService/MeasureMany',
+            driftloop_dot_v1_dot_measure__pb2.MeasureRequest.SerializeToString,
+            driftloop_dot_v1_dot_measure__pb2.MeasureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def RunCycle(request,

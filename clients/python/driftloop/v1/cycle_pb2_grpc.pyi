@@ -8,6 +8,7 @@ from driftloop.v1 import cost_pb2 as _cost_pb2
 from driftloop.v1 import cycle_pb2 as _cycle_pb2
 from driftloop.v1 import drive_pb2 as _drive_pb2
 from driftloop.v1 import event_pb2 as _event_pb2
+from driftloop.v1 import measure_pb2 as _measure_pb2
 from grpc import aio as _aio
 import abc as _abc_1
 import grpc as _grpc
@@ -38,6 +39,12 @@ class CycleServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CycleServiceAsyncStub: ...
+    Measure: _grpc.UnaryUnaryMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]
+    """Says whether one function's meaning survives a description, as in docs/measure.md."""
+    MeasureMany: _grpc.StreamStreamMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]
+    """Measures many functions together, and answers in their order. One that cannot be measured gets
+    an `error`, and the others go on.
+    """
     RunCycle: _grpc.UnaryStreamMultiCallable[_cycle_pb2.RunCycleRequest, _event_pb2.Event]
     """One chain."""
     RunStudy: _grpc.UnaryStreamMultiCallable[_cycle_pb2.RunStudyRequest, _event_pb2.Event]
@@ -58,6 +65,12 @@ class CycleServiceAsyncStub(CycleServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Measure: _aio.UnaryUnaryMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]  # type: ignore[assignment]
+    """Says whether one function's meaning survives a description, as in docs/measure.md."""
+    MeasureMany: _aio.StreamStreamMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]  # type: ignore[assignment]
+    """Measures many functions together, and answers in their order. One that cannot be measured gets
+    an `error`, and the others go on.
+    """
     RunCycle: _aio.UnaryStreamMultiCallable[_cycle_pb2.RunCycleRequest, _event_pb2.Event]  # type: ignore[assignment]
     """One chain."""
     RunStudy: _aio.UnaryStreamMultiCallable[_cycle_pb2.RunStudyRequest, _event_pb2.Event]  # type: ignore[assignment]
@@ -75,6 +88,24 @@ class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
     """Round trips between text and code. A run streams `started`; then, for each task, `task`
     and its `step`, `chain_finished` and `prediction` events, interleaved; and last `summary`.
     """
+
+    @_abc_1.abstractmethod
+    def Measure(
+        self,
+        request: _measure_pb2.MeasureRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_measure_pb2.MeasureResponse, _abc.Awaitable[_measure_pb2.MeasureResponse]]:
+        """Says whether one function's meaning survives a description, as in docs/measure.md."""
+
+    @_abc_1.abstractmethod
+    def MeasureMany(
+        self,
+        request_iterator: _MaybeAsyncIterator[_measure_pb2.MeasureRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_measure_pb2.MeasureResponse], _abc.AsyncIterator[_measure_pb2.MeasureResponse]]:
+        """Measures many functions together, and answers in their order. One that cannot be measured gets
+        an `error`, and the others go on.
+        """
 
     @_abc_1.abstractmethod
     def RunCycle(

@@ -11,6 +11,7 @@ from driftloop.v1 import info_pb2 as _info_pb2
 from driftloop.v1 import prediction_pb2 as _prediction_pb2
 from driftloop.v1 import probed_pb2 as _probed_pb2
 from driftloop.v1 import result_pb2 as _result_pb2
+from driftloop.v1 import run_info_pb2 as _run_info_pb2
 from driftloop.v1 import summary_pb2 as _summary_pb2
 from driftloop.v1 import task_pb2 as _task_pb2
 from google.protobuf import descriptor as _descriptor
@@ -109,7 +110,11 @@ class Event(_message.Message):
     LOOK_FIELD_NUMBER: _builtins.int
     SWEEP_PROGRESS_FIELD_NUMBER: _builtins.int
     VERDICT_SUMMARY_FIELD_NUMBER: _builtins.int
+    RUN_INFO_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """In a detached run, the event's place from 1. Absent in any other."""
     @_builtins.property
     def started(self) -> Global___Started:
         """First, unless the request has `stream_pilot`."""
@@ -189,6 +194,10 @@ class Event(_message.Message):
         """In a verdict, after each look and last. It belongs to no run file."""
 
     @_builtins.property
+    def run_info(self) -> _run_info_pb2.RunInfo:
+        """In WatchRun, when the run is started, ends or is resumed. It belongs to no run file."""
+
+    @_builtins.property
     def id(self) -> _result_pb2.EventId:
         """Lets a client resume a stream. Our clients use it and remove it, and run files lack it."""
 
@@ -214,14 +223,21 @@ class Event(_message.Message):
         look: _candidate_pb2.Look | None = ...,
         sweep_progress: _candidate_pb2.SweepProgress | None = ...,
         verdict_summary: _summary_pb2.VerdictSummary | None = ...,
+        run_info: _run_info_pb2.RunInfo | None = ...,
         id: _result_pb2.EventId | None = ...,
+        number: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_number", b"_number", "attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "number", b"number", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "run_info", b"run_info", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_number", b"_number", "attempt", b"attempt", "chain_error", b"chain_error", "chain_finished", b"chain_finished", "event", b"event", "id", b"id", "item", b"item", "look", b"look", "number", b"number", "pilot_answer", b"pilot_answer", "pilot_started", b"pilot_started", "prediction", b"prediction", "probed", b"probed", "replayed", b"replayed", "run_info", b"run_info", "started", b"started", "step", b"step", "summary", b"summary", "sweep_progress", b"sweep_progress", "sweep_summary", b"sweep_summary", "task", b"task", "token", b"token", "transplanted", b"transplanted", "verdict_summary", b"verdict_summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "transplanted", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress", "verdict_summary"]  # noqa: Y015
+    _WhichOneofReturnType__number: _TypeAlias = _typing.Literal["number"]  # noqa: Y015
+    _WhichOneofArgType__number: _TypeAlias = _typing.Literal["_number", b"_number"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "task", "step", "chain_finished", "summary", "token", "item", "attempt", "probed", "transplanted", "chain_error", "prediction", "replayed", "sweep_summary", "pilot_started", "pilot_answer", "look", "sweep_progress", "verdict_summary", "run_info"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__number) -> _WhichOneofReturnType__number | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
@@ -497,7 +513,9 @@ class Started(_message.Message):
     only_losses: _builtins.bool
     """Whether only the chains of the table of losses run, in place of the cycles."""
     stops_at_failure: _builtins.bool
-    """Whether the tasks after a sweep's first look take `ROUTE_UNTIL_FAILURE` in place of the cycle."""
+    """Whether `ROUTE_UNTIL_FAILURE` takes the cycle's place: after a sweep's first look, or in all the
+    chains that another tool recorded.
+    """
     @_builtins.property
     def model(self) -> _info_pb2.ModelInfo:
         """The model under test."""

@@ -28,7 +28,7 @@ from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64riftloop/v1/metric.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"G\n\x12\x43ompareTextRequest\x12\r\n\x05\x66irst\x18\x01 \x01(\t\x12\x0e\n\x06second\x18\x02 \x01(\t\x12\x12\n\nentailment\x18\x03 \x01(\x08\"W\n\x13\x43ompareTextResponse\x12\x12\n\nsimilarity\x18\x01 \x01(\x01\x12,\n\nentailment\x18\x02 \x01(\x0b\x32\x18.driftloop.v1.Entailment\"\xa3\x01\n\x12\x43ompareCodeRequest\x12\r\n\x05\x66irst\x18\x01 \x01(\t\x12\x0e\n\x06second\x18\x02 \x01(\t\x12\x13\n\x0b\x65ntry_point\x18\x03 \x01(\t\x12!\n\x05tests\x18\x04 \x03(\x0b\x32\x12.driftloop.v1.Test\x12\x16\n\ttolerance\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08language\x18\x06 \x01(\tB\x0c\n\n_tolerance\"\xd4\x01\n\x13\x43ompareCodeResponse\x12\x12\n\nsimilarity\x18\x01 \x01(\x01\x12&\n\x05\x66irst\x18\x02 \x01(\x0b\x32\x17.driftloop.v1.Execution\x12\'\n\x06second\x18\x03 \x01(\x0b\x32\x17.driftloop.v1.Execution\x12\x1c\n\x0ftree_similarity\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\ntree_equal\x18\x05 \x01(\x08H\x01\x88\x01\x01\x42\x12\n\x10_tree_similarityB\r\n\x0b_tree_equal\"J\n\x12ScoreChainsRequest\x12 \n\x04\x66ile\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x12\n\nentailment\x18\x02 \x01(\x08\"\x99\x01\n\x12\x43ompareRunsRequest\x12!\n\x05\x66irst\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.File\x12\"\n\x06second\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x13\n\x06margin\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04vary\x18\x05 \x01(\tB\t\n\x07_margin\"\xdc\x02\n\x13\x43ompareRunsResponse\x12&\n\x07outcome\x18\x01 \x01(\x0e\x32\x15.driftloop.v1.Outcome\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x0e\n\x06margin\x18\x04 \x01(\x01\x12?\n\x07metrics\x18\x05 \x03(\x0b\x32..driftloop.v1.CompareRunsResponse.MetricsEntry\x12#\n\x07\x66lipped\x18\x06 \x03(\x0b\x32\x12.driftloop.v1.Flip\x12\x15\n\rflipped_total\x18\x07 \x01(\r\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\x14\n\x0closs_at_most\x18\t \x01(\x01\x1aH\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.driftloop.v1.Difference:\x02\x38\x01\"W\n\nDifference\x12\r\n\x05\x66irst\x18\x01 \x01(\x01\x12\x0e\n\x06second\x18\x02 \x01(\x01\x12*\n\ndifference\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Estimate\"m\n\x04\x46lip\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12%\n\x05start\x18\x02 \x01(\x0e\x32\x16.driftloop.v1.Modality\x12\r\n\x05\x66irst\x18\x03 \x01(\x01\x12\x0e\n\x06second\x18\x04 \x01(\x01\x12\x0e\n\x06\x63opied\x18\x05 \x01(\x08*{\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x11\n\rOUTCOME_WORSE\x10\x01\x12\x12\n\x0eOUTCOME_BETTER\x10\x02\x12\x16\n\x12OUTCOME_EQUIVALENT\x10\x03\x12\x18\n\x14OUTCOME_INCONCLUSIVE\x10\x04\x32\x81\x04\n\rMetricService\x12R\n\x0b\x43ompareText\x12 .driftloop.v1.CompareTextRequest\x1a!.driftloop.v1.CompareTextResponse\x12R\n\x0b\x43ompareCode\x12 .driftloop.v1.CompareCodeRequest\x1a!.driftloop.v1.CompareCodeResponse\x12\x46\n\x0bScoreChains\x12 .driftloop.v1.ScoreChainsRequest\x1a\x13.driftloop.v1.Event0\x01\x12R\n\x0b\x43ompareRuns\x12 .driftloop.v1.CompareRunsRequest\x1a!.driftloop.v1.CompareRunsResponse\x12O\n\x12ScoreChainsInParts\x12 .driftloop.v1.ScoreChainsRequest\x1a\x13.driftloop.v1.Event(\x01\x30\x01\x12[\n\x12\x43ompareRunsInParts\x12 .driftloop.v1.CompareRunsRequest\x1a!.driftloop.v1.CompareRunsResponse(\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x64riftloop/v1/metric.proto\x12\x0c\x64riftloop.v1\x1a\x18\x64riftloop/v1/chain.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x19\x64riftloop/v1/result.proto\x1a\x17\x64riftloop/v1/task.proto\"G\n\x12\x43ompareTextRequest\x12\r\n\x05\x66irst\x18\x01 \x01(\t\x12\x0e\n\x06second\x18\x02 \x01(\t\x12\x12\n\nentailment\x18\x03 \x01(\x08\"W\n\x13\x43ompareTextResponse\x12\x12\n\nsimilarity\x18\x01 \x01(\x01\x12,\n\nentailment\x18\x02 \x01(\x0b\x32\x18.driftloop.v1.Entailment\"\xa3\x01\n\x12\x43ompareCodeRequest\x12\r\n\x05\x66irst\x18\x01 \x01(\t\x12\x0e\n\x06second\x18\x02 \x01(\t\x12\x13\n\x0b\x65ntry_point\x18\x03 \x01(\t\x12!\n\x05tests\x18\x04 \x03(\x0b\x32\x12.driftloop.v1.Test\x12\x16\n\ttolerance\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08language\x18\x06 \x01(\tB\x0c\n\n_tolerance\"\xd4\x01\n\x13\x43ompareCodeResponse\x12\x12\n\nsimilarity\x18\x01 \x01(\x01\x12&\n\x05\x66irst\x18\x02 \x01(\x0b\x32\x17.driftloop.v1.Execution\x12\'\n\x06second\x18\x03 \x01(\x0b\x32\x17.driftloop.v1.Execution\x12\x1c\n\x0ftree_similarity\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\ntree_equal\x18\x05 \x01(\x08H\x01\x88\x01\x01\x42\x12\n\x10_tree_similarityB\r\n\x0b_tree_equal\"\x93\x01\n\x12ScoreChainsRequest\x12 \n\x04\x66ile\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x12\n\nentailment\x18\x02 \x01(\x08\x12\'\n\x08task_set\x18\x03 \x01(\x0b\x32\x15.driftloop.v1.TaskSet\x12\x13\n\x06\x63ycles\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\t\n\x07_cycles\"\x99\x01\n\x12\x43ompareRunsRequest\x12!\n\x05\x66irst\x18\x01 \x01(\x0b\x32\x12.driftloop.v1.File\x12\"\n\x06second\x18\x02 \x01(\x0b\x32\x12.driftloop.v1.File\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x13\n\x06margin\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04vary\x18\x05 \x01(\tB\t\n\x07_margin\"\xdc\x02\n\x13\x43ompareRunsResponse\x12&\n\x07outcome\x18\x01 \x01(\x0e\x32\x15.driftloop.v1.Outcome\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x0e\n\x06margin\x18\x04 \x01(\x01\x12?\n\x07metrics\x18\x05 \x03(\x0b\x32..driftloop.v1.CompareRunsResponse.MetricsEntry\x12#\n\x07\x66lipped\x18\x06 \x03(\x0b\x32\x12.driftloop.v1.Flip\x12\x15\n\rflipped_total\x18\x07 \x01(\r\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\x14\n\x0closs_at_most\x18\t \x01(\x01\x1aH\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.driftloop.v1.Difference:\x02\x38\x01\"W\n\nDifference\x12\r\n\x05\x66irst\x18\x01 \x01(\x01\x12\x0e\n\x06second\x18\x02 \x01(\x01\x12*\n\ndifference\x18\x03 \x01(\x0b\x32\x16.driftloop.v1.Estimate\"m\n\x04\x46lip\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12%\n\x05start\x18\x02 \x01(\x0e\x32\x16.driftloop.v1.Modality\x12\r\n\x05\x66irst\x18\x03 \x01(\x01\x12\x0e\n\x06second\x18\x04 \x01(\x01\x12\x0e\n\x06\x63opied\x18\x05 \x01(\x08*{\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x11\n\rOUTCOME_WORSE\x10\x01\x12\x12\n\x0eOUTCOME_BETTER\x10\x02\x12\x16\n\x12OUTCOME_EQUIVALENT\x10\x03\x12\x18\n\x14OUTCOME_INCONCLUSIVE\x10\x04\x32\x81\x04\n\rMetricService\x12R\n\x0b\x43ompareText\x12 .driftloop.v1.CompareTextRequest\x1a!.driftloop.v1.CompareTextResponse\x12R\n\x0b\x43ompareCode\x12 .driftloop.v1.CompareCodeRequest\x1a!.driftloop.v1.CompareCodeResponse\x12\x46\n\x0bScoreChains\x12 .driftloop.v1.ScoreChainsRequest\x1a\x13.driftloop.v1.Event0\x01\x12R\n\x0b\x43ompareRuns\x12 .driftloop.v1.CompareRunsRequest\x1a!.driftloop.v1.CompareRunsResponse\x12O\n\x12ScoreChainsInParts\x12 .driftloop.v1.ScoreChainsRequest\x1a\x13.driftloop.v1.Event(\x01\x30\x01\x12[\n\x12\x43ompareRunsInParts\x12 .driftloop.v1.CompareRunsRequest\x1a!.driftloop.v1.CompareRunsResponse(\x01\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,8 +38,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_COMPARERUNSRESPONSE_METRICSENTRY']._loaded_options = None
   _globals['_COMPARERUNSRESPONSE_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_OUTCOME']._serialized_start=1473
-  _globals['_OUTCOME']._serialized_end=1596
+  _globals['_OUTCOME']._serialized_start=1547
+  _globals['_OUTCOME']._serialized_end=1670
   _globals['_COMPARETEXTREQUEST']._serialized_start=147
   _globals['_COMPARETEXTREQUEST']._serialized_end=218
   _globals['_COMPARETEXTRESPONSE']._serialized_start=220
@@ -48,18 +48,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COMPARECODEREQUEST']._serialized_end=473
   _globals['_COMPARECODERESPONSE']._serialized_start=476
   _globals['_COMPARECODERESPONSE']._serialized_end=688
-  _globals['_SCORECHAINSREQUEST']._serialized_start=690
-  _globals['_SCORECHAINSREQUEST']._serialized_end=764
-  _globals['_COMPARERUNSREQUEST']._serialized_start=767
-  _globals['_COMPARERUNSREQUEST']._serialized_end=920
-  _globals['_COMPARERUNSRESPONSE']._serialized_start=923
-  _globals['_COMPARERUNSRESPONSE']._serialized_end=1271
-  _globals['_COMPARERUNSRESPONSE_METRICSENTRY']._serialized_start=1199
-  _globals['_COMPARERUNSRESPONSE_METRICSENTRY']._serialized_end=1271
-  _globals['_DIFFERENCE']._serialized_start=1273
-  _globals['_DIFFERENCE']._serialized_end=1360
-  _globals['_FLIP']._serialized_start=1362
-  _globals['_FLIP']._serialized_end=1471
-  _globals['_METRICSERVICE']._serialized_start=1599
-  _globals['_METRICSERVICE']._serialized_end=2112
+  _globals['_SCORECHAINSREQUEST']._serialized_start=691
+  _globals['_SCORECHAINSREQUEST']._serialized_end=838
+  _globals['_COMPARERUNSREQUEST']._serialized_start=841
+  _globals['_COMPARERUNSREQUEST']._serialized_end=994
+  _globals['_COMPARERUNSRESPONSE']._serialized_start=997
+  _globals['_COMPARERUNSRESPONSE']._serialized_end=1345
+  _globals['_COMPARERUNSRESPONSE_METRICSENTRY']._serialized_start=1273
+  _globals['_COMPARERUNSRESPONSE_METRICSENTRY']._serialized_end=1345
+  _globals['_DIFFERENCE']._serialized_start=1347
+  _globals['_DIFFERENCE']._serialized_end=1434
+  _globals['_FLIP']._serialized_start=1436
+  _globals['_FLIP']._serialized_end=1545
+  _globals['_METRICSERVICE']._serialized_start=1673
+  _globals['_METRICSERVICE']._serialized_end=2186
 # @@protoc_insertion_point(module_scope)

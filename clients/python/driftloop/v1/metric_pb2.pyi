@@ -215,23 +215,35 @@ class ScoreChainsRequest(_message.Message):
 
     FILE_FIELD_NUMBER: _builtins.int
     ENTAILMENT_FIELD_NUMBER: _builtins.int
+    TASK_SET_FIELD_NUMBER: _builtins.int
+    CYCLES_FIELD_NUMBER: _builtins.int
     entailment: _builtins.bool
     """Also judge each text by two-way entailment, which is slow. Default: false."""
+    cycles: _builtins.int
+    """With `task_set`, score only so many round trips. Default: as many as the longest chain has."""
     @_builtins.property
     def file(self) -> _task_pb2.File:
-        """A run file, or a file of IdentityChain's chains. Required."""
+        """A run file, or chains in a format of docs/runs.md. Required."""
+
+    @_builtins.property
+    def task_set(self) -> _task_pb2.TaskSet:
+        """The tasks of chains that were recorded without their tests. Default: none."""
 
     def __init__(
         self,
         *,
         file: _task_pb2.File | None = ...,
         entailment: _builtins.bool = ...,
+        task_set: _task_pb2.TaskSet | None = ...,
+        cycles: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cycles", b"_cycles", "cycles", b"cycles", "file", b"file", "task_set", b"task_set"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entailment", b"entailment", "file", b"file"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cycles", b"_cycles", "cycles", b"cycles", "entailment", b"entailment", "file", b"file", "task_set", b"task_set"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cycles: _TypeAlias = _typing.Literal["cycles"]  # noqa: Y015
+    _WhichOneofArgType__cycles: _TypeAlias = _typing.Literal["_cycles", b"_cycles"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cycles) -> _WhichOneofReturnType__cycles | None: ...
 
 Global___ScoreChainsRequest: _TypeAlias = ScoreChainsRequest  # noqa: Y015
 

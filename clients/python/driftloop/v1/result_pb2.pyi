@@ -332,3 +332,29 @@ class EventId(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EventId: _TypeAlias = EventId  # noqa: Y015
+
+@_typing.final
+class CallError(_message.Message):
+    """An error that arrives in a message, since it ends no call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    """As in a failed call, such as "BAD_TASK"."""
+    message: _builtins.str
+    """The cause, in words."""
+    def __init__(
+        self,
+        *,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallError: _TypeAlias = CallError  # noqa: Y015

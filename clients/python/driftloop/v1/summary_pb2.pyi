@@ -220,6 +220,7 @@ class Summary(_message.Message):
     GAP_BY_FRAME_FIELD_NUMBER: _builtins.int
     LOSSES_FIELD_NUMBER: _builtins.int
     LOSSES_VERDICT_FIELD_NUMBER: _builtins.int
+    SURVIVOR_CURVES_FIELD_NUMBER: _builtins.int
     task_count: _builtins.int
     """The number of tasks that got chains. In other runs, of items that were asked."""
     set_aside_total: _builtins.int
@@ -316,6 +317,12 @@ class Summary(_message.Message):
     def losses_verdict(self) -> Global___Verdict:
         """Whether reading code loses more in that table, by the rule in docs/method.md."""
 
+    @_builtins.property
+    def survivor_curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curves]:
+        """In place of `curves`, if every chain ends at its first program that fails. `survival` is of all
+        chains, and the other curves are of those in which no program fails.
+        """
+
     def __init__(
         self,
         *,
@@ -343,10 +350,11 @@ class Summary(_message.Message):
         gap_by_frame: _abc.Mapping[_builtins.str, _result_pb2.Estimate] | None = ...,
         losses: _losses_pb2.LossTable | None = ...,
         losses_verdict: Global___Verdict | None = ...,
+        survivor_curves: _abc.Iterable[Global___Curves] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "losses", b"losses", "losses_verdict", b"losses_verdict", "usage", b"usage", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_frame", b"gap_by_frame", "gap_by_register", b"gap_by_register", "losses", b"losses", "losses_verdict", b"losses_verdict", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "breakdowns", b"breakdowns", "control_curves", b"control_curves", "curves", b"curves", "error_total", b"error_total", "errors", b"errors", "figures", b"figures", "gap_by_form", b"gap_by_form", "gap_by_frame", b"gap_by_frame", "gap_by_register", b"gap_by_register", "losses", b"losses", "losses_verdict", b"losses_verdict", "metrics", b"metrics", "metrics_without_copying", b"metrics_without_copying", "partial", b"partial", "refused_fields", b"refused_fields", "served", b"served", "set_aside", b"set_aside", "set_aside_total", b"set_aside_total", "stopped", b"stopped", "survivor_curves", b"survivor_curves", "task_count", b"task_count", "usage", b"usage", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -579,6 +587,9 @@ class Curves(_message.Message):
     BRANCHES_FIELD_NUMBER: _builtins.int
     FACETS_FIELD_NUMBER: _builtins.int
     ATTRACTOR_FIELD_NUMBER: _builtins.int
+    FIXED_POINT_FIELD_NUMBER: _builtins.int
+    FIXED_PROGRAM_FIELD_NUMBER: _builtins.int
+    WORD_CHANGE_FIELD_NUMBER: _builtins.int
     start: _chain_pb2.Modality.ValueType
     """The modality of the chains' first step."""
     @_builtins.property
@@ -649,6 +660,20 @@ class Curves(_message.Message):
     def attractor(self) -> Global___Attractor:
         """Absent for a control, for a single task, and for tasks without a reference."""
 
+    @_builtins.property
+    def fixed_point(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Estimate]:
+        """The share of chains in which every later text is x_n and every later program is y_n, for n up
+        to `cycles` - 1.
+        """
+
+    @_builtins.property
+    def fixed_program(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Estimate]:
+        """The same for the programs alone."""
+
+    @_builtins.property
+    def word_change(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Estimate]:
+        """The words of x_n minus those of x_0, in the chains of `words`."""
+
     def __init__(
         self,
         *,
@@ -669,10 +694,13 @@ class Curves(_message.Message):
         branches: _abc.Iterable[_result_pb2.Estimate] | None = ...,
         facets: _abc.Iterable[Global___FacetSurvival] | None = ...,
         attractor: Global___Attractor | None = ...,
+        fixed_point: _abc.Iterable[_result_pb2.Estimate] | None = ...,
+        fixed_program: _abc.Iterable[_result_pb2.Estimate] | None = ...,
+        word_change: _abc.Iterable[_result_pb2.Estimate] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "branches", b"branches", "code_delta", b"code_delta", "code_drift", b"code_drift", "endings", b"endings", "entailment", b"entailment", "facets", b"facets", "nodes", b"nodes", "pass_rate", b"pass_rate", "retention_first_solved", b"retention_first_solved", "self_consistency", b"self_consistency", "start", b"start", "survival", b"survival", "text_delta", b"text_delta", "text_drift", b"text_drift", "tree_similarity", b"tree_similarity", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attractor", b"attractor", "branches", b"branches", "code_delta", b"code_delta", "code_drift", b"code_drift", "endings", b"endings", "entailment", b"entailment", "facets", b"facets", "fixed_point", b"fixed_point", "fixed_program", b"fixed_program", "nodes", b"nodes", "pass_rate", b"pass_rate", "retention_first_solved", b"retention_first_solved", "self_consistency", b"self_consistency", "start", b"start", "survival", b"survival", "text_delta", b"text_delta", "text_drift", b"text_drift", "tree_similarity", b"tree_similarity", "word_change", b"word_change", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

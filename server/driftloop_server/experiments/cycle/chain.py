@@ -76,6 +76,8 @@ async def walk(
     """Yields a step for each modality of the plan. Each sees only the one before it."""
     steps = [origin]
     yield origin
+    if origin.failure:  # a recorded chain may begin with a reply that holds no program
+        return
     for modality in plan[1:]:
         steps.append(await translate(steps[-1], modality))
         yield steps[-1]

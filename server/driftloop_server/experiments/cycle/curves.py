@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,13 @@ from driftloop_server.stats.estimate import Estimate, estimates
 from driftloop_server.stats.shared_operations import Operations
 
 _MAX_FACETS, _MAX_FACET_POINTS = 50, 15_000  # the second keeps a summary within 4 MiB
+_OF_BEHAVIOUR = (
+    "code_drift",
+    "code_delta",
+    "pass_rate",
+    "retention_first_solved",
+    "self_consistency",
+)
 Curve = Sequence[Estimate]
 _Series = Callable[[Chain], Iterable[float]]
 
@@ -31,21 +39,24 @@ class Curves:
     """Curves give each score at every cycle. The fields mirror Curves in summary.proto."""
 
     start: Modality
-    text_drift: Curve
-    code_drift: Curve
-    text_delta: Curve
-    code_delta: Curve
-    pass_rate: Curve
-    endings: Mapping[str, int]
     survival: Curve
-    retention_first_solved: Curve
-    self_consistency: Curve
-    tree_similarity: Curve
-    entailment: Curve
-    words: Curve
-    nodes: Curve
-    branches: Curve
-    facets: Sequence[FacetSurvival]
+    text_drift: Curve = ()
+    code_drift: Curve = ()
+    text_delta: Curve = ()
+    code_delta: Curve = ()
+    pass_rate: Curve = ()
+    endings: Mapping[str, int] = field(default_factory=dict)
+    retention_first_solved: Curve = ()
+    self_consistency: Curve = ()
+    tree_similarity: Curve = ()
+    entailment: Curve = ()
+    words: Curve = ()
+    word_change: Curve = ()
+    nodes: Curve = ()
+    branches: Curve = ()
+    fixed_point: Curve = ()
+    fixed_program: Curve = ()
+    facets: Sequence[FacetSurvival] = ()
     attractor: Attractor | None = None
 
 
@@ -80,10 +91,32 @@ def estimate_curves(chains: Sequence[Chain], results: Results) -> Curves:
         tree_similarity=curve(lambda c: c.tree_similarity, given=from_code),
         entailment=curve(lambda c: c.entailment, given=from_text),
         words=size(lambda c: c.words),
+        word_change=_with_a_given_start(size(lambda c: [n - c.words[0] for n in c.words])),
         nodes=size(lambda c: c.nodes),
         branches=size(lambda c: c.branches),
+        fixed_point=curve(lambda c: map(min, c.fixed_texts, c.fixed_programs), given=False),
+        fixed_program=curve(lambda c: c.fixed_programs, given=False),
         facets=_facet_survival(chains, results, given=from_code) if is_cycle else [],
     )
+
+
+def estimate_survivor_curves(chains: Sequence[Chain], results: Results, cycles: int) -> Curves:
+    """Returns the curves of chains from one start that each end at their first failure.
+
+    Only `survival` is known for all. The others are of the same chains at every cycle, so that a
+    change is not that of the sample.
+    """
+
+    def alive(chain: Chain) -> list[bool]:
+        return [*chain.passed, *[False] * (cycles + 1 - len(chain.passed))]
+
+    survival = _curve(_by_task(chains, alive), False, _operations(chains, results))
+    if not (survivors := [chain for chain in chains if all(chain.passed)]):
+        return Curves(start=chains[0].id.start, survival=survival)
+    # Behaviour is unchanged in those chains by their choice, which is no measurement.
+    found = estimate_curves(survivors, results)
+    chosen: dict[str, Any] = dict.fromkeys(_OF_BEHAVIOUR, ())
+    return replace(found, survival=survival, endings={}, **chosen)
 
 
 def _facet_survival(
@@ -116,9 +149,14 @@ def _curve(table: Vector, given: bool, operations: Operations) -> Curve:
     `given` means that the first point holds by definition, and so has no interval.
     """
     curve = estimates(table, operations=operations)
-    if given and curve:
-        curve[0] = replace(curve[0], low=curve[0].value, high=curve[0].value)
-    return curve
+    return _with_a_given_start(curve) if given else curve
+
+
+def _with_a_given_start(curve: Curve) -> Curve:
+    if not curve:
+        return curve
+    first, *rest = curve
+    return [replace(first, low=first.value, high=first.value), *rest]
 
 
 def _by_task(chains: Sequence[Chain], series: _Series) -> Vector:

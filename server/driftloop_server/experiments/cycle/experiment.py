@@ -20,7 +20,12 @@ from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.pilot import pilot
 from driftloop_server.experiments.cycle.predictions import Prediction
 from driftloop_server.experiments.cycle.prompts import Prompts
-from driftloop_server.experiments.cycle.step_sources import GeneratedSteps, ResumedSteps, StepSource
+from driftloop_server.experiments.cycle.step_sources import (
+    GeneratedSteps,
+    ResumedSteps,
+    StepSource,
+    fit_prompts,
+)
 from driftloop_server.experiments.cycle.study import StudyRun
 from driftloop_server.experiments.session import Session
 from driftloop_server.languages import language_named
@@ -189,12 +194,7 @@ class CycleExperiment:
                 "greedy repeats are all the same. Set a temperature, or use 1 repeat"
             )
         asked = [modality for modality, writer in writers.items() if not writer.prefills]
-        thinking = [m for m, writer in writers.items() if writer.provenance.will_think(sampling)]
-
-        def fitted(prompts: Prompts) -> Prompts:
-            unbegun = prompts.asking_for_prefill(asked, keep=False)
-            return unbegun.asking_for_prefill(thinking, keep=True)
-
+        fitted = partial(fit_prompts, writers=writers, sampling=sampling)
         models = GeneratedSteps(
             writers,
             fitted(self._prompts),
@@ -225,11 +225,10 @@ class CycleExperiment:
 
     def _fit_to_writer(self, models: GeneratedSteps) -> GeneratedSteps:
         """Fits the writer's sampling and prompt to it alone, so that it judges all models alike."""
-        writer, prompts = self._writer.backend, self._prompts
-        sampling = requests.fitted(self._sampling, self._request.options, [writer])
-        if not writer.prefills or writer.provenance.will_think(sampling):
-            prompts = prompts.asking_for_prefill([Modality.CODE], keep=writer.prefills)
-        return replace(models, writers={Modality.CODE: writer}, prompts=prompts, sampling=sampling)
+        writers = {Modality.CODE: self._writer.backend}
+        sampling = requests.fitted(self._sampling, self._request.options, writers.values())
+        prompts = fit_prompts(self._prompts, writers, sampling)
+        return replace(models, writers=writers, prompts=prompts, sampling=sampling)
 
     def _prompts_across(self) -> dict[str, Prompts]:
         """Returns the prompts for each language of a study that goes through a second."""

@@ -52,6 +52,7 @@ class ChainMetric:
         cycle: The score rests on the steps up to y_n for this n, where -1 is the last.
         scorer: Two runs are compared on it only if they share this model of `Started`.
         counts_cycles: It runs from 0 to the study's cycles, and not to 1.
+        is_known_at_a_failure: Nothing after the first program that fails could change it.
     """
 
     description: str
@@ -62,11 +63,12 @@ class ChainMetric:
     cycle: int = -1
     scorer: str = ""
     counts_cycles: bool = False
+    is_known_at_a_failure: bool = False
 
     def rests_on_a_copy(self, chain: Chain) -> bool:
         if not (chain.first_copy and self.route.describes_code):
             return bool(chain.first_copy)
-        n = range(len(chain.passed))[self.cycle]
+        n = len(chain.passed) - 1 if self.cycle == -1 else self.cycle
         return chain.first_copy <= 2 * n + (self.start is TEXT)
 
 
@@ -136,6 +138,11 @@ def survival(result: TaskResult, starts: Collection[Modality] = (TEXT, CODE)) ->
     return fmean(map(survives, chains)) if chains else None
 
 
+def _passes_after_a_trip(chain: Chain) -> bool | None:
+    """Returns None for a recorded chain that ended at the program which it began with."""
+    return chain.passed[1] if len(chain.passed) > 1 else None
+
+
 def _loops_survived(chain: Chain) -> int:
     return [*chain.passed[:-1], False].index(False)
 
@@ -186,13 +193,21 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "drift_text": _text_drift("change of the text by the last cycle", -1),
     "drift_code": _code_drift("behaviour lost by the last cycle", -1),
     "pass_at_1": ChainMetric(
-        "programs that pass, from the task's text", TEXT, lambda c: c.passed[0], cycle=0
+        "programs that pass, from the task's text",
+        TEXT,
+        lambda c: c.passed[0],
+        cycle=0,
+        is_known_at_a_failure=True,
     ),
     FROM_TEXT: ChainMetric(
         "the same, without its examples", TEXT, lambda c: c.passed[0], Route.WITHOUT_EXAMPLES
     ),
     "round_trip_correctness": ChainMetric(
-        "programs that pass after one round trip", CODE, lambda c: c.passed[1], cycle=1
+        "programs that pass after one round trip",
+        CODE,
+        _passes_after_a_trip,
+        cycle=1,
+        is_known_at_a_failure=True,
     ),
     "description_gap": Gap(
         "passes lost to the model's own description", FROM_TEXT, "round_trip_correctness"
@@ -203,9 +218,15 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "self_consistency": ChainMetric(
         "outcomes equal throughout", TEXT, lambda c: min(c.output_match) == 1
     ),
-    "strong_self_consistency": ChainMetric("every program passes", TEXT, lambda c: all(c.passed)),
+    "strong_self_consistency": ChainMetric(
+        "every program passes", TEXT, lambda c: all(c.passed), is_known_at_a_failure=True
+    ),
     "loops_survived": ChainMetric(
-        "cycles before a program fails", TEXT, _loops_survived, counts_cycles=True
+        "cycles before a program fails",
+        TEXT,
+        _loops_survived,
+        counts_cycles=True,
+        is_known_at_a_failure=True,
     ),
     "retention": ChainMetric("the last program passes", TEXT, lambda c: c.passed[-1]),
     "retention_first_solved": ChainMetric(

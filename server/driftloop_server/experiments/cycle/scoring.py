@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
 from driftloop_sandbox import Status
@@ -76,9 +76,10 @@ class Loss:
 class Chain:
     """A chain holds a finished chain's scores. Its fields mirror ChainFinished in chain.proto.
 
-    Three are not in that message. `last_step` is the index of the last step that was taken.
+    Five are not in that message. `last_step` is the index of the last step that was taken.
     `first_closed` is that of the first whose reasoning was closed at its limit, and `first_quote`
     that of the first from which a quote was taken out. Each of those is 0 if there is none.
+    `fixed_texts` and `fixed_programs` say of each x_n and y_n whether all later ones equal it.
     """
 
     id: ChainId
@@ -99,6 +100,8 @@ class Chain:
     last_step: int = 0
     first_closed: int = 0
     first_quote: int = 0
+    fixed_texts: Sequence[bool] = ()
+    fixed_programs: Sequence[bool] = ()
 
 
 class End(NamedTuple):
@@ -215,12 +218,20 @@ class Scorer:
             last_step=taken - 1,
             first_closed=next(closed, 0),
             first_quote=next((step.index for step in self._steps if step.with_quotes), 0),
+            fixed_texts=self._mark_fixed(text_places),
+            fixed_programs=self._mark_fixed(code_places),
         )
         return chain, End(
             self._texts.get(text_places[-1]) if text_places else None,
             self._executions.get(code_places[-1]) if code_places else None,
             has_passed_first=any(chain.passed[:1]),
         )
+
+    def _mark_fixed(self, places: Sequence[int]) -> list[bool]:
+        """Leaves out the last, which nothing follows. A step that was lost repeats nothing."""
+        contents = [self._steps[i].content if i < len(self._steps) else "" for i in places]
+        repeats = [bool(later) and earlier == later for earlier, later in pairwise(contents)]
+        return list(accumulate(reversed(repeats), min))[::-1]
 
     async def _score_text(self, step: Step) -> Score:
         self._texts[step.index] = step.content
@@ -231,7 +242,8 @@ class Scorer:
             if entailer := self._scorers.entailer:
                 entailment = await judge_entailment(*texts, entailer)
         if self._steps and self._steps[-1].modality is Modality.CODE:
-            copied = self._share_copied(step)
+            masked, code = self.version_at(step.index).masked, self._steps[-1].content
+            copied = share_copied(code, step, masked, removes_quotes=self._removes_quotes)
         return Score(
             similarity=similarity,
             copying=copied,
@@ -243,6 +255,8 @@ class Scorer:
         (masked, tests), executions = self.version_at(step.index), self._executions
         if step.content == masked.code:
             execution = tests.reference
+        elif self._chain.route.is_a_cycle and self._repeats_last_program(step):
+            execution = executions[step.index - 2]
         else:
             execution = await tests.run(masked.program(step.content), self._scorers.sandbox)
         shape = masked.shape(step.content)
@@ -268,12 +282,8 @@ class Scorer:
             branches=shape.branches if shape else None,
         )
 
-    def _share_copied(self, step: Step) -> float:
-        masked = self.version_at(step.index).masked
-        if step.with_quotes and explains_nothing(step.content, masked.signature):
-            return 1.0
-        measure = copying_beyond_quotes if self._removes_quotes else copying
-        return measure(masked.written_part(self._steps[-1].content), step.content)
+    def _repeats_last_program(self, step: Step) -> bool:
+        return step.index >= 2 and self._steps[step.index - 2].content == step.content
 
     def _share_repeated(self, step: Step) -> float:
         shown = self._masked.written_part if step.modality is Modality.CODE else str
@@ -297,6 +307,14 @@ class Scorer:
         for number, test in enumerate(self._masked.task.tests):
             if not execution or execution.results[number].status is not Status.PASSED:
                 self._losses.setdefault(test.facet, Loss(test.facet, cycle, step.index, number))
+
+
+def share_copied(code: str, described: Step, masked: MaskedTask, *, removes_quotes: bool) -> float:
+    """Returns the share of a program that its description quotes or spells out."""
+    if described.with_quotes and explains_nothing(described.content, masked.signature):
+        return 1.0
+    measure = copying_beyond_quotes if removes_quotes else copying
+    return measure(masked.written_part(code), described.content)
 
 
 def _while_measured(scores: Iterable[Score], size: Callable[[Score], int | None]) -> list[int]:

@@ -23,6 +23,7 @@ from driftloop_server.experiments.cycle.replies import (
 from driftloop_server.runs.ids import ChainId, Modality, QuestionId, Route, Source
 from driftloop_server.tasks.examples import without_examples
 
+OPEN_END = "its record ends at a program that now passes"
 _ONE_LINE_TOKENS = 128  # more than any right answer needs
 _MORE_ROOM_TO_ANSWER, _MORE_ROOM_TO_THINK = 4, 2  # times as much, in a question's second try
 _FROM_AN_EMPTY_TEXT = Route.SIGNATURE_ONLY, Route.WRITER_SIGNATURE
@@ -175,6 +176,15 @@ class GeneratedSteps:
             await self.on_token(Token(chain, index, text))
 
 
+def fit_prompts(
+    prompts: Prompts, writers: Mapping[Modality, Backend], sampling: Sampling
+) -> Prompts:
+    """Asks in words for the start of a reply, where its writer thinks or cannot continue one."""
+    asked = [modality for modality, writer in writers.items() if not writer.prefills]
+    thinking = [m for m, writer in writers.items() if writer.provenance.will_think(sampling)]
+    return prompts.asking_for_prefill(asked, keep=False).asking_for_prefill(thinking, keep=True)
+
+
 def sampling_at(sampling: Sampling, chain: ChainId, index: int) -> Sampling:
     return sampling.at(*vars(chain.whole).values(), index)
 
@@ -279,7 +289,7 @@ class RecordedSteps:
         if index >= len(steps) and chain in self.errors:
             raise RecordedFaultError(self.errors[chain])
         if steps and index == len(steps) and chain.route is Route.UNTIL_FAILURE:
-            raise RecordedFaultError("it had ended at a program that now passes")
+            raise RecordedFaultError(OPEN_END)
         if index >= len(steps) or steps[index].modality is not modality:
             raise BadFileError(
                 f"task {chain.task_id}: its chain from {chain.start} lacks step {index}, "

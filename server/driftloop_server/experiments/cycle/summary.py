@@ -10,14 +10,23 @@ from driftloop_server.experiments.cycle.attractor import (
     estimate_attractor,
 )
 from driftloop_server.experiments.cycle.chain import ChainError
-from driftloop_server.experiments.cycle.curves import Curves, estimate_curves
+from driftloop_server.experiments.cycle.curves import (
+    Curves,
+    estimate_curves,
+    estimate_survivor_curves,
+)
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.evidence import gather_evidence
 from driftloop_server.experiments.cycle.loss_rule import judge_losses
 from driftloop_server.experiments.cycle.loss_table import LossTable, estimate_loss_table
 from driftloop_server.experiments.cycle.predictions import Status
 from driftloop_server.experiments.cycle.step_losses import read_step_losses
-from driftloop_server.experiments.cycle.task_scores import Copies, Results, estimate_metrics
+from driftloop_server.experiments.cycle.task_scores import (
+    Copies,
+    Results,
+    all_end_at_failure,
+    estimate_metrics,
+)
 from driftloop_server.experiments.cycle.verdict import (
     NOT_ASKED,
     PARTIAL,
@@ -42,6 +51,7 @@ class Summary:
     metrics_without_copying: Mapping[str, Estimate]
     curves: Sequence[Curves]
     control_curves: Sequence[Curves]
+    survivor_curves: Sequence[Curves]
     verdict: Verdict
     task_count: int
     set_aside: Mapping[str, str]
@@ -121,6 +131,7 @@ def summarize(
         metrics_without_copying=estimate_metrics(results, Copies.LEFT_OUT) | lift,
         curves=list(map(with_its_end, curves(Route.CYCLE))),
         control_curves=curves(Route.SAME_MODALITY),
+        survivor_curves=_survivor_curves(results, study) if all_end_at_failure(results) else [],
         verdict=verdict,
         task_count=len(results),
         set_aside=set_aside,
@@ -134,6 +145,15 @@ def summarize(
         losses=estimate_loss_table(steps) if steps else None,
         losses_verdict=judge_losses(steps, study, has_examples=has_examples) if steps else None,
     )
+
+
+def _survivor_curves(results: Results, study: Study) -> list[Curves]:
+    chains = [chain for result in results.values() for chain in result.chains]
+    return [
+        estimate_survivor_curves(matching, results, study.cycles)
+        for start in Modality
+        if (matching := [chain for chain in chains if chain.id.start is start])
+    ]
 
 
 def _is_much(truncated: Sequence[bool]) -> bool:

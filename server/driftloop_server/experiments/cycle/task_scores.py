@@ -72,11 +72,15 @@ def scores_by_task(results: Results, copies: Copies = Copies.COUNTED) -> dict[st
     Metrics of whole tasks are given only where copies are counted.
     """
     scores: dict[str, dict[str, float]] = {name: {} for name in METRICS}
+    are_short = all_end_at_failure(results)
     for id_, result in results.items():
         answers = result.answers
         for name, metric in METRICS.items():
             found: Iterable[float | None] = ()
             match metric:
+                case ChainMetric(is_known_at_a_failure=True) if are_short:
+                    short = replace(metric, route=Route.UNTIL_FAILURE)
+                    found = (_score(short, chain, copies) for chain in result.chains)
                 case ChainMetric():
                     found = (_score(metric, chain, copies) for chain in result.chains)
                 case QuestionMetric():
@@ -86,6 +90,12 @@ def scores_by_task(results: Results, copies: Copies = Copies.COUNTED) -> dict[st
             if measured := [score for score in found if score is not None]:
                 scores[name][id_] = fmean(measured)
     return {name: by_task for name, by_task in scores.items() if by_task}
+
+
+def all_end_at_failure(results: Results) -> bool:
+    """Says whether there is no whole cycle, as a sweep has in its first look."""
+    routes = {chain.id.route for result in results.values() for chain in result.chains}
+    return routes == {Route.UNTIL_FAILURE}
 
 
 def paired(first: ByTask, second: ByTask) -> dict[str, tuple[float, float]]:

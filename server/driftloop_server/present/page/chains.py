@@ -1,7 +1,6 @@
 """Arranges each task's chains to be read: what was lost, at which step, and on which input."""
 
 import difflib
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from driftloop_server.experiments.cycle.scoring import Chain
 from driftloop_server.present.words import enum_words
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, Modality, Route
+from driftloop_server.runs.records import format_call
 from driftloop_server.runs.run import RunRecord
 
 MAX_CHAINS = 3000
@@ -56,7 +56,7 @@ def chains_by_task(run: RunRecord) -> Iterator[tuple[messages.Task, list[ChainVi
 
 def first_loss(run: RunRecord) -> tuple[messages.Task, ChainView] | None:
     """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
-    cycles = (key for key in run.chains if key.route == Route.CYCLE)
+    cycles = (key for key in run.chains if key.route.is_a_cycle)
     lost = [key for key in cycles if run.chains[key].losses and not is_lost_to_a_copy(run, key)]
     if not lost:
         return None
@@ -124,7 +124,7 @@ def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> 
     result = step.execution.tests[loss.test]
     outcome = result.detail or enum_words(messages.Status, result.status)
     source = test.script or test.expression
-    call = re.sub(r"\bcandidate\b", task.entry_point, source or f"candidate({test.input})")
+    call = format_call(test, task.entry_point)
     return LossView(loss.facet, step, source or test.input or "no arguments", call, outcome)
 
 

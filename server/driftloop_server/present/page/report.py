@@ -5,8 +5,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import jinja2
+from typing import IO
 
 from driftloop import messages
 from driftloop_server.core.errors import NotComparableError
@@ -22,8 +21,18 @@ from driftloop_server.present.charts.sweep import loss_chart
 from driftloop_server.present.charts.transplant import transplant_chart
 from driftloop_server.present.charts.verdicts import verdicts_chart
 from driftloop_server.present.page import chains, example, findings, flips, readings
+from driftloop_server.present.page.environment import make_environment
 from driftloop_server.present.page.verdicts import sort_verdicts
-from driftloop_server.present.results import cycle, general, losses, probe, rtce, sweep, transplant
+from driftloop_server.present.results import (
+    cycle,
+    detached,
+    general,
+    losses,
+    probe,
+    rtce,
+    sweep,
+    transplant,
+)
 from driftloop_server.present.results import verdict as verdict_view
 from driftloop_server.runs.differences import differences
 from driftloop_server.runs.run import PREDICTIONS, Kind, RunRecord
@@ -46,15 +55,17 @@ def compare_cycles(
 
 def write(
     runs: Sequence[RunRecord],
-    path: Path,
+    path: Path | IO[bytes],
     comparison: messages.SweepSummary | None = None,
     verdict: messages.VerdictSummary | None = None,
+    stored: messages.RunInfo | None = None,
 ) -> None:
     """Writes the page. Each kind of run has a section, in which its runs are overlaid.
 
     The cycle's opens with `comparison`, if there is one, and its run of noise is not overlaid.
     The page opens with `verdict`, if the runs are those of one. Those of several models' verdicts
-    get an overview, and nothing else if they are too many to overlay.
+    get an overview, and nothing else if they are too many to overlay. That of a `stored` run
+    says where it stands.
     """
     if comparison:
         names = {each.name for each in (comparison.baseline, *comparison.candidates)}
@@ -67,9 +78,14 @@ def write(
         sections = []
     template = _templates.get_template("page.html")
     page = template.stream(
-        every_run=runs, sections=sections, comparison=comparison, verdict=verdict, verdicts=verdicts
+        every_run=runs,
+        sections=sections,
+        comparison=comparison,
+        verdict=verdict,
+        verdicts=verdicts,
+        stored=stored,
     )
-    page.dump(str(path), encoding="utf-8")
+    page.dump(str(path) if isinstance(path, Path) else path, encoding="utf-8")
 
 
 def _items_shown(
@@ -87,13 +103,7 @@ def _image_url(svg: str) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_templates = make_environment()
 _templates.filters.update(interval=words.interval, image_url=_image_url)
 _templates.tests.update(contains=operator.contains)
 _templates.globals.update(
@@ -105,6 +115,7 @@ _templates.globals.update(
     general=general,
     cycle=cycle,
     losses=losses,
+    detached=detached,
     rtce=rtce,
     probe=probe,
     sweep=sweep,

@@ -107,7 +107,12 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
             yield Paragraph(COPIES_ARE_LOST)
         if not all_metrics:
             hidden = len(summary.metrics) - len(shown)
-            yield Paragraph(f"--all-metrics shows {hidden} more, and the curves.")
+            with_curves = ", and the curves" if summary.curves else ""
+            yield Paragraph(f"--all-metrics shows {hidden} more{with_curves}.")
+    for curves in summary.survivor_curves:
+        yield Heading(_name_start(curves))
+        yield Paragraph(describe_survivors(curves))
+        yield survivor_table(curves, run.started.cycles)
     if all_metrics:
         yield from _details(run)
     yield from general.set_aside("Set aside", summary)
@@ -168,6 +173,32 @@ def facet_table(curves: messages.Curves, cycles: int) -> Table:
             cells.append(Cell(text, hint=interval(point), shade=point.value))
         table.add(facet.facet, str(facet.survival[0].count), *cells)
     return table
+
+
+def survivor_table(curves: messages.Curves, cycles: int) -> Table:
+    """Shows the curves of recorded chains that each end at their first failure."""
+    table = Table("n", "none has failed", "text drift", "words gained", "at a fixed point")
+    for n in cycles_shown(cycles):
+        table.add(
+            str(n),
+            _format_point(curves.survival, n),
+            _format_point(curves.text_drift, n),
+            _format_point(curves.word_change, n, digits=0),
+            _format_point(curves.fixed_point, n),
+        )
+    return table
+
+
+def describe_survivors(curves: messages.Curves) -> str:
+    ending = "Each chain ends at its first program that fails."
+    if not curves.words:
+        return f"{ending} Every chain has one."
+    tasks = counted(curves.words[0].count, "task")
+    return f"{ending} The last three columns are of the chains that have none, on {tasks}."
+
+
+def _format_point(curve: Sequence[messages.Estimate], n: int, digits: int = 2) -> str:
+    return interval(curve[n], digits) if n < len(curve) else ""
 
 
 def attractor_table(runs: Sequence[RunRecord]) -> Table:

@@ -822,7 +822,7 @@ export enum Route {
 
   /**
    * Text and code in turn, up to the first program that fails or else the last. A sweep's later looks
-   * take it, and only `survival` and the flips count it.
+   * take it, and so do recorded chains that are not all whole.
    *
    * @generated from enum value: ROUTE_UNTIL_FAILURE = 13;
    */

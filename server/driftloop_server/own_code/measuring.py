@@ -1,0 +1,218 @@
+"""Measures one function: the model describes it, and writes it again from that description."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import joblib
+from anyio import BrokenWorkerProcess, to_process
+
+from driftloop import messages
+from driftloop_server.core.errors import (
+    BadRequestError,
+    BadTaskError,
+    LimitError,
+    NoRoomError,
+    NoToolchainError,
+)
+from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError
+from driftloop_server.core.limits import require_within
+from driftloop_server.core.settings import Settings
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
+from driftloop_server.execution.prepared_tests import Execution, PreparedTests, prepare_tests
+from driftloop_server.experiments import requests
+from driftloop_server.experiments.cycle.chain import Step, walk
+from driftloop_server.experiments.cycle.copying import FLAGGED_FROM
+from driftloop_server.experiments.cycle.prompts import Prompts
+from driftloop_server.experiments.cycle.scoring import share_copied
+from driftloop_server.experiments.cycle.step_sources import GeneratedSteps, fit_prompts
+from driftloop_server.experiments.session import Lab, Model, Session, discard
+from driftloop_server.experiments.usage import Tally
+from driftloop_server.languages import language_named
+from driftloop_server.runs import records
+from driftloop_server.runs.conversion import enum_member, from_message, to_message
+from driftloop_server.runs.ids import ChainId, Modality
+
+_GROWING_SECONDS = 120
+_WEAK = "The tests are weak, so a program with another meaning may pass them."
+_TRUNCATED = "A reply reached its limit of tokens, so the loss may be that of the limit."
+_NOT_ISOLATED = "The programs ran without full isolation."
+
+
+class Measurer:
+    """A measurer serves a whole server. It grows tests in worker processes, one for each core."""
+
+    def __init__(self, lab: Lab, settings: Settings) -> None:
+        self._lab = lab
+        self._settings = Settings(  # a worker gets only what chooses its sandbox
+            sandbox=settings.sandbox,
+            unsafe_sandbox=settings.unsafe_sandbox,
+            cache_dir=settings.cache_dir,
+        )
+        self.cores: int = joblib.cpu_count()
+        self._workers = asyncio.Semaphore(self.cores)
+
+    async def warm_up(self) -> None:
+        await to_process.run_sync(_import_maker, cancellable=True)
+
+    async def measure(
+        self, request: messages.MeasureRequest, turns: asyncio.Semaphore | None = None
+    ) -> messages.MeasureResponse:
+        """Raises a ServiceError if nothing can be said. A program that fails is a result.
+
+        The functions of a stream share `turns` at growing tests, so that other calls get some too.
+        """
+        _require_valid(request)
+        language = requests.language(request.language, "`language`")
+        sampling = requests.sampling(request.sampling)
+        self._lab.catalog.model(request.model)
+        isolation = await self._lab.sandbox.info_for(language.name)
+        async with turns or nullcontext():
+            task, notes = await self._make_task(request, language.name)
+        masked, tests = await self._prepare(task, request)
+        async with Session(self._lab, discard) as session:
+            [model] = await session.load(request.model, cached=not request.no_cache)
+            writers = dict.fromkeys(Modality, model.backend)
+            sampling = requests.fitted(sampling, request, writers.values())
+            prompts = fit_prompts(Prompts.defaults(language), writers, sampling)
+            source = GeneratedSteps(writers, prompts, sampling)
+            steps = await _take_steps(
+                source, masked, from_text=bool(request.text or request.docstring)
+            )
+        execution = None
+        if not steps[-1].failure:
+            execution = await tests.run(masked.program(steps[-1].content), self._lab.sandbox)
+            if execution.unjudged_reason:
+                raise NoToolchainError(f"{task.id}: {execution.unjudged_reason}")
+        response = _describe_outcome(masked, tests, steps, execution)
+        response.id = request.id
+        response.usage.CopyFrom(_count_usage(steps, model))
+        response.warnings.extend(f"{task.id}: {note}." for note in notes)
+        if not isolation.isolated:
+            response.warnings.append(_NOT_ISOLATED)
+        return response
+
+    async def _make_task(
+        self, request: messages.MeasureRequest, language: str
+    ) -> tuple[Task, Sequence[str]]:
+        if language != DEFAULT_LANGUAGE:
+            if request.docstring or not (request.tests and request.entry_point):
+                raise BadRequestError(
+                    "a function that is not in Python needs `tests` and `entry_point`, and takes "
+                    "no `docstring`"
+                )
+            task = requests.tests_as_task(request, request.code)
+            return replace(task, id=task.entry_point, text=request.text), []
+        try:
+            async with self._workers, asyncio.timeout(_GROWING_SECONDS):
+                job = partial(_make_task, request, self._settings)
+                return await to_process.run_sync(job, cancellable=True)
+        except TimeoutError:
+            raise LimitError(
+                f"its tests were not ready within {_GROWING_SECONDS} s. Give a few quick `tests`"
+            ) from None
+        except BrokenWorkerProcess:
+            raise NoRoomError("a worker was killed, perhaps for lack of memory") from None
+
+    async def _prepare(
+        self, task: Task, request: messages.MeasureRequest
+    ) -> tuple[MaskedTask, PreparedTests]:
+        masking = Masking.FUNCTIONS
+        if request.masking:
+            masking = enum_member(Masking, messages.Masking, request.masking)
+        try:
+            masked = await asyncio.to_thread(language_named(task.language).mask_task, task, masking)
+        except UnfitTaskError as error:
+            raise BadTaskError(f"{task.id} cannot be measured: {error}") from None
+        tests = await prepare_tests(task, masked.program(masked.code), self._lab.sandbox)
+        if tests.flaw:
+            raise BadTaskError(f"{task.id} cannot be measured: {tests.set_aside_reason}")
+        return masked, tests
+
+
+def _import_maker() -> None:
+    import driftloop_server.own_code.one_function  # noqa: F401
+
+
+def _make_task(request: messages.MeasureRequest, settings: Settings) -> tuple[Task, Sequence[str]]:
+    from driftloop_server.own_code import one_function  # only a worker needs Hypothesis
+
+    tests = [from_message(Test, test) for test in request.tests]
+    return one_function.make_task(request, tests, settings)
+
+
+def _require_valid(request: messages.MeasureRequest) -> None:
+    if not request.code.strip():
+        raise BadRequestError("`code` is empty")
+    if request.text and not request.text.strip():
+        raise BadRequestError("`text` is blank. Leave it out for the model to describe the code")
+    if request.text and request.docstring:
+        raise BadRequestError("give only one of `text` and `docstring`")
+    if request.tests and request.modules:
+        raise BadRequestError("with `tests`, `code` must stand alone, so give no `modules`")
+    require_within("source_file_bytes", len(request.code.encode()), "`code`")
+    require_within("source_files", len(request.modules), "the number of modules")
+    require_within("text_bytes", len(request.text.encode()), "`text`")
+    require_within("tests_per_task", len(request.tests), "the number of tests")
+    require_within("name_bytes", len(request.id.encode()), "`id`")
+
+
+async def _take_steps(source: GeneratedSteps, masked: MaskedTask, *, from_text: bool) -> list[Step]:
+    plan = [Modality.TEXT, Modality.CODE]
+    if not from_text:
+        plan.insert(0, Modality.CODE)
+    chain = ChainId(masked.task.id, plan[0])
+    translate = partial(source.translate, masked, chain)
+    origin = source.origin(masked, chain)
+    return [step async for step in walk(origin, translate, plan, stop_at_orbit=False)]
+
+
+def _describe_outcome(
+    masked: MaskedTask, tests: PreparedTests, steps: Sequence[Step], execution: Execution | None
+) -> messages.MeasureResponse:
+    task, last = masked.task, steps[-1]
+    [described] = [step for step in steps if step.modality is Modality.TEXT]
+    # A caller's own description keeps any code that it quotes.
+    share = share_copied(masked.code, described, masked, removes_quotes=described.index > 0)
+    is_copied = bool(described.content) and share >= FLAGGED_FROM
+    response = to_message(
+        messages.MeasureResponse,
+        survived=execution is not None and execution.passed and not is_copied,
+        entry_point=task.id,
+        description=described.content,
+        program=last.content,
+        status=execution.status if execution else last.failure,
+        test_count=len(task.tests),
+        test_strength=task.test_strength,
+        copied=is_copied,
+    )
+    if execution:
+        results = records.execution_message(execution).tests
+        response.tests_passed = sum(each.status == messages.STATUS_PASSED for each in results)
+        if failure := execution.failure:
+            index = failure[0] - 1
+            test, result = task.tests[index], results[index]
+            expected = records.execution_message(tests.reference).tests[index].value
+            response.first_difference.CopyFrom(
+                messages.FailedCall(
+                    call=records.format_call(test, task.id),
+                    expected="" if test.script else expected,
+                    returned=result.value if result.HasField("value") else None,
+                    detail=result.detail,
+                )
+            )
+    if response.survived and response.test_strength.weak:
+        response.warnings.append(_WEAK)
+    if response.status == messages.STATUS_TRUNCATED:
+        response.warnings.append(_TRUNCATED)
+    return response
+
+
+def _count_usage(steps: Sequence[Step], model: Model) -> messages.Usage:
+    tally = Tally(messages.Started(model=model.info))
+    for step in steps[1:]:
+        generation = records.generation_message(step.prompt, step.reply)
+        tally.add(messages.Event(step=messages.Step(generation=generation)))
+    return tally.usage

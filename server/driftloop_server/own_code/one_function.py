@@ -1,0 +1,151 @@
+"""Makes the task of a function that a caller sent. This runs in a worker process of the server."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from driftloop import messages
+from driftloop_sandbox import Sandbox
+from driftloop_sandbox.parsing import evaluate_literal
+from driftloop_server.core.errors import BadRequestError, BadTaskError
+from driftloop_server.core.settings import Settings
+from driftloop_server.core.task import Task, Test
+from driftloop_server.core.words import first_few
+from driftloop_server.languages.python.module import Module
+from driftloop_server.languages.python.syntax import Function, list_names, parse
+from driftloop_server.own_code import reasons
+from driftloop_server.own_code.branches import Tracer
+from driftloop_server.own_code.functions import PublicFunction, SkippedError, public_functions
+from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.making import set_up_worker
+from driftloop_server.own_code.naming import plain_name
+from driftloop_server.own_code.sources import Project, SourceFile
+from driftloop_server.own_code.strength import measure_strength
+from driftloop_server.own_code.task_maker import TaskMaker, read_docstring
+from driftloop_server.own_code.trials import Bench, Trial, went_well
+from driftloop_server.tasks.validation import validate_task
+
+_ROOT = Path("sent")
+_MOST_CALLS = 100
+_NO_INPUTS = "nothing shows how it is called. Add type hints or a doctest, or give tests"
+
+
+def make_task(
+    request: messages.MeasureRequest, tests: Sequence[Test], settings: Settings
+) -> tuple[Task, Sequence[str]]:
+    """Returns the task, and what its author should know. `tests` are those of the request.
+
+    The task's text is the description to judge, or else the function's name.
+    """
+    project = _read_project(request)
+    [file] = project.wanted
+    tree, linker = file.tree(), Linker(project)
+    functions = public_functions(project, linker, with_private=True)
+    function = _choose_function(functions, request.entry_point)
+    name = _name_function(function)
+    text = request.text or name
+    if request.docstring and not (text := read_docstring(function.definition)):
+        raise BadTaskError(f"{name} has no docstring to judge")
+    sandbox = get_sandbox(settings)
+    if tests:
+        task = Task(id=name, text=text, code=file.read(), entry_point=name, tests=tuple(tests))
+        validate_task(task)
+        return _with_strength(task, sandbox)
+    calls = _list_literal_calls([tree, *_parse_lines(request.text, name)], name)
+    try:
+        maker = TaskMaker(linker, sandbox, {function.id: calls}, seed=0)
+        made = maker.make(function, request.text or name)
+    except SkippedError as error:
+        reason = _NO_INPUTS if str(error) == reasons.NO_INPUTS else error
+        raise BadTaskError(f"no tests can be grown for {name}: {reason}") from None
+    return replace(made.task, id=name, text=text), [*linker.problems.values(), *made.notes]
+
+
+@cache
+def get_sandbox(settings: Settings) -> Sandbox:
+    return set_up_worker(settings, settings.cache_folder / "hypothesis")
+
+
+def _read_project(request: messages.MeasureRequest) -> Project:
+    code = request.code.removeprefix("\ufeff")
+    if re.match(r"\s*^[ \t]+(def |@)", code, re.MULTILINE):  # it was cut out of a class or a test
+        code = textwrap.dedent(code)
+    project = Project()
+    project.add(SourceFile(_place(request.path or "snippet.py"), _ROOT, True, code))
+    for module in request.modules:
+        project.add(SourceFile(_place(module.name), _ROOT, False, module.content))
+    return project
+
+
+def _place(path: str) -> Path:
+    if not re.fullmatch(r"([^/\\:.]+/)*[^/\\:.][^/\\:]*\.py", path):
+        raise BadRequestError(f"a module's path must be like shop/prices.py, not {path[:80]!r}")
+    return _ROOT / path
+
+
+def _name_function(function: PublicFunction) -> str:
+    return function.id.removeprefix(f"{function.module}.")
+
+
+def _choose_function(functions: Sequence[PublicFunction], name: str) -> PublicFunction:
+    by_name = {_name_function(function): function for function in functions}
+    if not by_name:
+        raise BadTaskError("the code has no function or static method")
+    if name in by_name:
+        return by_name[name]
+    if name:
+        raise BadTaskError(
+            f"the code has no function or static method {name[:80]!r}, but {first_few([*by_name])}"
+        )
+    called = {
+        plain_name(symbol)
+        for function in functions
+        for symbol in set(list_names(function.definition)) - {function.definition.name}
+    }
+    outer = [each for each in by_name if not each.startswith(("_", "test_")) and each not in called]
+    if len(choices := outer or [*by_name]) > 1:
+        raise BadTaskError(f"name the function to measure, as the code has {first_few(choices)}")
+    return by_name[choices[0]]
+
+
+def _parse_lines(text: str, name: str) -> Iterator[ast.AST]:
+    """Yields the lines of a description that are examples in code."""
+    for line in text.splitlines():
+        if f"{name}(" in line:
+            with suppress(SyntaxError, ValueError):
+                yield parse(line.strip().removeprefix(">>>").strip())
+
+
+def _list_literal_calls(trees: Sequence[ast.AST], name: str) -> list[str]:
+    """Lists the arguments of calls such as that in `assert total([1, 2]) == 3`."""
+    calls = []
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == name:
+            with suppress(ValueError, TypeError, SyntaxError):
+                for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+                    evaluate_literal(ast.unparse(argument))
+                calls.append(", ".join(map(ast.unparse, [*node.args, *node.keywords])))
+    return calls[:_MOST_CALLS]
+
+
+def _with_strength(task: Task, sandbox: Sandbox) -> tuple[Task, Sequence[str]]:
+    """Leaves the strength out for scripts, and for tests that are too slow to try many times."""
+    if any(test.script for test in task.tests):
+        return task, []
+    bench = Bench(sandbox, task.code, task.entry_point, task.input_setup)
+    sources = (test.expression or f"candidate({test.input}\n)" for test in task.tests)
+    answered = bench.answered(list(map(Trial.of, sources)))
+    if not all(went_well(result) for _, result in answered):
+        return task, []
+    needed = Module(parse(task.code).body).definitions_for({task.entry_point})
+    functions = [each for each in needed if isinstance(each, Function)]
+    measured = sorted(functions, key=lambda each: each.name != task.entry_point)
+    tracer = Tracer(bench, {each.name for each in measured})
+    trials = [trial for trial, _ in answered]
+    strength, notes = measure_strength(bench, tracer, trials, measured, seed=0)
+    return replace(task, test_strength=strength), notes

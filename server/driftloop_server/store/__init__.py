@@ -1,0 +1,1 @@
+"""Keeps the runs that outlive their connection, in a folder of run files."""
