@@ -13,7 +13,7 @@ REFERENCE = $(BIN)/buf build --output - | $(BIN)/python proto/reference.py
 .PHONY: run test test-fast test-slow lint proto benchmark study-benchmark study-scaling agreement calibration \
 	soak refusals large-files quick-start host-cost start-up install-benchmark \
 	language-benchmark language-agreement sweep-calibration transplant-calibration loss-calibration \
-	shared-cores reply-agreement feature-times check-benchmark
+	shared-cores reply-agreement feature-times check-benchmark measure-benchmark recorded-chains
 
 run: .venv/installed
 	$(BIN)/driftloop run $(ARGS)
@@ -95,6 +95,13 @@ study-scaling: .venv/installed-dev
 
 soak: .venv/installed-dev
 	PYTHONPATH=tests/support $(BIN)/python benchmarks/soak.py $(ARGS)
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/soak_runs.py $(ARGS)
+
+measure-benchmark: .venv/installed-dev
+	PYTHONPATH=tests/support $(BIN)/python benchmarks/measure_speed.py $(ARGS)
+
+recorded-chains: .venv/installed
+	$(BIN)/python benchmarks/recorded_chains.py $(ARGS)
 
 refusals: .venv/installed-dev
 	PYTHONPATH=tests/support $(BIN)/python benchmarks/limit_refusals.py

@@ -1,8 +1,8 @@
 // Package driftloop is the Go client of a driftloop server.
 //
-// It connects, gives failed calls a type, and streams a study that survives a lost connection.
-// Every other call goes through the generated stubs in package driftloop/v1, which take a Client
-// as their connection.
+// It connects, gives failed calls a type, and streams a study or a detached run across a lost
+// connection. Every other call goes through the generated stubs in package driftloop/v1, which
+// take a Client as their connection.
 package driftloop
 
 import (

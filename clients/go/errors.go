@@ -14,7 +14,7 @@ import (
 var (
 	// ErrInvalidRequest means that the request is malformed or past a limit.
 	ErrInvalidRequest = errors.New("invalid request")
-	// ErrNotFound means that the server has no model of that alias.
+	// ErrNotFound means that the server has no model of that alias, or no run of that id.
 	ErrNotFound = errors.New("not found")
 	// ErrNotReady means that the server cannot load, ask or probe a model, or isolate code.
 	ErrNotReady = errors.New("not ready")

@@ -9,15 +9,18 @@ import (
 	driftloopv1 "driftloop/v1"
 )
 
-// Events is the stream of one study. Only one goroutine may read it, but any may close it.
+// Events is the stream of one run. Only one goroutine may read it, but any may close it.
 type Events struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
-	service    driftloopv1.CycleServiceClient
-	request    *driftloopv1.RunStudyRequest
+	ask        func(context.Context, *resumption) (eventStream, error)
 	resumption *resumption
-	stream     driftloopv1.CycleService_RunStudyClient // nil between tries
+	stream     eventStream // nil between tries
 	ended      error
+}
+
+type eventStream interface {
+	Recv() (*driftloopv1.Event, error)
 }
 
 // RunStudy returns the events of a study, of which the last is its summary. The study starts at
@@ -26,17 +29,34 @@ type Events struct {
 // If the connection is lost, or the server is full or stopping, the study is asked for again. No
 // event is lost or delivered twice, and a replay that differs ends with ErrDiverged.
 func (c *Client) RunStudy(ctx context.Context, request *driftloopv1.RunStudyRequest) *Events {
-	ctx, cancel := context.WithCancel(ctx)
 	// Every try must send the same request, whatever the caller does with its own.
 	copied := &driftloopv1.RunStudyRequest{}
 	proto.Merge(copied, request)
-	return &Events{
-		ctx:        ctx,
-		cancel:     cancel,
-		service:    driftloopv1.NewCycleServiceClient(c),
-		request:    copied,
-		resumption: newResumption(c.retries),
-	}
+	return c.newEvents(ctx, func(ctx context.Context, sofar *resumption) (eventStream, error) {
+		again, err := sofar.requestFor(copied)
+		if err != nil {
+			return nil, typed(err, nil)
+		}
+		return driftloopv1.NewCycleServiceClient(c).RunStudy(ctx, again)
+	})
+}
+
+// WatchRun returns the events of a detached run whose number is above after, until the run ends.
+// It asks again as RunStudy does. Closing the events leaves the run going.
+func (c *Client) WatchRun(ctx context.Context, runID string, after uint32) *Events {
+	events := c.newEvents(ctx, func(ctx context.Context, sofar *resumption) (eventStream, error) {
+		request := &driftloopv1.WatchRunRequest{RunId: runID, After: sofar.lastNumber}
+		return driftloopv1.NewRunServiceClient(c).WatchRun(ctx, request)
+	})
+	events.resumption.lastNumber = after
+	return events
+}
+
+func (c *Client) newEvents(
+	ctx context.Context, ask func(context.Context, *resumption) (eventStream, error),
+) *Events {
+	ctx, cancel := context.WithCancel(ctx)
+	return &Events{ctx: ctx, cancel: cancel, ask: ask, resumption: newResumption(c.retries)}
 }
 
 // Recv waits for the next event. It returns io.EOF after the last, and an *Error if the study
@@ -58,7 +78,7 @@ func (e *Events) Recv() (*driftloopv1.Event, error) {
 	return nil, e.ended
 }
 
-// Close cancels the work on the server, unless the study has already ended.
+// Close ends the stream. That cancels the work of RunStudy, unless it has already ended.
 func (e *Events) Close() {
 	e.cancel()
 }
@@ -68,13 +88,11 @@ func (e *Events) receive() (*driftloopv1.Event, error) {
 		return nil, typed(err, nil)
 	}
 	if e.stream == nil {
-		request, err := e.resumption.requestFor(e.request)
+		stream, err := e.ask(e.ctx, e.resumption)
 		if err != nil {
-			return nil, typed(err, nil)
-		}
-		if e.stream, err = e.service.RunStudy(e.ctx, request); err != nil {
 			return nil, err
 		}
+		e.stream = stream
 	}
 	return e.stream.Recv()
 }

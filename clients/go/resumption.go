@@ -23,6 +23,7 @@ type resumption struct {
 	retries    int
 	failures   int
 	wasReached bool
+	lastNumber uint32     // of a detached run's events
 	jitter     *rand.Rand // before Go 1.20, the shared source is the same in every process
 	delivered  map[string]string
 	// For each step that is being streamed, these hold its text so far, in all tries and in this one.
@@ -63,6 +64,10 @@ func (r *resumption) requestFor(
 // isNew says whether to deliver the event, and removes its id. It fails if another event was
 // delivered under the same key.
 func (r *resumption) isNew(event *driftloopv1.Event) (bool, error) {
+	if number := event.GetNumber(); number > 0 { // a detached run is never replayed
+		r.lastNumber, r.wasReached, r.failures = number, true, 0
+		return true, nil
+	}
 	key, digest := event.GetId().GetKey(), event.GetId().GetDigest()
 	event.Id = nil
 	if token := event.GetToken(); token != nil {

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from driftloop import Run
 from driftloop_server.core.files import File
 from driftloop_server.tasks.reader import read_tasks
 from processes import json_from, write_lines
@@ -72,3 +73,15 @@ def test_every_reference_of_humaneval_plus_passes(reference):
     checked = json_from("check", reference / HUMANEVAL_PLUS)
     assert (checked["passed_count"], checked["count"]) == (164, 164)
     assert sum(len(result["tests"]) for result in checked["results"]) > 120_000
+
+
+def test_evalooops_chains_fail_where_it_says_they_do(reference, tmp_path):
+    with gzip.open(reference / "evalooop/gpt-5.json.gz") as file:
+        chosen = {count: chains[:1] for count, chains in json.load(file).items()}
+    expected = {chains[0]["task_id"]: int(count) for count, chains in chosen.items()}
+    with gzip.open(reference / MBPP_PLUS[0]) as lines:
+        rows = [row for row in map(json.loads, lines) if row["task_id"] in expected]
+    files = write_lines(tmp_path / "gpt-5.json", [chosen]), write_lines(tmp_path / "tasks", rows)
+    json_from("score", files[0], "--tasks", files[1], "--out", out := tmp_path / "run.jsonl")
+    chains = [event.chain_finished for event in Run.load(out).events]
+    assert {each.task_id: sum(each.passed) for each in chains if each.task_id} == expected

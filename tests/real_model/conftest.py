@@ -31,8 +31,9 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(cache):
-    with serving(f"--model=Q8_0={QUICK_START_MODEL}", "--cache-dir", cache) as server:
+def server(cache, tmp_path_factory):
+    flags = "--http-listen=127.0.0.1:0", "--runs-dir", tmp_path_factory.mktemp("runs")
+    with serving(f"--model=Q8_0={QUICK_START_MODEL}", "--cache-dir", cache, *flags) as server:
         yield server
 
 

@@ -12,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from driftloop import InvalidRequestError
 from driftloop import messages as m
 from processes import driftloop, error_from, eventually, json_from, write_lines
+from stores import fetch
 
 NEGATE = {
     "id": "negate",
@@ -108,3 +109,23 @@ def test_grpcurl_gets_steps_by_reflection_while_the_study_runs(server):
         finished = [line for line in server.logs[logged:] if "RunStudy" in line]
         grpcurl.kill()
     assert (generated, finished) == (True, [])
+
+
+def test_a_function_gets_the_same_answer_alone_in_a_stream_and_over_http(server, client):
+    code = "def add(a: int, b: int) -> int:\n    return a + b"
+    others = [f"def f(n: int):\n    return n % {k}" for k in (3, 7)]
+    alone = client.measure(code, no_cache=True)
+    assert (alone.survived, alone.test_count, alone.test_strength.weak) == (True, 50, False)
+    assert list(client.measure_many([*others, code], no_cache=True))[-1] == alone
+    answer = fetch(f"{server.url}/driftloop.v1.CycleService/Measure", {"code": code})
+    assert json.loads(answer.body)["program"] == alone.program
+    assert not client.measure(code, "Return the product of a and b.").survived
+
+
+def test_a_detached_study_gives_the_figures_of_one_that_is_followed(server, tmp_path):
+    flags = "--server", server.address
+    command = "run", *flags, "--limit", 2, "--cycles", 1, "--max-tokens", 96
+    run_id = json_from(*command, "--detach")["run_id"]
+    watched = json_from("runs", "watch", run_id, *flags)
+    assert watched["summary"] == json_from(*command, "--out", tmp_path / "run.jsonl")
+    assert b"Drift and survival" in fetch(f"{server.url}/runs/{run_id}").body

@@ -42,6 +42,7 @@ from folders import ROOT
 from in_process import in_process
 from processes import eventually, serving
 from scripted import ScriptedBackend
+from stores import STUDY, keeping
 
 CALLERS = Path(__file__).with_name("callers")
 STATUSES = {code.value[0]: code.name for code in grpc.StatusCode}
@@ -92,7 +93,8 @@ class Program:
         """Returns what the caller printed that is not a message, such as its error, or None."""
         command = [*self.caller, address, call, str(retries), str(timeout * 1000)]
         env = os.environ | {f"DRIFTLOOP_{name.upper()}": value for name, value in access.items()}
-        kind, last = m.CostEstimate if call == "estimate" else m.Event, None
+        kind = {"estimate": m.CostEstimate, "measure": m.MeasureResponse}.get(call, m.Event)
+        last = None
         self.received.clear()
         with tempfile.TemporaryFile() as sent:
             sent.write(wanted.SerializeToString())
@@ -250,6 +252,32 @@ def test_a_generated_stub_takes_the_connection_and_a_large_request(program, serv
     assert expected.requests > 0
 
 
+def test_a_function_is_measured_alone_and_in_a_stream(program, server):
+    code = "def double(n: int):\n    return n * 2"
+    with Client(server.address) as client:
+        expected = client.measure(code, no_cache=True)
+    assert expected.first_difference.call
+    assert program.messages(server.address, request([task(code=code)]), "measure") == [expected] * 2
+
+
+def test_a_detached_run_is_watched_across_a_drop(program, tmp_path):
+    with (
+        keeping(tmp_path) as kept,
+        closing(Relay(kept.server.address)) as relay,
+        ThreadPoolExecutor() as threads,
+    ):
+        kept.model.allowed = 2
+        program.received.clear()
+        watching = threads.submit(program.messages, relay.address, STUDY, "detach")
+        program.await_step(2)
+        relay.drop()
+        kept.model.allowed = 10**9
+        events = watching.result()
+        [info] = kept.client.list_runs().runs
+        assert events == list(kept.client.watch_run(info.run_id, after=1))
+        assert events[-1].run_info.state == m.RUN_STATE_FINISHED
+
+
 def test_only_go_reaches_a_unix_socket(program, tmp_path):
     with scripted_server(listen=f"unix:{tmp_path}/s") as server:
         if program.language == "go":
@@ -348,14 +376,14 @@ def test_a_server_that_was_never_reached_is_not_asked_again(program, unused_addr
 
 @pytest.mark.parametrize("refusal", [errors.OverloadedError, errors.DrainingError])
 def test_a_server_that_is_full_or_stopping_is_asked_again(program, server, monkeypatch, refusal):
-    admit, refusals = Admission.of_a_call, [refusal("not now") for _ in range(3)]
+    admit, refusals = Admission._holding_a_place, [refusal("not now") for _ in range(3)]
 
     def refusing(*arguments):
         if refusals:
             raise refusals.pop()
         return admit(*arguments)
 
-    monkeypatch.setattr(Admission, "of_a_call", refusing)
+    monkeypatch.setattr(Admission, "_holding_a_place", refusing)
     error = program.run(server.address, retries=1)
     assert (error.kind, error.reason, len(refusals)) == ("Unavailable", refusal.reason, 1)
     assert program.messages(server.address, retries=1) == python_events(server.address)

@@ -11,7 +11,8 @@ from scripted import WordEncoder, WordEntailer
 
 
 @contextmanager
-def in_process(settings=None, **listener):
+def in_process(settings=None, prepare=None, **listener):
+    """`prepare` is given the server before that goes on with any stored run."""
     started, stop = Future(), threading.Event()
     chosen = settings or Settings(models=()), Listener(**{"listen": "127.0.0.1:0", **listener})
 
@@ -20,6 +21,10 @@ def in_process(settings=None, **listener):
             async with listening(*chosen) as server:
                 server.catalog.encoder.loaded = WordEncoder()
                 server.catalog.entailer.loaded = WordEntailer()
+                if prepare:
+                    prepare(server)
+                if server.store:
+                    server.store.go_on()
                 started.set_result(server)
                 await asyncio.to_thread(stop.wait)
         except Exception as error:

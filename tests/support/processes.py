@@ -108,10 +108,15 @@ def serving(*arguments, env=None, prefix=(), until="serving", real_encoder=True)
                     break
             else:
                 raise AssertionError("".join(logs))
-            address = json.loads(line)["address"]
+            found = json.loads(line)
             reader = threading.Thread(target=logs.extend, args=[process.stderr])
             reader.start()
-            yield SimpleNamespace(address=address, process=process, logs=logs)
+            yield SimpleNamespace(
+                address=found["address"],
+                url=f"http://{found.get('http_address')}",
+                process=process,
+                logs=logs,
+            )
         finally:
             process.kill() if prefix else process.terminate()
             process.wait()

@@ -44,8 +44,12 @@ def tasks_from(
         return tasks
 
 
+def has_the_full_package() -> bool:
+    return find_spec("driftloop_server") is not None
+
+
 def require_the_full_package() -> None:
-    if not find_spec("driftloop_server"):
+    if not has_the_full_package():
         raise RuntimeError(
             "this needs the full driftloop package, and only its client is installed"
         )

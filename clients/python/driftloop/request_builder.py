@@ -17,9 +17,9 @@ from google.protobuf.message import Message
 from driftloop import messages
 from driftloop.errors import FlagError
 from driftloop.file_parts import FilePath, read_files
-from driftloop.own_code import tasks_from
+from driftloop.own_code import has_the_full_package, tasks_from
 from driftloop.prompt_file import read_prompts
-from driftloop.task_files import is_own_code, read_task_files
+from driftloop.task_files import is_a_script, is_own_code, read_task_files
 
 M = TypeVar("M", bound=Message)
 TaskRecord = Mapping[str, Any]
@@ -61,7 +61,8 @@ def build_request(kind: type[M], flags: Mapping[str, Any], make_tasks: TaskMaker
     own_code = {name: given.pop(name) for name in _OWN_CODE_FLAGS if name in given}
     set_flags(request, _spell_generator_flags(given))
     # Last, since making tasks may take minutes, and a slip in a flag should not wait for that.
-    if files := _gather_task_files(tasks, own_code, make_tasks):
+    is_a_study = takes_flag(kind, "starts")
+    if files := _gather_task_files(tasks, own_code, make_tasks, grows_a_script=is_a_study):
         set_flags(request, {"file": files[0], "more_files": files[1:]})
     return request
 
@@ -168,11 +169,21 @@ def _spell_generator_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _gather_task_files(
-    tasks: list[Any] | None, own_code: Mapping[str, Any], make_tasks: TaskMaker
+    tasks: list[Any] | None,
+    own_code: Mapping[str, Any],
+    make_tasks: TaskMaker,
+    *,
+    grows_a_script: bool,
 ) -> list[messages.File]:
     if tasks and all(map(_is_path, tasks)):
         if is_own_code(tasks) or own_code.get("pytest"):
             return [_pack_records("the tasks of your code", make_tasks(*tasks, **own_code))]
+        if grows_a_script and is_a_script(tasks) and has_the_full_package():
+            made = make_tasks(*tasks, **own_code)
+            # A script's tasks are named for their functions alone.
+            module = f"{Path(tasks[0]).stem}."
+            named = ({**task, "id": task["id"].removeprefix(module)} for task in made)
+            return [_pack_records("the tasks of your code", named)]
         return read_task_files(tasks)
     if own_code.get("pytest"):
         raise FlagError("--pytest goes with the path of your own code")

@@ -12,6 +12,8 @@ from driftloop.file_parts import FilePath
 from driftloop.plain import plain
 from driftloop.run_file import FIRST_EVENTS, RunFileError, format_line, read_events
 
+_UNRECORDED = "token", "run_info"
+
 
 class Figure(NamedTuple):
     """A figure is a value with its 95% interval, and the number of tasks that it rests on."""
@@ -41,7 +43,7 @@ class Run:
     """
 
     def __init__(self, events: Iterable[messages.Event]) -> None:
-        self.events = [event for event in events if not event.HasField("token")]
+        self.events = [event for event in events if event.WhichOneof("event") not in _UNRECORDED]
         if self.events and self.events[0].HasField("pilot_started"):
             starts = (n for n, event in enumerate(self.events) if event.HasField("started"))
             del self.events[: next(starts, 0)]  # the pilot's answers come again after `started`

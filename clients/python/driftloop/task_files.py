@@ -25,7 +25,7 @@ _RESULT_LINES = b'{"step":', b'{"chain_finished":', b'{"prediction":'
 
 
 def is_own_code(names: Sequence[FilePath]) -> bool:
-    """Says whether tasks are to be made. A lone script is read by the server, for its doctests."""
+    """Says whether they name a project, a package or modules, and not task files or a script."""
     for each in names:
         name, path = os.fspath(each), Path(each)
         if not path.exists():
@@ -38,6 +38,10 @@ def is_own_code(names: Sequence[FilePath]) -> bool:
         elif path.suffix == ".py" and (len(names) > 1 or path.with_name("__init__.py").exists()):
             return True
     return False
+
+
+def is_a_script(names: Sequence[FilePath]) -> bool:
+    return len(names) == 1 and Path(names[0]).suffix == ".py" and Path(names[0]).is_file()
 
 
 def read_task_files(names: Sequence[FilePath]) -> list[messages.File]:

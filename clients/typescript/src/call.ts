@@ -1,5 +1,6 @@
 /** Makes one gRPC call of any kind, typed by its method's descriptor. */
 
+import { Readable, type Writable } from "node:stream";
 import {
   type DescMessage,
   type DescMethod,
@@ -17,9 +18,14 @@ export type Method<I extends DescMessage, O extends DescMessage> = DescMethod & 
   output: O;
 };
 
+/** A stream of requests, or for most calls just one. */
+export type Requests<I extends DescMessage> =
+  Iterable<MessageInitShape<I>> | AsyncIterable<MessageInitShape<I>>;
+
 export class Call<I extends DescMessage, O extends DescMessage> {
   readonly #stream: grpc.ClientDuplexStream<Buffer, Buffer>;
   readonly #method: Method<I, O>;
+  #unsent?: Readable;
 
   constructor(channel: grpc.Client, method: Method<I, O>, deadline: number) {
     const path = `/${method.parent.typeName}/${method.name}`;
@@ -30,14 +36,23 @@ export class Call<I extends DescMessage, O extends DescMessage> {
     this.#method = method;
   }
 
+  /** Leaves the stream open for more. */
   send(request: MessageInitShape<I>): this {
-    const { input, methodKind } = this.#method;
-    this.#stream.write(Buffer.from(toBinary(input, create(input, request))));
-    if (methodKind !== "bidi_streaming") this.#stream.end();
+    this.#stream.write(this.#encode(request));
     return this;
   }
 
-  cancel = (): void => this.#stream.cancel();
+  /** Sends them as fast as the server takes them. An error in making them is the call's. */
+  sendAll(requests: Requests<I>): this {
+    this.#unsent = Readable.from(this.#encodeAll(requests), { highWaterMark: 1 });
+    this.#unsent.on("error", this.cancel).pipe(this.#stream as Writable);
+    return this;
+  }
+
+  cancel = (): void => {
+    this.#unsent?.destroy();
+    this.#stream.cancel();
+  };
 
   /** Leaving the loop cancels the call, and so does `signal`, whose reason is then thrown. */
   async *responses(signal?: AbortSignal): AsyncGenerator<MessageShape<O>, void> {
@@ -51,6 +66,7 @@ export class Call<I extends DescMessage, O extends DescMessage> {
       signal?.throwIfAborted();
     } catch (error) {
       signal?.throwIfAborted();
+      if (this.#unsent?.errored) throw this.#unsent.errored;
       throw error instanceof Error && "metadata" in error
         ? typed(error as grpc.ServiceError)
         : error;
@@ -58,5 +74,13 @@ export class Call<I extends DescMessage, O extends DescMessage> {
       signal?.removeEventListener("abort", this.cancel);
       this.cancel();
     }
+  }
+
+  #encode(request: MessageInitShape<I>): Buffer {
+    return Buffer.from(toBinary(this.#method.input, create(this.#method.input, request)));
+  }
+
+  async *#encodeAll(requests: Requests<I>): AsyncGenerator<Buffer> {
+    for await (const request of requests) yield this.#encode(request);
   }
 }

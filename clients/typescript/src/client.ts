@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type DescMessage,
@@ -7,7 +8,8 @@ import {
 } from "@bufbuild/protobuf";
 import type * as grpc from "@grpc/grpc-js";
 import { type Access, openChannel, fromEnvironment } from "./access.js";
-import { Call, type Method } from "./call.js";
+import { Call, type Method, type Requests } from "./call.js";
+import { inParts, inTurn } from "./file_parts.js";
 import * as m from "./messages.js";
 import { Resumption, type Streamed, hashContent } from "./resumption.js";
 
@@ -35,6 +37,7 @@ export type Answerer = (
   signal: AbortSignal,
 ) => Promise<Init<typeof m.CompletionSchema>>;
 
+type OneFunction = string | Init<typeof m.MeasureRequestSchema>;
 type Events = AsyncGenerator<m.Event, void>;
 type DriveRequest = typeof m.DriveStudyRequestSchema | typeof m.DriveInversionRequestSchema;
 
@@ -93,6 +96,117 @@ export class Client {
   /** Judges replies to RoundTripCodeEval's questions. */
   readonly scoreAnswers = this.#unary(m.InversionService.method.scoreAnswers);
 
+  /** Says whether a function's meaning survives the model's description, or else `text`. */
+  measure(code: OneFunction, options?: CallOptions): Promise<m.MeasureResponse> {
+    return this.#unary(m.CycleService.method.measure)(asRequest(code), options);
+  }
+
+  /**
+   * Yields a response for each function, in order. One that cannot be measured has an `error`. A
+   * stream that drops is not asked for again.
+   */
+  measureMany(
+    functions: Iterable<OneFunction> | AsyncIterable<OneFunction>,
+    options?: CallOptions,
+  ): AsyncGenerator<m.MeasureResponse, void> {
+    async function* requests() {
+      for await (const code of functions) yield asRequest(code);
+    }
+    return this.#once(m.CycleService.method.measureMany, requests(), options);
+  }
+
+  /**
+   * Starts a run that outlives this connection. Without a `key` it makes one up, so that asking
+   * again cannot start the run twice.
+   */
+  startRun(
+    request: Init<typeof m.StartRunRequestSchema>,
+    options?: CallOptions,
+  ): Promise<m.RunInfo> {
+    const keyed = { run: request.run, key: request.key || randomUUID() };
+    return this.#unary(m.RunService.method.startRun)(keyed, options);
+  }
+
+  /** Returns the server's detached runs, the newest first. */
+  listRuns(options?: CallOptions): Promise<m.ListRunsResponse> {
+    return this.#unary(m.RunService.method.listRuns)({}, options);
+  }
+
+  /** Returns where a detached run stands, and its result if it has one. */
+  getRun(runId: string, options?: CallOptions): Promise<m.GetRunResponse> {
+    return this.#unary(m.RunService.method.getRun)({ runId }, options);
+  }
+
+  /** Streams a detached run's events whose `number` is above `after`, until the run ends. */
+  watchRun(runId: string, options: CallOptions & { after?: number } = {}): Events {
+    return this.#stream(m.RunService.method.watchRun)({ runId, after: options.after }, options);
+  }
+
+  /** Streams a detached run's files in pieces. One with a `name` begins the next file. */
+  fetchRun(runId: string, options?: CallOptions): AsyncGenerator<m.File, void> {
+    return this.#once(m.RunService.method.fetchRun, [{ runId }], options);
+  }
+
+  /** Ends a detached run, and keeps what it has. */
+  cancelRun(runId: string, options?: CallOptions): Promise<m.RunInfo> {
+    return this.#unary(m.RunService.method.cancelRun)({ runId }, options);
+  }
+
+  /** Goes on with a detached run that was cancelled, failed or stopped at its limit. */
+  resumeRun(runId: string, options?: CallOptions): Promise<m.RunInfo> {
+    return this.#unary(m.RunService.method.resumeRun)({ runId }, options);
+  }
+
+  /** Removes a detached run that has ended, with its files. */
+  deleteRun(runId: string, options?: CallOptions): Promise<m.RunInfo> {
+    return this.#unary(m.RunService.method.deleteRun)({ runId }, options);
+  }
+
+  /** Does what `scoreChains` does, for a file of any size. `request` has the options. */
+  scoreChainFile(
+    path: string,
+    request: Init<typeof m.ScoreChainsRequestSchema> = {},
+    options: CallOptions = {},
+  ): Events {
+    const method = m.MetricService.method.scoreChainsInParts;
+    return this.#resumed(options, ({ deadline }) =>
+      new Call(this.#channel, method, deadline)
+        .sendAll(inParts(request, { file: path }))
+        .responses(options.signal),
+    );
+  }
+
+  /** Does what `compareRuns` does, for files of any size. `request` has the options. */
+  compareRunFiles(
+    first: string,
+    second: string,
+    request: Init<typeof m.CompareRunsRequestSchema> = {},
+    options?: CallOptions,
+  ): Promise<m.CompareRunsResponse> {
+    const parts = () => inParts(request, { first, second });
+    return this.#answer(m.MetricService.method.compareRunsInParts, parts, options);
+  }
+
+  /** Does what `scoreAnswers` does, for a file of any size. `request` has the options. */
+  scoreAnswerFile(
+    path: string,
+    request: Init<typeof m.ScoreAnswersRequestSchema> = {},
+    options?: CallOptions,
+  ): Promise<m.ScoreAnswersResponse> {
+    const parts = () => inParts(request, { file: path });
+    return this.#answer(m.InversionService.method.scoreAnswersInParts, parts, options);
+  }
+
+  /** Says which of the run files can stand in for the first, as a sweep does. */
+  compareSeveral(
+    paths: readonly string[],
+    request: { metric?: string; margin?: number; vary?: string } = {},
+    options?: CallOptions,
+  ): Promise<m.SweepSummary> {
+    const parts = () => inTurn(paths, request);
+    return this.#answer(m.SweepService.method.compareSeveral, parts, options);
+  }
+
   /** Returns the server's models, limits and isolation. */
   getInfo(options?: CallOptions): Promise<m.GetInfoResponse> {
     return this.#unary(m.InfoService.method.getInfo)({}, options);
@@ -103,7 +217,7 @@ export class Client {
     request: Init<typeof m.ListTasksRequestSchema>,
     options?: CallOptions,
   ): Promise<m.Task[]> {
-    return (await this.#all(m.CycleService.method.listTasks, request, options)).flatMap(
+    return (await this.#all(m.CycleService.method.listTasks, () => [request], options)).flatMap(
       (response) => response.task ?? [],
     );
   }
@@ -113,7 +227,7 @@ export class Client {
     request: Init<typeof m.ListItemsRequestSchema>,
     options?: CallOptions,
   ): Promise<m.ListItemsResponse[]> {
-    return this.#all(m.InversionService.method.listItems, request, options);
+    return this.#all(m.InversionService.method.listItems, () => [request], options);
   }
 
   /** Runs a study of your own model. `answer` gets up to `parallel` questions at once. */
@@ -149,20 +263,38 @@ export class Client {
   }
 
   #unary<I extends DescMessage, O extends DescMessage>(method: Method<I, O>) {
-    return async (request: Init<I>, options?: CallOptions): Promise<MessageShape<O>> =>
-      (await this.#all(method, request, options))[0]!;
+    return (request: Init<I>, options?: CallOptions): Promise<MessageShape<O>> =>
+      this.#answer(method, () => [request], options);
   }
 
+  async #answer<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    requests: () => Requests<I>,
+    options?: CallOptions,
+  ): Promise<MessageShape<O>> {
+    return (await this.#all(method, requests, options))[0]!;
+  }
+
+  async *#once<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    requests: Requests<I>,
+    options: CallOptions = {},
+  ): AsyncGenerator<MessageShape<O>, void> {
+    const call = new Call(this.#channel, method, findDeadline(options));
+    yield* call.sendAll(requests).responses(options.signal);
+  }
+
+  /** Each try calls `requests` anew. */
   async #all<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
-    request: Init<I>,
+    requests: () => Requests<I>,
     options: CallOptions = {},
   ) {
     const { signal } = options;
-    const resumption = new Resumption(this.#retries, deadformatSlimLine(options));
+    const resumption = new Resumption(this.#retries, findDeadline(options));
     for (;;) {
       try {
-        const call = new Call(this.#channel, method, resumption.deadline).send(request);
+        const call = new Call(this.#channel, method, resumption.deadline).sendAll(requests());
         const responses: MessageShape<O>[] = [];
         for await (const response of call.responses(signal)) responses.push(response);
         return responses;
@@ -178,7 +310,7 @@ export class Client {
     return (request: Init<I>, options: CallOptions = {}): AsyncGenerator<MessageShape<O>, void> =>
       this.#resumed(options, (resumption) =>
         new Call(this.#channel, method, resumption.deadline)
-          .send(resumption.requestFor(create(method.input, request)))
+          .sendAll([resumption.requestFor(create(method.input, request))])
           .responses(options.signal),
       );
   }
@@ -224,7 +356,7 @@ export class Client {
     ask: (resumption: Resumption) => AsyncIterable<T>,
   ): AsyncGenerator<T, void> {
     const { signal } = options;
-    const resumption = new Resumption(this.#retries, deadformatSlimLine(options));
+    const resumption = new Resumption(this.#retries, findDeadline(options));
     for (;;) {
       try {
         for await (const event of ask(resumption)) if (resumption.isNew(event)) yield event;
@@ -236,10 +368,14 @@ export class Client {
   }
 }
 
+function asRequest(code: OneFunction): Init<typeof m.MeasureRequestSchema> {
+  return typeof code === "string" ? { code } : code;
+}
+
 async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
-function deadformatSlimLine({ timeoutMs = Infinity }: CallOptions): number {
+function findDeadline({ timeoutMs = Infinity }: CallOptions): number {
   return Date.now() + timeoutMs;
 }

@@ -17,6 +17,7 @@ const OF_NO_RUN = ["sweepProgress", "sweepSummary", "verdictSummary"];
 export class Resumption {
   #failures = 0;
   #wasReached = false;
+  #lastNumber = 0;
   readonly #delivered = new Map<string, string>();
   // For each step that is being streamed: its text so far, in all tries and in this one.
   readonly #streamed = new Map<string, string>();
@@ -34,6 +35,7 @@ export class Resumption {
 
   /** Makes the request of the next try resume, if an endpoint has been paid. */
   requestFor<T extends object>(request: T): T {
+    if (this.#lastNumber) return { ...request, after: this.#lastNumber };
     if (!this.#paidFor.size) return request;
     const { resume, earlierRuns } = request as { resume?: File; earlierRuns?: File[] };
     if (!earlierRuns) return { ...request, resume: appendLines(resume, this.#paidFor.get(0)!) };
@@ -52,6 +54,13 @@ export class Resumption {
    * delivered under the same key.
    */
   isNew(streamed: Streamed): boolean {
+    if (streamed.$typeName === "driftloop.v1.Event" && streamed.number) {
+      // A detached run is never replayed.
+      this.#lastNumber = streamed.number;
+      this.#wasReached = true;
+      this.#failures = 0;
+      return true;
+    }
     const { event } = streamed;
     const { key, digest, run } = streamed.id!;
     delete streamed.id;

@@ -5,6 +5,8 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import { type Event, EventSchema, type Step, type Summary } from "./messages.js";
 
+const UNRECORDED: (string | undefined)[] = ["token", "runInfo"];
+
 /** A value with its 95% interval, and the number of tasks that it rests on. */
 export interface Figure {
   value: number;
@@ -17,7 +19,7 @@ export class Run {
   readonly events: Event[];
 
   constructor(events: Iterable<Event>) {
-    this.events = [...events].filter(({ event }) => event.case !== "token");
+    this.events = [...events].filter(({ event }) => !UNRECORDED.includes(event.case));
     if (this.events[0]?.event.case === "pilotStarted") {
       // The pilot's answers come again after `started`.
       const start = this.events.findIndex(({ event }) => event.case === "started");

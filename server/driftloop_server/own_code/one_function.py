@@ -31,6 +31,7 @@ from driftloop_server.own_code.trials import Bench, Trial, went_well
 from driftloop_server.tasks.validation import validate_task
 
 _ROOT = Path("sent")
+_DRIVER = re.compile(r"main|test_.*")
 _MOST_CALLS = 100
 _NO_INPUTS = "nothing shows how it is called. Add type hints or a doctest, or give tests"
 
@@ -102,13 +103,14 @@ def _choose_function(functions: Sequence[PublicFunction], name: str) -> PublicFu
         raise BadTaskError(
             f"the code has no function or static method {name[:80]!r}, but {first_few([*by_name])}"
         )
+    wanted = {name: each for name, each in by_name.items() if not _DRIVER.fullmatch(name)}
     called = {
         plain_name(symbol)
-        for function in functions
+        for function in wanted.values()
         for symbol in set(list_names(function.definition)) - {function.definition.name}
     }
-    outer = [each for each in by_name if not each.startswith(("_", "test_")) and each not in called]
-    if len(choices := outer or [*by_name]) > 1:
+    outer = [each for each in wanted if not each.startswith("_") and each not in called]
+    if len(choices := outer or [*wanted] or [*by_name]) > 1:
         raise BadTaskError(f"name the function to measure, as the code has {first_few(choices)}")
     return by_name[choices[0]]
 

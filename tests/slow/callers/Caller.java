@@ -8,13 +8,19 @@ import driftloop.DriftloopException;
 import driftloop.Events;
 import driftloop.v1.CycleServiceGrpc;
 import driftloop.v1.Event;
+import driftloop.v1.MeasureRequest;
+import driftloop.v1.MeasureResponse;
+import driftloop.v1.RunServiceGrpc;
 import driftloop.v1.RunStudyRequest;
+import driftloop.v1.StartRunRequest;
 import io.grpc.StatusRuntimeException;
+import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.util.Base64;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * Makes one call for the tests, and prints what comes of it as JSON, one object a line.
@@ -56,7 +62,12 @@ public class Caller {
           throw DriftloopException.from(error);
         }
       }
-      try (Events events = client.runStudy(request, timeout)) {
+      if (name.equals("measure")) {
+        measure(client, request.getTaskSet().getTasks(0).getCode());
+        return;
+      }
+      try (Events events =
+          name.equals("detach") ? detach(client, request) : client.runStudy(request, timeout)) {
         for (Event event : events) {
           showMessage(event);
           if (event.hasToken() && name.equals("close-events")) {
@@ -71,6 +82,36 @@ public class Caller {
         }
       }
     }
+  }
+
+  private static Events detach(Client client, RunStudyRequest request) {
+    var start = StartRunRequest.newBuilder().setKey("java").setStudy(request).build();
+    var info = RunServiceGrpc.newBlockingStub(client.channel()).startRun(start);
+    return client.watchRun(info.getRunId(), 1);
+  }
+
+  /** Shows the answer to one call, and then that to a stream. */
+  private static void measure(Client client, String code) throws IOException {
+    var request = MeasureRequest.newBuilder().setCode(code).setNoCache(true).build();
+    showMessage(CycleServiceGrpc.newBlockingStub(client.channel()).measure(request));
+    var answer = new CompletableFuture<MeasureResponse>();
+    var requests =
+        CycleServiceGrpc.newStub(client.channel())
+            .measureMany(
+                new StreamObserver<>() {
+                  public void onNext(MeasureResponse response) {
+                    answer.complete(response);
+                  }
+
+                  public void onError(Throwable error) {
+                    answer.completeExceptionally(error);
+                  }
+
+                  public void onCompleted() {}
+                });
+    requests.onNext(request);
+    requests.onCompleted();
+    showMessage(answer.join());
   }
 
   private static void showMessage(Message message) throws IOException {

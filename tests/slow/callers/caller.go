@@ -60,7 +60,21 @@ func call(address, name string, retries, milliseconds int) error {
 		}
 		return err
 	}
-	events := client.RunStudy(ctx, request)
+	if name == "measure" {
+		return measure(ctx, client, request.TaskSet.Tasks[0].Code)
+	}
+	var events *driftloop.Events
+	if name == "detach" {
+		run := &driftloopv1.StartRunRequest_Study{Study: request}
+		start := &driftloopv1.StartRunRequest{Key: "go", Run: run}
+		info, err := driftloopv1.NewRunServiceClient(client).StartRun(ctx, start)
+		if err != nil {
+			return err
+		}
+		events = client.WatchRun(ctx, info.RunId, 1)
+	} else {
+		events = client.RunStudy(ctx, request)
+	}
 	defer events.Close()
 	for {
 		event, err := events.Recv()
@@ -81,6 +95,22 @@ func call(address, name string, retries, milliseconds int) error {
 			go client.Close()
 		}
 	}
+}
+
+// measure shows the answer to one call, and then that to a stream.
+func measure(ctx context.Context, client *driftloop.Client, code string) error {
+	service := driftloopv1.NewCycleServiceClient(client)
+	request := &driftloopv1.MeasureRequest{Code: code, NoCache: true}
+	found, err := service.Measure(ctx, request)
+	if err != nil {
+		return err
+	}
+	showMessage(found)
+	stream := must(service.MeasureMany(ctx))
+	must(0, stream.Send(request))
+	must(0, stream.CloseSend())
+	showMessage(must(stream.Recv()))
+	return nil
 }
 
 func report(err error) {

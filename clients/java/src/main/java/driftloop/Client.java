@@ -1,19 +1,25 @@
 package driftloop;
 
+import driftloop.v1.CycleServiceGrpc;
+import driftloop.v1.Event;
+import driftloop.v1.RunServiceGrpc;
 import driftloop.v1.RunStudyRequest;
+import driftloop.v1.WatchRunRequest;
 import io.grpc.Channel;
 import io.grpc.Deadline;
 import io.grpc.Grpc;
 import io.grpc.ManagedChannel;
 import io.grpc.stub.MetadataUtils;
 import java.time.Duration;
+import java.util.Iterator;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiFunction;
 
 /**
  * A client is a connection to a driftloop server. Several threads may use it at once.
  *
- * <p>It streams a study that survives a lost connection. Every other call goes through the
- * generated stubs in {@code driftloop.v1}, on {@link #channel}.
+ * <p>It streams a study or a detached run across a lost connection. Every other call goes through
+ * the generated stubs in {@code driftloop.v1}, on {@link #channel}.
  */
 public final class Client implements AutoCloseable {
   private static final int DEFAULT_RETRIES = 10;
@@ -70,18 +76,40 @@ public final class Client implements AutoCloseable {
    * DivergedException}.
    */
   public Events runStudy(RunStudyRequest request) {
-    return new Events(channel, request, retries, null);
+    return new Events(channel, running(request), retries, null);
   }
 
   /** Does as {@link #runStudy(RunStudyRequest)}, with a timeout that covers all the tries. */
   public Events runStudy(RunStudyRequest request, Duration timeout) {
     var deadline = Deadline.after(TimeUnit.NANOSECONDS.convert(timeout), TimeUnit.NANOSECONDS);
-    return new Events(channel, request, retries, deadline);
+    return new Events(channel, running(request), retries, deadline);
+  }
+
+  /**
+   * Returns the events of a detached run whose number is above {@code after}, until the run ends.
+   * It asks again as {@link #runStudy} does. Closing the events leaves the run going.
+   */
+  public Events watchRun(String runId, int after) {
+    return new Events(channel, watching(runId, after), retries, null);
   }
 
   /** Ends the connection, and with it every call that is still open. */
   @Override
   public void close() {
     channel.shutdownNow();
+  }
+
+  private BiFunction<Resumption, Deadline, Iterator<Event>> running(RunStudyRequest request) {
+    var stub = CycleServiceGrpc.newBlockingStub(channel);
+    return (sofar, deadline) -> stub.withDeadline(deadline).runStudy(sofar.requestFor(request));
+  }
+
+  private BiFunction<Resumption, Deadline, Iterator<Event>> watching(String runId, int after) {
+    var stub = RunServiceGrpc.newBlockingStub(channel);
+    return (sofar, deadline) -> {
+      var request = WatchRunRequest.newBuilder().setRunId(runId);
+      request.setAfter(Math.max(after, sofar.lastNumber()));
+      return stub.withDeadline(deadline).watchRun(request.build());
+    };
   }
 }

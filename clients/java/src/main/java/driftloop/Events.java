@@ -2,9 +2,7 @@ package driftloop;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import driftloop.v1.CycleServiceGrpc;
 import driftloop.v1.Event;
-import driftloop.v1.RunStudyRequest;
 import io.grpc.Context;
 import io.grpc.Contexts;
 import io.grpc.Deadline;
@@ -14,10 +12,11 @@ import io.grpc.StatusRuntimeException;
 import java.util.Iterator;
 import java.util.NoSuchElementException;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.BiFunction;
 
 /**
- * This is the stream of one study, which can be read once. Reading waits for the next event, and
- * throws a {@link DriftloopException} if the study has failed or was cancelled.
+ * This is the stream of one run, which can be read once. Reading waits for the next event, and
+ * throws a {@link DriftloopException} if the call has failed or was cancelled.
  *
  * <p>Only one thread may read it, but any may close it.
  */
@@ -25,7 +24,7 @@ public final class Events implements Iterable<Event>, AutoCloseable {
   private static final long RECONNECT_MILLIS = 2000;
 
   private final ManagedChannel channel;
-  private final RunStudyRequest request;
+  private final BiFunction<Resumption, Deadline, Iterator<Event>> call;
   private final Deadline deadline;
   private final Resumption resumption;
   private final Context.CancellableContext context = Context.current().withCancellation();
@@ -36,9 +35,14 @@ public final class Events implements Iterable<Event>, AutoCloseable {
   private boolean isFinished;
   private DriftloopException failure;
 
-  Events(ManagedChannel channel, RunStudyRequest request, int retries, Deadline deadline) {
+  /** {@code call} makes one try, given what the earlier ones have delivered. */
+  Events(
+      ManagedChannel channel,
+      BiFunction<Resumption, Deadline, Iterator<Event>> call,
+      int retries,
+      Deadline deadline) {
     this.channel = channel;
-    this.request = request;
+    this.call = call;
     this.deadline = earlierOf(deadline, context.getDeadline());
     this.resumption = new Resumption(retries, this.deadline);
     context.addListener(ignored -> cancelled.countDown(), Runnable::run);
@@ -65,7 +69,7 @@ public final class Events implements Iterable<Event>, AutoCloseable {
     };
   }
 
-  /** Cancels the work on the server, unless the study has already ended. */
+  /** Ends the stream. That cancels the work of a study, but not that of a detached run. */
   @Override
   public void close() {
     context.cancel(null);
@@ -107,10 +111,9 @@ public final class Events implements Iterable<Event>, AutoCloseable {
   }
 
   private Iterator<Event> ask() {
-    var stub = CycleServiceGrpc.newBlockingStub(channel).withDeadline(deadline);
     Context outer = context.attach();
     try {
-      return stub.runStudy(resumption.requestFor(request));
+      return call.apply(resumption, deadline);
     } finally {
       context.detach(outer);
     }

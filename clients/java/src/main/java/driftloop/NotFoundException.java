@@ -2,7 +2,7 @@ package driftloop;
 
 import io.grpc.Status;
 
-/** The server has no model of that alias. */
+/** The server has no model of that alias, or no run of that id. */
 public final class NotFoundException extends DriftloopException {
   private static final long serialVersionUID = 1;
 

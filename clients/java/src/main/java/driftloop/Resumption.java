@@ -32,6 +32,7 @@ final class Resumption {
   private final int retries;
   private int failures;
   private boolean wasReached;
+  private int lastNumber;
 
   Resumption(int retries, Deadline deadline) {
     this.retries = retries;
@@ -46,12 +47,23 @@ final class Resumption {
     return request.toBuilder().setResume(Recording.joined(request.getResume(), paidFor)).build();
   }
 
+  /** Returns the number of the last event of a detached run that was delivered, or 0. */
+  int lastNumber() {
+    return lastNumber;
+  }
+
   /**
    * Returns what is still to be delivered of the event, without its id.
    *
    * @throws DivergedException If another event was delivered under the same key.
    */
   Optional<Event> newPartOf(Event received) {
+    if (received.hasNumber()) { // a detached run is never replayed
+      lastNumber = received.getNumber();
+      wasReached = true;
+      failures = 0;
+      return Optional.of(received);
+    }
     String key = received.getId().getKey();
     String digest = received.getId().getDigest();
     Event event = received.toBuilder().clearId().build();
