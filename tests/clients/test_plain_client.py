@@ -3,11 +3,12 @@
 import gzip
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from doubling import DECAY
-from driftloop import InvalidRequestError, Run, private_server
+from driftloop import InvalidRequestError, Run, messages, private_server
 from folders import ROOT
 from pages import Page, report
 from processes import json_from
@@ -142,3 +143,12 @@ def test_typescript_saves_loads_and_has_null_for_what_was_not_measured(server, r
     figure = run.metrics["retention"]._asdict()
     assert result_of(server.address, body) == [[figure, None, None], True, None]
     assert Run.load(f"{path}.gz").events == run.events
+
+
+def test_java_can_name_a_class_for_each_file_of_the_proto():
+    """It names one for the file, and avoids only the messages of that same file."""
+    kinds = [each for each in vars(messages).values() if isinstance(each, type)]
+    files = {kind.__name__: kind.DESCRIPTOR.file for kind in kinds}
+    for file in set(files.values()):
+        name = Path(file.name).stem.title().replace("_", "")
+        assert files.get(file.GetOptions().java_outer_classname or name, file) is file

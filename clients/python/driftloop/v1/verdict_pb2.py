@@ -27,14 +27,14 @@ from driftloop.v1 import event_pb2 as driftloop_dot_v1_dot_event__pb2
 from driftloop.v1 import task_pb2 as driftloop_dot_v1_dot_task__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64riftloop/v1/verdict.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\xe2\x02\n\x11RunVerdictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06writer\x18\x02 \x01(\t\x12\x12\n\x05limit\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x16\n\ttask_seed\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x17\n\ndifficulty\x18\x05 \x01(\rH\x02\x88\x01\x01\x12(\n\x08sampling\x18\x06 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12\x10\n\x08no_cache\x18\x07 \x01(\x08\x12(\n\x0c\x65\x61rlier_runs\x18\x08 \x03(\x0b\x32\x12.driftloop.v1.File\x12\x18\n\x0bmax_minutes\x18\t \x01(\x01H\x03\x88\x01\x01\x12\x1d\n\x10max_total_tokens\x18\n \x01(\x04H\x04\x88\x01\x01\x42\x08\n\x06_limitB\x0c\n\n_task_seedB\r\n\x0b_difficultyB\x0e\n\x0c_max_minutesB\x13\n\x11_max_total_tokens2\xa6\x01\n\x0eVerdictService\x12\x44\n\nRunVerdict\x12\x1f.driftloop.v1.RunVerdictRequest\x1a\x13.driftloop.v1.Event0\x01\x12N\n\x0f\x45stimateVerdict\x12\x1f.driftloop.v1.RunVerdictRequest\x1a\x1a.driftloop.v1.CostEstimateB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x64riftloop/v1/verdict.proto\x12\x0c\x64riftloop.v1\x1a\x17\x64riftloop/v1/cost.proto\x1a\x18\x64riftloop/v1/event.proto\x1a\x17\x64riftloop/v1/task.proto\"\xe2\x02\n\x11RunVerdictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06writer\x18\x02 \x01(\t\x12\x12\n\x05limit\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x16\n\ttask_seed\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x17\n\ndifficulty\x18\x05 \x01(\rH\x02\x88\x01\x01\x12(\n\x08sampling\x18\x06 \x01(\x0b\x32\x16.driftloop.v1.Sampling\x12\x10\n\x08no_cache\x18\x07 \x01(\x08\x12(\n\x0c\x65\x61rlier_runs\x18\x08 \x03(\x0b\x32\x12.driftloop.v1.File\x12\x18\n\x0bmax_minutes\x18\t \x01(\x01H\x03\x88\x01\x01\x12\x1d\n\x10max_total_tokens\x18\n \x01(\x04H\x04\x88\x01\x01\x42\x08\n\x06_limitB\x0c\n\n_task_seedB\r\n\x0b_difficultyB\x0e\n\x0c_max_minutesB\x13\n\x11_max_total_tokens2\xa6\x01\n\x0eVerdictService\x12\x44\n\nRunVerdict\x12\x1f.driftloop.v1.RunVerdictRequest\x1a\x13.driftloop.v1.Event0\x01\x12N\n\x0f\x45stimateVerdict\x12\x1f.driftloop.v1.RunVerdictRequest\x1a\x1a.driftloop.v1.CostEstimateB=\n\x0c\x64riftloop.v1B\x11VerdictOuterClassP\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'driftloop.v1.verdict_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
-  _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
+  _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1B\021VerdictOuterClassP\001Z\030driftloop/v1;driftloopv1'
   _globals['_RUNVERDICTREQUEST']._serialized_start=121
   _globals['_RUNVERDICTREQUEST']._serialized_end=475
   _globals['_VERDICTSERVICE']._serialized_start=478
