@@ -81,7 +81,7 @@ class Soak:
                 self.is_over = True
                 counts = sum((each.result() for each in calling), Counter[str]())
                 runs = client.list_runs().runs
-        keys = {info.key for info in runs if info.state == m.RUN_STATE_FINISHED}
+        keys = {info.key for info in runs if info.state == m.STATE_FINISHED}
         counts["runs lost"] = counts["runs started"] - len(keys)
         counts["runs doubled"] = len(runs) - len({info.key for info in runs})
         return counts

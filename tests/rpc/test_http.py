@@ -202,7 +202,7 @@ def test_a_run_is_started_and_fetched_with_json_alone(shared):
     events, _ = read_stream(fetch(f"{runs}/WatchRun", enveloped({"runId": run_id}), STREAM).body)
     found = json.loads(fetch(f"{runs}/GetRun", {"run_id": run_id}).body)
     assert (found["run"]["state"], found["summary"]) == (
-        "RUN_STATE_FINISHED",
+        "STATE_FINISHED",
         events[-2]["summary"],
     )
     lines = fetch(f"{shared.url}/runs/{run_id}/run.jsonl").body.splitlines()
@@ -258,6 +258,7 @@ def test_a_browser_shows_progress_and_the_report_and_runs_no_text(tmp_path):
         True,
         False,
     )
+    assert "cut short" not in running
     assert ("has finished" in finished, "Drift and survival" in finished) == (True, True)
     for page in (listing, running, finished):
         assert ('<img src="x"' in page, "&lt;img src=x" in page) == (False, True)

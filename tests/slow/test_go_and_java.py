@@ -275,7 +275,7 @@ def test_a_detached_run_is_watched_across_a_drop(program, tmp_path):
         events = watching.result()
         [info] = kept.client.list_runs().runs
         assert events == list(kept.client.watch_run(info.run_id, after=1))
-        assert events[-1].run_info.state == m.RUN_STATE_FINISHED
+        assert events[-1].run_info.state == m.STATE_FINISHED
 
 
 def test_only_go_reaches_a_unix_socket(program, tmp_path):

@@ -55,8 +55,8 @@ def test_a_run_outlives_its_caller_and_gives_what_a_stream_does(kept, tmp_path):
         run_id = leaving.start_run(STUDY).run_id
     events = finish(kept.client, run_id)
     assert [each.state for each in of_kind(events, "run_info")] == [
-        m.RUN_STATE_QUEUED,
-        m.RUN_STATE_FINISHED,
+        m.STATE_QUEUED,
+        m.STATE_FINISHED,
     ]
     found = kept.client.get_run(run_id)
     assert (found.run.done, found.run.total, found.run.last_event) == (4, 4, len(events))
@@ -110,7 +110,7 @@ def test_a_new_server_goes_on_and_asks_for_no_reply_twice(tmp_path, wanted):
     model.allowed = 10**9
     with keeping(tmp_path / "cut", model, "ab") as kept:
         events, found = finish(kept.client, run_id), kept.client.get_run(run_id)
-    assert (found.run.state, model.given) == (m.RUN_STATE_FINISHED, replies)
+    assert (found.run.state, model.given) == (m.STATE_FINISHED, replies)
     for kind in ("step", "prediction", "attempt", "chain_finished", "task"):
         assert len(of_kind(events, kind)) == len(of_kind(whole, kind))
     assert found.WhichOneof("result") == expected.WhichOneof("result") is not None
@@ -140,10 +140,10 @@ def test_the_limit_on_tokens_is_not_renewed_by_a_restart_but_by_resuming(tmp_pat
         eventually(lambda: count_replies(tmp_path / run_id) == 3)
     model.allowed = 10**9
     with keeping(tmp_path, model) as kept:
-        assert finish(kept.client, run_id)[-1].run_info.state == m.RUN_STATE_STOPPED
+        assert finish(kept.client, run_id)[-1].run_info.state == m.STATE_STOPPED
         assert model.given == 5
         kept.client.resume_run(run_id)
-        assert finish(kept.client, run_id)[-1].run_info.state == m.RUN_STATE_FINISHED
+        assert finish(kept.client, run_id)[-1].run_info.state == m.STATE_FINISHED
     assert model.given == REPLIES
     assert json_from("score", tmp_path / run_id / "run.jsonl")["task_count"] == len(TASKS)
 
@@ -155,15 +155,15 @@ def test_a_cancelled_run_stays_so_until_it_is_resumed(tmp_path):
         eventually(lambda: count_replies(tmp_path / run_id) == 3)
         with pytest.raises(InvalidRequestError, match="Cancel it first"):
             kept.client.delete_run(run_id)
-        assert kept.client.cancel_run(run_id).state == m.RUN_STATE_CANCELLED
+        assert kept.client.cancel_run(run_id).state == m.STATE_CANCELLED
     model.allowed = 10**9
     with keeping(tmp_path, model) as kept:
-        assert finish(kept.client, run_id)[-1].run_info.state == m.RUN_STATE_CANCELLED
+        assert finish(kept.client, run_id)[-1].run_info.state == m.STATE_CANCELLED
         assert model.given == 3
         kept.client.resume_run(run_id)
         events = finish(kept.client, run_id)
         assert (len(of_kind(events, "started")), model.given) == (1, REPLIES)
-        assert kept.client.cancel_run(run_id).state == m.RUN_STATE_FINISHED
+        assert kept.client.cancel_run(run_id).state == m.STATE_FINISHED
 
 
 def test_runs_wait_for_their_turn(tmp_path):
@@ -173,11 +173,11 @@ def test_runs_wait_for_their_turn(tmp_path):
             *(kept.client.start_run(STUDY).run_id for _ in "ab"),
         )
         states = [info.state for info in kept.client.list_runs().runs]
-        assert states == [m.RUN_STATE_QUEUED, m.RUN_STATE_QUEUED, m.RUN_STATE_RUNNING]
+        assert states == [m.STATE_QUEUED, m.STATE_QUEUED, m.STATE_RUNNING]
         kept.client.cancel_run(second)
         kept.client.cancel_run(first)
         kept.model.allowed = 10**9
-        assert finish(kept.client, third)[-1].run_info.state == m.RUN_STATE_FINISHED
+        assert finish(kept.client, third)[-1].run_info.state == m.STATE_FINISHED
         assert kept.model.given == 1 + REPLIES
 
 
@@ -214,7 +214,7 @@ def test_a_bad_request_is_refused_and_leaves_nothing(kept, tmp_path, wanted, wor
 def test_a_later_fault_fails_the_run_with_its_reason(kept):
     run_id = kept.client.start_run(m.RunVerdictRequest(limit=1)).run_id
     info = finish(kept.client, run_id)[-1].run_info
-    assert (info.state, info.error.reason) == (m.RUN_STATE_FAILED, "BAD_REQUEST")
+    assert (info.state, info.error.reason) == (m.STATE_FAILED, "BAD_REQUEST")
     watched = driftloop("runs", "watch", run_id, "--server", kept.server.address)
     assert watched.returncode == 1
     assert "must be at least 4" in " ".join(watched.stdout.split())
@@ -254,7 +254,7 @@ def test_a_damaged_run_is_listed_as_failed_and_harms_no_other(tmp_path):
     (tmp_path / damaged / "run.jsonl").write_text("edited\n")
     with keeping(tmp_path) as kept:
         states = {info.run_id: info.state for info in kept.client.list_runs().runs}
-        assert states == {whole: m.RUN_STATE_FINISHED, damaged: m.RUN_STATE_FAILED}
+        assert states == {whole: m.STATE_FINISHED, damaged: m.STATE_FAILED}
         kept.client.delete_run(damaged)
 
 
@@ -284,7 +284,8 @@ def test_the_commands_start_list_watch_and_get(kept, tmp_path):
     watched = driftloop("runs", "watch", run_id, *server)
     assert watched.returncode == 0
     assert "Q8_0: 3 tasks, 3 cycles" in watched.stdout
-    assert run_id in driftloop("runs", "list", *server).stdout
+    [_, _, row] = driftloop("runs", "list", *server).stdout.splitlines()
+    assert row.split() == [run_id, "study", "a", "finished", "6/6"]
     lines = driftloop("runs", "watch", run_id, "--after", 2, *server).stdout.splitlines()
     assert json.loads(lines[0])["number"] == 3
 
@@ -327,7 +328,7 @@ def test_the_asyncio_and_typescript_clients_have_every_call(kept):
             names = [piece.name async for piece in client.fetch_run(run_id) if piece.name]
             return numbers[0], names, (await client.delete_run(run_id)).state
 
-    assert asyncio.run(use()) == (3, ["run.jsonl"], m.RUN_STATE_FINISHED)
+    assert asyncio.run(use()) == (3, ["run.jsonl"], m.STATE_FINISHED)
     body = """
         const { Run } = await import("driftloop-client");
         const { runId } = await client.startRun({ run: { case: "study", value: request } });
@@ -370,6 +371,6 @@ def test_a_server_that_is_killed_or_drained_loses_no_run_and_pays_once(tmp_path,
             server.process.wait()
         with serving(*flags, real_encoder=False) as server, Client(server.address) as client:
             events = finish(client, run_id)
-    assert events[-1].run_info.state == m.RUN_STATE_FINISHED
+    assert events[-1].run_info.state == m.STATE_FINISHED
     written = [step for step in of_kind(events, "step") if step.index]
     assert len(endpoint.answered) == len(written) == 3 * len(TASKS)

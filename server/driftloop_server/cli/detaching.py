@@ -68,13 +68,13 @@ def show_result(client: Client, found: messages.GetRunResponse, as_json: bool) -
         result = sweep.document(found.sweep_summary, all_metrics=False)
     elif found.HasField("verdict_summary"):
         result = verdict.document(found.verdict_summary)
-    elif found.run.state == messages.RUN_STATE_FINISHED and found.HasField("summary"):
+    elif found.run.state == messages.STATE_FINISHED and found.HasField("summary"):
         result = kinds.run_document(run_output.follow(client.watch_run(found.run.run_id)))
     output.show([Paragraph(detached.describe(found.run)), *result], found, as_json)
 
 
 def exit_unless_finished(info: messages.RunInfo) -> None:
-    if info.state == messages.RUN_STATE_STOPPED:
+    if info.state == messages.STATE_STOPPED:
         raise click.exceptions.Exit(EXIT_STOPPED)
-    if info.state != messages.RUN_STATE_FINISHED:
+    if info.state != messages.STATE_FINISHED:
         raise click.exceptions.Exit(1)

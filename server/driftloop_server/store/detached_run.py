@@ -47,7 +47,7 @@ class _Tracker:
         self._counts = defaultdict[int, Counts](Counts)
         self._starts: dict[int, messages.Started] = {}
         self.spent_tokens = 0
-        self.ending: messages.RunState.ValueType | None = None
+        self.ending: messages.State.ValueType | None = None
 
     def add(self, event: messages.Event, run: int) -> None:
         info, kind = self._info, str(event.WhichOneof("event"))
@@ -75,9 +75,9 @@ class _Tracker:
     def _note_ending(self, event: messages.Event, kind: str) -> None:
         is_last_summary = kind == "summary" and self._info.kind not in planning.WITH_SEVERAL_RUNS
         if kind in _RESULTS and getattr(event, kind).stopped:
-            self.ending = messages.RUN_STATE_STOPPED
+            self.ending = messages.STATE_STOPPED
         elif is_last_summary or kind == "sweep_summary" or event.verdict_summary.finished:
-            self.ending = messages.RUN_STATE_FINISHED
+            self.ending = messages.STATE_FINISHED
         else:
             self.ending = None
 
@@ -113,18 +113,18 @@ class DetachedRun:
 
     def queue_again(self) -> None:
         self.info.ClearField("error")
-        self._announce(messages.RUN_STATE_QUEUED)
+        self._announce(messages.STATE_QUEUED)
 
     async def cancel(self) -> None:
         task = self._task
         if self.is_going:
-            self.end(messages.RUN_STATE_CANCELLED)
+            self.end(messages.STATE_CANCELLED)
             if task:
                 task.cancel()
         if task:
             await asyncio.wait([task])
 
-    def end(self, state: "messages.RunState.ValueType", error: ServiceError | None = None) -> None:
+    def end(self, state: "messages.State.ValueType", error: ServiceError | None = None) -> None:
         if error:
             self.info.error.CopyFrom(error_message(error))
         try:
@@ -140,7 +140,7 @@ class DetachedRun:
         self._wind_down.set()
         self._notify()
         if task := self._task:
-            if self.info.state == messages.RUN_STATE_RUNNING:
+            if self.info.state == messages.STATE_RUNNING:
                 await asyncio.wait([task], timeout=seconds)
             task.cancel()
             await asyncio.wait([task])
@@ -162,7 +162,7 @@ class DetachedRun:
         response = messages.GetRunResponse(run=self.info)
         if self.info.kind in planning.WITH_SEVERAL_RUNS:
             name = folder.JOURNAL
-        elif self.info.state in (messages.RUN_STATE_FINISHED, messages.RUN_STATE_STOPPED):
+        elif self.info.state in (messages.STATE_FINISHED, messages.STATE_STOPPED):
             name = self.info.files[0]
         else:
             return response
@@ -182,7 +182,7 @@ class DetachedRun:
             # A kill may have come between the result and the note of the end.
             if tracker.ending is None:
                 async with places:
-                    self.info.state = messages.RUN_STATE_RUNNING
+                    self.info.state = messages.STATE_RUNNING
                     with calls.scope(run_id, self._wind_down):
                         request = await asyncio.to_thread(self._plan, tracker.spent_tokens)
                         await registry.run(request, lab, self._write)
@@ -194,10 +194,10 @@ class DetachedRun:
         if not self.is_going or (error and self._wind_down.is_set()):
             return
         if error:
-            self.end(messages.RUN_STATE_FAILED, error)
+            self.end(messages.STATE_FAILED, error)
         else:
-            self.end(tracker.ending or messages.RUN_STATE_STOPPED)
-        log.info("run ended", state=messages.RunState.Name(self.info.state))
+            self.end(tracker.ending or messages.STATE_STOPPED)
+        log.info("run ended", state=messages.State.Name(self.info.state))
 
     def _plan(self, spent_tokens: int) -> Any:
         request = folder.read_request(self.path)
@@ -212,7 +212,7 @@ class DetachedRun:
             event.started.time = format_now()
         self._append(event)
 
-    def _announce(self, state: "messages.RunState.ValueType") -> None:
+    def _announce(self, state: "messages.State.ValueType") -> None:
         event = messages.Event(run_info=self.info)
         event.run_info.state, event.run_info.last_event = state, self.info.last_event + 1
         self._append(event)

@@ -102,7 +102,7 @@ class RunStore:
                 return known
             await self._require_room()
             info.run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
-            info.state, info.time, info.last_event = messages.RUN_STATE_QUEUED, format_now(), 1
+            info.state, info.time, info.last_event = messages.STATE_QUEUED, format_now(), 1
             run = DetachedRun(self._path / info.run_id, info)
             first = messages.Event(run_info=info, number=1)
             await asyncio.to_thread(folder.create, run.path, request, first)
@@ -114,7 +114,7 @@ class RunStore:
     async def _resume(self, run_id: str) -> DetachedRun:
         async with self._one_change_at_a_time:
             run = self.find(run_id)
-            if not run.is_going and run.info.state != messages.RUN_STATE_FINISHED:
+            if not run.is_going and run.info.state != messages.STATE_FINISHED:
                 await run.cancel()  # which waits for the last of its work
                 await asyncio.to_thread(run.recover)
                 run.queue_again()
@@ -176,6 +176,6 @@ def _load_run(path: Path) -> DetachedRun:
             run.recover()
     except (ServiceError, OSError) as error:
         log.error("a stored run is damaged", run_id=path.name, cause=str(error))
-        run.info.state = messages.RUN_STATE_FAILED
+        run.info.state = messages.STATE_FAILED
         run.info.error.reason, run.info.error.message = BadFileError.reason, str(error)
     return run

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from driftloop.v1 import result_pb2 as driftloop_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x64riftloop/v1/run_info.proto\x12\x0c\x64riftloop.v1\x1a\x19\x64riftloop/v1/result.proto\"\xf3\x01\n\x07RunInfo\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12%\n\x05state\x18\x04 \x01(\x0e\x32\x16.driftloop.v1.RunState\x12\x0c\n\x04time\x18\x05 \x01(\t\x12\x0e\n\x06models\x18\x06 \x03(\t\x12\x10\n\x08progress\x18\x07 \x01(\t\x12\x0c\n\x04\x64one\x18\x08 \x01(\r\x12\r\n\x05total\x18\t \x01(\r\x12\x12\n\nlast_event\x18\n \x01(\r\x12\r\n\x05\x66iles\x18\x0b \x03(\t\x12&\n\x05\x65rror\x18\x0c \x01(\x0b\x32\x17.driftloop.v1.CallError*\xb0\x01\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n\x11RUN_STATE_RUNNING\x10\x02\x12\x16\n\x12RUN_STATE_FINISHED\x10\x03\x12\x15\n\x11RUN_STATE_STOPPED\x10\x04\x12\x17\n\x13RUN_STATE_CANCELLED\x10\x05\x12\x14\n\x10RUN_STATE_FAILED\x10\x06\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x64riftloop/v1/run_info.proto\x12\x0c\x64riftloop.v1\x1a\x19\x64riftloop/v1/result.proto\"\xf0\x01\n\x07RunInfo\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\"\n\x05state\x18\x04 \x01(\x0e\x32\x13.driftloop.v1.State\x12\x0c\n\x04time\x18\x05 \x01(\t\x12\x0e\n\x06models\x18\x06 \x03(\t\x12\x10\n\x08progress\x18\x07 \x01(\t\x12\x0c\n\x04\x64one\x18\x08 \x01(\r\x12\r\n\x05total\x18\t \x01(\r\x12\x12\n\nlast_event\x18\n \x01(\r\x12\r\n\x05\x66iles\x18\x0b \x03(\t\x12&\n\x05\x65rror\x18\x0c \x01(\x0b\x32\x17.driftloop.v1.CallError*\x91\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_QUEUED\x10\x01\x12\x11\n\rSTATE_RUNNING\x10\x02\x12\x12\n\x0eSTATE_FINISHED\x10\x03\x12\x11\n\rSTATE_STOPPED\x10\x04\x12\x13\n\x0fSTATE_CANCELLED\x10\x05\x12\x10\n\x0cSTATE_FAILED\x10\x06\x42*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,8 +33,8 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'driftloop.v1.run_info_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
-  _globals['_RUNSTATE']._serialized_start=319
-  _globals['_RUNSTATE']._serialized_end=495
+  _globals['_STATE']._serialized_start=316
+  _globals['_STATE']._serialized_end=461
   _globals['_RUNINFO']._serialized_start=73
-  _globals['_RUNINFO']._serialized_end=316
+  _globals['_RUNINFO']._serialized_end=313
 # @@protoc_insertion_point(module_scope)

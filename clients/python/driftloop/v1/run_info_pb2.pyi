@@ -20,45 +20,45 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class _RunState:
+class _State:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
 
-class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.ValueType], _builtins.type):
+class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_State.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
-    RUN_STATE_UNSPECIFIED: _RunState.ValueType  # 0
+    STATE_UNSPECIFIED: _State.ValueType  # 0
     """Not set."""
-    RUN_STATE_QUEUED: _RunState.ValueType  # 1
+    STATE_QUEUED: _State.ValueType  # 1
     """It waits for its turn."""
-    RUN_STATE_RUNNING: _RunState.ValueType  # 2
+    STATE_RUNNING: _State.ValueType  # 2
     """It is loading its models, or asking them."""
-    RUN_STATE_FINISHED: _RunState.ValueType  # 3
+    STATE_FINISHED: _State.ValueType  # 3
     """It has its result."""
-    RUN_STATE_STOPPED: _RunState.ValueType  # 4
+    STATE_STOPPED: _State.ValueType  # 4
     """It reached its `max_total_tokens` or `max_minutes`."""
-    RUN_STATE_CANCELLED: _RunState.ValueType  # 5
+    STATE_CANCELLED: _State.ValueType  # 5
     """A caller cancelled it."""
-    RUN_STATE_FAILED: _RunState.ValueType  # 6
+    STATE_FAILED: _State.ValueType  # 6
     """It ended with `error`."""
 
-class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
+class State(_State, metaclass=_StateEnumTypeWrapper):
     """Where a detached run stands."""
 
-RUN_STATE_UNSPECIFIED: RunState.ValueType  # 0
+STATE_UNSPECIFIED: State.ValueType  # 0
 """Not set."""
-RUN_STATE_QUEUED: RunState.ValueType  # 1
+STATE_QUEUED: State.ValueType  # 1
 """It waits for its turn."""
-RUN_STATE_RUNNING: RunState.ValueType  # 2
+STATE_RUNNING: State.ValueType  # 2
 """It is loading its models, or asking them."""
-RUN_STATE_FINISHED: RunState.ValueType  # 3
+STATE_FINISHED: State.ValueType  # 3
 """It has its result."""
-RUN_STATE_STOPPED: RunState.ValueType  # 4
+STATE_STOPPED: State.ValueType  # 4
 """It reached its `max_total_tokens` or `max_minutes`."""
-RUN_STATE_CANCELLED: RunState.ValueType  # 5
+STATE_CANCELLED: State.ValueType  # 5
 """A caller cancelled it."""
-RUN_STATE_FAILED: RunState.ValueType  # 6
+STATE_FAILED: State.ValueType  # 6
 """It ended with `error`."""
-Global___RunState: _TypeAlias = RunState  # noqa: Y015
+Global___State: _TypeAlias = State  # noqa: Y015
 
 @_typing.final
 class RunInfo(_message.Message):
@@ -84,7 +84,7 @@ class RunInfo(_message.Message):
     """The key that it was started with."""
     kind: _builtins.str
     """"study", "sweep", "verdict", "inversion" or "probe", as in StartRunRequest."""
-    state: Global___RunState.ValueType
+    state: Global___State.ValueType
     """Where it stands."""
     time: _builtins.str
     """When it was started, as in RFC 3339."""
@@ -114,7 +114,7 @@ class RunInfo(_message.Message):
         run_id: _builtins.str = ...,
         key: _builtins.str = ...,
         kind: _builtins.str = ...,
-        state: Global___RunState.ValueType = ...,
+        state: Global___State.ValueType = ...,
         time: _builtins.str = ...,
         models: _abc.Iterable[_builtins.str] | None = ...,
         progress: _builtins.str = ...,

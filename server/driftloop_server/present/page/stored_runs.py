@@ -50,7 +50,7 @@ def _read_runs(folder: Path, names: dict[str, str]) -> list[RunRecord]:
 def _read_first_run(folder: Path, info: messages.RunInfo) -> list[RunRecord]:
     """Returns none for a run that has not got past its pilot."""
     for file, model in zip(info.files[:1], info.models, strict=False):
-        if info.state == messages.RUN_STATE_FINISHED:
+        if info.state == messages.STATE_FINISHED:
             return _read_runs(folder, {file: model})
         with suppress(BadFileError):
             return _read_runs(folder, {file: model})

@@ -8,11 +8,11 @@ from driftloop_server.present.words import enum_words
 
 
 def is_going(info: messages.RunInfo) -> bool:
-    return info.state in (messages.RUN_STATE_QUEUED, messages.RUN_STATE_RUNNING)
+    return info.state in (messages.STATE_QUEUED, messages.STATE_RUNNING)
 
 
 def name_state(info: messages.RunInfo) -> str:
-    return enum_words(messages.RunState, info.state)
+    return enum_words(messages.State, info.state)
 
 
 def describe_progress(info: messages.RunInfo) -> str:
@@ -22,14 +22,14 @@ def describe_progress(info: messages.RunInfo) -> str:
 def describe(info: messages.RunInfo) -> str:
     """Says in a sentence or two where the run stands."""
     state = {
-        messages.RUN_STATE_QUEUED: "waits for its turn",
-        messages.RUN_STATE_RUNNING: "is running",
-        messages.RUN_STATE_FINISHED: "has finished",
-        messages.RUN_STATE_STOPPED: "stopped at its limit",
-        messages.RUN_STATE_CANCELLED: "was cancelled",
-        messages.RUN_STATE_FAILED: f"failed: {info.error.message.rstrip('.')}",
+        messages.STATE_QUEUED: "waits for its turn",
+        messages.STATE_RUNNING: "is running",
+        messages.STATE_FINISHED: "has finished",
+        messages.STATE_STOPPED: "stopped at its limit",
+        messages.STATE_CANCELLED: "was cancelled",
+        messages.STATE_FAILED: f"failed: {info.error.message.rstrip('.')}",
     }.get(info.state, "is in a state of a later version")
-    if info.state == messages.RUN_STATE_FINISHED or not info.progress:
+    if info.state == messages.STATE_FINISHED or not info.progress:
         return f"Run {info.run_id} {state}."
     return f"Run {info.run_id} {state}. So far: {describe_progress(info)}."
 

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/run_info.proto.
  */
 export const file_driftloop_v1_run_info: GenFile = /*@__PURE__*/
-  fileDesc("ChtkcmlmdGxvb3AvdjEvcnVuX2luZm8ucHJvdG8SDGRyaWZ0bG9vcC52MSLzAQoHUnVuSW5mbxIOCgZydW5faWQYASABKAkSCwoDa2V5GAIgASgJEgwKBGtpbmQYAyABKAkSJQoFc3RhdGUYBCABKA4yFi5kcmlmdGxvb3AudjEuUnVuU3RhdGUSDAoEdGltZRgFIAEoCRIOCgZtb2RlbHMYBiADKAkSEAoIcHJvZ3Jlc3MYByABKAkSDAoEZG9uZRgIIAEoDRINCgV0b3RhbBgJIAEoDRISCgpsYXN0X2V2ZW50GAogASgNEg0KBWZpbGVzGAsgAygJEiYKBWVycm9yGAwgASgLMhcuZHJpZnRsb29wLnYxLkNhbGxFcnJvciqwAQoIUnVuU3RhdGUSGQoVUlVOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFAoQUlVOX1NUQVRFX1FVRVVFRBABEhUKEVJVTl9TVEFURV9SVU5OSU5HEAISFgoSUlVOX1NUQVRFX0ZJTklTSEVEEAMSFQoRUlVOX1NUQVRFX1NUT1BQRUQQBBIXChNSVU5fU1RBVEVfQ0FOQ0VMTEVEEAUSFAoQUlVOX1NUQVRFX0ZBSUxFRBAGQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw", [file_driftloop_v1_result]);
+  fileDesc("ChtkcmlmdGxvb3AvdjEvcnVuX2luZm8ucHJvdG8SDGRyaWZ0bG9vcC52MSLwAQoHUnVuSW5mbxIOCgZydW5faWQYASABKAkSCwoDa2V5GAIgASgJEgwKBGtpbmQYAyABKAkSIgoFc3RhdGUYBCABKA4yEy5kcmlmdGxvb3AudjEuU3RhdGUSDAoEdGltZRgFIAEoCRIOCgZtb2RlbHMYBiADKAkSEAoIcHJvZ3Jlc3MYByABKAkSDAoEZG9uZRgIIAEoDRINCgV0b3RhbBgJIAEoDRISCgpsYXN0X2V2ZW50GAogASgNEg0KBWZpbGVzGAsgAygJEiYKBWVycm9yGAwgASgLMhcuZHJpZnRsb29wLnYxLkNhbGxFcnJvciqRAQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABIQCgxTVEFURV9RVUVVRUQQARIRCg1TVEFURV9SVU5OSU5HEAISEgoOU1RBVEVfRklOSVNIRUQQAxIRCg1TVEFURV9TVE9QUEVEEAQSEwoPU1RBVEVfQ0FOQ0VMTEVEEAUSEAoMU1RBVEVfRkFJTEVEEAZCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_result]);
 
 /**
  * A run that the server keeps.
@@ -44,9 +44,9 @@ export type RunInfo = Message<"driftloop.v1.RunInfo"> & {
   /**
    * Where it stands.
    *
-   * @generated from field: driftloop.v1.RunState state = 4;
+   * @generated from field: driftloop.v1.State state = 4;
    */
-  state: RunState;
+  state: State;
 
   /**
    * When it was started, as in RFC 3339.
@@ -115,62 +115,62 @@ export const RunInfoSchema: GenMessage<RunInfo> = /*@__PURE__*/
 /**
  * Where a detached run stands.
  *
- * @generated from enum driftloop.v1.RunState
+ * @generated from enum driftloop.v1.State
  */
-export enum RunState {
+export enum State {
   /**
    * Not set.
    *
-   * @generated from enum value: RUN_STATE_UNSPECIFIED = 0;
+   * @generated from enum value: STATE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
    * It waits for its turn.
    *
-   * @generated from enum value: RUN_STATE_QUEUED = 1;
+   * @generated from enum value: STATE_QUEUED = 1;
    */
   QUEUED = 1,
 
   /**
    * It is loading its models, or asking them.
    *
-   * @generated from enum value: RUN_STATE_RUNNING = 2;
+   * @generated from enum value: STATE_RUNNING = 2;
    */
   RUNNING = 2,
 
   /**
    * It has its result.
    *
-   * @generated from enum value: RUN_STATE_FINISHED = 3;
+   * @generated from enum value: STATE_FINISHED = 3;
    */
   FINISHED = 3,
 
   /**
    * It reached its `max_total_tokens` or `max_minutes`.
    *
-   * @generated from enum value: RUN_STATE_STOPPED = 4;
+   * @generated from enum value: STATE_STOPPED = 4;
    */
   STOPPED = 4,
 
   /**
    * A caller cancelled it.
    *
-   * @generated from enum value: RUN_STATE_CANCELLED = 5;
+   * @generated from enum value: STATE_CANCELLED = 5;
    */
   CANCELLED = 5,
 
   /**
    * It ended with `error`.
    *
-   * @generated from enum value: RUN_STATE_FAILED = 6;
+   * @generated from enum value: STATE_FAILED = 6;
    */
   FAILED = 6,
 }
 
 /**
- * Describes the enum driftloop.v1.RunState.
+ * Describes the enum driftloop.v1.State.
  */
-export const RunStateSchema: GenEnum<RunState> = /*@__PURE__*/
+export const StateSchema: GenEnum<State> = /*@__PURE__*/
   enumDesc(file_driftloop_v1_run_info, 0);
 
