@@ -1,6 +1,9 @@
 """One call measures one function, and a stream measures many."""
 
 import asyncio
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -218,3 +221,17 @@ def test_a_study_of_a_lone_script_grows_its_tests(server, model, tmp_path):
     out, flags = tmp_path / "run.jsonl", ("--server", server.address, "--no-cache")
     assert json_from("run", path, *flags, "--out", out)["metrics"]["pass_at_1"]["value"] == 0
     assert '"task_id": "double"' in out.read_text()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("command", [("try",), ("tasks", "--out=tasks.jsonl")])
+def test_no_worker_imports_a_module_from_the_current_folder(tmp_path, command):
+    for name in ("pickle", "signal", "random", "anyio"):
+        (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'mark')!r}, 'w')")
+    (tmp_path / "mine.py").write_text('def f(x):\n    """Gives x."""\n    return x')
+    script = Path(sys.executable).with_name("driftloop")
+    ran = subprocess.run(
+        [script, *command, "mine.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "nothing shows how it is called" in ran.stdout + ran.stderr
+    assert not (tmp_path / "mark").exists()

@@ -71,10 +71,11 @@ class Making:
             Path(folder, _JOB).write_bytes(pickle.dumps(job))
             # Hypothesis draws on the constants of loaded modules, so it gets fresh processes.
             context = multiprocessing.get_context("spawn")
-            pool = ProcessPoolExecutor(workers, context, _start, (folder,))
+            with _blind_to_the_current_folder():
+                pool = ProcessPoolExecutor(workers, context, _start, (folder,))
             others = set(multiprocessing.active_children())
             try:
-                with _deaf_to_ctrl_c():
+                with _deaf_to_ctrl_c(), _blind_to_the_current_folder():
                     made = [pool.submit(_outcome, number) for number in range(len(self.functions))]
                 for future in made:
                     yield future.result()
@@ -87,6 +88,17 @@ class Making:
                 raise
             finally:
                 pool.shutdown()
+
+
+@contextmanager
+def _blind_to_the_current_folder() -> Iterator[None]:
+    """A process that starts in this block does not import a user's random.py from there."""
+    before = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        os.environ["PYTHONSAFEPATH"] = before
 
 
 @contextmanager

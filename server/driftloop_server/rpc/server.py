@@ -186,6 +186,8 @@ def fetch(settings: Settings) -> NoReturn:
 
 def run_to_exit(main: Coroutine[Any, Any, None], settings: Settings) -> NoReturn:
     configure_logs(settings.log_level)
+    # Or a worker would import a user's random.py from the current folder, outside the sandbox.
+    os.environ["PYTHONSAFEPATH"] = "1"
     sys.set_int_max_str_digits(LIMITS["integer_digits"])
     warnings.filterwarnings("ignore", module="<unknown>|program")  # about the code we parse
     loop, code = asyncio.new_event_loop(), 0

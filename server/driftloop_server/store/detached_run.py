@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import copy
 import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -99,17 +100,20 @@ class DetachedRun:
     def recover(self) -> None:
         """Mends what a kill has left, and catches up with the files. It blocks."""
         folder.cut_torn_lines(self.path, self.info.files)
-        tracker, reader = _Tracker(self.info), folder.EventReader(self.path, self.info.files)
+        info = copy.deepcopy(self.info)  # which callers may be reading
+        tracker, reader = _Tracker(info), folder.EventReader(self.path, info.files)
         while events := reader.read():
             for event in events:
                 tracker.add(event, event.id.run)
-        self._tracker = tracker
+        self.info, self._tracker = info, tracker
 
     def begin(self, lab: Lab, places: asyncio.Semaphore) -> None:
         """Lets a recovered run go on once it has a place, unless it already does."""
-        if self.is_going and not self._task and not self._wind_down.is_set():
+        has_begun = self._task is not None and not self._task.done()
+        if self.is_going and not (has_begun or self._wind_down.is_set()):
             # In a context of its own, or it would end with the call that started it.
             self._task = asyncio.create_task(self._run(lab, places), context=contextvars.Context())
+            self._task.add_done_callback(self._forget)
 
     def queue_again(self) -> None:
         self.info.ClearField("error")
@@ -188,8 +192,6 @@ class DetachedRun:
                         await registry.run(request, lab, self._write)
         except Exception as raised:
             error = as_service_error(raised)
-        finally:
-            self._task = None
         # A signal to the server's whole group also ends its workers, which is no fault of the run.
         if not self.is_going or (error and self._wind_down.is_set()):
             return
@@ -198,6 +200,11 @@ class DetachedRun:
         else:
             self.end(tracker.ending or messages.STATE_STOPPED)
         log.info("run ended", state=messages.State.Name(self.info.state))
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        """A cancelled task would keep all that its run had in memory."""
+        if self._task is task:
+            self._task = None
 
     def _plan(self, spent_tokens: int) -> Any:
         request = folder.read_request(self.path)
