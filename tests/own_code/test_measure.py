@@ -66,15 +66,62 @@ def test_given_tests_decide_and_a_pass_on_weak_ones_says_so(client, model):
     assert "tests are weak" in found.warnings[0]
     found = measure(client, tests=[{"script": "assert candidate(3) == 6"}])
     assert (found.survived, found.HasField("test_strength")) == (False, False)
+    [warning] = measure(client, tests=[{"script": "assert candidate(0) == 0"}]).warnings
+    assert "strength was not measured" in warning
 
 
-def test_a_description_that_passes_the_code_on_has_not_survived(client, model):
+@pytest.mark.parametrize("example", ["assert double(3) == 9", ">>> double(3)\n9"])
+def test_a_description_with_a_false_example_has_not_survived(client, model, example):
+    model.script = {"": "\n    return n + n"}
+    assert measure(client, DOUBLE, f"Twice n.\n{example.replace('9', '6')}").survived
+    for tests in (None, TESTS):
+        found = measure(client, DOUBLE, f"Twice n.\n{example}", tests)
+        assert (found.status, found.survived) == (m.STATUS_PASSED, False)
+        assert (found.false_example.call, found.false_example.returned) == ("double(3)", "6")
+    [warning] = measure(
+        client, f"{DOUBLE}def test_it(): assert double(3) == 9", "Twice n."
+    ).warnings
+    assert "double(3) returned 6" in warning
+
+
+def test_a_change_to_an_argument_is_part_of_the_behaviour(client, model):
+    code = "def push(xs: list[int], x: int):\n    xs.append(x)\n    return len(xs)"
+    for body, survives in {"return len(xs) + 1": False, "xs += [x]; return len(xs)": True}.items():
+        model.script = {"": f"\n    {body}"}
+        assert measure(client, code, "Adds x, and counts.").survived is survives
+
+
+def test_a_program_that_never_ends_runs_out_of_time(client, model):
+    model.script = {"": "\n    while True: pass"}
+    found = measure(client, DOUBLE, "Twice n.")
+    assert (found.survived, found.status, found.tests_passed) == (False, m.STATUS_TIMEOUT, 0)
+
+
+def test_an_error_in_the_callers_own_stream_reaches_it(server, client, model):
+    def functions():
+        yield DOUBLE
+        raise KeyError("mine")
+
+    async def asynchronous():
+        async with AsyncClient(server.address) as client:
+            return [each async for each in client.measure_many(functions(), no_cache=True)]
+
+    model.script = FAITHFUL
+    stream = client.measure_many(functions(), no_cache=True)
+    assert next(stream).survived
+    for rest in (lambda: next(stream), lambda: asyncio.run(asynchronous())):
+        with pytest.raises(KeyError, match="mine"):
+            rest()
+
+
+def test_a_copy_counts_against_the_model_and_not_against_the_callers_text(client, model):
     loop = "for x in xs:\n        if x % 3 == 1:\n            total += x * x"
     body = f"    total = 0\n    {loop}\n    return total"
     code = f"def f(xs: list[int]):\n{body}"
     model.script = {"": f"\n{body}"}
     found = measure(client, code, f"Do this:\n{body}")
-    assert (found.status, found.copied, found.survived) == (m.STATUS_PASSED, True, False)
+    assert (found.status, found.copied, found.survived) == (m.STATUS_PASSED, True, True)
+    assert "spells out the code" in found.warnings[0]
     model.script = {"Complete": f"\n{body}", "": f" is:\n```python\n{code}\n```"}
     assert not measure(client, code).survived
 
@@ -118,6 +165,7 @@ def test_tests_grow_from_code_as_users_send_it(client, model, code, text):
         (f"{DOUBLE}def g(n: int): return n", {}, "the code has double, g"),
         (DOUBLE, {"entry_point": "triple"}, "'triple', but double"),
         ("def f(n: int): return n", {"docstring": True}, "no docstring"),
+        (DOUBLE, {"text": ""}, "`text` is empty"),
         (DOUBLE, {"text": "a", "docstring": True}, "only one of"),
         (DOUBLE, {"tests": [{"input": "1", "output": "3"}]}, "its reference fails"),
         (DOUBLE, {"path": "../a.py"}, "must be like shop/prices.py"),

@@ -14,7 +14,7 @@ import endpoints
 from doubling import of_kind
 from driftloop import AsyncClient, Client, InvalidRequestError, NotFoundError, NotReadyError, Run
 from driftloop import messages as m
-from driftloop_server.core.errors import ListenError
+from driftloop_server.core.errors import ListenError, WithheldReplyError
 from driftloop_server.store import folder
 from dropping import Relay
 from processes import driftloop, error_from, eventually, json_from, serving
@@ -164,6 +164,23 @@ def test_a_cancelled_run_stays_so_until_it_is_resumed(tmp_path):
         events = finish(kept.client, run_id)
         assert (len(of_kind(events, "started")), model.given) == (1, REPLIES)
         assert kept.client.cancel_run(run_id).state == m.STATE_FINISHED
+
+
+def test_resuming_a_finished_run_tries_its_errors_again(kept, tmp_path):
+    async def withhold(*_):
+        del kept.model.generate
+        raise WithheldReplyError("not now")
+
+    kept.model.generate = withhold
+    finish(kept.client, run_id := kept.client.start_run(STUDY).run_id)
+    assert kept.client.get_run(run_id).summary.error_total == 1
+    kept.model.allowed = kept.model.given + 1
+    kept.client.resume_run(run_id)
+    eventually(kept.model.is_waiting.is_set)
+    assert json_from("score", tmp_path / "store" / run_id / "run.jsonl")["partial"]
+    kept.model.allowed = 10**9
+    finish(kept.client, run_id)
+    assert (kept.client.get_run(run_id).summary.error_total, kept.model.given) == (0, REPLIES)
 
 
 def test_runs_wait_for_their_turn(tmp_path):

@@ -29,7 +29,7 @@ type RunServiceClient interface {
 	FetchRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (RunService_FetchRunClient, error)
 	// Ends the run, and keeps what it has. One that has ended stays as it is.
 	CancelRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunInfo, error)
-	// Goes on with a run that was cancelled, failed or stopped, with its limits anew.
+	// Goes on with a run that has ended, with its limits anew. What ended in an error is tried again.
 	ResumeRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunInfo, error)
 	// Removes a run that has ended, with its files and its key.
 	DeleteRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunInfo, error)
@@ -177,7 +177,7 @@ type RunServiceServer interface {
 	FetchRun(*RunRequest, RunService_FetchRunServer) error
 	// Ends the run, and keeps what it has. One that has ended stays as it is.
 	CancelRun(context.Context, *RunRequest) (*RunInfo, error)
-	// Goes on with a run that was cancelled, failed or stopped, with its limits anew.
+	// Goes on with a run that has ended, with its limits anew. What ended in an error is tried again.
 	ResumeRun(context.Context, *RunRequest) (*RunInfo, error)
 	// Removes a run that has ended, with its files and its key.
 	DeleteRun(context.Context, *RunRequest) (*RunInfo, error)

@@ -10,7 +10,7 @@ import grpc
 
 from driftloop import messages
 from driftloop.answers import Answers
-from driftloop.base_client import BaseClient
+from driftloop.base_client import BaseClient, FallibleRequests
 from driftloop.errors import DriftloopError, UnavailableError, typed_errors
 from driftloop.file_parts import FilePath
 from driftloop.request_builder import Tasks
@@ -81,6 +81,15 @@ class AsyncClient(BaseClient[_Answerer]):
             return [pick(each) async for each in self._read(method, request, timeout)]
 
         return await self._retry(ask, timeout)
+
+    async def _send_all(
+        self, method: Any, requests: FallibleRequests, timeout: float | None
+    ) -> _Stream:
+        async with aclosing(self._read(method, iter(requests), timeout)) as responses:
+            async for response in responses:
+                yield response
+        if requests.error:
+            raise requests.error
 
     def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
         return self._resume(partial(self._read, method), request, timeout)

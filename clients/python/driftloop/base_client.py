@@ -11,6 +11,7 @@ from collections.abc import (
     Coroutine,
     Generator,
     Iterable,
+    Iterator,
     Mapping,
     Sequence,
 )
@@ -101,6 +102,20 @@ def _streamed(method: Callable[Concatenate[Any, P], Iterable[T]]) -> _Streamed[P
     return cast(_Streamed[P, T], method)
 
 
+class FallibleRequests:
+    """An error in making the requests ends their stream and is kept, since gRPC would hide it."""
+
+    def __init__(self, requests: Iterable[object]) -> None:
+        self._requests = requests
+        self.error: Exception | None = None
+
+    def __iter__(self) -> Iterator[object]:
+        try:
+            yield from self._requests
+        except Exception as error:
+            self.error = error
+
+
 class BaseClient(ABC, Generic[Answerer]):
     """A subclass says only how a call is made. `Answerer` is its type of a caller's own model."""
 
@@ -154,9 +169,10 @@ class BaseClient(ABC, Generic[Answerer]):
 
         One that cannot be measured has an `error`. A stream that drops is not asked for again.
         """
-        _build_measure_request("", options)  # here, since gRPC would hide a slip in the keywords
-        requests = (_build_measure_request(function, options) for function in functions)
-        return self._read(self._cycle.MeasureMany, requests, timeout)
+        if isinstance(functions, str):
+            raise TypeError("measure_many takes several functions. For one, call measure")
+        requests = FallibleRequests(_build_measure_request(each, options) for each in functions)
+        return self._send_all(self._cycle.MeasureMany, requests, timeout)
 
     @_answered
     def start_run(
@@ -200,7 +216,7 @@ class BaseClient(ABC, Generic[Answerer]):
 
     @_answered
     def resume_run(self, run_id: str, *, timeout: float | None = None) -> messages.RunInfo:
-        """Goes on with a detached run that was cancelled, failed or stopped at its limit."""
+        """Goes on with a detached run that has ended, and tries again what ended in an error."""
         return self._call(self._runs.ResumeRun, messages.RunRequest(run_id=run_id), timeout)
 
     @_answered
@@ -449,6 +465,10 @@ class BaseClient(ABC, Generic[Answerer]):
     @abstractmethod
     def _read(self, method: Any, request: object, timeout: float | None) -> Any:
         """Yields the responses of one try at a call."""
+
+    @abstractmethod
+    def _send_all(self, method: Any, requests: FallibleRequests, timeout: float | None) -> Any:
+        """Does what `_read` does, and then raises any error that ended the requests."""
 
     @abstractmethod
     def _stream(self, method: Any, request: object, timeout: float | None) -> Any:

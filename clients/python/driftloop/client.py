@@ -11,7 +11,7 @@ import grpc
 
 from driftloop import messages
 from driftloop.answers import Answers
-from driftloop.base_client import BaseClient
+from driftloop.base_client import BaseClient, FallibleRequests
 from driftloop.errors import UnavailableError, typed_errors
 from driftloop.file_parts import FilePath
 from driftloop.request_builder import Tasks
@@ -92,6 +92,11 @@ class Client(BaseClient[_Answerer]):
             return [pick(each) for each in self._read(method, request, timeout)]
 
         return self._retry(ask, timeout)
+
+    def _send_all(self, method: Any, requests: FallibleRequests, timeout: float | None) -> _Stream:
+        yield from self._read(method, iter(requests), timeout)
+        if requests.error:
+            raise requests.error
 
     def _stream(self, method: Any, request: object, timeout: float | None) -> _Stream:
         return self._resume(partial(self._read, method), request, timeout)

@@ -152,7 +152,7 @@ export class Client {
     return this.#unary(m.RunService.method.cancelRun)({ runId }, options);
   }
 
-  /** Goes on with a detached run that was cancelled, failed or stopped at its limit. */
+  /** Goes on with a detached run that has ended, and tries again what ended in an error. */
   resumeRun(runId: string, options?: CallOptions): Promise<m.RunInfo> {
     return this.#unary(m.RunService.method.resumeRun)({ runId }, options);
   }

@@ -97,7 +97,7 @@ def cancel(run_id: str, server: str, as_json: bool) -> None:
 @_run_id
 @_connection
 def resume(run_id: str, server: str, as_json: bool) -> None:
-    """Go on with a run that was cancelled, failed or stopped at its limit."""
+    """Go on with a run that has ended, and try again what ended in an error."""
     from driftloop_server.cli import connection, detaching
 
     with connection.connected(server, {}) as client:

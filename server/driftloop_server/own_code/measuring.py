@@ -1,7 +1,7 @@
 """Measures one function: the model describes it, and writes it again from that description."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ import joblib
 from anyio import BrokenWorkerProcess, to_process
 
 from driftloop import messages
+from driftloop_sandbox import Status
 from driftloop_server.core.errors import (
     BadRequestError,
     BadTaskError,
@@ -20,7 +21,7 @@ from driftloop_server.core.errors import (
 from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.settings import Settings
-from driftloop_server.core.task import DEFAULT_LANGUAGE, Task, Test
+from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests, prepare_tests
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.cycle.chain import Step, walk
@@ -31,13 +32,12 @@ from driftloop_server.experiments.cycle.step_sources import GeneratedSteps, fit_
 from driftloop_server.experiments.session import Lab, Model, Session, discard
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.languages import language_named
+from driftloop_server.own_code.sent_task import SentTask
 from driftloop_server.runs import records
-from driftloop_server.runs.conversion import enum_member, from_message, to_message
+from driftloop_server.runs.conversion import enum_member, to_message
 from driftloop_server.runs.ids import ChainId, Modality
 
 _GROWING_SECONDS = 120
-_WEAK = "The tests are weak, so a program with another meaning may pass them."
-_TRUNCATED = "A reply reached its limit of tokens, so the loss may be that of the limit."
 _NOT_ISOLATED = "The programs ran without full isolation."
 
 
@@ -70,8 +70,8 @@ class Measurer:
         self._lab.catalog.model(request.model)
         isolation = await self._lab.sandbox.info_for(language.name)
         async with turns or nullcontext():
-            task, notes = await self._make_task(request, language.name)
-        masked, tests = await self._prepare(task, request)
+            sent = await self._make_task(request, language.name)
+        masked, tests = await self._prepare(sent.task, request)
         async with Session(self._lab, discard) as session:
             [model] = await session.load(request.model, cached=not request.no_cache)
             writers = dict.fromkeys(Modality, model.backend)
@@ -81,22 +81,30 @@ class Measurer:
             steps = await _take_steps(
                 source, masked, from_text=bool(request.text or request.docstring)
             )
-        execution = None
-        if not steps[-1].failure:
-            execution = await tests.run(masked.program(steps[-1].content), self._lab.sandbox)
-            if execution.unjudged_reason:
-                raise NoToolchainError(f"{task.id}: {execution.unjudged_reason}")
+        execution = None if steps[-1].failure else await self._judge(steps[-1], masked, tests)
         response = _describe_outcome(masked, tests, steps, execution)
+        if sent.false_example:
+            response.survived = False
+            response.false_example.CopyFrom(sent.false_example)
         response.id = request.id
         response.usage.CopyFrom(_count_usage(steps, model))
-        response.warnings.extend(f"{task.id}: {note}." for note in notes)
+        response.warnings.extend(_list_warnings(response))
+        response.warnings.extend(f"{sent.task.id}: {note}." for note in sent.notes)
         if not isolation.isolated:
             response.warnings.append(_NOT_ISOLATED)
         return response
 
-    async def _make_task(
-        self, request: messages.MeasureRequest, language: str
-    ) -> tuple[Task, Sequence[str]]:
+    async def _judge(self, written: Step, masked: MaskedTask, tests: PreparedTests) -> Execution:
+        program, sandbox = masked.program(written.content), self._lab.sandbox
+        # A program that never ends would otherwise use up its time on one test after another.
+        execution = await tests.run(program, sandbox.until_failure())
+        if not (execution.passed or execution.status is Status.TIMEOUT):
+            execution = await tests.run(program, sandbox)
+        if execution.unjudged_reason:
+            raise NoToolchainError(f"{masked.task.id}: {execution.unjudged_reason}")
+        return execution
+
+    async def _make_task(self, request: messages.MeasureRequest, language: str) -> SentTask:
         if language != DEFAULT_LANGUAGE:
             if request.docstring or not (request.tests and request.entry_point):
                 raise BadRequestError(
@@ -104,7 +112,7 @@ class Measurer:
                     "no `docstring`"
                 )
             task = requests.tests_as_task(request, request.code)
-            return replace(task, id=task.entry_point, text=request.text), []
+            return SentTask(replace(task, id=task.entry_point, text=request.text))
         try:
             async with self._workers, asyncio.timeout(_GROWING_SECONDS):
                 job = partial(_make_task, request, self._settings)
@@ -136,18 +144,17 @@ def _import_maker() -> None:
     import driftloop_server.own_code.one_function  # noqa: F401
 
 
-def _make_task(request: messages.MeasureRequest, settings: Settings) -> tuple[Task, Sequence[str]]:
+def _make_task(request: messages.MeasureRequest, settings: Settings) -> SentTask:
     from driftloop_server.own_code import one_function  # only a worker needs Hypothesis
 
-    tests = [from_message(Test, test) for test in request.tests]
-    return one_function.make_task(request, tests, settings)
+    return one_function.make_task(request, settings)
 
 
 def _require_valid(request: messages.MeasureRequest) -> None:
     if not request.code.strip():
         raise BadRequestError("`code` is empty")
-    if request.text and not request.text.strip():
-        raise BadRequestError("`text` is blank. Leave it out for the model to describe the code")
+    if request.HasField("text") and not request.text.strip():
+        raise BadRequestError("`text` is empty. Leave it out for the model to describe the code")
     if request.text and request.docstring:
         raise BadRequestError("give only one of `text` and `docstring`")
     if request.tests and request.modules:
@@ -174,12 +181,13 @@ def _describe_outcome(
 ) -> messages.MeasureResponse:
     task, last = masked.task, steps[-1]
     [described] = [step for step in steps if step.modality is Modality.TEXT]
-    # A caller's own description keeps any code that it quotes.
-    share = share_copied(masked.code, described, masked, removes_quotes=described.index > 0)
+    is_the_models = described.index > 0  # a caller's own keeps any code that it quotes
+    share = share_copied(masked.code, described, masked, removes_quotes=is_the_models)
     is_copied = bool(described.content) and share >= FLAGGED_FROM
+    has_passed = execution is not None and execution.passed
     response = to_message(
         messages.MeasureResponse,
-        survived=execution is not None and execution.passed and not is_copied,
+        survived=has_passed and not (is_copied and is_the_models),
         entry_point=task.id,
         description=described.content,
         program=last.content,
@@ -203,11 +211,20 @@ def _describe_outcome(
                     detail=result.detail,
                 )
             )
-    if response.survived and response.test_strength.weak:
-        response.warnings.append(_WEAK)
-    if response.status == messages.STATUS_TRUNCATED:
-        response.warnings.append(_TRUNCATED)
     return response
+
+
+def _list_warnings(response: messages.MeasureResponse) -> Iterator[str]:
+    if response.status == messages.STATUS_TRUNCATED:
+        yield "A reply reached its limit of tokens, so the loss may be that of the limit."
+    if not response.survived:
+        return
+    if not response.HasField("test_strength"):
+        yield "The tests' strength was not measured, so a program with another meaning may pass."
+    elif response.test_strength.weak:
+        yield "The tests are weak, so a program with another meaning may pass them."
+    if response.copied:
+        yield "The description spells out the code, so the model may only have copied it."
 
 
 def _count_usage(steps: Sequence[Step], model: Model) -> messages.Usage:

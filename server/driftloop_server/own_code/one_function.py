@@ -1,17 +1,15 @@
 """Makes the task of a function that a caller sent. This runs in a worker process of the server."""
 
-import ast
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from driftloop import messages
-from driftloop_sandbox import Sandbox
-from driftloop_sandbox.parsing import evaluate_literal
+from driftloop_sandbox import Sandbox, Status
 from driftloop_server.core.errors import BadRequestError, BadTaskError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import Task, Test
@@ -24,10 +22,14 @@ from driftloop_server.own_code.functions import PublicFunction, SkippedError, pu
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.making import set_up_worker
 from driftloop_server.own_code.naming import plain_name
+from driftloop_server.own_code.sent_task import SentTask
+from driftloop_server.own_code.shown_calls import ShownCall, find_calls_in_code, find_calls_in_text
 from driftloop_server.own_code.sources import Project, SourceFile
 from driftloop_server.own_code.strength import measure_strength
 from driftloop_server.own_code.task_maker import TaskMaker, read_docstring
 from driftloop_server.own_code.trials import Bench, Trial, went_well
+from driftloop_server.runs.conversion import from_message
+from driftloop_server.runs.records import one_line
 from driftloop_server.tasks.validation import validate_task
 
 _ROOT = Path("sent")
@@ -36,13 +38,8 @@ _MOST_CALLS = 100
 _NO_INPUTS = "nothing shows how it is called. Add type hints or a doctest, or give tests"
 
 
-def make_task(
-    request: messages.MeasureRequest, tests: Sequence[Test], settings: Settings
-) -> tuple[Task, Sequence[str]]:
-    """Returns the task, and what its author should know. `tests` are those of the request.
-
-    The task's text is the description to judge, or else the function's name.
-    """
+def make_task(request: messages.MeasureRequest, settings: Settings) -> SentTask:
+    """The task's text is the description to judge, or else the function's name."""
     project = _read_project(request)
     [file] = project.wanted
     tree, linker = file.tree(), Linker(project)
@@ -53,18 +50,30 @@ def make_task(
     if request.docstring and not (text := read_docstring(function.definition)):
         raise BadTaskError(f"{name} has no docstring to judge")
     sandbox = get_sandbox(settings)
-    if tests:
-        task = Task(id=name, text=text, code=file.read(), entry_point=name, tests=tuple(tests))
+    in_code = list(islice(find_calls_in_code(tree, name), _MOST_CALLS))
+    in_text = list(islice(find_calls_in_text(request.text, name), _MOST_CALLS))
+    if request.tests:
+        if function.owner:
+            raise BadTaskError(
+                f"`tests` go with a function, and {name} is a method. Leave them out"
+            )
+        tests = tuple(from_message(Test, test) for test in request.tests)
+        task = Task(id=name, text=text, code=file.read(), entry_point=name, tests=tests)
         validate_task(task)
-        return _with_strength(task, sandbox)
-    calls = _list_literal_calls([tree, *_parse_lines(request.text, name)], name)
-    try:
+        task, notes = _with_strength(task, sandbox)
+    else:
+        calls = [call.arguments for call in (*in_code, *in_text)]
         maker = TaskMaker(linker, sandbox, {function.id: calls}, seed=0)
-        made = maker.make(function, request.text or name)
-    except SkippedError as error:
-        reason = _NO_INPUTS if str(error) == reasons.NO_INPUTS else error
-        raise BadTaskError(f"no tests can be grown for {name}: {reason}") from None
-    return replace(made.task, id=name, text=text), [*linker.problems.values(), *made.notes]
+        try:
+            made = maker.make(function, request.text or name)
+        except SkippedError as error:
+            reason = _NO_INPUTS if str(error) == reasons.NO_INPUTS else error
+            raise BadTaskError(f"no tests can be grown for {name}: {reason}") from None
+        task = _showing_changed_arguments(replace(made.task, id=name, text=text), sandbox)
+        notes = [*linker.problems.values(), *made.notes]
+    if failed := _find_false_example(in_code, task, sandbox):
+        notes.append(f"it fails its own assertion, as {failed.call} {failed.detail}")
+    return SentTask(task, notes, _find_false_example(in_text, task, sandbox))
 
 
 @cache
@@ -115,31 +124,40 @@ def _choose_function(functions: Sequence[PublicFunction], name: str) -> PublicFu
     return by_name[choices[0]]
 
 
-def _parse_lines(text: str, name: str) -> Iterator[ast.AST]:
-    """Yields the lines of a description that are examples in code."""
-    for line in text.splitlines():
-        if f"{name}(" in line:
-            with suppress(SyntaxError, ValueError):
-                yield parse(line.strip().removeprefix(">>>").strip())
+def _make_bench(task: Task, sandbox: Sandbox) -> Bench:
+    return Bench(sandbox, task.code, task.entry_point, task.input_setup)
 
 
-def _list_literal_calls(trees: Sequence[ast.AST], name: str) -> list[str]:
-    """Lists the arguments of calls such as that in `assert total([1, 2]) == 3`."""
-    calls = []
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == name:
-            with suppress(ValueError, TypeError, SyntaxError):
-                for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
-                    evaluate_literal(ast.unparse(argument))
-                calls.append(", ".join(map(ast.unparse, [*node.args, *node.keywords])))
-    return calls[:_MOST_CALLS]
+def _find_false_example(
+    calls: Sequence[ShownCall], task: Task, sandbox: Sandbox
+) -> messages.FailedCall | None:
+    claims = [call for call in calls if call.value is not None]
+    trials = [Trial(f"candidate({claim.arguments})", claim.value) for claim in claims]
+    for claim, result in zip(claims, _make_bench(task, sandbox).run(trials), strict=True):
+        if result.status in (Status.WRONG_VALUE, Status.EXCEPTION):
+            return messages.FailedCall(
+                call=one_line(f"{task.id}({claim.arguments})"),
+                expected=one_line(str(claim.value)),
+                returned=one_line(str(result.value)) if result.value else None,
+                detail=one_line(result.detail),
+            )
+    return None
 
 
-def _with_strength(task: Task, sandbox: Sandbox) -> tuple[Task, Sequence[str]]:
+def _showing_changed_arguments(task: Task, sandbox: Sandbox) -> Task:
+    """Makes the tests compare the arguments afterwards too, if the function changes them."""
+    calls = [Trial(f"candidate({test.input})") for test in task.tests if not test.expression]
+    if not (showing := _make_bench(task, sandbox).showing_changes(calls)):
+        return task
+    others = (test for test in task.tests if test.expression)
+    return replace(task, tests=(*(trial.test() for trial in showing), *others))
+
+
+def _with_strength(task: Task, sandbox: Sandbox) -> tuple[Task, list[str]]:
     """Leaves the strength out for scripts, and for tests that are too slow to try many times."""
     if any(test.script for test in task.tests):
         return task, []
-    bench = Bench(sandbox, task.code, task.entry_point, task.input_setup)
+    bench = _make_bench(task, sandbox)
     sources = (test.expression or f"candidate({test.input}\n)" for test in task.tests)
     answered = bench.answered(list(map(Trial.of, sources)))
     if not all(went_well(result) for _, result in answered):

@@ -141,6 +141,18 @@ class Bench:
             found.append(trial)
         return found
 
+    def showing_changes(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Returns the trials with their arguments shown, or none if no call changes those."""
+        asking = []
+        for before, call, names in map(_naming_its_arguments, trials):
+            if names:
+                lines = before, f"before = repr([{names}])", call, f"before != repr([{names}])"
+                asking.append(Trial("\n".join(lines).lstrip()))
+        if not any(each.value and each.value.data for each in self.run(asking)):
+            return []
+        answered = self.answered(list(map(_showing_its_arguments, trials)))
+        return [trial for trial, result in answered if went_well(result)]
+
     def answered(self, trials: Sequence[Trial]) -> list[tuple[Trial, Result]]:
         """Returns each trial with its result. One that went well has the value as `expected`."""
         pairs = zip(trials, self.run(trials), strict=True)
@@ -183,7 +195,13 @@ _PRINTING = (
 
 
 def _showing_its_arguments(trial: Trial) -> Trial:
-    """Makes a call that returns nothing also show the arguments that it may have changed."""
+    """Makes a call also show the arguments that it may have changed."""
+    before, call, names = _naming_its_arguments(trial)
+    return Trial(f"{before}\n({call}, {names})".lstrip()) if names else trial
+
+
+def _naming_its_arguments(trial: Trial) -> tuple[str, str, str]:
+    """Returns the lines before the call, the call, and the variables that hold its containers."""
     lines = [trial.source.rpartition("\n")[0]]
     names: list[str] = []
     arguments: list[ast.AST] = []
@@ -199,7 +217,5 @@ def _showing_its_arguments(trial: Trial) -> Trial:
             arguments.append(ast.keyword(argument.arg, value))
         else:
             arguments.append(value)
-    if not names:
-        return trial
-    lines.append(f"(candidate({', '.join(map(ast.unparse, arguments))}), {', '.join(names)})")
-    return Trial("\n".join(lines).lstrip())
+    call = f"candidate({', '.join(map(ast.unparse, arguments))})"
+    return "\n".join(lines), call, ", ".join(names)

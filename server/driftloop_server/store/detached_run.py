@@ -40,6 +40,7 @@ class _Tracker:
 
     Attributes:
         spent_tokens: What it has paid since a caller started or resumed it.
+        has_summary: Whether the last event of a run file is a summary.
         ending: The state in which the last event leaves it, if that is its result.
     """
 
@@ -48,6 +49,7 @@ class _Tracker:
         self._counts = defaultdict[int, Counts](Counts)
         self._starts: dict[int, messages.Started] = {}
         self.spent_tokens = 0
+        self.has_summary = False
         self.ending: messages.State.ValueType | None = None
 
     def add(self, event: messages.Event, run: int) -> None:
@@ -64,6 +66,7 @@ class _Tracker:
                 if not made.cached:
                     self.spent_tokens += made.prompt_tokens + made.reply_tokens
                     self.spent_tokens += made.reasoning_tokens + made.exchange.retried_tokens
+        self.has_summary = kind == "summary"
         if kind == "started":
             self._starts[run] = event.started
         self._counts[run].add(event)
@@ -211,9 +214,12 @@ class DetachedRun:
         return planning.plan_next_try(request, self.info, self.path, spent_tokens)
 
     async def _write(self, event: messages.Event) -> None:
+        if not (self.is_going and self._tracker):
+            return
+        # That event comes again only to begin a look, or to withdraw a summary.
         is_again = event.started.resumed or event.pilot_started.resumed
-        # In a sweep or a verdict, that event begins a look.
-        if not self.is_going or (is_again and self.info.kind not in planning.WITH_SEVERAL_RUNS):
+        has_looks = self.info.kind in planning.WITH_SEVERAL_RUNS
+        if is_again and not (has_looks or self._tracker.has_summary):
             return
         if event.HasField("started"):
             event.started.time = format_now()

@@ -114,7 +114,7 @@ class RunStore:
     async def _resume(self, run_id: str) -> DetachedRun:
         async with self._one_change_at_a_time:
             run = self.find(run_id)
-            if not run.is_going and run.info.state != messages.STATE_FINISHED:
+            if not run.is_going:
                 await run.cancel()  # which waits for the last of its work
                 await asyncio.to_thread(run.recover)
                 run.queue_again()

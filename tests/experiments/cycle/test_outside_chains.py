@@ -90,12 +90,15 @@ def test_chains_that_end_at_a_failure_count_as_failed_from_there_on(score, tmp_p
     assert "Until a program fails" in Page(out.with_suffix(".html")).text
 
 
-def test_short_chains_that_pass_are_not_dropped_to_leave_only_those_that_fail(score):
+def test_short_chains_that_pass_are_not_dropped_to_leave_only_those_that_fail(score, tmp_path):
     chains = [
         chain(0, LONG, RIGHT, SHORT, RIGHT),
         chain(1, LONG, RIGHT, SHORT, RIGHT, SHORT, WRONG),
     ]
-    assert "1 of 2 chains stop before round trip 2" in error_from(*score(chains))
+    out = tmp_path / "refused.jsonl"
+    assert "1 of 2 chains stop before round trip 2" in error_from(*score(chains, "--out", out))
+    assert "1 of 2 chains stop" in error_from("score", out)
+    assert "before round trip 9" in error_from(*score(chains, "--cycles", 9))
     assert json_from(*score(chains, "--cycles", 1))["metrics"]["survival"]["value"] == 1
 
 
@@ -103,7 +106,23 @@ def test_round_trips_from_code_need_no_last_text_and_may_be_repeated(score):
     chains = [chain(0, RIGHT, SHORT, each, start="code") for each in (ALSO_RIGHT, WRONG, "")]
     chains.append(chain(0, "No program.", SHORT, RIGHT, start="code"))
     found = json_from(*score(chains))
-    assert found["metrics"]["round_trip_correctness"]["value"] == 0.25
+    assert found["metrics"]["round_trip_correctness"]["value"] == pytest.approx(1 / 3)
+
+
+def test_a_wrong_first_program_gives_the_same_figures_with_or_without_a_last_text(score):
+    for last in ([], [SHORT]):
+        firsts = enumerate([RIGHT, WRONG])
+        found = json_from(
+            *score([chain(n, it, SHORT, it, *last, start="code") for n, it in firsts])
+        )
+        figure = found["metrics"]["round_trip_correctness"]
+        assert (figure["value"], figure["count"]) == (1, 1)
+        first = (found["curves"] or found["survivor_curves"])[0]["survival"][0]
+        assert first["low"] < first["value"] == 0.5
+
+
+def test_a_model_that_fails_at_once_scores_zero(score):
+    assert json_from(*score([chain(0, LONG, WRONG)]))["metrics"]["pass_at_1"]["value"] == 0
 
 
 def test_evalooops_programs_run_as_written(score):

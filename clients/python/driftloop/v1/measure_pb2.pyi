@@ -15,10 +15,10 @@ import builtins as _builtins
 import sys
 import typing as _typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
+if sys.version_info >= (3, 10):
+    from typing import TypeAlias as _TypeAlias
 else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+    from typing_extensions import TypeAlias as _TypeAlias
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -46,7 +46,7 @@ class MeasureRequest(_message.Message):
     sandbox. Required.
     """
     text: _builtins.str
-    """The description to judge. Default: the model describes the code, and that is judged."""
+    """The description to judge, which must not be empty. Default: the model describes the code."""
     entry_point: _builtins.str
     """The function's name, or `Class.name` for a static method. Default: the only public function
     that no other calls.
@@ -85,7 +85,7 @@ class MeasureRequest(_message.Message):
         self,
         *,
         code: _builtins.str = ...,
-        text: _builtins.str = ...,
+        text: _builtins.str | None = ...,
         tests: _abc.Iterable[_task_pb2.Test] | None = ...,
         entry_point: _builtins.str = ...,
         docstring: _builtins.bool = ...,
@@ -98,11 +98,13 @@ class MeasureRequest(_message.Message):
         path: _builtins.str = ...,
         modules: _abc.Iterable[_task_pb2.File] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["sampling", b"sampling"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_text", b"_text", "sampling", b"sampling", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "docstring", b"docstring", "entry_point", b"entry_point", "id", b"id", "language", b"language", "masking", b"masking", "model", b"model", "modules", b"modules", "no_cache", b"no_cache", "path", b"path", "sampling", b"sampling", "tests", b"tests", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_text", b"_text", "code", b"code", "docstring", b"docstring", "entry_point", b"entry_point", "id", b"id", "language", b"language", "masking", b"masking", "model", b"model", "modules", b"modules", "no_cache", b"no_cache", "path", b"path", "sampling", b"sampling", "tests", b"tests", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
 
 Global___MeasureRequest: _TypeAlias = MeasureRequest  # noqa: Y015
 
@@ -126,10 +128,13 @@ class MeasureResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    FALSE_EXAMPLE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """That of the request."""
     survived: _builtins.bool
-    """Whether `program` passes every test, and was not written from a copy. Absent with `error`."""
+    """Whether `program` passes every test, the description has no `false_example`, and the model has
+    not `copied` the code. Absent with `error`.
+    """
     entry_point: _builtins.str
     """The function that was measured."""
     description: _builtins.str
@@ -143,9 +148,9 @@ class MeasureResponse(_message.Message):
     test_count: _builtins.int
     """The number of tests."""
     tests_passed: _builtins.int
-    """How many of them the program passes."""
+    """How many of them the program passes. If it is too slow, the later ones are not run."""
     copied: _builtins.bool
-    """Whether the description spells out the code, so that a pass would say nothing of its meaning."""
+    """Whether the description spells out the code, so that a pass says little of its meaning."""
     @_builtins.property
     def first_difference(self) -> Global___FailedCall:
         """The first test that the program fails. Absent if there is none, or no program."""
@@ -168,6 +173,10 @@ class MeasureResponse(_message.Message):
     def error(self) -> _result_pb2.CallError:
         """In MeasureMany, why this function could not be measured. Only `id` is then set."""
 
+    @_builtins.property
+    def false_example(self) -> Global___FailedCall:
+        """The first example in the request's `text` that the function itself fails. Absent without one."""
+
     def __init__(
         self,
         *,
@@ -185,10 +194,11 @@ class MeasureResponse(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         usage: _cost_pb2.Usage | None = ...,
         error: _result_pb2.CallError | None = ...,
+        false_example: Global___FailedCall | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_survived", b"_survived", "error", b"error", "first_difference", b"first_difference", "survived", b"survived", "test_strength", b"test_strength", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_survived", b"_survived", "error", b"error", "false_example", b"false_example", "first_difference", b"first_difference", "survived", b"survived", "test_strength", b"test_strength", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_survived", b"_survived", "copied", b"copied", "description", b"description", "entry_point", b"entry_point", "error", b"error", "first_difference", b"first_difference", "id", b"id", "program", b"program", "status", b"status", "survived", b"survived", "test_count", b"test_count", "test_strength", b"test_strength", "tests_passed", b"tests_passed", "usage", b"usage", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_survived", b"_survived", "copied", b"copied", "description", b"description", "entry_point", b"entry_point", "error", b"error", "false_example", b"false_example", "first_difference", b"first_difference", "id", b"id", "program", b"program", "status", b"status", "survived", b"survived", "test_count", b"test_count", "test_strength", b"test_strength", "tests_passed", b"tests_passed", "usage", b"usage", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__survived: _TypeAlias = _typing.Literal["survived"]  # noqa: Y015
     _WhichOneofArgType__survived: _TypeAlias = _typing.Literal["_survived", b"_survived"]  # noqa: Y015
@@ -198,7 +208,7 @@ Global___MeasureResponse: _TypeAlias = MeasureResponse  # noqa: Y015
 
 @_typing.final
 class FailedCall(_message.Message):
-    """A call on which a program does not do what the original does."""
+    """A call on which a program does not give what it should."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

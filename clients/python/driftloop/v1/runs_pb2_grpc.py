@@ -129,7 +129,7 @@ class RunServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ResumeRun(self, request, context):
-        """Goes on with a run that was cancelled, failed or stopped, with its limits anew.
+        """Goes on with a run that has ended, with its limits anew. What ended in an error is tried again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -51,7 +51,7 @@ class RunServiceStub:
     CancelRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _run_info_pb2.RunInfo]
     """Ends the run, and keeps what it has. One that has ended stays as it is."""
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _run_info_pb2.RunInfo]
-    """Goes on with a run that was cancelled, failed or stopped, with its limits anew."""
+    """Goes on with a run that has ended, with its limits anew. What ended in an error is tried again."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _run_info_pb2.RunInfo]
     """Removes a run that has ended, with its files and its key."""
 
@@ -75,7 +75,7 @@ class RunServiceAsyncStub(RunServiceStub):
     CancelRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _run_info_pb2.RunInfo]  # type: ignore[assignment]
     """Ends the run, and keeps what it has. One that has ended stays as it is."""
     ResumeRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _run_info_pb2.RunInfo]  # type: ignore[assignment]
-    """Goes on with a run that was cancelled, failed or stopped, with its limits anew."""
+    """Goes on with a run that has ended, with its limits anew. What ended in an error is tried again."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _run_info_pb2.RunInfo]  # type: ignore[assignment]
     """Removes a run that has ended, with its files and its key."""
 
@@ -138,7 +138,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.RunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_run_info_pb2.RunInfo, _abc.Awaitable[_run_info_pb2.RunInfo]]:
-        """Goes on with a run that was cancelled, failed or stopped, with its limits anew."""
+        """Goes on with a run that has ended, with its limits anew. What ended in an error is tried again."""
 
     @_abc_1.abstractmethod
     def DeleteRun(

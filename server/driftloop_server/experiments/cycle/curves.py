@@ -64,6 +64,8 @@ def estimate_curves(chains: Sequence[Chain], results: Results) -> Curves:
     """Returns the curves of chains that share a start and route."""
     start, operations = chains[0].id.start, _operations(chains, results)
     from_text, from_code = start is Modality.TEXT, start is Modality.CODE
+    # Another tool's chain may begin with a program that is not the reference.
+    starts_right = from_code and all(any(chain.passed[:1]) for chain in chains)
     is_cycle = chains[0].id.route is Route.CYCLE
 
     def curve(series: _Series, *, given: bool) -> Curve:
@@ -83,9 +85,9 @@ def estimate_curves(chains: Sequence[Chain], results: Results) -> Curves:
         code_drift=_curve(1 - code, from_code, operations),
         text_delta=estimates(text[:, :-1] - text[:, 1:], -1, 1, operations),
         code_delta=estimates(code[:, :-1] - code[:, 1:], -1, 1, operations),
-        pass_rate=curve(lambda c: c.passed, given=from_code),
+        pass_rate=curve(lambda c: c.passed, given=starts_right),
         endings=Counter(map(_ending, chains)),
-        survival=curve(lambda c: accumulate(c.passed, min), given=from_code),
+        survival=curve(lambda c: accumulate(c.passed, min), given=starts_right),
         retention_first_solved=curve(lambda c: c.passed if any(c.passed[:1]) else [], given=True),
         self_consistency=curve(_consistency, given=True),
         tree_similarity=curve(lambda c: c.tree_similarity, given=from_code),
@@ -96,7 +98,7 @@ def estimate_curves(chains: Sequence[Chain], results: Results) -> Curves:
         branches=size(lambda c: c.branches),
         fixed_point=curve(lambda c: map(min, c.fixed_texts, c.fixed_programs), given=False),
         fixed_program=curve(lambda c: c.fixed_programs, given=False),
-        facets=_facet_survival(chains, results, given=from_code) if is_cycle else [],
+        facets=_facet_survival(chains, results, given=starts_right) if is_cycle else [],
     )
 
 

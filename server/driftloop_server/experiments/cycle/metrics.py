@@ -139,8 +139,8 @@ def survival(result: TaskResult, starts: Collection[Modality] = (TEXT, CODE)) ->
 
 
 def _passes_after_a_trip(chain: Chain) -> bool | None:
-    """Returns None for a recorded chain that ended at the program which it began with."""
-    return chain.passed[1] if len(chain.passed) > 1 else None
+    """Returns None for a recorded chain that began with a wrong program, and so kept nothing."""
+    return chain.passed[1] if chain.passed[0] else None
 
 
 def _loops_survived(chain: Chain) -> int:

@@ -74,7 +74,7 @@ def name_model(file: File) -> str:
 
 
 def read_outside_chains(
-    file: File, tasks: Sequence[Task], most_cycles: int | None
+    file: File, tasks: Sequence[Task], cycles: int | None
 ) -> tuple[Study, RecordedSteps]:
     """Returns the study that the chains amount to, without the tasks that have none.
 
@@ -94,11 +94,10 @@ def read_outside_chains(
             require_within("chains", len(chains), "the number of chains")
     if not chains:
         raise BadFileError(f"{file.name} holds no chains")
-    cycles = max(sum(step.modality is Modality.CODE for step in s) for s in chains.values()) - 1
-    if cycles < 1:
-        raise BadFileError(f"no chain in {file.name} has a round trip, which takes two programs")
-    cycles = min(cycles, most_cycles or cycles)
+    programs = (sum(step.modality is Modality.CODE for step in each) for each in chains.values())
+    cycles = cycles or max(1, max(programs) - 1)
     recorded = {task_id for task_id, _ in counts}
+    require_within("cycles", cycles, "`cycles`")
     are_whole = all(len(steps) >= len(key.plan(cycles)) for key, steps in chains.items())
     study = Study(
         tasks=[task for task in tasks if task.id in recorded],

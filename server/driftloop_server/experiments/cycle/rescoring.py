@@ -6,7 +6,6 @@ from dataclasses import replace
 from driftloop import messages
 from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.files import File
-from driftloop_server.core.limits import LIMITS
 from driftloop_server.core.records import located, read_records
 from driftloop_server.core.task import Task
 from driftloop_server.core.words import FINISH_IT
@@ -37,8 +36,7 @@ class RescoringExperiment:
         """`file` takes the place of the request's, which may have come in parts."""
         self._session, self._entailment = session, request.entailment
         _, first = next(read_records(file), ("", {}))
-        self._is_outside = outside_chains.needs_tasks(first)
-        if self._is_outside:
+        if outside_chains.needs_tasks(first):
             self._read_outside(request, file)
         elif request.HasField("task_set") or request.HasField("cycles"):
             raise BadFileError(
@@ -53,7 +51,7 @@ class RescoringExperiment:
     def _read_outside(self, request: messages.ScoreChainsRequest, file: File) -> None:
         if not request.HasField("task_set"):
             raise BadFileError(f"the chains in {file.name} have no tests. Give those with --tasks")
-        cycles = requests.at_least_one(request, "cycles", LIMITS["cycles"])
+        cycles = requests.at_least_one(request, "cycles", 1) if request.HasField("cycles") else None
         tasks = task_sets.read_task_set(request.task_set)
         self._study, self._steps = outside_chains.read_outside_chains(file, tasks, cycles)
         started = messages.Started(
@@ -96,7 +94,7 @@ class RescoringExperiment:
     async def run(self) -> messages.Summary:
         answers = self._recorded.pilot_answers.values()
         summary = await streaming.run_study(self._session, self._run, answers)
-        if self._is_outside:
+        if not self._recorded.started.looks:  # a sweep's first look has only whole chains
             self._require_few_open_ends(summary)
         return summary
 

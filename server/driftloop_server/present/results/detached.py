@@ -38,5 +38,7 @@ def list_runs(runs: Sequence[messages.RunInfo]) -> Document:
     table = Table(Column("run", "unbroken"), "kind", "models", "state", Column("done", "right"))
     for info in runs:
         done = f"{info.done}/{info.total}" if info.total else ""
+        if len(info.files) > 1 and done:
+            done = "" if info.state == messages.STATE_FINISHED else f"{done} of a look"
         table.add(info.run_id, info.kind, ", ".join(info.models), name_state(info), done)
     return [table] if runs else [Paragraph("The server has no runs.")]

@@ -35,8 +35,13 @@ def _answer(found: messages.MeasureResponse, is_own_text: bool) -> Answer:
     way = "this description" if is_own_text else "a round trip"
     if found.survived:
         return Answer(f"{name} kept its behaviour through {way}.")
-    if found.copied:
+    if found.HasField("false_example"):
+        example = found.false_example
+        reason = f"One of its examples is false: {example.call} {example.detail}."
+    elif found.status == messages.STATUS_PASSED:
         reason = "The description spells out the code, and so does not say what it means."
+    elif found.status == messages.STATUS_TIMEOUT:
+        reason = "The new program runs out of time."
     elif found.program:
         reason = (
             f"The new program passes {found.tests_passed} of {counted(found.test_count, 'test')}."

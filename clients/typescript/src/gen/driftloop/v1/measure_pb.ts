@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/measure.proto.
  */
 export const file_driftloop_v1_measure: GenFile = /*@__PURE__*/
-  fileDesc("ChpkcmlmdGxvb3AvdjEvbWVhc3VyZS5wcm90bxIMZHJpZnRsb29wLnYxIrsCCg5NZWFzdXJlUmVxdWVzdBIMCgRjb2RlGAEgASgJEgwKBHRleHQYAiABKAkSIQoFdGVzdHMYAyADKAsyEi5kcmlmdGxvb3AudjEuVGVzdBITCgtlbnRyeV9wb2ludBgEIAEoCRIRCglkb2NzdHJpbmcYBSABKAgSCgoCaWQYBiABKAkSDQoFbW9kZWwYByABKAkSKAoIc2FtcGxpbmcYCCABKAsyFi5kcmlmdGxvb3AudjEuU2FtcGxpbmcSJgoHbWFza2luZxgJIAEoDjIVLmRyaWZ0bG9vcC52MS5NYXNraW5nEhAKCG5vX2NhY2hlGAogASgIEhAKCGxhbmd1YWdlGAsgASgJEgwKBHBhdGgYDCABKAkSIwoHbW9kdWxlcxgNIAMoCzISLmRyaWZ0bG9vcC52MS5GaWxlIqEDCg9NZWFzdXJlUmVzcG9uc2USCgoCaWQYASABKAkSFQoIc3Vydml2ZWQYAiABKAhIAIgBARITCgtlbnRyeV9wb2ludBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEiQKBnN0YXR1cxgGIAEoDjIULmRyaWZ0bG9vcC52MS5TdGF0dXMSMgoQZmlyc3RfZGlmZmVyZW5jZRgHIAEoCzIYLmRyaWZ0bG9vcC52MS5GYWlsZWRDYWxsEhIKCnRlc3RfY291bnQYCCABKA0SFAoMdGVzdHNfcGFzc2VkGAkgASgNEjEKDXRlc3Rfc3RyZW5ndGgYCiABKAsyGi5kcmlmdGxvb3AudjEuVGVzdFN0cmVuZ3RoEg4KBmNvcGllZBgLIAEoCBIQCgh3YXJuaW5ncxgMIAMoCRIiCgV1c2FnZRgNIAEoCzITLmRyaWZ0bG9vcC52MS5Vc2FnZRImCgVlcnJvchgOIAEoCzIXLmRyaWZ0bG9vcC52MS5DYWxsRXJyb3JCCwoJX3N1cnZpdmVkImAKCkZhaWxlZENhbGwSDAoEY2FsbBgBIAEoCRIQCghleHBlY3RlZBgCIAEoCRIVCghyZXR1cm5lZBgDIAEoCUgAiAEBEg4KBmRldGFpbBgEIAEoCUILCglfcmV0dXJuZWRCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_cost, file_driftloop_v1_event, file_driftloop_v1_result, file_driftloop_v1_task]);
+  fileDesc("ChpkcmlmdGxvb3AvdjEvbWVhc3VyZS5wcm90bxIMZHJpZnRsb29wLnYxIskCCg5NZWFzdXJlUmVxdWVzdBIMCgRjb2RlGAEgASgJEhEKBHRleHQYAiABKAlIAIgBARIhCgV0ZXN0cxgDIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0EhMKC2VudHJ5X3BvaW50GAQgASgJEhEKCWRvY3N0cmluZxgFIAEoCBIKCgJpZBgGIAEoCRINCgVtb2RlbBgHIAEoCRIoCghzYW1wbGluZxgIIAEoCzIWLmRyaWZ0bG9vcC52MS5TYW1wbGluZxImCgdtYXNraW5nGAkgASgOMhUuZHJpZnRsb29wLnYxLk1hc2tpbmcSEAoIbm9fY2FjaGUYCiABKAgSEAoIbGFuZ3VhZ2UYCyABKAkSDAoEcGF0aBgMIAEoCRIjCgdtb2R1bGVzGA0gAygLMhIuZHJpZnRsb29wLnYxLkZpbGVCBwoFX3RleHQi0gMKD01lYXN1cmVSZXNwb25zZRIKCgJpZBgBIAEoCRIVCghzdXJ2aXZlZBgCIAEoCEgAiAEBEhMKC2VudHJ5X3BvaW50GAMgASgJEhMKC2Rlc2NyaXB0aW9uGAQgASgJEg8KB3Byb2dyYW0YBSABKAkSJAoGc3RhdHVzGAYgASgOMhQuZHJpZnRsb29wLnYxLlN0YXR1cxIyChBmaXJzdF9kaWZmZXJlbmNlGAcgASgLMhguZHJpZnRsb29wLnYxLkZhaWxlZENhbGwSEgoKdGVzdF9jb3VudBgIIAEoDRIUCgx0ZXN0c19wYXNzZWQYCSABKA0SMQoNdGVzdF9zdHJlbmd0aBgKIAEoCzIaLmRyaWZ0bG9vcC52MS5UZXN0U3RyZW5ndGgSDgoGY29waWVkGAsgASgIEhAKCHdhcm5pbmdzGAwgAygJEiIKBXVzYWdlGA0gASgLMhMuZHJpZnRsb29wLnYxLlVzYWdlEiYKBWVycm9yGA4gASgLMhcuZHJpZnRsb29wLnYxLkNhbGxFcnJvchIvCg1mYWxzZV9leGFtcGxlGA8gASgLMhguZHJpZnRsb29wLnYxLkZhaWxlZENhbGxCCwoJX3N1cnZpdmVkImAKCkZhaWxlZENhbGwSDAoEY2FsbBgBIAEoCRIQCghleHBlY3RlZBgCIAEoCRIVCghyZXR1cm5lZBgDIAEoCUgAiAEBEg4KBmRldGFpbBgEIAEoCUILCglfcmV0dXJuZWRCKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z", [file_driftloop_v1_cost, file_driftloop_v1_event, file_driftloop_v1_result, file_driftloop_v1_task]);
 
 /**
  * One function to measure. Only `code` is required.
@@ -35,11 +35,11 @@ export type MeasureRequest = Message<"driftloop.v1.MeasureRequest"> & {
   code: string;
 
   /**
-   * The description to judge. Default: the model describes the code, and that is judged.
+   * The description to judge, which must not be empty. Default: the model describes the code.
    *
-   * @generated from field: string text = 2;
+   * @generated from field: optional string text = 2;
    */
-  text: string;
+  text?: string | undefined;
 
   /**
    * The tests that decide. Default: they are grown from the examples and the type hints, which
@@ -143,7 +143,8 @@ export type MeasureResponse = Message<"driftloop.v1.MeasureResponse"> & {
   id: string;
 
   /**
-   * Whether `program` passes every test, and was not written from a copy. Absent with `error`.
+   * Whether `program` passes every test, the description has no `false_example`, and the model has
+   * not `copied` the code. Absent with `error`.
    *
    * @generated from field: optional bool survived = 2;
    */
@@ -193,7 +194,7 @@ export type MeasureResponse = Message<"driftloop.v1.MeasureResponse"> & {
   testCount: number;
 
   /**
-   * How many of them the program passes.
+   * How many of them the program passes. If it is too slow, the later ones are not run.
    *
    * @generated from field: uint32 tests_passed = 9;
    */
@@ -208,7 +209,7 @@ export type MeasureResponse = Message<"driftloop.v1.MeasureResponse"> & {
   testStrength?: TestStrength | undefined;
 
   /**
-   * Whether the description spells out the code, so that a pass would say nothing of its meaning.
+   * Whether the description spells out the code, so that a pass says little of its meaning.
    *
    * @generated from field: bool copied = 11;
    */
@@ -234,6 +235,13 @@ export type MeasureResponse = Message<"driftloop.v1.MeasureResponse"> & {
    * @generated from field: driftloop.v1.CallError error = 14;
    */
   error?: CallError | undefined;
+
+  /**
+   * The first example in the request's `text` that the function itself fails. Absent without one.
+   *
+   * @generated from field: driftloop.v1.FailedCall false_example = 15;
+   */
+  falseExample?: FailedCall | undefined;
 };
 
 /**
@@ -244,7 +252,7 @@ export const MeasureResponseSchema: GenMessage<MeasureResponse> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_measure, 1);
 
 /**
- * A call on which a program does not do what the original does.
+ * A call on which a program does not give what it should.
  *
  * @generated from message driftloop.v1.FailedCall
  */

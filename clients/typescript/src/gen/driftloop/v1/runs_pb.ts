@@ -306,7 +306,7 @@ export const RunService: GenService<{
     output: typeof RunInfoSchema;
   },
   /**
-   * Goes on with a run that was cancelled, failed or stopped, with its limits anew.
+   * Goes on with a run that has ended, with its limits anew. What ended in an error is tried again.
    *
    * @generated from rpc driftloop.v1.RunService.ResumeRun
    */
