@@ -2,10 +2,12 @@
 
 import json
 import socket
+import threading
 from dataclasses import fields
 
 import pytest
 
+from driftloop_server.cli import output
 from driftloop_server.cli.serve import serve
 from driftloop_server.core.settings import Listener, Settings
 from processes import driftloop, error_from, json_from, spawned, without, write_lines
@@ -182,3 +184,17 @@ def test_every_setting_of_the_server_has_a_flag_and_a_variable():
 
 def test_health_fails_while_the_server_is_not_ready(server):
     assert "loading or stopping" in error_from("health", "--server", server.address)
+
+
+def test_ctrl_c_just_as_progress_begins_leaves_no_thread_to_wait_for(monkeypatch):
+    start, started = threading.Thread.start, []
+
+    def interrupted(thread):
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt), output.progress():
+        pass
+    assert [thread.is_alive() for thread in started] == [False]

@@ -46,14 +46,15 @@ def progress() -> Iterator[Progress]:
         refresh_per_second=2,
         disable=not errors.is_terminal,
     ) as bars:
-        lines = threading.Thread(target=_print_lines, args=(bars, finished))
-        if not errors.is_terminal:
-            lines.start()
+        # As a daemon, since Ctrl-C may come between any two of these lines.
+        lines = threading.Thread(target=_print_lines, args=(bars, finished), daemon=True)
         try:
+            if not errors.is_terminal:
+                lines.start()
             yield bars
         finally:
             finished.set()
-            if not errors.is_terminal:
+            if lines.is_alive():
                 lines.join()
 
 
