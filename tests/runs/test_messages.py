@@ -38,6 +38,7 @@ CHAINS = every_field(
     st.none() | every_field(Orbit, COUNT, COUNT),
     st.none() | FAILURE,
     *[st.just(0)] * 3,  # `last_step`, `first_closed` and `first_quote` are in no message
+    *[st.just(())] * 2,  # nor are `fixed_texts` and `fixed_programs`
 )
 PROMPTS = every_field(Prompt, TEXT, TEXT, TEXTS)
 EXCHANGES = st.none() | every_field(Exchange, TEXT, TEXT, TEXT, TEXTS, TEXT, TEXT, SHARE, COUNT)

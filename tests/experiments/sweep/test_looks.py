@@ -350,4 +350,4 @@ def test_score_reports_a_chain_that_had_stopped_at_a_program_which_now_passes(
     file.write_text(file.read_text().replace("return 0", "return n + n"))
     assert stopped
     rescored = driftloop("score", file, "--server", serving[1], "--json")
-    assert rescored.stdout.count("ended at a program that now passes") >= 1
+    assert rescored.stdout.count("ends at a program that now passes") >= 1
