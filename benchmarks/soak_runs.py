@@ -5,6 +5,7 @@ Each run must have just the events that its study gave on the idle server, and e
 
 import argparse
 import json
+import logging
 import random
 import signal
 import socket
@@ -79,7 +80,9 @@ class Soak:
             with serving(*self.flags) as server, Client(self.address) as client:
                 self.watch(psutil.Process(server.process.pid), (1 - KILLING_SHARE) * seconds)
                 self.is_over = True
-                counts = sum((each.result() for each in calling), Counter[str]())
+                counts = Counter[str]()
+                for each in calling:
+                    counts.update(each.result())
                 runs = client.list_runs().runs
         keys = {info.key for info in runs if info.state == m.STATE_FINISHED}
         counts["runs lost"] = counts["runs started"] - len(keys)
@@ -163,6 +166,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--seconds", type=float, default=600)
     options = parser.parse_args()
+    logging.getLogger("driftloop").setLevel(logging.ERROR)  # or it tells of each new try
     with tempfile.TemporaryDirectory() as folder:
         counts = Soak(folder).run(options.clients, options.seconds)
     for name, count in sorted(counts.items()):
