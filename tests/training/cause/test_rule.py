@@ -101,7 +101,7 @@ def test_noise_seldom_gives_the_wrong_finding(effect, wrong):
 
 
 def test_a_gain_of_text_alone_does_not_support_the_thesis():
-    """The gain and the noise are those of the documented run, with no effect on code."""
+    """The gain is about that of real runs, with no effect on code."""
     trials = [judged((0.834, 0.8), seeds=6, noise=0.01, trial=n) for n in range(200)]
     assert sum(summary.metrics["order_effect"].low > 0 for summary, *_ in trials) >= 160
     assert sum(verdict.finding == "supports" for _, verdict, _ in trials) <= 10
