@@ -12,10 +12,10 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from driftloop import messages as m
 from driftloop.run_file import read_events
+from driftloop_server.present.words import interval
 
 
 def score(record: Path, tasks: Path, out: Path) -> list[m.Event]:
@@ -41,10 +41,6 @@ def pair_verdicts(record: Path, events: list[m.Event]) -> Iterator[tuple[m.Step,
 def explain(step: m.Step) -> str:
     details = (test.detail for test in step.execution.tests if test.status != m.STATUS_PASSED)
     return f"{step.task_id} y{step.cycle}: {m.Status.Name(step.status)} {next(details, '')[:120]}"
-
-
-def interval(found: Any, digits: int = 2) -> str:
-    return f"{found.value:z.{digits}f} [{found.low:z.{digits}f}, {found.high:z.{digits}f}]"
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ import json
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from google.protobuf import json_format
@@ -41,6 +42,11 @@ def message_to_dict(message: Message) -> dict[str, Any]:
     return json_format.MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
+
+
+def format_now() -> str:
+    """Returns the present time as events record it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def format_line(event: messages.Event) -> bytes:

@@ -4,7 +4,6 @@ import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -78,7 +77,7 @@ class RunWriter:
         if self._resume and (event.started.resumed or event.pilot_started.resumed):
             return _outline_run(event, self._resume)
         if event.HasField("started") and self._is_new_run:
-            event.started.time = datetime.now(UTC).isoformat(timespec="seconds")
+            event.started.time = run_file.format_now()
         self._write(event)
         if event.HasField("summary"):
             self.summary = event.summary

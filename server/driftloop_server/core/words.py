@@ -1,6 +1,7 @@
 """Holds the words that errors, warnings and shown results share."""
 
 FINISH_IT = "To finish it, repeat its command with --resume and the file's name"
+NOT_ISOLATED = "The programs ran without full isolation."
 _MOST_NAMED = 3
 
 

@@ -22,6 +22,7 @@ from driftloop_server.core.language import MaskedTask, Masking, UnfitTaskError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_LANGUAGE, Task
+from driftloop_server.core.words import NOT_ISOLATED
 from driftloop_server.execution.prepared_tests import Execution, PreparedTests, prepare_tests
 from driftloop_server.experiments import requests
 from driftloop_server.experiments.cycle.chain import Step, walk
@@ -38,7 +39,6 @@ from driftloop_server.runs.conversion import enum_member, to_message
 from driftloop_server.runs.ids import ChainId, Modality
 
 _GROWING_SECONDS = 120
-_NOT_ISOLATED = "The programs ran without full isolation."
 
 
 class Measurer:
@@ -91,7 +91,7 @@ class Measurer:
         response.warnings.extend(_list_warnings(response))
         response.warnings.extend(f"{sent.task.id}: {note}." for note in sent.notes)
         if not isolation.isolated:
-            response.warnings.append(_NOT_ISOLATED)
+            response.warnings.append(NOT_ISOLATED)
         return response
 
     async def _judge(self, written: Step, masked: MaskedTask, tests: PreparedTests) -> Execution:

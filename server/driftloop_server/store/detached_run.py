@@ -6,14 +6,13 @@ import copy
 import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import structlog
 
 from driftloop import messages
-from driftloop.run_file import OF_NO_RUN
+from driftloop.run_file import OF_NO_RUN, format_now
 from driftloop_server.core import calls
 from driftloop_server.core.errors import DrainingError, NoRoomError, ServiceError
 from driftloop_server.experiments import registry
@@ -29,10 +28,6 @@ from driftloop_server.store import folder, planning
 _RESULTS = "summary", "sweep_summary", "verdict_summary"
 
 log = structlog.get_logger()
-
-
-def format_now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class _Tracker:

@@ -12,6 +12,7 @@ from pathlib import Path
 import structlog
 
 from driftloop import claims, messages
+from driftloop.run_file import format_now
 from driftloop_server.core.errors import (
     BadFileError,
     BadRequestError,
@@ -25,7 +26,7 @@ from driftloop_server.core.settings import Listener
 from driftloop_server.experiments import registry
 from driftloop_server.experiments.session import Lab
 from driftloop_server.store import folder, planning
-from driftloop_server.store.detached_run import DetachedRun, format_now
+from driftloop_server.store.detached_run import DetachedRun
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 

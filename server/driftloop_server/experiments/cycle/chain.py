@@ -8,7 +8,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from driftloop_server.core.backend import Prompt, Reply
+from driftloop_server.core.errors import BadFileError
 from driftloop_server.core.language import Unusable
+from driftloop_server.core.limits import require_within
 from driftloop_server.runs.ids import ChainId, Modality
 
 
@@ -92,3 +94,11 @@ def find_repetition(steps: Sequence[Step]) -> Repetition | None:
         if earlier.modality is last.modality and earlier.content == last.content:
             return Repetition(earlier.index, last.index - earlier.index)
     return None
+
+
+def require_recordable(content: str, subject: str) -> None:
+    """Refuses a step from another tool's file that no event could hold."""
+    try:
+        require_within("program_bytes", len(content.encode()), subject)
+    except UnicodeEncodeError:
+        raise BadFileError(f"{subject} holds half of a surrogate pair, which is not text") from None

@@ -17,7 +17,7 @@ from driftloop_server.core.language import MaskedTask, Program, Shape
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import Fields, located, read_records
 from driftloop_server.core.task import Task
-from driftloop_server.experiments.cycle.chain import Step
+from driftloop_server.experiments.cycle.chain import Step, require_recordable
 from driftloop_server.languages.masked_text import masked_text
 from driftloop_server.languages.python.language import Python
 from driftloop_server.languages.python.signature import signature_from
@@ -115,10 +115,7 @@ def _part(record: dict[str, Any], name: str) -> str:
         raise BadFileError(f"`{name}` is missing, or is not a string")
     if value == "NA":
         raise BadFileError(f"`{name}` is NA, as after --pass_only, so its drift is not known")
-    try:
-        require_within("program_bytes", len(value.encode()), f"`{name}`")
-    except UnicodeEncodeError:
-        raise BadFileError(f"`{name}` holds half of a surrogate pair, which is not text") from None
+    require_recordable(value, f"`{name}`")
     return value
 
 

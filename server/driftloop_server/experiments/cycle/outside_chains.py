@@ -17,7 +17,7 @@ from driftloop_server.core.language import MaskedTask, Masking, Unusable, Unusab
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.records import Fields, located, read_records
 from driftloop_server.core.task import Task
-from driftloop_server.experiments.cycle.chain import Step
+from driftloop_server.experiments.cycle.chain import Step, require_recordable
 from driftloop_server.experiments.cycle.design import Study
 from driftloop_server.experiments.cycle.step_sources import RecordedSteps
 from driftloop_server.runs.ids import ChainId, Modality
@@ -168,10 +168,7 @@ def _number_steps(written: Sequence[tuple[Modality, str]]) -> list[Step]:
     require_within("cycles", len(written) // 2 - 1, "its length")
     steps = []
     for index, (modality, content) in enumerate(written):
-        try:
-            require_within("program_bytes", len(content.encode()), f"step {index}")
-        except UnicodeEncodeError:
-            raise BadFileError(f"step {index} holds half of a surrogate pair") from None
+        require_recordable(content, f"step {index}")
         if content.strip():
             is_text = modality is Modality.TEXT
             steps.append(Step(index, modality, content.strip() if is_text else content))

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from driftloop import messages
@@ -49,9 +48,11 @@ def _read_runs(folder: Path, names: dict[str, str]) -> list[RunRecord]:
 
 def _read_first_run(folder: Path, info: messages.RunInfo) -> list[RunRecord]:
     """Returns none for a run that has not got past its pilot."""
-    for file, model in zip(info.files[:1], info.models, strict=False):
+    if not (info.files and info.models):  # its journal is damaged
+        return []
+    try:
+        return _read_runs(folder, {info.files[0]: info.models[0]})
+    except BadFileError:
         if info.state == messages.STATE_FINISHED:
-            return _read_runs(folder, {file: model})
-        with suppress(BadFileError):
-            return _read_runs(folder, {file: model})
-    return []
+            raise
+        return []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from driftloop import messages
-from driftloop_server.core.words import chain_errors, counted
+from driftloop_server.core.words import NOT_ISOLATED, chain_errors, counted
 from driftloop_server.experiments.cycle.metrics import METRICS
 from driftloop_server.experiments.cycle.verdict import PARTIAL
 from driftloop_server.languages import LANGUAGES
@@ -30,7 +30,6 @@ from driftloop_server.present.words import (
 from driftloop_server.runs.run import RunRecord, is_greedy
 
 QUESTION = "Does the model get less from code than from text?"
-NOT_ISOLATED = "The programs ran without full isolation."
 COPIES_ARE_LOST = (
     "A chain that copies counts as lost in survival, in comparisons and across languages, even if "
     "its programs pass."
