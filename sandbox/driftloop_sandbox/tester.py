@@ -225,7 +225,7 @@ class Tester:
             return Result(
                 Status.PASSED, result.value, "", result.printed, result.cpu_seconds, result.encoded
             )
-        detail = f"returned {result.value}, expected {expected}"
+        detail = result.value.describe_difference(expected, test.tolerance)
         return replace(result, status=Status.WRONG_VALUE, detail=detail)
 
     def _evaluated(self, source: str) -> Value:

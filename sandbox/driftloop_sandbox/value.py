@@ -4,7 +4,7 @@ import cmath
 import reprlib
 import sys
 from collections import Counter, deque
-from collections.abc import Collection, Hashable, Mapping, ValuesView
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, ValuesView
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from enum import Enum
@@ -16,6 +16,7 @@ DEFAULT_TOLERANCE = 1e-6
 _RELATIVE_TOLERANCE = 1e-7
 _MAX_LOOSE_MEMBERS = 1000  # pairing members that are only nearly equal takes quadratic time
 _MAX_TEXT = 500
+_READABLE_TEXT = 120
 _IN_ORDER = (list, tuple, deque, ValuesView)
 
 
@@ -61,9 +62,39 @@ class Value:
         except (ArithmeticError, RecursionError, TypeError, ValueError):
             return False  # such as the truth of an array, which fails an assert too
 
+    def describe_difference(self, expected: "Value", tolerance: float | None) -> str:
+        """Says how it differs. Of values too long to compare by eye, it gives one part."""
+        place, mine, other = "", self, expected
+        while len(f"{mine}{other}") > _READABLE_TEXT:
+            found = next(mine._list_differing_parts(other, tolerance), None)
+            if found is None:
+                break
+            key, mine, other = found
+            place += f"[{Value(key)}]"
+        difference = f"returned {mine}, expected {other}"
+        return f"{difference}, at {place}" if place else difference
+
+    def _list_differing_parts(
+        self, other: "Value", tolerance: float | None
+    ) -> Iterator[tuple[Any, "Value", "Value"]]:
+        a, b = self.data, other.data  # once, since a large value is read from a file
+        for key in _list_shared_keys(a, b):
+            parts = Value(a[key], True, self.strict_booleans), Value(b[key])
+            if not parts[0].matches(parts[1], tolerance):
+                yield key, *parts
+
     def __str__(self) -> str:
         text = _SHORT.repr(self.data)
         return text if len(text) <= _MAX_TEXT else text[: _MAX_TEXT - 3] + "..."
+
+
+def _list_shared_keys(a: Any, b: Any) -> Iterable[Any]:
+    """Lists the keys or indices of two containers of one shape, and nothing for any others."""
+    if type(a) is type(b) is dict and a.keys() == b.keys():
+        return list(a)
+    if type(a) is type(b) and type(a) in (list, tuple) and len(a) == len(b):
+        return range(len(a))
+    return ()
 
 
 class _Truth(Enum):

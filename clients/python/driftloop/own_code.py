@@ -17,14 +17,17 @@ def tasks_from(
     pytest_args: str | None = None,
     pytest_seconds: float | None = None,
     python: FilePath | None = None,
+    since: str | None = None,
     seed: int = 0,
 ) -> list[dict[str, Any]]:
     """Makes tasks from your files, folders or packages, as `driftloop tasks` does.
 
-    It prints what was skipped and why, and raises RuntimeError if no task could be made.
+    It prints what was skipped and why, and raises RuntimeError if no task could be made. With
+    `since`, it returns none if no function has changed.
     """
     require_the_full_package()
     values = {"pytest-args": pytest_args, "pytest-seconds": pytest_seconds, "python": python}
+    values["since"] = since
     flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
     if pytest:
         flags.append("--pytest")
@@ -40,7 +43,8 @@ def tasks_from(
             if line.startswith("Warning"):
                 print(line, file=sys.stderr)
         tasks = list(map(json.loads, out.read_bytes().splitlines()))
-        del tasks[-1]["checksum"]  # it is of the file, and not of the task
+        if tasks:
+            del tasks[-1]["checksum"]  # it is of the file, and not of the task
         return tasks
 
 

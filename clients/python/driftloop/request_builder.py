@@ -33,7 +33,7 @@ _FLAGS_BY_FIELD = {
     "driftloop.v1.RunProbeRequest.seed": "task_seed",
 }
 _READ_FROM_A_PATH = messages.File.DESCRIPTOR, messages.Prompts.DESCRIPTOR
-_OWN_CODE_FLAGS = "pytest", "pytest_args", "pytest_seconds", "python"
+_OWN_CODE_FLAGS = "pytest", "pytest_args", "pytest_seconds", "python", "since"
 
 
 def build_request(kind: type[M], flags: Mapping[str, Any], make_tasks: TaskMaker = tasks_from) -> M:
@@ -175,8 +175,9 @@ def _gather_task_files(
     *,
     grows_a_script: bool,
 ) -> list[messages.File]:
+    asked = [flag for flag in ("pytest", "since") if own_code.get(flag, False) is not False]
     if tasks and all(map(_is_path, tasks)):
-        if is_own_code(tasks) or own_code.get("pytest"):
+        if is_own_code(tasks) or asked:
             return [_pack_records("the tasks of your code", make_tasks(*tasks, **own_code))]
         if grows_a_script and is_a_script(tasks) and has_the_full_package():
             made = make_tasks(*tasks, **own_code)
@@ -185,8 +186,8 @@ def _gather_task_files(
             named = ({**task, "id": task["id"].removeprefix(module)} for task in made)
             return [_pack_records("the tasks of your code", named)]
         return read_task_files(tasks)
-    if own_code.get("pytest"):
-        raise FlagError("--pytest goes with the path of your own code")
+    if asked:
+        raise FlagError(f"--{asked[0]} goes with the path of your own code")
     # An empty list is sent too, for the server to refuse. It must not become the built-in suite.
     return [] if tasks is None else [_pack_records("tasks", tasks)]
 

@@ -109,6 +109,8 @@ class _Bar:
             self._total = event.started.task_count * self._chains_per_task
         elif event.task.set_aside_reason:
             self._total -= self._chains_per_task
+        elif event.task.omitted_chains:
+            self._total -= event.task.omitted_chains
         elif event.HasField("chain_finished") or event.HasField("chain_error"):
             self._ended += 1
         else:

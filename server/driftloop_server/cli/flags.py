@@ -16,6 +16,10 @@ from driftloop_server.cli.options import was_typed
 from driftloop_server.core.settings import Settings
 
 
+class NothingChanged(click.exceptions.Exit):
+    """`--since` has left no function to measure, which ends a command as a success."""
+
+
 def take_settings(kind: type[Message], flags: dict[str, Any], server: str | None) -> dict[str, Any]:
     """Removes from `flags` those that configure a server, and returns them."""
     settings = {
@@ -48,8 +52,10 @@ def build_request(kind: type[M], flags: Mapping[str, Any], settings: Mapping[str
         from driftloop_server.present.results.own_tasks import headline
 
         made = make_with_progress(paths, 0, {**own_code, **settings})
-        totals = headline(made.tasks, made.skipped)
-        click.echo(f"{totals} `driftloop tasks` says more, and saves them.", err=True)
+        click.echo(headline(made, made.since), err=True)
+        if made.is_unchanged:
+            raise NothingChanged
+        click.echo("`driftloop tasks` says more, and saves them.", err=True)
         made.require_a_task()
         return made.list_records()
 

@@ -58,6 +58,9 @@ own_code_options = together(
         help="When to stop those tests.",
     ),
     click.option(
+        "--since", metavar="REV", help="Take only the functions that differ from this git revision."
+    ),
+    click.option(
         "--python",
         metavar="PROGRAM",
         help="The interpreter that has your packages and runs your tests.  [default: driftloop's]",
@@ -324,6 +327,13 @@ gate_options = together(
         "--markdown", type=OUTPUT_FILE, metavar="FILE", help="Also write the result as Markdown."
     ),
     click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Also write it as JUnit XML."),
+)
+
+sarif_option = click.option(
+    "--sarif",
+    type=OUTPUT_FILE,
+    metavar="FILE",
+    help="Write the findings on your own code as SARIF, each with its file and line.",
 )
 
 all_metrics_option = click.option(

@@ -13,7 +13,7 @@ from driftloop_server.cli import options
     "--out",
     type=options.OUTPUT_FILE,
     metavar="FILE.html",
-    help="The page.  [default: beside the first run, unless only CSV is asked for]",
+    help="The page.  [default: beside the first run, unless only CSV or SARIF is asked for]",
 )
 @click.option(
     "--csv",
@@ -24,6 +24,7 @@ from driftloop_server.cli import options
 @click.option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."
 )
+@options.sarif_option
 @options.force_option
 @options.decision_options
 @options.vary_option
@@ -32,6 +33,7 @@ def report(
     out: Path | None,
     csv: Path | None,
     metrics_csv: Path | None,
+    sarif: Path | None,
     force: bool,
     metric: str | None,
     margin: float | None,
@@ -44,17 +46,20 @@ def report(
 
     if out and out.suffix.lower() == ".csv":
         raise click.UsageError("--out is the HTML page. For a table, use --csv or --metrics-csv")
-    if not (out or csv or metrics_csv):
+    if not (out or csv or metrics_csv or sarif):
         out = files[0].with_suffix(".html")
     tables = map(report_files.table_at, (csv, metrics_csv))
-    destinations.claim([report_files.page_at(out), *tables], force=force, inputs=files)
+    outputs = [report_files.page_at(out), *tables, report_files.sarif_at(sarif)]
+    destinations.claim(outputs, force=force, inputs=files)
     runs = report_files.read_runs(files, name_files(files))
     if (csv or metrics_csv) and len({run.kind for run in runs}) > 1:
         raise click.UsageError("a CSV file takes runs of one kind")
+    if sarif:
+        report_files.write_sarif(runs, sarif)
     if out:
         report_files.write_page(
             runs, out, report_files.compare_for_page(runs, metric, margin, vary)
         )
     report_files.write_tables(runs, csv, metrics_csv)
-    for path in filter(None, (out, csv, metrics_csv)):
+    for path in filter(None, (out, csv, metrics_csv, sarif)):
         click.echo(f"Wrote {path}")

@@ -9,10 +9,11 @@ import click
 from driftloop import messages
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.files import File
-from driftloop_server.present import kinds, page, spreadsheet
+from driftloop_server.present import kinds, page, sarif, spreadsheet
 from driftloop_server.present.document import Document
 from driftloop_server.present.junit import to_junit
 from driftloop_server.present.markdown import to_markdown
+from driftloop_server.present.page.findings import has_own_code
 from driftloop_server.runs.reader import read_run
 from driftloop_server.runs.run import Kind, RunRecord
 from driftloop_server.workspace.destinations import Destination, Seal, begins_with, writing
@@ -51,6 +52,19 @@ def page_at(path: Path | None) -> Destination:
 
 def table_at(path: Path | None) -> Destination:
     return Destination(path, begins_with(spreadsheet.BEGINNING))
+
+
+def sarif_at(path: Path | None) -> Destination:
+    return Destination(path, begins_with(sarif.BEGINNING))
+
+
+def write_sarif(runs: Sequence[RunRecord], path: Path) -> None:
+    if runs and not has_own_code(runs):
+        raise click.UsageError(
+            "--sarif needs tasks from your own code, which have a file and a line"
+        )
+    with writing(path):
+        path.write_text(sarif.to_sarif(runs), "utf-8")
 
 
 def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[RunRecord]:

@@ -36,12 +36,14 @@ def tasks(
     task_file = destinations.Destination(out, own_tasks.SEAL.is_intact)
     destinations.claim([task_file], force=force, inputs=paths)
     made = make_with_progress(paths, seed, choices)
-    if made.tasks:
+    # With nothing changed, an earlier file must not pass for this one.
+    if made.tasks or made.is_unchanged:
         with destinations.writing(out):
             out.write_bytes(made.task_file())
     _show(made, as_json)
-    made.require_a_task()
-    click.echo(f"Task file: {out}", err=as_json)
+    if not made.is_unchanged:
+        made.require_a_task()
+        click.echo(f"Task file: {out}", err=as_json)
 
 
 def make_with_progress(paths: Sequence[str], seed: int, choices: dict[str, Any]) -> "MadeTasks":
@@ -61,11 +63,11 @@ def _show(made: "MadeTasks", as_json: bool) -> None:
     from driftloop_server.present.results.own_tasks import document, totals
 
     records = [record | {"test_count": len(record["tests"])} for record in made.list_records()]
-    shown = "id", "defined_at", "test_count", "test_strength"
+    shown = "id", "defined_at", "test_count", "test_strength", "marks"
     fields = {
-        **totals(made.tasks, made.skipped),
-        "tasks": [{name: record[name] for name in shown} for record in records],
+        **totals(made),
+        "tasks": [{name: record.get(name, []) for name in shown} for record in records],
         "skipped": list(map(asdict, made.skipped)),
         "warnings": made.warnings,
     }
-    output.show(document(made.tasks, made.skipped), fields, as_json)
+    output.show(document(made, made.since), fields, as_json)

@@ -53,16 +53,22 @@ class Program:
 class Signature:
     """A signature is a function's header, with the imports and helpers that it may rely on.
 
-    `given_names` has the names that `context` defines.
+    `context` runs with each program. `outline` shows what a scaffold holds, and is never run.
+    `given_names` has the names that either defines.
     """
 
     name: str
     header: str
     context: str = ""
     given_names: frozenset[str] = frozenset()
+    outline: str = ""
 
     def __str__(self) -> str:
-        return f"{self.context}\n\n{self.header}".lstrip()
+        return self.after_outline(f"{self.context}\n\n{self.header}".lstrip())
+
+    def after_outline(self, code: str) -> str:
+        """Returns the code as a model is shown it."""
+        return f"{self.outline}\n\n{code}" if self.outline else code
 
 
 @dataclass(frozen=True)
@@ -185,6 +191,9 @@ class Language(Protocol):
 
     def program_as_written(self, source: str, task: Task, *, continues: bool) -> Program:
         """Takes a sample as an official harness does. `continues` puts it after the prompt."""
+
+    def fill_scaffold(self, scaffold: str, outline: str, program: Program) -> Program:
+        """Puts the program in its place. It raises a BadTaskError if the scaffold has none."""
 
     def is_same_program(self, first: str, second: str) -> bool:
         """Says whether they differ in nothing but layout, comments and docstrings."""

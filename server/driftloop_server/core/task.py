@@ -73,12 +73,18 @@ class Task:
     language: str = DEFAULT_LANGUAGE
     defined_at: Location | None = None
     test_strength: TestStrength | None = None
+    scaffold: str = ""
+    marks: tuple[str, ...] = ()
     # What its benchmark's harness puts before a completion, and after it. Only `check` needs
     # these, so no message or run file holds them.
     official_prompt: str | None = field(default=None, compare=False)
     official_test: OfficialTest | None = field(default=None, compare=False)
     # Its reader wrote the tests' source from data, so that need not be parsed to be validated.
     tests_are_well_formed: bool = field(default=False, compare=False)
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.text.strip())
 
     @property
     def is_own_code(self) -> bool:

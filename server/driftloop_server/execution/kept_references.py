@@ -72,7 +72,7 @@ class KeptReferences:
         return _digest(
             _describe_installation(),
             repr((sandbox.isolation, sandbox.limits, toolchain)),
-            [reference.code, reference.entry_point],
+            [reference.code, reference.entry_point, task.scaffold, task.context],
             [task.language, task.entry_point, task.tolerance, task.script_setup, task.input_setup],
             [(t.input, t.output, t.exact, t.script, t.expression) for t in task.tests],
         )
@@ -112,7 +112,7 @@ def _unpack(stored: bytes, cases: Sequence[Call | Script]) -> ReferenceRun:
 
 def _may_read_the_outside_world(task: Task, reference: Program) -> bool:
     """Two runs in a row cannot show that a value will be the same tomorrow."""
-    sources = [reference.code, task.script_setup, task.input_setup]
+    sources = [reference.code, task.scaffold, task.script_setup, task.input_setup]
     for test in task.tests:
         for source in (test.input, test.output or "", test.script, test.expression):
             if _OUTSIDE_WORLD.search(source):

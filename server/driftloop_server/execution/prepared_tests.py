@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 
 from driftloop_sandbox import Call, InvalidTestError, Result, Script, Status
 from driftloop_server.core.language import Language, Program
@@ -87,6 +88,8 @@ class PreparedTests:
     detail: str = ""
     language: str = DEFAULT_LANGUAGE
     were_kept: bool = False
+    scaffold: str = ""
+    outline: str = ""
 
     @property
     def set_aside_reason(self) -> str:
@@ -102,9 +105,12 @@ class PreparedTests:
         return f"its reference fails ({self.flaw.replace('_', ' ')}): {self.detail}"
 
     async def run(self, program: Program, sandbox: Sandbox) -> Execution:
+        language = language_named(self.language)
+        if self.scaffold:
+            fill = partial(language.fill_scaffold, self.scaffold, self.outline)
+            program = await asyncio.to_thread(fill, program)
         if self.language == DEFAULT_LANGUAGE:
             return Execution(await sandbox.run(program.code, program.entry_point, self.cases))
-        language = language_named(self.language)
         code = await asyncio.to_thread(language.runnable, program.code)
         return Execution(await sandbox.run(code, program.entry_point, self.cases, language.runtime))
 
@@ -127,7 +133,8 @@ def unchecked_tests(task: Task) -> PreparedTests:
         input_setup = language.runnable(task.input_setup)
         task = replace(task, script_setup=script_setup, input_setup=input_setup)
         cases = [_for_its_runtime(_make_case(test, task), language) for test in task.tests]
-    return PreparedTests(cases, Execution([]), language=task.language)
+    tests = PreparedTests(cases, Execution([]), language=task.language)
+    return replace(tests, scaffold=task.scaffold, outline=task.context) if task.scaffold else tests
 
 
 async def prepare_tests(

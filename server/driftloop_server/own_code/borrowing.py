@@ -11,7 +11,7 @@ import string
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 from hypothesis.errors import HypothesisException
@@ -31,6 +31,11 @@ _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{1,60})\1""")
 _PATTERN = re.compile(r"\\[dws]|\[.+-.+\]|^\^|\$$")
 
 Arguments = tuple[Any, ...]
+
+
+class _Call(NamedTuple):
+    beginning: str
+    literals: Arguments
 
 
 def shown_arguments(docstrings: Iterable[str], calls: Iterable[str]) -> list[Arguments]:
@@ -82,38 +87,41 @@ def _matches(pattern: str, seed: int) -> list[str]:
 
 def borrowed_calls(trials: Sequence[Trial], borrowed: Iterable[Arguments]) -> list[str]:
     """Puts borrowed values in the place of arguments of the same kind in the trials' calls."""
-    known: dict[tuple[object, ...], Arguments] = {}
+    known: dict[tuple[object, ...], _Call] = {}
     for trial in trials:
-        if arguments := _positional_literals(trial.call):
-            known.setdefault(tuple(map(_kind, arguments)), arguments)
+        if call := _split_call(trial):
+            known.setdefault(tuple(map(_kind, call.literals)), call)
     calls: dict[str, None] = {}
     for values in borrowed:
-        for arguments in _fitted(values, known):
-            source = ", ".join(map(_source, arguments))
+        for call in _fitted(values, known):
+            source = ", ".join(map(_source, call.literals))
             if len(source) <= _LONGEST:
-                calls[f"candidate({source})"] = None
+                calls[f"{call.beginning}{source})"] = None
         if len(calls) >= _MOST_CALLS:
             break
     return list(calls)
 
 
-def _fitted(values: Arguments, known: dict[tuple[object, ...], Arguments]) -> Iterator[Arguments]:
+def _fitted(values: Arguments, known: dict[tuple[object, ...], _Call]) -> Iterator[_Call]:
     kinds = tuple(map(_kind, values))
     if kinds in known:
-        yield values
+        yield known[kinds]._replace(literals=values)
     elif len(values) == 1:
-        for others, arguments in list(known.items())[:2]:
+        for others, call in list(known.items())[:2]:
             for place, kind in enumerate(others):
                 if kind == kinds[0]:
-                    yield *arguments[:place], *values, *arguments[place + 1 :]
+                    before, after = call.literals[:place], call.literals[place + 1 :]
+                    yield call._replace(literals=(*before, *values, *after))
 
 
-def _positional_literals(source: str) -> Arguments:
-    match parse(source).body:
-        case [ast.Expr(ast.Call(ast.Name("candidate"), given, []))]:
-            if value := read_literal(ast.unparse(ast.List(given))):
-                return tuple(value.data)
-    return ()
+def _split_call(trial: Trial) -> _Call | None:
+    """Returns None unless the call has only literals, after any object whose method it is."""
+    arguments = list(trial.arguments or ())
+    beginning = f"{trial.call.rpartition('candidate(')[0]}candidate("
+    if arguments and isinstance(arguments[0], ast.Name):
+        beginning += f"{ast.unparse(arguments.pop(0))}, "
+    value = read_literal(f"[{', '.join(map(ast.unparse, arguments))}]")
+    return _Call(beginning, tuple(value.data)) if value and value.data else None
 
 
 def _kind(value: Any) -> object:

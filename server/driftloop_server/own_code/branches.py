@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from driftloop_server.languages.python.syntax import Function, parse
-from driftloop_server.own_code.trials import Bench, Trial, with_prelude
+from driftloop_server.own_code.trials import Bench, Trial
 
 Branch = tuple[int, int]  # a place in the code, and the way that was taken there
 BranchPath = frozenset[Branch]
@@ -52,15 +52,15 @@ class Tracer:
             if isinstance(statement, Function) and statement.name in names:
                 rewriter.visit(statement)
         self.branches = rewriter.branches
-        # What loading the module takes belongs to no test.
-        code = with_prelude(f"{ast.unparse(tree)}\n_TAKEN.clear()", _NOTING)
-        self._bench = replace(bench, code=code)
+        self._bench = replace(bench, code=ast.unparse(tree), prelude=_NOTING)
         self._paths: dict[str, BranchPath] = {}
 
     def paths(self, trials: Sequence[Trial]) -> list[BranchPath]:
         new = [trial for trial in trials if trial.source not in self._paths]
         asking = Trial("_branches_taken()")
-        results = self._bench.run(each for trial in new for each in (trial, asking))
+        results = self._bench.run(
+            each for trial in new for each in (_starting_afresh(trial), asking)
+        )
         for trial, result in zip(new, results[1::2], strict=True):
             self._paths[trial.source] = frozenset(result.value.data if result.value else ())
         return [self._paths[trial.source] for trial in trials]
@@ -72,6 +72,14 @@ class Tracer:
 
 def without_ties(path: BranchPath) -> BranchPath:
     return frozenset((place, way) for place, way in path if way != _TIE)
+
+
+def _starting_afresh(trial: Trial) -> Trial:
+    """Forgets the branches that loading took, and those of the calls that lead up to the last."""
+    before, _, last = trial.source.rpartition("\n")
+    if trial.arguments is None:
+        return Trial(f"_TAKEN.clear()\n{trial.source}")
+    return Trial(f"{before}\n_TAKEN.clear()\n{last}")
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -11,7 +11,7 @@ from itertools import permutations
 from typing import Any
 
 from driftloop_server.languages.python.literals import read_literal
-from driftloop_server.languages.python.syntax import Function, parse
+from driftloop_server.languages.python.syntax import Function, list_names, parse
 
 _BOUNDS = (
     "lo:hi low:high lower:upper min:max minimum:maximum lb:ub floor:ceil floor:ceiling least:most "
@@ -184,12 +184,14 @@ def _literal_or_date(node: ast.expr) -> Any:
 
 
 def unvaried_parameters(sources: Iterable[str], function: Function) -> list[str]:
-    """Returns the required parameters that have one and the same value in all of these tests."""
+    """Returns the required parameters that it uses, and that have one value in all the tests."""
     given = function.args
     positional = [each.arg for each in (*given.posonlyargs, *given.args)]
     calls = [known_arguments(source, function) for source in sources]
+    used = set().union(*map(list_names, function.body))
     return [
         name
         for name in positional[: len(positional) - len(given.defaults)]
+        if name in used
         if all(name in each for each in calls) and len({repr(each[name]) for each in calls}) == 1
     ]

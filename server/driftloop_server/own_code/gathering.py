@@ -10,8 +10,8 @@ from driftloop_server.own_code import reasons
 from driftloop_server.own_code.borrowing import Arguments, borrowed_calls
 from driftloop_server.own_code.branches import Tracer, without_ties
 from driftloop_server.own_code.conditions import Condition, conditions_on, known_arguments
-from driftloop_server.own_code.functions import SkippedError
 from driftloop_server.own_code.growing import grown
+from driftloop_server.own_code.reasons import NoInputsError, SkippedError
 from driftloop_server.own_code.trials import Bench, Trial, looked_at_the_clock, went_well
 
 _GROWN = 160
@@ -19,6 +19,7 @@ _GROWN_AGAIN = 120
 _ROUNDS = 2
 _VARIED = 60
 _ENOUGH = 14  # trials for one case, which is a branch or one of a few outcomes
+_WRONG_KIND = {"TypeError", "AttributeError"}  # any code raises these, each in its own places
 _FEW = 6  # up to this many outcomes are cases, as True and False are, and not just values
 
 
@@ -30,8 +31,16 @@ class Gathering:
     """
 
     def __init__(
-        self, bench: Bench, tracer: Tracer, definitions: Sequence[Function], text: str, seed: int
+        self,
+        bench: Bench,
+        tracer: Tracer,
+        definitions: Sequence[Function],
+        text: str,
+        seed: int,
+        tested_errors: Iterable[str] = (),
     ) -> None:
+        # An error is meant if the function raises it itself, or if the project's tests provoke it.
+        self._meant_errors = (*_raised_errors(definitions), *set(tested_errors) - _WRONG_KIND)
         self._bench = bench.with_the_clock_hidden()
         self._tracer = tracer
         self._definitions = definitions
@@ -56,70 +65,74 @@ class Gathering:
         for _ in range(_ROUNDS):
             if not (rare := self._rare_trials()):
                 break
-            self._add(self._grown([each.call for each in rare], _GROWN_AGAIN, observed=False))
+            self._add(self._grown([each.call for each in rare], _GROWN_AGAIN))
             if len(self._rare_trials()) == len(rare):
                 break
         pool = self._fitting()
-        if all(each.raises for each in pool):
+        only_raises = (
+            isinstance(self._definitions[0].body[-1], ast.Raise) and not self._tracer.branches
+        )
+        if not pool or (all(each.raises for each in pool) and not only_raises):
             raise SkippedError(reasons.without_tests(list(self._results.values())))
         return pool
 
     def _add_examples(self, seeds: Sequence[Trial]) -> list[str]:
         """Returns the sources from which to grow more."""
-        by_source = {each.source: each for each in reversed(seeds)}
-        seeds = self._bench.observable(list(reversed(by_source.values())))
+        by_call = {each.call: each for each in reversed(seeds)}
+        seeds = self._bench.observable(list(reversed(by_call.values())))
         sound = self._add(seeds)
-        timed = [each for each in seeds if looked_at_the_clock(self._results[each.source])]
+        timed = [each for each in seeds if looked_at_the_clock(self._results[each.call])]
         for each in seeds:
-            result = self._results[each.source]
+            result = self._results[each.call]
             if result.status is Status.WRONG_VALUE and "random" not in each.source:
                 self.notes.append(f"a doctest is left out, as it {result.detail}")
         # The author's own calls show what is allowed better than a reading of the words does.
         refuted = [c for each in sound if not each.raises for c in self._broken[each.source]]
         self._conditions = [each for each in self._conditions if each not in refuted]
         self._broken.clear()
-        templates = [each.source for each in sound if each.source == each.call]
+        templates = [each.call for each in sound if not (each.raises or "bool(" in each.view)]
         return templates or [each.call for each in sound or timed]
 
-    def _grown(self, templates: list[str], count: int, *, observed: bool = True) -> list[Trial]:
-        """Grows new trials from the templates.
-
-        With `observed`, the templates have been through `Bench.observable`, so their variations
-        need not be.
-        """
+    def _grown(self, templates: list[str], count: int) -> list[Trial]:
         self._seed += 1
         function = self._definitions[0]
-        sources = grown(function, self._definitions, self._text, templates, count, self._seed)
-        trials = self._untried(sources)
-        return trials if templates and observed else self._bench.observable(trials)
+        try:
+            sources = grown(function, self._definitions, self._text, templates, count, self._seed)
+        except NoInputsError:
+            if not self._results:
+                raise
+            return []  # it has examples, and why they failed says more
+        return self._bench.observable(self._untried(sources))
 
     def _untried(self, sources: Iterable[str]) -> list[Trial]:
-        trials = {trial.source: trial for trial in map(Trial.of, sources)}
-        return [trial for source, trial in trials.items() if source not in self._results]
+        trials = {trial.call: trial for trial in map(Trial.of, sources)}
+        return [trial for call, trial in trials.items() if call not in self._results]
 
     def _add(self, trials: Sequence[Trial]) -> list[Trial]:
         """Tries those that are new, and returns the ones that it keeps."""
-        tried = self._bench.answered([each for each in trials if each.source not in self._results])
-        self._results |= {trial.source: result for trial, result in tried}
+        tried = self._bench.answered([each for each in trials if each.call not in self._results])
+        self._results |= {trial.call: result for trial, result in tried}
         again = [each for pair in tried if (each := self._asked_otherwise(*pair))]
         tried += self._bench.answered(again)
         sound = [trial for trial, result in tried if went_well(result)]
         for trial in sound:
-            arguments = known_arguments(trial.source, self._definitions[0])
+            arguments = (
+                known_arguments(trial.call, self._definitions[0]) if self._conditions else {}
+            )
             self._broken[trial.source] = [c for c in self._conditions if c.is_broken_by(arguments)]
         self._sound += sound
         return sound
 
     def _asked_otherwise(self, trial: Trial, result: Result) -> Trial | None:
-        """Rewrites a trial whose answer is a meant error, or an object that means yes or no."""
-        # An error that the function raises itself is meant. Any other shows a wrong kind of input.
-        if result.status is Status.EXCEPTION:
-            is_meant = result.detail.startswith(tuple(_raised_errors(self._definitions)))
-            return trial.wrapped("raised_by(lambda: {})") if is_meant else None
-        if result.status is Status.UNSUPPORTED_VALUE and result.value:
-            is_a_match = getattr(result.value.data, "type_name", "") == "Match"
-            if is_a_match or not result.value.data:
-                return trial.wrapped("bool({})")
+        """Rewrites a trial whose answer is a meant error, or an object."""
+        if result.status is Status.EXCEPTION and result.detail.startswith(self._meant_errors):
+            if self._bench.is_a_method and trial.arguments is not None:
+                return Trial(trial.call, is_watched=True, raises=True)
+            return trial.expecting_an_error()
+        if result.status is Status.UNSUPPORTED_VALUE and result.value and not trial.is_watched:
+            data = result.value.data
+            says_yes_or_no = getattr(data, "type_name", "") == "Match" or not data
+            return trial.shown_by("bool({})" if says_yes_or_no else "state_of({})")
         return None
 
     def _add_borrowed(self, borrowed: list[Arguments]) -> None:

@@ -5,6 +5,7 @@ import copy
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 
 from driftloop_server.languages.python.literals import read_literal
 from driftloop_server.languages.python.syntax import Function, parse
+from driftloop_server.own_code.reasons import lacks_inputs
 from driftloop_server.own_code.strategies import Hints, Strategy, from_annotation, like
 
 _MOST_TEMPLATES = 40
+_FEW_LITERALS = 4
 _PLAIN = re.compile(r"[\w ,./:-]{1,20}|.")  # not a format or a pattern
 _NO_DEFAULT = ast.Name("no default")
 
@@ -27,7 +30,10 @@ def grown(
     count: int,
     random_seed: int,
 ) -> list[str]:
-    """Returns the source of about `count` tests, each of which calls `candidate`."""
+    """Returns the source of about `count` tests, each of which calls `candidate`.
+
+    Without examples, it raises NoInputsError unless the type hints say how to call the function.
+    """
     trees = [parse(each) for each in examples]
     constants = [
         node.value for each in helpers for node in in_logic(each) if isinstance(node, ast.Constant)
@@ -45,10 +51,7 @@ def grown(
     spread += list(_with_iterators(spread, function))
     strategies = [_variations(tree, function, options, hints) for tree in spread]
     if not strategies:
-        required = _required(function, hints)
-        if required is None:
-            return []
-        calls = st.tuples(required, st.fixed_dictionaries({}, optional=options))
+        calls = st.tuples(_required(function, hints), st.fixed_dictionaries({}, optional=options))
         strategies = [
             calls.map(lambda both: f"candidate({', '.join([*both[0], *_keywords(both[1])])})")
         ]
@@ -107,14 +110,32 @@ def _variations(
         source = re.sub(r"(, )?\*\*__options__", write_options, template)
         return re.sub(r"__place_(\d+)__", lambda at: f"({arguments[int(at[1])]!r})", source)
 
-    values = (
-        st.just(value) | like(value, hints) if len(places) > 1 else like(value, hints)
-        for _, value in places
-    )
     unused = {name: each for name, each in options.items() if name not in given}
-    return st.tuples(
-        st.tuples(*values), st.just({}) | st.fixed_dictionaries({}, optional=unused)
-    ).map(filled)
+    keywords: Strategy = st.just({}) | st.fixed_dictionaries({}, optional=unused)
+    values = [value for _, value in places]
+    is_a_story = len(tree.body) > 1 and len(values) > _FEW_LITERALS
+    return st.tuples((_vary_some if is_a_story else _vary_each)(values, hints), keywords).map(
+        filled
+    )
+
+
+def _vary_each(values: list[Any], hints: Hints) -> Strategy:
+    if len(values) == 1:
+        return st.tuples(like(values[0], hints))
+    return st.tuples(*(st.just(value) | like(value, hints) for value in values))
+
+
+def _vary_some(values: list[Any], hints: Hints) -> Strategy:
+    """Changes a few, since calls that lead up to one another share their keys and the like."""
+
+    @cache
+    def change_at(place: int) -> Strategy:
+        return st.tuples(st.just(place), like(values[place], hints))
+
+    # The last are the arguments of the call that is tested.
+    places = st.sampled_from(range(len(values))) | st.sampled_from(range(len(values))[-2:])
+    changes = st.lists(places.flatmap(change_at), min_size=1, max_size=3).map(dict)
+    return changes.map(lambda new: [new.get(*each) for each in enumerate(values)])
 
 
 def _with_iterators(trees: Sequence[ast.Module], function: Function) -> Iterator[ast.Module]:
@@ -153,20 +174,32 @@ def _parameters(function: Function) -> Iterator[tuple[ast.arg, ast.expr, bool]]:
         yield each, own or _NO_DEFAULT, False
 
 
-def _required(function: Function, hints: Hints) -> Strategy | None:
-    """Returns the source of each argument that a call needs, or None if a hint is missing."""
+def _required(function: Function, hints: Hints) -> Strategy:
+    """Returns the source of each argument that a call needs, or raises NoInputsError."""
     arguments = []
-    for each, default, is_positional in _parameters(function):
-        if default is _NO_DEFAULT:
-            values = from_annotation(each.annotation, hints)
-            if values is None:
-                return None
-            prefix = "" if is_positional else f"{each.arg}="
-            arguments.append(values.map(lambda value, prefix=prefix: f"{prefix}{value!r}"))  # type: ignore[misc]
+    for each, is_positional in list_required(function):
+        prefix = "" if is_positional else f"{each.arg}="
+        values = _from_hint(each, hints)
+        arguments.append(values.map(lambda value, prefix=prefix: f"{prefix}{value!r}"))  # type: ignore[misc]
     if function.args.vararg and not arguments:
-        values = from_annotation(function.args.vararg.annotation, hints)
-        return None if values is None else st.lists(values.map(repr), max_size=4)
+        return st.lists(_from_hint(function.args.vararg, hints).map(repr), max_size=4)
     return st.tuples(*arguments)
+
+
+def _from_hint(parameter: ast.arg, hints: Hints) -> Strategy:
+    values = from_annotation(parameter.annotation, hints)
+    if values is None:
+        raise lacks_inputs(parameter)
+    return values
+
+
+def list_required(function: Function) -> list[tuple[ast.arg, bool]]:
+    """Lists each parameter without a default, and whether it can be given by position."""
+    return [
+        (each, by_place)
+        for each, default, by_place in _parameters(function)
+        if default is _NO_DEFAULT
+    ]
 
 
 def _options(function: Function, hints: Hints) -> dict[str, Strategy]:
@@ -186,13 +219,13 @@ def _options(function: Function, hints: Hints) -> dict[str, Strategy]:
 
 
 def literals(node: ast.AST) -> Iterator[tuple[ast.AST, Any]]:
-    """Yields the largest literals in an example, but not in a function's body or an index."""
+    """Yields the largest literals in an example, but not in a function's body or a lookup."""
     is_data = isinstance(
         node, ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict | ast.UnaryOp
     )
     if is_data and (value := read_literal(ast.unparse(node))):
         yield node, value.data
-    elif isinstance(node, ast.Subscript):
+    elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
         yield from literals(node.value)
     elif isinstance(node, ast.Lambda) and not node.args.args:  # it only puts off a call
         yield from literals(node.body)

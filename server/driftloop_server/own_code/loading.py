@@ -42,7 +42,7 @@ def load_alike(sandbox: Sandbox, fewer: Sequence[ast.stmt], more: Sequence[ast.s
     names = {name for each in own for name in each.binds | each.reads}
     asking = Trial(f"candidate(*map(globals().get, {sorted(names)}))")
     first, second = (
-        Bench(sandbox, f"{unparse_statements(code)}\n{_DIGEST}", "_digest", "")
+        Bench(sandbox, f"{unparse_statements(code)}\n{_DIGEST}", "_digest")
         for code in (fewer, more)
     )
     [(answered, _)] = first.answered([asking])

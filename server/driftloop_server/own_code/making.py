@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -23,10 +23,13 @@ from driftloop_sandbox import Limits, Sandbox, SandboxError
 from driftloop_server.core.errors import NoIsolationError, ServiceError
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.settings import Settings
-from driftloop_server.core.task import Location
+from driftloop_server.core.task import Location, Task
 from driftloop_server.execution.sandboxes import sandbox_for
-from driftloop_server.own_code.functions import PublicFunction, SkippedError, public_functions
+from driftloop_server.own_code.changes import keep_changed
+from driftloop_server.own_code.functions import PublicFunction, public_functions
 from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.reasons import SkippedError
+from driftloop_server.own_code.recording import Recorded
 from driftloop_server.own_code.sources import Project
 from driftloop_server.own_code.task_maker import Made, TaskMaker
 
@@ -42,24 +45,38 @@ class Skipped:
     reason: str
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """This is what came of a project's public functions. `line_counts` has their lines by id."""
+
+    tasks: list[Task]
+    skipped: list[Skipped]
+    line_counts: dict[str, int]
+
+
 class Making:
     """This lists a project's functions at once, and makes their tasks when asked.
 
-    `problems` says why some files could not be read.
+    With `since`, it keeps only those that differ from that git revision. `problems` says why some
+    files could not be read.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, since: str | None = None) -> None:
         self._project = project
         with warnings.catch_warnings(action="ignore"):  # about the code that is parsed
             linker = Linker(project)
-        self.functions = public_functions(project, linker)
+            self.functions = public_functions(project, linker)
+            if since is not None:
+                self.functions = keep_changed(project, self.functions, since)
         self.problems = list(linker.problems.values())
         require_within("tasks", len(self.functions), "the number of public functions")
 
     def outcomes(
-        self, recorded: Mapping[str, Sequence[str]], seed: int, settings: Settings
+        self, recorded: Recorded, seed: int, settings: Settings
     ) -> Iterator[Made | Skipped]:
-        """Yields each function's task or reason, in order. `recorded` has its calls by its id."""
+        """Yields each function's task or reason, in order."""
+        if not self.functions:
+            return
         try:
             sandbox_for(settings, _LIMITS, workers=1).close()
         except SandboxError as error:
@@ -76,7 +93,7 @@ class Making:
             others = set(multiprocessing.active_children())
             try:
                 with _deaf_to_ctrl_c(), _blind_to_the_current_folder():
-                    made = [pool.submit(_outcome, number) for number in range(len(self.functions))]
+                    made = [pool.submit(_outcome, function.id) for function in self.functions]
                 for future in made:
                     yield future.result()
             except BrokenProcessPool:
@@ -115,7 +132,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 
 
 _maker: TaskMaker
-_functions: list[PublicFunction]
+_functions: dict[str, PublicFunction]
 
 
 def _start(folder: str) -> None:
@@ -128,7 +145,7 @@ def _start(folder: str) -> None:
     project, recorded, seed, settings = pickle.loads(Path(folder, _JOB).read_bytes())
     sandbox = set_up_worker(settings, folder)
     linker = Linker(project)
-    _functions = public_functions(project, linker)
+    _functions = {each.id: each for each in public_functions(project, linker)}
     _maker = TaskMaker(linker, sandbox, recorded, seed)
 
 
@@ -149,8 +166,8 @@ def _end_with_the_command() -> None:
         os._exit(1)
 
 
-def _outcome(number: int) -> Made | Skipped:
-    function = _functions[number]
+def _outcome(id_: str) -> Made | Skipped:
+    function = _functions[id_]
     try:
         return _maker.make(function)
     except SkippedError as error:

@@ -76,7 +76,7 @@ class Measurer:
             [model] = await session.load(request.model, cached=not request.no_cache)
             writers = dict.fromkeys(Modality, model.backend)
             sampling = requests.fitted(sampling, request, writers.values())
-            prompts = fit_prompts(Prompts.defaults(language), writers, sampling)
+            prompts = fit_prompts(Prompts.defaults(language, [sent.task]), writers, sampling)
             source = GeneratedSteps(writers, prompts, sampling)
             steps = await _take_steps(
                 source, masked, from_text=bool(request.text or request.docstring)

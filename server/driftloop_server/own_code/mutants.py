@@ -34,7 +34,9 @@ def make_mutants(code: str, names: Collection[str], most: int, seed: int) -> lis
     """Returns up to `most` programs, in each of which one of those functions has one fault."""
     tree = parse(code)
     functions = [each for each in tree.body if isinstance(each, Function) and each.name in names]
-    faults = [(each, *fault) for each in functions for fault in _find_faults(each)]
+    faults = [
+        (each, *fault) for each in functions for fault in _find_faults(each, _find_messages(each))
+    ]
     Random(seed).shuffle(faults)
     parts = {each: ast.unparse(each) for each in tree.body}
     mutants: dict[str, None] = {}
@@ -48,18 +50,30 @@ def make_mutants(code: str, names: Collection[str], most: int, seed: int) -> lis
     return list(mutants)
 
 
-def _find_faults(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+def _find_messages(function: Function) -> set[ast.AST]:
+    """Finds the assignments whose value goes only into the message of an error or a warning."""
+    in_words = (n for n in ast.walk(function) if isinstance(n, ast.Raise) or _is_only_words(n))
+    harmless = {part for node in in_words for part in ast.walk(node)}
+    names = (node for node in ast.walk(function) if isinstance(node, ast.Name))
+    reads = [name for name in names if isinstance(name.ctx, ast.Load)]
+    worded = {name.id for name in reads if name in harmless}
+    worded -= {name.id for name in reads if name not in harmless}
+    assignments = (node for node in ast.walk(function) if isinstance(node, ast.Assign))
+    return {each for each in assignments if ast.unparse(each.targets[0]) in worded}
+
+
+def _find_faults(parent: ast.AST, messages: set[ast.AST]) -> Iterator[tuple[ast.AST, ast.AST]]:
     """Yields each node with a faulty one for its place. Messages and type hints are left alone."""
     for field, value in ast.iter_fields(parent):
         if field in ("annotation", "returns", "decorator_list", "msg", "pattern"):
             continue
         for node in value if isinstance(value, list) else [value]:
-            if isinstance(node, ast.AST) and not _is_only_words(node):
+            if isinstance(node, ast.AST) and node not in messages and not _is_only_words(node):
                 yield from ((node, faulty) for faulty in _faulty(node))
                 if field in ("test", "ifs") and not isinstance(node, ast.Constant):
                     yield node, ast.UnaryOp(ast.Not(), node)  # type: ignore[arg-type]
                 if not isinstance(node, ast.Raise):
-                    yield from _find_faults(node)
+                    yield from _find_faults(node, messages)
 
 
 def _is_only_words(node: Any) -> bool:
@@ -96,5 +110,12 @@ def _faulty(node: Any) -> Iterator[ast.AST]:
             yield changed(args=[second, first, *rest])
         case ast.Return(value) if value and ast.unparse(value) != "None":
             yield changed(value=None)
-        case ast.Expr() | ast.Raise():
+        case (
+            ast.Expr()
+            | ast.Raise()
+            | ast.Delete()
+            | ast.Assign([ast.Attribute() | ast.Subscript()])
+        ):
+            yield ast.Pass()
+        case ast.AnnAssign(ast.Attribute(), _, ast.expr()):
             yield ast.Pass()

@@ -14,20 +14,22 @@ from driftloop_server.core.errors import BadRequestError, BadTaskError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import Task, Test
 from driftloop_server.core.words import first_few
+from driftloop_server.languages.python.members import Kind
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.syntax import Function, list_names, parse
-from driftloop_server.own_code import reasons
 from driftloop_server.own_code.branches import Tracer
-from driftloop_server.own_code.functions import PublicFunction, SkippedError, public_functions
+from driftloop_server.own_code.functions import PublicFunction, public_functions
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.making import set_up_worker
 from driftloop_server.own_code.naming import plain_name
+from driftloop_server.own_code.reasons import NoInputsError, SkippedError
+from driftloop_server.own_code.recording import RecordedCall
 from driftloop_server.own_code.sent_task import SentTask
 from driftloop_server.own_code.shown_calls import ShownCall, find_calls_in_code, find_calls_in_text
 from driftloop_server.own_code.sources import Project, SourceFile
 from driftloop_server.own_code.strength import measure_strength
-from driftloop_server.own_code.task_maker import TaskMaker, read_docstring
-from driftloop_server.own_code.trials import Bench, Trial, went_well
+from driftloop_server.own_code.task_maker import TaskMaker, bench_for, read_docstring
+from driftloop_server.own_code.trials import Trial, went_well
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.records import one_line
 from driftloop_server.tasks.validation import validate_task
@@ -35,7 +37,6 @@ from driftloop_server.tasks.validation import validate_task
 _ROOT = Path("sent")
 _DRIVER = re.compile(r"main|test_.*")
 _MOST_CALLS = 100
-_NO_INPUTS = "nothing shows how it is called. Add type hints or a doctest, or give tests"
 
 
 def make_task(request: messages.MeasureRequest, settings: Settings) -> SentTask:
@@ -50,8 +51,10 @@ def make_task(request: messages.MeasureRequest, settings: Settings) -> SentTask:
     if request.docstring and not (text := read_docstring(function.definition)):
         raise BadTaskError(f"{name} has no docstring to judge")
     sandbox = get_sandbox(settings)
-    in_code = list(islice(find_calls_in_code(tree, name), _MOST_CALLS))
-    in_text = list(islice(find_calls_in_text(request.text, name), _MOST_CALLS))
+    in_code, in_text = list[ShownCall](), list[ShownCall]()
+    if function.kind in (Kind.FUNCTION, Kind.STATIC_METHOD):  # any other takes its object too
+        in_code += islice(find_calls_in_code(tree, name), _MOST_CALLS)
+        in_text += islice(find_calls_in_text(request.text, name), _MOST_CALLS)
     if request.tests:
         if function.owner:
             raise BadTaskError(
@@ -62,14 +65,16 @@ def make_task(request: messages.MeasureRequest, settings: Settings) -> SentTask:
         validate_task(task)
         task, notes = _with_strength(task, sandbox)
     else:
-        calls = [call.arguments for call in (*in_code, *in_text)]
+        calls = [RecordedCall(call.arguments) for call in (*in_code, *in_text)]
         maker = TaskMaker(linker, sandbox, {function.id: calls}, seed=0)
         try:
-            made = maker.make(function, request.text or name)
+            made = maker.make(function, request.text)
         except SkippedError as error:
-            reason = _NO_INPUTS if str(error) == reasons.NO_INPUTS else error
+            reason = str(error)
+            if isinstance(error, NoInputsError):
+                reason = f"{error.lack}. Add a doctest, or give tests"
             raise BadTaskError(f"no tests can be grown for {name}: {reason}") from None
-        task = _showing_changed_arguments(replace(made.task, id=name, text=text), sandbox)
+        task = replace(made.task, id=name, text=text)
         notes = [*linker.problems.values(), *made.notes]
     if failed := _find_false_example(in_code, task, sandbox):
         notes.append(f"it fails its own assertion, as {failed.call} {failed.detail}")
@@ -105,12 +110,12 @@ def _name_function(function: PublicFunction) -> str:
 def _choose_function(functions: Sequence[PublicFunction], name: str) -> PublicFunction:
     by_name = {_name_function(function): function for function in functions}
     if not by_name:
-        raise BadTaskError("the code has no function or static method")
+        raise BadTaskError("the code has no function or method")
     if name in by_name:
         return by_name[name]
     if name:
         raise BadTaskError(
-            f"the code has no function or static method {name[:80]!r}, but {first_few([*by_name])}"
+            f"the code has no function or method {name[:80]!r}, but {first_few([*by_name])}"
         )
     wanted = {name: each for name, each in by_name.items() if not _DRIVER.fullmatch(name)}
     called = {
@@ -119,13 +124,10 @@ def _choose_function(functions: Sequence[PublicFunction], name: str) -> PublicFu
         for symbol in set(list_names(function.definition)) - {function.definition.name}
     }
     outer = [each for each in wanted if not each.startswith("_") and each not in called]
+    outer = [each for each in outer if not by_name[each].owner] or outer
     if len(choices := outer or [*wanted] or [*by_name]) > 1:
         raise BadTaskError(f"name the function to measure, as the code has {first_few(choices)}")
     return by_name[choices[0]]
-
-
-def _make_bench(task: Task, sandbox: Sandbox) -> Bench:
-    return Bench(sandbox, task.code, task.entry_point, task.input_setup)
 
 
 def _find_false_example(
@@ -133,7 +135,7 @@ def _find_false_example(
 ) -> messages.FailedCall | None:
     claims = [call for call in calls if call.value is not None]
     trials = [Trial(f"candidate({claim.arguments})", claim.value) for claim in claims]
-    for claim, result in zip(claims, _make_bench(task, sandbox).run(trials), strict=True):
+    for claim, result in zip(claims, bench_for(task, sandbox).run(trials), strict=True):
         if result.status in (Status.WRONG_VALUE, Status.EXCEPTION):
             return messages.FailedCall(
                 call=one_line(f"{task.id}({claim.arguments})"),
@@ -144,20 +146,11 @@ def _find_false_example(
     return None
 
 
-def _showing_changed_arguments(task: Task, sandbox: Sandbox) -> Task:
-    """Makes the tests compare the arguments afterwards too, if the function changes them."""
-    calls = [Trial(f"candidate({test.input})") for test in task.tests if not test.expression]
-    if not (showing := _make_bench(task, sandbox).showing_changes(calls)):
-        return task
-    others = (test for test in task.tests if test.expression)
-    return replace(task, tests=(*(trial.test() for trial in showing), *others))
-
-
 def _with_strength(task: Task, sandbox: Sandbox) -> tuple[Task, list[str]]:
     """Leaves the strength out for scripts, and for tests that are too slow to try many times."""
     if any(test.script for test in task.tests):
         return task, []
-    bench = _make_bench(task, sandbox)
+    bench = bench_for(task, sandbox)
     sources = (test.expression or f"candidate({test.input}\n)" for test in task.tests)
     answered = bench.answered(list(map(Trial.of, sources)))
     if not all(went_well(result) for _, result in answered):

@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -20,11 +21,27 @@ _MARKERS = "pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", "
 _NO_TESTS = 5  # pytest's exit code
 
 
+class RecordedCall(NamedTuple):
+    """This is one call as source. A method's first argument is its object or its class.
+
+    Attributes:
+        before: The lines that build the objects among the arguments.
+        raised: The name of the error that it ended in, if any.
+    """
+
+    arguments: str
+    before: str = ""
+    raised: str = ""
+
+
+Recorded = Mapping[str, Sequence[RecordedCall]]  # by the function's id
+
+
 @dataclass(frozen=True)
 class Recording:
-    """A recording has the arguments of each function's calls by its id, and what went wrong."""
+    """A recording has the calls that the tests made, and what went wrong."""
 
-    calls: dict[str, list[str]]
+    calls: Recorded
     problems: list[str]
 
 
@@ -41,16 +58,17 @@ def record(
     roots = sorted(
         {str(file.root) for file in project.wanted if "site-packages" not in file.root.parts}
     )
-    calls = defaultdict[str, set[str]](set)
+    calls = defaultdict[str, set[RecordedCall]](set)
     problems: list[str] = []
     with tempfile.TemporaryDirectory(prefix="driftloop-") as name:
         folder = Path(name)
         (folder / "wanted.json").write_text(json.dumps(wanted))
-        shutil.copyfile(Path(__file__).with_name("recorder.py"), folder / "driftloop_recorder.py")
+        plugin, unwanted = Path(__file__).with_name("recorder"), shutil.ignore_patterns("*.pyc")
+        shutil.copytree(plugin, folder / "driftloop_recorder", ignore=unwanted)
         paths = filter(None, [name, *roots, os.environ.get("PYTHONPATH")])
         environment = {"PYTHONHASHSEED": "0", **os.environ, "DRIFTLOOP_RECORDING": name}
         environment |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONDONTWRITEBYTECODE": "1"}
-        command = [python, "-m", "pytest", "-p", "driftloop_recorder", "-q", "--color=no"]
+        command = [python, "-m", "pytest", "-p", "driftloop_recorder.plugin", "-q", "--color=no"]
         command += [
             "-o",
             f"cache_dir={folder / 'cache'}",
@@ -69,14 +87,15 @@ def record(
             line for path in folder.glob("*.jsonl") for line in path.read_text().splitlines()
         ):
             with suppress(ValueError):  # the last line of a process that was stopped
-                id_, call = json.loads(line)
-                calls[id_].add(call)
+                id_, *call = json.loads(line)
+                calls[id_].add(RecordedCall(*call))
     if not (calls or problems):
         problems.append("pytest passed, but called none of the functions with plain values")
-    return Recording(
-        {id_: sorted(found, key=lambda call: (len(call), call)) for id_, found in calls.items()},
-        problems,
-    )
+    return Recording({id_: sorted(calls[id_], key=_by_length) for id_ in sorted(calls)}, problems)
+
+
+def _by_length(call: RecordedCall) -> tuple[int, RecordedCall]:
+    return len(call.before + call.arguments), call
 
 
 def _test_folder(path: Path, root: Path) -> Path:

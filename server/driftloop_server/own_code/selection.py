@@ -11,7 +11,7 @@ from driftloop_server.languages import language_named
 from driftloop_server.languages.python.clock import NUMPY_CLOCK
 from driftloop_server.own_code import reasons
 from driftloop_server.own_code.branches import BranchPath, without_ties
-from driftloop_server.own_code.functions import SkippedError
+from driftloop_server.own_code.reasons import SkippedError
 from driftloop_server.own_code.trials import Bench, Trial
 
 _TESTS = 50
@@ -24,14 +24,15 @@ _TIES = 2
 def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial]:
     """Keeps the trials that need the function, and that it passes again with its names masked."""
     # numpy reads the clock where it cannot be hidden.
-    pool = [each for each in pool if not NUMPY_CLOCK.search(bench.code + bench.setup + each.source)]
+    code = bench.code + bench.scaffold + bench.setup
+    pool = [] if NUMPY_CLOCK.search(code) else [t for t in pool if not NUMPY_CLOCK.search(t.call)]
     if not pool:
         raise SkippedError(reasons.READS_THE_CLOCK)
-    absent = replace(
-        bench, code=f"{bench.code}\ndef {bench.entry_point}(*_, **__): raise SystemExit"
-    )
-    needless = absent.passing(pool)
-    pool = [each for each in pool if each not in needless]
+    absent = replace(bench, code=f"def {bench.entry_point}(*_, **__): raise SystemExit")
+    needless = {each.call for each in absent.passing(pool)}
+    pool = [each for each in pool if each.call not in needless]
+    if not pool:
+        raise SkippedError(reasons.NOT_REACHED)
     # In the opposite order, so that a value which depends on earlier calls changes.
     backwards = _without_chance(bench, pool)[::-1]
     again = bench.passing(backwards)[::-1]
@@ -41,13 +42,13 @@ def able_to_judge(bench: Bench, task: Task, pool: Sequence[Trial]) -> list[Trial
     masked = language_named(task.language).mask_task(replace(task, tests=tests), Masking.FUNCTIONS)
     kept = replace(bench, code=masked.code, entry_point=masked.signature.name).passing(again)
     if not kept:
-        raise SkippedError(reasons.NEEDS_ITS_NAME if again else reasons.NO_INPUTS)
+        raise SkippedError(reasons.NEEDS_ITS_NAME)
     return kept
 
 
 def _without_chance(bench: Bench, pool: list[Trial]) -> list[Trial]:
     """Drops the trials that draw from `random`, since a repeat may agree by luck."""
-    if "random" not in bench.code:
+    if "random" not in bench.code + bench.scaffold + bench.setup:
         return pool
     state = Trial("import random\nhash(random.getstate())")
     results = bench.run(each for trial in pool for each in (state, trial, state))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from driftloop_server.languages.python.syntax import Function, find_function, parse
-from driftloop_server.own_code.trials import Bench, Trial, with_prelude
+from driftloop_server.own_code.trials import Bench, Trial
 
 _CONSTANT = "always gives the same answer"
 # The first call finds the value or the error that all later ones give.
@@ -39,10 +39,11 @@ def _repeating(function):
 
 def passing_shortcut(bench: Bench, trials: Sequence[Trial]) -> str:
     """Says what such a program does, or returns "" if none passes."""
-    if len({trial.outcome for trial in trials}) == 1:
+    # With one result for all, a function that changes its arguments may still do some work.
+    if len({trial.outcome for trial in trials}) == 1 and not any(t.is_watched for t in trials):
         return _CONSTANT
     for description, code in _shortcuts(bench.code, bench.entry_point):
-        if replace(bench, code=code).passes(trials):
+        if replace(bench, code=code, prelude=_REPEATING).passes(trials):
             return description
     return ""
 
@@ -60,9 +61,10 @@ def _shortcuts(code: str, entry_point: str) -> Iterator[tuple[str, str]]:
 
     decorators = function.decorator_list
     repeating = ast.Name("_repeating")
-    yield _CONSTANT, with_prelude(program(decorator_list=[repeating, *decorators]), _REPEATING)
+    yield _CONSTANT, program(decorator_list=[repeating, *decorators])
     if decorators:
-        yield _CONSTANT, with_prelude(program(decorator_list=[*decorators, repeating]), _REPEATING)
+        yield _CONSTANT, program(decorator_list=[*decorators, repeating])
+    yield "does nothing", program(body=[ast.Pass()])
     for argument in _arguments(function):
         description = f"only returns {argument}"
         body = parse(f"return {argument}").body

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from driftloop_server.languages.python.syntax import parse
+from driftloop_server.own_code.naming import plain_name
 
 Strategy = st.SearchStrategy[Any]
 
@@ -44,6 +45,7 @@ class Hints:
         seen: The values in its examples.
         wants_order: Its description speaks of sorted input, so a sorted list stays so.
         minds_signs: Its code tells negative numbers from others.
+        look_up: It gives values for a type that the project defines, or None.
     """
 
     numbers: Sequence[float]
@@ -51,6 +53,7 @@ class Hints:
     seen: Sequence[object]
     wants_order: bool
     minds_signs: bool = False
+    look_up: Callable[[str], Strategy | None] = lambda _: None
 
     @property
     def has_scales(self) -> bool:
@@ -108,12 +111,16 @@ def from_annotation(annotation: ast.expr | None, hints: Hints) -> Strategy | Non
             return _union([left, right], hints)
         case ast.Subscript(kind, inner):
             members = inner.elts if isinstance(inner, ast.Tuple) else [inner]
-            return _generic(_type_name(kind), members, hints)
+            own = hints.look_up(ast.unparse(kind))
+            return _generic(_type_name(kind), members, hints) if own is None else own
         case ast.Name() | ast.Attribute():
+            if (own := hints.look_up(ast.unparse(annotation))) is not None:
+                return own
             plain = {
                 "int": _integers(20, hints),
                 "float": like(12.5, hints) | like(-1.5, hints),
                 "bool": st.booleans(),
+                "decimal": like(12.5, hints).map(lambda n: Verbatim(f"decimal.Decimal('{n:.2f}')")),
                 "str": st.sampled_from([*_WORDS, *hints.strings]).flatmap(
                     lambda s: _strings(s, hints)
                 ),
@@ -124,7 +131,7 @@ def from_annotation(annotation: ast.expr | None, hints: Hints) -> Strategy | Non
                     lambda n: Verbatim(f"datetime.timedelta(seconds={n})")
                 ),
             }
-            name = _type_name(annotation)
+            name = _type_name(annotation).removeprefix("supports")
             is_anything = name in ("any", "object", "hashable") or re.fullmatch(
                 r"_?[tukv]\d?", name
             )
@@ -167,7 +174,7 @@ def _generic(kind: str, members: list[ast.expr], hints: Hints) -> Strategy | Non
 
 
 def _type_name(node: ast.expr) -> str:
-    return ast.unparse(node).rpartition(".")[2].lower()
+    return plain_name(ast.unparse(node)).rpartition(".")[2].lower()
 
 
 def _union(members: list[ast.expr], hints: Hints) -> Strategy | None:

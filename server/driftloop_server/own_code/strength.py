@@ -28,7 +28,7 @@ def measure_strength(
     notes = []
     if shortcut := passing_shortcut(bench, trials):
         notes.append(f"it is weak, as a program that {shortcut} passes. Add another example")
-    elif unvaried := unvaried_parameters([each.source for each in trials], measured[0]):
+    elif unvaried := unvaried_parameters([each.call for each in trials], measured[0]):
         notes.append(f"it is weak, as no test varies {unvaried[0]}. Add another example")
     falls_short = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE
     is_weak = falls_short or bool(notes)

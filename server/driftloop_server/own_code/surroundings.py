@@ -6,7 +6,7 @@ from itertools import islice
 
 from driftloop_server.languages.python.syntax import list_words
 from driftloop_server.own_code.functions import PublicFunction
-from driftloop_server.own_code.naming import plain_name
+from driftloop_server.own_code.recording import Recorded
 
 _MOST_DOCSTRINGS = 100
 _MOST_FUNCTIONS = 100
@@ -16,9 +16,7 @@ _CALLS_A_FUNCTION = 20
 class Surroundings:
     """`docstrings` has those with examples by module, and `recorded` the calls by function."""
 
-    def __init__(
-        self, docstrings: Mapping[str, Sequence[str]], recorded: Mapping[str, Sequence[str]]
-    ) -> None:
+    def __init__(self, docstrings: Mapping[str, Sequence[str]], recorded: Recorded) -> None:
         self._docstrings = {module: texts for module, texts in docstrings.items() if texts}
         self._mentions = defaultdict[tuple[str, str], list[str]](list)
         for module, texts in self._docstrings.items():
@@ -32,9 +30,9 @@ class Surroundings:
             while owner := owner.rpartition(".")[0]:
                 self._ids_within[owner].append(id_)
 
-    def list_mentions(self, function: PublicFunction) -> list[str]:
-        """Lists the docstrings of its module that may call it, as they have its name."""
-        return self._mentions[function.module, plain_name(function.definition.name)]
+    def list_mentions(self, module: str, name: str) -> list[str]:
+        """Lists the docstrings of the module whose examples may use that name."""
+        return self._mentions[module, name]
 
     def list_docstrings(self, function: PublicFunction) -> Sequence[str]:
         return self._docstrings.get(function.module, [])[:_MOST_DOCSTRINGS]
@@ -47,7 +45,7 @@ class Surroundings:
         """Lists the arguments that tests gave to the other functions of its module."""
         others = (id_ for id_ in self._ids_within[function.module] if id_ != function.id)
         return [
-            call
+            call.arguments
             for id_ in islice(others, _MOST_FUNCTIONS)
             for call in self._recorded[id_][:_CALLS_A_FUNCTION]
         ]

@@ -9,58 +9,69 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from driftloop_sandbox import Call, Result, Sandbox, Status, Value
+from driftloop_server.core.language import Program
 from driftloop_server.core.task import Test
 from driftloop_server.languages.python.literals import literal_for, read_literal
-from driftloop_server.languages.python.syntax import find_globals, parse, unparse_statements
+from driftloop_server.languages.python.scaffold import read_scaffold
+from driftloop_server.languages.python.syntax import (
+    find_globals,
+    list_words,
+    parse,
+    unparse_statements,
+)
 from driftloop_server.own_code import hidden_clock
+from driftloop_server.own_code.helpers import HELPER_NAMES, write_helpers
 
-# Tests call these, so a task's `input_setup` gets those that it needs.
-HELPERS = {
-    "first_items": """def first_items(items):
-    return [item for _, item in zip(range(40), items)]""",
-    "raised_by": """def raised_by(call):
-    try:
-        result = call()
-        if hasattr(result, '__next__'):
-            [item for _, item in zip(range(40), result)]
-    except Exception as error:
-        return next(c.__name__ for c in type(error).__mro__ if c.__module__ == 'builtins')""",
-}
-_FINE = Status.PASSED, Status.RETURNED
+FINE = Status.PASSED, Status.RETURNED
 _HIDING_THE_CLOCK = f"{inspect.getsource(hidden_clock)}\nhide_the_clock()"
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A trial is a test's source, whose last line has its value, and that value once known."""
+    """A trial is a test on its way into a task.
 
-    source: str
+    Attributes:
+        call: Source whose last line has the value to compare.
+        expected: That value, once it is known.
+        view: What the last line is put in, so that its value is plain data.
+        is_watched: The state of the arguments afterwards is compared too.
+        raises: The function is meant to raise an error.
+    """
+
+    call: str
     expected: str | Value | None = None
+    view: str = "{}"
+    is_watched: bool = False
+    raises: bool = False
 
     @classmethod
     def of(cls, source: str, expected: str | None = None) -> "Trial":
         """Puts the source in one layout, and imports the standard modules that it only names."""
         body = parse(source).body
-        binds, reads = (set().union(*parts) for parts in zip(*map(find_globals, body), strict=True))
-        owners = {
-            ast.unparse(n.value) for s in body for n in ast.walk(s) if isinstance(n, ast.Attribute)
-        }
-        modules = sorted((reads - binds) & owners & sys.stdlib_module_names)
-        return cls(
-            "".join(f"import {name}\n" for name in modules) + unparse_statements(body), expected
-        )
+        modules = set(re.findall(r"\b(\w+)\.[^\W\d]", source)) & sys.stdlib_module_names
+        if modules:
+            found = list(map(find_globals, body))
+            modules &= {name for each in found for name in each.reads}
+            modules -= {name for each in found for name in each.binds}
+        imports = "".join(f"import {name}\n" for name in sorted(modules))
+        return cls(imports + unparse_statements(body), expected)
 
     @property
+    def source(self) -> str:
+        before, _, last = self.call.rpartition("\n")
+        if self.is_watched:
+            last = "effects_of(candidate)" + last.removeprefix("candidate")
+        return f"{before}\n{self.view.format(last)}".lstrip()
+
+    @cached_property
     def arguments(self) -> list[ast.expr | ast.keyword] | None:
         """Gives the arguments, if the last line is a plain call of the function."""
-        match parse(self.source).body[-1]:
-            case ast.Expr(ast.Call(ast.Name("candidate"), positional, named)):
-                return [*positional, *named]
+        last = self.call.rpartition("\n")[2]
+        if last.startswith("candidate("):
+            match parse(last).body:
+                case [ast.Expr(ast.Call(ast.Name("candidate"), positional, named))]:
+                    return [*positional, *named]
         return None
-
-    @property
-    def raises(self) -> bool:
-        return "raised_by" in self.source
 
     @cached_property
     def repeats_an_argument(self) -> bool:
@@ -75,89 +86,80 @@ class Trial:
 
     @cached_property
     def outcome(self) -> str:
-        """Gives the expected value in one spelling, whether a doctest or a run supplied it."""
+        """Gives the expected value in one spelling, and without the state if there is a result."""
         if isinstance(self.expected, str):
             return str(read_literal(self.expected) or self.expected)
+        if self.expected and self.is_watched and isinstance(effects := self.expected.data, dict):
+            result = effects.get("raised", effects.get("result"))
+            return repr(effects["state"] if result is None else result)
         return str(self.expected)
 
-    @property
-    def call(self) -> str:
-        """Gives the source without what asks for an error or a truth in place of the value."""
-        return re.sub(r"(?m)^(?:raised_by\(lambda: |bool\()(.*)\)\Z", r"\1", self.source)
+    def shown_by(self, view: str) -> "Trial":
+        return replace(self, expected=None, view=view.format(self.view))
 
-    def wrapped(self, template: str) -> "Trial":
-        before, _, last = self.source.rpartition("\n")
-        return Trial(f"{before}\n{template.format(last)}".lstrip())
+    def expecting_an_error(self) -> "Trial":
+        return Trial(self.call, view="raised_by(lambda: {})", raises=True)
 
     def test(self) -> Test:
-        output = self.expected
+        output, source = self.expected, self.source
         if isinstance(output, Value):
             output = literal_for(output)
-        if self.arguments is None or "\n" in self.source or self.source.count("candidate") > 1:
-            return Test(output=output, expression=self.source)
+        is_plain = source == self.call and "\n" not in source and source.count("candidate") == 1
+        if self.arguments is None or not is_plain:
+            return Test(output=output, expression=source)
         return Test(", ".join(map(ast.unparse, self.arguments)), output)
 
 
 @dataclass(frozen=True)
 class Bench:
-    """A bench runs trials on one function, or on a changed copy of it."""
+    """A bench runs trials on one function, or on a changed copy of it.
+
+    Attributes:
+        setup: What runs before each trial, after the helpers in `observing.py`.
+        prelude: What runs once, before the scaffold and the code.
+        is_a_method: The function's first argument is an object, whose state is always compared.
+    """
 
     sandbox: Sandbox
     code: str
     entry_point: str
-    setup: str
+    setup: str = ""
+    scaffold: str = ""
+    prelude: str = ""
+    is_a_method: bool = False
 
     def with_the_clock_hidden(self) -> "Bench":
         """Returns a bench on which a trial fails if its result could depend on the time."""
-        return replace(self, code=with_prelude(self.code, f"exec({_HIDING_THE_CLOCK!r}, {{}})"))
+        return replace(self, prelude=f"exec({_HIDING_THE_CLOCK!r}, {{}})")
 
     def run(self, trials: Iterable[Trial]) -> list[Result]:
-        calls = self._calls(trials)
+        calls = self._calls(list(trials))
         results: list[Result] = []
         for _ in range(4):  # the sandbox gives up at a timeout, so the rest are asked again
             if len(results) == len(calls):
                 break
-            found = self.sandbox.run(self.code, self.entry_point, calls[len(results) :])
+            found = self._run(calls[len(results) :])
             results += [each for each in found if each.status is not Status.NOT_RUN]
         return results + [Result(Status.NOT_RUN)] * (len(calls) - len(results))
 
     def passes(self, trials: Sequence[Trial]) -> bool:
-        results = self.sandbox.run(self.code, self.entry_point, self._calls(trials))
+        results = self._run(self._calls(trials), until_failure=True)
         return all(each.status is Status.PASSED for each in results)
 
     def observable(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Rewrites the trials whose bare value would show nothing, or might never end."""
-        asking = "(lambda result: 'lazy' if hasattr(result, '__next__') else result is None)({})"
-        kinds = self.run(each.wrapped(asking) for each in trials)
+        """Rewrites the trials whose bare value would not show all, or might never end."""
         found = []
-        for trial, kind in zip(trials, kinds, strict=True):
-            answer = kind.value.data if kind.value else None
-            if answer == "lazy":
-                trial = trial.wrapped("first_items({})")
-            elif answer and kind.printed and not trial.expected:
-                trial = trial.wrapped(_PRINTING)
-            elif answer and not trial.expected:
-                trial = _showing_its_arguments(trial)
+        for trial, result in zip(trials, self.run(map(_asking_habits, trials)), strict=True):
+            if result.value and not trial.raises:
+                trial = self._fit_to_habits(trial, result.value.data, prints=bool(result.printed))
             found.append(trial)
         return found
-
-    def showing_changes(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Returns the trials with their arguments shown, or none if no call changes those."""
-        asking = []
-        for before, call, names in map(_naming_its_arguments, trials):
-            if names:
-                lines = before, f"before = repr([{names}])", call, f"before != repr([{names}])"
-                asking.append(Trial("\n".join(lines).lstrip()))
-        if not any(each.value and each.value.data for each in self.run(asking)):
-            return []
-        answered = self.answered(list(map(_showing_its_arguments, trials)))
-        return [trial for trial, result in answered if went_well(result)]
 
     def answered(self, trials: Sequence[Trial]) -> list[tuple[Trial, Result]]:
         """Returns each trial with its result. One that went well has the value as `expected`."""
         pairs = zip(trials, self.run(trials), strict=True)
         return [
-            (replace(t, expected=t.expected or r.value) if r.status in _FINE else t, r)
+            (replace(t, expected=t.expected or r.value) if r.status in FINE else t, r)
             for t, r in pairs
         ]
 
@@ -165,16 +167,40 @@ class Bench:
         results = zip(trials, self.run(trials), strict=True)
         return [trial for trial, result in results if result.status is Status.PASSED]
 
-    def _calls(self, trials: Iterable[Trial]) -> list[Call]:
-        setup = "\n".join([self.setup, *HELPERS.values()])
+    def write_setup(self, trials: Iterable[Trial]) -> str:
+        """Returns the setup, after the helpers that these trials use."""
+        used = HELPER_NAMES & list_words(" ".join(trial.source for trial in trials))
+        return _with_prelude(self.setup, write_helpers(used)).strip()
+
+    def _fit_to_habits(self, trial: Trial, habits: Sequence[bool], *, prints: bool) -> Trial:
+        is_lazy, gives_nothing, changes_an_argument = habits
+        if trial.expected is not None and not is_lazy:  # it is the author's own test
+            return trial
+        if trial.arguments is not None and (self.is_a_method or changes_an_argument):
+            trial = Trial(trial.call, is_watched=True)
+        elif is_lazy:
+            trial = trial.shown_by("first_items({})")
+        elif gives_nothing and trial.arguments and not prints:
+            has_a_container = any(not isinstance(a, ast.Constant) for a in trial.arguments)
+            trial = replace(trial, is_watched=has_a_container)
+        return trial.shown_by("printed_by(lambda: {})") if gives_nothing and prints else trial
+
+    @cached_property
+    def _program(self) -> Program:
+        program = Program(self.code, self.entry_point)
+        if self.scaffold:
+            program = read_scaffold(self.scaffold).fill(program)
+        return replace(program, code=_with_prelude(program.code, self.prelude))
+
+    def _run(self, calls: Sequence[Call], *, until_failure: bool = False) -> Sequence[Result]:
+        program = self._program
+        return self.sandbox.run(
+            program.code, program.entry_point, calls, until_failure=until_failure
+        )
+
+    def _calls(self, trials: Sequence[Trial]) -> list[Call]:
+        setup = self.write_setup(trials)
         return [Call("", each.expected, setup=setup, expression=each.source) for each in trials]
-
-
-def with_prelude(code: str, prelude: str) -> str:
-    """Puts the prelude first, but for an import from `__future__`, which nothing may precede."""
-    futures = re.match(r"(from __future__ import .*\n)*", code)
-    assert futures is not None
-    return f"{futures[0]}{prelude}\n{code[futures.end() :]}"
 
 
 def looked_at_the_clock(result: Result) -> bool:
@@ -185,37 +211,20 @@ def looked_at_the_clock(result: Result) -> bool:
 
 def went_well(result: Result) -> bool:
     """Says whether it returned, and no address in memory, which another program could not match."""
-    return result.status in _FINE and not re.search(r" at 0x[0-9a-f]+", str(result.value))
+    if result.status not in FINE or result.value is None:
+        return False
+    return not re.search(r" at 0x[0-9a-f]+", repr(result.value.data))
 
 
-_PRINTING = (
-    "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as shown:\n    {}\n"
-    "shown.getvalue()"
-)
+def _with_prelude(code: str, prelude: str) -> str:
+    """Puts the prelude first, but for an import from `__future__`, which nothing may precede."""
+    futures = re.match(r"(from __future__ import .*\n)*", code)
+    assert futures is not None
+    return f"{futures[0]}{prelude}\n{code[futures.end() :]}"
 
 
-def _showing_its_arguments(trial: Trial) -> Trial:
-    """Makes a call also show the arguments that it may have changed."""
-    before, call, names = _naming_its_arguments(trial)
-    return Trial(f"{before}\n({call}, {names})".lstrip()) if names else trial
-
-
-def _naming_its_arguments(trial: Trial) -> tuple[str, str, str]:
-    """Returns the lines before the call, the call, and the variables that hold its containers."""
-    lines = [trial.source.rpartition("\n")[0]]
-    names: list[str] = []
-    arguments: list[ast.AST] = []
-    for argument in trial.arguments or ():
-        value = argument.value if isinstance(argument, ast.keyword) else argument
-        match value:
-            case ast.List() | ast.Dict() | ast.Set() | ast.Call(ast.Name("set" | "bytearray")):
-                name = f"given_{len(names) + 1}" if names else "given"
-                names.append(name)
-                lines.append(f"{name} = {ast.unparse(value)}")
-                value = ast.Name(name)
-        if isinstance(argument, ast.keyword):
-            arguments.append(ast.keyword(argument.arg, value))
-        else:
-            arguments.append(value)
-    call = f"candidate({', '.join(map(ast.unparse, arguments))})"
-    return "\n".join(lines), call, ", ".join(names)
+def _asking_habits(trial: Trial) -> Trial:
+    if trial.arguments is None:
+        return Trial(trial.call, view="habits_of(lambda: {})()")
+    before, _, last = trial.call.rpartition("\n")
+    return Trial(f"{before}\nhabits_of(candidate){last.removeprefix('candidate')}")

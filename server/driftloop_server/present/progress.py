@@ -21,6 +21,7 @@ class Counts:
     events: Counter[str | None] = field(default_factory=Counter)
     written_steps: int = 0
     set_aside_tasks: int = 0
+    omitted_chains: int = 0
     tokens: int = 0
 
     def add(self, event: messages.Event) -> None:
@@ -29,6 +30,7 @@ class Counts:
             self.written_steps += 1
         if event.task.set_aside_reason:
             self.set_aside_tasks += 1
+        self.omitted_chains += event.task.omitted_chains
         for made in (event.step.generation, event.prediction.generation):
             self.tokens += made.prompt_tokens + made.reply_tokens + made.reasoning_tokens
 
@@ -54,7 +56,7 @@ def count_chains(started: messages.Started, counts: Counts) -> Progress:
     tasks = upcoming[0] if upcoming else started.task_count
     if started.only_questions:
         return Progress(f"{', '.join(parts[1:])}, tasks begun:", counts.events["task"], tasks)
-    total = (tasks - counts.set_aside_tasks) * started.chains_per_task
+    total = (tasks - counts.set_aside_tasks) * started.chains_per_task - counts.omitted_chains
     return Progress(f"{', '.join(parts)}, chains finished:", done, total)
 
 

@@ -26,6 +26,7 @@ def add(run: RunRecord, event: messages.Event) -> None:
             if max(event.task.asked_tests, default=-1) >= len(task.tests):
                 raise BadFileError("`asked_tests` names a test that the task lacks")
             run.unguessed_tests[task.id] = list(event.task.unguessed_tests)
+            run.omitted_chains[task.id] = event.task.omitted_chains
         case "prediction":
             predictions.add(run, event.prediction)
         case "replayed":
@@ -61,6 +62,7 @@ def require_whole(run: RunRecord) -> None:
     _drop_unfinished_look(run)
     _drop_unjudged(run)
     expected = run.started.chains_per_task * run.summary.task_count
+    expected -= sum(run.omitted_chains[id_] for id_ in run.tasks if id_ not in run.set_aside)
     if len(run.chains.keys() | run.errors.keys()) != expected:
         raise BadFileError(f"{run.name} has {len(run.chains)} of its {expected} finished chains")
     if lacking := predictions.tasks_lacking_answers(run):
@@ -72,6 +74,7 @@ def keep_finished(run: RunRecord) -> int:
     _drop_unfinished_look(run)
     _drop_unjudged(run)
     counts = Counter(key.task_id for key in run.chains.keys() | run.errors.keys())
+    counts.update(run.omitted_chains)
     finished = {id_ for id_ in run.tasks if counts[id_] == run.started.chains_per_task}
     finished -= run.set_aside.keys() | predictions.tasks_lacking_answers(run)
     run.tasks.keep(lambda id_: id_ in finished or id_ in run.set_aside)

@@ -95,7 +95,7 @@ def _within(text: str, most_bytes: int) -> str:
 def format_call(test: Test | messages.Test, name: str) -> str:
     """Returns the test as source, in which the function has that name."""
     if source := test.script or test.expression:
-        return re.sub(r"\bcandidate\b", name, source)
+        return re.sub(r"\beffects_of\(candidate\)|\bcandidate\b", name, source)
     return f"{name}({test.input})"
 
 

@@ -49,6 +49,7 @@ class RunRecord:
     set_aside: dict[str, str] = field(default_factory=dict)
     asked_tests: dict[str, list[int]] = field(default_factory=dict)
     unguessed_tests: dict[str, list[int]] = field(default_factory=dict)
+    omitted_chains: dict[str, int] = field(default_factory=dict)
     predictions: MessageLists[QuestionId, messages.Prediction] = field(
         default_factory=lambda: MessageLists(messages.Prediction)
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from driftloop_server.core.errors import BadTaskError
-from driftloop_server.core.language import Language
+from driftloop_server.core.language import Language, Program
 from driftloop_server.core.limits import require_within
 from driftloop_server.core.task import Task, Test
 from driftloop_server.languages import language_named
@@ -13,12 +13,13 @@ from driftloop_server.languages import language_named
 def validate_task(task: Task) -> None:
     """Raises a BadRequestError that names the field at fault."""
     language = language_named(task.language)
-    for field in ("id", "text", "code"):
-        is_optional = field == "code" and task.official_test is not None
+    optional = {"id": False, "text": task.is_own_code, "code": task.official_test is not None}
+    for field, is_optional in optional.items():
         if not (is_optional or getattr(task, field).strip()):
             raise BadTaskError(f"`{field}` is empty")
     parts = [task.id, task.text, task.code, task.context, task.script_setup, task.input_setup]
-    parts += [task.entry_point, *(f"{feature}, " for feature in task.features)]
+    parts += [task.scaffold, task.entry_point]
+    parts += (f"{word}, " for word in (*task.features, *task.marks))
     parts += (f"{t.input}{t.output}{t.facet}{t.script}{t.expression}" for t in task.tests)
     if task.defined_at:
         parts.append(task.defined_at.file)
@@ -32,6 +33,9 @@ def validate_task(task: Task) -> None:
     require_within("text_bytes", len(task.text.encode()), "`text`")
     for field in ("context", "script_setup", "input_setup"):
         language.validate_source(getattr(task, field), f"`{field}`")
+    if task.scaffold:
+        require_within("program_bytes", len(task.scaffold.encode()), "`scaffold`")
+        language.fill_scaffold(task.scaffold, "", Program("", task.entry_point))
     _validate_suite(task.entry_point, task.tests, task.tolerance)
     if not task.tests_are_well_formed:
         _validate_each(language, task.tests)

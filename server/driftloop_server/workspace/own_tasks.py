@@ -17,8 +17,8 @@ from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.settings import Settings
 from driftloop_server.core.task import DEFAULT_TOLERANCE, Task
 from driftloop_server.own_code.linking import Linker
-from driftloop_server.own_code.making import Making, Skipped
-from driftloop_server.own_code.recording import record
+from driftloop_server.own_code.making import Coverage, Making, Skipped
+from driftloop_server.own_code.recording import Recorded, record
 from driftloop_server.own_code.sources import find_project
 from driftloop_server.workspace.destinations import Seal
 
@@ -27,15 +27,22 @@ _SANDBOX = "sandbox", "unsafe_sandbox", "cache_dir"
 
 
 @dataclass(frozen=True)
-class MadeTasks:
-    tasks: list[Task]
-    skipped: list[Skipped]
+class MadeTasks(Coverage):
+    """With `since`, only the functions that differ from that revision were tried."""
+
     warnings: list[str]
+    since: str | None
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.since is not None and not self.line_counts
 
     def list_records(self) -> list[dict[str, Any]]:
         return list(map(_to_record, self.tasks))
 
     def task_file(self) -> bytes:
+        if not self.tasks:
+            return b""
         *records, last = self.list_records()
         lines = (json.dumps(each) + "\n" for each in [*records, last | {"checksum": SEAL.blank}])
         return SEAL.applied("".join(lines).encode())
@@ -52,7 +59,8 @@ def make(
 ) -> MadeTasks:
     """`choices` has the flags for own code that have a value, and any that choose a sandbox."""
     settings = Settings(**{name: choices[name] for name in _SANDBOX if name in choices})
-    python, made = choices.get("python") or sys.executable, MadeTasks([], [], [])
+    python = choices.get("python") or sys.executable
+    made = MadeTasks([], [], {}, [], choices.get("since"))
     try:
         arguments = shell.split(choices.get("pytest_args") or "")
     except ValueError as error:
@@ -63,7 +71,9 @@ def make(
     try:
         bar = progress.add_task("Reading the code", total=None)
         project = find_project(paths, python)
-        making, calls = Making(project), {}
+        making = Making(project, made.since)
+        calls: Recorded = {}
+        made.line_counts.update({each.id: each.line_count for each in making.functions})
         made.warnings.extend(making.problems)
         if choices["pytest"] and making.functions:
             progress.update(bar, description="Running its tests")
@@ -106,6 +116,7 @@ def _to_record(task: Task) -> dict[str, Any]:
     record = {
         name: value for name, value in asdict(task).items() if value and value != DEFAULT_TOLERANCE
     }
+    record["text"] = task.text
     record["tests"] = [
         {
             name: value

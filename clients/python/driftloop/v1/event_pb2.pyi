@@ -481,7 +481,7 @@ class Started(_message.Message):
     controls: _builtins.bool
     """Whether the controls run."""
     chains_per_task: _builtins.int
-    """The number of chains that each task gets."""
+    """The number of chains that each task gets, but for its `omitted_chains`."""
     runs_every_cycle: _builtins.bool
     """Whether chains go on past a repeated step even at temperature 0, since a model runs elsewhere
     and may not be deterministic.
@@ -641,8 +641,11 @@ class TaskChecked(_message.Message):
     SET_ASIDE_REASON_FIELD_NUMBER: _builtins.int
     ASKED_TESTS_FIELD_NUMBER: _builtins.int
     UNGUESSED_TESTS_FIELD_NUMBER: _builtins.int
+    OMITTED_CHAINS_FIELD_NUMBER: _builtins.int
     set_aside_reason: _builtins.str
     """Why it gets no chains. Empty if it does."""
+    omitted_chains: _builtins.int
+    """How many of `chains_per_task` it does not get, since it has no text to start from."""
     @_builtins.property
     def task(self) -> _task_pb2.Task:
         """The task as it was read, so that a run file stands alone."""
@@ -662,10 +665,11 @@ class TaskChecked(_message.Message):
         set_aside_reason: _builtins.str = ...,
         asked_tests: _abc.Iterable[_builtins.int] | None = ...,
         unguessed_tests: _abc.Iterable[_builtins.int] | None = ...,
+        omitted_chains: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "set_aside_reason", b"set_aside_reason", "task", b"task", "unguessed_tests", b"unguessed_tests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_tests", b"asked_tests", "omitted_chains", b"omitted_chains", "set_aside_reason", b"set_aside_reason", "task", b"task", "unguessed_tests", b"unguessed_tests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -37,17 +37,21 @@ class Task(_message.Message):
     LANGUAGE_FIELD_NUMBER: _builtins.int
     DEFINED_AT_FIELD_NUMBER: _builtins.int
     TEST_STRENGTH_FIELD_NUMBER: _builtins.int
+    SCAFFOLD_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in its set. Required."""
     text: _builtins.str
-    """What the function does, in words. Required."""
+    """What the function does, in words. Required, unless the task has `defined_at`. Without a text,
+    only the chains from code run.
+    """
     code: _builtins.str
     """The reference program, as source. Required."""
     entry_point: _builtins.str
     """The name of the function under test. Required."""
     context: _builtins.str
     """Imports and helpers that are shown with the signature and given to every program.
-    Default: only what the signature itself needs.
+    With a `scaffold` they are only shown. Default: only what the signature itself needs.
     """
     tolerance: _builtins.float
     """Absolute tolerance for floats. Default: 1e-6."""
@@ -60,6 +64,10 @@ class Task(_message.Message):
     language: _builtins.str
     """The language of `code` and of the tests: "python", "javascript", "typescript" or "cpp".
     Default: "python".
+    """
+    scaffold: _builtins.str
+    """Python that runs around each program, and that no model sees. The program takes the place of
+    its one function or method whose body is `__program__`. Default: none.
     """
     @_builtins.property
     def tests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Test]:
@@ -79,6 +87,10 @@ class Task(_message.Message):
     def test_strength(self) -> Global___TestStrength:
         """How well its tests tell a wrong program from a right one. Default: not measured."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """"wrapper" if the function only hands its arguments on, and "deprecated". Default: none."""
+
     def __init__(
         self,
         *,
@@ -95,10 +107,12 @@ class Task(_message.Message):
         language: _builtins.str | None = ...,
         defined_at: Global___Location | None = ...,
         test_strength: Global___TestStrength | None = ...,
+        scaffold: _builtins.str = ...,
+        marks: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "defined_at", b"defined_at", "language", b"language", "test_strength", b"test_strength", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "code", b"code", "context", b"context", "defined_at", b"defined_at", "entry_point", b"entry_point", "features", b"features", "id", b"id", "input_setup", b"input_setup", "language", b"language", "script_setup", b"script_setup", "test_strength", b"test_strength", "tests", b"tests", "text", b"text", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_tolerance", b"_tolerance", "code", b"code", "context", b"context", "defined_at", b"defined_at", "entry_point", b"entry_point", "features", b"features", "id", b"id", "input_setup", b"input_setup", "language", b"language", "marks", b"marks", "scaffold", b"scaffold", "script_setup", b"script_setup", "test_strength", b"test_strength", "tests", b"tests", "text", b"text", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__language: _TypeAlias = _typing.Literal["language"]  # noqa: Y015
     _WhichOneofArgType__language: _TypeAlias = _typing.Literal["_language", b"_language"]  # noqa: Y015

@@ -41,7 +41,7 @@ def estimate_cost(
         sizes = {Modality.TEXT: guess_tokens(masked.text), Modality.CODE: guess_tokens(masked.code)}
         replies = {modality: max(size, _FEWEST_TOKENS) for modality, size in sizes.items()}
         frames = _frames(masked, prompts)
-        for chain in study.chain_ids(task.id) if task.id not in study.set_aside else ():
+        for chain in study.list_chains(task) if task.id not in study.set_aside else ():
             plan = chain.plan(study.cycles)
             for index in range(max(1, steps_done.get(chain, 0)), len(plan)):
                 source, target = plan[index - 1], plan[index]
@@ -53,7 +53,7 @@ def estimate_cost(
                     sampling,
                     longest_prompt=0 if is_first else frame + sampling.max_tokens,
                 )
-        is_asked = study.questions and task.id not in study.set_aside
+        is_asked = study.questions and task.has_text and task.id not in study.set_aside
         for question in _questions(masked, study, place) if is_asked else ():
             if question.id not in answered:
                 prompt = guess_prompt_tokens(prompts.asking(question, masked.signature))

@@ -97,6 +97,11 @@ class Study:
             for repeat in range(self.repeats)
         ]
 
+    def list_chains(self, task: Task) -> list[ChainId]:
+        """Lists the chains that the task gets. Without a text, those are the ones from code."""
+        chains = self.chain_ids(task.id)
+        return chains if task.has_text else [c for c in chains if c.start is Modality.CODE]
+
     def loss_ways(self) -> dict[Job, tuple[Modality, Route]]:
         """Returns the chain that begins with each job, or nothing if there is no table of losses.
 

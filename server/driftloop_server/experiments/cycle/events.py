@@ -25,12 +25,13 @@ _MAX_ERRORS = 500  # keeps the summary within 4 MiB
 
 def event_message(happened: Event) -> messages.Event:
     match happened:
-        case CheckedTask(task, reason, asked_tests, unguessed_tests):
+        case CheckedTask(task, reason, asked_tests, unguessed_tests, omitted_chains):
             checked = messages.TaskChecked(
                 task=records.task_message(task),
                 set_aside_reason=one_line(reason),
                 asked_tests=asked_tests,
                 unguessed_tests=unguessed_tests,
+                omitted_chains=omitted_chains,
             )
             return messages.Event(task=checked)
         case ScoredStep():

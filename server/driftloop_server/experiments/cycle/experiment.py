@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -91,7 +91,7 @@ class CycleExperiment:
         if earlier:
             self._stops_at_failure = earlier.started.stops_at_failure
         self.study = self._study_at(self._pilot.difficulty if self._pilot else _BEFORE_A_PILOT)
-        self._prompts = read_prompts(options.prompts, self.study.language)
+        self._prompts = read_prompts(options.prompts, self.study.language, self.study.tasks)
         if not self._asks_in_prose:
             self._prompts = replace(self._prompts, ask_in_prose=self._prompts.ask)
         self._sampling = requests.sampling(options.sampling)
@@ -302,10 +302,10 @@ class CycleExperiment:
         return cost
 
 
-def read_prompts(message: messages.Prompts, language: str) -> Prompts:
+def read_prompts(message: messages.Prompts, language: str, tasks: Iterable[Task] = ()) -> Prompts:
     """Fills in the language's default for each prompt that the message lacks."""
     given = {field.name: from_message(Prompt, it) for field, it in message.ListFields()}
-    return replace(Prompts.defaults(language_named(language)), **given)
+    return replace(Prompts.defaults(language_named(language), tasks), **given)
 
 
 def _asks_in_prose(given: messages.Prompts, earlier: RunRecord | None) -> bool:

@@ -1,6 +1,6 @@
 """Builds each step's prompt. Each prefills the reply, which keeps small models on the task."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from string import Template
@@ -9,6 +9,7 @@ from driftloop_server.core.backend import Backend, Prompt, Sampling, Templated
 from driftloop_server.core.errors import BadRequestError
 from driftloop_server.core.language import Language, Signature
 from driftloop_server.core.limits import require_within
+from driftloop_server.core.task import Task
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.questions import Frame, Question, choose_frame
 from driftloop_server.runs.ids import Modality
@@ -35,9 +36,15 @@ class Prompts:
     ask_in_prose: Prompt
 
     @classmethod
-    def defaults(cls, language: Language) -> "Prompts":
+    def defaults(cls, language: Language, tasks: Iterable[Task] = ()) -> "Prompts":
+        """Asks about errors and changes too if the tasks have a scaffold, as their tests do."""
         title, fence = language.title, f"```{language.name}\n"
-        in_words = "exactly what the function `$name` returns, in one short paragraph with no code."
+        asked = "returns"
+        if any(task.scaffold for task in tasks):
+            asked = "returns, changes or raises"
+        in_words = (
+            f"exactly what the function `$name` {asked}, in one short paragraph with no code."
+        )
         code = partial(Prompt, prefill=f"{fence}$signature", stop=("\n```",))
         # A description stops at a fence, or it could carry a copy of the program.
         text = partial(Prompt, prefill="This function", stop=("```",))
@@ -105,7 +112,9 @@ class Prompts:
     def after(self, step: Step, modality: Modality, signature: Signature) -> Prompt:
         """Returns the prompt that turns `step` into the given modality."""
         template: Prompt = getattr(self, _NAMES[step.modality, modality])
-        return _filled(template, signature, {step.modality: step.content})
+        is_code = step.modality is Modality.CODE
+        shown = signature.after_outline(step.content) if is_code else step.content
+        return _filled(template, signature, {step.modality: shown})
 
     def asking(self, question: Question, signature: Signature) -> Prompt:
         template: Prompt = getattr(self, _QUESTIONS[choose_frame(question.id.task_id)])

@@ -54,6 +54,7 @@ class CheckedTask:
     set_aside_reason: str = ""
     asked_tests: Sequence[int] = ()
     unguessed_tests: Sequence[int] = ()
+    omitted_chains: int = 0
 
 
 Event = CheckedTask | ScoredStep | Token | Chain | ChainError | Prediction
@@ -70,7 +71,8 @@ class StudyRun:
         self._ids = list(masked_tasks)
         self._masked_tasks = {id_: masked for id_, masked in masked_tasks.items() if masked}
         # Pair by hash, since tasks with neighbouring ids are often related.
-        ids = sorted(self._masked_tasks, key=lambda id_: hashlib.sha256(id_.encode()).digest())
+        ids = [id_ for id_, masked in self._masked_tasks.items() if masked.task.has_text]
+        ids.sort(key=lambda id_: hashlib.sha256(id_.encode()).digest())
         self._unrelated_ids = dict(zip(ids, ids[1:] + ids[:1], strict=True))
         self._has_examples = has_examples(masked.task for masked in self._masked_tasks.values())
         self._results: dict[str, TaskResult] = {}
@@ -82,7 +84,7 @@ class StudyRun:
         """Raises if a chain could not be walked, so that a study fails before it starts."""
         for id_, masked in self._masked_tasks.items():
             if id_ not in self._set_aside:
-                for chain in self._study.chain_ids(id_)[:: self._study.repeats]:
+                for chain in self._study.list_chains(masked.task)[:: self._study.repeats]:
                     await self._step_source.require_ready(masked, chain)
                 if self._study.questions:
                     await self._step_source.require_room_to_ask(masked)
@@ -122,10 +124,12 @@ class StudyRun:
                 questions = await self._questions(masked, tests)
                 asked = {each.id.test for each in questions}
                 guessed = {each.id.test for each in questions if each.id.source is Source.NOTHING}
-                await emit(CheckedTask(task, "", sorted(asked), sorted(asked - guessed)))
+                chain_ids = study.list_chains(task)
+                omitted = len(study.chain_ids(task.id)) - len(chain_ids)
+                await emit(CheckedTask(task, "", sorted(asked), sorted(asked - guessed), omitted))
                 chains = [
                     await jobs.start(self._run_chain, each, masked, tests, via, emit)
-                    for each in study.chain_ids(task.id)
+                    for each in chain_ids
                 ]
                 answers = [await jobs.start(self._ask, each, masked, emit) for each in questions]
                 jobs.group.create_task(self._gather(masked, tests, chains, answers, jobs))
@@ -145,6 +149,9 @@ class StudyRun:
 
     def _mask(self, task: Task) -> MaskedTask | None:
         """Masks the task, and leaves out its tests until they are needed."""
+        if not (task.has_text or self._study.list_chains(task)):
+            self._set_aside[task.id] = "it has no docstring, and no chain here starts from code"
+            return None
         language = language_named(task.language)
         try:
             masked = (
@@ -188,7 +195,8 @@ class StudyRun:
     ) -> list[Question]:
         """Returns none for a task with an earlier one's reference, which would count twice."""
         study = self._study
-        if not (study.questions and masked.code and isinstance(tests, PreparedTests)):
+        has_both_sources = masked.code and masked.task.has_text
+        if not (study.questions and has_both_sources and isinstance(tests, PreparedTests)):
             return []
         values = [result.value for result in tests.reference.results]
         asked = study.asked_tests.get(masked.task.id)
@@ -298,7 +306,7 @@ class StudyRun:
             return
         ends = {chain.id: end for chain, end in finished if chain.id.route is Route.CYCLE}
         if ends and isinstance(tests, PreparedTests):
-            unrelated = self._masked_tasks[self._unrelated_ids[task.id]]
+            unrelated = self._masked_tasks[self._unrelated_ids.get(task.id, task.id)]
             try:
                 end_state = await measure_end_state(ends, masked, tests, unrelated, self._scorers)
             except ServiceError:

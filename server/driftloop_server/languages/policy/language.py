@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
+from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.language import (
     Language,
     MaskedTask,
@@ -42,6 +43,9 @@ class ParsedLanguage:
     def mask_program(self, program: Program, masked: MaskedTask) -> str:
         with self._blaming_the_reply():
             return masked_task.mask_program(self.parser, program, masked)
+
+    def fill_scaffold(self, scaffold: str, outline: str, program: Program) -> Program:
+        raise BadTaskError("only a task in Python can have a `scaffold`")
 
     def mask_task(self, task: Task, masking: Masking) -> MaskedTask:
         parser = self.parser

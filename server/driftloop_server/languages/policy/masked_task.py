@@ -91,7 +91,9 @@ def _with_variables_masked(parser: Parser[S], masked: MaskedTask) -> MaskedTask:
     task, before = masked.task, masked.signature
     in_code = parser.find_variables(masked.code, before.name)
     in_context = parser.find_variables(before.context, before.name)
-    given_variables = before.given_names.intersection(in_context.variables)
+    given_variables = before.given_names
+    if not before.outline:
+        given_variables = given_variables.intersection(in_context.variables)
     kept = masked.kept | given_variables | parser.list_keyword_arguments(task)
     masks = choose_variable_masks(in_code, kept)
     code = in_code.rename_variables(masks)
@@ -111,6 +113,8 @@ def _with_variables_masked(parser: Parser[S], masked: MaskedTask) -> MaskedTask:
 
 
 def _read_signature(parser: Parser[S], task: Task, code: str, name: str, context: str) -> Signature:
+    if task.scaffold:
+        context = task.context  # it is an outline, which says nothing without its names
     _, signature = parser.read_reference(
         replace(task, code=code, entry_point=name, context=context)
     )

@@ -30,7 +30,7 @@ def find_program(
 
     faults = {name: error for each in candidates for name, error in each.code.broken.items()}
     if truncated or faults:
-        missing = _find_undefined_calls(parser, statements, entry_point)
+        missing = _find_undefined_calls(parser, statements, entry_point) - signature.given_names
         may_be_imported = ANY_NAME in defined_names(statements)
         if truncated and not (may_be_imported or all(map(parser.is_in_library, missing))):
             raise UnusableReplyError(Unusable.TRUNCATED, "the reply ends before a helper")

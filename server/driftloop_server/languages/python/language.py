@@ -3,18 +3,24 @@
 import contextlib
 import re
 
+from driftloop_server.core.errors import BadTaskError
 from driftloop_server.core.language import Program, Signature
 from driftloop_server.core.task import Task
 from driftloop_server.languages.policy.language import ParsedLanguage
 from driftloop_server.languages.python import doctests, literals, validation, writing
 from driftloop_server.languages.python.parser import PythonParser
+from driftloop_server.languages.python.scaffold import read_scaffold
 from driftloop_server.languages.python.signature import (
-    find_signature,
+    find_task_signature,
+    join_reference,
     parse_parameters,
     signature_from,
-    with_context,
 )
-from driftloop_server.languages.python.syntax import CANNOT_REWRITE, without_docstrings
+from driftloop_server.languages.python.syntax import (
+    CANNOT_REWRITE,
+    TOO_INTRICATE,
+    without_docstrings,
+)
 
 _HEADER = re.compile(r"^\s*(async +)?def .*:$", re.MULTILINE)
 
@@ -39,15 +45,13 @@ class Python(ParsedLanguage):
 
     def reference_program(self, task: Task) -> Program:
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):  # the sandbox reports it
-            return Program(with_context(task.code, task.context), task.entry_point)
+            return Program(join_reference(task), task.entry_point)
         return Program(task.code, task.entry_point)
 
     def read_signature(self, task: Task) -> Signature:
         code = task.code or task.official_prompt or ""
         with contextlib.suppress(SyntaxError, *CANNOT_REWRITE):
-            if signature := find_signature(
-                code, task.entry_point, task.context, decorated=task.is_own_code
-            ):
+            if signature := find_task_signature(task, code):
                 return signature
         header = f"def {task.entry_point}(*arguments):"
         return signature_from(task.entry_point, header, task.context)
@@ -65,6 +69,14 @@ class Python(ParsedLanguage):
             # A prompt ends in a docstring, which is what lets a completion be a whole new function.
             prompt = f'{self.read_signature(task)}\n    """"""\n'
         return Program(prompt + source, task.entry_point)
+
+    def fill_scaffold(self, scaffold: str, outline: str, program: Program) -> Program:
+        try:
+            return read_scaffold(scaffold).fill(program, outline)
+        except SyntaxError as error:
+            raise BadTaskError(f"`scaffold` cannot be used: {error.msg}") from None
+        except CANNOT_REWRITE:
+            raise BadTaskError(f"`scaffold` cannot be used: {TOO_INTRICATE}") from None
 
     def is_same_program(self, first: str, second: str) -> bool:
         try:

@@ -11,7 +11,8 @@ from driftloop_server.languages.python import repair, shape
 from driftloop_server.languages.python.masking import Functions
 from driftloop_server.languages.python.module import Module
 from driftloop_server.languages.python.signature import (
-    find_signature,
+    find_task_signature,
+    join_reference,
     parse_parameters,
     with_context,
 )
@@ -99,16 +100,16 @@ class PythonParser:
         return shadowing
 
     def read_reference(self, task: Task) -> tuple[list[Statement], Signature | None]:
-        code = with_context(task.code, task.context)
-        signature = find_signature(code, task.entry_point, task.context, decorated=task.is_own_code)
-        return read_statements(code), signature
+        code = join_reference(task)
+        return read_statements(code), find_task_signature(task, code)
 
     def list_input_names(self, task: Task) -> set[str]:
         return list_names(_parse_inputs(task))
 
     def list_keyword_arguments(self, task: Task) -> set[str]:
         scripts = parse("\n".join([task.script_setup, *(test.script for test in task.tests)]))
-        return list_keywords(_parse_inputs(task)) | list_keywords(scripts)
+        callers = _parse_inputs(task), scripts, parse(task.scaffold)
+        return set().union(*map(list_keywords, callers))
 
     def find_functions(self, code: str) -> Functions:
         return Functions(code)

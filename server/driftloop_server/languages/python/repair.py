@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from driftloop_server.core.language import Signature
 from driftloop_server.languages.policy.parser import Code
+from driftloop_server.languages.python.outlines import without_outline
 from driftloop_server.languages.python.statements import ParsedSource, Statement
 from driftloop_server.languages.python.syntax import parse
 
@@ -76,6 +77,9 @@ def _read_as_python(text: str, signature: Signature, *, may_be_body: bool) -> Co
                 error.lineno -= signature.header.count("\n") + 1
             failures.append(error)
         else:
+            if signature.outline:
+                source = without_outline(source, signature.outline, signature.name)
+                tree = parse(source)
             return Code(ParsedSource(source, tree).statements, is_body=is_body)
     raise max(failures, key=lambda error: error.lineno or 0)
 

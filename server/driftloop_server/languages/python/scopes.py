@@ -1,7 +1,7 @@
 """Renames module-level names by scope, so that a variable which shares one is left alone."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,6 +27,10 @@ def bound_name(node: ast.AST) -> str | None:
         case ast.alias(name, asname):
             return asname or name.partition(".")[0]
     return getattr(node, "name", None)
+
+
+def list_bound_names(body: Iterable[ast.stmt]) -> set[str]:
+    return set(filter(None, map(bound_name, in_scope(list(body)))))
 
 
 class Renamer(ast.NodeTransformer):

@@ -2,9 +2,11 @@
 
 import ast
 import copy
+from dataclasses import replace
 from itertools import takewhile
 
 from driftloop_server.core.language import Signature
+from driftloop_server.core.task import Task
 from driftloop_server.languages.policy.statements import reachable
 from driftloop_server.languages.python.decorators import without_decorators
 from driftloop_server.languages.python.module import Module, is_import
@@ -63,6 +65,21 @@ def find_signature(
     return signature_from(
         entry_point, header, with_context(context, unparse_statements(needed)).strip()
     )
+
+
+def find_task_signature(task: Task, code: str) -> Signature | None:
+    """Returns the signature in `code`, which is the task's reference or its prompt."""
+    if not task.scaffold:
+        return find_signature(code, task.entry_point, task.context, decorated=task.is_own_code)
+    signature = find_signature(code, task.entry_point, "", decorated=True)
+    if signature is None:
+        return None
+    given = signature.given_names | _defined_names(task.context)
+    return replace(signature, given_names=given, outline=task.context)
+
+
+def join_reference(task: Task) -> str:
+    return task.code if task.scaffold else with_context(task.code, task.context)
 
 
 def _gives_away(statement: ast.stmt, entry_point: str) -> bool:

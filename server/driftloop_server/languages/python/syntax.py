@@ -103,3 +103,16 @@ def without_docstrings(code: str) -> str:
     for owner in (tree, *list_functions(tree)):
         owner.body = [statement for statement in owner.body if not is_string(statement)]
     return ast.dump(tree)
+
+
+def find_first_line(statement: ast.stmt) -> int:
+    """Returns the line of its first decorator, or else its own."""
+    parts = [statement, *getattr(statement, "decorator_list", [])]
+    return min(part.lineno for part in parts)
+
+
+def remove_docstrings(tree: ast.AST) -> None:
+    """Removes from each class and function every string that stands alone."""
+    for node in ast.walk(tree):
+        if isinstance(node, Function | ast.ClassDef):
+            node.body = [each for each in node.body if not is_string(each)] or [ast.Pass()]

@@ -78,6 +78,8 @@ class NativeTask(Fields):
     features: tuple[str, ...] = ()
     defined_at: LocationFields | None = None
     test_strength: StrengthFields | None = None
+    scaffold: str = ""
+    marks: tuple[str, ...] = ()
 
     def task(self) -> Task:
         fields = self.model_dump(exclude={"tests"})

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/task.proto.
  */
 export const file_driftloop_v1_task: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIt0CCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQESKgoKZGVmaW5lZF9hdBgMIAEoCzIWLmRyaWZ0bG9vcC52MS5Mb2NhdGlvbhIxCg10ZXN0X3N0cmVuZ3RoGA0gASgLMhouZHJpZnRsb29wLnYxLlRlc3RTdHJlbmd0aEIMCgpfdG9sZXJhbmNlQgsKCV9sYW5ndWFnZSImCghMb2NhdGlvbhIMCgRmaWxlGAEgASgJEgwKBGxpbmUYAiABKA0iXgoMVGVzdFN0cmVuZ3RoEhcKD2JyYW5jaF9jb3ZlcmFnZRgBIAEoARIWCg5tdXRhdGlvbl9zY29yZRgCIAEoARIPCgdtdXRhbnRzGAMgASgNEgwKBHdlYWsYBCABKAgidwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAkSEgoKZXhwcmVzc2lvbhgGIAEoCUIJCgdfb3V0cHV0IiUKBEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMIuMBCgdUYXNrU2V0EiEKBXRhc2tzGAEgAygLMhIuZHJpZnRsb29wLnYxLlRhc2sSIAoEZmlsZRgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEg0KBXN1aXRlGAMgASgJEg0KBWxpbWl0GAQgASgNEigKCGdlbmVyYXRlGAUgASgLMhYuZHJpZnRsb29wLnYxLkdlbmVyYXRlEiYKCm1vcmVfZmlsZXMYBiADKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIRCglza2lwX3dlYWsYByABKAgSEAoIbGFuZ3VhZ2UYCCABKAkitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvdGFzay5wcm90bxIMZHJpZnRsb29wLnYxIv4CCgRUYXNrEgoKAmlkGAEgASgJEgwKBHRleHQYAiABKAkSDAoEY29kZRgDIAEoCRITCgtlbnRyeV9wb2ludBgEIAEoCRIhCgV0ZXN0cxgFIAMoCzISLmRyaWZ0bG9vcC52MS5UZXN0Eg8KB2NvbnRleHQYBiABKAkSFgoJdG9sZXJhbmNlGAcgASgBSACIAQESFAoMc2NyaXB0X3NldHVwGAggASgJEhMKC2lucHV0X3NldHVwGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEhUKCGxhbmd1YWdlGAsgASgJSAGIAQESKgoKZGVmaW5lZF9hdBgMIAEoCzIWLmRyaWZ0bG9vcC52MS5Mb2NhdGlvbhIxCg10ZXN0X3N0cmVuZ3RoGA0gASgLMhouZHJpZnRsb29wLnYxLlRlc3RTdHJlbmd0aBIQCghzY2FmZm9sZBgOIAEoCRINCgVtYXJrcxgPIAMoCUIMCgpfdG9sZXJhbmNlQgsKCV9sYW5ndWFnZSImCghMb2NhdGlvbhIMCgRmaWxlGAEgASgJEgwKBGxpbmUYAiABKA0iXgoMVGVzdFN0cmVuZ3RoEhcKD2JyYW5jaF9jb3ZlcmFnZRgBIAEoARIWCg5tdXRhdGlvbl9zY29yZRgCIAEoARIPCgdtdXRhbnRzGAMgASgNEgwKBHdlYWsYBCABKAgidwoEVGVzdBINCgVpbnB1dBgBIAEoCRITCgZvdXRwdXQYAiABKAlIAIgBARINCgVmYWNldBgDIAEoCRINCgVleGFjdBgEIAEoCBIOCgZzY3JpcHQYBSABKAkSEgoKZXhwcmVzc2lvbhgGIAEoCUIJCgdfb3V0cHV0IiUKBEZpbGUSDAoEbmFtZRgBIAEoCRIPCgdjb250ZW50GAIgASgMIuMBCgdUYXNrU2V0EiEKBXRhc2tzGAEgAygLMhIuZHJpZnRsb29wLnYxLlRhc2sSIAoEZmlsZRgCIAEoCzISLmRyaWZ0bG9vcC52MS5GaWxlEg0KBXN1aXRlGAMgASgJEg0KBWxpbWl0GAQgASgNEigKCGdlbmVyYXRlGAUgASgLMhYuZHJpZnRsb29wLnYxLkdlbmVyYXRlEiYKCm1vcmVfZmlsZXMYBiADKAsyEi5kcmlmdGxvb3AudjEuRmlsZRIRCglza2lwX3dlYWsYByABKAgSEAoIbGFuZ3VhZ2UYCCABKAkitQEKCEdlbmVyYXRlEg0KBWNvdW50GAEgASgNEgwKBHNlZWQYAiABKA0SFwoKb3BlcmF0aW9ucxgDIAEoDUgAiAEBEhcKCmRpZmZpY3VsdHkYBCABKA1IAYgBARINCgVwaWxvdBgFIAEoCBINCgVzcGxpdBgGIAEoCRIMCgRmb3JtGAcgASgJEhAKCHJlZ2lzdGVyGAggASgJQg0KC19vcGVyYXRpb25zQg0KC19kaWZmaWN1bHR5IisKCFNldEFzaWRlEg8KB3Rhc2tfaWQYASABKAkSDgoGcmVhc29uGAIgASgJQioKDGRyaWZ0bG9vcC52MVABWhhkcmlmdGxvb3AvdjE7ZHJpZnRsb29wdjFiBnByb3RvMw");
 
 /**
  * A function, described in text and in code, with tests that the model never sees.
@@ -26,7 +26,8 @@ export type Task = Message<"driftloop.v1.Task"> & {
   id: string;
 
   /**
-   * What the function does, in words. Required.
+   * What the function does, in words. Required, unless the task has `defined_at`. Without a text,
+   * only the chains from code run.
    *
    * @generated from field: string text = 2;
    */
@@ -55,7 +56,7 @@ export type Task = Message<"driftloop.v1.Task"> & {
 
   /**
    * Imports and helpers that are shown with the signature and given to every program.
-   * Default: only what the signature itself needs.
+   * With a `scaffold` they are only shown. Default: only what the signature itself needs.
    *
    * @generated from field: string context = 6;
    */
@@ -112,6 +113,21 @@ export type Task = Message<"driftloop.v1.Task"> & {
    * @generated from field: driftloop.v1.TestStrength test_strength = 13;
    */
   testStrength?: TestStrength | undefined;
+
+  /**
+   * Python that runs around each program, and that no model sees. The program takes the place of
+   * its one function or method whose body is `__program__`. Default: none.
+   *
+   * @generated from field: string scaffold = 14;
+   */
+  scaffold: string;
+
+  /**
+   * "wrapper" if the function only hands its arguments on, and "deprecated". Default: none.
+   *
+   * @generated from field: repeated string marks = 15;
+   */
+  marks: string[];
 };
 
 /**
