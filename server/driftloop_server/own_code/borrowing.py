@@ -10,6 +10,7 @@ import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from random import Random
 from typing import Any, NamedTuple
 
@@ -92,8 +93,9 @@ def borrowed_calls(trials: Sequence[Trial], borrowed: Iterable[Arguments]) -> li
         if call := _split_call(trial):
             known.setdefault(tuple(map(_kind, call.literals)), call)
     calls: dict[str, None] = {}
-    for values in borrowed:
-        for call in _fitted(values, known):
+    emptied = [each for call in list(known.values())[:2] for each in _with_one_emptied(call)]
+    for fitted in chain([emptied], (_fitted(values, known) for values in borrowed)):
+        for call in fitted:
             source = ", ".join(map(_source, call.literals))
             if len(source) <= _LONGEST:
                 calls[f"{call.beginning}{source})"] = None
@@ -112,6 +114,13 @@ def _fitted(values: Arguments, known: dict[tuple[object, ...], _Call]) -> Iterat
                 if kind == kinds[0]:
                     before, after = call.literals[:place], call.literals[place + 1 :]
                     yield call._replace(literals=(*before, *values, *after))
+
+
+def _with_one_emptied(call: _Call) -> Iterator[_Call]:
+    for place, value in enumerate(call.literals):
+        if isinstance(value, str | list | tuple | dict):
+            before, after = call.literals[:place], call.literals[place + 1 :]
+            yield call._replace(literals=(*before, type(value)(), *after))
 
 
 def _split_call(trial: Trial) -> _Call | None:

@@ -53,6 +53,7 @@ class Cutout:
         # What calls a function as the module loads only shows it off, but a class may need that.
         self._under_test = "" if function.owner else function.root
         self._setups: dict[frozenset[str], list[ast.stmt]] = {}
+        self._left_out: ast.stmt | None = None
         self._require_room()
         self.code = [*codebase.futures, *self._needed_by({function.root})]
         if function.owner:
@@ -68,16 +69,27 @@ class Cutout:
             self.measured = [self._definition]
             self._add_delegates()
 
+    def without(self, statement: ast.stmt) -> "Cutout":
+        other = Cutout(self._function, self._codebase, self._choose)
+        other._left_out = statement
+        other.code.remove(statement)
+        return other
+
+    @cached_property
+    def runnable_code(self) -> list[ast.stmt]:
+        """Gives the code with a stand-in for each package that the sandbox lacks."""
+        if not list_missing_packages(self.code):
+            return self.code
+        body = (each for each in self.code if each not in self._codebase.futures)
+        return [*parse(_ABSENT).body, *map(_stand_in_for_package, body)]
+
     @cached_property
     def scaffold(self) -> list[ast.stmt]:
-        """Gives the code with a slot for the function, and a stand-in for each absent package."""
+        """Gives that code with a slot in the function's place."""
         [slot] = parse(f"def {self._definition.name}(): {SLOT}").body
         vars(slot).update(decorator_list=self._binding)
-        kept = (each for each in self.code if each not in self.measured[1:])
-        scaffold = _replace_statement(list(kept), self._definition, slot)
-        if not list_missing_packages(scaffold):
-            return scaffold
-        return [*parse(_ABSENT).body, *map(_stand_in_for_package, scaffold)]
+        kept = [each for each in self.runnable_code if each not in self.measured[1:]]
+        return _replace_statement(kept, self._definition, slot)
 
     @property
     def own_imports(self) -> list[ast.stmt]:
@@ -96,13 +108,12 @@ class Cutout:
     def _is_only_for_tests(self, statement: ast.stmt) -> bool:
         if statement in self.measured[1:]:
             return True  # a program need not have the function's helper
-        return statement not in self._in_code and self._function.root not in list_bound_names(
-            [statement]
-        )
+        is_the_function = self._function.root in list_bound_names([statement])
+        return not (is_the_function or statement in self._in_code)
 
     @cached_property
-    def _in_code(self) -> set[ast.stmt]:
-        return set(self.code)
+    def _in_code(self) -> set[ast.stmt | None]:
+        return {*self.code, self._left_out}
 
     def _find_method(self) -> Function:
         """Finds it by its place, since `code` may have a copy of its class."""
@@ -150,8 +161,6 @@ def list_missing_packages(statements: Iterable[ast.stmt]) -> list[str]:
 
 
 def _stand_in_for_package(statement: ast.stmt) -> ast.stmt:
-    if getattr(statement, "module", "") == "__future__":
-        return ast.Pass()  # it has come first already
     packages, names = list_missing_packages([statement]), list_bound_names([statement]) - {"*"}
     if not (packages and names):
         return statement

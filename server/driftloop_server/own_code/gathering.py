@@ -126,7 +126,9 @@ class Gathering:
     def _asked_otherwise(self, trial: Trial, result: Result) -> Trial | None:
         """Rewrites a trial whose answer is a meant error, or an object."""
         if result.status is Status.EXCEPTION and result.detail.startswith(self._meant_errors):
-            if self._bench.is_a_method and trial.arguments is not None:
+            # Nobody can see what a constructor had set before it failed.
+            has_an_object = self._bench.is_a_method and self._definitions[0].name != "__init__"
+            if has_an_object and trial.arguments is not None:
                 return Trial(trial.call, is_watched=True, raises=True)
             return trial.expecting_an_error()
         if result.status is Status.UNSUPPORTED_VALUE and result.value and not trial.is_watched:

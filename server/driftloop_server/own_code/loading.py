@@ -1,4 +1,4 @@
-"""Finds out whether some of a module's statements change what the others define."""
+"""Loads statements in the sandbox, to see which can run there and which change the others."""
 
 import ast
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from driftloop_server.languages.python.module import is_import
 from driftloop_server.languages.python.syntax import find_globals, unparse_statements
 from driftloop_server.own_code.trials import Bench, Trial
 
+_MOST_CALLS = 8
 # It follows every reference, except into modules and the classes of libraries.
 _DIGEST = """
 def _digest(*pending):
@@ -34,6 +35,23 @@ def _digest(*pending):
         pending += parts
     return digest.hexdigest()
 """
+
+
+def can_load(sandbox: Sandbox, statements: Sequence[ast.stmt]) -> bool:
+    body = [each for each in statements if getattr(each, "module", "") != "__future__"]
+    code = f"from __future__ import annotations\n{unparse_statements(body)}\ndef _loaded(): pass"
+    return Bench(sandbox, code, "_loaded").passes([Trial("candidate()", "None")])
+
+
+def find_unloadable_call(sandbox: Sandbox, statements: Sequence[ast.stmt]) -> ast.stmt | None:
+    """Finds a call, such as one that looks for plugins, without which the statements would load."""
+    calls = [s for s in statements if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call)]
+    if not calls or can_load(sandbox, statements):
+        return None
+    for call in calls[-_MOST_CALLS:]:
+        if can_load(sandbox, [each for each in statements if each is not call]):
+            return call
+    return None
 
 
 def load_alike(sandbox: Sandbox, fewer: Sequence[ast.stmt], more: Sequence[ast.stmt]) -> bool:

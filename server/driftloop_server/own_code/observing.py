@@ -191,8 +191,7 @@ class _Snapshot:
                     with contextlib.suppress(AttributeError):
                         found[name] = slot.__get__(value)
         return {
-            name: item
+            name: "<unsteady>" if name in UNSTEADY_STATE else item
             for name, item in found.items()
             if not name.startswith("_") or re.sub(r"^_[^_]\w*?__", "__", name) in PRIVATE_STATE
-            if name not in UNSTEADY_STATE
         }

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterator, Sequence
 
 from driftloop_server.languages.masked_text import masked_text
-from driftloop_server.languages.python.members import Kind, is_special
+from driftloop_server.languages.python.members import Kind, classify_method, is_special
 from driftloop_server.languages.python.scaffold import SLOT
 from driftloop_server.languages.python.scopes import list_bound_names
 from driftloop_server.languages.python.syntax import (
@@ -42,14 +42,12 @@ class Outline:
         self._lineage = self._classes.list_lineage(owner) if owner else []
         self._reads = {read for each in functions for read in find_globals(each).reads}
         nodes = [node for each in functions for node in ast.walk(each)]
-        self._attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        self._attributes = {node.attr for node in attributes}
+        self._written = {node.attr for node in attributes if not isinstance(node.ctx, ast.Load)}
         self._on_self = dict.fromkeys(_list_uses_of_self(functions[0]) if owner else ())
-        self._on_classes = {
-            node.attr
-            for node in nodes
-            if isinstance(node, ast.Attribute)
-            if ast.unparse(node.value) in {"super()", *self._lineage[1:]}
-        }
+        bases = {"super()", *self._lineage[1:]}
+        self._on_classes = {node.attr for node in attributes if ast.unparse(node.value) in bases}
         self._room = _ALL_BODIES
 
     def write(self, kind: Kind) -> str:
@@ -131,7 +129,9 @@ class Outline:
                 shown.body = [*shown.body[:-1], *kept[:_MOST_ATTRIBUTES]] if kept else shown.body
                 yield shown
         elif method.name in wanted:
-            yield self._outline_function(method)
+            writes = classify_method(method) in (Kind.SETTER, Kind.DELETER)
+            if method.name in self._written or not writes:
+                yield self._outline_function(method)
 
     def _outline_function(self, function: Function) -> ast.stmt:
         """Keeps a short body if there is no docstring, since nothing else says what it does."""

@@ -20,7 +20,7 @@ READS_THE_CLOCK = (
 )
 NEEDS_ITS_NAME = "it depends on a function's name or docstring, which a study hides"
 _BY_STATUS = {
-    Status.UNSUPPORTED_VALUE: "it returns a function or the like ({}). Add a doctest that turns "
+    Status.UNSUPPORTED_VALUE: "its result cannot be compared ({}). Add a doctest that turns "
     "the result into plain data",
     Status.FORBIDDEN_CALL: "it uses files, the network, threads or processes ({}), which the "
     "sandbox forbids. Move its logic to a function that takes data",

@@ -35,7 +35,7 @@ from driftloop_server.own_code.functions import PublicFunction
 from driftloop_server.own_code.gathering import Gathering
 from driftloop_server.own_code.helpers import HELPER_NAMES
 from driftloop_server.own_code.linking import Linker
-from driftloop_server.own_code.loading import load_alike
+from driftloop_server.own_code.loading import can_load, find_unloadable_call, load_alike
 from driftloop_server.own_code.naming import list_symbols, named, names_for, plain_name, with_names
 from driftloop_server.own_code.outline import Outline
 from driftloop_server.own_code.reasons import SkippedError
@@ -44,6 +44,7 @@ from driftloop_server.own_code.seeds import Seeds
 from driftloop_server.own_code.selection import able_to_judge, balanced
 from driftloop_server.own_code.state import with_state_chosen
 from driftloop_server.own_code.strength import measure_strength
+from driftloop_server.own_code.surroundings import Surroundings
 from driftloop_server.own_code.trials import Bench, Trial
 from driftloop_server.tasks.validation import validate_task
 
@@ -69,7 +70,8 @@ class TaskMaker:
         self._recorded = recorded
         self._seed = seed
         self._codebase = Codebase(linker.statements)
-        self._seeds = Seeds(linker, recorded, seed)
+        self._surroundings = Surroundings(linker.docstrings, recorded)
+        self._seeds = Seeds(linker, recorded, self._surroundings, seed)
 
     def make(self, function: PublicFunction, description: str = "") -> Made:
         """Raises SkippedError if the function cannot become a task.
@@ -124,6 +126,14 @@ class TaskMaker:
         return bench.passes([trial for trial, _ in reference.answered(asked)])
 
     def _make_from(self, cutout: Cutout, function: PublicFunction, text: str) -> Made:
+        if not (call := find_unloadable_call(self._sandbox, cutout.runnable_code)):
+            return self._grow_task(cutout, function, text)
+        made = self._grow_task(cutout.without(call), function, text)
+        shown = plain_name(ast.unparse(call))[:80]
+        note = f"it is measured without {shown}, which fails in the sandbox"
+        return replace(made, notes=[*made.notes, note])
+
+    def _grow_task(self, cutout: Cutout, function: PublicFunction, text: str) -> Made:
         if missing := list_missing_packages(cutout.own_imports):
             raise SkippedError(reasons.needs(missing))
         seed = zlib.crc32(f"{self._seed} {function.id}".encode())
@@ -167,23 +177,29 @@ class TaskMaker:
     def _list_runnable(
         self, examples: Sequence[DocstringExample], cutout: Cutout
     ) -> list[DocstringExample]:
-        """Leaves out those that need a package which the sandbox lacks."""
-        runnable, missing = [], list[str]()
-        for example in examples:
-            symbols = list_symbols(example.source)
-            if packages := symbols and list_missing_packages(cutout.setup_for(symbols)):
-                missing = packages
-            else:
-                runnable.append(example)
-        if missing and not runnable:
+        """Leaves out those that need code which cannot load, since all share one setup."""
+        symbols = [list_symbols(example.source) for example in examples]
+        every = set().union(*symbols)
+        setup = cutout.setup_for(every) if every else []
+        if not setup or can_load(self._sandbox, [*cutout.runnable_code, *setup]):
+            return list(examples)
+        broken = {
+            symbol
+            for symbol in every
+            if (own := cutout.setup_for([symbol]))
+            if list_missing_packages(own)
+            or not can_load(self._sandbox, [*cutout.runnable_code, *own])
+        }
+        runnable = [each for each, used in zip(examples, symbols, strict=True) if not used & broken]
+        if not runnable and (missing := list_missing_packages(setup)):
             raise SkippedError(reasons.needs(missing))
-        return runnable
+        return runnable or list(examples)
 
     def _borrowed(
         self, function: PublicFunction, text: str, bench: Bench, seed: int
     ) -> list[Arguments]:
         """Returns values that might be inputs, with the likeliest first."""
-        around = self._seeds.surroundings
+        around = self._surroundings
         code = bench.code if function.owner else f"{bench.scaffold}\n{bench.code}"
         return [
             *shown_arguments(

@@ -1,0 +1,5 @@
+"""A small warehouse."""
+
+from depot.stock import Crate, Shelf
+
+__all__ = ["Crate", "Shelf"]
