@@ -14,24 +14,11 @@ from driftloop_server.languages.python.syntax import Function, find_globals, lis
 from driftloop_server.own_code.codebase import Codebase
 from driftloop_server.own_code.functions import PublicFunction
 from driftloop_server.own_code.marks import name_delegate
-from driftloop_server.own_code.sources import IN_THE_SANDBOX
+from driftloop_server.own_code.stand_ins import with_stand_ins
 
 Chooser = Callable[[Module, Iterable[str], str], list[ast.stmt]]
 
 WITH_ITS_NEEDS = "with the code that it needs, it"
-# A class may use a package in one method only. No handler for errors catches this one.
-_ABSENT = """
-from __future__ import annotations
-
-class _Absent:
-    def __init__(self, package):
-        self._package = package
-
-    def __getattr__(self, *given, **named):
-        raise SystemExit(f'the sandbox lacks the package {self._package}')
-
-    __call__ = __getitem__ = __instancecheck__ = __iter__ = __bool__ = __getattr__
-"""
 
 
 class Cutout:
@@ -78,10 +65,7 @@ class Cutout:
     @cached_property
     def runnable_code(self) -> list[ast.stmt]:
         """Gives the code with a stand-in for each package that the sandbox lacks."""
-        if not list_missing_packages(self.code):
-            return self.code
-        body = (each for each in self.code if each not in self._codebase.futures)
-        return [*parse(_ABSENT).body, *map(_stand_in_for_package, body)]
+        return with_stand_ins(self.code)
 
     @cached_property
     def scaffold(self) -> list[ast.stmt]:
@@ -151,20 +135,6 @@ class Cutout:
         if module.unbound(names):  # an `import *` may supply them
             wanted.add("*")
         return self._choose(module, wanted, self._under_test)
-
-
-def list_missing_packages(statements: Iterable[ast.stmt]) -> list[str]:
-    """Lists the packages that the statements import as they load, and the sandbox lacks."""
-    imports = filter(is_import, statements)
-    modules = (getattr(each, "module", None) or each.names[0].name for each in imports)
-    return sorted({module.partition(".")[0] for module in modules} - IN_THE_SANDBOX)
-
-
-def _stand_in_for_package(statement: ast.stmt) -> ast.stmt:
-    packages, names = list_missing_packages([statement]), list_bound_names([statement]) - {"*"}
-    if not (packages and names):
-        return statement
-    return parse(f"{names.pop()} = _Absent({packages[0]!r})").body[0]
 
 
 def _list_binding_decorators(method: Function) -> list[ast.expr]:

@@ -72,6 +72,9 @@ def _needed_by(body: list[ast.stmt], earlier: list[ast.stmt]) -> list[ast.stmt]:
     # Values that came from one call may be tied to each other, as the two halves of a split are.
     bound_together = [find_globals(each).binds for each in earlier]
     wanted |= {name for binds in bound_together if binds & wanted for name in binds}
+    for binds, reads in map(find_globals, earlier):
+        if reads & wanted & variables:  # what is made from one of them may hold it, and change it
+            wanted |= binds
     for statement in reversed(earlier):
         binds, reads = find_globals(statement)
         is_seeding = isinstance(statement, ast.Expr) and "seed(" in ast.unparse(statement)

@@ -9,7 +9,7 @@ from driftloop_server.languages.python.members import Kind, classify_method, has
 from driftloop_server.languages.python.scopes import in_scope
 from driftloop_server.languages.python.syntax import Function, is_string
 from driftloop_server.own_code.classes import Classes
-from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.linking import Linker, is_for_type_checkers
 from driftloop_server.own_code.marks import find_marks
 from driftloop_server.own_code.naming import plain_name
 from driftloop_server.own_code.sources import IN_THE_SANDBOX, Project, SourceFile
@@ -94,7 +94,7 @@ def _walk(
 ) -> Iterator[PublicFunction]:
     """Yields the functions in the body of a module or a class, and in the classes there."""
     unconditional = set[ast.AST](body if is_reachable else ())
-    for node in in_scope(body):
+    for node in in_scope([each for each in body if not is_for_type_checkers(each)]):
         if not isinstance(node, Function | ast.ClassDef):
             continue
         is_private = node.name.startswith("_") and not is_special(node.name)

@@ -354,13 +354,18 @@ def _with_packages(module: str) -> Iterator[str]:
         module = module.rpartition(".")[0]
 
 
+def is_for_type_checkers(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.If(ast.Name() | ast.Attribute() as test):
+            return ast.unparse(test).endswith("TYPE_CHECKING")
+    return False
+
+
 def _top_level(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     """Yields the statements that importing runs, with one name in each import."""
     for statement in (each for top in body for each in run_on_import(top)):
         match statement:
-            case ast.If(test, _, orelse) if ast.unparse(test).endswith(
-                "TYPE_CHECKING"
-            ) and not isinstance(test, ast.UnaryOp):
+            case ast.If(orelse=orelse) if is_for_type_checkers(statement):
                 yield from _top_level(orelse)
             case ast.Import() | ast.ImportFrom():
                 yield from _split(statement)

@@ -74,7 +74,7 @@ def named(statements: Iterable[ast.stmt], names: Mapping[str, str]) -> str:
     parts = dict[object, str]()
     for statement in statements:
         source = with_names(ast.unparse(statement), names)
-        source = re.sub(r"(?m)^( *(?:from \S+ )?import (\w+)[\w.]*) as \2$", r"\1", source)
+        source = re.sub(r"(?m)^( *(?:from \S+ )?import (\w+)(?:\.\S+)?) as \2$", r"\1", source)
         is_import = isinstance(statement, ast.Import | ast.ImportFrom)
         parts[source if is_import else id(statement)] = source
     return "\n".join(parts.values())

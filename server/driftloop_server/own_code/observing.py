@@ -159,6 +159,8 @@ class _Snapshot:
                 state["as built-in"] = base.__repr__(value)
         if isinstance(value, (list, tuple, dict, set, frozenset)):
             state["as built-in"] = self._take_library_value(value)
+        if isinstance(value, BaseException):
+            state["args"] = self._take(value.args)
         if is_a_value:
             del self._seen[id(value)]
         self._is_in_result = was_in_result

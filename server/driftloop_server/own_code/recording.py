@@ -18,6 +18,7 @@ from driftloop_server.own_code.functions import PublicFunction
 from driftloop_server.own_code.sources import Project
 
 _MARKERS = "pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", "tests", "test"
+_PLACES = "rootdir:", "inifile:"
 _NO_TESTS = 5  # pytest's exit code
 
 
@@ -138,7 +139,8 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], seconds:
         return "it found no tests. Name their folder with --pytest-args"
     if not code:
         return ""
-    last_line = lines[-1] if lines else ""
+    # After a slip in its flags or settings, pytest ends by naming its folder.
+    last_line = next((line for line in reversed(lines) if not line.startswith(_PLACES)), "")
     if "No module named pytest" in last_line:
         return f"it is not installed for {command[0]}. Install it, or name another with --python"
     cause = next((f" ({line[1:].strip()})" for line in lines if line.startswith("E  ")), "")

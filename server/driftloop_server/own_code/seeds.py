@@ -153,7 +153,7 @@ def _fit_to_method(
     if direct and not method.kind.takes_an_instance:
         yield example._replace(source=direct)
         return
-    if is_its_own or method.name in example.source:
+    if is_its_own or f".{method.name}" in example.source.rpartition("\n")[2]:
         yield example
     if direct:
         yield DocstringExample(direct)  # this one compares the state too

@@ -29,7 +29,7 @@ from driftloop_server.own_code import reasons
 from driftloop_server.own_code.borrowing import Arguments, shown_arguments, suggested_arguments
 from driftloop_server.own_code.branches import Tracer
 from driftloop_server.own_code.codebase import Codebase
-from driftloop_server.own_code.cutout import WITH_ITS_NEEDS, Cutout, list_missing_packages
+from driftloop_server.own_code.cutout import WITH_ITS_NEEDS, Cutout
 from driftloop_server.own_code.examples import DocstringExample
 from driftloop_server.own_code.functions import PublicFunction
 from driftloop_server.own_code.gathering import Gathering
@@ -42,6 +42,7 @@ from driftloop_server.own_code.reasons import SkippedError
 from driftloop_server.own_code.recording import Recorded
 from driftloop_server.own_code.seeds import Seeds
 from driftloop_server.own_code.selection import able_to_judge, balanced
+from driftloop_server.own_code.stand_ins import list_missing_packages, with_stand_ins
 from driftloop_server.own_code.state import with_state_chosen
 from driftloop_server.own_code.strength import measure_strength
 from driftloop_server.own_code.surroundings import Surroundings
@@ -181,18 +182,15 @@ class TaskMaker:
         symbols = [list_symbols(example.source) for example in examples]
         every = set().union(*symbols)
         setup = cutout.setup_for(every) if every else []
-        if not setup or can_load(self._sandbox, [*cutout.runnable_code, *setup]):
+        if not setup or can_load(self._sandbox, [*cutout.runnable_code, *with_stand_ins(setup)]):
             return list(examples)
         broken = {
             symbol
             for symbol in every
             if (own := cutout.setup_for([symbol]))
-            if list_missing_packages(own)
-            or not can_load(self._sandbox, [*cutout.runnable_code, *own])
+            if not can_load(self._sandbox, [*cutout.runnable_code, *with_stand_ins(own)])
         }
         runnable = [each for each, used in zip(examples, symbols, strict=True) if not used & broken]
-        if not runnable and (missing := list_missing_packages(setup)):
-            raise SkippedError(reasons.needs(missing))
         return runnable or list(examples)
 
     def _borrowed(
@@ -218,7 +216,9 @@ class TaskMaker:
         setup = cutout.setup_for(symbols) if symbols else []
         used = {plain_name(name) for each in cutout.measured for name in list_names(each)}
         # A program that does not see a name must not find a built-in hidden behind it.
-        reserved = {"candidate", *HELPER_NAMES, *(vars(builtins).keys() - used - {function.name})}
+        defined = {plain_name(getattr(each, "name", "")) for each in cutout.code}
+        hiding = (defined & vars(builtins).keys()) - used - {plain_name(function.root)}
+        reserved = {"candidate", *HELPER_NAMES, *hiding}
         respelled, tests = self._linker.respelled, parse(sources).body
         names = names_for([*cutout.code, *setup], function.root, respelled, reserved, tests)
         in_tests = names if function.owner else {**names, function.root: "candidate"}
@@ -237,7 +237,7 @@ class TaskMaker:
             self._sandbox,
             ast.unparse(code),
             functions[0].name,
-            named(setup, in_tests),
+            named(with_stand_ins(setup), in_tests),
             ast.unparse(scaffold),
             is_a_method=function.kind.takes_an_instance,
         )

@@ -13,6 +13,7 @@ from typing import Any
 
 _MOST_OBJECTS = 10_000
 _MOST_STEPS = 12
+_MOST_HISTORIES = 12  # in one script
 _MOST_LOOKS = 60
 _MOST_PARTS = 400
 _numbers = itertools.count()
@@ -26,6 +27,7 @@ class History:
         variable: What stands for the object in source, until `write_script` names it.
         steps: Lines of source, each with its place in time.
         needs: The histories of the objects that those lines name.
+        followers: Those of the objects whose steps change it, as a new child changes its parent.
         attributes: Its attributes after the last call, which show what a test has set since.
         is_plain: It is of a class that is not the project's, so all its attributes are noted.
         calls: How many calls are under way that its own steps would repeat.
@@ -35,6 +37,7 @@ class History:
         self.variable = f"\0{stem}\0{next(_numbers)}\0"
         self.steps: list[tuple[int, str]] = []
         self.needs: list[History] = []
+        self.followers: list[History] = []
         self.attributes: dict[str, Any] = {}
         self.is_plain = is_plain
         self.calls = self.looks = 0
@@ -51,6 +54,14 @@ class History:
     def add(self, line: str, needs: Iterable[History]) -> None:
         self.steps.append((next(_numbers), line))
         self.needs = list(dict.fromkeys([*self.needs, *needs]))
+
+    def follow(self, other: History) -> None:
+        if (
+            self is not other
+            and self not in other.followers
+            and len(other.followers) < _MOST_HISTORIES
+        ):
+            other.followers.append(self)
 
     def keep(self) -> None:
         _known[id(self.find_value())] = self
@@ -74,12 +85,26 @@ def find_history(value: Any) -> History | None:
 
 
 def gather(histories: Iterable[History]) -> list[History]:
-    """Lists them, and all that they need."""
+    """Lists them, all that they need, and as many of their followers as there is room for."""
+    found = _with_needs(list(histories))
+    if len(found) > _MOST_HISTORIES:
+        raise ValueError("it takes too many objects")
+    for history in found:
+        for follower in history.followers:
+            if (
+                follower not in found
+                and len(more := _with_needs([*found, follower])) <= _MOST_HISTORIES
+            ):
+                found[:] = more
+    return found
+
+
+def _with_needs(histories: list[History]) -> list[History]:
     found = list(dict.fromkeys(histories))
     for history in found:
         found += [each for each in history.needs if each not in found]
-        if len(found) > _MOST_STEPS:
-            raise ValueError("it takes too many objects")
+        if len(found) > _MOST_HISTORIES:
+            break
     return found
 
 

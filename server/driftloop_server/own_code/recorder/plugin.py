@@ -78,6 +78,8 @@ class _Call:
         self._source = ""  # of the call itself, if a history may take it
         self._needs: list[History] = []
         self._held: list[History] = []
+        self._receiver: History | None = None
+        self._given: list[tuple[History, object]] = []  # each with its fingerprint
         self._changing: tuple[History, object] | None = None
 
     def __enter__(self) -> None:
@@ -118,6 +120,7 @@ class _Call:
             self._write_script([blank.variable, *written], [blank])
             if history is None:
                 history = _start_history(receiver, f"{kind}({', '.join(written)})", writer.needs)
+                self._watch(history, writer.needs)
         finally:
             self._hold([history] if history else [])
 
@@ -132,6 +135,7 @@ class _Call:
                 if history and not (history.calls or history.is_full):
                     history.looks += 1
                     self._changing = history, take_fingerprint(receiver)
+                    self._watch(history, self._needs)
         finally:
             if history and not history.calls:
                 self._hold([history, *self._needs])
@@ -157,6 +161,11 @@ class _Call:
             if len(arguments) <= _LONGEST_ARGUMENTS and len(before) <= _LONGEST_SCRIPT:
                 self._script = arguments, before
 
+    def _watch(self, receiver: History, needs: list[History]) -> None:
+        self._receiver = receiver
+        others = (each for each in needs if each is not receiver and not each.calls)
+        self._given = [(each, take_fingerprint(each.find_value())) for each in others]
+
     def _hold(self, histories: list[History]) -> None:
         self._held = gather(histories)
         for history in self._held:
@@ -172,6 +181,9 @@ class _Call:
             history, fingerprint = self._changing
             if take_fingerprint(history.find_value()) != fingerprint:
                 history.add(self._source, self._needs)
+        for given, fingerprint in self._given:
+            if self._receiver and not error and take_fingerprint(given.find_value()) != fingerprint:
+                self._receiver.follow(given)
         if self._script and self._script not in _written[self._id]:
             _written[self._id].add(self._script)
             _append([self._id, *self._script, error.__name__ if error else ""])

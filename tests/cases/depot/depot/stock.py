@@ -53,8 +53,7 @@ class Crate:
 
 def _room_for(crate):
     """Counts the places that a crate takes."""
-    secret_of_the_helper = crate.size.value
-    return secret_of_the_helper
+    return abs(crate.size.value)
 
 
 class Shelf:
