@@ -41,7 +41,7 @@ lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy clients/promptfoo/*.py proto/*.py hatch_build.py install.py
+	$(BIN)/mypy clients/promptfoo/*.py docs/*.py proto/*.py hatch_build.py install.py
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint
 	$(BIN)/buf breaking --against $(RELEASED_PROTO)
@@ -51,6 +51,7 @@ lint: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(call PROTOC_ES,build/proto)
 	diff -r build/proto/src/gen $(TYPESCRIPT)/src/gen
 	$(REFERENCE) | diff - docs/api.md
+	$(BIN)/python docs/write_commands.py | diff - docs/commands.md
 	cd $(TYPESCRIPT) && npm run --silent lint
 
 proto: .venv/installed-dev $(TYPESCRIPT)/node_modules
@@ -58,6 +59,7 @@ proto: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(call PROTOC,$(GENERATED))
 	$(call PROTOC_ES,$(TYPESCRIPT))
 	$(REFERENCE) > docs/api.md
+	$(BIN)/python docs/write_commands.py > docs/commands.md
 	$(BIN)/buf generate
 
 benchmark: build/peers

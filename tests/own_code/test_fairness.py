@@ -6,15 +6,16 @@ from collections import Counter
 
 import pytest
 
-from driftloop_sandbox import Sandbox, Status
-from driftloop_server.core.language import Masking
-from driftloop_server.execution.prepared_tests import unchecked_tests
+from driftloop_sandbox import Sandbox
+from driftloop_server.core.language import Masking, Program
 from driftloop_server.languages import language_named
-from driftloop_server.own_code.functions import SkippedError, public_functions
+from driftloop_server.own_code.functions import public_functions
 from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.reasons import SkippedError
 from driftloop_server.own_code.sources import find_project
 from driftloop_server.own_code.task_maker import TaskMaker
 from driftloop_server.own_code.trials import Bench, Trial
+from running import execution_of
 
 pytestmark = pytest.mark.thorough
 
@@ -33,8 +34,7 @@ def made(tmp_path, sandbox):
 
 
 def passes(sandbox, task, code):
-    results = sandbox.run(code, task.entry_point, unchecked_tests(task).cases)
-    return all(each.status is Status.PASSED for each in results)
+    return execution_of(Program(code, task.entry_point), task, sandbox).passed
 
 
 def inputs(task):
@@ -222,7 +222,7 @@ SIBLINGS = """
 def test_a_decorated_function_is_shown_no_sibling_and_is_like_itself(made):
     task = made(SIBLINGS.format("list(dict.fromkeys([function(n)]))")).task
     masked = language_named("python").mask_task(task, Masking.FUNCTIONS)
-    assert "3 * n" not in task.code + task.context
+    assert "3 * n" not in task.code + task.context + task.scaffold
     assert "2 * n" not in str(masked.signature)
     assert masked.shape(masked.code).similarity(masked.shape(masked.code)) == 1
 
@@ -251,4 +251,36 @@ STORE = """
 def test_a_sibling_that_the_module_calls_is_given_only_if_it_changes_something(made, body, rate):
     task = made(STORE.format(body)).task
     assert all(int(test.output) == rate * int(test.input) for test in task.tests)
-    assert ("sibling" in task.context) == (rate == 7)
+    assert ("sibling" in task.scaffold) == (rate == 7)
+
+
+OPTIONAL = """
+    import sys
+    import a_package_that_is_absent as absent
+    from typing_extensions import Self, override
+    try:
+        import click as fast  # driftloop has it, and the sandbox may not read it
+    except ImportError:
+        fast = None
+    if sys.version_info < (3,):
+        from itertools import imap as map
+    class Bag:
+        def __init__(self, items: list[int]): self.items = items
+        def upload(self):
+            try: return self._send()
+            except Exception: return False
+        def _send(self): return absent.send(self.items)
+        @override
+        def f(self) -> Self: return Bag(list(map(abs, self.items)) if not fast else [])
+"""
+
+
+def test_only_a_method_that_uses_an_absent_package_is_skipped_for_it(made):
+    assert len(made(OPTIONAL, "Bag.f").task.tests) > 20
+    with pytest.raises(SkippedError, match="needs a_package_that_is_absent"):
+        made(OPTIONAL, "Bag.upload")
+
+
+def test_a_change_to_an_argument_is_compared_beside_the_result(made, sandbox):
+    task = made("def f(xs: list[int]):\n xs.append(1)\n return len(xs)").task
+    assert not passes(sandbox, task, "def f(xs): return len(xs) + 1")

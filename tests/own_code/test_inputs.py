@@ -14,7 +14,7 @@ from driftloop_server.own_code.conditions import conditions_on, known_arguments,
 from driftloop_server.own_code.examples import find_examples
 from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.mutants import make_mutants
-from driftloop_server.own_code.recorder import _write_source
+from driftloop_server.own_code.recorder.writing import Writer
 
 MODULES = {each.__name__: each for each in (collections, datetime, decimal, fractions)}
 LEAVES = st.none() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
@@ -42,14 +42,14 @@ def calls_from(source, *examples, text=""):
 
 @given(VALUES)
 def test_a_recorded_value_reads_back(value):
-    assert eval(_write_source(value), dict(MODULES)) == value
+    assert eval(Writer().write(value), dict(MODULES)) == value
 
 
 def test_recording_does_not_use_an_iterator_up():
     next(items := iter([1, 2, 3]))
-    assert (_write_source(items), list(items)) == ("iter([2, 3])", [2, 3])
+    assert (Writer().write(items), list(items)) == ("iter([2, 3])", [2, 3])
     with pytest.raises(AttributeError):
-        _write_source(object())
+        Writer().write(object())
 
 
 def test_grown_inputs_keep_their_types_their_signs_and_an_order_that_is_asked_for():

@@ -11,8 +11,9 @@ import psutil
 import pytest
 
 from driftloop_server.core.limits import LIMITS
-from driftloop_server.own_code.functions import SkippedError, public_functions
+from driftloop_server.own_code.functions import public_functions
 from driftloop_server.own_code.linking import Linker
+from driftloop_server.own_code.reasons import SkippedError
 from driftloop_server.own_code.sources import find_project
 from driftloop_server.own_code.task_maker import TaskMaker
 from processes import INTERRUPTIBLE_COMMAND, SANDBOX, children_of, eventually

@@ -5,7 +5,8 @@ import pytest
 from driftloop_server.core.errors import LimitError
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.own_code.codebase import Codebase
-from driftloop_server.own_code.functions import Cutout, public_functions
+from driftloop_server.own_code.cutout import Cutout
+from driftloop_server.own_code.functions import public_functions
 from driftloop_server.own_code.linking import Linker
 from driftloop_server.own_code.naming import named, names_for
 from driftloop_server.own_code.sources import find_project
@@ -35,6 +36,7 @@ OTHER = "N = 5\ndef g(): return N\ndef sum(xs): return 0\ndef _hidden(): return 
             3,
         ),
         ("def f(): return g() + C.N\nclass C:\n N = 2\nfrom .b import g", 7),
+        ("import operator as op\ndef f(): return op.add(1, 2)", 3),
         ("n = 0\ndef _bump():\n global n\n n += 3\n_bump()\ndef f(): return n", 3),
     ],
 )
@@ -45,7 +47,7 @@ def test_imports_within_a_package(tmp_path, source, value):
     linker = Linker(project := find_project([str(package / "a.py")]))
     [function] = public_functions(project, linker)
     cutout = Cutout(function, Codebase(linker.statements))
-    code = named(cutout.code, names_for(cutout.code, cutout.symbol, linker.respelled, []))
+    code = named(cutout.code, names_for(cutout.code, function.root, linker.respelled, []))
     exec(code, namespace := {})
     assert (namespace["f"](), "__s" in code) == (value, False)
 

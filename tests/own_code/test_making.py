@@ -11,6 +11,7 @@ from driftloop_server.languages import language_named
 from driftloop_server.tasks.reader import read_tasks
 from folders import CASES
 from processes import driftloop, error_from, json_from, write_lines
+from running import execution_of
 
 pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("own code")]
 SHOP = CASES / "shop"
@@ -44,7 +45,7 @@ def verdicts(project, tmp_path, *samples):
 
 def test_each_kind_of_function_becomes_a_task_whose_reference_passes(project, made, tasks):
     kinds = "gross", "instalments", "cheapest", "discount", "drop_free", "Money.split", "slug"
-    assert tasks.keys() == {*kinds, "band"}
+    assert tasks.keys() == {*kinds, "band", "undocumented", "scale"}
     assert all(len(tasks[name]["tests"]) >= 20 for name in kinds)
     assert json_from("check", project / "tasks.jsonl")["passed_count"] == len(tasks)
     assert tasks["gross"]["defined_at"] == {"file": "shop/prices.py", "line": 19}
@@ -53,7 +54,7 @@ def test_each_kind_of_function_becomes_a_task_whose_reference_passes(project, ma
 
 def test_each_skipped_function_has_its_reason(made):
     reasons = {each["id"].rpartition(".")[2]: each["reason"] for each in made["skipped"]}
-    causes = {"lucky": "chance", "undocumented": "docstring", "scale": "docstring"}
+    causes = {"lucky": "chance"}
     causes |= {"translated": "needs a_package_that_is_absent", "saved": "files"}
     assert reasons.keys() == causes.keys()
     assert all(cause in reasons[name] for name, cause in causes.items())
@@ -64,17 +65,17 @@ def test_no_example_and_no_copy_of_the_function_is_shown(tasks):
     assert not [name for name, task in tasks.items() if ">>>" in task["text"] + task["code"]]
     assert "_discount" in tasks["discount"]["code"]
     assert "discount" not in tasks["discount"].get("context", "")
-    assert "divmod" not in tasks["Money.split"]["context"]
+    assert "divmod" not in tasks["Money.split"]["context"] + tasks["Money.split"]["scaffold"]
 
 
 @pytest.mark.parametrize("masking", Masking)
-def test_a_model_that_writes_only_the_body_keeps_the_decorator(project, tasks, masking):
+def test_a_model_that_writes_only_the_body_keeps_the_decorator(project, tasks, sandbox, masking):
     task = read_tasks(File("tasks", project / "tasks.jsonl"))[0]
     masked = language_named("python").mask_task(task, masking)
     _, _, body = masked.code.partition(masked.signature.header)
     assert masked.signature.header.startswith("@")
-    exec(masked.extract_code(f"```python\n{masked.signature}{body}"), namespace := {})
-    assert namespace[masked.signature.name](-200, "food") == 210
+    code = masked.extract_code(f"```python\n{masked.signature}{body}")
+    assert execution_of(masked.program(code), task, sandbox).passed
 
 
 def test_right_programs_pass_and_those_that_borrow_or_slip_fail(project, tasks, tmp_path):

@@ -61,6 +61,7 @@ TASKS = every_field(
     st.sampled_from(["python", "cpp"]),
     st.none() | every_field(Location, TEXT, COUNT),
     st.none() | every_field(TestStrength, SHARE, SHARE, COUNT, st.booleans()),
+    *(TEXT, TEXTS),
     *(st.none(), st.none()),  # only a file has an official prompt and test
     st.booleans(),
 )

@@ -31,7 +31,7 @@ type CycleServiceClient interface {
 	// The tasks of a set, for a caller that runs them one by one. Runs nothing.
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (CycleService_ListTasksClient, error)
 	// What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-	// It asks for no reply.
+	// It asks for no reply of the study.
 	EstimateStudy(ctx context.Context, in *RunStudyRequest, opts ...grpc.CallOption) (*CostEstimate, error)
 }
 
@@ -237,7 +237,7 @@ type CycleServiceServer interface {
 	// The tasks of a set, for a caller that runs them one by one. Runs nothing.
 	ListTasks(*ListTasksRequest, CycleService_ListTasksServer) error
 	// What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-	// It asks for no reply.
+	// It asks for no reply of the study.
 	EstimateStudy(context.Context, *RunStudyRequest) (*CostEstimate, error)
 	mustEmbedUnimplementedCycleServiceServer()
 }

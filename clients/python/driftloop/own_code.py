@@ -36,7 +36,7 @@ def tasks_from(
         flags += [f"--out={out}", f"--seed={seed}"]
         command = [sys.executable, "-P", "-m", "driftloop_server", "tasks", *flags, "--", *paths]
         finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        print(finished.stdout.removesuffix(f"Task file: {out}\n").strip(), file=sys.stderr)
+        print(finished.stdout.partition(f"Task file: {out}\n")[0].strip(), file=sys.stderr)
         if finished.returncode:
             raise RuntimeError(finished.stderr.strip().rpartition("\n")[2])
         for line in finished.stderr.splitlines():

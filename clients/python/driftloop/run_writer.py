@@ -76,8 +76,8 @@ class RunWriter:
         """
         if self._resume and (event.started.resumed or event.pilot_started.resumed):
             return _outline_run(event, self._resume)
-        if event.HasField("started") and self._is_new_run:
-            event.started.time = run_file.format_now()
+        if (kind := event.WhichOneof("event")) in run_file.FIRST_EVENTS and self._is_new_run:
+            getattr(event, str(kind)).time = run_file.format_now()
         self._write(event)
         if event.HasField("summary"):
             self.summary = event.summary
@@ -135,12 +135,15 @@ def read_start(path: Path) -> messages.Event | None:
 
 
 def _outline_run(start: messages.Event, path: Path) -> Iterator[messages.Event]:
-    """Yields `start`, and then the file's events without their replies and test results."""
+    """Yields `start`, and then the file's events without their replies and passing tests."""
     yield start
     for line in run_file.whole_lines(run_file.read_lines(path), str(path)):
         for kind, body in run_file.parse_record(line.text).items():
             if kind not in _SUPERSEDED_EVENTS and isinstance(body, dict):
                 outline = {name: body[name] for name in body if name not in _BULKY_FIELDS}
+                execution = body.get("execution")
+                if isinstance(execution, dict) and not execution.get("passed"):
+                    outline["execution"] = execution  # a display may show this failure
                 yield run_file.parse_event({kind: outline})
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftloop_server.cli import options
+from driftloop_server.cli.help import command, option
 from driftloop_server.cli.options import F
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.extras import missing_extra
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
 def _design_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
     default = getattr(CauseDesign, flag.removeprefix("--").replace("-", "_"))
     more = {"metavar": "N"} | more
-    return click.option(flag, default=default, show_default=True, help=description, **more)
+    return option(flag, default=default, show_default=True, help=description, **more)
 
 
-@click.command()
-@click.option(
+@command(example="cause --out cause --seeds 8")
+@option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
@@ -57,19 +58,19 @@ def _design_option(flag: str, description: str, **more: Any) -> Callable[[F], F]
 @_design_option(
     "--tasks", "Held-out tasks for each model's cycle, or 0.", type=click.IntRange(0, 2000)
 )
-@click.option("--device", default="cpu", show_default=True, metavar="D", help="Or cuda, or cuda:N.")
-@click.option(
+@option("--device", default="cpu", show_default=True, metavar="D", help="Or cuda, or cuda:N.")
+@option(
     "--workers",
     type=click.IntRange(1, 512),
     metavar="N",
     help="Models trained at once.  [default: one a core, or one on a GPU]",
 )
-@click.option("--ray", metavar="ADDRESS", help="Train on this Ray cluster, which must share DIR.")
+@option("--ray", metavar="ADDRESS", help="Train on this Ray cluster, which must share DIR.")
 @options.json_option
 def cause(
     out: Path, device: str, workers: int | None, ray: str | None, as_json: bool, **choices: Any
 ) -> None:
-    """Train tiny models, to test whether the order of text and code makes the asymmetry.
+    """Train tiny models, to test whether code gains from coming first.
 
     The same command goes on from where it was stopped.
     """

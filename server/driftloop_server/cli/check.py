@@ -7,28 +7,29 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 
 if TYPE_CHECKING:
     from driftloop import messages
 
 
-@click.command()
+@command(example="check tasks.jsonl --solutions samples.jsonl")
 @options.task_options
-@click.option(
+@option(
     "--solutions",
     type=options.INPUT_FILE,
     metavar="FILE",
     help="Score these samples: task_id with completion or solution.",
 )
-@click.option("--verbatim", is_flag=True, help="Run samples as they are, without extracting code.")
-@click.option(
+@option("--verbatim", is_flag=True, help="Run samples as they are, without extracting code.")
+@option(
     "-k",
     type=options.COUNT,
     multiple=True,
     metavar="K",
     help="Give pass@K. Repeat it for more.  [default: 1, 10, 100]",
 )
-@click.option(
+@option(
     "--verdict-only",
     is_flag=True,
     help="With --json, stop each program at its first failure, as is done without it.",

@@ -5,17 +5,19 @@ from pathlib import Path
 import click
 
 from driftloop_server.cli import options
+from driftloop_server.cli.help import command, option
 
 _EXIT_WORSE, _EXIT_INCONCLUSIVE = 3, 4
+_SEE_FLIPS = "to see them side by side"
 
 
-@click.command()
+@command(example="compare baseline.jsonl candidate.jsonl")
 @click.argument("first", metavar="A.jsonl", type=options.INPUT_FILE)
 @click.argument("second", metavar="B.jsonl", type=options.INPUT_FILE)
 @click.argument("more", metavar="[C.jsonl]...", nargs=-1, type=options.INPUT_FILE)
 @options.decision_options
 @options.vary_option
-@click.option("--strict", is_flag=True, help="Also fail, with 4, if the answer is inconclusive.")
+@option("--strict", is_flag=True, help="Also fail, with 4, if the answer is inconclusive.")
 @options.gate_options
 @options.force_option
 @options.client_options
@@ -47,6 +49,7 @@ def compare(
 
     gate = GateFiles("compare", markdown, junit)
     destinations.claim(gate.destinations, force=force, inputs=[first, second, *more])
+    varied = ["--vary", vary] if vary else []
     if more:
         with connection.connected(server, {}) as client:
             summary = client.compare_several(
@@ -55,6 +58,7 @@ def compare(
         document = sweep_document(summary, strict=strict)
         gate.write(document)
         output.show(document, summary, as_json)
+        output.suggest(_SEE_FLIPS, "report", first, second, *more, *varied, as_json=as_json)
         standings = {candidate.standing for candidate in summary.candidates}
         _exit(
             messages.STANDING_WORSE in standings,
@@ -70,6 +74,7 @@ def compare(
     document = comparison_document(comparison, one.name, other.name, strict=strict)
     gate.write(document)
     output.show(document, comparison, as_json)
+    output.suggest(_SEE_FLIPS, "report", first, second, *varied, as_json=as_json)
     outcome = comparison.outcome
     _exit(outcome == messages.OUTCOME_WORSE, strict and outcome == messages.OUTCOME_INCONCLUSIVE)
 

@@ -15,7 +15,7 @@ from driftloop_server.present.document import Document, Paragraph, printable
 from driftloop_server.present.results import detached, sweep, verdict
 from driftloop_server.workspace.run_file import EXIT_STOPPED
 
-_OF_A_LOCAL_RUN = "out", "resume", "force", "dry_run", "markdown", "junit"
+_OF_A_LOCAL_RUN = "out", "resume", "force", "dry_run", "markdown", "junit", "sarif"
 _REFRESH_SECONDS = 0.5
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 
 
-@click.command()
-@click.option(
+@command(example="doctor --model model.gguf")
+@option(
     "--model",
     metavar="M",
     help="Also check that this model's replies do not depend on batching. With --server, an alias.",

@@ -4,11 +4,13 @@ from typing import Any
 
 import click
 
+from driftloop_server.cli.help import command, option
+
 _TIMEOUT_SECONDS = 5
 
 
-@click.command()
-@click.option(
+@command(example="health --server 127.0.0.1:50051")
+@option(
     "--server",
     default="127.0.0.1:50051",
     show_default=True,

@@ -5,6 +5,7 @@ import os
 import sys
 
 import click
+import cloup
 
 from driftloop_server.cli.cause import cause
 from driftloop_server.cli.check import check
@@ -24,28 +25,19 @@ from driftloop_server.cli.try_function import try_function
 from driftloop_server.cli.tune import tune
 from driftloop_server.cli.verdict import verdict
 
+SECTIONS: dict[str, list[click.Command]] = {
+    "Measure a model": [try_function, run, sweep, verdict, rtce, probe],
+    "Read the results": [report, compare, score],
+    "Work with tasks": [tasks, check],
+    "Train": [tune, cause],
+    "Run the service": [serve, runs, health, doctor],
+}
 
-@click.group(
-    commands=[
-        try_function,
-        run,
-        sweep,
-        verdict,
-        report,
-        compare,
-        score,
-        check,
-        tasks,
-        rtce,
-        tune,
-        probe,
-        cause,
-        serve,
-        runs,
-        health,
-        doctor,
-    ],
+
+@cloup.group(
+    sections=[cloup.Section(title, commands) for title, commands in SECTIONS.items()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="To begin, try `driftloop run`. Each command has its own --help.",
 )
 @click.version_option(package_name="driftloop")
 def main() -> None:

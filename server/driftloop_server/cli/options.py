@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from driftloop_server.cli.config import read_config
+from driftloop_server.cli.help import option
 from driftloop_server.core.settings import QUICK_START_MODEL
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,7 +36,7 @@ def not_nan(_context: click.Context, _parameter: click.Parameter, value: Any) ->
     return value
 
 
-operations_option = click.option(
+operations_option = option(
     "--operations",
     type=COUNT,
     metavar="N",
@@ -42,13 +44,13 @@ operations_option = click.option(
 )
 
 own_code_options = together(
-    click.option(
+    option(
         "--pytest",
         is_flag=True,
         help="Run the project's own tests on this machine, and take inputs from their calls.",
     ),
-    click.option("--pytest-args", metavar="ARGS", help="More for pytest, run in this folder."),
-    click.option(
+    option("--pytest-args", metavar="ARGS", help="More for pytest, run in this folder."),
+    option(
         "--pytest-seconds",
         type=click.FloatRange(1, 86400),
         default=120,
@@ -57,10 +59,10 @@ own_code_options = together(
         metavar="S",
         help="When to stop those tests.",
     ),
-    click.option(
+    option(
         "--since", metavar="REV", help="Take only the functions that differ from this git revision."
     ),
-    click.option(
+    option(
         "--python",
         metavar="PROGRAM",
         help="The interpreter that has your packages and runs your tests.  [default: driftloop's]",
@@ -70,45 +72,45 @@ own_code_options = together(
 task_options = together(
     click.argument("tasks", nargs=-1),
     own_code_options,
-    click.option("--skip-weak", is_flag=True, help="Leave out the tasks whose tests are weak."),
-    click.option(
+    option("--skip-weak", is_flag=True, help="Leave out the tasks whose tests are weak."),
+    option(
         "--suite",
         type=click.Choice(["easy", "medium", "hard", "all"]),
         help="The built-in tasks to use without TASKS.  [default: easy]",
     ),
-    click.option(
+    option(
         "--language",
         metavar="NAME",
         help="For --generate: python, javascript, typescript or cpp.  [default: python]",
     ),
-    click.option("--generate", type=COUNT, metavar="N", help="Use N fresh generated tasks."),
-    click.option("--task-seed", type=SEED, metavar="N", help="For --generate.  [default: 0]"),
-    click.option(
+    option("--generate", type=COUNT, metavar="N", help="Use N fresh generated tasks."),
+    option("--task-seed", type=SEED, metavar="N", help="For --generate.  [default: 0]"),
+    option(
         "--difficulty",
         type=click.Choice([*map(str, range(1, 11)), "auto"]),
         metavar="1..10|auto",
         help="Generate from over 100 operations, at this difficulty. With auto, a pilot picks it.",
     ),
-    click.option(
+    option(
         "--form",
         type=click.Choice(["loop", "comprehension", "functional", "helpers"]),
         help="With --difficulty, the form of code.  [default: each in turn]",
     ),
-    click.option(
+    option(
         "--register",
         type=click.Choice(["terse", "steps", "prose"]),
         help="With --difficulty, the register of text.  [default: each in turn]",
     ),
-    click.option(
+    option(
         "--split",
         type=click.Choice(["training", "held-out"]),
         help="Generate from one side of a split by hash.  [default: both]",
     ),
     operations_option,
-    click.option("--limit", type=COUNT, metavar="N", help="Use only the first N tasks."),
+    option("--limit", type=COUNT, metavar="N", help="Use only the first N tasks."),
 )
 
-rule_option = click.option(
+rule_option = option(
     "--rule",
     type=click.Choice(["strict", "published"]),
     default="strict",
@@ -117,17 +119,17 @@ rule_option = click.option(
 )
 
 question_options = together(
-    click.option(
+    option(
         "--length",
         type=COUNT,
         metavar="N",
         help="Generate texts of N/2 to N characters.  [default: 8 to 306]",
     ),
     rule_option,
-    click.option("--blind", is_flag=True, help="Hide the algorithm's name from the model."),
+    option("--blind", is_flag=True, help="Hide the algorithm's name from the model."),
 )
 
-model_option = click.option(
+model_option = option(
     "--model",
     metavar="M",
     help="A GGUF file, owner/repo:QUANT, a safetensors folder, or an OpenAI-compatible URL#NAME. "
@@ -136,48 +138,48 @@ model_option = click.option(
 )
 
 sampling_options = together(
-    click.option("--system", metavar="TEXT", help="A system prompt."),
-    click.option(
+    option("--system", metavar="TEXT", help="A system prompt."),
+    option(
         "--temperature",
         type=float,
         help="0 is greedy.  [default: 0, or the sampling that a thinking model's file recommends]",
     ),
-    click.option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]"),
-    click.option(
+    option("--top-p", type=float, help="Probability mass to sample from.  [default: 1]"),
+    option(
         "--top-k",
         type=click.IntRange(0, 2**31 - 1),
         metavar="N",
         help="Sample from the N likeliest tokens.  [default: 0, for all]",
     ),
-    click.option(
+    option(
         "--min-p",
         type=float,
         metavar="P",
         help="Sample from tokens at least P times as likely as the likeliest.  [default: 0]",
     ),
-    click.option(
+    option(
         "--repeat-penalty",
         type=float,
         help="Weaken tokens of the prompt and the reply by this factor.  [default: 1]",
     ),
-    click.option(
+    option(
         "--presence-penalty",
         type=float,
         help="Lower the logits of tokens that were written by this.  [default: 0]",
     ),
-    click.option(
+    option(
         "--frequency-penalty", type=float, help="The same, for each time written.  [default: 0]"
     ),
-    click.option("--seed", type=SEED, default=0, metavar="N", help="For sampling."),
-    click.option("--no-cache", is_flag=True, help="Generate every reply, and keep none."),
-    click.option(
+    option("--seed", type=SEED, default=0, metavar="N", help="For sampling."),
+    option("--no-cache", is_flag=True, help="Generate every reply, and keep none."),
+    option(
         "--thinking",
         type=click.Choice(["auto", "on", "off"]),
         default="auto",
         show_default=True,
         help="Whether the model reasons before it answers. With auto, a thinking model does.",
     ),
-    click.option(
+    option(
         "--max-thinking-tokens",
         type=COUNT,
         metavar="N",
@@ -186,19 +188,31 @@ sampling_options = together(
     ),
 )
 
-resume_option = click.option(
+resume_option = option(
     "--resume",
     type=INPUT_FILE,
     metavar="RUN.jsonl",
-    help="Continue this run file. Give the run's other flags as before.",
+    help="Continue this run file. It needs no other flag.",
 )
 
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Only check that the run can start, and estimate its tokens."
+config_option = option(
+    "--config",
+    type=INPUT_FILE,
+    metavar="STUDY.toml",
+    is_eager=True,
+    expose_value=False,
+    callback=read_config,
+    help="Take flags from this file, whose keys are their names with underscores.",
+)
+
+dry_run_option = option(
+    "--dry-run",
+    is_flag=True,
+    help="Only check that the run can start, and estimate its tokens and minutes.",
 )
 
 token_options = together(
-    click.option(
+    option(
         "--max-total-tokens",
         type=click.IntRange(1, 2**63),
         metavar="N",
@@ -207,12 +221,10 @@ token_options = together(
     dry_run_option,
 )
 
-force_option = click.option(
-    "--force", is_flag=True, help="Replace an output file that holds other work."
-)
+force_option = option("--force", is_flag=True, help="Replace an output file that holds other work.")
 
 run_file_options = together(
-    click.option(
+    option(
         "--out",
         type=OUTPUT_FILE,
         metavar="RUN.jsonl",
@@ -222,7 +234,7 @@ run_file_options = together(
 )
 
 folder_options = together(
-    click.option(
+    option(
         "--out",
         "--resume",
         "out",
@@ -231,10 +243,10 @@ folder_options = together(
         help="The folder for the run files and the report. What is already there is continued.  "
         "[default: runs/DATE-TIME]",
     ),
-    click.option("--force", is_flag=True, help="Start again, and replace those run files."),
+    option("--force", is_flag=True, help="Start again, and replace those run files."),
 )
 
-max_minutes_option = click.option(
+max_minutes_option = option(
     "--max-minutes",
     type=click.FloatRange(0, 10**6, min_open=True),
     callback=not_nan,
@@ -242,28 +254,28 @@ max_minutes_option = click.option(
     help="Stop after so long, and say what is known. The same command then goes on.",
 )
 
-max_tokens_option = click.option(
+max_tokens_option = option(
     "--max-tokens", type=COUNT, metavar="N", help="The longest reply.  [default: 512]"
 )
 
-writer_option = click.option(
+writer_option = option(
     "--writer",
     metavar="M",
     help="The model whose programs judge each text in the table of losses.  [default: --model]",
 )
 
-entailment_option = click.option(
+entailment_option = option(
     "--entailment", is_flag=True, help="Also judge texts by entailment. It is slow."
 )
 
 loss_options = together(
-    click.option(
+    option(
         "--only-losses", is_flag=True, help="Run only the chains of the table of losses, no cycles."
     ),
     writer_option,
 )
 
-masking_option = click.option(
+masking_option = option(
     "--masking",
     type=click.Choice(["functions", "all", "none"]),
     default="functions",
@@ -272,85 +284,79 @@ masking_option = click.option(
 )
 
 study_options = together(
-    click.option("--describer", metavar="M", help="Another model, to write the texts."),
-    click.option(
+    option("--describer", metavar="M", help="Another model, to write the texts."),
+    option(
         "--controls", is_flag=True, help="Run the full experiment: questions and control chains."
     ),
-    click.option(
+    option(
         "--questions", is_flag=True, help="Ask the verdict's questions, without the control chains."
     ),
-    click.option("--only-questions", is_flag=True, help="Ask them, and run no chain at all."),
-    click.option(
+    option("--only-questions", is_flag=True, help="Ask them, and run no chain at all."),
+    option(
         "--via",
         metavar="LANGUAGE",
         help="Also take each program through this language and back, by text and by translation.",
     ),
-    click.option(
+    option(
         "--start",
         type=click.Choice(["text", "code", "both"]),
         default="both",
         show_default=True,
         help="What each chain starts from.",
     ),
-    click.option("--cycles", type=COUNT, metavar="N", help="Round trips in a chain.  [default: 3]"),
-    click.option(
-        "--repeats", type=COUNT, metavar="N", help="Sampled chains for each task and start."
-    ),
+    option("--cycles", type=COUNT, metavar="N", help="Round trips in a chain.  [default: 3]"),
+    option("--repeats", type=COUNT, metavar="N", help="Sampled chains for each task and start."),
     sampling_options,
     max_tokens_option,
     masking_option,
-    click.option(
-        "--prompts", type=INPUT_FILE, metavar="FILE.toml", help="Replace some of the prompts."
-    ),
+    option("--prompts", type=INPUT_FILE, metavar="FILE.toml", help="Replace some of the prompts."),
     entailment_option,
 )
 
 decision_options = together(
-    click.option(
+    option(
         "--metric",
         metavar="NAME",
         help="The metric that decides.  [default: survival, or for RTCE pass_at_1]",
     ),
-    click.option(
+    option(
         "--margin", type=float, help="The largest difference that does not matter.  [default: 0.05]"
     ),
 )
 
-vary_option = click.option(
+vary_option = option(
     "--vary",
     type=click.Choice(["thinking", "prompts", "sampling", "system", "kv-cache", "backend"]),
     help="Compare runs of one model that differ in this setting, and in nothing else.",
 )
 
 gate_options = together(
-    click.option(
+    option(
         "--markdown", type=OUTPUT_FILE, metavar="FILE", help="Also write the result as Markdown."
     ),
-    click.option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Also write it as JUnit XML."),
+    option("--junit", type=OUTPUT_FILE, metavar="FILE", help="Also write it as JUnit XML."),
 )
 
-sarif_option = click.option(
+sarif_option = option(
     "--sarif",
     type=OUTPUT_FILE,
     metavar="FILE",
     help="Write the findings on your own code as SARIF, each with its file and line.",
 )
 
-all_metrics_option = click.option(
+all_metrics_option = option(
     "--all-metrics", is_flag=True, help="Print every metric and curve, not only the main ones."
 )
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 detach_options = together(
-    click.option(
-        "--detach", is_flag=True, help="Leave the run to the --server, and print only its id."
-    ),
-    click.option("--key", metavar="KEY", help="With --detach, the same key gives the same run."),
+    option("--detach", is_flag=True, help="Leave the run to the --server, and print only its id."),
+    option("--key", metavar="KEY", help="With --detach, the same key gives the same run."),
 )
 
 client_options = together(
-    click.option(
+    option(
         "--server",
         metavar="HOST:PORT",
         envvar="DRIFTLOOP_SERVER",
@@ -361,4 +367,6 @@ client_options = together(
 
 
 def was_typed(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+    """A value from --config counts too."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source in (ParameterSource.COMMANDLINE, ParameterSource.DEFAULT_MAP)

@@ -13,8 +13,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from driftloop.run_file import message_to_dict
+from driftloop_server.core import shell
 from driftloop_server.present import terminal
-from driftloop_server.present.document import Document
+from driftloop_server.present.document import Document, printable
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 3.0, 30.0
 
@@ -33,11 +34,18 @@ def show(document: Document, fields: Message | dict[str, Any], as_json: bool) ->
         terminal.print_document(document)
 
 
+def suggest(purpose: str, *arguments: object, as_json: bool) -> None:
+    """Ends a command's output with the next one to try."""
+    if not as_json:
+        command = shell.joined(["driftloop", *map(str, arguments)])
+        click.echo(f"Next, {purpose}:\n  {printable(command)}")
+
+
 @contextmanager
 def progress() -> Iterator[Progress]:
     """Shows a bar on a terminal, and anywhere else a plain line now and then."""
     errors, finished = Console(stderr=True), threading.Event()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(None), MofNCompleteColumn()
     with Progress(
         *columns,
         TimeElapsedColumn(),

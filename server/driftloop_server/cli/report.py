@@ -5,23 +5,24 @@ from pathlib import Path
 import click
 
 from driftloop_server.cli import options
+from driftloop_server.cli.help import command, option
 
 
-@click.command()
+@command(example="report run.jsonl --out run.html")
 @click.argument("files", metavar="RUN.jsonl...", nargs=-1, required=True, type=options.INPUT_FILE)
-@click.option(
+@option(
     "--out",
     type=options.OUTPUT_FILE,
     metavar="FILE.html",
     help="The page.  [default: beside the first run, unless only CSV or SARIF is asked for]",
 )
-@click.option(
+@option(
     "--csv",
     type=options.OUTPUT_FILE,
     metavar="FILE",
     help="Export every step, question, attempt or candidate.",
 )
-@click.option(
+@option(
     "--metrics-csv", type=options.OUTPUT_FILE, metavar="FILE", help="Export metrics and curves."
 )
 @options.sarif_option
@@ -39,7 +40,7 @@ def report(
     margin: float | None,
     vary: str | None,
 ) -> None:
-    """Write one self-contained HTML page about a run, or one that compares several runs."""
+    """Write one HTML page about a run, or about several."""
     from driftloop.file_parts import name_files
     from driftloop_server.cli import report_files
     from driftloop_server.workspace import destinations

@@ -4,42 +4,45 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import Command, option
 from driftloop_server.cli.options import COUNT
 
 FOUR_TASKS = ["output", "input", "output_inverted", "input_inverted"]
 
 
-@click.group()
+@cloup.group()
 def rtce() -> None:
-    """RoundTripCodeEval: can a model run a lossless codec in its head, both ways?"""
+    """Run RoundTripCodeEval.
+
+    It asks whether a model can run a lossless codec in its head, both ways.
+    """
 
 
-@rtce.command()
+@rtce.command(cls=Command, example="rtce run --codec rle --limit 20 --out rtce.jsonl")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=options.INPUT_FILE)
-@click.option(
-    "--codec", "codecs", type=options.CODEC, multiple=True, help="Repeat it.  [default: all]"
-)
-@click.option(
+@option("--codec", "codecs", type=options.CODEC, multiple=True, help="Repeat it.  [default: all]")
+@option(
     "--task",
     "tasks",
     type=click.Choice([*FOUR_TASKS, "chained"]),
     multiple=True,
     help="Repeat it.  [default: all]",
 )
-@click.option(
+@option(
     "--limit", type=COUNT, metavar="N", help="Items for each codec.  [default: 250, or all in FILE]"
 )
-@click.option("--input-seed", type=options.SEED, metavar="N", help="For generated texts.")
+@option("--input-seed", type=options.SEED, metavar="N", help="For generated texts.")
 @options.question_options
-@click.option("--direct", is_flag=True, help="Make the model answer at once, without reasoning.")
-@click.option("--rounds", type=click.IntRange(0, 2**31), metavar="N", help="Of self-reflection.")
-@click.option("--steered", is_flag=True, help="Reflect only on wrong answers, and say they are.")
+@option("--direct", is_flag=True, help="Make the model answer at once, without reasoning.")
+@option("--rounds", type=click.IntRange(0, 2**31), metavar="N", help="Of self-reflection.")
+@option("--steered", is_flag=True, help="Reflect only on wrong answers, and say they are.")
 @options.model_option
-@click.option("--samples", type=COUNT, metavar="N", help="Sampled replies to each question.")
+@option("--samples", type=COUNT, metavar="N", help="Sampled replies to each question.")
 @options.sampling_options
-@click.option(
+@option(
     "--max-tokens",
     type=COUNT,
     metavar="N",
@@ -63,7 +66,7 @@ def run(**flags: Any) -> None:
     conduct(messages.RunInversionRequest, Client.run_inversion, Client.estimate_inversion, **flags)
 
 
-@rtce.command()
+@rtce.command(cls=Command, example="rtce score replies.jsonl")
 @click.argument("file", type=options.INPUT_FILE)
 @options.rule_option
 @options.client_options

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import click
 
-from driftloop import messages
+from driftloop import Client, messages
 from driftloop.run_writer import RunWriter
 from driftloop_server.cli import output
+from driftloop_server.cli.run_progress import showing_progress
 from driftloop_server.present import kinds
-from driftloop_server.present.progress import Counts
 from driftloop_server.present.results import general
 from driftloop_server.present.words import describe_usage
+from driftloop_server.runs.chains import chain_id
 from driftloop_server.runs.run import RunRecord
 from driftloop_server.workspace.run_file import EXIT_STOPPED, how_to_resume
 
@@ -19,24 +20,35 @@ def show_estimate(found: messages.CostEstimate, as_json: bool) -> None:
     output.show(general.dry_run(found), found, as_json)
 
 
-def follow(events: Iterable[messages.Event], *, title: str = "") -> RunRecord:
-    """Returns what the run's document needs: its start, its summary and any items of RTCE."""
-    run, counts = RunRecord(""), Counts()
-    with output.progress() as bars:
-        bar = bars.add_task(f"{title}Loading", total=None)
+def follow(
+    events: Iterable[messages.Event], client: Client | None = None, *, title: str = ""
+) -> RunRecord:
+    """Returns what the run's document needs. `client` is asked how busy its models are."""
+    run = RunRecord("")
+    with showing_progress(title, client) as count:
         for event in events:
-            counts.add(event)
-            if event.HasField("started"):
-                run.started = event.started
-            elif event.HasField("summary"):
-                run.summary = event.summary
-            elif event.HasField("item"):
-                run.items[event.item.id] = event.item
-            now = kinds.find_progress(run.started if counts.events["started"] else None, counts)
-            bars.update(
-                bar, description=title + now.description, completed=now.done, total=now.total
-            )
+            _keep(run, event)
+            count(event)
     return run
+
+
+def _keep(run: RunRecord, event: messages.Event) -> None:
+    match event.WhichOneof("event"):
+        case "started":
+            run.started = event.started
+        case "summary":
+            run.summary = event.summary
+        case "item":
+            run.items[event.item.id] = event.item
+        case "task":
+            run.tasks.add(event.task.task.id, event.task)
+        case "step":
+            run.steps.append(chain_id(event.step), event.step)
+        case "chain_finished":
+            run.chains[chain_id(event.chain_finished)] = event.chain_finished
+        case "chain_error":
+            run.errors[chain_id(event.chain_error)] = event.chain_error
+            run.chains.pop(chain_id(event.chain_error), None)
 
 
 def conclude(run: RunRecord, writer: RunWriter, as_json: bool, all_metrics: bool = False) -> None:
@@ -54,6 +66,7 @@ def conclude(run: RunRecord, writer: RunWriter, as_json: bool, all_metrics: bool
         click.echo(f"Resuming the run tries those again. {advice}", err=True)
     if writer.path:
         click.echo(f"Run file: {writer.path}", err=as_json)
+        output.suggest("for a page with every step", "report", writer.path, as_json=as_json)
 
 
 def conclude_study(run: RunRecord, writer: RunWriter, as_json: bool, all_metrics: bool) -> None:

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 import click
+import cloup
 
 from driftloop_server.cli import options
+from driftloop_server.cli.help import Command, option
 from driftloop_server.core.settings import Listener
 
 _run_id = click.argument("run_id")
 _connection = options.together(
-    click.option(
+    option(
         "--server",
         metavar="HOST:PORT",
         default=Listener.listen,
@@ -21,12 +23,12 @@ _connection = options.together(
 )
 
 
-@click.group()
+@cloup.group()
 def runs() -> None:
     """List, watch, get or cancel the runs that were started with --detach."""
 
 
-@runs.command("list")
+@runs.command("list", cls=Command, example="runs list --server 127.0.0.1:50051")
 @_connection
 def list_runs(server: str, as_json: bool) -> None:
     """List the server's runs, the newest first."""
@@ -38,10 +40,10 @@ def list_runs(server: str, as_json: bool) -> None:
     output.show(detached.list_runs(listed.runs), listed, as_json)
 
 
-@runs.command()
+@runs.command(cls=Command, example="runs watch RUN_ID")
 @_run_id
-@click.option("--events", is_flag=True, help="Print each event as a line of JSON.")
-@click.option("--after", type=options.SEED, metavar="N", help="The same, from after event N.")
+@option("--events", is_flag=True, help="Print each event as a line of JSON.")
+@option("--after", type=options.SEED, metavar="N", help="The same, from after event N.")
 @_connection
 def watch(run_id: str, events: bool, after: int | None, server: str, as_json: bool) -> None:
     """Follow a run to its end, and show its result. Ctrl-C leaves it running."""
@@ -59,9 +61,9 @@ def watch(run_id: str, events: bool, after: int | None, server: str, as_json: bo
     detaching.exit_unless_finished(found.run)
 
 
-@runs.command()
+@runs.command(cls=Command, example="runs get RUN_ID --out run.jsonl")
 @_run_id
-@click.option(
+@option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="PATH",
@@ -82,7 +84,7 @@ def get(run_id: str, out: Path | None, force: bool, server: str, as_json: bool) 
         click.echo(f"{'Run files' if saved.is_dir() else 'Run file'}: {saved}", err=as_json)
 
 
-@runs.command()
+@runs.command(cls=Command, example="runs cancel RUN_ID")
 @_run_id
 @_connection
 def cancel(run_id: str, server: str, as_json: bool) -> None:
@@ -93,7 +95,7 @@ def cancel(run_id: str, server: str, as_json: bool) -> None:
         detaching.show_standing(client.cancel_run(run_id), as_json)
 
 
-@runs.command()
+@runs.command(cls=Command, example="runs resume RUN_ID")
 @_run_id
 @_connection
 def resume(run_id: str, server: str, as_json: bool) -> None:
@@ -104,7 +106,7 @@ def resume(run_id: str, server: str, as_json: bool) -> None:
         detaching.show_standing(client.resume_run(run_id), as_json)
 
 
-@runs.command()
+@runs.command(cls=Command, example="runs delete RUN_ID")
 @_run_id
 @_connection
 def delete(run_id: str, server: str, as_json: bool) -> None:

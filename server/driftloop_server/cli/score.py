@@ -6,23 +6,22 @@ from typing import Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 
 
-@click.command()
+@command(example="score chains.json --tasks MbppPlus.jsonl")
 @click.argument("file", type=options.INPUT_FILE)
-@click.option(
+@option(
     "--out", type=options.OUTPUT_FILE, metavar="RUN.jsonl", help="Keep the result as a run file."
 )
 @options.force_option
-@click.option(
+@option(
     "--tasks",
     metavar="TASKS",
     multiple=True,
     help="The task file of chains that were recorded without their tests.",
 )
-@click.option(
-    "--cycles", type=options.COUNT, metavar="N", help="With --tasks, score only N round trips."
-)
+@option("--cycles", type=options.COUNT, metavar="N", help="With --tasks, score only N round trips.")
 @options.entailment_option
 @options.all_metrics_option
 @options.client_options

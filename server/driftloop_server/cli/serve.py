@@ -8,11 +8,12 @@ import click
 from click.core import ParameterSource
 
 from driftloop_server.cli import server_options
+from driftloop_server.cli.help import command, option
 from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
 
 
-@click.command()
-@click.option(
+@command(example="serve --model model.gguf --http-listen 127.0.0.1:8080")
+@option(
     "--model",
     "models",
     multiple=True,
@@ -23,19 +24,19 @@ from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
     help="A GGUF file, owner/repo:QUANT, a safetensors folder, or an OpenAI-compatible URL#NAME. "
     "Repeat it for more models.",
 )
-@click.option(
+@option(
     "--no-model",
     is_flag=True,
     envvar="DRIFTLOOP_NO_MODEL",
     help="Serve none, for callers that bring their own.",
 )
-@click.option(
+@option(
     "--ray",
     metavar="ADDRESS",
     envvar="DRIFTLOOP_RAY",
     help="Run the models on this Ray cluster, with a worker for each GPU or each --threads cores.",
 )
-@click.option(
+@option(
     "--fetch-only",
     is_flag=True,
     envvar="DRIFTLOOP_FETCH_ONLY",

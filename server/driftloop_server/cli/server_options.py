@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
+from driftloop_server.cli.help import option
 from driftloop_server.cli.options import COUNT, not_nan, together
 from driftloop_server.core.settings import KV_CACHE_TYPES, Listener, Settings
 
 
 def _setting(flag: str, description: str, **more: Any) -> Callable[[Any], Any]:
     name = flag.removeprefix("--").replace("-", "_")
-    return click.option(
+    return option(
         flag,
         default=getattr(Settings if hasattr(Settings, name) else Listener, name),
         show_default=True,
@@ -78,7 +79,7 @@ cache_option = _setting(
 )
 
 model_settings = together(
-    click.option(
+    option(
         "--adapter",
         "adapters",
         multiple=True,
@@ -143,7 +144,7 @@ model_settings = together(
 )
 
 endpoint_settings = together(
-    click.option(
+    option(
         "--endpoint-field",
         "endpoint_fields",
         multiple=True,
@@ -151,7 +152,7 @@ endpoint_settings = together(
         envvar="DRIFTLOOP_ENDPOINT_FIELDS",
         help="Add or change a field of an endpoint's requests, or drop it with null. Repeat it.",
     ),
-    click.option(
+    option(
         "--endpoint-header",
         "endpoint_headers",
         multiple=True,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 from driftloop_server.core.settings import QUICK_START_MODEL
 
 if TYPE_CHECKING:
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 _ALIAS = re.compile(r"^[\w.:+-]+=")
 
 
-@click.command()
+@command(example="sweep --model owner/repo --quants F16,Q8_0,Q4_0 --out sweep")
 @options.task_options
-@click.option(
+@option(
     "--model",
     "models",
     metavar="M",
@@ -27,17 +28,18 @@ _ALIAS = re.compile(r"^[\w.:+-]+=")
     help="As for `run`. Give one with --quants, or else several, of which the first is the "
     f"baseline.  [default: {QUICK_START_MODEL.partition(':')[0]}]",
 )
-@click.option(
+@option(
     "--quants",
     metavar="Q,Q...",
     help="Quantizations of the model, such as F16,Q8_0,Q8_0+kv:q4_0. The first is the baseline.",
 )
 @options.decision_options
 @options.max_minutes_option
-@click.option("--all-tasks", is_flag=True, help="Run every model on every task, and look once.")
-@click.option("--no-noise", is_flag=True, help="Skip the run that shows what rounding alone does.")
+@option("--all-tasks", is_flag=True, help="Run every model on every task, and look once.")
+@option("--no-noise", is_flag=True, help="Skip the run that shows what rounding alone does.")
 @options.study_options
 @options.folder_options
+@options.config_option
 @options.token_options
 @options.all_metrics_option
 @options.gate_options
@@ -63,7 +65,7 @@ def sweep(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Run one study on several quantizations or models, and say which is the smallest to ship.
+    """Say which quantization or model is the smallest to ship.
 
     It takes 100 tasks at a time, and stops when it knows. Here --cycles defaults to 2, and without
     TASKS the tasks are generated, at a difficulty that a pilot picks.
@@ -135,7 +137,7 @@ def sweep(
                     stream = iter(client.run_sweep(request))
                     whole = chain([next(stream)], stream)
                 for title, events in folder.split_looks(take_sweep_events(whole)):
-                    is_stopped = run_output.follow(events, title=title).summary.stopped
+                    is_stopped = run_output.follow(events, client, title=title).summary.stopped
             except (KeyboardInterrupt, DriftloopError):
                 if summary.candidates and not as_json:
                     output.show([shown.answer(summary)], summary, as_json)

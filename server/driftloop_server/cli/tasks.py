@@ -8,29 +8,32 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 
 if TYPE_CHECKING:
     from driftloop_server.workspace.own_tasks import MadeTasks
 
 
-@click.command()
+@command(example="tasks src/shop --pytest --out tasks.jsonl")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option(
+@option(
     "--out", type=options.OUTPUT_FILE, required=True, metavar="TASKS.jsonl", help="The task file."
 )
 @options.force_option
 @options.own_code_options
-@click.option("--seed", type=options.SEED, default=0, metavar="N", help="For the grown inputs.")
+@option("--seed", type=options.SEED, default=0, metavar="N", help="For the grown inputs.")
 @server_options.sandbox_choice
 @server_options.cache_option
 @options.json_option
 def tasks(
     paths: tuple[str, ...], out: Path, force: bool, seed: int, as_json: bool, **choices: Any
 ) -> None:
-    """Make tasks from your own Python files, folders or installed packages.
+    """Make tasks from your own Python code.
 
-    Your code runs only in the sandbox, unless you ask for --pytest.
+    Each PATH is a file, a folder or an installed package. Your code runs only in the sandbox,
+    unless you ask for --pytest.
     """
+    from driftloop_server.cli import output
     from driftloop_server.workspace import destinations, own_tasks
 
     task_file = destinations.Destination(out, own_tasks.SEAL.is_intact)
@@ -44,6 +47,7 @@ def tasks(
     if not made.is_unchanged:
         made.require_a_task()
         click.echo(f"Task file: {out}", err=as_json)
+        output.suggest("to run a model on them", "run", out, "--skip-weak", as_json=as_json)
 
 
 def make_with_progress(paths: Sequence[str], seed: int, choices: dict[str, Any]) -> "MadeTasks":

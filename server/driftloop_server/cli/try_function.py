@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 from driftloop_server.core.settings import QUICK_START_MODEL
 
 
-@click.command("try")
+@command("try", example="try shop/prices.py::discount")
 @click.argument("function", metavar="FILE.py::NAME")
-@click.option("--text", metavar="TEXT", help="Judge this description, and not the model's.")
-@click.option("--docstring", is_flag=True, help="Judge the function's docstring.")
+@option("--text", metavar="TEXT", help="Judge this description, and not the model's.")
+@option("--docstring", is_flag=True, help="Judge the function's docstring.")
 @options.model_option
 @options.masking_option
 @options.sampling_options
@@ -24,7 +25,7 @@ from driftloop_server.core.settings import QUICK_START_MODEL
 def try_function(
     function: str, model: str | None, server: str | None, as_json: bool, **flags: Any
 ) -> None:
-    """Say whether one function's meaning survives a round trip through text.
+    """Say whether one function survives a round trip through text.
 
     Its tests are grown from its examples and type hints. Leave out ::NAME if the file has only one.
     """
@@ -49,3 +50,4 @@ def try_function(
     output.show(
         document(found, is_own_text=bool(request.text or request.docstring)), found, as_json
     )
+    output.suggest("to measure all that the file has", "run", file, as_json=as_json)

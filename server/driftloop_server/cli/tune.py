@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftloop_server.cli import options
+from driftloop_server.cli.help import command, option
 from driftloop_server.cli.options import COUNT, F
 from driftloop_server.cli.rtce import FOUR_TASKS
 from driftloop_server.core import shell
@@ -27,25 +28,25 @@ _USUAL_CONTEXT = 8192
 
 def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]:
     default = getattr(Recipe, flag.removeprefix("--").replace("-", "_"))
-    return click.option(flag, default=default, show_default=True, help=description, **more)
+    return option(flag, default=default, show_default=True, help=description, **more)
 
 
-@click.command()
-@click.option("--codec", type=options.CODEC, default="rle", show_default=True, help="One codec.")
-@click.option(
+@command(example="tune --codec rle --out tuned/rle")
+@option("--codec", type=options.CODEC, default="rle", show_default=True, help="One codec.")
+@option(
     "--model",
     default=QUICK_START_MODEL.partition(":")[0],
     show_default=True,
     metavar="M",
     help="A repository or a folder of safetensors.",
 )
-@click.option(
+@option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="FOLDER",
     help="For the set, the checkpoint and the adapter.  [default: tuned/CODEC]",
 )
-@click.option(
+@option(
     "--inputs",
     type=COUNT,
     default=250,
@@ -54,14 +55,14 @@ def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]
     help="Training texts. Each gives four examples.",
 )
 @options.question_options
-@click.option(
+@option(
     "--exclude",
     type=options.INPUT_FILE,
     multiple=True,
     metavar="FILE",
     help="Test inputs to keep out of the set: your own, or the released ones. Generated ones are.",
 )
-@click.option("--data-only", is_flag=True, help="Write the set, and train nothing.")
+@option("--data-only", is_flag=True, help="Write the set, and train nothing.")
 @_recipe_option("--rank", "Of the adapter.", type=click.IntRange(1, 512), metavar="N")
 @_recipe_option("--epochs", "Passes over the set.", type=click.IntRange(1, 1000), metavar="N")
 @_recipe_option("--batch", "Examples in a step.", type=COUNT, metavar="N")
@@ -73,9 +74,9 @@ def _recipe_option(flag: str, description: str, **more: Any) -> Callable[[F], F]
     metavar="R",
 )
 @_recipe_option("--seed", "For the texts and the training.", type=options.SEED, metavar="N")
-@click.option("--device", default="cpu", show_default=True, metavar="D", help="Or cuda, or cuda:N.")
-@click.option("--force", is_flag=True, help="Start afresh, replacing what the folder holds.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@option("--device", default="cpu", show_default=True, metavar="D", help="Or cuda, or cuda:N.")
+@option("--force", is_flag=True, help="Start afresh, replacing what the folder holds.")
+@option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def tune(
     codec: str,
     model: str,
@@ -165,9 +166,9 @@ def _show(result: Mapping[str, Any], model: str, folder: Path, asked: Mapping[st
         run += [f"--task={task}" for task in FOUR_TASKS]
         run.append(f"--context={prompt + reply}")
     before, after = folder / "before.jsonl", folder / "after.jsonl"
-    for command in (
+    for arguments in (
         [*run, f"--out={before}"],
         [*run, f"--adapter={result['adapter']}", f"--out={after}"],
         ["driftloop", "compare", str(before), str(after)],
     ):
-        click.echo(f"    {shell.joined(command)}")
+        click.echo(f"    {shell.joined(arguments)}")

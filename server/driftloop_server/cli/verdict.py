@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftloop_server.cli import options, server_options
+from driftloop_server.cli.help import command, option
 from driftloop_server.core.settings import QUICK_START_MODEL
 
 if TYPE_CHECKING:
@@ -15,26 +16,27 @@ if TYPE_CHECKING:
     from driftloop_server.workspace.verdict_folder import VerdictFolder
 
 
-@click.command()
+@command(example="verdict --model model.gguf --out verdict")
 @options.model_option
 @options.writer_option
-@click.option(
+@option(
     "--limit",
     type=click.IntRange(4, 2**31),
     metavar="N",
     help="The most tasks. It also looks at a quarter and at half of them.  [default: 300]",
 )
-@click.option(
+@option(
     "--difficulty",
     type=click.IntRange(1, 10),
     metavar="1..10",
     help="The difficulty of the tasks.  [default: a pilot picks it]",
 )
-@click.option("--task-seed", type=options.SEED, metavar="N", help="For the tasks.  [default: 1000]")
+@option("--task-seed", type=options.SEED, metavar="N", help="For the tasks.  [default: 1000]")
 @options.max_minutes_option
 @options.sampling_options
 @options.max_tokens_option
 @options.folder_options
+@options.config_option
 @options.token_options
 @options.detach_options
 @options.client_options
@@ -54,7 +56,7 @@ def verdict(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Say whether a model grasps code less well than text: the whole experiment.
+    """Say whether a model grasps code less well than text.
 
     It judges behaviour, representation and the cycle, and stops each when it knows. The same
     command goes on from wherever it was stopped.
@@ -100,7 +102,7 @@ def verdict(
                 stream = iter(client.run_verdict(request))
                 whole = chain([next(stream)], stream)
             for title, events in folder.split_looks(_keep_summaries(whole, summary)):
-                run_output.follow(events, title=title)
+                run_output.follow(events, client, title=title)
         except (KeyboardInterrupt, DriftloopError):
             if summary.HasField("model") and not as_json:
                 output.show(shown.answers(summary), summary, as_json)

@@ -22,3 +22,11 @@ def mebibytes(size: float) -> str:
 
 def chain_errors(count: int) -> str:
     return f"{counted(count, 'chain')} ended in an error, which no figure counts as drift."
+
+
+def describe_duration(seconds: float) -> str:
+    """Rounds it, since it is an estimate."""
+    minutes = round(seconds / 60)
+    if minutes >= 120:
+        return f"about {round(minutes / 60):,} hours"
+    return f"about {counted(minutes, 'minute')}" if minutes else "under a minute"

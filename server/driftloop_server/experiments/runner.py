@@ -54,4 +54,6 @@ async def estimate(experiment: Experiment, session: Session) -> messages.CostEst
     async with session:
         if session.lab.catalog.models:  # or else the estimate is for a model of the caller's own
             await experiment.prepare()
-        return await experiment.estimate()
+        cost = await experiment.estimate()
+        await session.add_seconds(cost)
+        return cost

@@ -7,10 +7,11 @@ from importlib.metadata import version
 from typing import NamedTuple, Self
 
 from driftloop import messages
-from driftloop_server.core.backend import Backend, OnText, Prompt, Reply, Sampling
+from driftloop_server.core.backend import Backend, Inspectable, OnText, Prompt, Reply, Sampling
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.execution.sandbox_pool import SandboxPool
 from driftloop_server.experiments.budget import Budget
+from driftloop_server.experiments.speed import measure_speed
 from driftloop_server.experiments.usage import Tally
 from driftloop_server.models.catalog import Catalog
 from driftloop_server.models.on_demand import OnDemand
@@ -64,6 +65,7 @@ class Session:
         self.started = messages.Started()
         self.tally, self._held = Tally(self.started), AsyncExitStack()
         self.has_emitted = False
+        self._loaded: dict[OnDemand[Backend], Backend] = {}
         self._unused_tokens = earlier.unused_tokens if earlier else 0
 
     async def __aenter__(self) -> Self:
@@ -98,7 +100,15 @@ class Session:
             )
             for model, loaded in zip(wanted, backends, strict=True)
         }
+        self._loaded |= {model: models[model].loaded for model in wanted}
         return [models[model] for model in wanted]
+
+    async def add_seconds(self, cost: messages.CostEstimate) -> None:
+        """Times the models that were loaded, and takes the slowest. All must run here."""
+        backends = self._loaded.values()
+        if backends and cost.reply_tokens and all(isinstance(b, Inspectable) for b in backends):
+            speeds = [await measure_speed(backend) for backend in backends]
+            cost.seconds = max(speed.estimate_seconds(cost) for speed in speeds)
 
     async def admit(self, started: messages.Started, parts: resuming.Parts | None = None) -> None:
         """Completes the run's first event, and raises if `earlier` is of another run.

@@ -21,7 +21,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Listing:
-    """A listing has one entry a line, and is never wrapped."""
+    """A listing has one entry a line. One that is too long goes on beneath its own start."""
 
     lines: Sequence[str]
 

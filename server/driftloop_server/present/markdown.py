@@ -22,9 +22,7 @@ _MOST_LISTED = 200
 
 
 def to_markdown(document: Document) -> str:
-    """The answer comes first, since a summary is read from the top."""
-    blocks = sorted(document, key=lambda block: not isinstance(block, Answer))
-    return "\n\n".join(part for block in blocks for part in _parts(block)) + "\n"
+    return "\n\n".join(part for block in document for part in _parts(block)) + "\n"
 
 
 def _parts(block: Block) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from driftloop_server.present.page import findings
-from driftloop_server.present.page.findings import FailedProgram
+from driftloop_server.present.results.survival import FailedProgram
 from driftloop_server.runs.run import RunRecord
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -34,12 +34,17 @@ def to_sarif(runs: Sequence[RunRecord]) -> str:
 
 def _list_results(runs: Sequence[RunRecord]) -> Iterator[dict[str, Any]]:
     """Gives a function once under each rule, however many runs lost it."""
-    for finding in {each.task.id: each for each in findings.lost_meanings(runs)}.values():
+    lost = {each.task.id: each for each in findings.lost_meanings(runs)}
+    for finding in filter(_has_a_place, lost.values()):
         lead = f"{finding.task.id} lost its meaning on a round trip."
         yield _write_result(_LOST, finding, f"{lead} The model described it so:\n\n{finding.text}")
-    for finding in findings.unwritable(runs):
+    for finding in filter(_has_a_place, findings.unwritable(runs)):
         lead = f"{finding.task.id} was never written from its docstring."
         yield _write_result(_UNWRITABLE, finding, f"{lead} That may leave something out.")
+
+
+def _has_a_place(finding: FailedProgram) -> bool:
+    return finding.task.HasField("defined_at")
 
 
 def _write_result(rule: str, finding: FailedProgram, explanation: str) -> dict[str, Any]:

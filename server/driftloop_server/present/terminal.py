@@ -1,5 +1,8 @@
 """Prints a document in the terminal."""
 
+import re
+import textwrap
+
 import click
 from rich import box
 from rich.console import Console
@@ -22,6 +25,7 @@ from driftloop_server.present.document import (
 # Ids and details come from files and programs, so they are never read as markup.
 _console = Console(markup=False, highlight=False, emoji=False)
 _MOST_LISTED = 30
+_INTERVAL = re.compile(r"\d \[-?[\d.]+, -?[\d.]+\]")
 
 
 def print_document(document: Document) -> None:
@@ -54,25 +58,41 @@ def _is_output(block: Block) -> bool:
 def _belong_together(first: Block, second: Block) -> bool:
     if isinstance(first, Heading):
         return not isinstance(second, Heading)
+    if isinstance(first, Paragraph) and first.text.endswith(":"):
+        return True
     return isinstance(first, Paragraph) and isinstance(second, Paragraph)
 
 
 def _print_block(block: Block) -> None:
     match block:
         case Heading():
-            _console.print(printable(block.text), style="bold")
+            _print_wrapped(block.text, "bold")
         case Paragraph():
-            _console.print(printable(block.text))
+            _print_wrapped(block.text)
         case Listing():
-            _console.print("\n".join(map(printable, block.lines)), soft_wrap=True)
+            for line in block.lines:
+                _print_wrapped(line, hanging=" " * (len(line) - len(line.lstrip()) + 2))
         case Caution():
-            _console.print(printable(f"Warning: {block.text}"), style="bold yellow")
+            _print_wrapped(f"Warning: {block.text}", "bold yellow")
         case Answer():
-            _console.print(printable(block.headline), style="bold")
+            _print_wrapped(block.headline, "bold")
             for reason in block.reasons:
-                _console.print(printable(reason))
+                _print_wrapped(reason)
         case Table():
             _print_table(block)
+
+
+def _print_wrapped(text: str, style: str | None = None, hanging: str = "") -> None:
+    """Breaks no path, no flag and no interval, so that each can be copied or searched for."""
+    whole = _INTERVAL.sub(lambda found: found[0].replace(" ", "\0"), printable(text))
+    lines = textwrap.wrap(
+        whole,
+        _console.width,
+        subsequent_indent=hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    _console.print("\n".join(lines).replace("\0", " "), style=style, soft_wrap=True)
 
 
 def _print_table(table: Table) -> None:

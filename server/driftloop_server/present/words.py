@@ -10,6 +10,18 @@ from driftloop_server.core.words import counted
 from driftloop_server.experiments.cycle.metrics import METRICS
 from driftloop_server.stats.estimate import Estimate
 
+_HEADING_WORDS = {
+    "kl_divergence_p999": "divergence, 99.9th percentile",
+    "kl_divergence_p99": "divergence, 99th percentile",
+    "kl_divergence": "divergence",
+    "top_token_agreement": "same top token",
+    "flips_to_fail": "now fail",
+    "flips_to_pass": "now pass",
+    "pass_at_": "pass@",
+    "_writing": " in writing",
+    "_describing": " in describing",
+}
+
 
 def interval(estimate: messages.Estimate | Estimate, digits: int = 2) -> str:
     value, low, high = (f"{n:z.{digits}f}" for n in (estimate.value, estimate.low, estimate.high))
@@ -28,6 +40,13 @@ def pass_at_k(metric: str) -> int | None:
     """Returns the k of a metric such as "pass_at_10", or None for any other metric."""
     k = metric.removeprefix("pass_at_")
     return int(k) if k != metric and k.isdecimal() else None
+
+
+def name_metric(metric: str) -> str:
+    """Returns words for a heading, such as "divergence in writing" for `kl_divergence_writing`."""
+    for name, words in _HEADING_WORDS.items():
+        metric = metric.replace(name, words)
+    return metric.replace("_", " ")
 
 
 def ordered_metrics(names: Iterable[str]) -> list[str]:

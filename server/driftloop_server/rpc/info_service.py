@@ -3,6 +3,7 @@
 import asyncio
 
 from driftloop import messages
+from driftloop_server.core.activity import ACTIVITY
 from driftloop_server.core.limits import LIMITS
 from driftloop_server.experiments.cycle.streaming import scorer_info
 from driftloop_server.experiments.session import VERSION, Lab
@@ -26,4 +27,5 @@ class InfoService:
             entailer=scorer_info(self._catalog.entailer),
             sandbox=self._sandbox.info,
             limits=LIMITS,
+            processed_tokens=ACTIVITY.tokens,
         )

@@ -68,7 +68,7 @@ class _Tracker:
         if kind not in ("look", "summary"):  # which would show the next look as begun
             now = kinds.find_progress(self._starts.get(run), self._counts[run])
             title = f"{Path(info.files[run]).stem}: " if len(info.files) > 1 else ""
-            info.progress, info.total = title + now.description, now.total or 0
+            info.progress, info.total = title + now.label, now.total or 0
             info.done = min(now.done, info.total)
 
     def _note_ending(self, event: messages.Event, kind: str) -> None:

@@ -14,6 +14,7 @@ from driftloop_server.core import secrets, shell
 from driftloop_server.present.document import printable
 
 _LEFT_OUT = "out", "force", "resume"
+_GIVEN = ParameterSource.COMMANDLINE, ParameterSource.DEFAULT_MAP
 _URL = re.compile(r"(?i)https?://[^#]*")
 
 
@@ -34,15 +35,15 @@ def how_to_continue(path: Path) -> str:
 def _list_typed(context: click.Context) -> Iterator[str]:
     for parameter in context.command.params:
         name = parameter.name or ""
-        is_typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-        if name in _LEFT_OUT or not is_typed:
+        is_typed = context.get_parameter_source(name) in _GIVEN
+        if name in _LEFT_OUT or not is_typed or context.params.get(name, False) is False:
             continue
         value = context.params[name]
         for each in value if isinstance(value, tuple) else [value]:
             if isinstance(parameter, click.Option):
                 yield parameter.opts[0]
             if each is not True:
-                yield _without_secret(name, _format_argument(each))
+                yield without_secret(name, _format_argument(each))
 
 
 def _format_argument(value: object) -> str:
@@ -50,7 +51,7 @@ def _format_argument(value: object) -> str:
     return os.path.join(os.curdir, str(value)) if is_like_a_flag else str(value)
 
 
-def _without_secret(parameter: str, argument: str) -> str:
+def without_secret(parameter: str, argument: str) -> str:
     name, _, text = argument.partition("=")
     if parameter == "endpoint_headers":
         is_secret = bool(text) and not text.startswith("env:")

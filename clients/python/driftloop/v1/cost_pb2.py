@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64riftloop/v1/cost.proto\x12\x0c\x64riftloop.v1\"\x81\x01\n\x0c\x43ostEstimate\x12\x10\n\x08requests\x18\x01 \x01(\r\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x01\x12\x14\n\x0creply_tokens\x18\x03 \x01(\x01\x12\x13\n\x0bmost_tokens\x18\x04 \x01(\x01\x12\x1d\n\x15most_reasoning_tokens\x18\x05 \x01(\x01\"\xe9\x01\n\x05Usage\x12\x10\n\x08requests\x18\x01 \x01(\r\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x01\x12\x14\n\x0creply_tokens\x18\x03 \x01(\x01\x12\x18\n\x10reasoning_tokens\x18\x04 \x01(\x01\x12\x16\n\x0eretried_tokens\x18\x05 \x01(\x01\x12\x14\n\x0ctotal_tokens\x18\x06 \x01(\x01\x12\x1a\n\x12uncounted_requests\x18\x07 \x01(\r\x12\x1a\n\x12truncated_requests\x18\x08 \x01(\r\x12!\n\x19\x63losed_reasoning_requests\x18\t \x01(\r\"T\n\x06Served\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\x14\n\x0cserved_model\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\x12\x10\n\x08requests\x18\x04 \x01(\rB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x64riftloop/v1/cost.proto\x12\x0c\x64riftloop.v1\"\xa3\x01\n\x0c\x43ostEstimate\x12\x10\n\x08requests\x18\x01 \x01(\r\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x01\x12\x14\n\x0creply_tokens\x18\x03 \x01(\x01\x12\x13\n\x0bmost_tokens\x18\x04 \x01(\x01\x12\x1d\n\x15most_reasoning_tokens\x18\x05 \x01(\x01\x12\x14\n\x07seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x42\n\n\x08_seconds\"\xe9\x01\n\x05Usage\x12\x10\n\x08requests\x18\x01 \x01(\r\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x01\x12\x14\n\x0creply_tokens\x18\x03 \x01(\x01\x12\x18\n\x10reasoning_tokens\x18\x04 \x01(\x01\x12\x16\n\x0eretried_tokens\x18\x05 \x01(\x01\x12\x14\n\x0ctotal_tokens\x18\x06 \x01(\x01\x12\x1a\n\x12uncounted_requests\x18\x07 \x01(\r\x12\x1a\n\x12truncated_requests\x18\x08 \x01(\r\x12!\n\x19\x63losed_reasoning_requests\x18\t \x01(\r\"T\n\x06Served\x12\r\n\x05\x61lias\x18\x01 \x01(\t\x12\x14\n\x0cserved_model\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\x12\x10\n\x08requests\x18\x04 \x01(\rB*\n\x0c\x64riftloop.v1P\x01Z\x18\x64riftloop/v1;driftloopv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,9 +33,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014driftloop.v1P\001Z\030driftloop/v1;driftloopv1'
   _globals['_COSTESTIMATE']._serialized_start=42
-  _globals['_COSTESTIMATE']._serialized_end=171
-  _globals['_USAGE']._serialized_start=174
-  _globals['_USAGE']._serialized_end=407
-  _globals['_SERVED']._serialized_start=409
-  _globals['_SERVED']._serialized_end=493
+  _globals['_COSTESTIMATE']._serialized_end=205
+  _globals['_USAGE']._serialized_start=208
+  _globals['_USAGE']._serialized_end=441
+  _globals['_SERVED']._serialized_start=443
+  _globals['_SERVED']._serialized_end=527
 # @@protoc_insertion_point(module_scope)

@@ -27,6 +27,7 @@ class CostEstimate(_message.Message):
     REPLY_TOKENS_FIELD_NUMBER: _builtins.int
     MOST_TOKENS_FIELD_NUMBER: _builtins.int
     MOST_REASONING_TOKENS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
     requests: _builtins.int
     """The number of replies to ask for. It is fewer if chains fail, or stop at a fixed point."""
     prompt_tokens: _builtins.float
@@ -37,6 +38,10 @@ class CostEstimate(_message.Message):
     """Roughly the tokens of prompts and replies together, if every reply reaches its limit."""
     most_reasoning_tokens: _builtins.float
     """The tokens that reasoning adds, if the model thinks up to its limit every time."""
+    seconds: _builtins.float
+    """Roughly how long the replies take, without reasoning, if the models run on the server. For
+    this, each is timed for a few seconds. Absent for other models, and for the probes.
+    """
     def __init__(
         self,
         *,
@@ -45,12 +50,15 @@ class CostEstimate(_message.Message):
         reply_tokens: _builtins.float = ...,
         most_tokens: _builtins.float = ...,
         most_reasoning_tokens: _builtins.float = ...,
+        seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["most_reasoning_tokens", b"most_reasoning_tokens", "most_tokens", b"most_tokens", "prompt_tokens", b"prompt_tokens", "reply_tokens", b"reply_tokens", "requests", b"requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "most_reasoning_tokens", b"most_reasoning_tokens", "most_tokens", b"most_tokens", "prompt_tokens", b"prompt_tokens", "reply_tokens", b"reply_tokens", "requests", b"requests", "seconds", b"seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
 
 Global___CostEstimate: _TypeAlias = CostEstimate  # noqa: Y015
 

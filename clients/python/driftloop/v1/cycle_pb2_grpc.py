@@ -127,7 +127,7 @@ class CycleServiceServicer(object):
 
     def EstimateStudy(self, request, context):
         """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-        It asks for no reply.
+        It asks for no reply of the study.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

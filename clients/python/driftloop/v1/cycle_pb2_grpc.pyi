@@ -55,7 +55,7 @@ class CycleServiceStub:
     """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
     EstimateStudy: _grpc.UnaryUnaryMultiCallable[_cycle_pb2.RunStudyRequest, _cost_pb2.CostEstimate]
     """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-    It asks for no reply.
+    It asks for no reply of the study.
     """
 
 @_typing.type_check_only
@@ -81,7 +81,7 @@ class CycleServiceAsyncStub(CycleServiceStub):
     """The tasks of a set, for a caller that runs them one by one. Runs nothing."""
     EstimateStudy: _aio.UnaryUnaryMultiCallable[_cycle_pb2.RunStudyRequest, _cost_pb2.CostEstimate]  # type: ignore[assignment]
     """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-    It asks for no reply.
+    It asks for no reply of the study.
     """
 
 class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -146,7 +146,7 @@ class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_cost_pb2.CostEstimate, _abc.Awaitable[_cost_pb2.CostEstimate]]:
         """What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-        It asks for no reply.
+        It asks for no reply of the study.
         """
 
 def add_CycleServiceServicer_to_server(servicer: CycleServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

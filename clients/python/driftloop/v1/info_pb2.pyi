@@ -73,8 +73,13 @@ class GetInfoResponse(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     ENTAILER_FIELD_NUMBER: _builtins.int
     LANGUAGES_FIELD_NUMBER: _builtins.int
+    PROCESSED_TOKENS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The server's version."""
+    processed_tokens: _builtins.float
+    """The tokens that its local models have read and written so far, for all calls, with those of
+    replies that are under way. It rises about once a second. Workers on Ray are not counted.
+    """
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelInfo]:
         """The first is the default. Empty on a server started with --no-model."""
@@ -109,10 +114,11 @@ class GetInfoResponse(_message.Message):
         limits: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         entailer: Global___EncoderInfo | None = ...,
         languages: _abc.Iterable[Global___LanguageInfo] | None = ...,
+        processed_tokens: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "entailer", b"entailer", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "entailer", b"entailer", "languages", b"languages", "limits", b"limits", "models", b"models", "sandbox", b"sandbox", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "entailer", b"entailer", "languages", b"languages", "limits", b"limits", "models", b"models", "processed_tokens", b"processed_tokens", "sandbox", b"sandbox", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -188,9 +188,9 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
         "the gap without those", _gap_when_answered, -1, is_loss=True
     ),
     SURVIVAL: TaskMetric("chains in which every program passes", survival),
-    "loss_text": _text_drift("text lost in one trip", 1),
+    "loss_text": _text_drift("cosine distance of texts, one trip apart", 1),
     "loss_code": _code_drift("behaviour lost in one trip", 1),
-    "drift_text": _text_drift("change of the text by the last cycle", -1),
+    "drift_text": _text_drift("cosine distance, first text to last", -1),
     "drift_code": _code_drift("behaviour lost by the last cycle", -1),
     "pass_at_1": ChainMetric(
         "programs that pass, from the task's text",
@@ -255,7 +255,7 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "paraphrase_gap": Gap(
         "that minus a round trip", "paraphrase_correctness", "round_trip_correctness"
     ),
-    "control_drift_text": _text_drift("text lost, text to text", -1, Route.SAME_MODALITY),
+    "control_drift_text": _text_drift("cosine distance, text to text", -1, Route.SAME_MODALITY),
     "control_drift_code": _code_drift("behaviour lost, code to code", -1, Route.SAME_MODALITY),
     "control_copied": _copied("a control only copies", Route.SAME_MODALITY, Route.PARAPHRASE),
     "cross_language_halfway": ChainMetric(

@@ -75,6 +75,7 @@ class SweepExperiment:
                 cost = await run.study.estimate_first(self._shared.looks[-1])
             else:
                 cost = await run.study.estimate(runs_the_pilot=run.number == 0)
+            await run.session.add_seconds(cost)
             run.release()
             costs.append(cost)
         self._require_comparable()

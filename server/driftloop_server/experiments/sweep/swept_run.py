@@ -10,7 +10,7 @@ from driftloop_server.experiments.budget import Budget
 from driftloop_server.experiments.cycle.experiment import Shared
 from driftloop_server.experiments.parts import StudyPart
 from driftloop_server.experiments.session import Session
-from driftloop_server.experiments.sweep.speed import estimate_seconds, measure_tokens_per_second
+from driftloop_server.experiments.speed import Speed, measure_speed
 from driftloop_server.experiments.sweep.tracing import Tracing
 from driftloop_server.models.on_demand import OnDemand
 from driftloop_server.runs.ids import Modality
@@ -31,6 +31,7 @@ class SweptRun(StudyPart):
         super().__init__(number, model, record, sweep, budget)
         self._sweep = sweep
         self.tokens_per_second = record.look.tokens_per_second
+        self._speed = Speed(self.tokens_per_second, self.tokens_per_second)
         self._seconds_a_task = 0.0
 
     @property
@@ -45,7 +46,8 @@ class SweptRun(StudyPart):
     async def time_model(self) -> None:
         """Leaves out a model that runs elsewhere, whose replies would be paid for."""
         if isinstance(loaded := self.study.coder.loaded, Traceable) and not self.tokens_per_second:
-            self.tokens_per_second = await measure_tokens_per_second(loaded)
+            self._speed = await measure_speed(loaded)
+            self.tokens_per_second = self._speed.writing
 
     def release(self) -> None:
         self._sweep.lab.catalog.release(self.model)
@@ -57,7 +59,7 @@ class SweptRun(StudyPart):
         until = until if self.task_count else self.first_look
         cost = await (like if self.study.needs_pilot else self).study.estimate_first(until)
         if self.tokens_per_second:
-            return estimate_seconds(cost, self.tokens_per_second)
+            return self._speed.estimate_seconds(cost)
         return cost.requests / self._sweep.lab.catalog.count_slots(local=False)
 
     async def take_look(

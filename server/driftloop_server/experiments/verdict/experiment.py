@@ -60,7 +60,9 @@ class VerdictExperiment:
         costs = [await part.study.estimate() for part in (self._behaviour, self._cycle)]
         if not self._findings.why_no_transplant:
             costs.append(await self._representation.transplant.estimate())
-        return add_up(messages.CostEstimate, costs)
+        cost = add_up(messages.CostEstimate, costs)
+        await self._cycle.session.add_seconds(cost)
+        return cost
 
     async def run(self) -> messages.VerdictSummary:
         async with aclosing(self._take_looks()) as looks:

@@ -6,7 +6,9 @@ rows that make the best pass.
 
 import threading
 from itertools import zip_longest
+from weakref import WeakKeyDictionary
 
+from driftloop_server.core.activity import ACTIVITY
 from driftloop_server.models.llama.batch import Logits
 from driftloop_server.models.llama.context import Context, Span
 from driftloop_server.models.llama.drafts import Drafter, Guess
@@ -35,6 +37,7 @@ class Engine:
         self._running: list[Job] = []
         self._seq_ids: dict[Job, int] = {}
         self._leaders: dict[Job, tuple[Job, int]] = {}  # with the tokens that the two share
+        self._counted = WeakKeyDictionary[Job, int]()
         self._work = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._loop, name="engine", daemon=True)
@@ -100,6 +103,7 @@ class Engine:
     def _step(self) -> None:
         spans = self._spans(self._scheduler.due(self._running))
         every_logits = self._context.decode(list(spans.values()))
+        self._count_tokens(spans)
         self._scheduler.charge({job: len(span.tokens) for job, span in spans.items()})
         for (job, span), logits in zip(spans.items(), every_logits, strict=True):
             if isinstance(job, Replay):
@@ -108,6 +112,13 @@ class Engine:
                 self._heal(job, span, logits)
             elif span.outputs:
                 self._advance(job, span, logits)
+
+    def _count_tokens(self, spans: dict[Job, Span]) -> None:
+        """Counts as usage does: a shared prefix for each job, and no guess that was wrong."""
+        for job, span in spans.items():
+            reached = min(self._kv_cache.length(span.seq_id), len(job.tokens))
+            ACTIVITY.tokens += max(0, reached - self._counted.get(job, 0))
+            self._counted[job] = max(reached, self._counted.get(job, 0))
 
     def _spans(self, due: list[Job]) -> dict[Job, Span]:
         if not self._context.rewinds:

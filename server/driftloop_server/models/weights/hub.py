@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from driftloop_server.core.errors import ModelLoadError
 from driftloop_server.core.logs import adopt_hub_logs
@@ -11,6 +12,7 @@ from driftloop_server.models.hub_cache import snapshots
 from driftloop_server.models.weights import disk
 from driftloop_server.models.weights.choice import Choice, choose, explain_no_choice
 from driftloop_server.models.weights.converter import require_convertible
+from driftloop_server.models.weights.progress import reporting
 
 _WEIGHTS = ".gguf", ".safetensors"
 
@@ -25,7 +27,7 @@ class HubModel:
     commit: str | None = None
     snapshot: Path | None = None
 
-    def fetch(self, cache: Path) -> Path:
+    def fetch(self, cache: Path, *, prints_progress: bool = False) -> Path:
         """Returns the path of the GGUF, or the folder of the safetensors.
 
         Whatever would stop its conversion into `cache` is refused before the weights come.
@@ -34,11 +36,14 @@ class HubModel:
         if not self.choice.is_gguf:
             config = require_convertible(self._fetch_file("config.json").parent, self.name)
             float_type = str(config.get("dtype") or config.get("torch_dtype") or "BF16")
-        self._require_room(cache, float_type)
-        first, *_ = map(self._fetch_file, self.choice.files)
+        missing, received = self._require_room(cache, float_type), list[int]()
+        work = f"Downloading {self.name.rpartition('/')[2]}"
+        with reporting(lambda: sum(received), missing, work, as_text=prints_progress):
+            first, *_ = [self._fetch_file(file, received) for file in self.choice.files]
         return first if self.choice.is_gguf else first.parent
 
-    def _require_room(self, cache: Path, float_type: str) -> None:
+    def _require_room(self, cache: Path, float_type: str) -> int:
+        """Returns the bytes of the weights that are still to come."""
         from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
         missing = 0
@@ -54,14 +59,17 @@ class HubModel:
             if not self.choice.is_gguf:
                 made += missing  # the float GGUF that is quantized
         disk.require_room(self.name, [(Path(constants.HF_HUB_CACHE), missing), (cache, made)])
+        return missing
 
-    def _fetch_file(self, file: str) -> Path:
+    def _fetch_file(self, file: str, received: list[int] | None = None) -> Path:
         from huggingface_hub import hf_hub_download
 
         if cached := self._find_cached(file):
             return cached
         with self._asking():
-            return Path(hf_hub_download(self.name, file, revision=self.revision))
+            counter = _make_counter([] if received is None else received)
+            path = hf_hub_download(self.name, file, revision=self.revision, tqdm_class=counter)
+            return Path(path)
 
     def _find_cached(self, file: str) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
@@ -105,6 +113,25 @@ def find(name: str, tag: str | None, revision: str | None = None) -> HubModel:
     if choice := choose(files, tag, name):
         return HubModel(name, choice, revision, info.sha)
     raise explain_no_choice(files, tag, name)
+
+
+def _make_counter(received: list[int]) -> Any:
+    """Returns a progress bar that draws nothing, and keeps its count in a new item of the list."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    place = len(received)
+    received.append(0)
+
+    class Counter(tqdm):
+        def __init__(self, *given: Any, **named: Any) -> None:
+            super().__init__(*given, **named | {"disable": True})  # type: ignore[no-untyped-call]
+            self._bytes = named.get("initial", 0)
+
+        def update(self, n: float | None = 1) -> None:
+            self._bytes += int(n or 0)
+            received[place] = max(received[place], self._bytes)  # a file may have two bars
+
+    return Counter
 
 
 def _failure(name: str, error: Exception) -> ModelLoadError:

@@ -116,7 +116,7 @@ class LocalSource:
 
     def gguf(self, cache: Path, *, prints_progress: bool = False) -> Path:
         """Returns the GGUF's path. It downloads, converts and quantizes as needed, each once."""
-        path, quantization = self._find_origin(cache)
+        path, quantization = self._find_origin(cache, prints_progress)
         if path.is_file():
             checked_gguf(path)
         if quantization is None:
@@ -137,12 +137,12 @@ class LocalSource:
             return f"{place}:{self.tag or gguf_names.DEFAULT_QUANTIZATION}"
         return f"{place}:{gguf.name}"
 
-    def _find_origin(self, cache: Path) -> tuple[Path, str | None]:
+    def _find_origin(self, cache: Path, prints_progress: bool) -> tuple[Path, str | None]:
         """Returns a GGUF or a folder of safetensors, and any quantization to make from it."""
         path = Path(self.place).expanduser()
         if not path.exists():
             found = self._find_on_hub()
-            return found.fetch(cache), found.choice.quantization
+            return found.fetch(cache, prints_progress=prints_progress), found.choice.quantization
         if not path.is_dir():
             return path, self.tag
         files = list_files(path)

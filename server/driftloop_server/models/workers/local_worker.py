@@ -12,6 +12,7 @@ from typing import Any
 import structlog
 
 from driftloop_server.core import telemetry
+from driftloop_server.core.activity import ACTIVITY
 from driftloop_server.core.backend import OnText
 from driftloop_server.core.settings import Settings
 from driftloop_server.models.scorers.source import ScorerSource
@@ -101,7 +102,10 @@ class LocalWorker:
             for inbox in self._inboxes.values():
                 inbox.put_nowait(WorkerLostError())
 
-    def _deliver(self, message: tuple[int, object]) -> None:
+    def _deliver(self, message: tuple[int, object] | int) -> None:
+        if isinstance(message, int):
+            ACTIVITY.tokens += message
+            return
         number, answer = message
         if number in self._inboxes:
             self._inboxes[number].put_nowait(answer)

@@ -2,7 +2,7 @@
 
 The server sends `(number, WorkerJob, streamed)`, `(number,)` to cancel that job, or an alias to
 unload. The worker sends `(number, Piece)` for a streamed reply, and then `(number, result or
-exception)`.
+exception)`. While it works, it also sends now and then the number of tokens since the last.
 """
 
 import asyncio

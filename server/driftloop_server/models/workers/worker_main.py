@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from driftloop_server.core.activity import ACTIVITY
 from driftloop_server.core.errors import ServiceError
 from driftloop_server.core.logs import configure_logs
 from driftloop_server.core.pipes import take_standard_streams
@@ -49,6 +50,15 @@ class _Inbox:
         self._outbox.put_nowait((number, result))
 
 
+async def _report_tokens(outbox: asyncio.Queue[object]) -> None:
+    reported = 0
+    while True:
+        await asyncio.sleep(1)
+        if (tokens := ACTIVITY.tokens) > reported:
+            outbox.put_nowait(tokens - reported)
+            reported = tokens
+
+
 async def main() -> None:
     outbox = asyncio.Queue[object]()
     streams = take_standard_streams()
@@ -56,7 +66,9 @@ async def main() -> None:
         with suppress(Exception):  # loading a model meets the same error, and reports it
             for name in ("huggingface_hub.hf_api", "driftloop_server.models.llama.model"):
                 import_module(name)
+    reporting = asyncio.create_task(_report_tokens(outbox))
     await exchange(*streams, outbox, _Inbox(outbox).deliver)
+    reporting.cancel()
     os._exit(0)  # a load or a forward pass may still be running, and nobody wants it
 
 

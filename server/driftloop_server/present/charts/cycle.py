@@ -22,7 +22,7 @@ from driftloop_server.stats.asymmetry import TOLERATED_SHARE
 
 _DRIFT = {
     "code_drift": "Behaviour drift",
-    "text_drift": "Text drift",
+    "text_drift": "Cosine distance of the text",
     "survival": "Every program so far passes",
 }
 _SIZES = {"words": "Words in the text", "nodes": "Syntax tree nodes", "branches": "Branches"}
@@ -56,7 +56,7 @@ def answer_chart(runs: Sequence[RunRecord]) -> str:
             gaps.hlines(tolerated, place - 0.3, place + 0.3, color=GREY, linestyle=":")
         shares.set(title="Calls answered right", ylim=(0, 1))
         shares.yaxis.set_major_formatter(PercentFormatter(1))
-        gaps.set_title("reading_gap: text minus code")
+        gaps.set_title("Text minus code")
         names = [fit_label(run.name.removesuffix(".jsonl"), 60 // len(runs)) for run in runs]
         for axes in (shares, gaps):
             axes.set(xticks=range(len(runs)), xticklabels=names, xlim=(-0.5, len(runs) - 0.5))

@@ -17,6 +17,7 @@ from driftloop_server.present.charts.figure import (
     fit_label,
 )
 from driftloop_server.present.results.sweep import NOISE
+from driftloop_server.present.words import name_metric
 
 _NONE = messages.Estimate()
 _RED = "#b3261e"
@@ -52,7 +53,7 @@ def loss_chart(summary: messages.SweepSummary) -> str:
 
 
 def _draw_losses(axes: Axes, summary: messages.SweepSummary, places: Sequence[float]) -> None:
-    axes.set_title(f"Loss in {fit_label(summary.metric)} (▽ at most)")
+    axes.set_title(f"Loss in {fit_label(name_metric(summary.metric))} (▽ at most)")
     axes.axhline(summary.margin, color=_RED, linestyle="--", linewidth=1)
     if summary.HasField("noise"):
         axes.axhline(summary.noise.loss.value, color=GREY, linestyle=":")

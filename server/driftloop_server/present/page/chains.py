@@ -6,25 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from driftloop import messages
-from driftloop_server.experiments.cycle import metrics
-from driftloop_server.experiments.cycle.scoring import Chain
+from driftloop_server.present.results.survival import LossView, is_lost_to_a_copy, loss_view
 from driftloop_server.present.words import enum_words
-from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, Modality, Route
-from driftloop_server.runs.records import format_call
 from driftloop_server.runs.run import RunRecord
 
 MAX_CHAINS = 3000
 _MAX_DIFF_LINES = 2000  # matching takes quadratic time
-
-
-@dataclass(frozen=True)
-class LossView:
-    facet: str
-    step: messages.Step
-    test: str
-    call: str
-    outcome: str
 
 
 @dataclass(frozen=True)
@@ -52,21 +40,6 @@ def chains_by_task(run: RunRecord) -> Iterator[tuple[messages.Task, list[ChainVi
             task = run.tasks[task_id].task
             shown += len(keys[task_id])
             yield task, [_view(run, key, task) for key in keys[task_id][:MAX_CHAINS]]
-
-
-def first_loss(run: RunRecord) -> tuple[messages.Task, ChainView] | None:
-    """Returns a cycle that lost a behaviour. One from code comes first, as it began right."""
-    cycles = (key for key in run.chains if key.route.is_a_cycle)
-    lost = [key for key in cycles if run.chains[key].losses and not is_lost_to_a_copy(run, key)]
-    if not lost:
-        return None
-    key = min(lost, key=lambda key: (key.start != Modality.CODE, key))
-    task = run.tasks[key.task_id].task
-    return task, _view(run, key, task)
-
-
-def is_lost_to_a_copy(run: RunRecord, key: ChainId) -> bool:
-    return metrics.is_lost_to_a_copy(from_message(Chain, run.chains[key]))
 
 
 def copy_in(run: RunRecord, key: ChainId) -> messages.Step:
@@ -113,19 +86,6 @@ def _ending(chain: messages.ChainFinished) -> str:
     if chain.orbit.period == 1:
         return f"a fixed point from cycle {chain.orbit.first_cycle}"
     return f"an orbit of {chain.orbit.period} cycles from cycle {chain.orbit.first_cycle}"
-
-
-def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> LossView:
-    test = task.tests[loss.test]
-    if not step.HasField("execution"):
-        return LossView(
-            loss.facet, step, "", "", f"no program: {enum_words(messages.Status, step.status)}"
-        )
-    result = step.execution.tests[loss.test]
-    outcome = result.detail or enum_words(messages.Status, result.status)
-    source = test.script or test.expression
-    call = format_call(test, task.entry_point)
-    return LossView(loss.facet, step, source or test.input or "no arguments", call, outcome)
 
 
 def _diff_to_last_good(

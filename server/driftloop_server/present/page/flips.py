@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from driftloop import messages
-from driftloop_server.present.page.chains import copy_in, is_lost_to_a_copy
+from driftloop_server.present.page.chains import copy_in
+from driftloop_server.present.results.survival import is_lost_to_a_copy
 from driftloop_server.runs.ids import ChainId, Modality, Route
 from driftloop_server.runs.run import RunRecord
 

@@ -30,6 +30,7 @@ from driftloop_server.present.results import (
     losses,
     probe,
     rtce,
+    survival,
     sweep,
     transplant,
 )
@@ -130,7 +131,8 @@ _templates.globals.update(
     layer_chart=layer_chart,
     loss_chart=loss_chart,
     chains_by_task=chains.chains_by_task,
-    first_loss=chains.first_loss,
+    survival=survival,
+    most_findings=findings.MOST_SHOWN,
     max_chains=chains.MAX_CHAINS,
     max_runs=MAX_RUNS,
     choose_example=example.choose_example,

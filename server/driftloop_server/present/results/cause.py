@@ -41,7 +41,7 @@ def document(summary: CauseSummary, verdict: Verdict) -> Document:
     for name, estimate in summary.metrics.items():
         metrics.add(name, interval(estimate, 3), _MEANINGS[name])
     words = f"{verdict.finding.capitalize()}."
-    return [*arms, metrics, Answer(words, [verdict.reason], _QUESTION)]
+    return [Answer(words, [verdict.reason], _QUESTION), metrics, *arms]
 
 
 def _arm_table(arms: Mapping[str, Figures], names: Sequence[str]) -> Table:

@@ -28,7 +28,7 @@ def document(
     words = f"{summary.passed_count} of {programs} passed"
     if statuses:
         words += f" ({', '.join(f'{count} {each}' for each, count in statuses.most_common())})"
-    blocks.append(Answer(words, list(_totals(summary))))
+    blocks.insert(0, Answer(words, list(_totals(summary))))
     if of_samples:
         blocks += general.set_aside("Tasks left out of pass@k", summary)
     return blocks

@@ -19,8 +19,8 @@ def document(
 ) -> Document:
     """With `strict`, the case of an inconclusive comparison fails."""
     outcome = enum_words(messages.Outcome, comparison.outcome)
-    blocks: list[Block] = [Caution(warning) for warning in comparison.warnings]
-    blocks.append(Answer(f"B ({second}) against A ({first}): {outcome}", [comparison.reason]))
+    answer = Answer(f"B ({second}) against A ({first}): {outcome}", [comparison.reason])
+    blocks: list[Block] = [answer, *map(Caution, comparison.warnings)]
     blocks.append(_metric_table(comparison))
     if comparison.flipped:
         blocks += _flips(comparison)

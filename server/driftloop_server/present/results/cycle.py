@@ -1,6 +1,6 @@
 """Builds the blocks of a study of the cycle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from driftloop import messages
 from driftloop_server.core.words import NOT_ISOLATED, chain_errors, counted
@@ -18,7 +18,7 @@ from driftloop_server.present.document import (
     Paragraph,
     Table,
 )
-from driftloop_server.present.results import general, losses
+from driftloop_server.present.results import general, losses, survival
 from driftloop_server.present.words import (
     cycles_shown,
     describe_sampling,
@@ -39,7 +39,7 @@ _ANSWERS = {
     messages.FINDING_SUPPORTS: "Yes: the run supports that.",
     messages.FINDING_CONTRADICTS: "No: the run contradicts that.",
 }
-_MAIN = {"pass_at_1", "round_trip_correctness", "drift_code", "drift_text", "loops_survived"}
+_MAIN = {"survival", "pass_at_1", "round_trip_correctness", "drift_code"}
 _MAIN_WITH_QUESTIONS = {
     "right_from_text",
     "right_from_code",
@@ -90,6 +90,15 @@ def cautions(run: RunRecord) -> list[Caution]:
     return found
 
 
+def answers(run: RunRecord) -> Iterator[Answer]:
+    """Speaks of a verdict only if one was asked for."""
+    if run.started.questions and (run.summary.metrics or run.summary.partial):
+        yield answer(run)
+    if run.summary.HasField("losses"):
+        yield losses.answer(run.summary)
+    yield from survival.answers(run)
+
+
 def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     summary = run.summary
     if run.started.HasField("pilot"):
@@ -98,10 +107,8 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     if summary.metrics and (all_metrics or not is_table_alone):
         shown = summary.metrics if all_metrics else _main_metrics(summary.metrics)
         yield general.metric_table({general.VALUE: shown}, meaning, digits=2)
-        if "drift_text" in shown:
-            yield Paragraph(
-                "Text and code are on different scales: do not subtract one from the other."
-            )
+        if "drift_text" in summary.metrics and not run.started.questions:
+            yield Paragraph(_describe_cosine(summary.metrics["drift_text"]))
         if _copies_found(shown):
             yield Paragraph(COPIES_ARE_LOST)
         if not all_metrics:
@@ -116,16 +123,21 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
         yield from _details(run)
     yield from general.set_aside("Set aside", summary)
     yield from losses.blocks(summary)
-    if summary.metrics and not is_table_alone:
-        yield answer(run)
 
 
 def answer(run: RunRecord) -> Answer:
-    verdict, words = run.summary.verdict, "No verdict."
-    if run.started.questions and run.summary.HasField("verdict"):
+    verdict, words = run.summary.verdict, "Not finished."
+    if run.summary.HasField("verdict"):
         words = _ANSWERS.get(verdict.finding, "Inconclusive.")
     reason = verdict.reason or PARTIAL.reason
     return Answer(words, [reason, *verdict.details], QUESTION)
+
+
+def _describe_cosine(drift: messages.Estimate) -> str:
+    return (
+        f"The last text is at a cosine distance of {interval(drift)} from the first (drift_text). "
+        "That measures wording more than meaning."
+    )
 
 
 def meaning(metric: str) -> str:
@@ -152,7 +164,7 @@ def metric_table(runs: Sequence[RunRecord], field: str) -> Table:
 
 def style_table(run: RunRecord) -> Table:
     """Splits `reading_gap` by the form of the code, the register of the text and the frame."""
-    table = Table(Column("", "faint"), run.name, "reading_gap [95%]", Column("tasks", "faint"))
+    table = Table(Column("", "faint"), run.name, "text minus code [95%]", Column("tasks", "faint"))
     summary = run.summary
     for kind in ("form", "register", "frame"):
         gaps = getattr(summary, f"gap_by_{kind}")
@@ -176,7 +188,7 @@ def facet_table(curves: messages.Curves, cycles: int) -> Table:
 
 def survivor_table(curves: messages.Curves, cycles: int) -> Table:
     """Shows the curves of recorded chains that each end at their first failure."""
-    table = Table("n", "none has failed", "text drift", "words gained", "at a fixed point")
+    table = Table("n", "none has failed", "cosine distance", "words gained", "at a fixed point")
     for n in cycles_shown(cycles):
         table.add(
             str(n),
@@ -229,7 +241,7 @@ def _copies_found(metrics: general.Metrics) -> set[str]:
 
 def _details(run: RunRecord) -> Blocks:
     if (styles := style_table(run)).rows:
-        yield Heading("reading_gap by form of code, register of text and frame")
+        yield Heading("Text minus code, by form of code, register of text and frame")
         yield styles
     for curves in run.summary.curves:
         yield Heading(f"{_name_start(curves)} ({_describe_endings(curves, run.started)})")
@@ -239,7 +251,7 @@ def _details(run: RunRecord) -> Blocks:
 
 
 def _curve_table(curves: messages.Curves, cycles: int) -> Table:
-    table = Table("n", "text drift", "Δ", "code drift", "Δ", "programs that pass")
+    table = Table("n", "cosine distance", "Δ", "code drift", "Δ", "programs that pass")
     for n in cycles_shown(cycles):
         table.add(
             str(n),

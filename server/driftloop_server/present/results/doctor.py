@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from driftloop import messages
-from driftloop_server.present.document import Document, Listing
+from driftloop_server.present.document import Answer, Document, Listing
 from driftloop_server.present.words import describe_sandbox
 
 
@@ -14,7 +14,15 @@ def document(info: messages.GetInfoResponse, exactness: Mapping[str, Any] | None
     facts += [("Model", _describe_model(model)) for model in info.models]
     facts += [("Encoder", info.encoder.name), ("Exactness", _describe_exactness(exactness))]
     lines = [f"{name + ':':<11}{fact}" for name, fact in facts]
-    return [Listing([f"driftloop {info.version}", *lines])]
+    return [_answer(info.sandbox, exactness), Listing([f"driftloop {info.version}", *lines])]
+
+
+def _answer(sandbox: messages.SandboxInfo, exactness: Mapping[str, Any] | None) -> Answer:
+    if not sandbox.isolated:
+        return Answer("Programs cannot be isolated here.")
+    if exactness and not exactness["exact"]:
+        return Answer("Programs are isolated, but the model's replies depend on batching.")
+    return Answer("All that was checked holds.")
 
 
 def _sandbox_facts(info: messages.GetInfoResponse) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from driftloop import messages
-from driftloop_server.core.words import counted
+from driftloop_server.core.words import counted, describe_duration
 from driftloop_server.present.document import (
     Answer,
     Blocks,
@@ -104,4 +104,7 @@ def dry_run(estimate: messages.CostEstimate) -> Document:
         ("reasoning at most", estimate.most_reasoning_tokens, "on top, if the model thinks"),
     ):
         table.add(name, f"{count:,.0f}", meaning)
-    return [Answer("Dry run: the run can start. No model was asked."), table]
+    if not estimate.HasField("seconds"):
+        return [Answer("Dry run: the run can start. No model was asked."), table]
+    words = f"Dry run: the run can start, and would take {describe_duration(estimate.seconds)}."
+    return [Answer(words, ["That is from a short trial of the model, without reasoning."]), table]

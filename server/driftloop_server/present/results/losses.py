@@ -16,7 +16,6 @@ def blocks(summary: messages.Summary) -> Blocks:
         yield cell_table(summary.losses)
         yield effect_table(summary.losses)
         yield unknown_table(summary.losses)
-        yield answer(summary)
 
 
 def answer(summary: messages.Summary) -> Answer:

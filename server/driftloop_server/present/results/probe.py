@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from driftloop import messages
 from driftloop_server.core.words import counted
 from driftloop_server.present.document import (
+    Answer,
     Blocks,
     Caution,
     Cell,
@@ -44,6 +45,14 @@ _SECTIONS = {
     },
 }
 _MEANINGS = {name: meaning for section in _SECTIONS.values() for name, meaning in section.items()}
+_HEADLINES = {
+    ("answer_from_text", "answer_from_code"): "The model picks the right output for {:.0%} of "
+    "calls from the text, and for {:.0%} from the code.",
+    ("code_for_text", "text_for_code"): "The model picks the right code for {:.0%} of texts, and "
+    "the right text for {:.0%} of programs.",
+    ("features_text_to_text", "features_code_to_code"): "What a function does can be read from "
+    "the hidden state {:.0%} of the time after its text, and {:.0%} after its code.",
+}
 
 
 def design(run: RunRecord) -> str:
@@ -62,13 +71,20 @@ def cautions(run: RunRecord) -> list[Caution]:
     return found
 
 
+def answers(run: RunRecord) -> list[Answer]:
+    """Gives the first pair of figures that the run has."""
+    shares = {figure.name: figure.estimate.value for figure in run.summary.figures}
+    for (text, code), words in _HEADLINES.items():
+        if text in shares and code in shares:
+            return [Answer(words.format(shares[text], shares[code]))]
+    return []
+
+
 def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     for title, section in sections(run.summary):
         yield Heading(title)
         yield figure_table(section)
-    yield Paragraph(
-        "A positive gap means that text does better. `driftloop report` charts the layers."
-    )
+    yield Paragraph("A positive gap means that text does better.")
 
 
 def sections(summary: messages.Summary) -> Iterator[tuple[str, list[messages.ProbeFigure]]]:

@@ -13,7 +13,6 @@ from driftloop_server.present.document import (
     Column,
     Document,
     Failure,
-    Heading,
     Paragraph,
     Table,
 )
@@ -102,9 +101,11 @@ def figures(run: RunRecord, all_metrics: bool) -> Blocks:
 
 
 def answer(run: RunRecord) -> Answer:
-    if "pass_at_1" in run.summary.metrics:
-        return Answer(f"pass@1 {interval(run.summary.metrics['pass_at_1'], 3)}")
-    return Answer("No score")
+    if "pass_at_1" not in run.summary.metrics:
+        return Answer("No answer was scored.")
+    share = run.summary.metrics["pass_at_1"]
+    reason = f"That is pass@1 {interval(share, 3)}, over {counted(share.count, 'text')}."
+    return Answer(f"The model answered {share.value:.0%} of the questions right.", [reason])
 
 
 def scored_document(scored: messages.ScoreAnswersResponse) -> Document:
@@ -113,7 +114,7 @@ def scored_document(scored: messages.ScoreAnswersResponse) -> Document:
     title = f"{passed} of {counted(len(scored.results), 'answer')} right, by the {rule} rule"
     if scored.partial:
         title += ", in the finished items of a partial run"
-    return [Heading(title), *_scores(scored.metrics, scored.breakdowns)]
+    return [Answer(title), *_scores(scored.metrics, scored.breakdowns)]
 
 
 def meaning(metric: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from driftloop import messages
-from driftloop_server.core.words import counted
+from driftloop_server.core.words import counted, describe_duration
 from driftloop_server.present.document import (
     Answer,
     Block,
@@ -15,7 +15,7 @@ from driftloop_server.present.document import (
     printable,
 )
 from driftloop_server.present.results.comparison import gate_case
-from driftloop_server.present.words import enum_words, interval, ordered_metrics
+from driftloop_server.present.words import enum_words, interval, name_metric, ordered_metrics
 
 QUESTION = "What should I ship?"
 NOISE = "rounding alone"
@@ -73,8 +73,7 @@ def answer(summary: messages.SweepSummary) -> Answer:
 def describe_progress(progress: messages.SweepProgress) -> str:
     """Says what is known before a look, and what that look will cost."""
     summary = progress.so_far
-    minutes = round(progress.seconds / 60)
-    time = f"about {counted(minutes, 'minute')}" if minutes else "under a minute"
+    time = describe_duration(progress.seconds)
     if progress.guessed:
         time += ", if each reply takes a second"
     look = f"{counted(progress.task_count, 'task')}, for {', '.join(progress.models)}"
@@ -91,7 +90,9 @@ def describe_progress(progress: messages.SweepProgress) -> str:
 
 
 def standing_table(summary: messages.SweepSummary) -> Table:
-    table = Table("", "tasks", f"loss in {summary.metric} [95%]", "at most", "standing")
+    table = Table(
+        "", "tasks", f"loss in {name_metric(summary.metric)} [95%]", "at most", "standing"
+    )
     for label, run in _labelled(summary):
         if label.run == 0:
             score = run.metrics.get(summary.metric)
@@ -115,7 +116,7 @@ def cost_table(summary: messages.SweepSummary) -> Table:
 
 def metric_table(summary: messages.SweepSummary, names: Sequence[str]) -> Table:
     """Has a row for each run that measured any of these metrics."""
-    table = Table("", *names)
+    table = Table("", *map(name_metric, names))
     for label, run in _labelled(summary):
         cells = [_format_metric(run, name) for name in names]
         if any(cells):

@@ -44,14 +44,15 @@ def design(run: RunRecord) -> str:
 def figures(run: RunRecord, all_metrics: bool) -> Blocks:
     if run.summary.partial:
         return
-    yield answer(run.summary)
     yield share_table(run.summary)
     yield Paragraph(describe_picks(run))
     yield Heading("The gap, in parts")
     yield part_table(run.summary)
-    yield Paragraph(
-        "A positive gap means that text does better. `driftloop report` charts the layers."
-    )
+    yield Paragraph("A positive gap means that text does better.")
+
+
+def answers(run: RunRecord) -> list[Answer]:
+    return [] if run.summary.partial else [answer(run.summary)]
 
 
 def answer(summary: messages.Summary) -> Answer:

@@ -22,8 +22,7 @@ _MEANINGS = {
 
 
 def document(summary: messages.VerdictSummary) -> Document:
-    """Puts the figures first, so that it ends in the three answers."""
-    blocks: list[Block] = [Caution(warning) for warning in summary.warnings]
+    blocks: list[Block] = [*answers(summary), *map(Caution, summary.warnings)]
     blocks.append(Heading(title(summary)))
     shown = {name: summary.metrics[name] for name in _MEANINGS if name in summary.metrics}
     blocks.append(general.metric_table({general.VALUE: shown}, _MEANINGS.__getitem__, digits=2))
@@ -34,7 +33,7 @@ def document(summary: messages.VerdictSummary) -> Document:
             blocks.append(Paragraph(f"On {prediction}: {' '.join(details)}"))
     if summary.usage.requests:
         blocks.append(Paragraph(f"Used {describe_usage(summary.usage)}"))
-    return [*blocks, *answers(summary)]
+    return blocks
 
 
 def title(summary: messages.VerdictSummary) -> str:

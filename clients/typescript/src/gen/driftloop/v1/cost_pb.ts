@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file driftloop/v1/cost.proto.
  */
 export const file_driftloop_v1_cost: GenFile = /*@__PURE__*/
-  fileDesc("ChdkcmlmdGxvb3AvdjEvY29zdC5wcm90bxIMZHJpZnRsb29wLnYxIoEBCgxDb3N0RXN0aW1hdGUSEAoIcmVxdWVzdHMYASABKA0SFQoNcHJvbXB0X3Rva2VucxgCIAEoARIUCgxyZXBseV90b2tlbnMYAyABKAESEwoLbW9zdF90b2tlbnMYBCABKAESHQoVbW9zdF9yZWFzb25pbmdfdG9rZW5zGAUgASgBIukBCgVVc2FnZRIQCghyZXF1ZXN0cxgBIAEoDRIVCg1wcm9tcHRfdG9rZW5zGAIgASgBEhQKDHJlcGx5X3Rva2VucxgDIAEoARIYChByZWFzb25pbmdfdG9rZW5zGAQgASgBEhYKDnJldHJpZWRfdG9rZW5zGAUgASgBEhQKDHRvdGFsX3Rva2VucxgGIAEoARIaChJ1bmNvdW50ZWRfcmVxdWVzdHMYByABKA0SGgoSdHJ1bmNhdGVkX3JlcXVlc3RzGAggASgNEiEKGWNsb3NlZF9yZWFzb25pbmdfcmVxdWVzdHMYCSABKA0iVAoGU2VydmVkEg0KBWFsaWFzGAEgASgJEhQKDHNlcnZlZF9tb2RlbBgCIAEoCRITCgtmaW5nZXJwcmludBgDIAEoCRIQCghyZXF1ZXN0cxgEIAEoDUIqCgxkcmlmdGxvb3AudjFQAVoYZHJpZnRsb29wL3YxO2RyaWZ0bG9vcHYxYgZwcm90bzM");
+  fileDesc("ChdkcmlmdGxvb3AvdjEvY29zdC5wcm90bxIMZHJpZnRsb29wLnYxIqMBCgxDb3N0RXN0aW1hdGUSEAoIcmVxdWVzdHMYASABKA0SFQoNcHJvbXB0X3Rva2VucxgCIAEoARIUCgxyZXBseV90b2tlbnMYAyABKAESEwoLbW9zdF90b2tlbnMYBCABKAESHQoVbW9zdF9yZWFzb25pbmdfdG9rZW5zGAUgASgBEhQKB3NlY29uZHMYBiABKAFIAIgBAUIKCghfc2Vjb25kcyLpAQoFVXNhZ2USEAoIcmVxdWVzdHMYASABKA0SFQoNcHJvbXB0X3Rva2VucxgCIAEoARIUCgxyZXBseV90b2tlbnMYAyABKAESGAoQcmVhc29uaW5nX3Rva2VucxgEIAEoARIWCg5yZXRyaWVkX3Rva2VucxgFIAEoARIUCgx0b3RhbF90b2tlbnMYBiABKAESGgoSdW5jb3VudGVkX3JlcXVlc3RzGAcgASgNEhoKEnRydW5jYXRlZF9yZXF1ZXN0cxgIIAEoDRIhChljbG9zZWRfcmVhc29uaW5nX3JlcXVlc3RzGAkgASgNIlQKBlNlcnZlZBINCgVhbGlhcxgBIAEoCRIUCgxzZXJ2ZWRfbW9kZWwYAiABKAkSEwoLZmluZ2VycHJpbnQYAyABKAkSEAoIcmVxdWVzdHMYBCABKA1CKgoMZHJpZnRsb29wLnYxUAFaGGRyaWZ0bG9vcC92MTtkcmlmdGxvb3B2MWIGcHJvdG8z");
 
 /**
  * What a run is expected to use, beyond the replies that its `resume` holds.
@@ -52,6 +52,14 @@ export type CostEstimate = Message<"driftloop.v1.CostEstimate"> & {
    * @generated from field: double most_reasoning_tokens = 5;
    */
   mostReasoningTokens: number;
+
+  /**
+   * Roughly how long the replies take, without reasoning, if the models run on the server. For
+   * this, each is timed for a few seconds. Absent for other models, and for the probes.
+   *
+   * @generated from field: optional double seconds = 6;
+   */
+  seconds?: number | undefined;
 };
 
 /**

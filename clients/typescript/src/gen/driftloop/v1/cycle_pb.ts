@@ -402,7 +402,7 @@ export const CycleService: GenService<{
   },
   /**
    * What RunStudy would use. It fails if RunStudy could not start, for which it loads the model.
-   * It asks for no reply.
+   * It asks for no reply of the study.
    *
    * @generated from rpc driftloop.v1.CycleService.EstimateStudy
    */
