@@ -77,7 +77,7 @@ def test_compare_fails_its_case_exactly_when_it_fails(model, other_model, record
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_the_workflow_in_the_docs_is_valid():
-    page = (ROOT / "docs" / "ci.md").read_text()
+    page = (ROOT / "docs" / "sweep.md").read_text()
     [workflow] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     checked = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
