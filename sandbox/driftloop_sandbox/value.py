@@ -16,7 +16,7 @@ DEFAULT_TOLERANCE = 1e-6
 _RELATIVE_TOLERANCE = 1e-7
 _MAX_LOOSE_MEMBERS = 1000  # pairing members that are only nearly equal takes quadratic time
 _MAX_TEXT = 500
-_READABLE_TEXT = 120
+_READABLE_TEXT = 80
 _IN_ORDER = (list, tuple, deque, ValuesView)
 
 

@@ -6,9 +6,14 @@ import shutil
 import pytest
 
 from driftloop import Run
+from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
+from driftloop_server.experiments.cycle.chain import Step
+from driftloop_server.experiments.cycle.replies import read_explanation
+from driftloop_server.experiments.cycle.scoring import share_copied
 from driftloop_server.languages import language_named
+from driftloop_server.runs.ids import Modality
 from driftloop_server.tasks.reader import read_tasks
 from folders import CASES
 from processes import driftloop, json_from, write_lines
@@ -161,3 +166,16 @@ def test_a_study_gives_a_method_without_a_docstring_the_chain_from_code(
 
     from_text = json_from("run", task_file, *flags, "--start", "text", "--out", tmp_path / "text")
     assert "no docstring" in from_text["set_aside"][0]["reason"]
+
+
+def test_naming_a_member_is_no_quote_but_a_copy_still_is(tasks):
+    masked = PYTHON.mask_task(tasks["Shelf.__len__"], Masking.FUNCTIONS)
+    prompt = Prompt("", "This function")
+    for text, is_copy in {
+        "counts `self.__crates`.": False,
+        "returns `len(self.__crates)`": True,
+    }.items():
+        content, quoted = read_explanation(Reply(f" {text}"), prompt, masked.code, masked)
+        step = Step(1, Modality.TEXT, content, with_quotes=quoted)
+        assert (content == f"This function {text}") is not is_copy
+        assert share_copied(masked.code, step, masked, removes_quotes=True) == is_copy

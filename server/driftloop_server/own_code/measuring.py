@@ -208,7 +208,7 @@ def _describe_outcome(
                     call=records.format_call(test, task.id),
                     expected="" if test.script else expected,
                     returned=result.value if result.HasField("value") else None,
-                    detail=result.detail,
+                    detail=records.describe_failure(test, result.detail),
                 )
             )
     return response

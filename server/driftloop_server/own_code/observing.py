@@ -50,10 +50,11 @@ def effects_of(function: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
                 result = first_items(result)
         except Exception as error:
             kind = next(c for c in type(error).__mro__ if c.__module__ in ("builtins", "program"))
-            return {"raised": kind.__name__, "state": _Snapshot().take_arguments(given, named)}
+            state = _Snapshot().take_arguments(given, named)
+            return {"raised": kind.__name__, "result": None, "state": state}
         snapshot = _Snapshot()
         state = snapshot.take_arguments(given, named)
-        return {"result": snapshot.take_result(result), "state": state}
+        return {"raised": None, "result": snapshot.take_result(result), "state": state}
 
     return call
 

@@ -90,7 +90,7 @@ class Trial:
         if isinstance(self.expected, str):
             return str(read_literal(self.expected) or self.expected)
         if self.expected and self.is_watched and isinstance(effects := self.expected.data, dict):
-            result = effects.get("raised", effects.get("result"))
+            result = effects["raised"] or effects["result"]
             return repr(effects["state"] if result is None else result)
         return str(self.expected)
 

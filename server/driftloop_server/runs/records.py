@@ -13,6 +13,7 @@ from driftloop_server.execution.prepared_tests import Execution
 from driftloop_server.runs.conversion import from_message, to_message
 
 _MAX_LINE = 300
+_EFFECT = re.compile(r"returned (.*), expected (.*), at \['(raised|result|state)'\](.*)")
 _BYTES_OF_AN_ERROR = 1500  # it travels twice in a call's trailers, which clients cap at 8 KB
 # These keep a message within the 4 MiB that a client takes.
 _MAX_SET_ASIDE = 500
@@ -97,6 +98,20 @@ def format_call(test: Test | messages.Test, name: str) -> str:
     if source := test.script or test.expression:
         return re.sub(r"\beffects_of\(candidate\)|\bcandidate\b", name, source)
     return f"{name}({test.input})"
+
+
+def describe_failure(test: Test | messages.Test, detail: str) -> str:
+    """Puts into words a difference in what `effects_of` gives: the error, result or state."""
+    found = _EFFECT.fullmatch(detail)
+    if not found or "effects_of(" not in test.expression:
+        return detail
+    got, expected, part, place = found.groups()
+    if part == "raised":
+        got, expected = (each.strip("'").replace("None", "no error") for each in (got, expected))
+        return f"raised {got}, expected {expected}"
+    if part == "state":
+        return f"left {got} in the state{place}, expected {expected}"
+    return f"returned {got}{f' in {place}' if place else ''}, expected {expected}"
 
 
 def error_message(error: ServiceError) -> messages.CallError:

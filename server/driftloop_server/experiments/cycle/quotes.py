@@ -26,6 +26,8 @@ _CONTINUING = {*"[.*/%", "**", "//"}
 _COMPARISONS = {"<", "<=", ">", ">=", "==", "!=", "===", "!=="}
 _COMMENT = r'(?s:""".*?(?:"""|\Z)|/\*.*?(?:\*/|\Z))|(?<!\S)# .*'
 _IMPORT = re.compile(r"(?m)^(?:#include|using namespace|(?:from [\w.]++ )?import) .*")
+_MEMBER = re.compile(r"`[^\W\d]\w*+(?:\.\w++)++(?:\(\))?`")
+_JOINT = "_\N{LISU LETTER TONE MYA TI}_"  # a dot that counts as a letter
 _GAP = re.escape(GAP)
 _GAPS = re.compile(rf"{_GAP}(?:[\s;:}}]*+{_GAP})++")
 _BY_FORMULA = r"(?:using|with|via|by) the (?:formula|expression):? "
@@ -79,6 +81,18 @@ def without_quotes(description: str, code: str, *, short_too: bool = False) -> s
         kept = (description[a:b] for a, b in zip([0, *ends], [*starts, None], strict=True))
         description = _ASIDE.sub("", _GAPS.sub(GAP, GAP.join(kept)))
     return description
+
+
+def with_names_joined(description: str) -> str:
+    """Makes one word of each name such as `self.size` or `Version.parse()` in backticks.
+
+    In a project, that is how anyone says which member is meant, and so it is no quote.
+    """
+    return _MEMBER.sub(lambda found: found[0].replace(".", _JOINT), description)
+
+
+def with_names_apart(description: str) -> str:
+    return description.replace(_JOINT, ".")
 
 
 def explains_nothing(description: str, signature: Signature) -> bool:

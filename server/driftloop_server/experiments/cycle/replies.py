@@ -7,7 +7,12 @@ from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.fences import split_blocks
 from driftloop_server.core.language import MaskedTask, Unusable, UnusableReplyError
 from driftloop_server.core.reasoning import after_reasoning, ends_in_reasoning, extract_answer
-from driftloop_server.experiments.cycle.quotes import explains_nothing, without_quotes
+from driftloop_server.experiments.cycle.quotes import (
+    explains_nothing,
+    with_names_apart,
+    with_names_joined,
+    without_quotes,
+)
 
 _FENCE = "```"
 _PROSE_TAGS = ("text", "txt", "plaintext", "markdown", "md")
@@ -53,6 +58,16 @@ def read_explanation(
 
     It raises UnusableReplyError, but not for a reply that is all quote, which is a copy.
     """
+    if not masked.task.scaffold:
+        return _take_out_quotes(reply, prompt, code, masked)
+    joined = replace(reply, text=with_names_joined(reply.text))
+    explanation, whole = _take_out_quotes(joined, prompt, code, masked)
+    return with_names_apart(explanation), with_names_apart(whole)
+
+
+def _take_out_quotes(
+    reply: Reply, prompt: Prompt, code: str, masked: MaskedTask
+) -> tuple[str, str]:
     program, whole = masked.written_part(code), ""
     with suppress(UnusableReplyError):  # it may have been cut short after a fence
         stops = tuple(stop for stop in prompt.stop if _FENCE not in stop)

@@ -18,7 +18,7 @@ from driftloop_server.experiments.cycle.copying import (
     share_repeated,
 )
 from driftloop_server.experiments.cycle.entailment import Entailment, judge_entailment
-from driftloop_server.experiments.cycle.quotes import explains_nothing
+from driftloop_server.experiments.cycle.quotes import explains_nothing, with_names_joined
 from driftloop_server.experiments.cycle.similarity import (
     code_similarity,
     output_match,
@@ -314,7 +314,8 @@ def share_copied(code: str, described: Step, masked: MaskedTask, *, removes_quot
     if described.with_quotes and explains_nothing(described.content, masked.signature):
         return 1.0
     measure = copying_beyond_quotes if removes_quotes else copying
-    return measure(masked.written_part(code), described.content)
+    text = with_names_joined(described.content) if masked.task.scaffold else described.content
+    return measure(masked.written_part(code), text)
 
 
 def _while_measured(scores: Iterable[Score], size: Callable[[Score], int | None]) -> list[int]:

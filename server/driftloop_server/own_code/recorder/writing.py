@@ -110,7 +110,7 @@ class Writer:
             return f"{self.write(value.re)}.search({value.string[value.start() :]!r})"
         if kind.__name__ in ("Namespace", "SimpleNamespace"):
             fields: list[Any] = [(f"{name}=", each, []) for name, each in vars(value).items()]
-            return f"types.SimpleNamespace({', '.join(self.write_arguments(fields))})"
+            return f"{_name(kind)}({', '.join(self.write_arguments(fields))})"
         return self._write_function(value)
 
     def _write_function(self, function: Any) -> str:

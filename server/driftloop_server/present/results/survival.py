@@ -13,7 +13,7 @@ from driftloop_server.present.document import Answer, Blocks, Heading, Listing, 
 from driftloop_server.present.words import enum_words
 from driftloop_server.runs.conversion import from_message
 from driftloop_server.runs.ids import ChainId, Modality
-from driftloop_server.runs.records import format_call
+from driftloop_server.runs.records import describe_failure, format_call
 from driftloop_server.runs.run import RunRecord
 
 QUESTION = "Did the functions keep their behaviour?"
@@ -135,8 +135,9 @@ def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> 
         outcome = f"no program: {enum_words(messages.Status, step.status)}"
         return LossView(loss.facet, step, "", outcome)
     result = step.execution.tests[loss.test]
-    outcome = result.detail or enum_words(messages.Status, result.status)
-    return LossView(loss.facet, step, format_call(task.tests[loss.test], task.entry_point), outcome)
+    test = task.tests[loss.test]
+    outcome = describe_failure(test, result.detail) or enum_words(messages.Status, result.status)
+    return LossView(loss.facet, step, format_call(test, task.entry_point), outcome)
 
 
 def _gather(run: RunRecord, start: Modality) -> dict[str, list[Chain]]:
