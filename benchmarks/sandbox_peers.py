@@ -13,7 +13,7 @@ from unittest.mock import Mock
 def reference_file(name):
     folder = os.environ.get("DRIFTLOOP_REFERENCE_DATA")
     if not folder:
-        raise SystemExit("Set DRIFTLOOP_REFERENCE_DATA, as docs/development.md describes.")
+        raise SystemExit("Set DRIFTLOOP_REFERENCE_DATA, as docs/contributing.md describes.")
     return Path(folder, name)
 
 

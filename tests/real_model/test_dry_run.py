@@ -31,7 +31,9 @@ def test_tasks_must_fit_the_context_and_one_must_be_fit_to_run(dry_run, tiny, tm
         path = write_lines(tmp_path / "tasks.jsonl", [TASK | changes])
         return "run", path, "--model", tiny, "--context=384", *dry_run
 
-    assert json_from(*tasks())["requests"] == 2 * 7
+    estimate = json_from(*tasks())
+    assert estimate["requests"] == 2 * 7
+    assert estimate["seconds"] > 0
     assert "task one" in error_from(*tasks(text="Return 1. " * 200))
     assert "every task would be set aside" in error_from(*tasks(code="def f(): return 2"))
     assert "think" in error_from(*tasks(), "--thinking=on")

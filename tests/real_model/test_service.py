@@ -122,6 +122,23 @@ def test_a_function_gets_the_same_answer_alone_in_a_stream_and_over_http(server,
     assert not client.measure(code, "Return the product of a and b.").survived
 
 
+def test_a_method_is_described_and_written_again_inside_its_class(client):
+    code = """
+class Tally:
+    def __init__(self, count: int):
+        self.count = count
+
+    def doubled(self) -> int:
+        return self.count * 2
+"""
+    assert client.measure(code, entry_point="Tally.doubled").description
+    right = client.measure(code, "Returns self.count multiplied by 2.", entry_point="Tally.doubled")
+    assert (right.survived, right.test_strength.weak) == (True, False)
+    assert "class" not in right.program
+    wrong = client.measure(code, "Returns self.count plus 7.", entry_point="Tally.doubled")
+    assert "Tally(" in wrong.first_difference.call
+
+
 def test_a_detached_study_gives_the_figures_of_one_that_is_followed(server, tmp_path):
     flags = "--server", server.address
     command = "run", *flags, "--limit", 2, "--cycles", 1, "--max-tokens", 96

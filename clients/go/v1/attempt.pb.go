@@ -20,7 +20,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What counts as right in RoundTripCodeEval (RTCE). docs/rtce.md sets the two side by side.
+// What counts as right in RoundTripCodeEval (RTCE). docs/benchmarks.md sets the two side by side.
 type Rule int32
 
 const (
@@ -436,7 +436,7 @@ type Breakdown struct {
 	Family string `protobuf:"bytes,4,opt,name=family,proto3" json:"family,omitempty"`
 	// A range of lengths in characters, such as "9 to 16".
 	Length string `protobuf:"bytes,5,opt,name=length,proto3" json:"length,omitempty"`
-	// By the names in docs/rtce.md. Intervals are over input texts.
+	// By the names in docs/benchmarks.md. Intervals are over input texts.
 	Metrics map[string]*Estimate `protobuf:"bytes,6,rep,name=metrics,proto3" json:"metrics,omitempty" protobuf_key:"bytes,1,opt,name=key,proto3" protobuf_val:"bytes,2,opt,name=value,proto3"`
 	// The number of replies that ended each way: "passed", "wrong_value", "no_answer", "truncated".
 	Statuses map[string]uint32 `protobuf:"bytes,7,rep,name=statuses,proto3" json:"statuses,omitempty" protobuf_key:"bytes,1,opt,name=key,proto3" protobuf_val:"varint,2,opt,name=value,proto3"`

@@ -17,7 +17,7 @@ const _ = grpc.SupportPackageIsVersion7
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type CycleServiceClient interface {
-	// Says whether one function's meaning survives a description, as in docs/measure.md.
+	// Says whether one function's meaning survives a description, as in docs/own-code.md.
 	Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*MeasureResponse, error)
 	// Measures many functions together, and answers in their order. One that cannot be measured gets
 	// an `error`, and the others go on.
@@ -223,7 +223,7 @@ func (c *cycleServiceClient) EstimateStudy(ctx context.Context, in *RunStudyRequ
 // All implementations must embed UnimplementedCycleServiceServer
 // for forward compatibility
 type CycleServiceServer interface {
-	// Says whether one function's meaning survives a description, as in docs/measure.md.
+	// Says whether one function's meaning survives a description, as in docs/own-code.md.
 	Measure(context.Context, *MeasureRequest) (*MeasureResponse, error)
 	// Measures many functions together, and answers in their order. One that cannot be measured gets
 	// an `error`, and the others go on.

@@ -277,7 +277,7 @@ type ModelInfo struct {
 	// CPU threads that llama.cpp uses.
 	Threads uint32 `protobuf:"varint,10,opt,name=threads,proto3" json:"threads,omitempty"`
 	// Whether a reply is independent of whatever else is generated. It is false with --inexact, and
-	// with more than one slot in the cases that docs/engine.md lists, such as on a GPU.
+	// with more than one slot in the cases that docs/models.md lists, such as on a GPU.
 	Exact *bool `protobuf:"varint,11,opt,name=exact,proto3,oneof" json:"exact,omitempty"`
 	// SHA-256 of the LoRA adapter's file, in hex. Empty without one.
 	AdapterSha256 string `protobuf:"bytes,12,opt,name=adapter_sha256,json=adapterSha256,proto3" json:"adapter_sha256,omitempty"`

@@ -28,7 +28,7 @@ type ItemSet struct {
 
 	// Among "rle", "lzw", "huffman" and "ae". Default: all.
 	Codecs []string `protobuf:"bytes,1,rep,name=codecs,proto3" json:"codecs,omitempty"`
-	// The released instances, or texts, in the formats of docs/rtce.md. Default: none.
+	// The released instances, or texts, in the formats of docs/benchmarks.md. Default: none.
 	Files []*File `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
 	// Texts given directly. Default: none.
 	Inputs []string `protobuf:"bytes,3,rep,name=inputs,proto3" json:"inputs,omitempty"`
@@ -644,7 +644,7 @@ type ScoreAnswersResponse struct {
 	Results []*AnswerResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	// The rule used.
 	Rule Rule `protobuf:"varint,2,opt,name=rule,proto3,enum=driftloop.v1.Rule" json:"rule,omitempty"`
-	// By the names in docs/rtce.md.
+	// By the names in docs/benchmarks.md.
 	Metrics map[string]*Estimate `protobuf:"bytes,3,rep,name=metrics,proto3" json:"metrics,omitempty" protobuf_key:"bytes,1,opt,name=key,proto3" protobuf_val:"bytes,2,opt,name=value,proto3"`
 	// The whole, then by task, by codec, by both, by family and by length.
 	Breakdowns []*Breakdown `protobuf:"bytes,4,rep,name=breakdowns,proto3" json:"breakdowns,omitempty"`

@@ -391,7 +391,7 @@ type ScoreChainsRequest struct {
 	sizeCache     protoimpl.SizeCache
 	unknownFields protoimpl.UnknownFields
 
-	// A run file, or chains in a format of docs/runs.md. Required.
+	// A run file, or chains in a format of docs/benchmarks.md. Required.
 	File *File `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
 	// Also judge each text by two-way entailment, which is slow. Default: false.
 	Entailment bool `protobuf:"varint,2,opt,name=entailment,proto3" json:"entailment,omitempty"`

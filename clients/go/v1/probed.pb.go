@@ -526,7 +526,7 @@ type ProbeFigure struct {
 	sizeCache     protoimpl.SizeCache
 	unknownFields protoimpl.UnknownFields
 
-	// As in docs/probes.md, and in the summary's `metrics`.
+	// As in docs/verdict.md, and in the summary's `metrics`.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// For a linear probe, the mean over layers and features.
 	Estimate *Estimate `protobuf:"bytes,2,opt,name=estimate,proto3" json:"estimate,omitempty"`

@@ -141,7 +141,7 @@ type Summary struct {
 	sizeCache     protoimpl.SizeCache
 	unknownFields protoimpl.UnknownFields
 
-	// By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent.
+	// By the names that the manual gives them. One that was not measured is absent.
 	Metrics map[string]*Estimate `protobuf:"bytes,1,rep,name=metrics,proto3" json:"metrics,omitempty" protobuf_key:"bytes,1,opt,name=key,proto3" protobuf_val:"bytes,2,opt,name=value,proto3"`
 	// The cycle, for each start.
 	Curves []*Curves `protobuf:"bytes,2,rep,name=curves,proto3" json:"curves,omitempty"`

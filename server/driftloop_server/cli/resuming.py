@@ -77,8 +77,10 @@ def recall_flags(path: Path, given: dict[str, Any]) -> dict[str, Any]:
     if is_a_study and any(map(_is_given, _SOURCES_OF_TASKS)):
         recalled = {name: recalled[name] for name in recalled.keys() - _OF_TASKS}
     elif is_a_study and (remembered is None or "tasks" in remembered):
-        recalled = {name: recalled[name] for name in recalled.keys() - _OF_TASKS}
-        recalled["task_set"] = memo.read_tasks() or _read_task_set(started, path)
+        task_set = memo.read_tasks() or _read_task_set(started, path)
+        if task_set or remembered is None:  # or else they are read again from their own files
+            recalled = {name: recalled[name] for name in recalled.keys() - _OF_TASKS}
+            recalled["task_set"] = task_set
     missing = [name for name, value in recalled.items() if value is None and not _is_given(name)]
     if missing:
         raise click.ClickException(_explain_missing(path, missing))
@@ -108,7 +110,7 @@ def _write_value(name: str, value: Any) -> Any:
 def _read_value(name: str, value: Any) -> Any:
     context = click.get_current_context()
     parameter = next((each for each in context.command.params if each.name == name), None)
-    if value is None or parameter is None or _is_given(name) or name == "tasks":
+    if value is None or parameter is None or _is_given(name):
         return value
     return parameter.type_cast_value(context, value)
 

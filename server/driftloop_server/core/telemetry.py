@@ -1,4 +1,4 @@
-"""Defines what a server counts for Prometheus. docs/operations.md lists the same names."""
+"""Defines what a server counts for Prometheus. docs/deployment.md lists the same names."""
 
 from prometheus_client import Counter, Gauge, Histogram
 

@@ -1,7 +1,7 @@
 """Holds the one rule that says whether a model gets less from code than from text.
 
-It decides on behaviour and on representation alike. docs/verdict.md states it, and gives its
-calibration.
+It decides on behaviour and on representation alike. docs/verdict.md states it, and
+docs/performance.md gives its calibration.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Holds the one rule that says which candidates can stand in for a baseline.
 
-docs/sweep.md states it, and gives its calibration.
+docs/sweep.md states it, and docs/performance.md gives its calibration.
 """
 
 import math

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from driftloop import messages
 
-_MOST_KEPT = 200
+_MOST_KEPT = 2000
 
 
 class Memo:

@@ -35,7 +35,7 @@ class _RuleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Rule.ValueType],
     """The public release's rule, with its faults."""
 
 class Rule(_Rule, metaclass=_RuleEnumTypeWrapper):
-    """What counts as right in RoundTripCodeEval (RTCE). docs/rtce.md sets the two side by side."""
+    """What counts as right in RoundTripCodeEval (RTCE). docs/benchmarks.md sets the two side by side."""
 
 RULE_UNSPECIFIED: Rule.ValueType  # 0
 """Not set."""
@@ -281,7 +281,7 @@ class Breakdown(_message.Message):
     """Replies that were right in the round before, and are not."""
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
-        """By the names in docs/rtce.md. Intervals are over input texts."""
+        """By the names in docs/benchmarks.md. Intervals are over input texts."""
 
     @_builtins.property
     def statuses(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:

@@ -83,7 +83,7 @@ class CycleServiceServicer(object):
     """
 
     def Measure(self, request, context):
-        """Says whether one function's meaning survives a description, as in docs/measure.md.
+        """Says whether one function's meaning survives a description, as in docs/own-code.md.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

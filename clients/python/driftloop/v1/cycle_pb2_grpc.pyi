@@ -40,7 +40,7 @@ class CycleServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CycleServiceAsyncStub: ...
     Measure: _grpc.UnaryUnaryMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]
-    """Says whether one function's meaning survives a description, as in docs/measure.md."""
+    """Says whether one function's meaning survives a description, as in docs/own-code.md."""
     MeasureMany: _grpc.StreamStreamMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]
     """Measures many functions together, and answers in their order. One that cannot be measured gets
     an `error`, and the others go on.
@@ -66,7 +66,7 @@ class CycleServiceAsyncStub(CycleServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Measure: _aio.UnaryUnaryMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]  # type: ignore[assignment]
-    """Says whether one function's meaning survives a description, as in docs/measure.md."""
+    """Says whether one function's meaning survives a description, as in docs/own-code.md."""
     MeasureMany: _aio.StreamStreamMultiCallable[_measure_pb2.MeasureRequest, _measure_pb2.MeasureResponse]  # type: ignore[assignment]
     """Measures many functions together, and answers in their order. One that cannot be measured gets
     an `error`, and the others go on.
@@ -95,7 +95,7 @@ class CycleServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _measure_pb2.MeasureRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_measure_pb2.MeasureResponse, _abc.Awaitable[_measure_pb2.MeasureResponse]]:
-        """Says whether one function's meaning survives a description, as in docs/measure.md."""
+        """Says whether one function's meaning survives a description, as in docs/own-code.md."""
 
     @_abc_1.abstractmethod
     def MeasureMany(

@@ -206,7 +206,7 @@ class ModelInfo(_message.Message):
     """CPU threads that llama.cpp uses."""
     exact: _builtins.bool
     """Whether a reply is independent of whatever else is generated. It is false with --inexact, and
-    with more than one slot in the cases that docs/engine.md lists, such as on a GPU.
+    with more than one slot in the cases that docs/models.md lists, such as on a GPU.
     """
     adapter_sha256: _builtins.str
     """SHA-256 of the LoRA adapter's file, in hex. Empty without one."""

@@ -49,7 +49,7 @@ class ItemSet(_message.Message):
 
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.File]:
-        """The released instances, or texts, in the formats of docs/rtce.md. Default: none."""
+        """The released instances, or texts, in the formats of docs/benchmarks.md. Default: none."""
 
     @_builtins.property
     def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -395,7 +395,7 @@ class ScoreAnswersResponse(_message.Message):
 
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
-        """By the names in docs/rtce.md."""
+        """By the names in docs/benchmarks.md."""
 
     @_builtins.property
     def breakdowns(self) -> _containers.RepeatedCompositeFieldContainer[_attempt_pb2.Breakdown]:

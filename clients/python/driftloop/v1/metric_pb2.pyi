@@ -223,7 +223,7 @@ class ScoreChainsRequest(_message.Message):
     """With `task_set`, score only so many round trips. Default: as many as the longest chain has."""
     @_builtins.property
     def file(self) -> _task_pb2.File:
-        """A run file, or chains in a format of docs/runs.md. Required."""
+        """A run file, or chains in a format of docs/benchmarks.md. Required."""
 
     @_builtins.property
     def task_set(self) -> _task_pb2.TaskSet:

@@ -408,7 +408,7 @@ class ProbeFigure(_message.Message):
     BY_REGISTER_FIELD_NUMBER: _builtins.int
     BY_LENGTH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """As in docs/probes.md, and in the summary's `metrics`."""
+    """As in docs/verdict.md, and in the summary's `metrics`."""
     chance: _builtins.float
     """What guessing gets."""
     @_builtins.property

@@ -29,7 +29,7 @@ if _version_not_supported:
 
 
 class RunServiceStub(object):
-    """Runs that outlive their connection and their server, as in docs/detached.md. Without
+    """Runs that outlive their connection and their server, as in docs/service.md. Without
     `--runs-dir`, each call fails with the reason NO_STORE.
     """
 
@@ -82,7 +82,7 @@ class RunServiceStub(object):
 
 
 class RunServiceServicer(object):
-    """Runs that outlive their connection and their server, as in docs/detached.md. Without
+    """Runs that outlive their connection and their server, as in docs/service.md. Without
     `--runs-dir`, each call fails with the reason NO_STORE.
     """
 
@@ -194,7 +194,7 @@ def add_RunServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RunService(object):
-    """Runs that outlive their connection and their server, as in docs/detached.md. Without
+    """Runs that outlive their connection and their server, as in docs/service.md. Without
     `--runs-dir`, each call fails with the reason NO_STORE.
     """
 

@@ -30,7 +30,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RunServiceStub:
-    """Runs that outlive their connection and their server, as in docs/detached.md. Without
+    """Runs that outlive their connection and their server, as in docs/service.md. Without
     `--runs-dir`, each call fails with the reason NO_STORE.
     """
 
@@ -57,7 +57,7 @@ class RunServiceStub:
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
-    """Runs that outlive their connection and their server, as in docs/detached.md. Without
+    """Runs that outlive their connection and their server, as in docs/service.md. Without
     `--runs-dir`, each call fails with the reason NO_STORE.
     """
 
@@ -80,7 +80,7 @@ class RunServiceAsyncStub(RunServiceStub):
     """Removes a run that has ended, with its files and its key."""
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Runs that outlive their connection and their server, as in docs/detached.md. Without
+    """Runs that outlive their connection and their server, as in docs/service.md. Without
     `--runs-dir`, each call fails with the reason NO_STORE.
     """
 

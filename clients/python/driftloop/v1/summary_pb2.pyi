@@ -237,7 +237,7 @@ class Summary(_message.Message):
     """
     @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, _result_pb2.Estimate]:
-        """By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent."""
+        """By the names that the manual gives them. One that was not measured is absent."""
 
     @_builtins.property
     def curves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Curves]:

@@ -1,1 +1,1 @@
-"""Trains tiny models that differ only in the order of text and code, as docs/cause.md says."""
+"""Trains tiny models that differ only in the order of text and code, as the manual says."""

@@ -1,4 +1,4 @@
-"""Decides whether code gains from coming first in training, by the rule in docs/cause.md."""
+"""Decides whether code gains from coming first in training, by the rule in docs/verdict.md."""
 
 from driftloop_server.experiments.cycle.verdict import Verdict
 from driftloop_server.stats.asymmetry import Finding

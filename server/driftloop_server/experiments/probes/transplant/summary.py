@@ -1,4 +1,4 @@
-"""Makes the transplant's figures and its finding, by the rule in docs/probes.md."""
+"""Makes the transplant's figures and its finding, by the rule in docs/verdict.md."""
 
 import math
 from collections import defaultdict

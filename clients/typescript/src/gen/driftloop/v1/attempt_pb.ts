@@ -277,7 +277,7 @@ export type Breakdown = Message<"driftloop.v1.Breakdown"> & {
   length: string;
 
   /**
-   * By the names in docs/rtce.md. Intervals are over input texts.
+   * By the names in docs/benchmarks.md. Intervals are over input texts.
    *
    * @generated from field: map<string, driftloop.v1.Estimate> metrics = 6;
    */
@@ -313,7 +313,7 @@ export const BreakdownSchema: GenMessage<Breakdown> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_attempt, 3);
 
 /**
- * What counts as right in RoundTripCodeEval (RTCE). docs/rtce.md sets the two side by side.
+ * What counts as right in RoundTripCodeEval (RTCE). docs/benchmarks.md sets the two side by side.
  *
  * @generated from enum driftloop.v1.Rule
  */

@@ -340,7 +340,7 @@ export const OptionsSchema: GenMessage<Options> = /*@__PURE__*/
  */
 export const CycleService: GenService<{
   /**
-   * Says whether one function's meaning survives a description, as in docs/measure.md.
+   * Says whether one function's meaning survives a description, as in docs/own-code.md.
    *
    * @generated from rpc driftloop.v1.CycleService.Measure
    */

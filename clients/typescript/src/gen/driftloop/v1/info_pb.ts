@@ -218,7 +218,7 @@ export type ModelInfo = Message<"driftloop.v1.ModelInfo"> & {
 
   /**
    * Whether a reply is independent of whatever else is generated. It is false with --inexact, and
-   * with more than one slot in the cases that docs/engine.md lists, such as on a GPU.
+   * with more than one slot in the cases that docs/models.md lists, such as on a GPU.
    *
    * @generated from field: optional bool exact = 11;
    */

@@ -38,7 +38,7 @@ export type ItemSet = Message<"driftloop.v1.ItemSet"> & {
   codecs: string[];
 
   /**
-   * The released instances, or texts, in the formats of docs/rtce.md. Default: none.
+   * The released instances, or texts, in the formats of docs/benchmarks.md. Default: none.
    *
    * @generated from field: repeated driftloop.v1.File files = 2;
    */
@@ -405,7 +405,7 @@ export type ScoreAnswersResponse = Message<"driftloop.v1.ScoreAnswersResponse"> 
   rule: Rule;
 
   /**
-   * By the names in docs/rtce.md.
+   * By the names in docs/benchmarks.md.
    *
    * @generated from field: map<string, driftloop.v1.Estimate> metrics = 3;
    */

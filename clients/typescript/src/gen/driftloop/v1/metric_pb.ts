@@ -195,7 +195,7 @@ export const CompareCodeResponseSchema: GenMessage<CompareCodeResponse> = /*@__P
  */
 export type ScoreChainsRequest = Message<"driftloop.v1.ScoreChainsRequest"> & {
   /**
-   * A run file, or chains in a format of docs/runs.md. Required.
+   * A run file, or chains in a format of docs/benchmarks.md. Required.
    *
    * @generated from field: driftloop.v1.File file = 1;
    */

@@ -327,7 +327,7 @@ export const TransplantDonorSchema: GenMessage<TransplantDonor> = /*@__PURE__*/
  */
 export type ProbeFigure = Message<"driftloop.v1.ProbeFigure"> & {
   /**
-   * As in docs/probes.md, and in the summary's `metrics`.
+   * As in docs/verdict.md, and in the summary's `metrics`.
    *
    * @generated from field: string name = 1;
    */

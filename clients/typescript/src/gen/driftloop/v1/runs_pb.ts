@@ -239,7 +239,7 @@ export const WatchRunRequestSchema: GenMessage<WatchRunRequest> = /*@__PURE__*/
   messageDesc(file_driftloop_v1_runs, 5);
 
 /**
- * Runs that outlive their connection and their server, as in docs/detached.md. Without
+ * Runs that outlive their connection and their server, as in docs/service.md. Without
  * `--runs-dir`, each call fails with the reason NO_STORE.
  *
  * @generated from service driftloop.v1.RunService

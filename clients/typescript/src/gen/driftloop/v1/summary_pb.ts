@@ -36,7 +36,7 @@ export const file_driftloop_v1_summary: GenFile = /*@__PURE__*/
  */
 export type Summary = Message<"driftloop.v1.Summary"> & {
   /**
-   * By the names in docs/method.md, rtce.md and probes.md. One that was not measured is absent.
+   * By the names that the manual gives them. One that was not measured is absent.
    *
    * @generated from field: map<string, driftloop.v1.Estimate> metrics = 1;
    */
