@@ -126,7 +126,7 @@ def test_the_report_names_the_functions_that_were_lost_or_never_written(client, 
         assert shown in lost
     assert unwritten.startswith(" from the docstring: 1 function")
     report(*paths)
-    assert "from the docstring: 0 functions" in Page(paths[0].with_suffix(".html")).text
+    assert "Never written" not in Page(paths[0].with_suffix(".html")).text
 
 
 def test_typescript_saves_loads_and_has_null_for_what_was_not_measured(server, run, tmp_path):

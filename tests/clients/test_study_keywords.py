@@ -29,7 +29,7 @@ DOUBLE = {
     "tests": [{"input": "3"}, {"input": "777"}],
 }
 OF_THE_SERVER = {field.name for field in fields(Settings)} - {"parallel"}
-OF_THE_OUTPUT = {"server", "as_json", "all_metrics", "detach", "key", "sarif"}
+OF_THE_OUTPUT = {"server", "as_json", "all_metrics", "detach", "key", "sarif", "config"}
 # These change no field of the request, and have tests of their own below.
 OF_THE_CALL = {"out", "force", "resume", "dry_run"}
 OF_OWN_CODE = {"pytest", "pytest_args", "pytest_seconds", "python", "since"}

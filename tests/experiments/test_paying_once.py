@@ -243,14 +243,14 @@ def test_piped_progress_is_a_plain_line(seen, tmp_path, monkeypatch):
 
     def noting(text, **options):
         echo(text, **options)
-        if "chains finished" in text:
+        if "chains:" in text:
             printed.set()
 
     monkeypatch.setattr(output, "_FIRST_LINE_SECONDS", 0.01)
     monkeypatch.setattr(output.click, "echo", noting)
     seen.respond = lambda fields: printed.wait(60) and answering(fields)
     finished = study(seen, tmp_path, "--json")
-    assert "0 steps, chains finished: 0/6 0:" in finished.stderr
+    assert "0 steps, chains: 0/6 0:" in finished.stderr
     assert json.loads(finished.stdout)["task_count"] == 3
 
 

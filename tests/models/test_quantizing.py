@@ -97,7 +97,7 @@ def test_long_work_says_how_far_it_is(tmp_path, monkeypatch, capsys):
     (tmp_path / "m.gguf").write_bytes(bytes(1 << 20))
     with progress.reporting_growth(tmp_path / "m.gguf", 3 << 20, "Converting", as_text=True):
         line = eventually(lambda: capsys.readouterr().err)
-    assert line.startswith("Converting: 1 MiB of about 3 MiB 0:00:")
+    assert line.startswith("Converting: 1 MiB of about 3 MiB, under a minute left 0:00:")
 
 
 def test_llama_cpp_knows_each_quantization():

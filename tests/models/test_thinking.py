@@ -160,7 +160,7 @@ def test_a_thought_that_runs_long_is_not_drift_and_is_counted_apart(scripted, tm
     model = scripted(THINKER | {" hm": DRAFT})
     finished = driftloop("run", "d.jsonl", "--model", model, *flags, "--out=r.jsonl", cwd=tmp_path)
     printed = " ".join(finished.stdout.split())
-    assert printed.startswith("Warning: In 2 of 2 replies the reasoning was closed at --max-think")
+    assert "Warning: In 2 of 2 replies the reasoning was closed at --max-think" in printed
     assert "Reasoning was closed at its limit in 2." in printed
     summary = Run.load(tmp_path / "r.jsonl").events[-1].summary
     assert (summary.usage.closed_reasoning_requests, summary.usage.truncated_requests) == (2, 0)

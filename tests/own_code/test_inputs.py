@@ -14,6 +14,7 @@ from driftloop_server.own_code.conditions import conditions_on, known_arguments,
 from driftloop_server.own_code.examples import find_examples
 from driftloop_server.own_code.growing import grown
 from driftloop_server.own_code.mutants import make_mutants
+from driftloop_server.own_code.reasons import NoInputsError
 from driftloop_server.own_code.recorder.writing import Writer
 
 MODULES = {each.__name__: each for each in (collections, datetime, decimal, fractions)}
@@ -67,7 +68,10 @@ def test_type_hints_alone_give_inputs_and_an_unknown_type_gives_none():
     calls = calls_from("def f(a: 'dict[str, list[int]]', b: Literal['x', 'y'] | None): ...")
     assert {b for _, b, _ in calls} == {"x", "y", None}
     assert {type(n) for a, _, _ in calls for numbers in a.values() for n in numbers} == {int}
-    assert calls_from("def f(a: Connection): ...") == calls_from("def f(a): ...") == []
+    with pytest.raises(NoInputsError, match="no values of Connection can be made"):
+        calls_from("def f(a: Connection): ...")
+    with pytest.raises(NoInputsError, match="a has no type hint"):
+        calls_from("def f(a): ...")
 
 
 def test_an_example_takes_along_only_the_earlier_ones_that_it_depends_on():
@@ -129,7 +133,7 @@ def test_inputs_are_not_narrowed_where_the_text_allows_more(text):
 
 
 def test_a_required_parameter_that_no_test_varies_is_named():
-    [function] = ast.parse("def f(n, k, step=1): ...").body
+    [function] = ast.parse("def f(n, k, step=1): return n + k").body
     assert unvaried_parameters(["candidate(1, 'a')", "candidate(2, k='a')"], function) == ["k"]
     assert unvaried_parameters(["candidate(1, 'a')", "candidate(2, 'b')"], function) == []
 

@@ -45,7 +45,7 @@ def verdicts(project, tmp_path, *samples):
 
 def test_each_kind_of_function_becomes_a_task_whose_reference_passes(project, made, tasks):
     kinds = "gross", "instalments", "cheapest", "discount", "drop_free", "Money.split", "slug"
-    assert tasks.keys() == {*kinds, "band", "undocumented", "scale"}
+    assert tasks.keys() == {*kinds, "band", "undocumented"}
     assert all(len(tasks[name]["tests"]) >= 20 for name in kinds)
     assert json_from("check", project / "tasks.jsonl")["passed_count"] == len(tasks)
     assert tasks["gross"]["defined_at"] == {"file": "shop/prices.py", "line": 19}
@@ -54,7 +54,7 @@ def test_each_kind_of_function_becomes_a_task_whose_reference_passes(project, ma
 
 def test_each_skipped_function_has_its_reason(made):
     reasons = {each["id"].rpartition(".")[2]: each["reason"] for each in made["skipped"]}
-    causes = {"lucky": "chance"}
+    causes = {"lucky": "chance", "scale": "amount has no type hint and no example"}
     causes |= {"translated": "needs a_package_that_is_absent", "saved": "files"}
     assert reasons.keys() == causes.keys()
     assert all(cause in reasons[name] for name, cause in causes.items())
@@ -100,10 +100,11 @@ def test_right_programs_pass_and_those_that_borrow_or_slip_fail(project, tasks, 
 
 
 def test_tests_that_miss_a_branch_are_weak_and_can_be_left_out(project, tasks):
-    assert [name for name, task in tasks.items() if task["test_strength"]["weak"]] == ["band"]
+    weak = [name for name, task in tasks.items() if task["test_strength"]["weak"]]
+    assert weak == ["undocumented", "band"]  # the first only returns its argument
     strength = tasks["band"]["test_strength"]
     assert (strength["branch_coverage"], strength["mutation_score"] < 0.5) == (0.5, True)
-    assert json_from("check", project / "tasks.jsonl", "--skip-weak")["count"] == len(tasks) - 1
+    assert json_from("check", project / "tasks.jsonl", "--skip-weak")["count"] == len(tasks) - 2
 
 
 @pytest.mark.slow

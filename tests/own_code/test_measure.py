@@ -161,7 +161,7 @@ def test_tests_grow_from_code_as_users_send_it(client, model, code, text):
         (" ", {}, "`code` is empty"),
         ("def f(:", {}, "snippet.py, line 1"),
         ("x = 1", {}, "has no function"),
-        ("def f(x): return x", {}, "Add type hints or a doctest"),
+        ("def f(x): return x", {}, "x has no type hint"),
         (f"{DOUBLE}def g(n: int): return n", {}, "the code has double, g"),
         (DOUBLE, {"entry_point": "triple"}, "'triple', but double"),
         ("def f(n: int): return n", {"docstring": True}, "no docstring"),
@@ -281,5 +281,5 @@ def test_no_worker_imports_a_module_from_the_current_folder(tmp_path, command):
     ran = subprocess.run(
         [script, *command, "mine.py"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert "nothing shows how it is called" in ran.stdout + ran.stderr
+    assert "x has no type hint" in ran.stdout + ran.stderr
     assert not (tmp_path / "mark").exists()

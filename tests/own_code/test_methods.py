@@ -1,5 +1,6 @@
 """Methods become tasks, whose programs are judged by what they return, raise and change."""
 
+import asyncio
 import json
 import shutil
 
@@ -9,6 +10,7 @@ from driftloop import Run
 from driftloop_server.core.backend import Prompt, Reply
 from driftloop_server.core.files import File
 from driftloop_server.core.language import Masking
+from driftloop_server.execution.prepared_tests import prepare_tests
 from driftloop_server.experiments.cycle.chain import Step
 from driftloop_server.experiments.cycle.replies import read_explanation
 from driftloop_server.experiments.cycle.scoring import share_copied
@@ -17,7 +19,7 @@ from driftloop_server.runs.ids import Modality
 from driftloop_server.tasks.reader import read_tasks
 from folders import CASES
 from processes import driftloop, json_from, write_lines
-from running import execution_of
+from running import Awaited
 
 pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("methods")]
 PYTHON = language_named("python")
@@ -102,20 +104,30 @@ WRONG = [
 ]
 
 
+def is_passed(masked, code, sandbox):
+    """A test whose output is long takes that from the reference."""
+
+    async def judge(sandbox):
+        tests = await prepare_tests(masked.task, masked.program(masked.code), sandbox)
+        return not tests.flaw and (await tests.run(masked.program(code), sandbox)).passed
+
+    return asyncio.run(judge(Awaited(sandbox)))
+
+
 @pytest.mark.parametrize(("samples", "passes"), [(RIGHT, True), (WRONG, False)])
 def test_right_programs_pass_and_those_that_borrow_or_slip_fail(tasks, sandbox, samples, passes):
     for name, body in samples:
         masked = PYTHON.mask_task(tasks[name], Masking.FUNCTIONS)
         code = masked.extract_code(f"```python\n{masked.signature}\n {body}\n```")
         assert code.startswith("def func(")
-        assert execution_of(masked.program(code), tasks[name], sandbox).passed is passes, body
+        assert is_passed(masked, code, sandbox) is passes, body
 
 
 @pytest.mark.parametrize("masking", [Masking.NONE, Masking.ALL])
 def test_each_reference_passes_however_it_is_masked(tasks, sandbox, masking):
     for task in tasks.values():
         masked = PYTHON.mask_task(task, masking)
-        assert not execution_of(masked.program(masked.code), task, sandbox).failure, task.id
+        assert is_passed(masked, masked.code, sandbox), task.id
 
 
 def test_check_takes_a_method_as_a_body_a_function_or_a_class(project, made, tmp_path):

@@ -35,7 +35,7 @@ def written(tmp_path, *command):
 def test_any_name_stays_text(name):
     table = Table("a")
     table.add(name)
-    document = [table, Answer(name, [name]), Case(name, "failure", name)]
+    document = [Answer(name, [name]), table, Case(name, "failure", name)]
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(to_markdown(document))
     inline = [token.children for token in tokens if token.type == "inline"]
     shown = printable(name).strip()

@@ -22,7 +22,7 @@ def run(model, record):
 def test_the_page_leads_with_the_verdict_and_shows_where_a_behaviour_was_lost(run, tmp_path):
     report(run, "--out", tmp_path / "page.html", "--metrics-csv", tmp_path / "metrics.csv")
     page = Page(tmp_path / "page.html")
-    assert page.text.index("Inconclusive") < page.text.index("Drift and survival")
+    assert page.text.index("Inconclusive") < page.text.index("What each round trip loses")
     for shown in ("large", "777", "returned 603729, expected 1554", "+    return n * n"):
         assert shown in page.text
     assert ("div", {"class": "step code lost"}) in page.tags

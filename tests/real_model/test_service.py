@@ -145,4 +145,4 @@ def test_a_detached_study_gives_the_figures_of_one_that_is_followed(server, tmp_
     run_id = json_from(*command, "--detach")["run_id"]
     watched = json_from("runs", "watch", run_id, *flags)
     assert watched["summary"] == json_from(*command, "--out", tmp_path / "run.jsonl")
-    assert b"Drift and survival" in fetch(f"{server.url}/runs/{run_id}").body
+    assert b"What each round trip loses" in fetch(f"{server.url}/runs/{run_id}").body

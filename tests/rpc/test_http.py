@@ -259,6 +259,6 @@ def test_a_browser_shows_progress_and_the_report_and_runs_no_text(tmp_path):
         False,
     )
     assert "cut short" not in running
-    assert ("has finished" in finished, "Drift and survival" in finished) == (True, True)
+    assert ("has finished" in finished, "What each round trip loses" in finished) == (True, True)
     for page in (listing, running, finished):
         assert ('<img src="x"' in page, "&lt;img src=x" in page) == (False, True)

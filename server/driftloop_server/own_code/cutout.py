@@ -2,6 +2,7 @@
 
 import ast
 import copy
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
@@ -109,9 +110,11 @@ class Cutout:
     def _add_delegates(self) -> None:
         """Leaves in the scaffold a helper that other code there needs too."""
         helpers = {each.name: each for each in self.code if isinstance(each, Function)}
+        users = Counter(name for statement in self.code for name in list_names(statement))
         while helper := helpers.get(name_delegate(self.measured[-1])):
-            others = (s for s in self.code if s is not helper and s not in self.measured)
-            if helper in self.measured or any(helper.name in list_names(s) for s in others):
+            users.subtract(list_names(self.measured[-1]))
+            calls_itself = helper.name in list_names(helper)
+            if helper in self.measured or users[helper.name] > calls_itself:
                 return
             self.measured.append(helper)
 

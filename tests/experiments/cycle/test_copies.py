@@ -91,7 +91,7 @@ def test_no_page_calls_a_copy_a_failure(study, tmp_path, form):
     assert text.count("a description now copies the code") == len(TASKS)
     assert text.count("from code: copied at x0") == len(TASKS)
     assert "Copied instead of described: 8 functions" in text
-    assert "Meaning lost on a round trip: 0 functions" in text
+    assert "Lost on a round trip" not in text
     assert not any(words in text for words in ("now fails", "lost at", "no text", "failing call"))
     assert ("before its quotes were taken out:This function returns `abs" in text) == (
         form == "renamed"

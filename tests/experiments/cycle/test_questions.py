@@ -229,7 +229,8 @@ def test_a_verdict_is_shown_scored_again_resumed_compared_and_reported(model, fl
     asked, model.calls = len(model.calls), []
     assert json_from("run", *GENERATED, "--questions", "--resume", other, *flags) == summary
     assert len(model.calls) == asked - sum('"generation"' in line for line in kept)
-    assert "`questions` is True" in error_from("run", *GENERATED, "--resume", other, *flags)
+    assert json_from("run", "--resume", other, *flags) == summary
+    assert "`cycles` is 1" in error_from("run", "--cycles", 2, "--resume", other, *flags)
 
     answer_from(model, tasks[:20], tasks[:20])
     even = json_from("run", *GENERATED, "--questions", "--out", other, "--force", *flags)
@@ -344,8 +345,9 @@ def test_an_older_run_file_gets_no_verdict(flags, tmp_path):
     (path := tmp_path / "old.jsonl").write_bytes(claimed)
     report(path)
     text = Page(path.with_suffix(".html")).text
-    assert "No verdict." in text
-    assert '"supports", by an earlier rule' in text
+    assert "kept their behaviour" in text
+    assert "supports" not in text.lower()
+    assert '"supports", by an earlier rule' in read_run(File("old", path)).summary.verdict.reason
 
 
 def test_a_finding_of_the_rule_with_a_diagnosis_is_withdrawn():

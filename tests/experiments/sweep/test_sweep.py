@@ -169,7 +169,7 @@ def test_one_limit_of_tokens_covers_all_runs(sweep, models):
 def test_the_page_opens_with_the_comparison_and_shows_where_chains_part(sweep, tmp_path):
     assert "What should I ship? m1." in driftloop(*sweep).stdout
     text = Page(tmp_path / "out" / "report.html").text
-    assert text.index("What should I ship?") < text.index("Drift and survival")
+    assert text.index("What should I ship?") < text.index("What each round trip loses")
     flip = text[text.index("double 0, from code") :].partition("double 0, from text")[0]
     shown = "same up to y0", "m0", "doubles n", "m2", "squares n", "return n * n"
     assert [flip.index(each) for each in shown] == sorted(flip.index(each) for each in shown)

@@ -100,7 +100,7 @@ def test_it_ends_in_three_findings_stops_when_it_knows_and_resumes(model, comman
     assert re.search(
         r"Behaviour: supports the thesis\. On average .* text leads by at least [\d.]+ points\. "
         r"Representation: supports the thesis\. .* at least [\d.]+ points\. "
-        r"Cycle: inconclusive\. .* the writer solves 0 tasks, and a finding takes 20\.$",
+        r"Cycle: inconclusive\. .* the writer solves 0 tasks, and a finding takes 20\.",
         shown,
     )
     assert looks_in(out / "behaviour.jsonl") == [15]

@@ -43,7 +43,7 @@ def test_each_provider_is_measured_with_its_reasoning_apart(tmp_path, provider, 
 def test_a_run_says_what_answered_and_that_it_was_not_greedy(tmp_path):
     with endpoints.serving(endpoints.openai_reasoning) as seen:
         printed = " ".join(study(seen, tmp_path, "--out=run.jsonl").stdout.split())
-    assert printed.startswith("Warning: The endpoint refused a temperature of 0")
+    assert "Warning: The endpoint refused a temperature of 0" in printed
     assert "it (real-name): 3 tasks, 1 cycle, the endpoint's own temperature, thinking" in printed
     assert "it answered as o-2026-01, fingerprint fp_1." in printed
     assert driftloop("report", "run.jsonl", cwd=tmp_path).returncode == 0
