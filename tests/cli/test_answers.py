@@ -8,10 +8,12 @@ import click
 import pytest
 
 from doubling import DECAY, DOUBLE, task
+from driftloop import messages as m
 from driftloop.run_file import message_to_dict
 from driftloop_server.cli.help import HEADINGS, Command
 from driftloop_server.cli.main import main
 from driftloop_server.present.progress import Counts, Pace, Progress
+from driftloop_server.runs.records import describe_failure, format_call
 from endpoints import completion, doubler, serving
 from processes import driftloop, error_from, json_from, write_lines
 
@@ -190,3 +192,30 @@ def test_a_finished_run_that_was_cut_off_is_resumed_from_its_task_file(endpoint,
     path = tmp_path / "run.jsonl"
     path.write_text(path.read_text().partition("\n")[0] + "\n")
     assert json_from("run", "--resume", path)["metrics"] == whole["metrics"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "detail", "words"),
+    [
+        (
+            "raised_by(lambda: candidate(x))",
+            "returned None, expected 'KeyError'",
+            "raised no error",
+        ),
+        (
+            "effects_of(candidate)(x)",
+            "returned 'NoneError', expected None, at ['raised']",
+            "raised NoneError",
+        ),
+        (
+            "effects_of(candidate)(x)",
+            "returned 1, expected 2, at ['state']['n']",
+            "left 1 in the state['n']",
+        ),
+        ("candidate(x)", "returned 'KeyError', expected None", "returned 'KeyError'"),
+    ],
+)
+def test_a_failing_call_is_shown_without_what_watched_it(expression, detail, words):
+    test = m.Test(expression=f"x = 1\n{expression}")
+    assert format_call(test, "f") == "x = 1\nf(x)"
+    assert describe_failure(test, detail).startswith(f"{words}, expected ")

@@ -271,12 +271,16 @@ OPTIONAL = """
             except Exception: return False
         def _send(self): return absent.send(self.items)
         @override
+        @classmethod
+        def holding(cls, n: int): return cls([n])
+        @override
         def f(self) -> Self: return Bag(list(map(abs, self.items)) if not fast else [])
 """
 
 
 def test_only_a_method_that_uses_an_absent_package_is_skipped_for_it(made):
     assert len(made(OPTIONAL, "Bag.f").task.tests) > 20
+    assert len(made(OPTIONAL, "Bag.holding").task.tests) > 20
     with pytest.raises(SkippedError, match="needs a_package_that_is_absent"):
         made(OPTIONAL, "Bag.upload")
 

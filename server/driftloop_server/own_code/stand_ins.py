@@ -30,7 +30,7 @@ def _borrow_hints():
             return typing.Any
 
         def __call__(self, given=None, *_, **__):
-            return given if callable(given) else self
+            return given if callable(given) or hasattr(given, '__get__') else self
 
     module = sys.modules[{_HINTS!r}] = types.ModuleType({_HINTS!r})
     module.__getattr__ = lambda name: getattr(typing, name, Hint())

@@ -16,6 +16,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Spaces at its start indent all its lines."""
+
     text: str
 
 

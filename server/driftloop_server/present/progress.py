@@ -11,6 +11,7 @@ from driftloop_server.runs.chains import chain_id
 from driftloop_server.runs.ids import ChainId
 
 _WINDOW_SECONDS = 60
+_SETTLING_SECONDS = 5  # before which a rate is too rough to give a time
 _FRAME_TOKENS = 100  # of a prompt's own words and its template, and of a reply's preamble
 _FIRST_GUESS_WEIGHT = 8  # in steps or chains, against those that have been seen
 _SHARE_OF_STEPS = 0.7  # that a chain takes before it fails or repeats itself, at a first guess
@@ -103,7 +104,7 @@ class Pace:
         if moment.tokens > earlier.tokens and seconds > earlier.seconds:
             rate = (moment.tokens - earlier.tokens) / (seconds - earlier.seconds)
             parts.append(f"{rate:,.0f} tokens/s")
-            if now.tokens_left is not None:
+            if now.tokens_left is not None and seconds >= earlier.seconds + _SETTLING_SECONDS:
                 left = max(0, now.tokens_left - (moment.tokens - counts.tokens)) / rate
         if left is None and now.total and (done := now.done - self._first.done):
             left = (now.total - now.done) * (seconds - self._first.seconds) / done

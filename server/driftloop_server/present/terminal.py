@@ -60,7 +60,8 @@ def _belong_together(first: Block, second: Block) -> bool:
         return not isinstance(second, Heading)
     if isinstance(first, Paragraph) and first.text.endswith(":"):
         return True
-    return isinstance(first, Paragraph) and isinstance(second, Paragraph)
+    is_flush = isinstance(first, Paragraph) and not _find_indent(first.text)
+    return is_flush and isinstance(second, Paragraph)
 
 
 def _print_block(block: Block) -> None:
@@ -68,10 +69,10 @@ def _print_block(block: Block) -> None:
         case Heading():
             _print_wrapped(block.text, "bold")
         case Paragraph():
-            _print_wrapped(block.text)
+            _print_wrapped(block.text, hanging=_find_indent(block.text))
         case Listing():
             for line in block.lines:
-                _print_wrapped(line, hanging=" " * (len(line) - len(line.lstrip()) + 2))
+                _print_wrapped(line, hanging=f"{_find_indent(line)}  ")
         case Caution():
             _print_wrapped(f"Warning: {block.text}", "bold yellow")
         case Answer():
@@ -80,6 +81,10 @@ def _print_block(block: Block) -> None:
                 _print_wrapped(reason)
         case Table():
             _print_table(block)
+
+
+def _find_indent(text: str) -> str:
+    return " " * (len(text) - len(text.lstrip()))
 
 
 def _print_wrapped(text: str, style: str | None = None, hanging: str = "") -> None:

@@ -13,6 +13,8 @@ from driftloop_server.execution.prepared_tests import Execution
 from driftloop_server.runs.conversion import from_message, to_message
 
 _MAX_LINE = 300
+_RAISED_BY = re.compile(r"(?m)^raised_by\(lambda: (.*)\)\Z")
+_ERRORS = re.compile(r"returned ('\w+'|None), expected ('\w+'|None)")
 _EFFECT = re.compile(r"returned (.*), expected (.*), at \['(raised|result|state)'\](.*)")
 _BYTES_OF_AN_ERROR = 1500  # it travels twice in a call's trailers, which clients cap at 8 KB
 # These keep a message within the 4 MiB that a client takes.
@@ -96,22 +98,29 @@ def _within(text: str, most_bytes: int) -> str:
 def format_call(test: Test | messages.Test, name: str) -> str:
     """Returns the test as source, in which the function has that name."""
     if source := test.script or test.expression:
+        source = _RAISED_BY.sub(r"\1", source)
         return re.sub(r"\beffects_of\(candidate\)|\bcandidate\b", name, source)
     return f"{name}({test.input})"
 
 
 def describe_failure(test: Test | messages.Test, detail: str) -> str:
-    """Puts into words a difference in what `effects_of` gives: the error, result or state."""
+    """Puts into words a difference in what `effects_of` or `raised_by` gives."""
+    if _RAISED_BY.search(test.expression) and (found := _ERRORS.fullmatch(detail)):
+        return _describe_errors(*found.groups())
     found = _EFFECT.fullmatch(detail)
     if not found or "effects_of(" not in test.expression:
         return detail
     got, expected, part, place = found.groups()
     if part == "raised":
-        got, expected = (each.strip("'").replace("None", "no error") for each in (got, expected))
-        return f"raised {got}, expected {expected}"
+        return _describe_errors(got, expected)
     if part == "state":
         return f"left {got} in the state{place}, expected {expected}"
     return f"returned {got}{f' in {place}' if place else ''}, expected {expected}"
+
+
+def _describe_errors(*classes: str) -> str:
+    got, expected = ("no error" if each == "None" else each.strip("'") for each in classes)
+    return f"raised {got}, expected {expected}"
 
 
 def error_message(error: ServiceError) -> messages.CallError:

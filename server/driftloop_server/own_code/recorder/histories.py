@@ -16,8 +16,8 @@ _MOST_STEPS = 12
 _MOST_HISTORIES = 12  # in one script
 _MOST_LOOKS = 60
 _MOST_PARTS = 400
-_numbers = itertools.count()
 _known: OrderedDict[int, History] = OrderedDict()
+tick = itertools.count().__next__
 
 
 class History:
@@ -30,11 +30,14 @@ class History:
         followers: Those of the objects whose steps change it, as a new child changes its parent.
         attributes: Its attributes after the last call, which show what a test has set since.
         is_plain: It is of a class that is not the project's, so all its attributes are noted.
+        fingerprint: The object's, as the first step left it.
         calls: How many calls are under way that its own steps would repeat.
     """
 
     def __init__(self, value: Any, stem: str, *, is_plain: bool = False) -> None:
-        self.variable = f"\0{stem}\0{next(_numbers)}\0"
+        self.born = tick()
+        self.variable = f"\0{stem}\0{self.born}\0"
+        self.fingerprint: object = None
         self.steps: list[tuple[int, str]] = []
         self.needs: list[History] = []
         self.followers: list[History] = []
@@ -52,7 +55,7 @@ class History:
         return len(self.steps) >= _MOST_STEPS or self.looks >= _MOST_LOOKS
 
     def add(self, line: str, needs: Iterable[History]) -> None:
-        self.steps.append((next(_numbers), line))
+        self.steps.append((tick(), line))
         self.needs = list(dict.fromkeys([*self.needs, *needs]))
 
     def follow(self, other: History) -> None:

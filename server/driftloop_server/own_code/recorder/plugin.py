@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from .histories import History, find_history, gather, take_fingerprint, write_script
+from .histories import History, find_history, gather, take_fingerprint, tick, write_script
 from .rewriting import NOTE, RETURNED, rewrite
 from .writing import Writer, is_of_the_project, name_variable, note_attributes, project_files
 
@@ -74,6 +74,7 @@ class _Call:
 
     def __init__(self, id_: str, role: str, name: str, arguments: Callable[[], list[Any]]) -> None:
         self._id, self._role, self._name, self._arguments = id_, role, name, arguments
+        self._began = tick()
         self._script: tuple[str, str] | None = None
         self._source = ""  # of the call itself, if a history may take it
         self._needs: list[History] = []
@@ -92,9 +93,15 @@ class _Call:
             _quietly(self._end, error)
 
     def note_result(self, value: Any) -> None:
-        """Starts the history of an object that no constructor was seen to make, as a copy."""
-        if self._source and is_of_the_project(type(value)) and not find_history(value):
-            _start_history(value, self._source, self._needs)
+        """Starts the history of a new object that a constructor alone would not give, as a copy."""
+        if self._source and is_of_the_project(type(value)):
+            known = find_history(value)
+            if not known or (
+                known.born > self._began and known.fingerprint != take_fingerprint(value)
+            ):
+                _start_history(value, self._source, self._needs).fingerprint = take_fingerprint(
+                    value
+                )
 
     def _begin(self) -> None:
         key = self._arguments.__code__
@@ -177,6 +184,8 @@ class _Call:
         for history in self._held:
             if not (history.calls or history.is_full):
                 history.attributes = history.read_attributes()
+        if self._name == "__init__" and self._receiver:
+            self._receiver.fingerprint = take_fingerprint(self._receiver.find_value())
         if self._changing and not error:
             history, fingerprint = self._changing
             if take_fingerprint(history.find_value()) != fingerprint:

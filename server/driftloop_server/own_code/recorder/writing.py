@@ -101,6 +101,9 @@ class Writer:
         is_counter = kind in (itertools.count, itertools.repeat)
         if (is_counter or kind.__module__ in _SELF_DESCRIBING) and "<" not in repr(value):
             return f"{kind.__module__}.{value!r}".replace("operator.operator", "operator")
+        if is_of_the_project(type(getattr(value, "tzinfo", None))):
+            naive = self.write(value.replace(tzinfo=None))
+            return f"{naive}.replace(tzinfo={self.write(value.tzinfo)})"
         for base in kind.__mro__:  # a frozen clock gives subclasses
             if base.__module__ == "datetime":
                 return "datetime." + base.__name__ + "(" + base.__repr__(value).partition("(")[2]  # type: ignore[call-arg]

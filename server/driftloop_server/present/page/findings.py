@@ -72,5 +72,6 @@ def _tests_passed(finding: FailedProgram) -> int:
     return sum(each.status == messages.STATUS_PASSED for each in finding.loss.step.execution.tests)
 
 
-def _place(finding: FailedProgram | Copy) -> tuple[str, int]:
-    return finding.task.defined_at.file, finding.task.defined_at.line
+def _place(finding: FailedProgram | Copy) -> tuple[bool, str, int]:
+    """Puts wrappers and deprecated names last."""
+    return bool(finding.task.marks), finding.task.defined_at.file, finding.task.defined_at.line

@@ -81,7 +81,7 @@ def show_one_loss(run: RunRecord) -> Blocks:
         is_the_models = step.index > 1 or found.key.start is Modality.CODE
         yield Paragraph("The model described it so:" if is_the_models else "Its text is:")
         text = " ".join(found.text.split())
-        yield Listing([f"  {text[:_LONGEST_TEXT]}{'...' if len(text) > _LONGEST_TEXT else ''}"])
+        yield Paragraph(f"  {text[:_LONGEST_TEXT]}{'...' if len(text) > _LONGEST_TEXT else ''}")
     yield Paragraph(
         "The program that it wrote from that fails:" if found.loss.call else "Then came:"
     )
@@ -94,8 +94,9 @@ def show_one_loss(run: RunRecord) -> Blocks:
 def choose_loss(run: RunRecord) -> FailedProgram | None:
     """Prefers a chain from code, which began right, and a program that gave a wrong value."""
 
-    def rank(key: ChainId) -> tuple[bool, bool]:
-        return key.start is not Modality.CODE, run.chains[key].HasField("failure")
+    def rank(key: ChainId) -> tuple[bool, bool, bool]:
+        is_marked = bool(run.tasks[key.task_id].task.marks)
+        return key.start is not Modality.CODE, run.chains[key].HasField("failure"), is_marked
 
     lost = (key for key in list_cycles(run) if run.chains[key].losses)
     failures = (find_failure(run, key) for key in sorted(lost, key=rank))
@@ -153,12 +154,12 @@ def _explain_losses(lost: list[list[Chain]]) -> Iterator[str]:
     for chains in lost:
         broken = [chain for chain in chains if not metrics.survives(chain)]
         if all(map(metrics.is_lost_to_a_copy, broken)):
-            causes["to a description that copies the code"] += 1
+            causes["had a description that copies the code"] += 1
         elif all(map(_was_only_cut_short, broken)):
-            causes["to the limit on tokens"] += 1
+            causes["only ran into the limit on tokens"] += 1
     if causes:
         parts = " and ".join(f"{count} {cause}" for cause, count in causes.items())
-        yield f"The losses include {parts}."
+        yield f"Of those lost, {parts}."
 
 
 def _was_only_cut_short(chain: Chain) -> bool:
