@@ -219,3 +219,26 @@ def test_a_failing_call_is_shown_without_what_watched_it(expression, detail, wor
     test = m.Test(expression=f"x = 1\n{expression}")
     assert format_call(test, "f") == "x = 1\nf(x)"
     assert describe_failure(test, detail).startswith(f"{words}, expected ")
+
+
+def test_a_run_that_was_cut_short_counts_nothing(endpoint, tasks, tmp_path):
+    path = tmp_path / "run.jsonl"
+    json_from("run", tasks, "--model", f"{endpoint.url}#m", "--start", "code", "--out", path)
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-2]))
+    shown = driftloop("score", path).stdout
+    assert shown.startswith("The run is not finished")
+    assert "kept" not in shown
+
+
+def test_the_answer_says_how_many_functions_an_error_left_out(endpoint, tasks, tmp_path):
+    def withholding(fields):
+        is_triple = "n * 3" in fields["messages"][0]["content"]
+        return completion(doubler(fields), "content_filter" if is_triple else "stop")
+
+    endpoint.respond = withholding
+    shown = driftloop("run", tasks, "--model", f"{endpoint.url}#m", cwd=tmp_path).stdout
+    assert shown.splitlines()[:2] == [
+        "1 of 1 function kept its behaviour through 3 round trips.",
+        "1 more could not be measured, because of an error.",
+    ]
+    assert "One that was lost from its text: triple" in shown

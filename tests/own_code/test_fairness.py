@@ -288,3 +288,47 @@ def test_only_a_method_that_uses_an_absent_package_is_skipped_for_it(made):
 def test_a_change_to_an_argument_is_compared_beside_the_result(made, sandbox):
     task = made("def f(xs: list[int]):\n xs.append(1)\n return len(xs)").task
     assert not passes(sandbox, task, "def f(xs): return len(xs) + 1")
+
+
+ACCOUNT = """
+    class Account:
+        def __init__(self, n: int):
+            self.n, self._fees = n, 0
+        def charge(self, k: int):
+            self.n -= k
+            self._fees += k
+        def __eq__(self, o: object):
+            return self.n == o.n if isinstance(o, Account) else NotImplemented
+        def __exit__(self, *details):
+            return details[0] is None
+    def fees(account: Account): return account._fees
+"""
+
+
+def test_private_state_counts_if_a_function_elsewhere_reads_it(made):
+    assert all("_fees" in test.output for test in made(ACCOUNT, "Account.charge").task.tests)
+
+
+def test_a_private_field_of_a_dataclass_counts(made):
+    source = """
+        import dataclasses
+        @dataclasses.dataclass
+        class Point:
+            _y: int
+            def move(self, by: int): self._y += by
+    """
+    assert all("_y" in test.output for test in made(source, "Point.move").task.tests)
+
+
+def test_operators_and_exit_get_the_arguments_that_python_gives_them(made):
+    for name, results in [
+        ("__eq__", ("True", "False", "'NotImplemented'")),
+        ("__exit__", ("True", "False")),
+    ]:
+        outputs = " ".join(test.output for test in made(ACCOUNT, f"Account.{name}").task.tests)
+        assert all(f"'result': {each}" in outputs for each in results)
+
+
+def test_a_negative_bound_is_tried_from_both_sides(made):
+    task = made("def f(n: int):\n if n < -273: raise ValueError(n)\n return n + 273").task
+    assert task.test_strength.branch_coverage == 1

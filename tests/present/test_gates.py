@@ -65,7 +65,7 @@ def test_compare_fails_its_case_exactly_when_it_fails(model, other_model, record
     other_model.script = FAITHFUL
     unsure = record("unsure", request(tasks, model="other"))
     code, page, cases = written(tmp_path, "compare", good, bad)
-    assert (code, cases, page.startswith("## B (other) against A (scripted): worse")) == (
+    assert (code, cases, page.startswith("## B (other) is worse than A (scripted).")) == (
         3,
         [["failure"]],
         True,

@@ -367,7 +367,8 @@ type FailedCall struct {
 
 	// The call as source, such as `clamp(5, 0, 3)`.
 	Call string `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
-	// The value that it should give, shortened. Empty for a script.
+	// The value that it should give, shortened. Empty for a script. Where a test watches an error or
+	// an object's state, this holds that too.
 	Expected string `protobuf:"bytes,2,opt,name=expected,proto3" json:"expected,omitempty"`
 	// The value that the program gave, shortened. Absent if it gave none.
 	Returned *string `protobuf:"bytes,3,opt,name=returned,proto3,oneof" json:"returned,omitempty"`

@@ -1,5 +1,6 @@
 """Writes the files that show a result: the page, CSV, and Markdown and JUnit XML for a CI gate."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +65,16 @@ def write_sarif(runs: Sequence[RunRecord], path: Path) -> None:
             "--sarif needs tasks from your own code, which have a file and a line"
         )
     with writing(path):
-        path.write_text(sarif.to_sarif(runs), "utf-8")
+        path.write_text(sarif.to_sarif(runs, _locate_in_repository), "utf-8")
+
+
+def _locate_in_repository(file: str) -> str:
+    """A task names its file from the folder in which it was made, which may be a subfolder."""
+    here = Path.cwd()
+    root = next((each for each in here.parents if (each / ".git").exists()), None)
+    if root and not (here / ".git").exists() and os.path.isfile(file):
+        return (here.relative_to(root) / file).as_posix()
+    return file
 
 
 def read_runs(paths: Sequence[Path], names: Sequence[str]) -> list[RunRecord]:

@@ -92,9 +92,13 @@ def _find_changed_lines(file: SourceFile, earlier: SourceFile) -> set[int]:
         before = {(path, ast.dump(each)) for path, each in _walk_functions(earlier.tree().body)}
     except BadRequestError:
         before = set()
-    changed = {each: path for path, each in now if (path, ast.dump(each)) not in before}
-    paths = set(changed.values())
-    return {each.lineno for _, each in now if each in changed or name_delegate(each) in paths}
+    delegators = defaultdict[str, list[tuple[str, Function]]](list)
+    for path, each in now:
+        delegators[name_delegate(each)].append((path, each))
+    changed = [(path, each) for path, each in now if (path, ast.dump(each)) not in before]
+    for path, _ in changed:
+        changed += delegators.pop(path, [])
+    return {each.lineno for _, each in changed}
 
 
 def _walk_functions(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, Function]]:

@@ -38,12 +38,15 @@ def grown(
     constants = [
         node.value for each in helpers for node in in_logic(each) if isinstance(node, ast.Constant)
     ]
+    code = "\n".join(map(ast.unparse, helpers))
+    negative_bounds = [-int(each) for each in re.findall(r"[<>]=? -(\d{1,30})", code)]
+    constants += negative_bounds
     hints = Hints(
         numbers=[each for each in constants if type(each) in (int, float) and abs(each) < 1e30],  # type: ignore[misc,arg-type]
         strings=[each for each in constants if isinstance(each, str) and _PLAIN.fullmatch(each)],
         seen=[leaf for tree in trees for _, value in literals(tree) for leaf in _leaves(value)],
         wants_order=bool(re.search(r"\b(sorted|ascending|increasing)\b", text, re.IGNORECASE)),
-        minds_signs=any(re.search(r" < 0\b|\babs\(", ast.unparse(each)) for each in helpers),
+        minds_signs=bool(negative_bounds or re.search(r" < 0\b|\babs\(", code)),
     )
     options = _options(function, hints)
     stride = max(1, math.ceil(len(trees) / _MOST_TEMPLATES))

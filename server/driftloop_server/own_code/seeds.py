@@ -27,6 +27,9 @@ _RECORDED_CALLS = 300
 _RECORDED_METHOD_CALLS = 100  # each of these is several lines
 _COMPOSED = 60
 _EQUAL_OPERANDS = 0.3  # an operator needs equal objects too, which chance would seldom give
+_COMPARISONS = {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"}
+_OPERANDS = [*[OTHER] * 12, "None", "'text'"]  # for a comparison that looks at its operand's type
+_EXITS = [["None", "None", "None"], ["ValueError", "ValueError('wrong')", "None"]]
 
 
 class Seeds:
@@ -84,16 +87,7 @@ class Seeds:
         """Calls it on the objects that any example builds, with arguments that fit."""
         usage = self._usages.find(function.owner) if function.owner else Usage()
         receivers = _list_receivers(function, usage)
-        choices = list(filter(None, (_read_arguments(each.source, function) for each in seeds)))
-        try:
-            pools = list(self._list_pools(function, usage))
-        except reasons.NoInputsError:
-            if not choices:
-                raise
-        else:
-            choices += [
-                [random.choice(pool) for pool in pools] for _ in range(len(choices) or _COMPOSED)
-            ]
+        choices = self._list_arguments(function, seeds, usage, random)
         calls: dict[str, None] = {}
         for _ in range(_COMPOSED):
             receiver, arguments = random.choice(receivers), random.choice(choices)
@@ -107,6 +101,26 @@ class Seeds:
             calls["\n".join([*lines, call]).strip()] = None
         return list(calls)
 
+    def _list_arguments(
+        self,
+        function: PublicFunction,
+        seeds: Sequence[DocstringExample],
+        usage: Usage,
+        random: Random,
+    ) -> list[list[str]]:
+        """Lists the seeds' own arguments, and as many again that are drawn."""
+        if function.name == "__exit__":
+            return _EXITS
+        shown = list(filter(None, (_read_arguments(each.source, function) for each in seeds)))
+        try:
+            pools = list(self._list_pools(function, usage))
+        except reasons.NoInputsError:
+            if not shown:
+                raise
+            return shown
+        drawn = ([random.choice(pool) for pool in pools] for _ in range(len(shown) or _COMPOSED))
+        return [*shown, *drawn]
+
     def _list_pools(self, function: PublicFunction, usage: Usage) -> Iterator[list[str]]:
         """Yields the arguments for each required parameter, or raises NoInputsError."""
         used = set().union(*map(list_names, function.definition.body))
@@ -115,9 +129,14 @@ class Seeds:
         ]:
             hint = plain_name(ast.unparse(parameter.annotation)) if parameter.annotation else ""
             is_like_self = hint.strip("'") in ("Self", plain_name(function.owner))
-            is_an_operand = parameter.arg == "other" and hint in ("", "object", "Any")
+            is_compared = function.name in _COMPARISONS
+            is_an_operand = (is_compared or parameter.arg == "other") and hint in (
+                "",
+                "object",
+                "Any",
+            )
             if usage.receivers and (is_like_self or is_an_operand):
-                values = [OTHER]
+                values = _OPERANDS if is_compared and "isinstance" in used else [OTHER]
             else:
                 hinted = self._instances.list_values(parameter.annotation)
                 values = [*usage.values.get(parameter.arg, ()), *hinted]

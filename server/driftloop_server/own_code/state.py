@@ -1,28 +1,48 @@
 """Decides which of an object's attributes a test compares."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from driftloop_server.languages.python.members import Kind, classify_method
+from driftloop_server.languages.python.scopes import list_bound_names
 from driftloop_server.languages.python.syntax import Function, parse
 from driftloop_server.own_code.trials import Bench, Trial
 
 _SAMPLE = 40
 
 
-def with_state_chosen(bench: Bench, seeds: Sequence[Trial]) -> Bench:
+def count_outside_reads(statements: Iterable[ast.stmt]) -> Counter[str]:
+    """Counts the reads of each attribute of another object than `self`."""
+    nodes = (node for each in statements for node in ast.walk(each))
+    return Counter(
+        node.attr
+        for node in nodes
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+        if getattr(node.value, "id", None) != "self"
+    )
+
+
+def with_state_chosen(bench: Bench, seeds: Sequence[Trial], outside_reads: Counter[str]) -> Bench:
     """Returns the bench with the constants of `observing.py` set in its setup.
 
     A private attribute counts only if other code reads it. One that the function alone uses, such
-    as a cache, is its own affair, and shows in the results of later calls.
+    as a cache, is its own affair, and shows in the results of later calls. `outside_reads` are
+    those of the whole project.
     """
     nodes = list(ast.walk(parse(f"{bench.scaffold}\n{bench.setup}")))
     if not any(isinstance(node, ast.ClassDef) for node in nodes):
         return bench
-    attributes = (node for node in nodes if isinstance(node, ast.Attribute))
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     read = {each.attr for each in attributes if isinstance(each.ctx, ast.Load)}
+    own_reads = count_outside_reads(parse(bench.code).body)
+    named = (getattr(node, "attr", "") for node in (*attributes, *ast.walk(parse(bench.code))))
+    read.update(name for name in named if outside_reads[name] > own_reads[name])
+    read.update(
+        name for node in nodes if isinstance(node, ast.ClassDef) for name in _list_fields(node)
+    )
     lazy = {node.name for node in nodes if isinstance(node, Function) and _is_lazy(node)}
     bench = _with_constant(bench, "PRIVATE_STATE", {name for name in read if name.startswith("_")})
     bench = _with_constant(bench, "LAZY_PROPERTIES", lazy)
@@ -54,6 +74,14 @@ def _list_differences(first: Any, second: Any, attribute: str) -> Iterator[str]:
             yield from _list_differences(parts[0], parts[1], attribute)
     elif attribute and repr(first) != repr(second):
         yield attribute
+
+
+def _list_fields(owner: ast.ClassDef) -> set[str]:
+    """Lists those of a dataclass, which its generated methods read."""
+    if not any("dataclass" in ast.unparse(each) for each in owner.decorator_list):
+        return set()
+    fields = (each for each in owner.body if isinstance(each, ast.AnnAssign))
+    return list_bound_names(each for each in fields if "compare=False" not in ast.unparse(each))
 
 
 def _is_lazy(method: Function) -> bool:

@@ -27,7 +27,9 @@ def measure_strength(
     coverage = tracer.coverage(trials)
     notes = []
     if shortcut := passing_shortcut(bench, trials):
-        notes.append(f"it is weak, as a program that {shortcut} passes. Add another example")
+        notes.append(
+            f"it is weak, as a program that {shortcut} passes. Add another example, if any would differ"
+        )
     elif unvaried := unvaried_parameters([each.call for each in trials], measured[0]):
         notes.append(f"it is weak, as no test varies {unvaried[0]}. Add another example")
     falls_short = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE

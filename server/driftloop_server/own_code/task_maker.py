@@ -43,7 +43,7 @@ from driftloop_server.own_code.recording import Recorded
 from driftloop_server.own_code.seeds import Seeds
 from driftloop_server.own_code.selection import able_to_judge, balanced
 from driftloop_server.own_code.stand_ins import list_missing_packages, with_stand_ins
-from driftloop_server.own_code.state import with_state_chosen
+from driftloop_server.own_code.state import count_outside_reads, with_state_chosen
 from driftloop_server.own_code.strength import measure_strength
 from driftloop_server.own_code.surroundings import Surroundings
 from driftloop_server.own_code.trials import Bench, Trial
@@ -70,6 +70,7 @@ class TaskMaker:
         self._sandbox = sandbox
         self._recorded = recorded
         self._seed = seed
+        self._outside_reads = count_outside_reads(linker.statements)
         self._codebase = Codebase(linker.statements)
         self._surroundings = Surroundings(linker.docstrings, recorded)
         self._seeds = Seeds(linker, recorded, self._surroundings, seed)
@@ -143,7 +144,7 @@ class TaskMaker:
         require_within(
             "program_bytes", len(f"{bench.scaffold}{bench.code}".encode()), WITH_ITS_NEEDS
         )
-        bench = with_state_chosen(bench, seeds)
+        bench = with_state_chosen(bench, seeds, self._outside_reads)
         definitions = list_functions(parse(bench.code))[::-1]
         task = Task(
             id=function.id,

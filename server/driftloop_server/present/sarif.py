@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
@@ -22,36 +22,41 @@ _RULES = {
 _LONGEST_TEXT = 1500
 
 
-def to_sarif(runs: Sequence[RunRecord]) -> str:
+def to_sarif(runs: Sequence[RunRecord], locate: Callable[[str], str]) -> str:
+    """`locate` turns a task's file into its path from the root of the repository."""
     rules = [
         {"id": id_, "shortDescription": {"text": text}, "defaultConfiguration": {"level": level}}
         for id_, (level, text) in _RULES.items()
     ]
     driver = {"name": "driftloop", "version": version("driftloop"), "rules": rules}
-    run = {"tool": {"driver": driver}, "results": list(_list_results(runs))}
+    results = [
+        _write_result(rule, finding, explanation, locate(finding.task.defined_at.file))
+        for rule, finding, explanation in _list_findings(runs)
+    ]
+    run = {"tool": {"driver": driver}, "results": results}
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
-def _list_results(runs: Sequence[RunRecord]) -> Iterator[dict[str, Any]]:
+def _list_findings(runs: Sequence[RunRecord]) -> Iterator[tuple[str, FailedProgram, str]]:
     """Gives a function once under each rule, however many runs lost it."""
     lost = {each.task.id: each for each in findings.lost_meanings(runs)}
     for finding in filter(_has_a_place, lost.values()):
         lead = f"{finding.task.id} lost its meaning on a round trip."
-        yield _write_result(_LOST, finding, f"{lead} The model described it so:\n\n{finding.text}")
+        yield _LOST, finding, f"{lead} The model described it so:\n\n{finding.text}"
     for finding in filter(_has_a_place, findings.unwritable(runs)):
         lead = f"{finding.task.id} was never written from its docstring."
-        yield _write_result(_UNWRITABLE, finding, f"{lead} That may leave something out.")
+        yield _UNWRITABLE, finding, f"{lead} That may leave something out."
 
 
 def _has_a_place(finding: FailedProgram) -> bool:
     return finding.task.HasField("defined_at")
 
 
-def _write_result(rule: str, finding: FailedProgram, explanation: str) -> dict[str, Any]:
+def _write_result(rule: str, finding: FailedProgram, explanation: str, path: str) -> dict[str, Any]:
     task, loss = finding.task, finding.loss
     failure = f"{loss.call[-_LONGEST_TEXT:]}\n{loss.outcome}".strip()
     place = {
-        "artifactLocation": {"uri": quote(task.defined_at.file), "uriBaseId": "%SRCROOT%"},
+        "artifactLocation": {"uri": quote(path), "uriBaseId": "%SRCROOT%"},
         "region": {"startLine": max(1, task.defined_at.line)},
     }
     return {

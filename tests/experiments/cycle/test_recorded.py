@@ -167,7 +167,7 @@ def test_a_worse_run_is_named_with_its_flipped_tasks_and_fails_a_gate(
     reverse = driftloop("compare", bad, good, "--metric", "retention", "--server", server.address)
     assert (reverse.returncode, reverse.stdout.split("\n")[0]) == (
         0,
-        "B (q8) against A (q4): better",
+        "B (q8) is better than A (q4).",
     )
 
 

@@ -219,7 +219,9 @@ class FailedCall(_message.Message):
     call: _builtins.str
     """The call as source, such as `clamp(5, 0, 3)`."""
     expected: _builtins.str
-    """The value that it should give, shortened. Empty for a script."""
+    """The value that it should give, shortened. Empty for a script. Where a test watches an error or
+    an object's state, this holds that too.
+    """
     returned: _builtins.str
     """The value that the program gave, shortened. Absent if it gave none."""
     detail: _builtins.str

@@ -13,13 +13,20 @@ from driftloop_server.present.document import (
 )
 from driftloop_server.present.words import enum_words, interval, ordered_metrics
 
+_HEADLINES = {
+    messages.OUTCOME_WORSE: "{b} is worse than {a}.",
+    messages.OUTCOME_BETTER: "{b} is better than {a}.",
+    messages.OUTCOME_EQUIVALENT: "{b} is equivalent to {a}, within the margin.",
+    messages.OUTCOME_INCONCLUSIVE: "It is inconclusive whether {b} is worse than {a}.",
+}
+
 
 def document(
     comparison: messages.CompareRunsResponse, first: str, second: str, *, strict: bool
 ) -> Document:
     """With `strict`, the case of an inconclusive comparison fails."""
-    outcome = enum_words(messages.Outcome, comparison.outcome)
-    answer = Answer(f"B ({second}) against A ({first}): {outcome}", [comparison.reason])
+    headline = _HEADLINES[comparison.outcome].format(a=f"A ({first})", b=f"B ({second})")
+    answer = Answer(headline, [comparison.reason])
     blocks: list[Block] = [answer, *map(Caution, comparison.warnings)]
     blocks.append(_metric_table(comparison))
     if comparison.flipped:

@@ -45,6 +45,10 @@ def answers(run: RunRecord) -> Iterator[Answer]:
 
     A function counts as kept only if every one of its chains from that start was.
     """
+    if list_cycles(run) and not run.comparable_tasks:
+        reason = "Short chains end first, so those that have ended are no fair sample."
+        yield Answer("The run is not finished, so it has no answer yet.", [reason])
+        return
     from_code, from_text = (_gather(run, start) for start in (Modality.CODE, Modality.TEXT))
     if not (from_code or from_text):
         return
@@ -58,6 +62,8 @@ def answers(run: RunRecord) -> Iterator[Answer]:
         words = f"{share} kept {'its' if len(main) == 1 else 'their'} behaviour through {trips}."
     else:
         words = f"{share} came out right from the text, and stayed right through {trips}."
+    if failed := len(_list_errors(run, Modality.CODE if from_code else Modality.TEXT)):
+        reasons.append(f"{failed} more could not be measured, because of an error.")
     if weak := sum(run.tasks[id_].task.test_strength.weak for id_ in kept):
         reasons.append(f"Tests are weak for {weak} of those, so a wrong program may pass.")
     reasons += _explain_losses([chains for id_, chains in main.items() if id_ not in kept])
@@ -74,7 +80,8 @@ def show_one_loss(run: RunRecord) -> Blocks:
         return
     step, task = found.loss.step, found.task
     when = f"on round trip {step.cycle}" if step.index > 1 else "at the first step"
-    yield Heading(f"One that was lost: {task.id}, {when}")
+    source = " from its text" if found.key.start is Modality.TEXT else ""
+    yield Heading(f"One that was lost{source}: {task.id}, {when}")
     if task.HasField("defined_at"):
         yield Paragraph(f"It is at {task.defined_at.file}:{task.defined_at.line}.")
     if found.text:
@@ -143,9 +150,17 @@ def loss_view(loss: messages.Loss, step: messages.Step, task: messages.Task) -> 
 
 def _gather(run: RunRecord, start: Modality) -> dict[str, list[Chain]]:
     by_task = defaultdict[str, list[Chain]](list)
+    counting = set(run.comparable_tasks) - _list_errors(run, start)
     for key in list_cycles(run, start):
-        by_task[key.task_id].append(from_message(Chain, run.chains[key]))
+        if key.task_id in counting:
+            by_task[key.task_id].append(from_message(Chain, run.chains[key]))
     return by_task
+
+
+def _list_errors(run: RunRecord, start: Modality) -> set[str]:
+    """Lists the tasks of which a cycle from that start ended in an error."""
+    keys = (key for key in run.errors if key.route.is_a_cycle and key.start is start)
+    return {*run.unjudged, *(key.task_id for key in keys if key not in run.chains)}
 
 
 def _explain_losses(lost: list[list[Chain]]) -> Iterator[str]:

@@ -265,7 +265,8 @@ export type FailedCall = Message<"driftloop.v1.FailedCall"> & {
   call: string;
 
   /**
-   * The value that it should give, shortened. Empty for a script.
+   * The value that it should give, shortened. Empty for a script. Where a test watches an error or
+   * an object's state, this holds that too.
    *
    * @generated from field: string expected = 2;
    */
