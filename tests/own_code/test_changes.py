@@ -7,13 +7,15 @@ import pytest
 
 from driftloop_server.own_code.making import Making
 from driftloop_server.own_code.sources import find_project
+from endpoints import completion, doubler, serving
 from processes import driftloop, error_from, json_from
 
 BEFORE = """
 def same(n: int): return n + 1
 def edited(n: int): return n + 2
 def _work(n): return n + 3
-def forwarding(n: int): return _work(n)
+def _between(n): return _work(n)
+def forwarding(n: int): return _between(n)
 class Box:
     def same(self): return 1
     def edited(self): return 2
@@ -58,6 +60,17 @@ def test_with_no_change_each_command_succeeds_and_leaves_no_stale_finding(reposi
     ran = driftloop("run", "src", "--since", "HEAD", "--sarif", "s.sarif", cwd=repository)
     assert (ran.returncode, "No public function or method differs" in ran.stderr) == (0, True)
     assert json.loads((repository / "s.sarif").read_text())["runs"][0]["results"] == []
+
+
+@pytest.mark.thorough
+def test_a_finding_has_its_path_from_the_root_wherever_the_command_ran(repository):
+    (repository / "src" / "a.py").write_text(BEFORE.replace("n + 2", "n + 9"))
+    with serving(lambda fields: completion(doubler(fields))) as endpoint:
+        flags = "--since=HEAD", f"--model={endpoint.url}#m", "--cycles=1", "--sarif=s.sarif"
+        json_from("run", "a.py", *flags, cwd=repository / "src")
+    [result] = json.loads((repository / "src" / "s.sarif").read_text())["runs"][0]["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("src/a.py", 3)
 
 
 @pytest.mark.parametrize("revision", ["nowhere", "--output=x", ""])

@@ -11,6 +11,7 @@ from driftloop_server.own_code.mutants import make_mutants
 from driftloop_server.own_code.shortcuts import passing_shortcut
 from driftloop_server.own_code.trials import Bench, Trial
 
+_ADVICE = "Add another example, if any would differ"
 _MUTANTS = 25
 _FEWEST_TESTS = 5
 _LEAST_SCORE = 0.7
@@ -27,11 +28,9 @@ def measure_strength(
     coverage = tracer.coverage(trials)
     notes = []
     if shortcut := passing_shortcut(bench, trials):
-        notes.append(
-            f"it is weak, as a program that {shortcut} passes. Add another example, if any would differ"
-        )
+        notes.append(f"it is weak, as a program that {shortcut} passes. {_ADVICE}")
     elif unvaried := unvaried_parameters([each.call for each in trials], measured[0]):
-        notes.append(f"it is weak, as no test varies {unvaried[0]}. Add another example")
+        notes.append(f"it is weak, as no test varies {unvaried[0]}. {_ADVICE}")
     falls_short = len(trials) < _FEWEST_TESTS or score < _LEAST_SCORE or coverage < _LEAST_COVERAGE
     is_weak = falls_short or bool(notes)
     return TestStrength(round(coverage, 3), round(score, 3), len(mutants), is_weak), notes

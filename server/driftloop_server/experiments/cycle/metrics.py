@@ -187,13 +187,13 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "reading_gap_answered": QuestionMetric(
         "the gap without those", _gap_when_answered, -1, is_loss=True
     ),
-    SURVIVAL: TaskMetric("chains in which every program passes", survival),
+    SURVIVAL: TaskMetric("chains with no failing program", survival),
     "loss_text": _text_drift("cosine distance of texts, one trip apart", 1),
     "loss_code": _code_drift("behaviour lost in one trip", 1),
     "drift_text": _text_drift("cosine distance, first text to last", -1),
     "drift_code": _code_drift("behaviour lost by the last cycle", -1),
     "pass_at_1": ChainMetric(
-        "programs that pass, from the task's text",
+        "programs right from the task's text",
         TEXT,
         lambda c: c.passed[0],
         cycle=0,
@@ -203,7 +203,7 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
         "the same, without its examples", TEXT, lambda c: c.passed[0], Route.WITHOUT_EXAMPLES
     ),
     "round_trip_correctness": ChainMetric(
-        "programs that pass after one round trip",
+        "programs right after one round trip",
         CODE,
         _passes_after_a_trip,
         cycle=1,
