@@ -13,7 +13,7 @@ class Type:
     parts: tuple["Type", ...] = ()
 
 
-BOOLEAN, INTEGER, FLOAT, STRING = map(Type, ("bool", "int", "float", "str"))
+INTEGER, FLOAT, STRING = map(Type, ("int", "float", "str"))
 Parameters = Sequence[tuple[str, Type]]
 
 

@@ -187,7 +187,7 @@ METRICS: Mapping[str, ChainMetric | QuestionMetric | TaskMetric | Gap] = {
     "reading_gap_answered": QuestionMetric(
         "the gap without those", _gap_when_answered, -1, is_loss=True
     ),
-    SURVIVAL: TaskMetric("chains with no failing program", survival),
+    SURVIVAL: TaskMetric("chains whose programs all pass", survival),
     "loss_text": _text_drift("cosine distance of texts, one trip apart", 1),
     "loss_code": _code_drift("behaviour lost in one trip", 1),
     "drift_text": _text_drift("cosine distance, first text to last", -1),
