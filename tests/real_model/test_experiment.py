@@ -91,7 +91,7 @@ def test_a_pilot_gives_the_smallest_model_the_easiest_tasks(server, tmp_path):
     )
     [started] = events_of(tmp_path / "run", "started")
     assert started["pilot"]["difficulty"] == 1
-    assert summary["metrics"]["reading_lift"]["value"] > 0
+    assert summary["metrics"]["unanswered_from_text"]["value"] < 0.5
 
 
 @pytest.mark.slow

@@ -39,7 +39,9 @@ def _is_a_wrapper(function: Function) -> bool:
             parameters = _list_parameters(function)
             calls = [node for node in ast.walk(call) if isinstance(node, ast.Call)]
             is_passed_on = all(
-                isinstance(each, ast.Call | ast.Constant) or getattr(each, "id", None) in parameters
+                isinstance(each, ast.Call)
+                or _is_a_setting(each)
+                or getattr(each, "id", None) in parameters
                 for inner in calls
                 for each in _list_arguments(inner)
             )
@@ -47,6 +49,13 @@ def _is_a_wrapper(function: Function) -> bool:
             has_own_helper = plain_name(name_delegate(function)).startswith("_")
             return is_passed_on and not has_own_helper and any(map(_calls_a_definition, calls))
     return False
+
+
+def _is_a_setting(argument: ast.expr) -> bool:
+    """Says whether it is a constant other than a pattern or a format, which would be logic."""
+    if not isinstance(argument, ast.Constant):
+        return False
+    return not isinstance(argument.value, str) or argument.value.isidentifier()
 
 
 def _calls_a_definition(call: ast.Call) -> bool:

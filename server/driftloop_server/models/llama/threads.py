@@ -5,6 +5,7 @@ The number of threads changes no bit of a result. Only Linux says how long a thr
 elsewhere a pass has all its threads.
 """
 
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -48,7 +49,7 @@ class _Watch:
         self._threads: int | None = None
         self._read_at = time.monotonic()
         self._times = _read_thread_times()
-        self._idle = _read_idle_seconds() if self._times else 0.0
+        self._idle = _read_idle_seconds()
 
     def count_threads(self, most: int) -> int:
         threads = min(most, self._threads or most)
@@ -80,6 +81,8 @@ def _read_thread_times() -> Mapping[str, tuple[int, int]]:
 
 
 def _read_idle_seconds() -> float:
+    if sys.platform != "linux":
+        return 0.0
     allowed = psutil.Process().cpu_affinity()
     cores = psutil.cpu_times(percpu=True)
     if len(cores) > len(allowed):  # or else a container shows only its own, numbered from 0
