@@ -17,15 +17,17 @@ _HEADLINES = {
     messages.OUTCOME_WORSE: "{b} is worse than {a}.",
     messages.OUTCOME_BETTER: "{b} is better than {a}.",
     messages.OUTCOME_EQUIVALENT: "{b} is equivalent to {a}, within the margin.",
-    messages.OUTCOME_INCONCLUSIVE: "It is inconclusive whether {b} is worse than {a}.",
 }
+_UNDECIDED = "It is inconclusive whether {b} is worse than {a}."
 
 
 def document(
     comparison: messages.CompareRunsResponse, first: str, second: str, *, strict: bool
 ) -> Document:
     """With `strict`, the case of an inconclusive comparison fails."""
-    headline = _HEADLINES[comparison.outcome].format(a=f"A ({first})", b=f"B ({second})")
+    headline = _HEADLINES.get(comparison.outcome, _UNDECIDED).format(
+        a=f"A ({first})", b=f"B ({second})"
+    )
     answer = Answer(headline, [comparison.reason])
     blocks: list[Block] = [answer, *map(Caution, comparison.warnings)]
     blocks.append(_metric_table(comparison))
