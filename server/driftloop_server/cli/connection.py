@@ -8,7 +8,7 @@ import click
 
 from driftloop import Client, DriftloopError, UnavailableError
 from driftloop.local import server_process
-from driftloop_server.cli.options import was_typed
+from driftloop_server.workspace.given_flags import was_typed
 
 
 @contextmanager

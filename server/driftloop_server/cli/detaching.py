@@ -8,11 +8,11 @@ import click
 from driftloop import Client, UnavailableError, messages
 from driftloop.base_client import Detachable
 from driftloop_server.cli import output, run_output
-from driftloop_server.cli.options import was_typed
 from driftloop_server.core import shell
 from driftloop_server.present import kinds
 from driftloop_server.present.document import Document, Paragraph, printable
 from driftloop_server.present.results import detached, sweep, verdict
+from driftloop_server.workspace.given_flags import was_typed
 from driftloop_server.workspace.run_file import EXIT_STOPPED
 
 _OF_A_LOCAL_RUN = "out", "resume", "force", "dry_run", "markdown", "junit", "sarif"

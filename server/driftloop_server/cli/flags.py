@@ -12,8 +12,8 @@ from google.protobuf.message import Message
 from driftloop import request_builder
 from driftloop.errors import FlagError
 from driftloop.request_builder import M, takes_flag
-from driftloop_server.cli.options import was_typed
 from driftloop_server.core.settings import Settings
+from driftloop_server.workspace.given_flags import was_typed
 
 
 class NothingChanged(click.exceptions.Exit):

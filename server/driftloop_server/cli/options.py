@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-from click.core import ParameterSource
 
 from driftloop_server.cli.config import read_config
 from driftloop_server.cli.help import option
@@ -364,9 +363,3 @@ client_options = together(
     ),
     json_option,
 )
-
-
-def was_typed(name: str) -> bool:
-    """A value from --config counts too."""
-    source = click.get_current_context().get_parameter_source(name)
-    return source in (ParameterSource.COMMANDLINE, ParameterSource.DEFAULT_MAP)

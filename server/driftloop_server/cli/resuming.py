@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from driftloop import messages
 from driftloop.run_file import read_events
@@ -16,6 +15,7 @@ from driftloop_server.cli.config import MAY_BE_PATHS
 from driftloop_server.core.settings import Settings
 from driftloop_server.present.words import enum_words
 from driftloop_server.workspace import destinations
+from driftloop_server.workspace.given_flags import is_given
 from driftloop_server.workspace.memo import Memo
 from driftloop_server.workspace.resume_command import without_secret
 
@@ -42,7 +42,7 @@ def list_memorable(flags: dict[str, Any]) -> dict[str, Any]:
     kept: dict[str, Any] = {}
     for name in flags.keys() - _OF_A_COMMAND - {"prompts"}:
         value = flags[name]
-        if _is_given(name):
+        if is_given(name):
             if isinstance(value, tuple):
                 parts = [_write_value(name, each) for each in value]
                 kept[name] = None if None in parts else parts
@@ -67,29 +67,24 @@ def recall_flags(path: Path, given: dict[str, Any]) -> dict[str, Any]:
     recalled |= {name: _read_value(name, value) for name, value in (remembered or {}).items()}
     if is_a_study and started.HasField("prompts"):
         recalled["prompts"] = started.prompts
-    if any(map(_is_given, ("server", "model"))):
+    if any(map(is_given, ("server", "model"))):
         recalled.pop("server", None)
-    if _is_given("server") and "server" not in (remembered or {}):
+    if is_given("server") and "server" not in (remembered or {}):
         recalled = {name: recalled[name] for name in recalled if not hasattr(Settings, name)}
         remembered = None
     if remembered is None and is_a_study:
-        recalled |= _name_models(started, is_served=_is_given("server"))
-    if is_a_study and any(map(_is_given, _SOURCES_OF_TASKS)):
+        recalled |= _name_models(started, is_served=is_given("server"))
+    if is_a_study and any(map(is_given, _SOURCES_OF_TASKS)):
         recalled = {name: recalled[name] for name in recalled.keys() - _OF_TASKS}
     elif is_a_study and (remembered is None or "tasks" in remembered):
         task_set = memo.read_tasks() or _read_task_set(started, path)
         if task_set or remembered is None:  # or else they are read again from their own files
             recalled = {name: recalled[name] for name in recalled.keys() - _OF_TASKS}
             recalled["task_set"] = task_set
-    missing = [name for name, value in recalled.items() if value is None and not _is_given(name)]
+    missing = [name for name, value in recalled.items() if value is None and not is_given(name)]
     if missing:
         raise click.ClickException(_explain_missing(path, missing))
-    return given | {name: recalled[name] for name in recalled if not _is_given(name)}
-
-
-def _is_given(name: str) -> bool:
-    source = click.get_current_context().get_parameter_source(name)
-    return source not in (None, ParameterSource.DEFAULT)
+    return given | {name: recalled[name] for name in recalled if not is_given(name)}
 
 
 def _write_value(name: str, value: Any) -> Any:
@@ -110,7 +105,7 @@ def _write_value(name: str, value: Any) -> Any:
 def _read_value(name: str, value: Any) -> Any:
     context = click.get_current_context()
     parameter = next((each for each in context.command.params if each.name == name), None)
-    if value is None or parameter is None or _is_given(name):
+    if value is None or parameter is None or is_given(name):
         return value
     return parameter.type_cast_value(context, value)
 

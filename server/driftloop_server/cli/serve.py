@@ -5,11 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from driftloop_server.cli import server_options
 from driftloop_server.cli.help import command, option
 from driftloop_server.core.settings import QUICK_START_MODEL, Listener, Settings
+from driftloop_server.workspace.given_flags import is_given
 
 
 @command(example="serve --model model.gguf --http-listen 127.0.0.1:8080")
@@ -65,10 +65,7 @@ def serve(no_model: bool, fetch_only: bool, **settings: Any) -> None:
         if address and not _has_port(address):
             raise click.BadParameter("write it as HOST:PORT", param_hint=flag)
     if no_model:
-        if (
-            click.get_current_context().get_parameter_source("models")
-            is not ParameterSource.DEFAULT
-        ):
+        if is_given("models"):
             raise click.UsageError("give only one of --model and --no-model")
         settings["models"] = ()
     if fetch_only:

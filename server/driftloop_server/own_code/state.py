@@ -37,8 +37,9 @@ def with_state_chosen(bench: Bench, seeds: Sequence[Trial], outside_reads: Count
         return bench
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     read = {each.attr for each in attributes if isinstance(each.ctx, ast.Load)}
-    own_reads = count_outside_reads(parse(bench.code).body)
-    named = (getattr(node, "attr", "") for node in (*attributes, *ast.walk(parse(bench.code))))
+    code = parse(bench.code)
+    own_reads = count_outside_reads(code.body)
+    named = (getattr(node, "attr", "") for node in (*attributes, *ast.walk(code)))
     read.update(name for name in named if outside_reads[name] > own_reads[name])
     read.update(
         name for node in nodes if isinstance(node, ast.ClassDef) for name in _list_fields(node)

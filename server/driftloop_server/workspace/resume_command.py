@@ -8,13 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from driftloop_server.core import secrets, shell
 from driftloop_server.present.document import printable
+from driftloop_server.workspace.given_flags import was_typed
 
 _LEFT_OUT = "out", "force", "resume"
-_GIVEN = ParameterSource.COMMANDLINE, ParameterSource.DEFAULT_MAP
 _URL = re.compile(r"(?i)https?://[^#]*")
 
 
@@ -35,8 +34,7 @@ def how_to_continue(path: Path) -> str:
 def _list_typed(context: click.Context) -> Iterator[str]:
     for parameter in context.command.params:
         name = parameter.name or ""
-        is_typed = context.get_parameter_source(name) in _GIVEN
-        if name in _LEFT_OUT or not is_typed or context.params.get(name, False) is False:
+        if name in _LEFT_OUT or not was_typed(name) or context.params.get(name, False) is False:
             continue
         value = context.params[name]
         for each in value if isinstance(value, tuple) else [value]:
